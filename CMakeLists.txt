@@ -1,0 +1,58 @@
+cmake_minimum_required(VERSION 3.26)
+project(fastreg LANGUAGES C)
+
+option(FASTREG_WERROR "Treat compiler warnings as errors" OFF)
+option(FASTREG_WIDE "Add the 'wide' target: AVX-512's vector width on AVX2, for tests" OFF)
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module Development.SABIModule)
+find_package(OpenMP REQUIRED COMPONENTS C)
+find_package(Cython MODULE REQUIRED)
+include(UseCython)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(FASTREG_ISAS baseline avx2 avx512 CACHE STRING "Instruction sets to build")
+  if(FASTREG_WIDE)
+    list(APPEND FASTREG_ISAS wide)
+  endif()
+else()
+  set(FASTREG_ISAS baseline CACHE STRING "Instruction sets to build")
+endif()
+set(flags_baseline -DFR_VECTOR_BYTES=16)
+set(flags_avx2 -DFR_VECTOR_BYTES=32 -mavx2 -mfma)
+set(flags_avx512 -DFR_VECTOR_BYTES=64 -mavx512f -mavx512dq -mavx512vl -mfma)
+set(flags_wide -DFR_VECTOR_BYTES=64 -mavx2 -mfma -Wno-psabi -O1)
+
+# Contraction is off because the double-double sums rely on each rounding happening as written.
+add_library(settings INTERFACE)
+target_include_directories(settings INTERFACE csrc)
+target_compile_options(settings INTERFACE
+  -Wall -Wextra -Wshadow -ffp-contract=off -fno-math-errno $<$<BOOL:${FASTREG_WERROR}>:-Werror>)
+target_link_libraries(settings INTERFACE OpenMP::OpenMP_C)
+
+file(GLOB_RECURSE plain_sources CONFIGURE_DEPENDS csrc/*.c)
+file(GLOB_RECURSE vector_sources CONFIGURE_DEPENDS csrc/*.simd.c)
+list(REMOVE_ITEM plain_sources ${vector_sources})
+add_library(engine OBJECT ${plain_sources})
+target_link_libraries(engine PRIVATE settings)
+
+cython_transpile(csrc/_core.pyx LANGUAGE C OUTPUT_VARIABLE core_source)
+python_add_library(_core MODULE ${core_source} WITH_SOABI USE_SABI 3.11)
+target_include_directories(_core PRIVATE csrc)
+target_compile_options(_core PRIVATE -O1)
+target_link_libraries(_core PRIVATE engine OpenMP::OpenMP_C $<$<BOOL:${UNIX}>:m>)
+
+foreach(isa IN LISTS FASTREG_ISAS)
+  string(TOUPPER ${isa} upper)
+  target_compile_definitions(settings INTERFACE FR_HAVE_${upper})
+  target_compile_definitions(_core PRIVATE FR_HAVE_${upper})
+  add_library(kernels_${isa} OBJECT ${vector_sources})
+  target_compile_options(kernels_${isa} PRIVATE -DFR_ISA=${isa} ${flags_${isa}})
+  target_link_libraries(kernels_${isa} PRIVATE settings)
+  target_link_libraries(_core PRIVATE kernels_${isa})
+endforeach()
+
+install(TARGETS _core DESTINATION fastreg)

@@ -1,0 +1,5 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, initializedcheck=False
+# cython: auto_pickle=False, cdivision=True
+"""The C engine. These bindings only pass arguments; `_core.pyi` documents them."""
+
+include "bindings/runtime.pxi"

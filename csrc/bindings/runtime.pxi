@@ -1,0 +1,112 @@
+from cpython.exc cimport PyErr_CheckSignals
+from libc.stdint cimport int64_t
+
+import numpy as np
+
+
+cdef extern from "<stdbool.h>":
+    ctypedef bint c_bool "bool"
+
+
+cdef extern from "simd/functions.h" nogil:
+    ctypedef enum fr_isa:
+        FR_ISA_COUNT
+    fr_isa fr_current_isa
+    const char *fr_isa_name(fr_isa isa)
+    bint fr_isa_available(fr_isa isa)
+
+    ctypedef enum fr_function:
+        pass
+    ctypedef struct fr_function_kernels:
+        void (*apply)(fr_function function, double *x, int64_t count) noexcept nogil
+    const fr_function_kernels *fr_functions()
+
+
+cdef extern from "runtime/parallel.h" nogil:
+    ctypedef enum fr_status:
+        FR_OK
+        FR_NO_MEMORY
+        FR_INTERRUPTED
+        FR_NOT_FINITE
+    ctypedef struct fr_run:
+        int threads
+        double memory_limit
+        double memory_wanted
+        c_bool (*interrupted)(void *host) noexcept nogil
+        void *host
+    void fr_release(fr_run *run, void *mark)
+    void fr_parallel_init()
+    int fr_openmp_threads()
+
+
+fr_parallel_init()
+
+
+class NotFinite(ArithmeticError):
+    pass
+
+
+cdef class Run:
+    cdef fr_run c
+    cdef object error  # raised in a callback, and held until the engine has returned
+
+    def __cinit__(self, int threads, double memory_limit):
+        self.c.threads = threads
+        self.c.memory_limit = memory_limit
+        self.c.interrupted = _signalled
+        self.c.host = <void *>self
+
+    def __dealloc__(self):
+        fr_release(&self.c, NULL)
+
+    cdef int check(self, fr_status status) except -1:
+        if status == FR_OK:
+            return 0
+        fr_release(&self.c, NULL)
+        if status == FR_NO_MEMORY:
+            raise MemoryError(
+                f"This needs at least {self.c.memory_wanted / 2**30:,.2f} GiB of working memory, "
+                "which is more than is available."
+            )
+        if status == FR_NOT_FINITE:
+            raise NotFinite
+        error, self.error = self.error, None
+        raise error
+
+
+cdef c_bool _signalled(void *host) noexcept with gil:
+    try:
+        PyErr_CheckSignals()
+    except BaseException as error:
+        (<Run>host).error = error
+        return True
+    return False
+
+
+def openmp_threads():
+    return fr_openmp_threads()
+
+
+def available_isas():
+    return [fr_isa_name(<fr_isa>i).decode() for i in _available_isas()]
+
+
+cdef list _available_isas():
+    return [i for i in range(<int>FR_ISA_COUNT) if fr_isa_available(<fr_isa>i)]
+
+
+def current_isa():
+    return fr_isa_name(fr_current_isa).decode()
+
+
+def use_isa(str name):
+    global fr_current_isa
+    fr_current_isa = <fr_isa><int>_available_isas()[available_isas().index(name)]
+
+
+def apply_function(str name, x):
+    cdef int function = ("exp", "exp_negative", "log", "log1p_positive").index(name)
+    result = np.array(x, dtype=np.float64)
+    cdef double[::1] values = result
+    fr_functions().apply(<fr_function>function, &values[0], values.shape[0])
+    return result

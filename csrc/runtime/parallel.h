@@ -1,0 +1,37 @@
+/* Threads. Work is estimated in CPU cycles, to within a factor of a few. */
+#ifndef FR_PARALLEL_H
+#define FR_PARALLEL_H
+
+#include "runtime/run.h"
+
+/* Call once, before anything else here. */
+void fr_parallel_init(void);
+
+/* The limit that OMP_NUM_THREADS or threadpoolctl has set for the calling thread. */
+int fr_openmp_threads(void);
+
+/* How many threads fr_parallel_for will use. Small jobs get one, and run inline. */
+int fr_threads_for(const fr_run *run, int64_t count, double work);
+
+/* Runs task(context, i, thread) for i in [0, count), with thread < fr_threads_for(...).
+ * Interrupts are answered between tasks, so keep each under about 50 ms. */
+typedef void fr_task(void *context, int64_t index, int thread);
+fr_status fr_parallel_for(fr_run *run, int64_t count, double work, fr_task *task, void *context);
+
+/* A sum of `terms` arrays of `size` doubles. Its bits do not depend on the number of threads:
+ * the terms are cut into chunks by the problem's size alone, and chunks are merged in order. */
+typedef struct {
+    int64_t terms, size;
+    double term_work;
+    int64_t scratch; /* doubles per thread, zero at first and kept from term to term */
+    void *context;
+    void (*add)(void *context, int64_t term, double *sum, double *scratch);
+    /* Optional, for sums that are not plain addition. All zeros must stand for the empty sum. */
+    void (*merge)(void *context, double *total, double *part, double *scratch);
+    double merge_work;
+} fr_sum;
+
+/* Overwrites `total`. */
+fr_status fr_parallel_sum(fr_run *run, const fr_sum *sum, double *total);
+
+#endif

@@ -1,0 +1,78 @@
+#include "runtime/run.h"
+
+#include <omp.h>
+#include <stdlib.h>
+#include <string.h>
+
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
+enum { ALIGNMENT = 64 };
+
+struct fr_allocation {
+    fr_allocation *previous;
+    double bytes;
+};
+
+static fr_status refuse(fr_run *run, double bytes) {
+    run->memory_wanted = run->memory_used + bytes;
+    return run->status = FR_NO_MEMORY;
+}
+
+fr_status fr_require_memory(fr_run *run, double bytes) {
+    FR_TRY(run->status);
+    bool fits = run->memory_used + bytes <= run->memory_limit && bytes < (double)(SIZE_MAX / 2);
+    return fits ? FR_OK : refuse(run, bytes);
+}
+
+/* Faulting in a large buffer 4 KiB at a time can cost more than the work done in it. */
+static void prefer_huge_pages(char *start, size_t bytes) {
+#ifdef MADV_HUGEPAGE
+    size_t skip = -(uintptr_t)start % 4096;
+    if (bytes >= 4 << 20) madvise(start + skip, bytes - skip, MADV_HUGEPAGE);
+#else
+    (void)start, (void)bytes;
+#endif
+}
+
+void *fr_alloc_unset(fr_run *run, int64_t count, size_t size) {
+    double bytes = (double)count * (double)size;
+    if (fr_require_memory(run, bytes)) return NULL;
+    fr_allocation *allocation = malloc(sizeof *allocation + ALIGNMENT + (size_t)count * size);
+    if (!allocation) {
+        refuse(run, bytes);
+        return NULL;
+    }
+    *allocation = (fr_allocation){run->allocations, bytes};
+    run->allocations = allocation;
+    run->memory_used += bytes;
+    char *start = (char *)(allocation + 1);
+    start += -(uintptr_t)start % ALIGNMENT;
+    prefer_huge_pages(start, (size_t)count * size);
+    return start;
+}
+
+void *fr_alloc(fr_run *run, int64_t count, size_t size) {
+    void *memory = fr_alloc_unset(run, count, size);
+    return memory ? memset(memory, 0, (size_t)count * size) : NULL;
+}
+
+void fr_release(fr_run *run, fr_allocation *mark) {
+    while (run->allocations != mark) {
+        fr_allocation *last = run->allocations;
+        run->allocations = last->previous;
+        run->memory_used -= last->bytes;
+        free(last);
+    }
+}
+
+fr_status fr_poll(fr_run *run) {
+    if (run->status || !run->interrupted) return run->status;
+    double now = omp_get_wtime();
+    if (now < run->next_poll) return FR_OK;
+    /* The first call only starts the clock, so a short run never calls the host. */
+    if (run->next_poll > 0 && run->interrupted(run->host)) run->status = FR_INTERRUPTED;
+    run->next_poll = omp_get_wtime() + 0.05;
+    return run->status;
+}

@@ -1,0 +1,68 @@
+"""The machine: instruction set, threads and memory."""
+
+import contextlib
+import math
+import os
+from pathlib import Path
+
+import joblib
+import threadpoolctl
+
+from fastreg import _core
+from fastreg._parameters import integer
+
+
+def _choose_isa() -> None:
+    available = _core.available_isas()
+    name = os.environ.get("FASTREG_ISA") or available[-1]
+    if name not in available:
+        raise ImportError(f"FASTREG_ISA is {name!r}; this build and CPU offer {available}.")
+    _core.use_isa(name)
+
+
+def _memory_limit() -> float:
+    """Bytes of physical memory, or the container's share where that is less."""
+    limit = math.inf
+    if hasattr(os, "sysconf"):
+        limit = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    for name in "memory.max", "memory/memory.limit_in_bytes":
+        with contextlib.suppress(OSError, ValueError):
+            limit = min(limit, int(Path("/sys/fs/cgroup", name).read_text()))
+    return limit
+
+
+_choose_isa()
+CORES: int = joblib.cpu_count()  # allows for CPU affinity and container quotas
+MEMORY_LIMIT = _memory_limit()
+
+
+def count_threads(n_jobs: int | None) -> int:
+    """The threads that `n_jobs` stands for, never more than this process is permitted."""
+    permitted = min(CORES, _core.openmp_threads())
+    if n_jobs is None:
+        return permitted
+    if integer("n_jobs", n_jobs) == 0:
+        raise ValueError("n_jobs must not be 0. Use None for all permitted cores.")
+    return min(n_jobs, permitted) if n_jobs > 0 else max(1, permitted + 1 + n_jobs)
+
+
+def new_run(n_jobs: int | None) -> _core.Run:
+    """The threads and memory for one call into the engine."""
+    return _core.Run(count_threads(n_jobs), MEMORY_LIMIT)
+
+
+def show_config() -> None:
+    """Print the instruction set, the threads and the BLAS libraries in use.
+
+    Examples
+    --------
+    >>> fastreg.show_config()  # doctest: +ELLIPSIS
+    instruction set: ...
+    """
+    print(f"instruction set: {_core.current_isa()} (of {', '.join(_core.available_isas())})")
+    print(f"threads: {count_threads(None)}")
+    for pool in threadpoolctl.threadpool_info():
+        print(
+            f"{pool['user_api']}: {Path(pool['filepath']).name}, "
+            f"version {pool['version'] or 'unknown'}, {pool['num_threads']} threads"
+        )
