@@ -3,3 +3,6 @@
 """The C engine. These bindings only pass arguments; `_core.pyi` documents them."""
 
 include "bindings/runtime.pxi"
+include "bindings/design.pxi"
+include "bindings/optim.pxi"
+include "bindings/linear.pxi"

@@ -2,12 +2,21 @@
 
 from importlib.metadata import version as _version
 
+from fastreg import reference
+from fastreg._least_squares import LinearRegression, Ridge
+from fastreg._logistic import LogisticRegression
 from fastreg._runtime import show_config
+from fastreg._verify import verify
 
 __version__ = _version("fastreg-native")
 
 __all__ = [
+    "LinearRegression",
+    "LogisticRegression",
+    "Ridge",
+    "reference",
     "show_config",
+    "verify",
 ]
 
 # Pickles name a class by its module. This keeps them to public names, so files can move.

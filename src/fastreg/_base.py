@@ -29,8 +29,7 @@ class Estimator(BaseEstimator):
     def _read_like_fit(self, X: Any, *, sparse: bool = True) -> Features:
         """X for a fitted model: it must have the columns that `fit` saw."""
         state = self.__dict__
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        self._require_fitted()
         features = read_features(X, sparse=sparse)
         if (
             features.names is not None
@@ -39,6 +38,10 @@ class Estimator(BaseEstimator):
         ):
             validate_data(self, X, reset=False, skip_check_array=True)
         return features
+
+    def _require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
     def __sklearn_is_fitted__(self) -> bool:
         return "n_features_in_" in self.__dict__ or "coef_" in self.__dict__

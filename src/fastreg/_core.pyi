@@ -1,5 +1,6 @@
 """The C engine. Arguments are trusted: `_input` checks them first."""
 
+from collections.abc import Callable
 from typing import Any
 
 from numpy.typing import ArrayLike, NDArray
@@ -24,3 +25,59 @@ def use_isa(name: str) -> None:
 
 def apply_function(name: str, x: ArrayLike) -> _Array:
     """One of the vector functions of `simd/elementary.h`, for tests."""
+
+class Design:
+    """X, read in place."""
+
+def dense_design(X: _Array) -> Design: ...
+def sparse_design(
+    shape: tuple[int, int], by_column: bool, data: _Array, indices: _Array, indptr: _Array
+) -> tuple[Design, str, int]:
+    """The design; "valid", "not canonical" or the array at fault; and the line at fault."""
+
+class Data:
+    """A design with its targets (float64, or uint8 codes) and weights, both contiguous."""
+
+    def __init__(self, design: Design, y: _Array, weights: _Array | None) -> None: ...
+
+def encode_labels(y: _Array) -> tuple[_Array, _Array] | None:
+    """Codes by order of appearance, and each one's first row; None past 256 distinct items."""
+
+def recode_labels(codes: _Array, table: _Array) -> None: ...
+
+SOLVERS: tuple[str, ...]
+
+def least_squares(
+    run: Run, data: Data, alpha: float, intercept: bool, method: str, want_root: bool
+) -> tuple[_Array, int, _Array | None] | None:
+    """Coefficients (intercept first), rank and root; None if too large for a direct method."""
+
+class Glm:
+    """A loss on data, with a penalty. Coefficients have `shape`, the intercept first."""
+
+    shape: tuple[int, int]
+    def __init__(
+        self,
+        data: Data,
+        loss: str,
+        scores: int,
+        alpha: float,
+        alpha_is_for_sum: bool,
+        intercept: bool,
+    ) -> None: ...
+    def fit(
+        self,
+        run: Run,
+        start: _Array | None,
+        solver: str,
+        tol: float,
+        max_iter: int,
+        observer: Callable[[float], None] | None,
+    ) -> dict[str, Any]: ...
+    def probe(self, run: Run, coef: _Array, v: _Array, rough: bool) -> tuple[float, _Array]:
+        """See `solve/glm_probe.h`; for tests."""
+
+def predict(
+    run: Run, design: Design, coef: _Array, intercept: _Array, kind: str, loss: str | None = None
+) -> _Array:
+    """`kind` is "scores", "means", "probabilities", "log" or "classes"."""

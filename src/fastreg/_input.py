@@ -26,6 +26,7 @@ class Features(NamedTuple):
     """X as the engine takes it: a float array of any strides, or a valid CSR or CSC matrix."""
 
     matrix: Any
+    design: _core.Design
     names: Array | None = None
 
     def column(self, index: int) -> str:
@@ -36,16 +37,15 @@ class Features(NamedTuple):
 def read_features(X: Any, *, sparse: bool = True) -> Features:
     """X without a copy where its type allows, and otherwise converted once."""
     if type(X) is np.ndarray and X.ndim == 2 and X.dtype in _FLOATS and X.size and X.flags.aligned:
-        return Features(X)
+        return Features(X, _core.dense_design(X))
     if sp.issparse(X):
         if not sparse:
             raise TypeError("X is sparse, but this estimator needs dense data. Use X.toarray().")
-        return Features(_read_sparse(X))
+        return _read_sparse(X)
     names = _column_names(X)
-    matrix = check_array(
-        _unmasked(X), dtype=list(_FLOATS), ensure_all_finite=False, input_name="X"
-    )
-    return Features(np.require(matrix, requirements="AE"), names)
+    matrix = check_array(_unmasked(X), dtype=list(_FLOATS), ensure_all_finite=False, input_name="X")
+    matrix = np.require(matrix, requirements=["A", "E"])
+    return Features(matrix, _core.dense_design(matrix), names)
 
 
 def _column_names(X: Any) -> Array | None:
@@ -60,8 +60,37 @@ def _unmasked(values: Any) -> Any:
     return values.astype(float).filled(np.nan) if np.ma.is_masked(values) else values
 
 
-def _read_sparse(X: Any) -> Any:
-    return X
+def _read_sparse(X: Any) -> Features:
+    if X.ndim != 2 or 0 in X.shape or X.dtype.kind == "c":
+        check_array(X, accept_sparse=True, input_name="X")  # raises, in scikit-learn's words
+    if X.format not in ("csr", "csc"):
+        if hasattr(X, "check_format"):
+            X.copy().check_format()
+        elif X.format == "coo":
+            X = type(X)((X.data, X.coords), X.shape)  # the constructor checks the indices
+        X = X.tocsr()
+    by_column = X.format == "csc"
+    if X.indptr.shape != (X.shape[by_column] + 1,) or X.data.ndim != 1 or X.indices.ndim != 1:
+        raise ValueError("X is a malformed sparse matrix: its arrays do not match its shape.")
+    index_type = np.int32 if X.indices.dtype == X.indptr.dtype == np.int32 else np.int64
+    design, check, line = _core.sparse_design(
+        X.shape,
+        by_column,
+        np.require(X.data, X.dtype if X.dtype in _FLOATS else _FLOAT64, ["C", "A"]),
+        np.require(X.indices, index_type, ["C", "A"]),
+        np.require(X.indptr, index_type, ["C", "A"]),
+    )
+    if check == "not canonical":
+        X = X.astype(X.dtype if X.dtype in _FLOATS else _FLOAT64, copy=True)
+        X.has_sorted_indices = X.has_canonical_format = False
+        X.sum_duplicates()
+        return _read_sparse(X)
+    if check != "valid":
+        raise ValueError(
+            f"X is a malformed sparse matrix: X.{check} is out of range in "
+            f"{'column' if by_column else 'row'} {line}."
+        )
+    return Features(X, design)
 
 
 def _numbers(name: str, values: Any) -> Array:
@@ -112,6 +141,62 @@ def read_targets(y: Any, rows: int, *, many: bool = False) -> Array:
     return np.ascontiguousarray(_check_target_shape(_numbers("y", y), rows, many))
 
 
+def read_labels(y: Any, rows: int) -> tuple[Array, Array]:
+    """The sorted classes, and each row's index among them: as uint8, or float64 past 256."""
+    _require_target(y)
+    if type(y) is not np.ndarray:
+        if sp.issparse(y):
+            raise TypeError("y is sparse, but must be a dense array with one label a row.")
+        y = np.asarray(y.astype(object).filled(np.nan) if np.ma.is_masked(y) else y)
+    y = np.ascontiguousarray(_check_target_shape(y, rows, many=False))
+    if y.dtype.kind == "T":  # the items of NumPy's StringDType only point to their text
+        y = y.astype(object)
+    if encoded := _core.encode_labels(y):
+        codes, first = encoded
+    elif y.dtype == object:
+        seen: dict[Any, int] = {}
+        places = np.fromiter(map(seen.setdefault, y, range(rows)), np.intp, rows)
+        first = np.fromiter(seen.values(), np.intp)
+        codes = np.searchsorted(first, places)
+    else:
+        _, first, codes = np.unique(y, return_index=True, return_inverse=True)
+    labels = y[first]
+    _check_labels(labels, first)
+    try:
+        classes = np.unique(labels)
+    except TypeError:
+        kinds = " and ".join(sorted({type(label).__name__ for label in labels}))
+        raise ValueError(f"y mixes labels of types {kinds}. Convert them to one type.") from None
+    return classes, recoded(codes, classes.searchsorted(labels))
+
+
+def recoded(codes: Array, table: Array) -> Array:
+    """table[codes], in the type that `read_labels` gives. May reuse the memory of `codes`."""
+    if codes.dtype != np.uint8:
+        return table.astype(np.uint8 if table.max() < 256 else np.float64)[codes.astype(np.intp)]
+    if table.tolist() != list(range(len(table))):
+        _core.recode_labels(codes, table.astype(np.uint8))
+    return codes
+
+
+def _check_labels(labels: Array, rows: Array) -> None:
+    if labels.dtype.kind in "biuUS":
+        return
+    if labels.dtype.kind == "c":
+        raise ValueError("Complex data not supported in y.")
+    for label, row in sorted(zip(labels.tolist(), rows, strict=True), key=lambda pair: pair[1]):
+        if isinstance(label, (float, np.floating)):
+            if not np.isfinite(label):
+                raise _not_finite("y", float(label), f"row {row}")
+            if label != int(label):
+                raise ValueError(
+                    f"Unknown label type: continuous. y is {label} in row {row}, but a classifier "
+                    "needs classes. Use a regressor, or convert y to labels."
+                )
+        elif label is None or type(label).__name__ in ("NAType", "NaTType"):
+            raise ValueError(f"y has a missing label in row {row}. Drop that row.")
+
+
 def read_weights(sample_weight: Any, rows: int) -> Array | None:
     """Finite, non-negative weights that are not all zero, as contiguous float64."""
     if sample_weight is None:
@@ -160,7 +245,7 @@ def not_finite_error(X: Features, y: Array | None = None) -> ValueError:
     elif at := _first_not_finite(matrix.data[: matrix.indptr[-1]]):
         line, within = np.searchsorted(matrix.indptr, at[0], "right") - 1, matrix.indices[at]
         row, column = (line, within) if matrix.format == "csr" else (within, line)
-        return _not_finite("X", matrix.data[at], f"{X.column(column)}, row {row}")
+        return _not_finite("X", matrix.data[at], f"{X.column(int(column))}, row {row}")
     if y is not None and (at := _first_not_finite(y)):
         return _not_finite("y", y[at], f"column {at[1]}, row {at[0]}" if at[1:] else f"row {at[0]}")
     return ValueError(

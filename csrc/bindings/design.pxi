@@ -1,0 +1,118 @@
+from cpython.buffer cimport (
+    PyBUF_C_CONTIGUOUS, PyBUF_STRIDES, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
+)
+from libc.stdint cimport uint8_t
+
+
+cdef extern from "design/pass.h" nogil:
+    ctypedef struct fr_design:
+        int64_t rows, columns
+        const void *values
+        const void *starts
+        const void *indices
+        c_bool single, long_indices, by_column
+    ctypedef struct fr_data:
+        const void *y
+        int64_t targets
+        c_bool y_bytes
+    fr_design fr_dense_design(
+        const void *values, c_bool single, int64_t rows, int64_t columns,
+        int64_t row_stride, int64_t column_stride
+    )
+    int fr_sparse_design(fr_design *x, int64_t stored, int64_t *marks, int64_t *line)
+    fr_data fr_weighted_data(const fr_design *x, const double *weights)
+
+
+cdef extern from "solve/labels.h" nogil:
+    enum: FR_MOST_CODES
+    int fr_encode_labels(
+        const void *items, int64_t count, int64_t size, uint8_t *codes, int64_t *first
+    )
+    void fr_recode_labels(uint8_t *codes, int64_t count, const uint8_t *table)
+
+
+cdef class _Buffer:
+    """Holds an array's memory in place. A typed memoryview costs ten times as much to make."""
+    cdef Py_buffer view
+
+    def __dealloc__(self):
+        PyBuffer_Release(&self.view)
+
+
+cdef _Buffer _hold(array, int flags=PyBUF_C_CONTIGUOUS):
+    cdef _Buffer held = _Buffer.__new__(_Buffer)
+    if array is not None:
+        PyObject_GetBuffer(array, &held.view, flags)
+    return held
+
+
+cdef _Buffer _hold_output(array):
+    return _hold(array, PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE)
+
+
+cdef class Design:
+    cdef fr_design c
+    cdef object held
+
+
+def dense_design(X):
+    cdef Design design = Design.__new__(Design)
+    cdef _Buffer held = _hold(X, PyBUF_STRIDES)
+    cdef Py_ssize_t item = held.view.itemsize
+    design.held = held
+    design.c = fr_dense_design(
+        held.view.buf, item == 4, held.view.shape[0], held.view.shape[1],
+        held.view.strides[0] // item, held.view.strides[1] // item
+    )
+    return design
+
+
+def sparse_design(shape, bint by_column, data, indices, indptr):
+    cdef Design design = Design.__new__(Design)
+    cdef _Buffer values = _hold(data), within = _hold(indices), starts = _hold(indptr)
+    cdef _Buffer marks = _hold_output(np.zeros(1 if by_column else shape[1], np.int64))
+    cdef int64_t line = 0, stored = min(values.view.shape[0], within.view.shape[0])
+    cdef int check
+    design.held = (values, within, starts)
+    design.c.rows, design.c.columns = shape
+    design.c.values = values.view.buf
+    design.c.indices = within.view.buf
+    design.c.starts = starts.view.buf
+    design.c.single = values.view.itemsize == 4
+    design.c.long_indices = within.view.itemsize == 8
+    design.c.by_column = by_column
+    with nogil:
+        check = fr_sparse_design(&design.c, stored, <int64_t *>marks.view.buf, &line)
+    return design, ("valid", "indptr", "indices", "not canonical")[check], line
+
+
+cdef class Data:
+    cdef fr_data c
+    cdef Design design
+    cdef _Buffer y, weights
+
+    def __cinit__(self, Design design not None, y, weights):
+        self.design, self.y, self.weights = design, _hold(y), _hold(weights)
+        with nogil:
+            self.c = fr_weighted_data(&design.c, <const double *>self.weights.view.buf)
+        self.c.y = self.y.view.buf
+        self.c.y_bytes = self.y.view.itemsize == 1
+        self.c.targets = self.y.view.shape[1] if self.y.view.ndim == 2 else 1
+
+
+def encode_labels(y):
+    codes, first = np.empty(len(y), np.uint8), np.empty(FR_MOST_CODES, np.int64)
+    cdef _Buffer items = _hold(y), out = _hold_output(codes), places = _hold_output(first)
+    cdef int found
+    with nogil:
+        found = fr_encode_labels(
+            items.view.buf, out.view.len, items.view.itemsize,
+            <uint8_t *>out.view.buf, <int64_t *>places.view.buf
+        )
+    return None if found < 0 else (codes, first[:found])
+
+
+def recode_labels(codes, table):
+    cdef _Buffer out = _hold_output(codes), lookup = _hold(table)
+    with nogil:
+        fr_recode_labels(<uint8_t *>out.view.buf, out.view.len, <const uint8_t *>lookup.view.buf)

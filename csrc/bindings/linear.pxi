@@ -1,0 +1,177 @@
+from libc.string cimport memset
+
+
+cdef extern from "solve/least_squares.h" nogil:
+    ctypedef enum fr_ls_method:
+        pass
+    ctypedef struct fr_least_squares:
+        const fr_data *data
+        double alpha
+        c_bool intercept
+        fr_ls_method method
+    ctypedef struct fr_ls_result:
+        c_bool solved
+        int64_t rank, root_size, root_ld
+        const double *root
+        double *low
+    fr_status fr_solve_least_squares(
+        fr_run *run, const fr_least_squares *problem, double *coef, fr_ls_result *result
+    )
+
+
+cdef extern from "solve/glm.h" nogil:
+    ctypedef struct fr_loss:
+        pass
+    const fr_loss *fr_squared_loss()
+    const fr_loss *fr_logistic_loss()
+    const fr_loss *fr_softmax_loss()
+
+    ctypedef enum fr_solver:
+        pass
+    ctypedef struct fr_glm:
+        const fr_data *data
+        const fr_loss *loss
+        int64_t scores
+        double alpha
+        c_bool alpha_is_for_sum, intercept
+    ctypedef struct fr_glm_settings:
+        fr_solver solver
+        fr_options options
+        c_bool warm
+    ctypedef struct fr_glm_result:
+        fr_result search
+        int64_t rank
+        const double *runaway
+    fr_status fr_glm_fit(
+        fr_run *run, const fr_glm *model, const fr_glm_settings *settings, double *coef,
+        fr_glm_result *result
+    )
+
+
+cdef extern from "solve/glm_probe.h" nogil:
+    fr_status fr_glm_probe(
+        fr_run *run, const fr_glm *model, const double *coef, const double *v, c_bool rough,
+        double *value, double *out
+    )
+
+
+cdef extern from "solve/predict.h" nogil:
+    ctypedef enum fr_output:
+        FR_PROBABILITIES
+        FR_CLASSES
+    fr_status fr_predict(
+        fr_run *run, const fr_design *x, const double *coef, const double *intercept,
+        int64_t scores, const fr_loss *loss, fr_output output, void *out
+    )
+
+
+SOLVERS = ("auto", "newton", "newton-cg", "lbfgs")
+
+
+def least_squares(
+    Run run not None, Data data not None, double alpha, bint intercept, str method, bint want_root
+):
+    cdef fr_least_squares problem
+    cdef fr_ls_result result
+    cdef fr_status status
+    cdef Py_ssize_t i, size
+    coef = np.empty((data.c.targets, 1 + data.design.c.columns))
+    cdef _Buffer out = _hold_output(coef)
+    problem.data, problem.alpha, problem.intercept = &data.c, alpha, intercept
+    problem.method = <fr_ls_method><int>("auto", "cholesky", "qr").index(method)
+    result.low = NULL
+    with nogil:
+        status = fr_solve_least_squares(&run.c, &problem, <double *>out.view.buf, &result)
+    run.check(status)
+    if not result.solved:
+        return None
+    root, size = None, result.root_size
+    if want_root:
+        root = np.empty((size, size))
+        out = _hold_output(root)
+        for i in range(size):
+            memcpy(
+                <double *>out.view.buf + i * size, result.root + i * result.root_ld,
+                size * sizeof(double)
+            )
+    return coef, result.rank, root
+
+
+cdef const fr_loss *_loss(str name) except NULL:
+    if name == "squared":
+        return fr_squared_loss()
+    if name == "logistic":
+        return fr_logistic_loss()
+    if name == "softmax":
+        return fr_softmax_loss()
+    raise KeyError(name)
+
+
+cdef class Glm:
+    cdef fr_glm c
+    cdef Data data
+    cdef readonly tuple shape
+
+    def __cinit__(
+        self, Data data not None, str loss, int64_t scores, double alpha, bint alpha_is_for_sum,
+        bint intercept
+    ):
+        self.data, self.shape = data, (scores, 1 + data.design.c.columns)
+        self.c.data, self.c.loss, self.c.scores = &data.c, _loss(loss), scores
+        self.c.alpha, self.c.alpha_is_for_sum = alpha, alpha_is_for_sum
+        self.c.intercept = intercept
+
+    def fit(self, Run run not None, start, str solver, double tol, int64_t max_iter, observer):
+        cdef fr_glm_settings settings
+        cdef fr_glm_result result
+        cdef fr_status status
+        coef = np.zeros(self.shape) if start is None else np.array(start, np.float64, order="C")
+        cdef _Buffer out = _hold_output(coef)
+        host = (run, observer)
+        memset(&settings, 0, sizeof(settings))
+        settings.solver = <fr_solver><int>SOLVERS.index(solver)
+        settings.warm = start is not None
+        _set_options(&settings.options, tol, max_iter, host)
+        with nogil:
+            status = fr_glm_fit(&run.c, &self.c, &settings, <double *>out.view.buf, &result)
+        run.check(status)
+        described = _described(&result.search)
+        described["coef"] = coef
+        described["rank"] = None if result.rank < 0 else result.rank
+        described["runaway"] = _copied(result.runaway, coef.size) if result.runaway else None
+        return described
+
+    def probe(self, Run run not None, coef, v, bint rough):
+        cdef double value = 0
+        cdef fr_status status
+        result = np.zeros((4 + coef.size, coef.size))
+        cdef _Buffer at = _hold(coef), along = _hold(v), out = _hold_output(result)
+        with nogil:
+            status = fr_glm_probe(
+                &run.c, &self.c, <const double *>at.view.buf, <const double *>along.view.buf,
+                rough, &value, <double *>out.view.buf
+            )
+        run.check(status)
+        return value, result
+
+
+def predict(Run run not None, Design design not None, coef, intercept, str kind, str loss=None):
+    cdef int output = ("scores", "means", "probabilities", "log", "classes").index(kind)
+    cdef _Buffer slopes = _hold(coef), intercepts = _hold(intercept)
+    cdef int64_t scores = intercepts.view.len // 8
+    cdef const fr_loss *family = NULL
+    cdef fr_status status
+    if loss is not None:
+        family = _loss(loss)
+    if output == FR_CLASSES:
+        result = np.empty(design.c.rows, np.int64)
+    else:
+        result = np.empty((design.c.rows, max(scores, 2 if output >= FR_PROBABILITIES else 1)))
+    cdef _Buffer out = _hold_output(result)
+    with nogil:
+        status = fr_predict(
+            &run.c, &design.c, <const double *>slopes.view.buf,
+            <const double *>intercepts.view.buf, scores, family, <fr_output>output, out.view.buf
+        )
+    run.check(status)
+    return result

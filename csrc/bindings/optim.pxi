@@ -1,0 +1,50 @@
+from libc.string cimport memcpy
+
+
+cdef extern from "optim/minimize.h" nogil:
+    ctypedef struct fr_options:
+        double tolerance
+        int64_t max_iterations
+        c_bool (*observe)(void *host, double value) noexcept nogil
+        void *host
+    ctypedef struct fr_result:
+        int outcome
+        int64_t iterations, evaluations
+        double value, gap
+        double *curve
+
+
+cdef object _copied(const double *values, Py_ssize_t count):
+    array = np.empty(count)
+    cdef _Buffer out = _hold_output(array)
+    if count:
+        memcpy(out.view.buf, values, count * sizeof(double))
+    return array
+
+
+cdef c_bool _observe(void *host, double value) noexcept with gil:
+    run, observer = <tuple>host
+    try:
+        observer(value)
+    except BaseException as error:
+        (<Run>run).error = error
+        return True
+    return False
+
+
+cdef void _set_options(fr_options *options, double tol, int64_t max_iter, tuple host) noexcept:
+    """`host` is (run, observer or None), and must outlive the search."""
+    options.tolerance = tol
+    options.max_iterations = max_iter
+    if host[1] is not None:
+        options.observe = _observe
+        options.host = <void *>host
+
+
+cdef dict _described(const fr_result *result):
+    return {
+        "outcome": ("converged", "iteration limit", "stalled")[result.outcome],
+        "curve": _copied(result.curve, result.iterations),
+        "evaluations": result.evaluations,
+        "gap": result.gap,
+    }

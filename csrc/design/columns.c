@@ -1,0 +1,140 @@
+#include "design/columns.h"
+#include "linalg/kernels.h"
+
+#include <float.h>
+#include <math.h>
+
+enum { GUESS_ROWS = 16, MOMENTS = 5, TOTALS = 3, MOST_ROUNDS = 4 };
+
+double fr_input_rounding(const fr_design *x) { return x->single ? FLT_EPSILON : DBL_EPSILON; }
+
+fr_status fr_identity_frame(fr_run *run, int64_t columns, fr_frame *frame) {
+    *frame = (fr_frame){.shift = fr_doubles(run, 2 * fr_padded(columns))};
+    FR_TRY(run->status);
+    frame->scale = frame->shift + fr_padded(columns);
+    for (int64_t j = 0; j < columns; j++) frame->scale[j] = 1;
+    return FR_OK;
+}
+
+int64_t fr_spread_rows(const fr_data *data, int64_t *rows, int64_t wanted) {
+    int64_t count = 0, n = data->x->rows;
+    for (int64_t k = 0, i = 0; k < wanted; k++) {
+        i = fr_max(i, k * n / wanted);
+        while (i < n && data->weights && !(data->weights[i] > 0)) i++;
+        if (i < n) rows[count++] = i++;
+    }
+    if (count == 0) rows[count++] = 0;
+    return count;
+}
+
+fr_status fr_guess_frame(fr_run *run, const fr_data *data, bool centre, fr_frame *frame) {
+    const fr_design *x = data->x;
+    FR_TRY(fr_identity_frame(run, x->columns, frame));
+    if (x->ops->sparse) return FR_OK;
+    fr_allocation *mark = fr_mark(run);
+    int64_t width = fr_padded(x->columns), rows[GUESS_ROWS];
+    int64_t count = fr_spread_rows(data, rows, GUESS_ROWS);
+    double *first = fr_doubles(run, 3 * width);
+    FR_TRY(run->status);
+    double *row = first + width, *range = row + width;
+    if (centre) x->ops->row(x, rows[0], first);
+    for (int64_t k = 0; k < count; k++) {
+        x->ops->row(x, rows[k], row);
+        for (int64_t j = 0; j < x->columns; j++) {
+            double d = row[j] - first[j];
+            frame->shift[j] += d;
+            range[j] = fabs(d) > range[j] ? fabs(d) : range[j];
+        }
+    }
+    for (int64_t j = 0; j < x->columns; j++) {
+        frame->shift[j] = centre ? first[j] + frame->shift[j] / (double)count : 0;
+        double size = range[j] > 0 ? range[j] : fabs(first[j]);
+        if (size > 0) frame->scale[j] = fr_unit_for(size);
+    }
+    frame->shifted = centre;
+    fr_release(run, mark);
+    return FR_OK;
+}
+
+/* The sum holds the two arrays that merge by maximum, then those that add, then the totals. */
+static fr_moments moments_in(double *sum, int64_t width) {
+    return (fr_moments){.above = sum,
+                        .below = sum + width,
+                        .sum = sum + 2 * width,
+                        .squares = sum + 3 * width,
+                        .stored = sum + 4 * width};
+}
+
+static void add_moments(void *context, fr_block *block, double *sum) {
+    int64_t width = *(const int64_t *)context, rows = block->rows;
+    fr_moments moments = moments_in(sum, width);
+    block->x->ops->moments(block, &moments);
+    double *totals = sum + MOMENTS * width;
+    totals[0] += block->weighted ? fr_block_sum(block, block->weight) : (double)rows;
+    totals[1] += block->weighted ? fr_dot(block->weight, block->weight, rows) : (double)rows;
+    if (block->weighted && block->x->ops->sparse) {
+        for (int64_t i = 0; i < block->rows; i++) rows -= !(block->weight[i] > 0);
+    }
+    totals[2] += (double)rows;
+}
+
+static void merge_moments(void *context, double *total, double *part) {
+    int64_t width = *(const int64_t *)context;
+    for (int64_t j = 0; j < 2 * width; j++) total[j] = part[j] > total[j] ? part[j] : total[j];
+    fr_axpy(1, part + 2 * width, total + 2 * width, (MOMENTS - 2) * width + TOTALS);
+}
+
+/* Reads off column j and improves its frame. Returns whether the old frame cost it digits. */
+static bool settle(const fr_design *x, const fr_moments *m, bool may_shift, int64_t j,
+                   fr_columns *c) {
+    double *shift = &c->frame.shift[j], *scale = &c->frame.scale[j];
+    double range = fmax(m->above[j], m->below[j]), scaled_range = range * *scale;
+    if (range > 0 && !(scaled_range > 1e-100 && scaled_range < 1e100)) {
+        *scale = fr_unit_for(range);
+        return true;
+    }
+    double offset = m->sum[j] / c->weight;
+    double variance = fmax(0, m->squares[j] / c->weight - offset * offset);
+    bool far = offset * offset > 1e4 * variance;
+    c->mean[j] = *shift + offset / *scale;
+    c->deviation[j] = sqrt(variance) / *scale;
+    c->reach[j] = fmax(m->above[j] - offset / *scale, m->below[j] + offset / *scale);
+    /* Shifting a sparse column slows every product, so it is done only where it saves digits. */
+    bool moved = may_shift && (far || !x->ops->sparse) && c->mean[j] != *shift;
+    if (moved) *shift = c->mean[j], c->frame.shifted = true;
+    if (range > 0) *scale = fr_unit_for(moved ? c->reach[j] + range * 1e-16 : range);
+    return moved && far;
+}
+
+fr_status fr_measure_columns(fr_run *run, const fr_data *data, bool centre, fr_columns *c) {
+    const fr_design *x = data->x;
+    int64_t width = fr_padded(x->columns);
+    FR_TRY(fr_guess_frame(run, data, centre, &c->frame));
+    c->mean = fr_doubles(run, 3 * width);
+    fr_allocation *mark = fr_mark(run);
+    double *sum = fr_doubles(run, MOMENTS * width + TOTALS);
+    FR_TRY(run->status);
+    c->deviation = c->mean + width, c->reach = c->deviation + width;
+    fr_pass pass = {.data = data,
+                    .frame = &c->frame,
+                    .scores = 1,
+                    .row_work = 2 * fr_products_work(x, 1),
+                    .size = MOMENTS * width + TOTALS,
+                    .context = &width,
+                    .visit = add_moments,
+                    .merge = merge_moments};
+    fr_moments m = moments_in(sum, width);
+    bool again = true;
+    for (int round = 0; again && round < MOST_ROUNDS; round++) {
+        FR_TRY(fr_run_pass(run, &pass, sum));
+        const double *totals = sum + MOMENTS * width;
+        c->weight = totals[0], c->weight_squares = totals[1];
+        again = false;
+        for (int64_t j = 0; j < x->columns; j++) {
+            again |= settle(x, &m, centre && (!x->ops->sparse || m.stored[j] == totals[2]), j, c);
+            if (!isfinite(c->mean[j] + m.above[j] + m.below[j])) return run->status = FR_NOT_FINITE;
+        }
+    }
+    fr_release(run, mark);
+    return FR_OK;
+}

@@ -1,0 +1,32 @@
+/* Column statistics, and the frame in which solvers read X. */
+#ifndef FR_COLUMNS_H
+#define FR_COLUMNS_H
+
+#include "design/pass.h"
+
+/* Weighted, and over the rows of positive weight. The run owns the arrays. */
+typedef struct {
+    fr_frame frame;
+    double *mean, *deviation;      /* the deviation is zero for a constant column */
+    double *reach;                 /* at least the largest |x - mean|, and not much more */
+    double weight, weight_squares; /* summed over the rows */
+} fr_columns;
+
+/* Zero shifts and unit scales. */
+fr_status fr_identity_frame(fr_run *run, int64_t columns, fr_frame *frame);
+
+/* A frame from a few rows of a dense design: about centred, with scales that are powers of two
+ * and bring those rows near 1. A column that is constant in them is shifted to exactly zero. */
+fr_status fr_guess_frame(fr_run *run, const fr_data *data, bool centre, fr_frame *frame);
+
+/* Measures all rows: one pass, unless the guess was far off. The frame is as fr_guess_frame's,
+ * but sound for every row, and for sparse designs too. */
+fr_status fr_measure_columns(fr_run *run, const fr_data *data, bool centre, fr_columns *columns);
+
+/* Rows spread over the data that have positive weight; returns how many, at least 1. */
+int64_t fr_spread_rows(const fr_data *data, int64_t *rows, int64_t wanted);
+
+/* The relative rounding error that values of the design's type may carry. */
+double fr_input_rounding(const fr_design *x);
+
+#endif

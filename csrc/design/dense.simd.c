@@ -1,0 +1,168 @@
+/* The dense design: its blocks, their moments and their exact products. */
+#include "design/dense_view.h"
+#include "design/formats.h"
+#include "linalg/kernels.h"
+#include "simd/compensated.h"
+
+enum { VIEW_DOUBLES = 2 * FR_PAD };
+_Static_assert(sizeof(dense_view) <= VIEW_DOUBLES * sizeof(double), "the view must fit");
+
+static bool by_column(const fr_design *x) { return !x->fill && x->row_stride == 1; }
+
+static fr_plan plan(const fr_design *x, fr_use use, int64_t scores, bool sampled) {
+    int64_t width = fr_padded(x->columns), rows, work;
+    if (use == FR_USE_ROWS)
+        rows = FR_QR_ROWS;
+    else if (use == FR_USE_GRAM)
+        rows = x->columns < 48 ? 64 : x->columns < 256 ? 128 : 256;
+    else if (by_column(x) && !sampled) /* many streams need long runs to be prefetched */
+        rows = width <= 32 ? 64 : 512;
+    else if (scores > 1)
+        rows = fr_clamp(4096 / width, 48, 128);
+    else /* held in the L1 cache */
+        rows = fr_clamp(2048 / width, 16, 256);
+    rows = fr_min(rows / FR_PAD * FR_PAD, fr_padded(x->rows));
+    work = use == FR_USE_GRAM ? 2 * (width + scores + 6 * FR_PAD) : width + fr_padded(scores);
+    return (fr_plan){rows, VIEW_DOUBLES + rows * (width + work + 1)};
+}
+
+FR_INLINE void copy_rows(bool single, const fr_design *x, int64_t start, int64_t rows, double *out,
+                         int64_t ld) {
+    for (int64_t i = 0; i < rows; i++) {
+        int64_t at = (start + i) * x->row_stride;
+        for (int64_t j = 0; j < x->columns; j++)
+            out[i * ld + j] = fr_value_at(x->values, at + j * x->column_stride, single);
+    }
+}
+
+static void gather(const fr_design *x, int64_t start, int64_t rows, double *out, int64_t ld) {
+    if (x->fill)
+        x->fill(x->values, start, rows, out, ld);
+    else if (x->single)
+        copy_rows(true, x, start, rows, out, ld);
+    else
+        copy_rows(false, x, start, rows, out, ld);
+}
+
+static void row(const fr_design *x, int64_t index, double *out) {
+    gather(x, index, 1, out, fr_padded(x->columns));
+}
+
+static void aim_prefetcher(const fr_block *block, dense_view *view) {
+    const fr_design *x = block->x;
+    int64_t item = x->single ? 4 : 8, rows = fr_min(block->ld, x->rows - block->next);
+    if (rows <= 0) return;
+    int64_t runs = view->by_column ? x->columns : rows, run = view->by_column ? rows : x->columns;
+    if (!view->by_column && x->row_stride < run + FR_PAD) run = rows * x->row_stride, runs = 1;
+    uintptr_t at = (uintptr_t)x->values + (uintptr_t)(block->next * x->row_stride * item);
+    uintptr_t bytes = (uintptr_t)(run * item);
+    view->next = (prefetcher){at, at + bytes, bytes, (uintptr_t)(view->stride * item), runs};
+    view->next_lines = runs * (run * item / 64 + 1);
+}
+
+static void open(fr_block *block) {
+    const fr_design *x = block->x;
+    int64_t width = fr_padded(x->columns), rows_after = x->rows - block->start - block->rows;
+    double *copy = block->scratch + VIEW_DOUBLES;
+    dense_view *view = view_of(block);
+    *view = (dense_view){.values = copy,
+                         .stride = width,
+                         .columns = x->columns,
+                         .work = copy + block->plan->rows * width};
+    bool by_row = !x->fill && x->column_stride == 1 && x->row_stride >= 0 &&
+                  rows_after * x->row_stride >= width - x->columns;
+    if (block->rows == block->ld && (by_row || by_column(x))) {
+        view->values = (const char *)x->values + block->start * x->row_stride * (x->single ? 4 : 8);
+        view->single = x->single;
+        view->by_column = by_column(x);
+        view->stride = view->by_column ? x->column_stride : x->row_stride;
+        aim_prefetcher(block, view);
+        return;
+    }
+    gather(x, block->start, block->rows, copy, width);
+    for (int64_t i = block->rows; i < block->ld; i++) fr_copy(copy, copy + i * width, width);
+}
+
+FR_INLINE void add_moments(bool single, bool columns, bool weighted, const fr_block *block,
+                           const fr_moments *m) {
+    dense_view view = *view_of(block);
+    const double *weight = block->weight;
+    const int64_t rows = block->ld;
+    for (int64_t j = 0; j < view.columns; j += LANES) {
+        vec shift = vload(block->frame->shift + j), scale = vload(block->frame->scale + j);
+        vec sum[2] = {0}, squares[2] = {0}, high = vset(0), low = vset(0);
+        for (int64_t i = 0; i < rows; i += LANES) {
+            vec square[LANES];
+            prefetch(&view.next, SQUARE_LINES);
+            load_square(single, columns, false, &view, i, j, square);
+            FR_UNROLL for (int k = 0; k < LANES; k++) {
+                vec d = square[k] - shift, s = d * scale, ws = s;
+                if (weighted) {
+                    vec w = vset(weight[i + k]);
+                    vmask counted = (vmask)(w > 0.0);
+                    ws = d * w * scale, d = vkeep(counted, d), s = d * scale;
+                }
+                sum[k % 2] += ws;
+                squares[k % 2] = vfma(ws, s, squares[k % 2]);
+                high = vmax(high, d), low = vmin(low, d);
+            }
+        }
+        vadd_to(m->sum + j, sum[0] + sum[1]);
+        vadd_to(m->squares + j, squares[0] + squares[1]);
+        vstore(m->above + j, vmax(vload(m->above + j), high));
+        vstore(m->below + j, vmax(vload(m->below + j), -low));
+    }
+}
+
+static void moments(fr_block *block, const fr_moments *m) {
+    if (block->weighted)
+        WITH_LAYOUT(view_of(block), add_moments, true, block, m);
+    else
+        WITH_LAYOUT(view_of(block), add_moments, false, block, m);
+}
+
+/* Adds to each entry of `sum` its line of the block times `v`: along rows, or down columns. */
+FR_INLINE void exact_product(bool single, bool columns, bool along_rows, fr_block *block,
+                             fr_exact v, fr_exact sum) {
+    dense_view view = *view_of(block);
+    int64_t sums = along_rows ? block->ld : view.columns;
+    int64_t terms = along_rows ? view.columns : block->ld;
+    for (int64_t a = 0; a < sums; a += LANES) {
+        vec high = vload(sum.high + a), low = vload(sum.low + a);
+        for (int64_t b = 0; b < terms; b += LANES) {
+            vec square[LANES];
+            prefetch(&view.next, (SQUARE_LINES + 1) / 2);
+            load_square(single, columns, along_rows, &view, along_rows ? a : b, along_rows ? b : a,
+                        square);
+            FR_UNROLL for (int k = 0; k < LANES; k++) {
+                if (b + k < terms)
+                    vcompensated_product(&high, &low, square[k], vset(v.high[b + k]),
+                                         vset(v.low[b + k]));
+            }
+        }
+        vstore(sum.high + a, high), vstore(sum.low + a, low);
+    }
+    view_of(block)->next = view.next;
+}
+
+static void exact_scores(fr_block *block, fr_exact coef, fr_exact z) {
+    WITH_LAYOUT(view_of(block), exact_product, true, block, coef, z);
+}
+
+static void exact_transposed(fr_block *block, fr_exact v, fr_exact sum) {
+    WITH_LAYOUT(view_of(block), exact_product, false, block, v, sum);
+}
+
+const fr_design_ops FR_KERNELS(fr_dense) = {
+    .plan = plan,
+    .open = open,
+    .scores = FR_KERNELS(fr_dense_scores),
+    .transposed = FR_KERNELS(fr_dense_transposed),
+    .squares = FR_KERNELS(fr_dense_squares),
+    .moments = moments,
+    .exact_scores = exact_scores,
+    .exact_transposed = exact_transposed,
+    .gram = FR_KERNELS(fr_dense_gram),
+    .rows = FR_KERNELS(fr_dense_rows),
+    .row = row,
+};

@@ -1,0 +1,247 @@
+/* Products of a dense block. One score is bound by memory, so it reads X where it lies; several
+ * are bound by arithmetic, so they centre the block once and use the matrix kernel. */
+#include "design/dense_view.h"
+#include "linalg/kernels.h"
+
+enum { GROUP = 4, WIDEST = 6, SLICE = 24 };
+
+FR_INLINE void scores_by_row(bool single, dense_view *view, int64_t rows, const double *shift,
+                             const double *coef, double intercept, double *z) {
+    const int64_t last = (view->columns - 1) / LANES * LANES;
+    const vmask inside = vfirst(view->columns - last);
+    for (int64_t i = 0; i < rows; i += LANES) {
+        vec sums[LANES];
+        FR_UNROLL for (int k = 0; k < LANES; k++) {
+            vec x = vload_as(view->values, (i + k) * view->stride + last, single);
+            sums[k] = vkeep(inside, (x - vload(shift + last)) * vload(coef + last));
+        }
+        prefetch(&view->next, (SQUARE_LINES + 1) / 2);
+        for (int64_t j = 0; j < last; j += LANES) {
+            vec centre = vload(shift + j), slope = vload(coef + j);
+            prefetch(&view->next, (SQUARE_LINES + 1) / 2);
+            FR_UNROLL for (int k = 0; k < LANES; k++) {
+                vec x = vload_as(view->values, (i + k) * view->stride + j, single);
+                sums[k] = vfma(x - centre, slope, sums[k]);
+            }
+        }
+        vstore(z + i, vsum_each(sums) + intercept);
+    }
+}
+
+FR_INLINE int64_t scores_of_columns(bool single, int count, dense_view *view, int64_t j,
+                                    int64_t rows, const double *shift, const double *coef,
+                                    double *z) {
+    for (; j + count <= view->columns; j += count) {
+        vec centre[GROUP], slope[GROUP];
+        FR_UNROLL for (int k = 0; k < count; k++) {
+            centre[k] = vset(shift[j + k]), slope[k] = vset(coef[j + k]);
+        }
+        for (int64_t i = 0; i < rows; i += LANES) {
+            vec sum = vload(z + i);
+            prefetch(&view->next, (count * LANES + 15) / 16);
+            FR_UNROLL for (int k = 0; k < count; k++) {
+                vec x = vload_as(view->values, (j + k) * view->stride + i, single);
+                sum = vfma(x - centre[k], slope[k], sum);
+            }
+            vstore(z + i, sum);
+        }
+    }
+    return j;
+}
+
+FR_INLINE void one_score(bool single, bool by_column, fr_block *block, const double *coef,
+                         double intercept, double *z) {
+    dense_view view = *view_of(block);
+    const double *shift = block->frame->shift;
+    if (by_column) {
+        for (int64_t i = 0; i < block->ld; i += LANES) vstore(z + i, vset(intercept));
+        int64_t j = scores_of_columns(single, GROUP, &view, 0, block->ld, shift, coef, z);
+        scores_of_columns(single, 1, &view, j, block->ld, shift, coef, z);
+    } else {
+        scores_by_row(single, &view, block->ld, shift, coef, intercept, z);
+    }
+    view_of(block)->next = view.next;
+}
+
+FR_INLINE void transposed_strip(bool single, int vectors, dense_view *view, int64_t j, int64_t rows,
+                                const double *shift, const double *v, double *sum) {
+    vec sums[WIDEST], centre[WIDEST];
+    FR_UNROLL for (int k = 0; k < vectors; k++) {
+        sums[k] = vset(0), centre[k] = vload(shift + j + k * LANES);
+    }
+    for (int64_t i = 0; i < rows; i++) {
+        prefetch(&view->next, (vectors * LANES + 15) / 16);
+        FR_UNROLL for (int k = 0; k < vectors; k++) {
+            vec x = vload_as(view->values, i * view->stride + j + k * LANES, single);
+            sums[k] = vfma(x - centre[k], vset(v[i]), sums[k]);
+        }
+    }
+    FR_UNROLL for (int k = 0; k < vectors; k++) {
+        vadd_to(sum + j + k * LANES, vkeep(vfirst(view->columns - j - k * LANES), sums[k]));
+    }
+}
+
+FR_INLINE void transposed_by_row(bool single, dense_view *view, int64_t rows, const double *shift,
+                                 const double *v, double *sum) {
+    for (int64_t j = 0; j < view->columns;) {
+        int64_t left = fr_ceil_div(view->columns - j, LANES), vectors = left > WIDEST ? 4 : left;
+        FR_UNROLL for (int width = 1; width <= WIDEST; width++) {
+            if (vectors == width) transposed_strip(single, width, view, j, rows, shift, v, sum);
+        }
+        j += vectors * LANES;
+    }
+}
+
+FR_INLINE void transposed_by_column(bool single, dense_view *view, int64_t rows,
+                                    const double *shift, const double *v, double *sum) {
+    for (int64_t j = 0; j < view->columns; j += LANES) {
+        vec sums[LANES], centre[LANES];
+        FR_UNROLL for (int k = 0; k < LANES; k++) sums[k] = vset(0), centre[k] = vset(shift[j + k]);
+        for (int64_t i = 0; i < rows; i += LANES) {
+            vec square[LANES];
+            prefetch(&view->next, (SQUARE_LINES + 1) / 2);
+            load_square(single, true, true, view, i, j, square);
+            FR_UNROLL for (int k = 0; k < LANES; k++) {
+                sums[k] = vfma(square[k] - centre[k], vload(v + i), sums[k]);
+            }
+        }
+        vadd_to(sum + j, vkeep(vfirst(view->columns - j), vsum_each(sums)));
+    }
+}
+
+FR_INLINE void one_transposed(bool single, bool by_column, fr_block *block, const double *v,
+                              double *sum) {
+    dense_view view = *view_of(block);
+    if (by_column)
+        transposed_by_column(single, &view, block->ld, block->frame->shift, v, sum);
+    else
+        transposed_by_row(single, &view, block->ld, block->frame->shift, v, sum);
+    view_of(block)->next = view.next;
+}
+
+static void pack(fr_block *block, const double *scale, const double *factor, double *out,
+                 int64_t ld) {
+    WITH_LAYOUT(view_of(block), pack_columns, false, block, scale, factor, 0, block->x->columns,
+                out, ld);
+}
+
+void FR_KERNELS(fr_dense_rows)(fr_block *block, const double *factor, double *out, int64_t ld) {
+    pack(block, block->frame->scale, factor, out, ld);
+}
+
+/* The block's d, row by row, followed by room for a value per row and score. */
+static double *centred(fr_block *block) {
+    dense_view *view = view_of(block);
+    if (!view->centred) pack(block, NULL, NULL, view->work, fr_padded(view->columns));
+    view->centred = true;
+    return view->work;
+}
+
+/* The product in slices of rows, between which half of the next block is fetched. */
+static void sliced_product(fr_block *block, fr_product p) {
+    dense_view *view = view_of(block);
+    int64_t rows = p.rows, lines = view->next_lines / (2 * fr_ceil_div(rows, SLICE)) + 1;
+    for (int64_t i = 0; i < rows; i += SLICE) {
+        prefetch(&view->next, lines);
+        p.rows = fr_min(SLICE, rows - i);
+        FR_KERNELS(fr_linalg).product(&p);
+        p.a += p.rows * p.a_row, p.c += p.rows * p.c_row;
+    }
+}
+
+void FR_KERNELS(fr_dense_scores)(fr_block *block, const double *coef, const double *intercept,
+                                 int64_t scores, double *z) {
+    if (scores == 1) {
+        WITH_LAYOUT(view_of(block), one_score, block, coef, *intercept, z);
+        return;
+    }
+    int64_t columns = block->x->columns, width = fr_padded(columns), stride = fr_padded(scores);
+    double *d = centred(block), *by_row = d + block->ld * width;
+    fr_zero(by_row, block->ld * stride);
+    sliced_product(block, (fr_product){.rows = block->ld,
+                                       .columns = scores,
+                                       .depth = columns,
+                                       .sign = 1,
+                                       .a = d,
+                                       .a_row = width,
+                                       .a_depth = 1,
+                                       .b = coef,
+                                       .b_depth = stride,
+                                       .c = by_row,
+                                       .c_row = stride});
+    for (int64_t k = 0; k < scores; k += LANES) {
+        for (int64_t i = 0; i < block->ld; i += LANES) {
+            vec square[LANES];
+            FR_UNROLL for (int l = 0; l < LANES; l++) square[l] =
+                vload(by_row + (i + l) * stride + k);
+            vtranspose(square);
+            FR_UNROLL for (int l = 0; l < LANES; l++) {
+                if (k + l < scores)
+                    vstore(z + (k + l) * block->ld + i, square[l] + intercept[k + l]);
+            }
+        }
+    }
+}
+
+/* sum += d' v, for a d that stands row by row in the view's work. */
+static void add_transposed(fr_block *block, const double *v, int64_t scores, double *sum) {
+    int64_t columns = block->x->columns, width = fr_padded(columns), stride = fr_padded(scores);
+    double *d = view_of(block)->work, *by_row = d + block->ld * width;
+    if (scores == 1) {
+        sliced_product(block, (fr_product){.rows = 1,
+                                           .columns = columns,
+                                           .depth = block->ld,
+                                           .sign = 1,
+                                           .a = v,
+                                           .a_depth = 1,
+                                           .b = d,
+                                           .b_depth = width,
+                                           .c = sum});
+        return;
+    }
+    for (int64_t k = 0; k < scores; k += LANES) {
+        for (int64_t i = 0; i < block->ld; i += LANES) {
+            vec square[LANES];
+            FR_UNROLL for (int l = 0; l < LANES; l++) {
+                square[l] = k + l < scores ? vload(v + (k + l) * block->ld + i) : vset(0);
+            }
+            vtranspose(square);
+            FR_UNROLL for (int l = 0; l < LANES; l++)
+                vstore(by_row + (i + l) * stride + k, square[l]);
+        }
+    }
+    sliced_product(block, (fr_product){.rows = columns,
+                                       .columns = scores,
+                                       .depth = block->ld,
+                                       .sign = 1,
+                                       .a = d,
+                                       .a_row = 1,
+                                       .a_depth = width,
+                                       .b = by_row,
+                                       .b_depth = stride,
+                                       .c = sum,
+                                       .c_row = stride});
+}
+
+void FR_KERNELS(fr_dense_transposed)(fr_block *block, const double *v, int64_t scores,
+                                     double *sum) {
+    if (scores == 1) {
+        WITH_LAYOUT(view_of(block), one_transposed, block, v, sum);
+        return;
+    }
+    centred(block);
+    add_transposed(block, v, scores, sum);
+}
+
+void FR_KERNELS(fr_dense_squares)(fr_block *block, const double *v, int64_t scores, double *sum) {
+    dense_view *view = view_of(block);
+    int64_t width = fr_padded(view->columns);
+    pack(block, block->frame->scale, NULL, view->work, width);
+    view->centred = false;
+    for (int64_t i = 0; i < block->ld; i++) {
+        vmask counted = (vmask)(vset(block->weight[i]) > 0.0);
+        for (double *s = view->work + i * width; s < view->work + (i + 1) * width; s += LANES)
+            vstore(s, vkeep(counted, vload(s) * vload(s)));
+    }
+    add_transposed(block, v, scores, sum);
+}

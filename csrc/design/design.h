@@ -1,0 +1,150 @@
+/* X as blocks of rows. A storage format implements fr_design_ops; solvers call nothing else.
+ *
+ * Below, d[i][j] = x[i][j] - shift[j] and s[i][j] = d[i][j] scale[j], with i a row of the block.
+ * A value per row and score is held as [score][block->ld]; the rows past block->rows are padding
+ * with zero weight. A value per column and score is held as [column][fr_score_stride(scores)],
+ * and padded at the end. A design owns none of the memory that it points to. */
+#ifndef FR_DESIGN_H
+#define FR_DESIGN_H
+
+#include "simd/isa.h"
+
+typedef struct fr_design fr_design;
+typedef struct fr_design_ops fr_design_ops;
+
+/* Writes `rows` rows from `start` on to `out`, `ld` doubles apart. Runs on worker threads. */
+typedef void fr_fill(const void *source, int64_t start, int64_t rows, double *out, int64_t ld);
+
+struct fr_design {
+    const fr_design_ops *ops;
+    int64_t rows, columns;
+    double row_entries, row_pairs; /* means of a row's stored entries, and of their square */
+    const void *values;            /* for a computed design, the source that `fill` reads */
+    bool single;                   /* the values are float, not double */
+    /* dense */
+    int64_t row_stride, column_stride;
+    fr_fill *fill;
+    /* compressed */
+    const void *starts, *indices;
+    bool long_indices, by_column;
+};
+
+/* Strides count items, and may be zero or negative. */
+fr_design fr_dense_design(const void *values, bool single, int64_t rows, int64_t columns,
+                          int64_t row_stride, int64_t column_stride);
+
+/* A dense design whose blocks are computed when they are needed. */
+fr_design fr_computed_design(fr_fill *fill, const void *source, int64_t rows, int64_t columns);
+
+typedef enum {
+    FR_SPARSE_VALID,
+    FR_SPARSE_BAD_STARTS,
+    FR_SPARSE_BAD_INDEX,
+    FR_SPARSE_NOT_CANONICAL, /* an entry is stored twice, or a CSC column is out of order */
+} fr_sparse_check;
+
+/* Completes a CSR or CSC design whose shape, values and compressed fields are set, and checks it
+ * against the `stored` length of its arrays. `line` is set to the row or column at fault.
+ * `marks` is zeroed scratch, one per column. */
+fr_sparse_check fr_sparse_design(fr_design *x, int64_t stored, int64_t *marks, int64_t *line);
+
+/* The coordinates in which X is read. A sparse design may shift only columns that are stored in
+ * every row of positive weight. Both arrays are padded. */
+typedef struct {
+    double *shift, *scale;
+    bool shifted; /* false if every shift is zero */
+} fr_frame;
+
+static inline int64_t fr_score_stride(int64_t scores) {
+    return scores == 1 ? 1 : fr_padded(scores);
+}
+
+/* What a pass does with its blocks, which decides their size and scratch. */
+typedef enum { FR_USE_PRODUCTS, FR_USE_GRAM, FR_USE_ROWS } fr_use;
+
+typedef struct {
+    int64_t rows;    /* in a block; a multiple of FR_PAD, and at most FR_QR_ROWS for FR_USE_ROWS */
+    int64_t scratch; /* doubles */
+} fr_plan;
+
+typedef struct {
+    const fr_design *x;
+    const fr_frame *frame;
+    int64_t start, rows, ld;
+    int64_t next; /* where the next block probably starts */
+    const double *weight;
+    bool weighted; /* false if all `ld` weights are 1 */
+    const fr_plan *plan;
+    double *scratch; /* the design's; zero at first and kept from block to block */
+    double *arrays;  /* the pass's */
+} fr_block;
+
+/* Sums over rows for each column, each array padded. With w the block's weights: */
+typedef struct {
+    double *sum, *squares; /* of w s and w s^2 */
+    double *above, *below; /* the largest d and -d where w > 0, or zero */
+    double *stored;        /* the count of stored entries where w > 0; sparse only */
+} fr_moments;
+
+/* `count` sums of weights[c][i] a a', where a = (s[i][...], 1, extra[...][i]). Each is a matrix of
+ * fr_gram_size doubles, in rows of fr_gram_ld, of which the upper triangle of the first
+ * columns + 1 rows is meaningful. */
+typedef struct {
+    int64_t count, extra_count;
+    const double *weights; /* NULL for ones; not negative if count is 1 */
+    const double *extra;
+    bool rough; /* products may be taken in float */
+} fr_gram;
+
+static inline int64_t fr_gram_ld(int64_t columns, int64_t extra) {
+    return fr_round_up(columns + 1 + extra, 2 * FR_PAD) + FR_PAD;
+}
+static inline int64_t fr_gram_size(int64_t columns, int64_t extra) {
+    return (columns + 1 + FR_PAD) * fr_gram_ld(columns, extra);
+}
+
+/* Double-double values, as two arrays. */
+typedef struct {
+    double *high, *low;
+} fr_exact;
+
+struct fr_design_ops {
+    bool sparse;
+    /* `scores` is the most that any operation will get, extra columns and Gram counts included. */
+    fr_plan (*plan)(const fr_design *x, fr_use use, int64_t scores, bool sampled);
+    /* Called once on each block, before the rest. */
+    void (*open)(fr_block *block);
+
+    /* z[k][i] = intercept[k] + sum over j of d[i][j] coef[j][k] */
+    void (*scores)(fr_block *block, const double *coef, const double *intercept, int64_t scores,
+                   double *z);
+    /* sum[j][k] += sum over i of d[i][j] v[k][i] */
+    void (*transposed)(fr_block *block, const double *v, int64_t scores, double *sum);
+    /* sum[j][k] += sum over i of s[i][j]^2 v[k][i] */
+    void (*squares)(fr_block *block, const double *v, int64_t scores, double *sum);
+    void (*moments)(fr_block *block, const fr_moments *moments);
+    /* z[i] += sum over j of x[i][j] coef[j], and sum[j] += sum over i of x[i][j] v[i] */
+    void (*exact_scores)(fr_block *block, fr_exact coef, fr_exact z);
+    void (*exact_transposed)(fr_block *block, fr_exact v, fr_exact sum);
+
+    /* FR_USE_GRAM only. */
+    void (*gram)(fr_block *block, const fr_gram *gram, double *sum);
+    /* FR_USE_ROWS only: out[i ld + j] = s[i][j] factor[i], with zeros up to the padded width. */
+    void (*rows)(fr_block *block, const double *factor, double *out, int64_t ld);
+
+    /* Dense only: out[j] = x[row][j]. */
+    void (*row)(const fr_design *x, int64_t row, double *out);
+};
+
+/* Cycles per row for `scores` and `transposed` together, and for one Gram matrix. */
+static inline double fr_products_work(const fr_design *x, int64_t scores) {
+    double k = (double)scores;
+    return x->ops->sparse ? 20 + x->row_entries * (3 + k / 2) : 4 + x->row_entries * (1 + k / 3);
+}
+static inline double fr_gram_work(const fr_design *x, bool rough) {
+    double width = x->row_entries + 10;
+    return x->ops->sparse ? 20 + 4 * x->row_entries + x->row_pairs
+                          : width * width / (rough ? 28 : 14);
+}
+
+#endif

@@ -1,0 +1,63 @@
+#include "design/formats.h"
+
+fr_design fr_dense_design(const void *values, bool single, int64_t rows, int64_t columns,
+                          int64_t row_stride, int64_t column_stride) {
+    return (fr_design){.ops = fr_dense(),
+                       .rows = rows,
+                       .columns = columns,
+                       .row_entries = (double)columns,
+                       .row_pairs = (double)columns * (double)columns,
+                       .values = values,
+                       .single = single,
+                       .row_stride = row_stride,
+                       .column_stride = column_stride};
+}
+
+fr_design fr_computed_design(fr_fill *fill, const void *source, int64_t rows, int64_t columns) {
+    fr_design x = fr_dense_design(source, false, rows, columns, 0, 0);
+    x.fill = fill;
+    return x;
+}
+
+FR_INLINE fr_sparse_check check_line(bool wide, const fr_design *x, int64_t line, int64_t begin,
+                                     int64_t end, int64_t *marks) {
+    int64_t limit = x->by_column ? x->rows : x->columns;
+    int disorder = 0;
+    for (int64_t at = begin + 1; at < end; at++) {
+        disorder |=
+            wide ? ((const int64_t *)x->indices)[at] <= ((const int64_t *)x->indices)[at - 1]
+                 : ((const int32_t *)x->indices)[at] <= ((const int32_t *)x->indices)[at - 1];
+    }
+    bool repeated = false;
+    int64_t step = disorder ? 1 : fr_max(1, end - 1 - begin); /* in order, the ends suffice */
+    for (int64_t at = begin; at < end; at += step) {
+        int64_t index = fr_index_at(x->indices, at, wide);
+        if (index < 0 || index >= limit) return FR_SPARSE_BAD_INDEX;
+        if (disorder && !x->by_column) {
+            repeated |= marks[index] == line + 1;
+            marks[index] = line + 1;
+        }
+    }
+    return repeated || (disorder && x->by_column) ? FR_SPARSE_NOT_CANONICAL : FR_SPARSE_VALID;
+}
+
+fr_sparse_check fr_sparse_design(fr_design *x, int64_t stored, int64_t *marks, int64_t *line) {
+    fr_sparse_check result = FR_SPARSE_VALID;
+    int64_t lines = x->by_column ? x->columns : x->rows, end = 0;
+    double pairs = 0;
+    for (*line = 0; *line < lines; ++*line) {
+        int64_t begin = fr_index_at(x->starts, *line, x->long_indices);
+        if (begin != end) return FR_SPARSE_BAD_STARTS;
+        end = fr_index_at(x->starts, *line + 1, x->long_indices);
+        if (end < begin || end > stored) return FR_SPARSE_BAD_STARTS;
+        fr_sparse_check check = x->long_indices ? check_line(true, x, *line, begin, end, marks)
+                                                : check_line(false, x, *line, begin, end, marks);
+        if (check == FR_SPARSE_BAD_INDEX) return check;
+        if (check) result = check;
+        pairs += (double)(end - begin) * (double)(end - begin);
+    }
+    x->ops = fr_sparse();
+    x->row_entries = (double)end / (double)x->rows;
+    x->row_pairs = x->by_column ? x->row_entries * (x->row_entries + 1) : pairs / (double)x->rows;
+    return result;
+}

@@ -1,0 +1,18 @@
+/* The kernel tables of the storage formats. */
+#ifndef FR_FORMATS_H
+#define FR_FORMATS_H
+
+#include "design/design.h"
+
+FR_DECLARE_KERNELS(fr_design_ops, fr_dense)
+FR_DECLARE_KERNELS(fr_design_ops, fr_sparse)
+
+/* Item `at` of an array of 64-bit or 32-bit indices, and of float or double values. */
+FR_INLINE int64_t fr_index_at(const void *array, int64_t at, bool long_indices) {
+    return long_indices ? ((const int64_t *)array)[at] : ((const int32_t *)array)[at];
+}
+FR_INLINE double fr_value_at(const void *array, int64_t at, bool single) {
+    return single ? ((const float *)array)[at] : ((const double *)array)[at];
+}
+
+#endif

@@ -1,0 +1,107 @@
+#include "design/pass.h"
+#include "linalg/kernels.h"
+#include "runtime/parallel.h"
+#include "runtime/random.h"
+
+#include <math.h>
+
+double fr_unit_for(double size) {
+    return isfinite(size) ? ldexp(1, -(int)fr_clamp(ilogb(size), -1020, 1020)) : 1;
+}
+
+fr_data fr_weighted_data(const fr_design *x, const double *weights) {
+    fr_data data = {.x = x, .weights = weights, .weight_unit = 1};
+    if (weights) data.weight_unit = fr_unit_for(fr_linalg()->largest(weights, x->rows));
+    return data;
+}
+
+double fr_block_sum(const fr_block *block, const double *values) {
+    return fr_linalg()->sum(values, block->ld);
+}
+
+void fr_block_targets(const fr_data *data, const fr_block *block, double *out) {
+    const int64_t targets = data->targets, rows = block->rows;
+    for (int64_t k = 0; k < targets; k++, out += block->ld) {
+        if (data->y_bytes) {
+            fr_linalg()->widen((const uint8_t *)data->y + block->start, out, rows);
+        } else if (targets == 1) {
+            fr_copy((const double *)data->y + block->start, out, rows);
+        } else {
+            const double *y = (const double *)data->y + block->start * targets + k;
+            for (int64_t i = 0; i < rows; i++) out[i] = y[i * targets];
+        }
+        for (int64_t i = rows; i < block->ld; i++) out[i] = 0;
+    }
+    if (block->next < data->x->rows) {
+        int64_t row_bytes = data->y_bytes ? 1 : 8 * targets;
+        const char *next = (const char *)data->y + block->next * row_bytes;
+        int64_t bytes = fr_min(rows, data->x->rows - block->next) * row_bytes;
+        for (int64_t at = 0; at < bytes; at += 64) __builtin_prefetch(next + at, 0, 2);
+    }
+}
+
+typedef struct {
+    const fr_pass *pass;
+    fr_plan plan;
+    int64_t blocks, stride;
+} layout;
+
+/* A sample takes its block from a random place in each stretch, lest the rows have a period. */
+static int64_t start_of(const layout *l, int64_t term) {
+    int64_t first = term * l->stride, choices = fr_min(l->stride, l->blocks - first);
+    if (choices > 1) first += (int64_t)(fr_hash((uint64_t)term) % (uint64_t)choices);
+    return first * l->plan.rows;
+}
+
+static void add_block(void *context, int64_t term, double *sum, double *scratch) {
+    const layout *l = context;
+    const fr_pass *pass = l->pass;
+    const fr_data *data = pass->data;
+    const int64_t start = start_of(l, term), rows = fr_min(l->plan.rows, data->x->rows - start);
+    double *weight = scratch;
+    fr_block block = {.x = data->x,
+                      .frame = pass->frame,
+                      .start = start,
+                      .rows = rows,
+                      .ld = fr_padded(rows),
+                      .next = start_of(l, term + 1),
+                      .weight = weight,
+                      .plan = &l->plan,
+                      .arrays = weight + l->plan.rows};
+    block.scratch = block.arrays + pass->arrays * l->plan.rows;
+    block.weighted = data->weights || rows < block.ld;
+    if (data->weights) {
+        fr_scale(data->weight_unit, data->weights + start, weight, rows);
+        for (int64_t i = block.next; i < fr_min(block.next + rows, data->x->rows); i += 8)
+            __builtin_prefetch(data->weights + i, 0, 2);
+    } else if (weight[l->plan.rows - 1] != 1) { /* the ones stay from block to block */
+        for (int64_t i = 0; i < l->plan.rows; i++) weight[i] = 1;
+    }
+    if (rows < block.ld) fr_zero(weight + rows, l->plan.rows - rows);
+    if (pass->frame) data->x->ops->open(&block);
+    pass->visit(pass->context, &block, sum);
+}
+
+static void merge(void *context, double *total, double *part, double *scratch) {
+    (void)scratch;
+    const fr_pass *pass = ((const layout *)context)->pass;
+    pass->merge(pass->context, total, part);
+}
+
+fr_status fr_run_pass(fr_run *run, const fr_pass *pass, double *total) {
+    const fr_design *x = pass->data->x;
+    layout l = {.pass = pass,
+                .plan = {fr_min(512, fr_padded(x->rows)), 0},
+                .stride = fr_max(1, pass->stride)};
+    if (pass->frame) l.plan = x->ops->plan(x, pass->use, pass->scores, l.stride > 1);
+    l.blocks = fr_ceil_div(x->rows, l.plan.rows);
+    fr_sum sum = {.terms = fr_ceil_div(l.blocks, l.stride),
+                  .size = pass->size,
+                  .term_work = (double)l.plan.rows * pass->row_work,
+                  .scratch = (1 + pass->arrays) * l.plan.rows + l.plan.scratch,
+                  .context = &l,
+                  .add = add_block,
+                  .merge = pass->merge ? merge : NULL,
+                  .merge_work = pass->merge_work};
+    return fr_parallel_sum(run, &sum, total);
+}

@@ -1,0 +1,48 @@
+/* A pass over the data: a sum, on all threads, of what a visitor adds for each block of rows. */
+#ifndef FR_PASS_H
+#define FR_PASS_H
+
+#include "design/design.h"
+#include "runtime/run.h"
+
+typedef struct {
+    const fr_design *x;
+    const void *y; /* rows x targets, row-major */
+    int64_t targets;
+    bool y_bytes;          /* y is uint8, not double */
+    const double *weights; /* NULL for ones */
+    double weight_unit;    /* passes see the weights times this, which keeps them near 1 */
+} fr_data;
+
+/* Data with no targets yet. */
+fr_data fr_weighted_data(const fr_design *x, const double *weights);
+
+/* out[k][i] = y[i][k] for the block's rows, and zero for its padding. */
+void fr_block_targets(const fr_data *data, const fr_block *block, double *out);
+
+typedef struct {
+    const fr_data *data;
+    const fr_frame *frame; /* NULL if the visitor does not read X */
+    fr_use use;
+    int64_t scores;  /* see fr_design_ops.plan */
+    int64_t stride;  /* above 1, visits one block in every `stride`: the same ones each time */
+    int64_t arrays;  /* how many arrays of block->ld doubles the visitor gets in block->arrays */
+    double row_work; /* cycles */
+    int64_t size;    /* of the sum */
+    void *context;
+    void (*visit)(void *context, fr_block *block, double *sum);
+    /* See fr_sum.merge. */
+    void (*merge)(void *context, double *total, double *part);
+    double merge_work;
+} fr_pass;
+
+/* Overwrites `total`. */
+fr_status fr_run_pass(fr_run *run, const fr_pass *pass, double *total);
+
+/* The sum of a block's array. */
+double fr_block_sum(const fr_block *block, const double *values);
+
+/* The power of two that brings a positive `size` into [1, 2), within the normal range. */
+double fr_unit_for(double size);
+
+#endif

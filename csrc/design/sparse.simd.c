@@ -1,0 +1,342 @@
+/* CSR and CSC designs. A block is a set of *lines*, each a run of stored entries: its rows in CSR,
+ * and in CSC the part of each column that lies within its rows. A product is then either a sum
+ * along each line or a scatter from it, and the two formats swap the roles. */
+#include "design/formats.h"
+#include "linalg/double_double.h"
+#include "linalg/kernels.h"
+#include "simd/vector.h"
+
+typedef struct {
+    int64_t column;
+    double value;
+} entry;
+
+/* Stands at the start of the block's scratch. */
+typedef struct {
+    int64_t lines,
+        first_index; /* first_index: the stored index of the block's first row or column */
+    int64_t *begin, *end;
+    int64_t reached; /* the row after the previous block */
+    double *work;
+} sparse_view;
+
+static sparse_view *view_of(const fr_block *block) { return (sparse_view *)block->scratch; }
+
+static fr_plan plan(const fr_design *x, fr_use use, int64_t scores, bool sampled) {
+    (void)sampled;
+    int64_t rows = use == FR_USE_ROWS ? FR_QR_ROWS : 256;
+    /* Visiting every column must not cost much beside the entries found there. */
+    if (x->by_column && use == FR_USE_PRODUCTS) {
+        double wanted = 64 * (double)x->columns / (x->row_entries + 1);
+        rows = fr_clamp((int64_t)wanted, 2048, fr_max(2048, x->rows / 8));
+    }
+    rows = fr_padded(fr_min(rows, x->rows));
+    int64_t lines = x->by_column ? x->columns : rows, work = rows * fr_padded(scores);
+    if (use == FR_USE_GRAM) work += rows + 2 * x->columns * (x->by_column ? rows : 1);
+    return (fr_plan){rows, FR_PAD + 2 * fr_padded(lines) + work + FR_PAD};
+}
+
+/* The first position in [low, high) whose index is at least `index`; it is probably near `low`. */
+static int64_t search(const fr_design *x, int64_t low, int64_t high, int64_t index) {
+    for (int64_t step = 1; low < high; step *= 2) {
+        int64_t middle = low + fr_min(step - 1, (high - low) / 2);
+        if (fr_index_at(x->indices, middle, x->long_indices) < index)
+            low = middle + 1;
+        else
+            high = middle;
+        step = fr_min(step, high - low);
+    }
+    return low;
+}
+
+static void open(fr_block *block) {
+    const fr_design *x = block->x;
+    sparse_view *view = view_of(block);
+    int64_t room = fr_padded(x->by_column ? x->columns : block->plan->rows);
+    view->lines = x->by_column ? x->columns : block->rows;
+    view->first_index = x->by_column ? block->start : 0;
+    view->begin = (int64_t *)(block->scratch + FR_PAD);
+    view->end = view->begin + room;
+    view->work = block->scratch + FR_PAD + 2 * room;
+    bool follows = block->start > 0 && block->start == view->reached;
+    for (int64_t line = 0; line < view->lines; line++) {
+        int64_t at = x->by_column ? line : block->start + line;
+        int64_t begin = fr_index_at(x->starts, at, x->long_indices);
+        int64_t end = fr_index_at(x->starts, at + 1, x->long_indices);
+        if (x->by_column) {
+            begin = follows ? view->end[line] : search(x, begin, end, block->start);
+            end = search(x, begin, end, block->start + block->rows);
+        }
+        view->begin[line] = begin, view->end[line] = end;
+    }
+    view->reached = block->start + block->rows;
+}
+
+/* How an entry's value is read. The first two are constants in the hot loops. */
+typedef struct {
+    bool single, long_indices, by_column;
+    const void *values, *indices;
+    int64_t first_index;
+    const double *shift, *scale; /* NULL for none; with a scale the value is squared */
+} reader;
+
+FR_INLINE reader reader_for(const fr_block *block) {
+    const fr_design *x = block->x;
+    return (reader){x->single,
+                    x->long_indices,
+                    x->by_column,
+                    x->values,
+                    x->indices,
+                    view_of(block)->first_index,
+                    block->frame->shifted ? block->frame->shift : NULL,
+                    NULL};
+}
+
+FR_INLINE int64_t index_of(reader r, int64_t at) {
+    return fr_index_at(r.indices, at, r.long_indices) - r.first_index;
+}
+
+FR_INLINE double value_of(reader r, int64_t line, int64_t at) {
+    double value = fr_value_at(r.values, at, r.single);
+    int64_t column = r.by_column ? line : index_of(r, at);
+    if (r.shift) value -= r.shift[column];
+    if (!r.scale) return value;
+    value *= r.scale[column];
+    return __builtin_fmin(value * value, 1e300); /* a row of zero weight may hold anything */
+}
+
+FR_INLINE void sum_line(reader r, int vectors, int64_t line, int64_t at, int64_t end,
+                        const double *from, int64_t stride, double *to) {
+    if (vectors == 0) {
+        double sums[2] = {0, 0};
+        for (; at + 1 < end; at += 2) {
+            sums[0] += value_of(r, line, at) * from[index_of(r, at)];
+            sums[1] += value_of(r, line, at + 1) * from[index_of(r, at + 1)];
+        }
+        if (at < end) sums[0] += value_of(r, line, at) * from[index_of(r, at)];
+        *to += sums[0] + sums[1];
+        return;
+    }
+    vec sums[4] = {0};
+    for (; at < end; at++) {
+        vec value = vset(value_of(r, line, at));
+        const double *row = from + index_of(r, at) * stride;
+        FR_UNROLL for (int v = 0; v < vectors; v++) {
+            sums[v] = vfma(value, vload(row + v * LANES), sums[v]);
+        }
+    }
+    FR_UNROLL for (int v = 0; v < vectors; v++) vadd_to(to + v * LANES, sums[v]);
+}
+
+FR_INLINE void scatter_line(reader r, int vectors, int64_t line, int64_t at, int64_t end,
+                            const double *from, int64_t stride, double *to) {
+    if (vectors == 0) {
+        for (double factor = *from; at < end; at++)
+            to[index_of(r, at)] += value_of(r, line, at) * factor;
+        return;
+    }
+    vec factors[4];
+    FR_UNROLL for (int v = 0; v < vectors; v++) factors[v] = vload(from + v * LANES);
+    for (; at < end; at++) {
+        vec value = vset(value_of(r, line, at));
+        double *row = to + index_of(r, at) * stride;
+        FR_UNROLL for (int v = 0; v < vectors; v++) {
+            vstore(row + v * LANES, vfma(value, factors[v], vload(row + v * LANES)));
+        }
+    }
+}
+
+/* `vectors` is 0 for a single score. */
+FR_INLINE void multiply_lines(reader r, int vectors, const sparse_view *view, bool scatter,
+                              const double *from, int64_t stride, double *to) {
+    for (int64_t line = 0; line < view->lines; line++) {
+        int64_t begin = view->begin[line], end = view->end[line];
+        if (scatter)
+            scatter_line(r, vectors, line, begin, end, from + line * stride, stride, to);
+        else
+            sum_line(r, vectors, line, begin, end, from, stride, to + line * stride);
+    }
+}
+
+FR_INLINE void multiply_scores(reader r, const sparse_view *view, bool scatter, const double *from,
+                               int64_t scores, double *to) {
+    if (scores == 1) {
+        multiply_lines(r, 0, view, scatter, from, 1, to);
+        return;
+    }
+    for (int64_t k = 0; k < scores; k += 4 * LANES) {
+        int64_t vectors = fr_min(4, fr_ceil_div(scores - k, LANES));
+        FR_UNROLL for (int count = 1; count <= 4; count++) {
+            if (vectors == count)
+                multiply_lines(r, count, view, scatter, from + k, fr_padded(scores), to + k);
+        }
+    }
+}
+
+FR_INLINE reader plain(reader r, bool single, bool long_indices) {
+    r.single = single, r.long_indices = long_indices, r.shift = r.scale = NULL;
+    return r;
+}
+
+static void multiply(const fr_block *block, reader r, bool scatter, const double *from,
+                     int64_t scores, double *to) {
+    const sparse_view *view = view_of(block);
+    if (r.shift || r.scale) {
+        multiply_scores(r, view, scatter, from, scores, to);
+        return;
+    }
+    FR_UNROLL for (int type = 0; type < 4; type++) {
+        if (type == r.single + 2 * r.long_indices)
+            multiply_scores(plain(r, type & 1, type & 2), view, scatter, from, scores, to);
+    }
+}
+
+static void scores(fr_block *block, const double *coef, const double *intercept, int64_t count,
+                   double *z) {
+    int64_t stride = fr_score_stride(count);
+    double *by_row = view_of(block)->work;
+    fr_zero(by_row, block->ld * stride);
+    multiply(block, reader_for(block), block->x->by_column, coef, count, by_row);
+    for (int64_t k = 0; k < count; k++) {
+        for (int64_t i = 0; i < block->ld; i++)
+            z[k * block->ld + i] = by_row[i * stride + k] + intercept[k];
+    }
+}
+
+static void add_transposed(fr_block *block, reader r, const double *v, int64_t count, double *sum) {
+    if (count > 1) {
+        int64_t stride = fr_score_stride(count);
+        double *by_row = view_of(block)->work;
+        for (int64_t i = 0; i < block->rows; i++) {
+            for (int64_t k = 0; k < stride; k++)
+                by_row[i * stride + k] = k < count ? v[k * block->ld + i] : 0;
+        }
+        v = by_row;
+    }
+    multiply(block, r, !block->x->by_column, v, count, sum);
+}
+
+static void transposed(fr_block *block, const double *v, int64_t count, double *sum) {
+    add_transposed(block, reader_for(block), v, count, sum);
+}
+
+static void squares(fr_block *block, const double *v, int64_t count, double *sum) {
+    reader r = reader_for(block);
+    r.scale = block->frame->scale;
+    add_transposed(block, r, v, count, sum);
+}
+
+/* Runs the statement after it for each stored entry, with its `i`, `j` and `value` in scope. */
+#define EACH_ENTRY(block, r)                                                                       \
+    for (int64_t line = 0; line < view_of(block)->lines; line++)                                   \
+        for (int64_t at = view_of(block)->begin[line], end = view_of(block)->end[line], i, j;      \
+             at < end &&                                                                           \
+             (i = r.by_column ? index_of(r, at) : line, j = r.by_column ? line : index_of(r, at),  \
+             value = value_of(r, line, at), true);                                                 \
+             at++)
+
+static void moments(fr_block *block, const fr_moments *sums) {
+    const reader r = reader_for(block);
+    const fr_moments m = *sums;
+    const double *weight = block->weight, *scale = block->frame->scale;
+    double value;
+    EACH_ENTRY(block, r) {
+        double weighted = value * weight[i] * scale[j];
+        m.sum[j] += weighted;
+        if (!(weight[i] > 0)) continue;
+        m.squares[j] += weighted * (value * scale[j]);
+        m.above[j] = value > m.above[j] ? value : m.above[j];
+        m.below[j] = -value > m.below[j] ? -value : m.below[j];
+        m.stored[j]++;
+    }
+}
+
+FR_INLINE void exact_product(fr_block *block, bool along_rows, fr_exact v, fr_exact sum) {
+    reader r = reader_for(block);
+    r.shift = NULL;
+    double value;
+    EACH_ENTRY(block, r) {
+        int64_t to = along_rows ? i : j, from = along_rows ? j : i;
+        fr_dd total = fr_dd_add_product((fr_dd){sum.high[to], sum.low[to]}, value,
+                                        (fr_dd){v.high[from], v.low[from]});
+        sum.high[to] = total.high, sum.low[to] = total.low;
+    }
+}
+
+static void exact_scores(fr_block *block, fr_exact coef, fr_exact z) {
+    exact_product(block, true, coef, z);
+}
+
+static void exact_transposed(fr_block *block, fr_exact v, fr_exact sum) {
+    exact_product(block, false, v, sum);
+}
+
+static void rows(fr_block *block, const double *factor, double *out, int64_t ld) {
+    const reader r = reader_for(block);
+    for (int64_t i = 0; i < block->ld; i++) fr_zero(out + i * ld, fr_padded(block->x->columns));
+    double value;
+    EACH_ENTRY(block, r) out[i * ld + j] = value * factor[i] * block->frame->scale[j];
+}
+
+/* Adds row i, whose entries are in rising order of column. */
+static void add_row_gram(const fr_block *block, const fr_gram *gram, int64_t i, const entry *row,
+                         int64_t count, double *sum) {
+    int64_t columns = block->x->columns, ld = fr_gram_ld(columns, gram->extra_count);
+    for (int64_t c = 0; c < gram->count; c++, sum += fr_gram_size(columns, gram->extra_count)) {
+        double weight = gram->weights ? gram->weights[c * block->ld + i] : 1;
+        for (int64_t a = 0; a <= count; a++) {
+            double factor = a < count ? weight * row[a].value : weight;
+            double *to = sum + (a < count ? row[a].column : columns) * ld;
+            for (int64_t b = a; b < count; b++) to[row[b].column] += factor * row[b].value;
+            to[columns] += factor;
+            for (int64_t e = 0; e < gram->extra_count; e++)
+                to[columns + 1 + e] += factor * gram->extra[e * block->ld + i];
+        }
+    }
+}
+
+static void gram(fr_block *block, const fr_gram *job, double *sum) {
+    const sparse_view *view = view_of(block);
+    const reader r = reader_for(block);
+    const double *scale = block->frame->scale;
+    int64_t *ends = (int64_t *)view->work;
+    entry *entries = (entry *)(ends + block->ld);
+    if (r.by_column) { /* a counting sort by row */
+        double value;
+        memset(ends, 0, (size_t)block->ld * sizeof *ends);
+        EACH_ENTRY(block, r) ends[i]++, (void)j, (void)value;
+        for (int64_t i = 0, total = 0; i < block->rows; i++) {
+            int64_t count = ends[i];
+            ends[i] = total;
+            total += count;
+        }
+        EACH_ENTRY(block, r) entries[ends[i]++] = (entry){j, value * scale[j]};
+        for (int64_t i = 0, begin = 0; i < block->rows; begin = ends[i++])
+            add_row_gram(block, job, i, entries + begin, ends[i] - begin, sum);
+        return;
+    }
+    for (int64_t i = 0; i < block->rows; i++) {
+        int64_t count = 0;
+        for (int64_t at = view->begin[i]; at < view->end[i]; at++) { /* an insertion sort */
+            int64_t j = index_of(r, at), place = count++;
+            for (; place > 0 && entries[place - 1].column > j; place--)
+                entries[place] = entries[place - 1];
+            entries[place] = (entry){j, value_of(r, i, at) * scale[j]};
+        }
+        add_row_gram(block, job, i, entries, count, sum);
+    }
+}
+
+const fr_design_ops FR_KERNELS(fr_sparse) = {
+    .sparse = true,
+    .plan = plan,
+    .open = open,
+    .scores = scores,
+    .transposed = transposed,
+    .squares = squares,
+    .moments = moments,
+    .exact_scores = exact_scores,
+    .exact_transposed = exact_transposed,
+    .gram = gram,
+    .rows = rows,
+};

@@ -1,0 +1,155 @@
+#include "linalg/factor.h"
+#include "runtime/parallel.h"
+#include "runtime/random.h"
+
+#include <math.h>
+
+enum { PANEL = 64, STRIP = 48 };
+
+fr_status fr_factor_init(fr_run *run, fr_factor *f, int64_t size, int64_t extra) {
+    *f = (fr_factor){.size = size, .ld = fr_leading(size + extra)};
+    f->r = fr_alloc(run, size, (size_t)f->ld * sizeof(double));
+    f->unit = fr_doubles(run, size);
+    return run->status;
+}
+
+static double unit_for(double diagonal) { return diagonal ? 1 / sqrt(fabs(diagonal)) : 1; }
+
+void fr_equilibrate(fr_factor *f) {
+    for (int64_t j = 0; j < f->size; j++) f->unit[j] = unit_for(f->r[j * f->ld + j]);
+    for (int64_t i = 0; i < f->size; i++) {
+        double *row = f->r + i * f->ld, unit = f->unit[i];
+        for (int64_t j = i; j < f->size; j++) row[j] = row[j] * unit * f->unit[j];
+    }
+}
+
+void fr_equilibrate_columns(fr_factor *f) {
+    fr_zero(f->unit, f->size);
+    for (int64_t i = 0; i < f->size; i++) {
+        const double *row = f->r + i * f->ld;
+        for (int64_t j = i; j < f->size; j++) f->unit[j] += row[j] * row[j];
+    }
+    for (int64_t j = 0; j < f->size; j++) f->unit[j] = unit_for(f->unit[j]);
+    for (int64_t i = 0; i < f->size; i++) {
+        for (int64_t j = i; j < f->size; j++) f->r[i * f->ld + j] *= f->unit[j];
+    }
+}
+
+/* Subtracts from `rows` rows, starting at `row`, what the finished rows first..last-1 explain. */
+static void eliminate(const fr_factor *f, int64_t first, int64_t last, int64_t row, int64_t rows) {
+    int64_t column = row / FR_PAD * FR_PAD;
+    const double *done = f->r + first * f->ld;
+    fr_linalg()->product(&(fr_product){.rows = rows,
+                                       .columns = f->size - column,
+                                       .depth = last - first,
+                                       .sign = -1,
+                                       .a = done + row,
+                                       .a_row = 1,
+                                       .a_depth = f->ld,
+                                       .b = done + column,
+                                       .b_depth = f->ld,
+                                       .c = f->r + row * f->ld + column,
+                                       .c_row = f->ld});
+}
+
+typedef struct {
+    const fr_factor *f;
+    int64_t first, last;
+} panel;
+
+static void eliminate_strip(void *context, int64_t strip, int thread) {
+    (void)thread;
+    const panel *p = context;
+    int64_t row = p->last + strip * STRIP;
+    eliminate(p->f, p->first, p->last, row, fr_min(STRIP, p->f->size - row));
+}
+
+fr_status fr_cholesky(fr_run *run, fr_factor *f, double tolerance) {
+    f->rank = 0;
+    f->least_pivot = 1;
+    for (int64_t first = 0; first < f->size; first += PANEL) {
+        panel p = {f, first, fr_min(f->size, first + PANEL)};
+        for (int64_t i = first; i < p.last; i++) {
+            eliminate(f, first, i, i, 1);
+            double *row = f->r + i * f->ld, pivot = row[i];
+            if (!(pivot >= f->least_pivot)) f->least_pivot = pivot;
+            bool kept = pivot > tolerance;
+            fr_zero(row, kept ? i : f->size);
+            if (kept) fr_scale(1 / sqrt(pivot), row + i, row + i, f->size - i);
+            f->rank += kept;
+        }
+        int64_t left = f->size - p.last;
+        double work = (double)left * (double)left * PANEL / 12;
+        FR_TRY(fr_parallel_for(run, fr_ceil_div(left, STRIP), work, eliminate_strip, &p));
+    }
+    return FR_OK;
+}
+
+fr_status fr_reveal_rank(fr_run *run, fr_factor *f, int64_t extra, const double *noise) {
+    fr_allocation *mark = fr_mark(run);
+    double *v = fr_doubles(run, f->ld);
+    FR_TRY(run->status);
+    f->rank = 0;
+    for (int64_t j = 0; j < f->size; j++) {
+        FR_TRY(fr_poll(run));
+        double *row = f->r + j * f->ld, allowed = 0;
+        fr_null_vector(f, j, v);
+        for (int64_t i = 0; i <= j; i++) allowed += (v[i] * noise[i]) * (v[i] * noise[i]);
+        if (fabs(row[j]) > sqrt(allowed)) {
+            f->rank++;
+            continue;
+        }
+        /* The rest of the row still belongs to the later columns. */
+        fr_copy(row, v, f->ld);
+        fr_zero(row, f->ld);
+        fr_linalg()->qr_update(f->r, v, 1, f->ld, j + 1, f->size, f->size + extra);
+    }
+    fr_release(run, mark);
+    return FR_OK;
+}
+
+void fr_solve_lower(const fr_factor *f, double *x) {
+    for (int64_t i = 0; i < f->size; i++) {
+        if (fr_dropped(f, i)) continue;
+        const double *row = f->r + i * f->ld;
+        x[i] /= row[i];
+        fr_axpy(-x[i], row + i + 1, x + i + 1, f->size - i - 1);
+    }
+}
+
+static void solve_leading(const fr_factor *f, int64_t size, double *x) {
+    for (int64_t i = size - 1; i >= 0; i--) {
+        const double *row = f->r + i * f->ld;
+        x[i] = row[i] ? (x[i] - fr_dot(row + i + 1, x + i + 1, size - i - 1)) / row[i] : 0;
+    }
+}
+
+void fr_solve_upper(const fr_factor *f, double *x) { solve_leading(f, f->size, x); }
+
+void fr_factor_solve(const fr_factor *f, double *x) {
+    for (int64_t j = 0; j < f->size; j++) x[j] *= f->unit[j];
+    fr_solve_lower(f, x);
+    fr_solve_upper(f, x);
+    for (int64_t j = 0; j < f->size; j++) x[j] *= f->unit[j];
+}
+
+void fr_null_vector(const fr_factor *f, int64_t j, double *v) {
+    for (int64_t i = 0; i < j; i++) v[i] = -f->r[i * f->ld + j];
+    solve_leading(f, j, v);
+    fr_zero(v + j, f->size - j);
+    v[j] = 1;
+}
+
+double fr_inverse_norm(const fr_factor *f, int64_t skip, double *x) {
+    for (int64_t j = 0; j < f->size; j++) x[j] = fr_uniform((uint64_t)j) - 0.5;
+    fr_zero(x, skip);
+    double norm = sqrt(fr_dot(x, x, f->size));
+    for (int round = 0; round < 3 && norm > 0; round++) {
+        fr_scale(1 / norm, x, x, f->size);
+        fr_solve_lower(f, x);
+        fr_solve_upper(f, x);
+        fr_zero(x, skip);
+        norm = sqrt(fr_dot(x, x, f->size));
+    }
+    return isnan(norm) ? INFINITY : fmax(norm, 1);
+}

@@ -1,0 +1,92 @@
+/* log(sum over k of exp z[k]) - z[y]. With p the softmax of z, the slope is p - [k = y] and the
+ * curvature diag(p) - p p'. Only p is kept. */
+#include "loss/pointwise.h"
+
+/* Replaces z with exp(z - top), where top is the largest z, and returns top. */
+FR_INLINE vec exponentiate(double *z, int64_t scores, int64_t count) {
+    vec top = vload(z);
+    for (int64_t k = 1; k < scores; k++) top = vmax(top, vload(z + k * count));
+    for (int64_t k = 0; k < scores; k++)
+        vstore(z + k * count, vexp_negative(vload(z + k * count) - top));
+    return top;
+}
+
+static double evaluate(const fr_loss_rows *rows, double *scores, double *curvature) {
+    const fr_loss_rows r = *rows;
+    vec sum = vset(0);
+    for (int64_t i = 0; i < r.count; i += LANES) {
+        double *z = scores + i;
+        vec y = vload(r.y + i), w = vload(r.weight + i), own_score = vset(0), k_vector = vset(0);
+        for (int64_t k = 0; k < r.scores; k++, k_vector += 1.0)
+            own_score += vkeep((vmask)(y == k_vector), vload(z + k * r.count));
+        vec top = exponentiate(z, r.scores, r.count);
+
+        /* The other classes are summed apart, so a well-fitted row keeps its tiny loss. */
+        vec own = vset(0), others = vset(0);
+        k_vector = vset(0);
+        for (int64_t k = 0; k < r.scores; k++, k_vector += 1.0) {
+            vmask is_own = (vmask)(y == k_vector);
+            own += vkeep(is_own, vload(z + k * r.count));
+            others += vkeep(~is_own, vload(z + k * r.count));
+        }
+        sum += vweigh(w, top - own_score + vlog1p_positive(vmax(vset(0), (own - 1.0) + others)));
+        vec inverse = 1.0 / (own + others);
+        vmask counted = (vmask)(w > 0.0);
+        k_vector = vset(0);
+        for (int64_t k = 0; k < r.scores; k++, k_vector += 1.0) {
+            vec e = vload(z + k * r.count);
+            vec slope = vselect((vmask)(y == k_vector), -others, e) * (inverse * w);
+            vstore(z + k * r.count, vkeep(counted, slope));
+            if (curvature) vstore(curvature + k * r.count + i, vkeep(counted, e * inverse));
+        }
+    }
+    return vsum(sum);
+}
+
+static void curvature_entry(const fr_loss_rows *rows, const double *p, int64_t k, int64_t l,
+                            double *out) {
+    const int64_t count = rows->count;
+    for (int64_t i = 0; i < count; i += LANES) {
+        vec other = vset(k == l) - vload(p + l * count + i);
+        vstore(out + i, vload(rows->weight + i) * vload(p + k * count + i) * other);
+    }
+}
+
+static void curvature_product(const fr_loss_rows *rows, const double *p, double *u) {
+    const int64_t count = rows->count, end = count * rows->scores;
+    for (int64_t i = 0; i < count; i += LANES) {
+        vec mean = vset(0), w = vload(rows->weight + i);
+        for (int64_t at = i; at < end; at += count) mean = vfma(vload(p + at), vload(u + at), mean);
+        for (int64_t at = i; at < end; at += count)
+            vstore(u + at, vweigh(w, vload(p + at) * (vload(u + at) - mean)));
+    }
+}
+
+static void mean(int64_t count, int64_t scores, double *z) {
+    for (int64_t i = 0; i < count; i += LANES) {
+        exponentiate(z + i, scores, count);
+        vec total = vset(0);
+        for (int64_t k = 0; k < scores; k++) total += vload(z + k * count + i);
+        vec inverse = 1.0 / total;
+        for (int64_t k = 0; k < scores; k++)
+            vstore(z + k * count + i, vload(z + k * count + i) * inverse);
+    }
+}
+
+static double start(int64_t scores, double *shares, double mean_square) {
+    (void)mean_square;
+    double impurity = 0;
+    for (int64_t k = 0; k < scores; k++) {
+        impurity += shares[k] * (1 - shares[k]);
+        shares[k] = log(fmax(shares[k], 1e-300));
+    }
+    return 1e-14 * impurity; /* below this, 1 - p is lost in the curvature */
+}
+
+const fr_loss FR_KERNELS(fr_softmax_loss) = {.classes = true,
+                                             .shift_invariant = true,
+                                             .evaluate = evaluate,
+                                             .curvature_entry = curvature_entry,
+                                             .curvature_product = curvature_product,
+                                             .mean = mean,
+                                             .start = start};

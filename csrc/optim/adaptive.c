@@ -1,0 +1,180 @@
+/* The automatic choice. The Hessian only steers, so it is taken as cheaply and as seldom as
+ * progress allows, and L-BFGS corrects it in between. Gradients are always exact.
+ *
+ * By the cost of a good Hessian, counted in evaluations, a search starts in one of three modes:
+ *   FACTORED    it is affordable: factor it, from a sample of the terms where they are many;
+ *   NEIGHBOURS  it is dear, but a thin sample is not: use that sample's sparse inverse;
+ *   PRODUCTS    both are dear: Newton-CG, until that has cost a few Hessians.
+ * Slow progress moves it to FACTORED, and there to a fresh Hessian or a larger sample. */
+#include "optim/history.h"
+#include "optim/neighbours.h"
+#include "optim/newton.h"
+#include "optim/newton_cg.h"
+
+#include <math.h>
+
+static const double AFFORDABLE = 12, DEAR = 60; /* evaluations */
+static const double GOOD_REDUNDANCY = 24, THIN_REDUNDANCY = 2;
+static const double TRIFLING_WORK = 3e6; /* cycles */
+
+typedef struct {
+    fr_direction base;
+    enum { FACTORED, NEIGHBOURS, PRODUCTS } mode;
+    fr_metric metric;
+    fr_neighbours neighbours;
+    fr_history history;
+    fr_cg cg;
+    int64_t good_stride, budget;
+    bool outdated;  /* a new Hessian is due */
+    int64_t age;    /* steps since the last one */
+    double *moved;  /* their sum */
+    double gaps[3]; /* proposed at the last of them, the newest first */
+} adaptive;
+
+static int64_t stride_for(const fr_objective *o, double redundancy) {
+    return fr_clamp((int64_t)(o->redundancy / redundancy), 1, fr_max(1, o->most_stride));
+}
+
+static void use_factor(adaptive *self) {
+    self->mode = FACTORED;
+    self->metric.stride = self->good_stride;
+    self->outdated = true;
+}
+
+static fr_status renew(adaptive *self, const fr_point *at) {
+    fr_objective *o = self->base.objective;
+    if (!self->history.spare) FR_TRY(fr_history_init(o->run, &self->history, o->size));
+    self->outdated = false;
+    self->age = self->history.count = 0;
+    fr_zero(self->moved, o->size);
+    FR_TRY(fr_metric_sample(&self->metric, at->x));
+    if (self->mode == FACTORED) return fr_metric_factor(&self->metric, at->x);
+    double rows = o->redundancy * (double)o->size / (double)self->metric.stride;
+    return fr_find_neighbours(o->run, &self->metric.factor, 4 / sqrt(rows), &self->neighbours);
+}
+
+static double quasi_newton_step(adaptive *self, const fr_point *at, double *step) {
+    if (self->mode == FACTORED)
+        fr_history_step(&self->history, at->gradient, fr_metric_solve, &self->metric, step);
+    else
+        fr_history_step(&self->history, at->gradient, fr_neighbours_solve, &self->neighbours, step);
+    return fr_gap(at, step, self->history.size);
+}
+
+/* Whether a Hessian from `stride` would pay for itself, given how the gap has been shrinking. */
+static bool worth_renewing(const adaptive *self, int64_t stride, double value, double gap,
+                           double goal) {
+    const fr_objective *o = self->base.objective;
+    double cost = fr_hessian_cost(o, stride);
+    if ((double)self->age < cost / 3) return false;
+    int64_t span = fr_min(self->age, 3);
+    double rate = fmin(pow(gap / self->gaps[span - 1], 1 / (double)span), 0.95);
+    double noise = (double)(stride - 1) / fmax(o->redundancy, 1);
+    double fresh_rate = fmin(noise + 4 * gap / (fabs(value) + gap) + 1e-6, 0.2);
+    double distance = log(fmax(goal / gap, 1e-12));
+    return distance / log(rate) > cost + distance / log(fresh_rate);
+}
+
+/* The sparse inverse is blind to ties among many unknowns; the sample's whole factor is not. */
+static fr_status confirm_neighbours(adaptive *self, const fr_point *at, double goal) {
+    fr_factor *f = &self->metric.factor;
+    fr_objective *o = self->base.objective;
+    double bound = 0, *spare = self->neighbours.spare;
+    for (int64_t j = 0; o->least_curvature && j < o->size; j++)
+        bound += at->gradient[j] * at->gradient[j] / o->least_curvature[j];
+    if (o->least_curvature && bound / 2 <= 10 * goal) return FR_OK;
+    FR_TRY(fr_cholesky(o->run, f, 1e-4));
+    fr_scale(-1, at->gradient, spare, o->size);
+    fr_factor_solve(f, spare);
+    if (f->rank < f->size || !(fr_gap(at, spare, o->size) <= 10 * goal) ||
+        fr_reach(o, self->moved) > 4)
+        use_factor(self);
+    return FR_OK;
+}
+
+/* Sets `outdated` if the proposal with this gap is too poor to use, or to stop on. */
+static fr_status review(adaptive *self, const fr_point *at, double gap, double goal) {
+    fr_objective *o = self->base.objective;
+    if (self->mode == NEIGHBOURS) {
+        if (gap <= goal) return confirm_neighbours(self, at, goal);
+        if (self->age && worth_renewing(self, self->good_stride, at->value, gap, goal))
+            use_factor(self);
+    } else if (self->age && gap <= goal) {
+        /* Where it costs next to nothing, a true Newton step ends the search. */
+        self->outdated = fr_reach(o, self->moved) > 1 || o->hessian_work < TRIFLING_WORK;
+    } else if (self->age) {
+        /* If the curvature has hardly changed, it is the sample that is at fault. */
+        int64_t stride = self->metric.stride;
+        if (fr_reach(o, self->moved) < 0.25 && self->age > 1) stride = fr_max(1, stride / 4);
+        self->outdated = worth_renewing(self, stride, at->value, gap, goal);
+        if (self->outdated) self->metric.stride = stride;
+    }
+    return FR_OK;
+}
+
+static fr_status propose(fr_direction *base, const fr_point *at, double goal, double *step) {
+    adaptive *self = (adaptive *)base;
+    if (self->mode == PRODUCTS) {
+        bool finished;
+        int64_t budget = fr_min(self->budget, self->cg.products + 10000);
+        FR_TRY(fr_newton_cg_step(&self->cg, at, goal, budget, step, &finished));
+        if (finished || budget < self->budget) return FR_OK;
+        use_factor(self);
+    }
+    self->metric.goal = goal;
+    double gap;
+    do {
+        if (self->outdated) FR_TRY(renew(self, at));
+        gap = quasi_newton_step(self, at, step);
+        FR_TRY(review(self, at, gap, goal));
+    } while (self->outdated);
+    self->gaps[2] = self->gaps[1], self->gaps[1] = self->gaps[0], self->gaps[0] = gap;
+    base->factor = self->mode == FACTORED ? &self->metric.factor : NULL;
+    return FR_OK;
+}
+
+static void learn(fr_direction *base, const double *s, const double *y, double length) {
+    adaptive *self = (adaptive *)base;
+    if (self->mode == PRODUCTS) return;
+    /* A fresh sample that overshoots this far has missed rows that matter. */
+    if (self->mode == FACTORED && self->age == 0 && length < 0.2 && self->metric.stride > 1)
+        self->metric.stride = fr_max(1, self->metric.stride / 4), self->outdated = true;
+    fr_history_add(&self->history, s, y);
+    fr_axpy(1, s, self->moved, base->objective->size);
+    self->age++;
+}
+
+static bool restart(fr_direction *base) {
+    adaptive *self = (adaptive *)base;
+    bool exact =
+        self->mode == FACTORED && !self->age && self->metric.stride == 1 && !self->metric.rough;
+    if (exact || !fr_hessian_fits(base->objective)) return false;
+    self->good_stride = 1;
+    self->metric.rough = false;
+    use_factor(self);
+    return true;
+}
+
+fr_direction *fr_adaptive(fr_objective *o) {
+    adaptive *self = fr_alloc(o->run, 1, sizeof *self);
+    if (!self || !(self->moved = fr_doubles(o->run, o->size))) return NULL;
+    self->base = (fr_direction){o, propose, learn, restart, true, NULL};
+    int64_t balanced = (int64_t)ceil(1.5 * o->hessian_work / o->evaluate_work);
+    self->good_stride = fr_clamp(balanced, 1, stride_for(o, GOOD_REDUNDANCY));
+    self->metric = fr_metric_for(o, self->good_stride);
+    self->outdated = true;
+
+    double cost = fr_hessian_cost(o, self->good_stride);
+    int64_t thin = stride_for(o, THIN_REDUNDANCY);
+    bool fits = fr_hessian_fits(o);
+    if (fits && o->may_be_local && cost > AFFORDABLE && thin >= 2 * self->good_stride &&
+        fr_hessian_cost(o, thin) < DEAR) {
+        self->mode = NEIGHBOURS;
+        self->metric.stride = thin;
+    } else if (!fits || (cost > DEAR && o->hessian_work > TRIFLING_WORK)) {
+        self->mode = PRODUCTS;
+        self->budget = fits ? (int64_t)(3 * cost) : INT64_MAX;
+        if (fr_cg_init(&self->cg, o)) return NULL;
+    }
+    return &self->base;
+}

@@ -1,0 +1,41 @@
+#include "optim/conjugate_gradient.h"
+
+fr_status fr_cg_init(fr_cg *cg, fr_objective *objective) {
+    int64_t width = fr_padded(objective->size);
+    double *memory = fr_doubles(objective->run, 4 * width);
+    FR_TRY(objective->run->status);
+    *cg =
+        (fr_cg){objective, memory, memory + width, memory + 2 * width, memory + 3 * width, 0, 0, 0};
+    return FR_OK;
+}
+
+/* Leaves the preconditioned residual in cg->product. */
+static double precondition(fr_cg *cg) {
+    int64_t size = cg->objective->size;
+    for (int64_t j = 0; j < size; j++) cg->product[j] = cg->inverse[j] * cg->residual[j];
+    return fr_dot(cg->product, cg->residual, size);
+}
+
+void fr_cg_start(fr_cg *cg, double *x) {
+    fr_zero(x, cg->objective->size);
+    cg->size = precondition(cg);
+    cg->energy = 0;
+    fr_copy(cg->product, cg->direction, cg->objective->size);
+}
+
+fr_status fr_cg_step(fr_cg *cg, double *x, bool *moved) {
+    int64_t size = cg->objective->size;
+    FR_TRY(cg->objective->hessian_product(cg->objective, cg->direction, cg->product));
+    cg->products++;
+    double curvature = fr_dot(cg->direction, cg->product, size), before = cg->size;
+    *moved = curvature > 0 && before > 0;
+    if (!*moved) return FR_OK;
+    double length = before / curvature;
+    fr_axpy(length, cg->direction, x, size);
+    fr_axpy(-length, cg->product, cg->residual, size);
+    cg->energy += length * before / 2;
+    cg->size = precondition(cg);
+    fr_scale(cg->size / before, cg->direction, cg->direction, size);
+    fr_axpy(1, cg->product, cg->direction, size);
+    return fr_poll(cg->objective->run);
+}

@@ -1,0 +1,24 @@
+/* Preconditioned conjugate gradients for H x = b, with H an objective's linearised Hessian. */
+#ifndef FR_CONJUGATE_GRADIENT_H
+#define FR_CONJUGATE_GRADIENT_H
+
+#include "optim/objective.h"
+
+typedef struct {
+    fr_objective *objective;
+    double *inverse; /* the diagonal preconditioner's; the caller fills it */
+    double *residual, *direction, *product;
+    double size;   /* residual' inverse residual */
+    double energy; /* b'x / 2, which grows to its value at the solution */
+    int64_t products;
+} fr_cg;
+
+fr_status fr_cg_init(fr_cg *cg, fr_objective *objective);
+
+/* Sets x to zero. The right side b must stand in cg->residual. */
+void fr_cg_start(fr_cg *cg, double *x);
+
+/* One iteration. `moved` is false, and x unchanged, if the curvature found was not positive. */
+fr_status fr_cg_step(fr_cg *cg, double *x, bool *moved);
+
+#endif

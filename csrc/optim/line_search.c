@@ -1,0 +1,74 @@
+#include "optim/line_search.h"
+
+#include <math.h>
+
+static const double DECREASE = 1e-4, FLATNESS = 0.9; /* Wolfe's c1 and c2 */
+static const double FARTHEST_REACH = 1e5;
+enum { MOST_TRIALS = 50 };
+
+typedef struct {
+    double length, value, slope;
+} trial;
+
+static fr_status try_length(fr_objective *objective, const fr_point *from, const double *step,
+                            fr_point *to, trial *t) {
+    fr_copy(from->x, to->x, objective->size);
+    fr_axpy(t->length, step, to->x, objective->size);
+    FR_TRY(objective->evaluate(objective, to->x, &to->value, to->gradient));
+    t->slope = fr_dot(to->gradient, step, objective->size);
+    t->value = isfinite(to->value) && isfinite(t->slope) ? to->value : INFINITY;
+    return FR_OK;
+}
+
+/* The minimum of the cubic through both ends, kept away from them. */
+static double interpolate(trial low, trial high) {
+    double width = high.length - low.length, fraction = 0.1;
+    if (isfinite(high.value)) {
+        /* In units of the lower end's slope, so that no square overflows. */
+        double b = high.slope / -low.slope;
+        double d = b - 1 - 3 * (high.value - low.value) / (width * -low.slope);
+        double root = sqrt(d * d + b);
+        fraction = 1 - (b + root - d) / (b + 1 + 2 * root);
+        if (isnan(fraction)) fraction = 0.1;
+    }
+    return low.length + width * fmin(fmax(fraction, low.length ? 0.1 : 0.01), 0.9);
+}
+
+/* Where the slope would reach zero if it went on as it has, within bounds. */
+static double extrapolate(trial start, trial low) {
+    double factor = low.slope > start.slope ? start.slope / (start.slope - low.slope) : INFINITY;
+    return low.length * fmin(fmax(factor, 2), 100);
+}
+
+fr_status fr_line_search(fr_objective *objective, const fr_point *from, const double *step,
+                         double slack, fr_point *to, double *length, int64_t *evaluations) {
+    const trial start = {0, from->value, fr_dot(from->gradient, step, objective->size)};
+    trial low = start, high = {INFINITY, 0, 0};
+    trial t = {.length = fmin(1, FARTHEST_REACH / fr_reach(objective, step))};
+    slack += 1e-13 * fabs(start.value);
+    *length = 0;
+    if (!(start.slope < 0)) return FR_OK;
+
+    for (int trials = 0; trials < MOST_TRIALS; trials++) {
+        FR_TRY(try_length(objective, from, step, to, &t));
+        ++*evaluations;
+        bool lower = t.value <= start.value + DECREASE * t.length * start.slope + slack &&
+                     t.value <= low.value + slack;
+        if (lower && fabs(t.slope) <= FLATNESS * -start.slope) {
+            *length = t.length;
+            return FR_OK;
+        }
+        if (lower && t.slope < 0)
+            low = t;
+        else
+            high = t;
+        if (high.length - low.length < 1e-9 * low.length) break;
+        t.length = isfinite(high.length) ? interpolate(low, high) : extrapolate(start, low);
+    }
+    if (low.value < start.value - slack) {
+        ++*evaluations;
+        *length = low.length;
+        return try_length(objective, from, step, to, &low);
+    }
+    return FR_OK;
+}

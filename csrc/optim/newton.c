@@ -1,0 +1,80 @@
+/* Newton's method. */
+#include "optim/newton.h"
+
+#include <math.h>
+
+/* Pivots below these are lost in the rounding of a double or a single precision Hessian. */
+static const double LEAST_PIVOT = 1e-13, LEAST_ROUGH_PIVOT = 2e-5;
+
+bool fr_hessian_fits(const fr_objective *objective) {
+    double size = (double)objective->size, copies = objective->run->threads + 2;
+    return size <= 8192 && 8 * size * size * copies <= objective->run->memory_limit / 2;
+}
+
+double fr_hessian_cost(const fr_objective *objective, int64_t stride) {
+    double factor_work = fr_cholesky_work((double)objective->size);
+    return (objective->hessian_work / (double)stride + factor_work) / objective->evaluate_work;
+}
+
+fr_status fr_metric_sample(fr_metric *m, const double *x) {
+    fr_objective *objective = m->objective;
+    if (!m->factor.r) {
+        double size = (double)objective->size;
+        FR_TRY(fr_require_memory(objective->run, 12 * size * size));
+        FR_TRY(fr_factor_init(objective->run, &m->factor, objective->size, 0));
+    }
+    FR_TRY(objective->hessian(objective, x, m->stride, m->rough, &m->factor));
+    fr_equilibrate(&m->factor);
+    return FR_OK;
+}
+
+fr_status fr_metric_factor(fr_metric *m, const double *x) {
+    for (;;) {
+        FR_TRY(fr_cholesky(m->objective->run, &m->factor, LEAST_PIVOT));
+        if (m->rough && !(m->factor.least_pivot > LEAST_ROUGH_PIVOT))
+            m->rough = false;
+        else if (m->stride > 1 && m->factor.rank < m->factor.size)
+            m->stride = 1;
+        else
+            return FR_OK;
+        FR_TRY(fr_metric_sample(m, x));
+    }
+}
+
+void fr_metric_solve(void *metric, double *v) {
+    const fr_metric *m = metric;
+    const fr_factor *f = &m->factor;
+    for (int64_t j = 0; j < f->size; j++) v[j] *= f->unit[j];
+    fr_solve_lower(f, v);
+    for (int64_t i = f->size - 1; i >= 0; i--) {
+        const double *row = f->r + i * f->ld;
+        if (!fr_dropped(f, i))
+            v[i] = (v[i] - fr_dot(row + i + 1, v + i + 1, f->size - i - 1)) / row[i];
+        else
+            v[i] = v[i] * v[i] / LEAST_PIVOT > m->goal / 10 ? v[i] / LEAST_PIVOT : 0;
+    }
+    for (int64_t j = 0; j < f->size; j++) v[j] *= f->unit[j];
+}
+
+typedef struct {
+    fr_direction base;
+    fr_metric metric;
+} newton;
+
+static fr_status propose(fr_direction *self, const fr_point *at, double goal, double *step) {
+    fr_metric *metric = &((newton *)self)->metric;
+    metric->goal = goal;
+    FR_TRY(fr_metric_sample(metric, at->x));
+    FR_TRY(fr_metric_factor(metric, at->x));
+    fr_scale(-1, at->gradient, step, self->objective->size);
+    fr_metric_solve(metric, step);
+    return FR_OK;
+}
+
+fr_direction *fr_newton(fr_objective *objective) {
+    newton *self = fr_alloc(objective->run, 1, sizeof *self);
+    if (!self) return NULL;
+    self->metric = fr_metric_for(objective, 1);
+    self->base = (fr_direction){objective, propose, NULL, NULL, true, &self->metric.factor};
+    return &self->base;
+}

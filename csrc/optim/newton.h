@@ -1,0 +1,36 @@
+/* The factored Hessian that Newton's method, and those that build on it, solve with. */
+#ifndef FR_NEWTON_H
+#define FR_NEWTON_H
+
+#include "optim/direction.h"
+
+typedef struct {
+    fr_objective *objective;
+    fr_factor factor; /* allocated at the first update */
+    int64_t stride;
+    bool rough;
+    double goal; /* gaps far below this are not worth a step */
+} fr_metric;
+
+static inline fr_metric fr_metric_for(fr_objective *objective, int64_t stride) {
+    return (fr_metric){.objective = objective, .stride = stride, .rough = objective->offers_rough};
+}
+
+/* Takes the Hessian at x and equilibrates it, without factoring. */
+fr_status fr_metric_sample(fr_metric *metric, const double *x);
+
+/* Factors what was sampled. If that is too near singular to trust, takes it again in double
+ * precision and then from all terms; both choices last. */
+fr_status fr_metric_factor(fr_metric *metric, const double *x);
+
+/* v = H^-1 v; an fr_preconditioner. Along a direction of no measurable curvature the result is
+ * zero, unless v is large enough there to matter. */
+void fr_metric_solve(void *metric, double *v);
+
+/* Whether the Hessian's matrix is small enough to hold. */
+bool fr_hessian_fits(const fr_objective *objective);
+
+/* The cost of taking and factoring a Hessian, in evaluations. */
+double fr_hessian_cost(const fr_objective *objective, int64_t stride);
+
+#endif

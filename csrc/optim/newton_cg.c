@@ -1,0 +1,72 @@
+#include "optim/newton_cg.h"
+#include "optim/direction.h"
+
+#include <math.h>
+
+/* Where nothing bounds the curvature, it is taken to be at least this share of the diagonal. */
+static const double LEAST_SHARE = 1e-11;
+
+/* The most that the part of the step not yet found can lower the value. */
+static double hidden_gap(const fr_cg *cg) {
+    const double *least = cg->objective->least_curvature;
+    double sum = 0;
+    for (int64_t j = 0; j < cg->objective->size; j++) {
+        double curvature = LEAST_SHARE / cg->inverse[j];
+        if (least && least[j] > curvature) curvature = least[j];
+        sum += cg->residual[j] * cg->residual[j] / curvature;
+    }
+    return sum / 2;
+}
+
+fr_status fr_newton_cg_step(fr_cg *cg, const fr_point *at, double goal, int64_t budget,
+                            double *step, bool *finished) {
+    fr_objective *objective = cg->objective;
+    const int64_t size = objective->size;
+    FR_TRY(objective->linearise(objective, at->x, cg->inverse));
+    for (int64_t j = 0; j < size; j++)
+        cg->inverse[j] = fabs(cg->inverse[j]) > 1e-200 ? 1 / fabs(cg->inverse[j]) : 1;
+    fr_scale(-1, at->gradient, cg->residual, size);
+    fr_cg_start(cg, step);
+
+    const double first = cg->size;
+    *finished = true;
+    for (bool moved = true; cg->size > 1e-26 * first;) {
+        if (cg->products >= budget) {
+            *finished = false;
+            break;
+        }
+        FR_TRY(fr_cg_step(cg, step, &moved));
+        if (!moved) {
+            if (cg->energy == 0) fr_copy(cg->direction, step, size);
+            break;
+        }
+        if (cg->energy <= goal) {
+            if (hidden_gap(cg) <= 4 * goal) break;
+            continue;
+        }
+        /* Newton's own error is about the square of the relative gap; solving finer is wasted. */
+        double gap = cg->energy / (fabs(at->value) + cg->energy);
+        double forcing = fmin(0.1, fmax(sqrt(gap), 0.1 * goal / cg->energy));
+        if (cg->size <= forcing * first) break;
+    }
+    return FR_OK;
+}
+
+typedef struct {
+    fr_direction base;
+    fr_cg cg;
+} newton_cg;
+
+static fr_status propose(fr_direction *self, const fr_point *at, double goal, double *step) {
+    fr_cg *cg = &((newton_cg *)self)->cg;
+    bool finished;
+    int64_t budget = cg->products + fr_min(20 * self->objective->size, 10000);
+    return fr_newton_cg_step(cg, at, goal, budget, step, &finished);
+}
+
+fr_direction *fr_newton_cg(fr_objective *objective) {
+    newton_cg *self = fr_alloc(objective->run, 1, sizeof *self);
+    if (!self || fr_cg_init(&self->cg, objective)) return NULL;
+    self->base = (fr_direction){objective, propose, NULL, NULL, true, NULL};
+    return &self->base;
+}

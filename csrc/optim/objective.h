@@ -1,0 +1,46 @@
+/* A smooth function to minimise: all that an optimiser knows of a problem. */
+#ifndef FR_OBJECTIVE_H
+#define FR_OBJECTIVE_H
+
+#include "linalg/factor.h"
+
+typedef struct fr_objective fr_objective;
+
+struct fr_objective {
+    fr_run *run;
+    int64_t size;
+
+    /* Outside the domain, the value is infinite or NaN. */
+    fr_status (*evaluate)(fr_objective *self, const double *x, double *value, double *gradient);
+    /* Writes the upper triangle of the Hessian to h->r: from one in `stride` of the function's
+     * terms, and with `rough` to single precision. */
+    fr_status (*hessian)(fr_objective *self, const double *x, int64_t stride, bool rough,
+                         fr_factor *h);
+    /* Fixes the point of the products that follow, and gives the Hessian's diagonal there. */
+    fr_status (*linearise)(fr_objective *self, const double *x, double *diagonal);
+    fr_status (*hessian_product)(fr_objective *self, const double *v, double *product);
+
+    /* The rest are hints, each of which may be left zero. */
+
+    /* The Hessian is at least this diagonal matrix. */
+    const double *least_curvature;
+    /* Moving x[j] by 1 / reach[j] may change the curvature by a factor of e. */
+    const double *reach;
+    /* Cycles for `evaluate`, and for `hessian` with a stride of 1. */
+    double evaluate_work, hessian_work;
+    bool offers_rough;
+    /* The Hessian from a stride s errs by about sqrt(s / redundancy), while s <= most_stride. */
+    double redundancy;
+    int64_t most_stride;
+    /* Each unknown may be tied to just a few others, once those are accounted for. */
+    bool may_be_local;
+};
+
+typedef struct {
+    double *x, *gradient, value;
+} fr_point;
+
+/* The largest |step[j]| reach[j]; zero without that hint. */
+double fr_reach(const fr_objective *objective, const double *step);
+
+#endif

@@ -1,0 +1,28 @@
+/* Fitting a generalised linear model: the start, the solver, and the checks on where it ends. */
+#ifndef FR_GLM_H
+#define FR_GLM_H
+
+#include "optim/minimize.h"
+#include "solve/glm_objective.h"
+
+typedef enum { FR_AUTO, FR_NEWTON, FR_NEWTON_CG, FR_LBFGS } fr_solver;
+
+typedef struct {
+    fr_solver solver;
+    fr_options options; /* the fit sets `negligible` and `judge` */
+    bool warm;          /* start from the coefficients passed in */
+} fr_glm_settings;
+
+typedef struct {
+    fr_result search;
+    int64_t rank; /* of the Hessian, or -1 if it was never factored */
+    /* If the optimum lies at infinity: for each unknown, how far it moves the scores on the way
+     * there. Otherwise NULL. The run owns it. */
+    const double *runaway;
+} fr_glm_result;
+
+/* `coef` is [score][1 + columns], intercept first. Of equally good fits, gives the shortest. */
+fr_status fr_glm_fit(fr_run *run, const fr_glm *model, const fr_glm_settings *settings,
+                     double *coef, fr_glm_result *result);
+
+#endif

@@ -1,0 +1,137 @@
+#include "solve/glm_objective.h"
+#include "solve/glm_passes.h"
+
+#include <math.h>
+
+/* A sample must hold about this many of the rows that give a column its spread. */
+static const double LEAST_SUPPORT = 8;
+static const double LEAST_SAMPLE = 1500; /* rows: a sample is made of whole blocks */
+
+/* The sums of w y^2 and then of w y, or of w in each class. */
+static void visit_targets(void *context, fr_block *block, double *sum) {
+    const fr_glm *model = context;
+    double *y = block->arrays, *wy = y + block->ld;
+    fr_block_targets(model->data, block, y);
+    if (model->scores > 1) {
+        for (int64_t i = 0; i < block->rows; i++) sum[1 + (int64_t)y[i]] += block->weight[i];
+        return;
+    }
+    sum[1] += fr_dot(block->weight, y, block->ld);
+    if (model->loss->classes) return;
+    for (int64_t i = 0; i < block->ld; i++) wy[i] = block->weight[i] * y[i];
+    sum[0] += fr_dot(wy, y, block->ld);
+}
+
+/* Fits the intercepts alone, and sets `balance` to twice the share of the rarest class. */
+static fr_status fit_null_model(fr_glm_objective *o, double *balance) {
+    fr_glm *model = &o->model;
+    fr_pass pass = {.data = model->data,
+                    .arrays = 2,
+                    .row_work = 3,
+                    .size = 1 + model->scores,
+                    .context = model,
+                    .visit = visit_targets};
+    FR_TRY(fr_run_pass(o->base.run, &pass, o->sum));
+    fr_scale(1 / o->columns.weight, o->sum, o->sum, pass.size);
+    if (!isfinite(o->sum[0] + o->sum[1])) return o->base.run->status = FR_NOT_FINITE;
+    double *means = o->sum + 1;
+    *balance = 1;
+    for (int64_t k = 0; model->loss->classes && k < model->scores; k++)
+        *balance = fmin(*balance, 2 * (model->scores > 1 ? means[k] : fmin(*means, 1 - *means)));
+    o->negligible = model->loss->start(model->scores, means, o->sum[0]);
+    for (int64_t k = 0; model->intercept && k < model->scores; k++)
+        o->null_model[k * o->width] = means[k];
+    return FR_OK;
+}
+
+/* Scales column j so that its variance and its penalty add up to 1. Returns its support: the
+ * number of rows, out of each one, that would give it its spread if all lay at its extreme. */
+static double standardise(fr_glm_objective *o, int64_t j, double *reach) {
+    const fr_columns *c = &o->columns;
+    const bool centred = o->model.intercept;
+    double mean = centred ? c->mean[j] : 0, root = sqrt(o->alpha);
+    double spread = centred ? c->deviation[j] : hypot(c->mean[j], c->deviation[j]);
+    double rounding = o->alpha > 0 ? 0 : 2 * fr_input_rounding(o->model.data->x) * fabs(mean);
+    double scale = 1 / hypot(spread, root);
+    o->fixed[1 + j] = spread <= rounding || !isfinite(scale);
+    c->frame.scale[j] = scale = o->fixed[1 + j] ? 0 : scale;
+    o->centre[1 + j] = (mean - c->frame.shift[j]) * scale;
+    o->penalty[1 + j] = o->fixed[1 + j] ? 1 : (root * scale) * (root * scale);
+    *reach = (c->reach[j] + fabs(c->mean[j] - mean)) * scale;
+    return o->fixed[1 + j] ? 1 : 1 / (*reach * *reach);
+}
+
+void fr_glm_use_sample(fr_glm_objective *o, int64_t stride) {
+    const fr_design *x = o->model.data->x;
+    double rows = (double)x->rows / (double)stride, scores = (double)o->model.scores;
+    double row_work = fr_products_work(x, o->model.scores) + 8 * scores;
+    double gram_work = scores * (scores + 1) / 2 * fr_gram_work(x, true);
+    o->stride = stride;
+    o->base.evaluate_work = rows * row_work;
+    o->base.hessian_work = rows * (row_work + gram_work);
+    o->base.redundancy = o->rows_redundancy / (double)stride;
+    o->base.most_stride = o->rows_most_stride / stride;
+}
+
+fr_status fr_glm_objective_init(fr_run *run, const fr_glm *model, fr_glm_objective *o) {
+    const fr_design *x = model->data->x;
+    const int64_t width = 1 + x->columns, size = width * model->scores;
+    *o = (fr_glm_objective){.base = {.run = run, .size = size}, .model = *model, .width = width};
+    FR_TRY(fr_require_memory(run, 160.0 * (double)size));
+    FR_TRY(fr_measure_columns(run, model->data, model->intercept, &o->columns));
+    o->centre = fr_doubles(run, width);
+    o->penalty = fr_doubles(run, width);
+    o->fixed = fr_alloc(run, width, sizeof *o->fixed);
+    o->null_model = fr_doubles(run, size);
+    double *reach = fr_doubles(run, size), *least = fr_doubles(run, size), balance;
+    FR_TRY(fr_glm_passes_init(o));
+    FR_TRY(fit_null_model(o, &balance));
+
+    o->alpha = model->alpha;
+    if (model->alpha_is_for_sum) o->alpha *= model->data->weight_unit / o->columns.weight;
+    o->fixed[0] = !model->intercept;
+    o->penalty[0] = reach[0] = 1;
+    if (model->intercept) o->penalty[0] = 0;
+    double support = 1;
+    for (int64_t j = 0; j < x->columns; j++)
+        support = fmin(support, standardise(o, j, &reach[1 + j]));
+    for (int64_t at = 0; at < size; at++) {
+        reach[at] = reach[at % width];
+        least[at] = o->penalty[at % width];
+    }
+    /* No penalty holds the intercept, but on centred columns its curvature is near the mean's. */
+    for (int64_t at = 0; at < size; at += width) least[at] += 1e-4 * balance;
+
+    double rows = o->columns.weight * o->columns.weight / o->columns.weight_squares;
+    o->rows_redundancy = rows * balance / (double)width;
+    /* CSC has no cheap way to skip rows. */
+    if (!x->by_column)
+        o->rows_most_stride = (int64_t)fmin(rows * support / LEAST_SUPPORT, rows / LEAST_SAMPLE);
+    o->base.least_curvature = o->alpha > 0 ? least : NULL;
+    o->base.reach = model->loss->quadratic ? NULL : reach;
+    o->base.offers_rough = !x->ops->sparse;
+    o->base.may_be_local = model->scores == 1 && !x->ops->sparse;
+    fr_glm_use_sample(o, 1);
+    return FR_OK;
+}
+
+void fr_glm_to_user(const fr_glm_objective *o, double *x) {
+    const int64_t size = o->base.size, width = o->width;
+    for (int64_t j = 0; o->model.loss->shift_invariant && j < width; j++) {
+        double mean = 0;
+        for (int64_t at = j; at < size; at += width) mean += x[at] / (double)o->model.scores;
+        for (int64_t at = j; at < size; at += width) x[at] -= mean;
+    }
+    for (double *row = x; row < x + size; row += width) {
+        for (int64_t j = 1; j < width; j++) row[j] *= o->columns.frame.scale[j - 1];
+        row[0] = o->fixed[0] ? 0 : row[0] - fr_dot(row + 1, o->columns.mean, width - 1);
+    }
+}
+
+void fr_glm_from_user(const fr_glm_objective *o, double *x) {
+    for (double *row = x; row < x + o->base.size; row += o->width) {
+        row[0] = o->fixed[0] ? 0 : row[0] + fr_dot(row + 1, o->columns.mean, o->width - 1);
+        for (int64_t j = 1; j < o->width; j++)
+            row[j] = o->fixed[j] ? 0 : row[j] / o->columns.frame.scale[j - 1];
+    }
+}

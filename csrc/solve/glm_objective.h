@@ -1,0 +1,57 @@
+/* The objective of a generalised linear model, which joins a design to a loss:
+ *
+ *     weighted mean of loss(intercept + x'coef) + alpha |coef|^2 / 2.
+ *
+ * The optimiser's unknowns are [score][1 + columns], intercept first, and belong to centred and
+ * scaled columns. Coefficients "of the user" have the same layout in the units of X.
+ *
+ * For a shift-invariant loss the penalty is on the coefficients less their mean over the scores,
+ * and the user's are returned so centred. The optimum is the same, and the shift is exactly free.
+ */
+#ifndef FR_GLM_OBJECTIVE_H
+#define FR_GLM_OBJECTIVE_H
+
+#include "design/columns.h"
+#include "loss/loss.h"
+#include "optim/objective.h"
+
+typedef struct {
+    const fr_data *data;
+    const fr_loss *loss;
+    int64_t scores;
+    double alpha;
+    bool alpha_is_for_sum; /* alpha is given against the weighted sum of the loss, not its mean */
+    bool intercept;
+} fr_glm;
+
+typedef struct {
+    fr_objective base;
+    fr_glm model;
+    fr_columns columns;
+    int64_t width;  /* 1 + columns */
+    int64_t stride; /* of the sample that stands for the data; see fr_glm_use_sample */
+    double alpha;   /* against the mean */
+    /* Per entry of a score's row. An entry that is `fixed` stays at zero. */
+    double *centre, *penalty;
+    bool *fixed;
+    double *null_model, negligible; /* the unknowns that fit the intercepts alone */
+
+    double rows_redundancy;
+    int64_t rows_most_stride;
+    double *coef, *intercepts, *sum, *curvature;
+} fr_glm_objective;
+
+/* Measures the data, and fails on values that are not finite. The run owns the memory. */
+fr_status fr_glm_objective_init(fr_run *run, const fr_glm *model, fr_glm_objective *o);
+
+/* From now on, only one block of rows in `stride` counts. */
+void fr_glm_use_sample(fr_glm_objective *o, int64_t stride);
+
+/* Both convert in place. */
+void fr_glm_to_user(const fr_glm_objective *o, double *x);
+void fr_glm_from_user(const fr_glm_objective *o, double *x);
+
+/* The most that `step` changes a score, or a difference of scores, in a row of positive weight. */
+fr_status fr_glm_largest_change(fr_glm_objective *o, const double *step, double *change);
+
+#endif

@@ -1,0 +1,311 @@
+#include "solve/glm_passes.h"
+
+#include <math.h>
+
+/* A pass's sum: the loss and the weight, a total per score, then one per column and score. */
+enum { VALUE, WEIGHT, TOTALS = FR_PAD };
+
+static int64_t columns_at(const fr_glm_objective *o) { return TOTALS + fr_padded(o->model.scores); }
+
+static int64_t sum_size(const fr_glm_objective *o) {
+    return columns_at(o) + fr_padded(o->width) * fr_score_stride(o->model.scores);
+}
+
+/* Sets o->coef and o->intercepts to what the design needs for the scores of x. */
+static void load(fr_glm_objective *o, const double *x) {
+    const int64_t stride = fr_score_stride(o->model.scores), width = o->width;
+    const double *scale = o->columns.frame.scale;
+    for (int64_t k = 0; k < o->model.scores; k++, x += width) {
+        o->intercepts[k] = o->fixed[0] ? 0 : x[0] - fr_dot(x, o->centre, width);
+        for (int64_t j = 1; j < width; j++) o->coef[(j - 1) * stride + k] = x[j] * scale[j - 1];
+    }
+}
+
+/* The transpose of `load`: out = the sum's totals, per unit of weight, as a gradient. */
+static void unload(const fr_glm_objective *o, const double *sum, double *out) {
+    const int64_t stride = fr_score_stride(o->model.scores), width = o->width;
+    const double *scale = o->columns.frame.scale, *by_column = sum + columns_at(o);
+    const double mean = 1 / sum[WEIGHT];
+    for (int64_t k = 0; k < o->model.scores; k++, out += width) {
+        double total = sum[TOTALS + k] * mean;
+        out[0] = o->fixed[0] ? 0 : total;
+        for (int64_t j = 1; j < width; j++)
+            out[j] = by_column[(j - 1) * stride + k] * mean * scale[j - 1] - o->centre[j] * total;
+    }
+}
+
+/* The share of the mean over scores that the penalty leaves out. */
+static double shared(const fr_glm_objective *o) {
+    return o->model.loss->shift_invariant ? 1 / (double)o->model.scores : 0;
+}
+
+/* Adds the penalty's gradient at x, and returns its value. */
+static double add_penalty(const fr_glm_objective *o, const double *x, double *gradient) {
+    const int64_t size = o->base.size, width = o->width;
+    const double share = shared(o);
+    double value = 0;
+    for (int64_t j = 0; j < width; j++) {
+        double mean = 0;
+        for (int64_t at = j; share && at < size; at += width) mean += share * x[at];
+        for (int64_t at = j; at < size; at += width) {
+            double slope = o->penalty[j] * (x[at] - mean);
+            gradient[at] += slope;
+            value += slope * (x[at] - mean);
+        }
+    }
+    return value / 2;
+}
+
+/* The block's arrays are y, then the scores, then whatever a visitor needs. */
+static double *scores_of(const fr_glm_objective *o, fr_block *block) {
+    double *z = block->arrays + block->ld;
+    block->x->ops->scores(block, o->coef, o->intercepts, o->model.scores, z);
+    return z;
+}
+
+static fr_loss_rows rows_of(const fr_glm_objective *o, const fr_block *block) {
+    return (fr_loss_rows){block->ld, o->model.scores, block->arrays, block->weight,
+                          block->weighted};
+}
+
+static double block_loss(const fr_glm_objective *o, fr_block *block, double *curvature) {
+    fr_loss_rows rows = rows_of(o, block);
+    fr_block_targets(o->model.data, block, block->arrays);
+    return o->model.loss->evaluate(&rows, scores_of(o, block), curvature);
+}
+
+static double block_weight(const fr_block *block) {
+    return block->weighted ? fr_block_sum(block, block->weight) : (double)block->rows;
+}
+
+static void add_transposed(const fr_glm_objective *o, fr_block *block, const double *v,
+                           double *sum) {
+    sum[WEIGHT] += block_weight(block);
+    for (int64_t k = 0; k < o->model.scores; k++)
+        sum[TOTALS + k] += fr_block_sum(block, v + k * block->ld);
+    block->x->ops->transposed(block, v, o->model.scores, sum + columns_at(o));
+}
+
+static fr_pass products_pass(fr_glm_objective *o, void (*visit)(void *, fr_block *, double *)) {
+    const fr_data *data = o->model.data;
+    return (fr_pass){.data = data,
+                     .frame = &o->columns.frame,
+                     .scores = o->model.scores,
+                     .stride = o->stride,
+                     .arrays = 1 + o->model.scores,
+                     .row_work = o->base.evaluate_work * (double)o->stride / (double)data->x->rows,
+                     .size = sum_size(o),
+                     .context = o,
+                     .visit = visit};
+}
+
+static void visit_gradient(void *context, fr_block *block, double *sum) {
+    sum[VALUE] += block_loss(context, block, NULL);
+    add_transposed(context, block, block->arrays + block->ld, sum);
+}
+
+static fr_status evaluate(fr_objective *base, const double *x, double *value, double *gradient) {
+    fr_glm_objective *o = (fr_glm_objective *)base;
+    load(o, x);
+    fr_pass pass = products_pass(o, visit_gradient);
+    FR_TRY(fr_run_pass(base->run, &pass, o->sum));
+    unload(o, o->sum, gradient);
+    *value = o->sum[VALUE] / o->sum[WEIGHT] + add_penalty(o, x, gradient);
+    return FR_OK;
+}
+
+/* out = the second derivative of the block's rows by scores k and l */
+static void curvature_entry(const fr_glm_objective *o, const fr_block *block,
+                            const double *curvature, int64_t k, int64_t l, double *out) {
+    fr_loss_rows rows = rows_of(o, block);
+    if (o->model.scores == 1)
+        fr_copy(curvature, out, block->ld);
+    else
+        o->model.loss->curvature_entry(&rows, curvature, k, l, out);
+}
+
+static double *kept_curvature(const fr_glm_objective *o, const fr_block *block) {
+    return o->curvature + block->start * o->model.scores;
+}
+
+static void visit_diagonal(void *context, fr_block *block, double *sum) {
+    const fr_glm_objective *o = context;
+    double *diagonal = block->arrays + block->ld;
+    block_loss(o, block, kept_curvature(o, block));
+    for (int64_t k = 0; k < o->model.scores; k++)
+        curvature_entry(o, block, kept_curvature(o, block), k, k, diagonal + k * block->ld);
+    add_transposed(o, block, diagonal, sum);
+    block->x->ops->squares(block, diagonal, o->model.scores, sum + sum_size(o));
+}
+
+static fr_status linearise(fr_objective *base, const double *x, double *diagonal) {
+    fr_glm_objective *o = (fr_glm_objective *)base;
+    const int64_t scores = o->model.scores, stride = fr_score_stride(scores);
+    if (!o->curvature) {
+        int64_t rows = fr_padded(o->model.data->x->rows);
+        o->curvature = fr_alloc_unset(base->run, rows, (size_t)scores * sizeof(double));
+    }
+    load(o, x);
+    fr_pass pass = products_pass(o, visit_diagonal);
+    pass.size *= 2;
+    FR_TRY(fr_run_pass(base->run, &pass, o->sum));
+    unload(o, o->sum, diagonal);
+    const double *squares = o->sum + sum_size(o), mean = 1 / o->sum[WEIGHT];
+    for (int64_t k = 0; k < scores; k++, diagonal += o->width) {
+        double total = o->sum[TOTALS + k] * mean;
+        for (int64_t j = 1; j < o->width; j++) {
+            double c = o->centre[j], raw = squares[(j - 1) * stride + k] * mean;
+            diagonal[j] =
+                fmax(raw - c * (2 * diagonal[j] + c * total), 1e-14 * raw) + o->penalty[j];
+        }
+    }
+    return FR_OK;
+}
+
+static void visit_product(void *context, fr_block *block, double *sum) {
+    const fr_glm_objective *o = context;
+    const double *curvature = kept_curvature(o, block);
+    fr_loss_rows rows = rows_of(o, block);
+    double *u = scores_of(o, block);
+    if (o->model.scores > 1)
+        o->model.loss->curvature_product(&rows, curvature, u);
+    else
+        for (int64_t i = 0; i < block->ld; i++) u[i] = curvature[i] ? u[i] * curvature[i] : 0;
+    add_transposed(o, block, u, sum);
+}
+
+static fr_status hessian_product(fr_objective *base, const double *v, double *product) {
+    fr_glm_objective *o = (fr_glm_objective *)base;
+    load(o, v);
+    fr_pass pass = products_pass(o, visit_product);
+    FR_TRY(fr_run_pass(base->run, &pass, o->sum));
+    unload(o, o->sum, product);
+    add_penalty(o, v, product);
+    return FR_OK;
+}
+
+typedef struct {
+    const fr_glm_objective *o;
+    int64_t pairs;
+    bool rough;
+} hessian_job;
+
+/* The sum is the weight, then a Gram matrix for each pair of scores k <= l. */
+static void visit_hessian(void *context, fr_block *block, double *sum) {
+    const hessian_job *job = context;
+    const fr_glm_objective *o = job->o;
+    const int64_t scores = o->model.scores, ld = block->ld;
+    double *curvature = block->arrays + (1 + scores) * ld, *weights = curvature + scores * ld;
+    block_loss(o, block, curvature);
+    for (int64_t k = 0, pair = 0; k < scores; k++) {
+        for (int64_t l = k; l < scores; l++)
+            curvature_entry(o, block, curvature, k, l, weights + pair++ * ld);
+    }
+    sum[WEIGHT] += block_weight(block);
+    fr_gram gram = {.count = job->pairs, .weights = weights, .rough = job->rough};
+    block->x->ops->gram(block, &gram, sum + TOTALS);
+}
+
+/* Writes the upper triangle of one pair's part of the Hessian. */
+static void unload_gram(const fr_glm_objective *o, const double *gram, double mean, double *h,
+                        int64_t h_ld) {
+    const int64_t columns = o->width - 1, ld = fr_gram_ld(columns, 0);
+    const double total = gram[columns * ld + columns] * mean, *c = o->centre;
+    h[0] = total;
+    for (int64_t j = 1; j <= columns; j++)
+        h[j] = gram[(j - 1) * ld + columns] * mean - c[j] * total;
+    for (int64_t i = 1; i <= columns; i++) {
+        double raw = h[i] + c[i] * total;
+        for (int64_t j = i; j <= columns; j++)
+            h[i * h_ld + j] = gram[(i - 1) * ld + j - 1] * mean - c[i] * h[j] - raw * c[j];
+    }
+    if (o->fixed[0]) fr_zero(h, o->width);
+}
+
+/* Adds the penalty. Where a shift is free, also fixes it, by adding u u' / sum u for each entry,
+ * with u that entry's diagonal over the scores: this suits rare and common classes alike. */
+static void add_penalty_hessian(const fr_glm_objective *o, fr_factor *h) {
+    const int64_t size = h->size, width = o->width;
+    const double share = shared(o);
+    double *u = o->sum;
+    for (int64_t j = 0; j < width; j++) {
+        double total = 0;
+        for (int64_t a = j; a < size; a += width)
+            total += u[a / width] = h->r[a * h->ld + a] + o->penalty[j];
+        for (int64_t a = j; a < size; a += width) {
+            h->r[a * h->ld + a] += o->penalty[j];
+            for (int64_t b = a; share && total > 0 && b < size; b += width)
+                h->r[a * h->ld + b] += u[a / width] * u[b / width] / total - share * o->penalty[j];
+        }
+    }
+}
+
+static fr_status hessian(fr_objective *base, const double *x, int64_t stride, bool rough,
+                         fr_factor *h) {
+    fr_glm_objective *o = (fr_glm_objective *)base;
+    const int64_t scores = o->model.scores, width = o->width, size = fr_gram_size(width - 1, 0);
+    hessian_job job = {o, scores * (scores + 1) / 2, rough};
+    fr_pass pass = products_pass(o, visit_hessian);
+    pass.use = FR_USE_GRAM;
+    pass.stride *= stride;
+    pass.arrays += scores + job.pairs;
+    pass.row_work += (double)job.pairs * fr_gram_work(o->model.data->x, rough);
+    pass.size = TOTALS + job.pairs * size;
+    pass.context = &job;
+    fr_allocation *mark = fr_mark(base->run);
+    double *sum = fr_alloc_unset(base->run, pass.size, sizeof(double));
+    load(o, x);
+    FR_TRY(fr_run_pass(base->run, &pass, sum));
+
+    const double *gram = sum + TOTALS, mean = sum[WEIGHT] > 0 ? 1 / sum[WEIGHT] : 0;
+    for (int64_t k = 0; k < scores; k++) {
+        for (int64_t l = k; l < scores; l++, gram += size) {
+            double *part = h->r + k * width * h->ld + l * width;
+            unload_gram(o, gram, mean, part, h->ld);
+            for (int64_t i = 1; l > k && i < width; i++) {
+                for (int64_t j = 0; j < i; j++) part[i * h->ld + j] = part[j * h->ld + i];
+            }
+        }
+    }
+    add_penalty_hessian(o, h);
+    fr_release(base->run, mark);
+    return FR_OK;
+}
+
+static void visit_change(void *context, fr_block *block, double *largest) {
+    const fr_glm_objective *o = context;
+    const double *z = scores_of(o, block);
+    for (int64_t i = 0; i < block->rows; i++) {
+        double high = o->model.loss->shift_invariant ? z[i] : 0, low = high;
+        for (int64_t k = 0; k < o->model.scores; k++) {
+            double score = z[k * block->ld + i];
+            high = score > high ? score : high, low = score < low ? score : low;
+        }
+        if (block->weight[i] > 0 && high - low > *largest) *largest = high - low;
+    }
+}
+
+static void keep_larger(void *context, double *total, double *part) {
+    (void)context;
+    *total = fmax(*total, *part);
+}
+
+fr_status fr_glm_largest_change(fr_glm_objective *o, const double *step, double *change) {
+    load(o, step);
+    fr_pass pass = products_pass(o, visit_change);
+    pass.size = 1;
+    pass.merge = keep_larger;
+    return fr_run_pass(o->base.run, &pass, change);
+}
+
+fr_status fr_glm_passes_init(fr_glm_objective *o) {
+    fr_run *run = o->base.run;
+    o->coef = fr_doubles(run, sum_size(o));
+    o->intercepts = fr_doubles(run, o->model.scores);
+    o->sum = fr_doubles(run, 2 * sum_size(o));
+    o->base.evaluate = evaluate;
+    o->base.hessian = hessian;
+    o->base.linearise = linearise;
+    o->base.hessian_product = hessian_product;
+    return run->status;
+}

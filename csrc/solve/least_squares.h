@@ -1,0 +1,33 @@
+/* Direct least squares: for each target, the minimum of sum w r^2 + alpha |coef|^2. */
+#ifndef FR_LEAST_SQUARES_H
+#define FR_LEAST_SQUARES_H
+
+#include "design/pass.h"
+#include "linalg/factor.h"
+
+typedef enum { FR_LS_AUTO, FR_LS_CHOLESKY, FR_LS_QR } fr_ls_method;
+
+typedef struct {
+    const fr_data *data;
+    double alpha;
+    bool intercept;
+    fr_ls_method method; /* FR_LS_CHOLESKY still turns to QR where it must */
+} fr_least_squares;
+
+typedef struct {
+    /* False if FR_LS_AUTO finds the problem too large for a direct method. Nothing else is set. */
+    bool solved;
+    int64_t rank; /* of the centred columns */
+    /* A square matrix with the singular values of the centred, weighted X, if alpha is zero.
+     * The run owns it. */
+    const double *root;
+    int64_t root_size, root_ld;
+    /* Optional, [target][1 + columns]: what rounding the coefficients to double left out. */
+    double *low;
+} fr_ls_result;
+
+/* `coef` is [target][1 + columns], intercept first. Of equally good fits, gives the shortest. */
+fr_status fr_solve_least_squares(fr_run *run, const fr_least_squares *problem, double *coef,
+                                 fr_ls_result *result);
+
+#endif

@@ -1,0 +1,55 @@
+"""Classes and their weights."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils.class_weight import compute_class_weight
+
+from fastreg._input import Array, read_labels, read_weights, recoded
+from fastreg._parameters import number
+
+
+class Classes(NamedTuple):
+    classes: Array
+    codes: Array  # each row's index in `classes`; see `read_labels`
+    weights: Array | None  # the sample weights times the class weights
+
+
+def class_totals(codes: Array, weights: Array | None, count: int) -> Array:
+    """The weight in each class."""
+    if count == 2 and weights is None:
+        second = np.count_nonzero(codes)
+        return np.array([len(codes) - second, second], np.float64)
+    return np.bincount(codes.astype(np.intp), weights, count).astype(np.float64)
+
+
+def read_classes(y: Any, sample_weight: Any, class_weight: Any, rows: int) -> Classes:
+    """The classes of y that have any weight, of which there must be two or more."""
+    classes, codes = read_labels(y, rows)
+    weights = read_weights(sample_weight, rows)
+    if class_weight is not None or (weights is not None and not weights.min() > 0):
+        totals = class_totals(codes, weights, len(classes))
+        factors = _class_factors(class_weight, classes, totals)
+        if class_weight is not None:
+            by_row = factors.take(codes if codes.dtype == np.uint8 else codes.astype(np.intp))
+            weights = by_row if weights is None else np.multiply(by_row, weights, out=by_row)
+        present = (totals > 0) & (factors > 0)
+        if not present.all():
+            classes, codes = classes[present], recoded(codes, np.maximum(present.cumsum() - 1, 0))
+    if len(classes) < 2:
+        found = f"only one class, {classes.tolist()[0]!r}," if len(classes) else "no class"
+        raise ValueError(f"y has {found} with any weight. A classifier needs at least 2 classes.")
+    return Classes(classes, codes, weights)
+
+
+def _class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
+    if class_weight is None:
+        return np.ones(len(classes))
+    if isinstance(class_weight, dict):
+        for label, value in class_weight.items():
+            number(f"class_weight[{label!r}]", value)
+        return compute_class_weight(class_weight, classes=classes, y=classes)
+    if not (isinstance(class_weight, str) and class_weight == "balanced"):
+        raise ValueError(f"class_weight must be a dict, 'balanced' or None, not {class_weight!r}.")
+    share = totals.sum() / np.count_nonzero(totals)
+    return np.divide(share, totals, out=np.zeros(len(totals)), where=totals > 0)

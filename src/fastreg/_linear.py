@@ -1,0 +1,79 @@
+"""What every model with `coef_` and `intercept_` shares: predicting from them."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
+
+from fastreg import _core
+from fastreg._base import Estimator
+from fastreg._input import Array, not_finite_error
+from fastreg._runtime import new_run
+
+
+class LinearModel(Estimator):
+    """A model whose scores are `X @ coef_.T + intercept_`."""
+
+    coef_: Any
+    intercept_: Any
+    n_jobs: int | None
+
+    def _coefficients(self, columns: int) -> tuple[Array, Array]:
+        """`coef_` and an intercept per score. Users may have set either, so both are checked."""
+        coef, intercept = self.coef_, self.intercept_
+        if type(coef) is not np.ndarray and sp.issparse(coef):
+            coef = coef.toarray()
+        coef = np.ascontiguousarray(coef, np.float64)
+        intercept = np.ascontiguousarray(intercept, np.float64)
+        scores = coef.size // columns
+        if coef.ndim > 2 or coef.shape[-1] != columns or not scores:
+            raise ValueError(f"coef_ has shape {coef.shape}, but X has {columns} columns.")
+        if intercept.size == scores:
+            return coef, intercept
+        if intercept.size == 1:
+            return coef, intercept.repeat(scores)
+        raise ValueError(f"intercept_ has {intercept.size} entries, but coef_ has {scores} rows.")
+
+    def _predict(self, X: Any, kind: str, loss: str | None = None) -> Array:
+        features = self._read_like_fit(X)
+        coef, intercept = self._coefficients(features.matrix.shape[1])
+        try:
+            return _core.predict(new_run(self.n_jobs), features.design, coef, intercept, kind, loss)
+        except _core.NotFinite:
+            raise not_finite_error(features) from None
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class LinearClassifier(ClassifierMixin, LinearModel):
+    """One score for two classes, and otherwise a score per class."""
+
+    classes_: Array
+
+    def decision_function(self, X: Any) -> Array:
+        """The scores: for two classes a vector, positive towards `classes_[1]`."""
+        scores = self._predict(X, "scores")
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Any) -> Array:
+        """The class with the highest score for each row of X."""
+        indices = self._predict(X, "classes")
+        return np.asarray(self.classes_).take(indices)
+
+    def sparsify(self) -> "LinearClassifier":
+        """Store `coef_` as a sparse array, which is smaller if it is mostly zeros."""
+        self._require_fitted()
+        self.coef_ = sp.csr_array(self.coef_)
+        return self
+
+    def densify(self) -> "LinearClassifier":
+        """Undo `sparsify`."""
+        self._require_fitted()
+        if sp.issparse(self.coef_):
+            self.coef_ = self.coef_.toarray()
+        return self

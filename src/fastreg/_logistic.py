@@ -1,0 +1,131 @@
+"""Logistic and softmax regression."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from fastreg import _core
+from fastreg._classes import read_classes
+from fastreg._input import Array, not_finite_error, read_features
+from fastreg._linear import LinearClassifier
+from fastreg._parameters import flag, number
+from fastreg._search import read_settings, read_start, search, warm_start
+
+
+class LogisticRegression(LinearClassifier):
+    """Logistic regression, and softmax regression from three classes up.
+
+    Minimises C * sum(w * log loss) + sum(coef**2) / 2. X needs no scaling.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The inverse of the penalty's strength; `np.inf` for no penalty.
+    fit_intercept : bool, default=True
+        The intercept is not penalised.
+    class_weight : dict or "balanced", optional
+        Multiplies the sample weights. "balanced" gives each class the same total.
+    solver : str, default="auto"
+        "newton", "newton-cg" or "lbfgs"; "auto" combines them by cost.
+    tol : float, default=1e-10
+        The relative distance from the least objective at which to stop.
+    max_iter : int, optional
+        By default, a limit that suits the solver.
+    warm_start : bool, default=False
+        Start from the previous fit.
+    random_state
+        Ignored: no solver is random.
+    verbose : int, default=0
+        Show a progress bar.
+    n_jobs : int, optional
+        Threads; by default all permitted cores. The result does not depend on it.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels that have any weight, sorted.
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+        For softmax, each column sums to zero.
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+    converged_ : bool
+    n_iter_ : ndarray of shape (1,)
+    loss_curve_ : ndarray
+        The objective over C times the sum of the weights, after each iteration.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> model = fastreg.LogisticRegression().fit(X, y)
+    >>> model.converged_, round(model.score(X, y), 3)
+    (True, 0.958)
+    """
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        fit_intercept: bool = True,
+        class_weight: Any = None,
+        solver: Any = "auto",
+        tol: float = 1e-10,
+        max_iter: int | None = None,
+        warm_start: bool = False,
+        random_state: Any = None,
+        verbose: int = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.C = C
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        coef_init: Any = None,
+        intercept_init: Any = None,
+    ) -> Self:
+        """Fit to X and labels y, with weights as counts, starting from the `_init`s if given."""
+        alpha = 1 / number("C", self.C, closed="right")
+        intercept, settings = flag("fit_intercept", self.fit_intercept), read_settings(self)
+        features = read_features(X)
+        rows = features.matrix.shape[0]
+        classes, codes, weights = read_classes(y, sample_weight, self.class_weight, rows)
+        loss, scores = ("logistic", 1) if len(classes) == 2 else ("softmax", len(classes))
+        data = _core.Data(features.design, codes, weights)
+        problem = _core.Glm(data, loss, scores, alpha, True, intercept)
+        start = read_start(coef_init, intercept_init, problem.shape)
+        if start is None:
+            start = warm_start(self, problem.shape)
+        try:
+            found = search(problem, features, settings, start)
+        except _core.NotFinite:
+            raise not_finite_error(features) from None
+        self._set_fitted(
+            features,
+            classes_=classes,
+            coef_=found.coef[:, 1:].copy(),
+            intercept_=found.coef[:, 0].copy(),
+            converged_=found.converged,
+            n_iter_=np.array([len(found.curve)]),
+            loss_curve_=found.curve,
+        )
+        return self
+
+    def predict_proba(self, X: Any) -> Array:
+        """The probability of each class, in the order of `classes_`."""
+        return self._predict(X, "probabilities")
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """The log of `predict_proba`, accurate even where that rounds to 0 or 1."""
+        return self._predict(X, "log")

@@ -1,0 +1,131 @@
+"""Running an iterative solver on a smooth model: its settings, its start and its warnings."""
+
+import contextlib
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from fastreg import _core
+from fastreg._input import Array, Features
+from fastreg._parameters import choice, integer, number
+from fastreg._runtime import new_run
+
+# scikit-learn's other names choose a route, not an optimum, so they all mean "auto".
+_OTHER_NAMES = ("liblinear", "sag", "saga", "svd", "lsqr", "sparse_cg")
+SOLVER_NAMES = {
+    **{name: name for name in _core.SOLVERS},
+    "newton-cholesky": "newton",
+    **dict.fromkeys(_OTHER_NAMES, "auto"),
+}
+_ITERATION_LIMITS = {"auto": 1000, "newton": 200, "newton-cg": 200, "lbfgs": 20_000}
+
+
+class Settings(NamedTuple):
+    """An estimator's solver parameters, checked."""
+
+    solver: str
+    tol: float
+    max_iter: int | None
+    verbose: bool
+    n_jobs: int | None
+
+
+def read_settings(model: Any, names: dict[str, str] = SOLVER_NAMES) -> Settings:
+    return Settings(
+        names[choice("solver", model.solver, names)],
+        number("tol", model.tol),
+        None if model.max_iter is None else min(integer("max_iter", model.max_iter, 1), 2**62),
+        integer("verbose", model.verbose, 0) > 0,
+        model.n_jobs,
+    )
+
+
+def read_start(coef: Any, intercept: Any, shape: tuple[int, int]) -> Array | None:
+    """`coef_init` and `intercept_init` as one array of `shape`, the intercepts first."""
+    if coef is None and intercept is None:
+        return None
+    start = np.zeros(shape)
+    for name, given, part in (
+        ("coef_init", coef, start[:, 1:]),
+        ("intercept_init", intercept, start[:, 0]),
+    ):
+        if given is None:
+            continue
+        values = np.asarray(given, np.float64)
+        if values.squeeze().shape != part.squeeze().shape and (values.ndim or part.ndim > 1):
+            raise ValueError(f"{name} has shape {values.shape}, but the model needs {part.shape}.")
+        if not np.isfinite(values).all():
+            raise ValueError(f"{name} has NaN or infinity.")
+        part[...] = values.reshape(part.shape) if values.ndim else values
+    return start
+
+
+def warm_start(model: Any, shape: tuple[int, int]) -> Array | None:
+    """The model's own coefficients as a start, if it asks for that and they fit the shape."""
+    if not (model.warm_start and hasattr(model, "coef_")):
+        return None
+    coef = model.coef_.toarray() if hasattr(model.coef_, "toarray") else model.coef_
+    if np.atleast_2d(coef).shape != (shape[0], shape[1] - 1):
+        return None
+    return read_start(coef, model.intercept_, shape)
+
+
+@contextlib.contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
+    """A function to call with the loss after each iteration."""
+    from tqdm.auto import tqdm  # slow to import, and seldom needed
+
+    with tqdm(desc=label) as bar:
+
+        def advance(loss: float) -> None:
+            bar.set_postfix(loss=f"{loss:.10g}", refresh=False)
+            bar.update()
+
+        yield advance
+
+
+class Solution(NamedTuple):
+    coef: Array  # a row per score, the intercept first
+    converged: bool
+    curve: Array
+    rank: int | None
+
+
+def search(problem: _core.Glm, X: Features, settings: Settings, start: Array | None) -> Solution:
+    """Minimise, and warn if the optimum was not reached."""
+    solver, tol = settings.solver, settings.tol
+    limit = settings.max_iter or _ITERATION_LIMITS[solver]
+    with progress_bar(solver) if settings.verbose else contextlib.nullcontext() as observer:
+        found = problem.fit(new_run(settings.n_jobs), start, solver, tol, limit, observer)
+    trouble = _trouble(found, X, settings)
+    if trouble:
+        warnings.warn(trouble, ConvergenceWarning, stacklevel=3)
+    return Solution(found["coef"], not trouble, found["curve"], found["rank"])
+
+
+def _trouble(found: dict[str, Any], X: Features, settings: Settings) -> str | None:
+    if found["runaway"] is not None:
+        moves = found["runaway"].reshape(found["coef"].shape).max(axis=0)[1:]
+        columns = [j for j in np.argsort(-moves) if moves[j] > 0.05 * moves.max()]
+        terms = ", ".join(X.column(j) for j in columns[:5]) or "the intercept"
+        return (
+            f"There is separation in the data: the estimate for {terms}"
+            f"{' and others' if len(columns) > 5 else ''} runs to infinity, because some rows can "
+            "be fitted perfectly. Those coefficients mean nothing. Add a penalty, or drop the term."
+        )
+    if found["outcome"] == "converged":
+        return None
+    state = f"Its last estimate of the loss still to be gained was {abs(found['gap']):.1e}."
+    other = "" if settings.solver == "auto" else ' or use solver="auto"'
+    if found["outcome"] == "iteration limit":
+        return (
+            f"The solver stopped short of the optimum after {len(found['curve'])} iterations. "
+            f"{state} Raise max_iter{other}."
+        )
+    return (
+        f"The solver stopped short of the optimum: rounding hides any further descent. {state} "
+        f"Look for extreme values or nearly identical columns in X, add a penalty{other}."
+    )

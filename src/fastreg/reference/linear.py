@@ -1,0 +1,131 @@
+"""Linear models: the weighted mean of loss(intercept + X @ slopes) + alpha * |slopes|**2 / 2.
+
+`coef` has a row per score, with the intercept first. X is a dense array.
+"""
+
+import numpy as np
+
+from fastreg.reference.losses import Array, Loss
+
+
+def _with_ones(X: Array) -> Array:
+    return np.column_stack([np.ones(len(X)), X])
+
+
+def _shares(X: Array, weights: Array | None) -> Array:
+    return np.full(len(X), 1 / len(X)) if weights is None else weights / np.sum(weights)
+
+
+def _penalties(coef: Array, alpha: float | Array) -> Array:
+    penalties = np.zeros(coef.shape)
+    penalties[:, 1:] = alpha
+    return penalties
+
+
+def cost(
+    loss: Loss,
+    coef: Array,
+    X: Array,
+    y: Array,
+    alpha: float | Array = 0.0,
+    weights: Array | None = None,
+) -> float:
+    """The objective. `alpha` may differ by column."""
+    values = loss(_with_ones(X) @ coef.T, y)[0]
+    return float(_shares(X, weights) @ values + np.sum(_penalties(coef, alpha) * coef * coef) / 2)
+
+
+def gradient(
+    loss: Loss,
+    coef: Array,
+    X: Array,
+    y: Array,
+    alpha: float | Array = 0.0,
+    weights: Array | None = None,
+) -> Array:
+    """The derivative of `cost`, shaped as `coef`."""
+    A = _with_ones(X)
+    slopes = loss(A @ coef.T, y)[1]
+    return (slopes.T * _shares(X, weights)) @ A + _penalties(coef, alpha) * coef
+
+
+def hessian(
+    loss: Loss,
+    coef: Array,
+    X: Array,
+    y: Array,
+    alpha: float | Array = 0.0,
+    weights: Array | None = None,
+) -> Array:
+    """The second derivative of `cost` by the flattened `coef`."""
+    A = _with_ones(X)
+    curvature = loss(A @ coef.T, y)[2] * _shares(X, weights)[:, None, None]
+    scores = range(len(coef))
+    blocks = [[(A.T * curvature[:, k, m]) @ A for m in scores] for k in scores]
+    return np.block(blocks) + np.diag(_penalties(coef, alpha).ravel())
+
+
+def standardise(
+    X: Array, alpha: float, weights: Array | None, fit_intercept: bool
+) -> tuple[Array, Array, Array]:
+    """(X - centre) / scale, the centre and the scale: columns on which solving is accurate."""
+    shares = _shares(X, weights)
+    first = X[np.argmax(shares)]
+    centre = first + shares @ (X - first) if fit_intercept else np.zeros(X.shape[1])
+    scale = np.hypot(np.hypot.reduce((X - centre) * np.sqrt(shares)[:, None]), np.sqrt(alpha))
+    scale[scale == 0] = 1
+    return (X - centre) / scale, centre, scale
+
+
+def _in_user_units(coef: Array, centre: Array, scale: Array) -> Array:
+    slopes = coef[:, 1:] / scale
+    return np.column_stack([coef[:, 0] - slopes @ centre, slopes])
+
+
+def fit(
+    loss: Loss,
+    X: Array,
+    y: Array,
+    alpha: float = 0.0,
+    weights: Array | None = None,
+    fit_intercept: bool = True,
+    scores: int = 1,
+) -> Array:
+    """The minimum of `cost`, by Newton's method with step halving."""
+    Z, centre, scale = standardise(X, alpha, weights, fit_intercept)
+    problem = (Z, y, (np.sqrt(alpha) / scale) ** 2, weights)
+    coef = np.zeros((scores, 1 + X.shape[1]))
+    free = np.ones(coef.shape, bool)
+    free[:, 0] = fit_intercept
+    for _ in range(200):
+        value, slope = cost(loss, coef, *problem), gradient(loss, coef, *problem)[free]
+        curvature = hessian(loss, coef, *problem)[np.ix_(free.ravel(), free.ravel())]
+        step = np.zeros(coef.shape)
+        step[free] = -np.linalg.lstsq(curvature, slope, rcond=1e-14)[0]
+        if -slope @ step[free] <= 1e-15 * abs(value):
+            return _in_user_units(coef + step, centre, scale)
+        while step.any() and not cost(loss, coef + step, *problem) <= value * (1 + 1e-14):
+            step /= 2
+        if np.array_equal(coef + step, coef):
+            break
+        coef = coef + step
+    return _in_user_units(coef, centre, scale)
+
+
+def least_squares(
+    X: Array,
+    y: Array,
+    alpha: float = 0.0,
+    weights: Array | None = None,
+    fit_intercept: bool = True,
+) -> Array:
+    """The minimum of `cost` for the squared loss, by the SVD. y may have a column per target."""
+    Z, centre, scale = standardise(X, alpha, weights, fit_intercept)
+    shares, y = _shares(X, weights), y.reshape(len(y), -1)
+    mean, root = (shares @ y) * fit_intercept, np.sqrt(shares)[:, None]
+    A, b = root * Z, root * (y - mean)
+    if alpha:
+        A = np.vstack([A, np.diag(np.sqrt(alpha) / scale)])
+        b = np.vstack([b, np.zeros((len(scale), y.shape[1]))])
+    slopes = np.linalg.lstsq(A, b, rcond=1e-13)[0]
+    return _in_user_units(np.column_stack([mean, slopes.T]), centre, scale)
