@@ -82,6 +82,7 @@ static fr_status confirm_neighbours(adaptive *self, const fr_point *at, double g
     double bound = 0, *spare = self->neighbours.spare;
     for (int64_t j = 0; o->least_curvature && j < o->size; j++)
         bound += at->gradient[j] * at->gradient[j] / o->least_curvature[j];
+    f->rank = f->size;
     if (o->least_curvature && bound / 2 <= 10 * goal) return FR_OK;
     FR_TRY(fr_cholesky(o->run, f, 1e-4));
     fr_scale(-1, at->gradient, spare, o->size);
@@ -129,7 +130,7 @@ static fr_status propose(fr_direction *base, const fr_point *at, double goal, do
         FR_TRY(review(self, at, gap, goal));
     } while (self->outdated);
     self->gaps[2] = self->gaps[1], self->gaps[1] = self->gaps[0], self->gaps[0] = gap;
-    base->factor = self->mode == FACTORED ? &self->metric.factor : NULL;
+    base->factor = &self->metric.factor;
     return FR_OK;
 }
 
@@ -171,10 +172,14 @@ fr_direction *fr_adaptive(fr_objective *o) {
         fr_hessian_cost(o, thin) < DEAR) {
         self->mode = NEIGHBOURS;
         self->metric.stride = thin;
-    } else if (!fits || (cost > DEAR && o->hessian_work > TRIFLING_WORK)) {
+    } else if (!fits || (cost > DEAR && cost * o->evaluate_work > TRIFLING_WORK / 3)) {
         self->mode = PRODUCTS;
         self->budget = fits ? (int64_t)(3 * cost) : INT64_MAX;
         if (fr_cg_init(&self->cg, o)) return NULL;
     }
     return &self->base;
+}
+
+fr_direction *fr_exact_newton(fr_objective *o) {
+    return fr_hessian_fits(o) && fr_hessian_cost(o, 1) < 200 ? fr_newton(o) : fr_newton_cg(o);
 }

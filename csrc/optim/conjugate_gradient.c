@@ -4,8 +4,11 @@ fr_status fr_cg_init(fr_cg *cg, fr_objective *objective) {
     int64_t width = fr_padded(objective->size);
     double *memory = fr_doubles(objective->run, 4 * width);
     FR_TRY(objective->run->status);
-    *cg =
-        (fr_cg){objective, memory, memory + width, memory + 2 * width, memory + 3 * width, 0, 0, 0};
+    *cg = (fr_cg){.objective = objective,
+                  .inverse = memory,
+                  .residual = memory + width,
+                  .direction = memory + 2 * width,
+                  .product = memory + 3 * width};
     return FR_OK;
 }
 
@@ -18,8 +21,8 @@ static double precondition(fr_cg *cg) {
 
 void fr_cg_start(fr_cg *cg, double *x) {
     fr_zero(x, cg->objective->size);
-    cg->size = precondition(cg);
-    cg->energy = 0;
+    cg->span = cg->size = precondition(cg);
+    cg->energy = cg->stiffest = 0;
     fr_copy(cg->product, cg->direction, cg->objective->size);
 }
 
@@ -28,8 +31,9 @@ fr_status fr_cg_step(fr_cg *cg, double *x, bool *moved) {
     FR_TRY(cg->objective->hessian_product(cg->objective, cg->direction, cg->product));
     cg->products++;
     double curvature = fr_dot(cg->direction, cg->product, size), before = cg->size;
-    *moved = curvature > 0 && before > 0;
+    *moved = before > 0 && curvature > 1e-14 * cg->stiffest * cg->span;
     if (!*moved) return FR_OK;
+    if (curvature > cg->stiffest * cg->span) cg->stiffest = curvature / cg->span;
     double length = before / curvature;
     fr_axpy(length, cg->direction, x, size);
     fr_axpy(-length, cg->product, cg->residual, size);
@@ -37,5 +41,6 @@ fr_status fr_cg_step(fr_cg *cg, double *x, bool *moved) {
     cg->size = precondition(cg);
     fr_scale(cg->size / before, cg->direction, cg->direction, size);
     fr_axpy(1, cg->product, cg->direction, size);
+    cg->span = cg->size + cg->span * (cg->size / before) * (cg->size / before);
     return fr_poll(cg->objective->run);
 }

@@ -11,6 +11,8 @@ typedef struct {
     double size;   /* residual' inverse residual */
     double energy; /* b'x / 2, which grows to its value at the solution */
     int64_t products;
+    double span,
+        stiffest; /* direction' direction / inverse; the most curvature seen per unit of it */
 } fr_cg;
 
 fr_status fr_cg_init(fr_cg *cg, fr_objective *objective);
@@ -18,7 +20,8 @@ fr_status fr_cg_init(fr_cg *cg, fr_objective *objective);
 /* Sets x to zero. The right side b must stand in cg->residual. */
 void fr_cg_start(fr_cg *cg, double *x);
 
-/* One iteration. `moved` is false, and x unchanged, if the curvature found was not positive. */
+/* One iteration. `moved` is false, and x unchanged, if the curvature found was negative or
+ * lost in rounding. */
 fr_status fr_cg_step(fr_cg *cg, double *x, bool *moved);
 
 #endif

@@ -17,7 +17,7 @@ struct fr_direction {
     /* Optional: the proposal led nowhere. Returns whether the next one will differ. */
     bool (*restart)(fr_direction *self);
     bool sound;
-    /* The factored Hessian behind the last proposal, or NULL. */
+    /* After a proposal within the goal: a factor that has the Hessian's null vectors, or NULL. */
     const fr_factor *factor;
 };
 
@@ -27,6 +27,9 @@ fr_direction *fr_newton_cg(fr_objective *objective);
 fr_direction *fr_lbfgs(fr_objective *objective);
 /* Combines the three by their costs. */
 fr_direction *fr_adaptive(fr_objective *objective);
+
+/* Newton's method, with the matrix or without it, whichever is cheaper. */
+fr_direction *fr_exact_newton(fr_objective *objective);
 
 static inline double fr_gap(const fr_point *at, const double *step, int64_t size) {
     return -0.5 * fr_dot(at->gradient, step, size);

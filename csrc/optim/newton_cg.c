@@ -5,6 +5,7 @@
 
 /* Where nothing bounds the curvature, it is taken to be at least this share of the diagonal. */
 static const double LEAST_SHARE = 1e-11;
+static const double TRIFLING_WORK = 1e5; /* cycles */
 
 /* The most that the part of the step not yet found can lower the value. */
 static double hidden_gap(const fr_cg *cg) {
@@ -41,7 +42,10 @@ fr_status fr_newton_cg_step(fr_cg *cg, const fr_point *at, double goal, int64_t 
             break;
         }
         if (cg->energy <= goal) {
-            if (hidden_gap(cg) <= 4 * goal) break;
+            /* Where products cost next to nothing, the last step is a true Newton step. */
+            bool fine =
+                objective->evaluate_work > TRIFLING_WORK || cg->size <= 1e-8 * first + 1e-18 * goal;
+            if (fine && hidden_gap(cg) <= 4 * goal) break;
             continue;
         }
         /* Newton's own error is about the square of the relative gap; solving finer is wasted. */

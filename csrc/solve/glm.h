@@ -15,7 +15,7 @@ typedef struct {
 
 typedef struct {
     fr_result search;
-    int64_t rank; /* of the Hessian, or -1 if it was never factored */
+    int64_t rank; /* of the centred columns, or -1 if the Hessian was never factored */
     /* If the optimum lies at infinity: for each unknown, how far it moves the scores on the way
      * there. Otherwise NULL. The run owns it. */
     const double *runaway;

@@ -44,6 +44,21 @@ static fr_status fit_null_model(fr_glm_objective *o, double *balance) {
     return FR_OK;
 }
 
+/* Where one far row makes a column's spread, its mean lies far from all the other rows, and
+ * centring there would cost them their digits. Such a column is centred on a typical value. */
+static fr_status centre_on_the_bulk(fr_glm_objective *o) {
+    const fr_data *data = o->model.data;
+    fr_columns *c = &o->columns;
+    fr_frame typical = {0};
+    if (!o->model.intercept || data->x->ops->sparse) return FR_OK;
+    for (int64_t j = 0; j < data->x->columns; j++) {
+        if (!(c->reach[j] > c->deviation[j] * sqrt(fmax(c->weight, 100) / 2))) continue;
+        if (!typical.shift) FR_TRY(fr_guess_frame(o->base.run, data, true, &typical));
+        c->mean[j] = c->frame.shift[j] = typical.shift[j];
+    }
+    return FR_OK;
+}
+
 /* Scales column j so that its variance and its penalty add up to 1. Returns its support: the
  * number of rows, out of each one, that would give it its spread if all lay at its extreme. */
 static double standardise(fr_glm_objective *o, int64_t j, double *reach) {
@@ -86,6 +101,7 @@ fr_status fr_glm_objective_init(fr_run *run, const fr_glm *model, fr_glm_objecti
     double *reach = fr_doubles(run, size), *least = fr_doubles(run, size), balance;
     FR_TRY(fr_glm_passes_init(o));
     FR_TRY(fit_null_model(o, &balance));
+    FR_TRY(centre_on_the_bulk(o));
 
     o->alpha = model->alpha;
     if (model->alpha_is_for_sum) o->alpha *= model->data->weight_unit / o->columns.weight;
@@ -115,13 +131,18 @@ fr_status fr_glm_objective_init(fr_run *run, const fr_glm *model, fr_glm_objecti
     return FR_OK;
 }
 
-void fr_glm_to_user(const fr_glm_objective *o, double *x) {
+void fr_glm_centre_scores(const fr_glm_objective *o, double *x) {
     const int64_t size = o->base.size, width = o->width;
     for (int64_t j = 0; o->model.loss->shift_invariant && j < width; j++) {
         double mean = 0;
         for (int64_t at = j; at < size; at += width) mean += x[at] / (double)o->model.scores;
         for (int64_t at = j; at < size; at += width) x[at] -= mean;
     }
+}
+
+void fr_glm_to_user(const fr_glm_objective *o, double *x) {
+    const int64_t size = o->base.size, width = o->width;
+    fr_glm_centre_scores(o, x);
     for (double *row = x; row < x + size; row += width) {
         for (int64_t j = 1; j < width; j++) row[j] *= o->columns.frame.scale[j - 1];
         row[0] = o->fixed[0] ? 0 : row[0] - fr_dot(row + 1, o->columns.mean, width - 1);

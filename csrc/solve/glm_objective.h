@@ -51,7 +51,12 @@ void fr_glm_use_sample(fr_glm_objective *o, int64_t stride);
 void fr_glm_to_user(const fr_glm_objective *o, double *x);
 void fr_glm_from_user(const fr_glm_objective *o, double *x);
 
-/* The most that `step` changes a score, or a difference of scores, in a row of positive weight. */
-fr_status fr_glm_largest_change(fr_glm_objective *o, const double *step, double *change);
+/* The most that `step` changes a score, or a difference of scores, in a row of positive weight.
+ * With `at`, scores whose curvature has underflowed at that point are left out. */
+fr_status fr_glm_largest_change(fr_glm_objective *o, const double *at, const double *step,
+                                double *change);
+
+/* Removes the mean over the scores from each entry, if the loss is shift-invariant. */
+void fr_glm_centre_scores(const fr_glm_objective *o, double *x);
 
 #endif

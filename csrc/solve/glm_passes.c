@@ -272,14 +272,21 @@ static fr_status hessian(fr_objective *base, const double *x, int64_t stride, bo
     return FR_OK;
 }
 
+typedef struct {
+    const fr_glm_objective *o;
+    bool curved_only;
+} change_job;
+
 static void visit_change(void *context, fr_block *block, double *largest) {
-    const fr_glm_objective *o = context;
+    const change_job *job = context;
+    const fr_glm_objective *o = job->o;
     const double *z = scores_of(o, block);
+    const double *curvature = job->curved_only ? kept_curvature(o, block) : NULL;
     for (int64_t i = 0; i < block->rows; i++) {
-        double high = o->model.loss->shift_invariant ? z[i] : 0, low = high;
-        for (int64_t k = 0; k < o->model.scores; k++) {
-            double score = z[k * block->ld + i];
-            high = score > high ? score : high, low = score < low ? score : low;
+        double high = o->model.loss->shift_invariant ? -INFINITY : 0, low = -high;
+        for (int64_t at = i; at < o->model.scores * block->ld; at += block->ld) {
+            if (curvature && !(curvature[at] > 0)) continue;
+            high = z[at] > high ? z[at] : high, low = z[at] < low ? z[at] : low;
         }
         if (block->weight[i] > 0 && high - low > *largest) *largest = high - low;
     }
@@ -290,9 +297,15 @@ static void keep_larger(void *context, double *total, double *part) {
     *total = fmax(*total, *part);
 }
 
-fr_status fr_glm_largest_change(fr_glm_objective *o, const double *step, double *change) {
+fr_status fr_glm_largest_change(fr_glm_objective *o, const double *at, const double *step,
+                                double *change) {
+    if (at) {
+        double *diagonal = fr_doubles(o->base.run, o->base.size);
+        FR_TRY(linearise(&o->base, at, diagonal));
+    }
     load(o, step);
     fr_pass pass = products_pass(o, visit_change);
+    pass.context = &(change_job){o, at != NULL};
     pass.size = 1;
     pass.merge = keep_larger;
     return fr_run_pass(o->base.run, &pass, change);

@@ -127,6 +127,10 @@ static fr_status finish(solve *v, bool triangular, bool *converged) {
         for (int64_t j = 0; j < s->width; j++)
             v->spare[j] = v->spare[s->width + k * s->width + j] * (triangular ? 1 : f->unit[j]);
         if (!triangular) fr_solve_lower(f, v->spare);
+        double unexplained = s->y_norm[k] * s->y_norm[k];
+        for (int64_t j = 0; j < s->width; j++)
+            unexplained -= fr_dropped(f, j) ? 0 : v->spare[j] * v->spare[j];
+        s->residual_norm[k] = sqrt(fmax(unexplained, 0));
         fr_solve_upper(f, v->spare);
         for (int64_t j = 0; j < s->width; j++)
             v->coef[k * s->width + j] = (fr_dd){v->spare[j] * ls_unit(s, j), 0};
@@ -266,6 +270,7 @@ fr_status fr_solve_least_squares(fr_run *run, const fr_least_squares *problem, d
     v.noise = fr_doubles(run, width);
     v.spare = fr_doubles(run, width * (1 + targets));
     v.s.y_norm = fr_doubles(run, targets);
+    v.s.residual_norm = fr_doubles(run, targets);
     FR_TRY(fr_factor_init(run, &v.s.factor, width, targets));
     FR_TRY(set_frames(&v, x->ops->sparse));
 

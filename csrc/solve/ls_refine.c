@@ -192,9 +192,11 @@ static progress assess(const ls_system *s, int64_t target, const fr_dd *coef) {
         squares += t * t, leverage += offset * offset * s->weight;
     }
     double length = sqrt(squares), y_norm = s->y_norm[target];
-    /* The raw intercept gathers the slopes' errors, each times its column's offset. */
+    /* The raw intercept gathers the slopes' errors, each times its column's offset. It is wanted
+     * to its own digits, or to those of the noise if it is smaller than that. */
     double intercept = fabs(ls_raw_intercept(s, target, coef).high) * sqrt(s->weight);
-    double allowed = ACCURACY * fmin(length, fmax(intercept, length) / sqrt(leverage));
+    double allowed =
+        ACCURACY * fmin(length, fmax(intercept, s->residual_norm[target]) / sqrt(leverage));
     double averaging = fmin(1, 4 * sqrt((double)s->width / (double)x->rows));
     double plain_error =
         DBL_EPSILON * averaging * (sqrt(s->condition) * length + s->condition * y_norm);
@@ -212,7 +214,7 @@ static bool correct(const ls_system *s, const double *correction, fr_dd *coef, p
     if (!(ratio < 0.7)) return false;
     for (int64_t j = 0; j < s->width; j++)
         coef[j] = fr_dd_add(coef[j], (fr_dd){correction[j] * ls_unit(s, j), 0});
-    p->error = length * fmin(1, fmax(4 * ratio, s->rounding * s->error_gain));
+    p->error = length * fmin(1, fmax(4 * ratio, 4 * s->rounding * s->error_gain));
     p->last_correction = length;
     return true;
 }

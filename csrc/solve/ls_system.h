@@ -18,12 +18,13 @@ typedef struct {
     double alpha; /* against the weights as passes see them */
 
     fr_frame frame, y_frame;
-    fr_factor factor;  /* its extra columns are the right-hand sides */
-    double weight;     /* the sum of the weights */
-    double *y_norm;    /* the root of each target's weighted sum of squares */
-    double rounding;   /* the relative error of the factored matrix */
-    double condition;  /* about the condition number of the centred normal equations */
-    double error_gain; /* how much the factorisation's rounding grows in a solution */
+    fr_factor factor;      /* its extra columns are the right-hand sides */
+    double weight;         /* the sum of the weights */
+    double *y_norm;        /* the root of each target's weighted sum of squares */
+    double *residual_norm; /* the same of its residuals, to about the root of `rounding` */
+    double rounding;       /* the relative error of the factored matrix */
+    double condition;      /* about the condition number of the centred normal equations */
+    double error_gain;     /* how much the factorisation's rounding grows in a solution */
 } ls_system;
 
 /* Each fills the factor from one pass. The first leaves the normal equations, not yet
