@@ -10,6 +10,7 @@ import fastreg
 from fastreg import _core, reference
 from fastreg._input import read_features
 from fastreg._runtime import new_run
+from fastreg._selection import Subset
 
 # Around the vector widths, the register tiles and the block sizes.
 SHAPES = [(9, 1), (64, 2), (131, 7), (256, 8), (300, 13), (600, 25), (1100, 50)]
@@ -94,3 +95,15 @@ def test_many_blocks_and_chunks(layout, isa, rng):
     for model in fastreg.LogisticRegression(), fastreg.Ridge(solver="qr"):
         expected = coefficients(model.fit(X, y))
         assert_allclose(coefficients(model.fit(layout(X), y)), expected, 1e-5)
+
+
+@each_layout
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_a_subset_of_rows_is_as_good_as_a_copy(shuffled, layout, isa, rng):
+    X, y, w = raw_columns(rng, 1500, 9), rng.normal(size=1500), rng.random(1500)
+    rows = rng.integers(0, 1500, 1000) if shuffled else np.r_[:400, 700:1500]
+    subset = Subset(read_features(layout(X)), rows)
+    coef = _core.least_squares(new_run(None), subset.data(y, w), 0.0, True, "auto", False)[0]
+    assert_allclose(coef, reference.least_squares(X[rows], y[rows], 0, w[rows]), 1e-8)
+    expected = coef[0, 0] + X[rows] @ coef[0, 1:]
+    assert_allclose(subset.predict(coef, "scores", None)[:, 0], expected, atol=1e-10)

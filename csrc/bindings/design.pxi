@@ -19,6 +19,7 @@ cdef extern from "design/pass.h" nogil:
         const void *values, c_bool single, int64_t rows, int64_t columns,
         int64_t row_stride, int64_t column_stride
     )
+    fr_design fr_take_rows(const fr_design *x, const int64_t *index, int64_t count)
     int fr_sparse_design(fr_design *x, int64_t stored, int64_t *marks, int64_t *line)
     fr_data fr_weighted_data(const fr_design *x, const double *weights)
 
@@ -53,6 +54,13 @@ cdef _Buffer _hold_output(array):
 cdef class Design:
     cdef fr_design c
     cdef object held
+
+    def take(self, rows):
+        cdef Design part = Design.__new__(Design)
+        cdef _Buffer index = _hold(rows)
+        part.held = (self, index)
+        part.c = fr_take_rows(&self.c, <const int64_t *>index.view.buf, index.view.shape[0])
+        return part
 
 
 def dense_design(X):

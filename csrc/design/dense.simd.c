@@ -4,7 +4,7 @@
 #include "linalg/kernels.h"
 #include "simd/compensated.h"
 
-enum { VIEW_DOUBLES = 2 * FR_PAD };
+enum { VIEW_DOUBLES = 2 * FR_PAD, ROWS_AHEAD = 8 };
 _Static_assert(sizeof(dense_view) <= VIEW_DOUBLES * sizeof(double), "the view must fit");
 
 static bool by_column(const fr_design *x) { return !x->fill && x->row_stride == 1; }
@@ -28,10 +28,18 @@ static fr_plan plan(const fr_design *x, fr_use use, int64_t scores, bool sampled
 
 FR_INLINE void copy_rows(bool single, const fr_design *x, int64_t start, int64_t rows, double *out,
                          int64_t ld) {
-    for (int64_t i = 0; i < rows; i++) {
-        int64_t at = (start + i) * x->row_stride;
-        for (int64_t j = 0; j < x->columns; j++)
-            out[i * ld + j] = fr_value_at(x->values, at + j * x->column_stride, single);
+    const int64_t columns = x->columns, step = x->column_stride, item = single ? 4 : 8;
+    const void *values = x->values;
+    for (int64_t i = start; i < start + rows; i++, out += ld) {
+        int64_t at = fr_stored_row(x, i) * x->row_stride, j = 0;
+        if (step == 1) {
+            int64_t ahead = fr_stored_row(x, fr_min(i + ROWS_AHEAD, x->rows - 1)) * x->row_stride;
+            for (; j + LANES <= columns; j += LANES) {
+                __builtin_prefetch((const char *)values + (ahead + j) * item);
+                vstore(out + j, vload_as(values, at + j, single));
+            }
+        }
+        for (; j < columns; j++) out[j] = fr_value_at(values, at + j * step, single);
     }
 }
 
@@ -52,17 +60,27 @@ static void aim_prefetcher(const fr_block *block, dense_view *view) {
     const fr_design *x = block->x;
     int64_t item = x->single ? 4 : 8, rows = fr_min(block->ld, x->rows - block->next);
     if (rows <= 0) return;
+    int64_t first = fr_stored_row(x, block->next);
     int64_t runs = view->by_column ? x->columns : rows, run = view->by_column ? rows : x->columns;
     if (!view->by_column && x->row_stride < run + FR_PAD) run = rows * x->row_stride, runs = 1;
-    uintptr_t at = (uintptr_t)x->values + (uintptr_t)(block->next * x->row_stride * item);
+    uintptr_t at = (uintptr_t)x->values + (uintptr_t)(first * x->row_stride * item);
     uintptr_t bytes = (uintptr_t)(run * item);
     view->next = (prefetcher){at, at + bytes, bytes, (uintptr_t)(view->stride * item), runs};
     view->next_lines = runs * (run * item / 64 + 1);
 }
 
+static bool consecutive(const fr_block *block) {
+    const int64_t *index = block->x->index;
+    int64_t gaps = 0;
+    for (int64_t i = block->start + 1; index && i < block->start + block->rows; i++)
+        gaps |= index[i] - index[i - 1] - 1;
+    return !gaps;
+}
+
 static void open(fr_block *block) {
     const fr_design *x = block->x;
-    int64_t width = fr_padded(x->columns), rows_after = x->rows - block->start - block->rows;
+    const int64_t width = fr_padded(x->columns), first = fr_stored_row(x, block->start);
+    const int64_t rows_after = x->stored_rows - first - block->rows;
     double *copy = block->scratch + VIEW_DOUBLES;
     dense_view *view = view_of(block);
     *view = (dense_view){.values = copy,
@@ -71,8 +89,8 @@ static void open(fr_block *block) {
                          .work = copy + block->plan->rows * width};
     bool by_row = !x->fill && x->column_stride == 1 && x->row_stride >= 0 &&
                   rows_after * x->row_stride >= width - x->columns;
-    if (block->rows == block->ld && (by_row || by_column(x))) {
-        view->values = (const char *)x->values + block->start * x->row_stride * (x->single ? 4 : 8);
+    if (block->rows == block->ld && (by_row || by_column(x)) && consecutive(block)) {
+        view->values = (const char *)x->values + first * x->row_stride * (x->single ? 4 : 8);
         view->single = x->single;
         view->by_column = by_column(x);
         view->stride = view->by_column ? x->column_stride : x->row_stride;

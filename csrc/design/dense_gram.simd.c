@@ -3,6 +3,8 @@
 #include "design/dense_view.h"
 #include "linalg/tile.h"
 
+enum { CACHED_WIDTH = 64 }; /* a sum no wider stays near enough in the cache */
+
 FR_INLINE int64_t lanes(bool narrow) { return narrow ? 2 * LANES : LANES; }
 FR_INLINE int64_t panel_width(bool narrow) { return TILE_VECTORS * lanes(narrow); }
 
@@ -69,15 +71,17 @@ FR_INLINE void multiply_panels(bool narrow, const void *left, const void *right,
                        *b = column_at(narrow, right, rows, j);
             double *c = sum + i * ld + j;
             prefetch(&view->next, lines);
-            FR_UNROLL for (int k = 0; k < TILE_ROWS; k++) {
+            for (int k = 0; width > CACHED_WIDTH && k < TILE_ROWS; k++) {
                 for (int64_t l = 0; l < panel; l += 8) __builtin_prefetch(c + k * ld + l, 1);
             }
-            if (vectors == 3) {
+            if (bottom - i == 1 && vectors == 1) {
+                tile_product(narrow, 1, 1, a, 1, panel, b, panel, rows, 1, c, ld);
+            } else if (vectors == 3) {
                 tile_product(narrow, TILE_ROWS, 3, a, 1, panel, b, panel, rows, 1, c, ld);
             } else if (vectors == 2) {
                 tile_product(narrow, TILE_ROWS, 2, a, 1, panel, b, panel, rows, 1, c, ld);
             } else if (i + TILE_ROWS < bottom && i % panel + 2 * TILE_ROWS <= panel) {
-                /* One vector's sums are too few to hide the latency of an addition. */
+
                 tile_product(narrow, 2 * TILE_ROWS, 1, a, 1, panel, b, panel, rows, 1, c, ld);
                 i += TILE_ROWS;
             } else {

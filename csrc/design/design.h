@@ -21,6 +21,9 @@ struct fr_design {
     double row_entries, row_pairs; /* means of a row's stored entries, and of their square */
     const void *values;            /* for a computed design, the source that `fill` reads */
     bool single;                   /* the values are float, not double */
+    /* Optional, but not for CSC: row i is stored as row index[i]. Use fr_stored_row. */
+    const int64_t *index;
+    int64_t stored_rows;
     /* dense */
     int64_t row_stride, column_stride;
     fr_fill *fill;
@@ -35,6 +38,13 @@ fr_design fr_dense_design(const void *values, bool single, int64_t rows, int64_t
 
 /* A dense design whose blocks are computed when they are needed. */
 fr_design fr_computed_design(fr_fill *fill, const void *source, int64_t rows, int64_t columns);
+
+/* The rows of a stored design that `index` lists, in that order, without a copy. */
+fr_design fr_take_rows(const fr_design *x, const int64_t *index, int64_t count);
+
+static inline int64_t fr_stored_row(const fr_design *x, int64_t i) {
+    return x->index ? x->index[i] : i;
+}
 
 typedef enum {
     FR_SPARSE_VALID,

@@ -4,6 +4,7 @@ fr_design fr_dense_design(const void *values, bool single, int64_t rows, int64_t
                           int64_t row_stride, int64_t column_stride) {
     return (fr_design){.ops = fr_dense(),
                        .rows = rows,
+                       .stored_rows = rows,
                        .columns = columns,
                        .row_entries = (double)columns,
                        .row_pairs = (double)columns * (double)columns,
@@ -17,6 +18,12 @@ fr_design fr_computed_design(fr_fill *fill, const void *source, int64_t rows, in
     fr_design x = fr_dense_design(source, false, rows, columns, 0, 0);
     x.fill = fill;
     return x;
+}
+
+fr_design fr_take_rows(const fr_design *x, const int64_t *index, int64_t count) {
+    fr_design part = *x;
+    part.index = index, part.rows = count;
+    return part;
 }
 
 FR_INLINE fr_sparse_check check_line(bool wide, const fr_design *x, int64_t line, int64_t begin,
@@ -57,6 +64,7 @@ fr_sparse_check fr_sparse_design(fr_design *x, int64_t stored, int64_t *marks, i
         pairs += (double)(end - begin) * (double)(end - begin);
     }
     x->ops = fr_sparse();
+    x->stored_rows = x->rows;
     x->row_entries = (double)end / (double)x->rows;
     x->row_pairs = x->by_column ? x->row_entries * (x->row_entries + 1) : pairs / (double)x->rows;
     return result;

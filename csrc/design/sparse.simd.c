@@ -60,7 +60,7 @@ static void open(fr_block *block) {
     view->work = block->scratch + FR_PAD + 2 * room;
     bool follows = block->start > 0 && block->start == view->reached;
     for (int64_t line = 0; line < view->lines; line++) {
-        int64_t at = x->by_column ? line : block->start + line;
+        int64_t at = x->by_column ? line : fr_stored_row(x, block->start + line);
         int64_t begin = fr_index_at(x->starts, at, x->long_indices);
         int64_t end = fr_index_at(x->starts, at + 1, x->long_indices);
         if (x->by_column) {

@@ -22,8 +22,8 @@ static void fill(const void *source, int64_t start, int64_t count, double *out, 
     for (int64_t i = 0; i < x->rows; i++) {
         const double factor = t->root[i] * t->unit;
         for (int64_t j = start; j < start + count; j++) {
-            double value =
-                fr_value_at(x->values, i * x->row_stride + j * x->column_stride, x->single);
+            double value = fr_value_at(
+                x->values, fr_stored_row(x, i) * x->row_stride + j * x->column_stride, x->single);
             out[(j - start) * ld + i] = (value - t->mean[j]) * factor;
         }
     }

@@ -29,6 +29,9 @@ def apply_function(name: str, x: ArrayLike) -> _Array:
 class Design:
     """X, read in place."""
 
+    def take(self, rows: _Array) -> Design:
+        """Some rows (int64, in range) of a whole dense or CSR design, also in place."""
+
 def dense_design(X: _Array) -> Design: ...
 def sparse_design(
     shape: tuple[int, int], by_column: bool, data: _Array, indices: _Array, indptr: _Array
