@@ -5,6 +5,7 @@ from importlib.metadata import version as _version
 from fastreg import reference
 from fastreg._least_squares import LinearRegression, Ridge
 from fastreg._logistic import LogisticRegression
+from fastreg._local import LocallyWeightedRegression
 from fastreg._runtime import show_config
 from fastreg._verify import verify
 
@@ -15,6 +16,7 @@ __all__ = [
     "LogisticRegression",
     "Ridge",
     "reference",
+    "LocallyWeightedRegression",
     "show_config",
     "verify",
 ]

@@ -84,3 +84,36 @@ def predict(
     run: Run, design: Design, coef: _Array, intercept: _Array, kind: str, loss: str | None = None
 ) -> _Array:
     """`kind` is "scores", "means", "probabilities", "log" or "classes"."""
+def local_order(run: Run, x: _Array, metric: _Array) -> _Array:
+    """The order of a k-d tree over x, which has a row per column of X."""
+
+class LocalModel:
+    """A tree over distinct points, in the memory of `run`. See `local/local.h`."""
+
+    def __init__(
+        self,
+        run: Run,
+        x: _Array,
+        metric: _Array,
+        y: _Array,
+        weights: _Array,
+        plain_y: _Array,
+        counts: _Array,
+        kernel: str,
+        degree: int,
+        rank: float,
+    ) -> None: ...
+    def predict(
+        self,
+        run: Run,
+        x: _Array,
+        bandwidth: float,
+        value: _Array,
+        *,
+        order: _Array | None = None,
+        left_out: _Array | None = None,
+        slopes: _Array | None = None,
+        variance: _Array | None = None,
+        leverage: _Array | None = None,
+    ) -> None:
+        """Fill `value` and the other results that are given."""

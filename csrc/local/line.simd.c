@@ -1,0 +1,268 @@
+/* Local sums in one column, for a vector of neighbouring queries at a time.
+ *
+ * Over a node of the tree, x = centre + radius t, the kernel is a polynomial in t: exactly for the
+ * tricube, and to rounding for the Gaussian if the node is narrow. The node's stored moments then
+ * give its sums, so a query costs O(log n). Sums are centred on the point nearest the query. */
+#include "local/distance.h"
+
+static const double REACH = 48;       /* Gaussian weights under exp(-REACH) may be left out */
+static const double RIM_WEIGHT = 1e-24; /* tricube weights this small are rounding */
+static const double FARTHEST = 1e4;   /* in bandwidths; beyond it the offsets lose digits */
+enum { TILE_POINTS = 4 * LEAF };
+
+static void leaf_moments(const fr_local_model *model, int64_t leaf, double *moments) {
+    fr_interval interval = fr_interval_of(fr_box(model, (fr_node){0, leaf}));
+    double radius = interval.radius > 0 ? interval.radius : 1;
+    const double *x = fr_leaf_column(model, leaf, 0), *y = model->y + leaf * LEAF;
+    vec t[LEAF / LANES], power[LEAF / LANES];
+    for (int i = 0; i < LEAF / LANES; i++) {
+        t[i] = (vload(x + i * LANES) - interval.centre) / radius;
+        power[i] = vload(model->weights + leaf * LEAF + i * LANES);
+    }
+    for (int k = 0; k < POWERS; k++) {
+        vec sum = vset(0), sum_y = vset(0);
+        for (int i = 0; i < LEAF / LANES; i++) {
+            sum += power[i], sum_y += power[i] * vload(y + i * LANES);
+            power[i] *= t[i];
+        }
+        moments[k] = vsum(sum), moments[POWERS + k] = vsum(sum_y);
+    }
+}
+
+/* A query per lane. With u = scale (x - anchor), the kernel's argument is u + gap. */
+typedef struct {
+    vec query, bandwidth, anchor, scale, gap;
+    double low, high;              /* no point outside counts for any lane */
+    double inner_low, inner_high;  /* tricube: all points inside count for every lane */
+    double first, last;            /* the queries */
+    double widest;                 /* Gaussian: the largest radius of a node that the series fits */
+} tile;
+
+/* sum k w u^j, sum k w y u^j, and a bound on the size of what was added into sum k w u^(2 j). */
+typedef struct {
+    vec x[5], y[3], size[3];
+} tile_sums;
+
+FR_INLINE void add_leaf(const fr_local_model *model, const tile *t, int64_t leaf, tile_sums *sums,
+                        int degree, bool gaussian, bool squared) {
+    const double *x = model->data.x;
+    int64_t first = leaf * LEAF, end = fr_min(model->data.rows, first + LEAF);
+    while (first < end && x[first] < t->low) first++;
+    while (first < end && x[end - 1] > t->high) end--;
+    vec sum[5] = {0}, sum_y[3] = {0}, twice_gap = 2.0 * t->gap;
+    for (int64_t i = first; i < end; i++) {
+        vec u = (x[i] - t->anchor) * t->scale, d = u + t->gap;
+        vec k = gaussian ? vexp_negative(-0.5 * u * (u + twice_gap)) : vtricube(vabs(d), d * d);
+        vec power = (squared ? k * k : k) * model->weights[i];
+        FR_UNROLL for (int j = 0; j <= 2 * degree; j++) {
+            sum[j] += power;
+            if (j <= degree) sum_y[j] = vfma(power, vset(model->y[i]), sum_y[j]);
+            power *= u;
+        }
+    }
+    FR_UNROLL for (int j = 0; j <= 2 * degree; j++) sums->x[j] += sum[j];
+    FR_UNROLL for (int j = 0; j <= degree; j++) sums->y[j] += sum_y[j], sums->size[j] += sum[2 * j];
+}
+
+/* Writes the series of exp(-power ((d + h t)^2 - d^2) / 2) in t, by Hermite's recurrence. */
+FR_INLINE void gaussian_series(vec d, vec h, double power, vec *c) {
+    vec linear = -power * d * h, square = -power * h * h;
+    c[0] = vset(1), c[1] = linear;
+    _Pragma("GCC unroll 32") for (int k = 2; k < SERIES; k++)
+        c[k] = vfma(linear * (1.0 / k), c[k - 1], square * (1.0 / k) * c[k - 2]);
+}
+
+/* Writes the 3 power + 1 coefficients of (1 - (d + h t)^3)^power. */
+FR_INLINE void tricube_series(vec d, vec h, int power, vec *c) {
+    vec g[4] = {1.0 - d * d * d, -3.0 * d * d * h, -3.0 * d * h * h, -h * h * h};
+    FR_UNROLL for (int k = 0; k < 4; k++) c[k] = g[k];
+    FR_UNROLL for (int top = 3; top < 3 * power; top += 3) {
+        _Pragma("GCC unroll 32") for (int k = top + 3; k >= 0; k--) {
+            vec sum = vset(0);
+            FR_UNROLL for (int i = 0; i < 4; i++) {
+                if (i <= k && k - i <= top) sum = vfma(g[i], c[k - i], sum);
+            }
+            c[k] = sum;
+        }
+    }
+}
+
+/* Adds factor sum k (offset + h t)^j to sums[j], for j <= top. */
+FR_INLINE void add_series(const vec *c, int count, const double *moments, vec offset, vec h,
+                          vec factor, int top, vec *sums) {
+    vec row[5] = {0};
+    for (int k = 0; k < count; k++) {
+        FR_UNROLL for (int j = 0; j <= top; j++) row[j] = vfma(c[k], vset(moments[k + j]), row[j]);
+    }
+    FR_UNROLL for (int j = 0; j <= top; j++) row[j] *= factor, factor *= h;
+    FR_UNROLL for (int j = 0; j <= top; j++) {
+        sums[j] += row[0];
+        FR_UNROLL for (int i = 0; i + j < top; i++) row[i] = vfma(offset, row[i], row[i + 1]);
+    }
+}
+
+FR_INLINE void add_node(const fr_local_model *model, const tile *t, fr_node node, tile_sums *sums,
+                        int degree, bool gaussian, bool squared) {
+    fr_interval interval = fr_interval_of(fr_box(model, node));
+    const double *moments = model->moments + 2 * POWERS * fr_node_number(model, node);
+    vec offset = (interval.centre - t->anchor) * t->scale, h = interval.radius * t->scale;
+    vec d = offset + t->gap, c[SERIES], factor = vset(1), size = vset(0);
+    int power = squared ? 2 : 1, count = gaussian ? SERIES : 9 * power + 1;
+    if (gaussian) {
+        gaussian_series(d, h, power, c);
+        factor = vexp_negative(-0.5 * power * offset * (d + t->gap));
+        size = (vabs(c[SERIES - 1]) + vabs(c[SERIES - 2] * h * h) / 4.0) / (4 * SUM_ROUNDING);
+    } else {
+        tricube_series(vabs(d), interval.centre > t->first ? h : -h, 3 * power, c);
+    }
+    add_series(c, count, moments, offset, h, factor, 2 * degree, sums->x);
+    if (squared) return;
+    add_series(c, count, moments + POWERS, offset, h, factor, degree, sums->y);
+    for (int k = 0; k < count; k++) size += vabs(c[k]);
+    size *= factor * moments[0];
+    vec farthest = vabs(offset) + h;
+    FR_UNROLL for (int j = 0; j <= degree; j++) sums->size[j] += size, size *= farthest * farthest;
+}
+
+FR_INLINE bool series_fits(const tile *t, const double *box, bool gaussian, bool squared) {
+    if (gaussian) return box[1] - box[0] <= (squared ? 1.4 : 2) * t->widest;
+    return (box[0] > t->last && box[1] < t->inner_high) ||
+           (box[1] < t->first && box[0] > t->inner_low);
+}
+
+FR_INLINE void walk(const fr_local_model *model, const tile *t, tile_sums *sums, int degree,
+                    bool gaussian, bool squared) {
+    fr_node stack[MOST_LEVELS + 1];
+    stack[0] = fr_root(model);
+    *sums = (tile_sums){0};
+    for (int depth = 1; depth;) {
+        fr_node node = stack[--depth];
+        const double *box = model->boxes + 2 * fr_node_number(model, node);
+        if (box[1] < t->low || box[0] > t->high) continue;
+        if (series_fits(t, box, gaussian, squared)) {
+            add_node(model, t, node, sums, degree, gaussian, squared);
+        } else if (node.level) {
+            for (int side = fr_children(model, node); side--;) stack[depth++] = fr_child(node, side);
+        } else {
+            add_leaf(model, t, node.index, sums, degree, gaussian, squared);
+        }
+    }
+}
+
+FR_INLINE void sum_for_kernel(const fr_local_model *model, const tile *t, tile_sums *sums,
+                              bool gaussian, bool squared) {
+    if (model->data.degree == 2 || squared)
+        walk(model, t, sums, 2, gaussian, squared);
+    else
+        walk(model, t, sums, 1, gaussian, squared);
+}
+
+static void sum_tile(const fr_local_model *model, const tile *t, tile_sums *sums, bool squared) {
+    if (model->data.kernel == FR_GAUSSIAN_KERNEL)
+        squared ? sum_for_kernel(model, t, sums, true, true)
+                : sum_for_kernel(model, t, sums, true, false);
+    else
+        squared ? sum_for_kernel(model, t, sums, false, true)
+                : sum_for_kernel(model, t, sums, false, false);
+}
+
+static void set_bounds(const fr_local_model *model, tile *t) {
+    bool gaussian = model->data.kernel == FR_GAUSSIAN_KERNEL;
+    vec reach = (gaussian ? vsqrt(t->gap * t->gap + 2 * REACH) : vset(1)) / t->scale;
+    vec low = t->query - reach, high = t->query + reach;
+    t->low = least_lane(low), t->high = greatest_lane(high);
+    t->inner_low = greatest_lane(low), t->inner_high = least_lane(high);
+    t->first = least_lane(t->query), t->last = greatest_lane(t->query);
+    /* The kernel is steeper for a query that is far from every point. */
+    t->widest = least_lane(0.75 / ((1.0 + 0.3 * vabs(t->gap)) * t->scale));
+}
+
+static void fit_tile(const fr_local_worker *worker, tile *t, const int64_t *queries, int count) {
+    const fr_local_model *model = worker->model;
+    tile_sums sums, squares;
+    set_bounds(model, t);
+    sum_tile(model, t, &sums, false);
+    if (worker->queries->variance) sum_tile(model, t, &squares, true);
+
+    bool gaussian = model->data.kernel == FR_GAUSSIAN_KERNEL;
+    int degree = model->data.degree;
+    vec missed = vset(model->total_weight * (gaussian ? exp(-REACH) : RIM_WEIGHT));
+    vec farthest = vmin(gaussian ? sqrt(2 * REACH) + 2.0 * vabs(t->gap) : vset(2),
+                        fr_extent(model, 0) * t->scale);
+    for (int j = 0; j <= degree; j++, missed *= farthest * farthest)
+        sums.size[j] = SUM_ROUNDING * sums.size[j] + missed;
+
+    for (int lane = 0; lane < count; lane++) {
+        double all[8], all_squares[5], noise[3], at[2] = {1, -t->gap[lane]};
+        for (int j = 0; j <= 2 * degree; j++) all[j] = sums.x[j][lane];
+        for (int j = 0; j <= degree; j++)
+            all[2 * degree + 1 + j] = sums.y[j][lane], noise[j] = sums.size[j][lane];
+        for (int j = 0; worker->queries->variance && j <= 2 * degree; j++)
+            all_squares[j] = squares.x[j][lane];
+        int64_t own = fr_left_out(worker->queries, queries[lane]);
+        if (own >= 0) { /* it is the anchor, where u = 0 and the kernel is 1 */
+            all[0] -= model->weights[own];
+            all[2 * degree + 1] -= model->weights[own] * model->y[own];
+            if (worker->queries->variance) all_squares[0] -= model->weights[own];
+        }
+        double bandwidth = t->bandwidth[lane];
+        fr_normal_equations equations = {queries[lane], all, all_squares, noise, at, bandwidth};
+        if (!fr_solve_normal(worker, &equations))
+            fr_local_qr()->fit_query(worker, queries[lane], bandwidth);
+    }
+}
+
+static int64_t nearest_point(const fr_local_data *data, double q) {
+    int64_t at = 0;
+    for (int64_t size = data->rows; size > 1; size -= size / 2)
+        at += data->x[at + size / 2] <= q ? size / 2 : 0;
+    return at + (at + 1 < data->rows && data->x[at + 1] - q < q - data->x[at]);
+}
+
+/* The best window is the last that reaches further left of q than right, or the next. */
+static double span_radius(const fr_local_model *model, double q) {
+    const double *x = model->data.x;
+    const int64_t *end = model->window_end;
+    int64_t at = 0;
+    for (int64_t size = model->windows; size > 1; size -= size / 2)
+        at += x[end[at + size / 2]] - q <= q - x[at + size / 2] ? size / 2 : 0;
+    int64_t next = fr_min(at + 1, model->windows - 1);
+    return model->data.metric[0] * fr_lesser(fr_greater(q - x[at], x[end[at]] - q),
+                                             fr_greater(q - x[next], x[end[next]] - q));
+}
+
+static void fit_line(const fr_local_worker *worker, int64_t first, int64_t count) {
+    const fr_local_model *model = worker->model;
+    bool gaussian = model->data.kernel == FR_GAUSSIAN_KERNEL;
+    tile t = {0};
+    int64_t queries[LANES], first_point = 0;
+    int filled = 0;
+    for (int64_t position = first; position < first + count; position++) {
+        int64_t query = fr_query_at(worker->queries, position);
+        double q = worker->queries->x[query];
+        double bandwidth = model->windows ? span_radius(model, q) : worker->queries->bandwidth;
+        bandwidth = fr_between(bandwidth, NARROWEST, WIDEST);
+        int64_t point = nearest_point(&model->data, q);
+        double anchor = model->data.x[point], scale = model->data.metric[0] / bandwidth;
+        double gap = (anchor - q) * scale;
+        if (!(fabs(gap) < (gaussian ? FARTHEST : 0.999)) || bandwidth == NARROWEST) {
+            fr_local_qr()->fit_query(worker, query, bandwidth);
+            continue;
+        }
+        /* The tricube has no series for the points between a tile's queries. */
+        bool apart = (q - t.query[0]) * fr_greater(scale, t.scale[0]) > 1 ||
+                     (!gaussian && point - first_point > TILE_POINTS);
+        if (filled == LANES || (filled && apart)) fit_tile(worker, &t, queries, filled), filled = 0;
+        if (!filled) first_point = point;
+        vmask rest = ~vfirst(filled); /* unused lanes repeat the last query */
+        t.query = vselect(rest, vset(q), t.query);
+        t.bandwidth = vselect(rest, vset(bandwidth), t.bandwidth);
+        t.anchor = vselect(rest, vset(anchor), t.anchor);
+        t.scale = vselect(rest, vset(scale), t.scale);
+        t.gap = vselect(rest, vset(gap), t.gap);
+        queries[filled++] = query;
+    }
+    if (filled) fit_tile(worker, &t, queries, filled);
+}
+
+const fr_line_kernels FR_KERNELS(fr_line) = {leaf_moments, fit_line};

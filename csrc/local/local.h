@@ -1,0 +1,59 @@
+/* Locally weighted regression. At a query q, the polynomial f of the model's degree minimises
+ *
+ *     sum_i w_i K(d_i / h) (y_i - f(x_i))^2,    d_i^2 = sum_j (metric_j (x_ij - q_j))^2,
+ *
+ * where h is a fixed bandwidth, or the distance within which the points' counts reach `rank`.
+ *
+ * Each query first gets the normal equations from sums over a tree (line.simd.c for one column,
+ * cloud.simd.c for more) with a bound on their error (normal.c). Where the bound is too large, it
+ * gets an orthogonal factorisation of its weighted rows (qr.simd.c). */
+#ifndef FR_LOCAL_H
+#define FR_LOCAL_H
+
+#include "runtime/run.h"
+
+typedef enum {
+    FR_GAUSSIAN_KERNEL, /* exp(-d^2 / 2) */
+    FR_TRICUBE_KERNEL,  /* (1 - d^3)^3 for d < 1 */
+} fr_local_kernel;
+
+/* Distinct points. The caller owns the arrays, which must outlive any model made from them. */
+typedef struct {
+    int64_t rows, columns;
+    const double *x;      /* column after column; one column is sorted, more are fastest in the
+                             order of fr_local_order */
+    const double *metric; /* such that no column spans much more than 1 */
+    const double *y, *weights;
+    const double *plain_y, *counts; /* positive counts; used where a window's weights are all 0 */
+    fr_local_kernel kernel;
+    int degree;
+    double rank; /* 0 for a fixed bandwidth */
+} fr_local_data;
+
+typedef struct {
+    int64_t count;
+    const double *x;         /* column after column, within 1e50 of the data in its metric */
+    const int64_t *order;    /* sorts one column, or as from fr_local_order; NULL if in order */
+    const int64_t *left_out; /* the point that each query lies on and must not use; or NULL */
+    double bandwidth;
+
+    /* Results. All but the first may be NULL. With f(q) = sum_i l_i y_i over rows of count 1: */
+    double *value;
+    double *slopes;   /* query after query */
+    double *variance; /* sum_i l_i^2 */
+    double *leverage; /* the l_i of a row at q, for queries that lie on a point */
+} fr_local_queries;
+
+typedef struct fr_local_model fr_local_model;
+
+/* Writes the order of a k-d tree over `x`, held column after column. */
+fr_status fr_local_order(fr_run *run, const double *x, int64_t rows, int64_t columns,
+                         const double *metric, int64_t *order);
+
+/* The model lives in the run's memory. It never changes, so threads may share it. */
+fr_status fr_local_build(fr_run *run, const fr_local_data *data, const fr_local_model **model);
+
+fr_status fr_local_predict(fr_run *run, const fr_local_model *model,
+                           const fr_local_queries *queries);
+
+#endif

@@ -1,0 +1,373 @@
+/* One query by modified Gram-Schmidt with pivoting on its weighted rows: right for any weights.
+ *
+ * Weights are relative to the nearest point's, and x and y are offsets from the heaviest point's,
+ * so a point that outweighs the rest by any factor leaves no rounding in the other terms. Terms
+ * enter by degree, and one that the earlier terms explain is left out. */
+#include "local/distance.h"
+
+#include <float.h>
+
+/* A term is left out if its squared length falls to this share. */
+static const double RANK_TOLERANCE = 1e-20, ROUNDING_TOLERANCE = 1e-30;
+
+/* Distances this close, relatively, tie. */
+static const double TIE = 1e-9;
+
+/* Gaussian weights under exp(-reach) are left out: first those that rarely matter, and if they
+ * may, only those that underflow. */
+static const double USUAL_REACH = 140, FULL_REACH = 745;
+
+/* Multiplies every row, so that the squares of the lightest are still normal numbers. */
+static const double BOOST = 0x1p200;
+
+typedef struct {
+    const fr_local_worker *worker;
+    const fr_local_model *model;
+    probe from;
+    int64_t left_out;
+    double bandwidth;
+    double nearest; /* excess */
+    bool ties;      /* no point is inside the tricube's radius, so the nearest count alike */
+
+    const double *weights, *y;
+    int64_t leaves, anchor;
+    double *roots; /* square roots of the weights, for each listed leaf */
+
+    int64_t filled, capacity, steps;
+    bool compressed;
+    double *rows;    /* a column of `capacity` per term, then y */
+    double *kernels; /* one more column: each row's root, less that of its point's weight */
+    double *upper;  /* per step: each column's coefficient on the pivot */
+    double *pivot_lengths, *lengths, *full_lengths; /* squared */
+    double *solution, *at, *scales, *offsets;
+} problem;
+
+static int64_t capacity_for(const fr_local_model *model) {
+    return fr_padded(fr_min(model->data.rows, model->terms + QR_BLOCK)) + FR_PAD;
+}
+
+static double scratch(const fr_local_model *model) {
+    double steps = (double)fr_min(model->data.rows, model->terms);
+    return ((double)model->terms + 1) * ((double)capacity_for(model) + steps + 4) +
+           (double)capacity_for(model) + (2 + FR_PAD) * ((double)model->data.columns + 1);
+}
+
+static void lay_out(problem *p) {
+    int64_t width = p->model->terms + 1, columns = p->model->data.columns + 1;
+    p->capacity = capacity_for(p->model);
+    p->roots = p->worker->point_values;
+    p->rows = p->worker->qr;
+    p->kernels = p->rows + width * p->capacity;
+    p->offsets = p->kernels + p->capacity;
+    p->upper = p->offsets + FR_PAD * columns;
+    p->pivot_lengths = p->upper + width * fr_min(p->model->data.rows, p->model->terms);
+    p->lengths = p->pivot_lengths + width;
+    p->full_lengths = p->lengths + width;
+    p->solution = p->full_lengths + width;
+    p->at = p->solution + width;
+    p->scales = p->at + columns;
+}
+
+static void find_nearest(problem *p, fr_node node) {
+    if (least_excess(&p->from, node) >= p->nearest) return;
+    if (node.level) {
+        int side = nearer_side(&p->from, node);
+        find_nearest(p, fr_child(node, side));
+        if (fr_children(p->model, node) == 2) find_nearest(p, fr_child(node, !side));
+        return;
+    }
+    double excess[LEAF];
+    leaf_excess(&p->from, node.index, p->left_out, excess);
+    vec least = vset(p->nearest);
+    for (int i = 0; i < LEAF; i += LANES) least = vmin(least, vload(excess + i));
+    p->nearest = least_lane(least);
+}
+
+static void list_leaves(problem *p, fr_node node, double limit) {
+    if (least_excess(&p->from, node) > limit) return;
+    if (!node.level) p->worker->leaves[p->leaves++] = node.index;
+    for (int side = 0; node.level && side < fr_children(p->model, node); side++)
+        list_leaves(p, fr_child(node, side), limit);
+}
+
+/* The greatest excess of a point that counts. */
+static double excess_limit(const problem *p, double reach) {
+    double squared = p->bandwidth * p->bandwidth;
+    if (p->model->data.kernel == FR_GAUSSIAN_KERNEL) return p->nearest + 2 * reach * squared;
+    if (p->ties) return p->nearest + 2 * TIE * (p->nearest + p->from.outside);
+    return squared * (1 - 2 * TIE) - p->from.outside;
+}
+
+FR_INLINE vec root_of_kernel(const problem *p, vec excess) {
+    double sharpness = 1 / (p->bandwidth * p->bandwidth);
+    if (p->model->data.kernel == FR_GAUSSIAN_KERNEL)
+        return vexp_negative((excess - p->nearest) * (-0.25 * sharpness));
+    if (p->ties) return vset(1);
+    vec square = (excess + p->from.outside) * sharpness;
+    return vsqrt(vtricube(vsqrt(square), square));
+}
+
+/* Finds the roots and the heaviest point. False if no point has any weight. */
+static bool weigh(problem *p, double reach) {
+    double limit = excess_limit(p, reach), heaviest = 0;
+    p->leaves = 0;
+    list_leaves(p, fr_root(p->model), limit);
+    for (int64_t k = 0; k < p->leaves; k++) {
+        int64_t first = p->worker->leaves[k] * LEAF;
+        double *roots = p->roots + k * LEAF;
+        leaf_excess(&p->from, p->worker->leaves[k], p->left_out, roots);
+        vec most = vset(0);
+        for (int i = 0; i < LEAF; i += LANES) {
+            vec excess = vload(roots + i), weight = BOOST * vsqrt(vload(p->weights + first + i));
+            vec root = vkeep((vmask)(excess <= limit), weight * root_of_kernel(p, excess));
+            vstore(roots + i, root), most = vmax(most, root);
+        }
+        if (greatest_lane(most) <= heaviest) continue;
+        for (int i = 0; i < LEAF; i++) {
+            if (roots[i] > heaviest) heaviest = roots[i], p->anchor = first + i;
+        }
+    }
+    return heaviest > 0;
+}
+
+static double anchor_x(const problem *p, int64_t column) {
+    return p->model->data.x[column * p->model->data.rows + p->anchor];
+}
+
+/* Sets the offsets v of a vector of points. What is only the rounding of x becomes zero. */
+FR_INLINE void load_offsets(const problem *p, int64_t leaf, int i) {
+    vstore(p->offsets, vset(1));
+    for (int64_t j = 0; p->model->data.degree && j < p->model->data.columns; j++) {
+        double anchor = anchor_x(p, j);
+        vec step = vload(fr_leaf_column(p->model, leaf, j) + i) - anchor;
+        vmask real = (vmask)(vabs(step) > 2 * DBL_EPSILON * fabs(anchor));
+        vstore(p->offsets + (j + 1) * LANES, vkeep(real, step * p->scales[j]));
+    }
+}
+
+FR_INLINE vec term_of(const problem *p, int64_t a) {
+    fr_pair factors = p->model->factors[a];
+    return vload(p->offsets + factors.first * LANES) * vload(p->offsets + factors.second * LANES);
+}
+
+static double dot(const double *a, const double *b, int64_t count) {
+    vec even = vset(0), odd = vset(0);
+    int64_t i = 0;
+    for (; i + LANES < count; i += 2 * LANES) {
+        even = vfma(vload(a + i), vload(b + i), even);
+        odd = vfma(vload(a + i + LANES), vload(b + i + LANES), odd);
+    }
+    if (i < count) even = vfma(vload(a + i), vload(b + i), even);
+    return vsum(even + odd);
+}
+
+/* Returns the squared length of what is left. */
+static double subtract_multiple(double *column, double factor, const double *pivot, int64_t count) {
+    vec length = vset(0);
+    for (int64_t i = 0; i < count; i += LANES) {
+        vec left = vfma(vset(-factor), vload(pivot + i), vload(column + i));
+        vstore(column + i, left), length += left * left;
+    }
+    return vsum(length);
+}
+
+static double supported_length(const problem *p, int64_t a, double tolerance) {
+    return p->lengths[a] > tolerance * p->full_lengths[a] + 1e-290 ? p->lengths[a] : 0;
+}
+
+/* The longest supported term of the lowest degree, or -1. Of near equals, the first. */
+static int64_t next_pivot(const problem *p, double tolerance) {
+    double longest = 0;
+    for (int64_t a = 0; a < p->model->terms; a++) {
+        if (longest > 0 && (a == 1 || a == p->model->data.columns + 1)) break;
+        longest = fr_greater(longest, supported_length(p, a, tolerance));
+    }
+    for (int64_t a = 0; longest > 0; a++) {
+        if (1.001 * supported_length(p, a, tolerance) >= longest) return a;
+    }
+    return -1;
+}
+
+/* Terms that have been pivots get a length of zero, and take no further part. */
+static void orthogonalise(problem *p, double tolerance) {
+    int64_t terms = p->model->terms, count = p->filled, most = fr_min(p->model->data.rows, terms);
+    for (int64_t a = 0; a <= terms; a++) {
+        const double *column = p->rows + a * p->capacity;
+        p->lengths[a] = p->full_lengths[a] = dot(column, column, count);
+    }
+    int64_t chosen;
+    for (p->steps = 0; p->steps < most && (chosen = next_pivot(p, tolerance)) >= 0; p->steps++) {
+        const double *pivot = p->rows + chosen * p->capacity;
+        double *upper = p->upper + p->steps * (terms + 1), length = p->lengths[chosen];
+        p->worker->pivots[p->steps] = chosen, p->pivot_lengths[p->steps] = length;
+        p->lengths[chosen] = 0;
+        for (int64_t a = 0; a <= terms; a++) {
+            double *column = p->rows + a * p->capacity;
+            upper[a] = 0;
+            if (p->lengths[a] == 0) continue;
+            upper[a] = dot(pivot, column, count) / length;
+            p->lengths[a] = subtract_multiple(column, upper[a], pivot, count);
+        }
+    }
+}
+
+/* Replaces the rows with the few of their triangular factor. */
+static void compress(problem *p) {
+    orthogonalise(p, ROUNDING_TOLERANCE);
+    int64_t width = p->model->terms + 1;
+    p->filled = fr_padded(p->steps), p->compressed = true;
+    for (int64_t step = 0; step < p->filled; step++) {
+        double length = step < p->steps ? sqrt(p->pivot_lengths[step]) : 0;
+        for (int64_t a = 0; a < width; a++)
+            p->rows[a * p->capacity + step] = length > 0 ? length * p->upper[step * width + a] : 0;
+        if (length > 0) p->rows[p->worker->pivots[step] * p->capacity + step] = length;
+    }
+}
+
+static void factorise(problem *p) {
+    const fr_local_model *model = p->model;
+    double origin = p->y[p->anchor], shrink = 1 / model->y_spread;
+    p->filled = 0, p->compressed = false;
+    for (int64_t k = 0; k < p->leaves; k++) {
+        int64_t leaf = p->worker->leaves[k];
+        for (int i = 0; i < LEAF; i += LANES) {
+            vec root = vload(p->roots + k * LEAF + i), y = vset(0);
+            if (vsum(root) == 0) continue;
+            if (p->filled + LANES > p->capacity) compress(p);
+            double *to = p->rows + p->filled;
+            load_offsets(p, leaf, i);
+            for (int64_t a = 0; a < model->terms; a++)
+                vstore(to + a * p->capacity, root * term_of(p, a));
+            for (int lane = 0; lane < LANES; lane++)
+                y[lane] = p->y[fr_min(leaf * LEAF + i + lane, model->data.rows - 1)];
+            y = vkeep((vmask)(root > 0.0), (y - origin) * shrink);
+            vstore(to + model->terms * p->capacity, root * y);
+            if (p->worker->queries->variance) {
+                vec kernel = root / vsqrt(vload(p->weights + leaf * LEAF + i));
+                vstore(p->kernels + p->filled, vkeep((vmask)(root > 0.0), kernel));
+            }
+            p->filled += LANES;
+        }
+    }
+    orthogonalise(p, RANK_TOLERANCE);
+}
+
+/* No term exceeds 1, so this bounds what the points beyond the usual reach add to any length. */
+static bool farther_points_may_matter(const problem *p) {
+    double missed = p->model->total_weight * exp(-USUAL_REACH) * BOOST * BOOST;
+    for (int64_t a = 0; a < p->model->terms; a++) {
+        if (missed > 1e-12 * RANK_TOLERANCE * p->full_lengths[a]) return true;
+    }
+    return false;
+}
+
+static bool try_weights(problem *p, const double *weights, const double *y) {
+    p->weights = weights, p->y = y;
+    if (p->model->data.kernel == FR_GAUSSIAN_KERNEL && weigh(p, USUAL_REACH)) {
+        factorise(p);
+        if (!farther_points_may_matter(p)) return true;
+    }
+    if (!weigh(p, FULL_REACH)) return false;
+    factorise(p);
+    return true;
+}
+
+/* Turns coefficients on the orthogonal columns, `stride` apart, into coefficients on the terms. */
+static void back_substitute(const problem *p, const double *orthogonal, int64_t stride) {
+    int64_t terms = p->model->terms;
+    memset(p->solution, 0, (size_t)terms * sizeof *p->solution);
+    for (int64_t step = p->steps; step--;) {
+        double value = orthogonal[step * stride];
+        for (int64_t later = step + 1; later < p->steps; later++) {
+            int64_t a = p->worker->pivots[later];
+            value -= p->upper[step * (terms + 1) + a] * p->solution[a];
+        }
+        p->solution[p->worker->pivots[step]] = value;
+    }
+}
+
+/* Solves G l = z for the terms z at the query, and returns z'l. Leaves l in `solution`, and its
+ * coefficients on the orthogonal columns in `full_lengths`. */
+static double solve_for_query(const problem *p) {
+    int64_t terms = p->model->terms;
+    double *z = p->lengths, *orthogonal = p->full_lengths, leverage = 0;
+    for (int64_t a = 0; a < terms; a++)
+        z[a] = p->at[p->model->factors[a].first] * p->at[p->model->factors[a].second];
+    for (int64_t step = 0; step < p->steps; step++) {
+        double pivot = z[p->worker->pivots[step]];
+        for (int64_t a = 0; a < terms; a++) z[a] -= pivot * p->upper[step * (terms + 1) + a];
+        orthogonal[step] = pivot / p->pivot_lengths[step];
+        leverage += pivot * orthogonal[step];
+    }
+    back_substitute(p, orthogonal, 1);
+    return leverage * BOOST * BOOST;
+}
+
+/* Going backwards removes the rounding that heavy rows left in the later orthogonal columns. */
+static double variance_from_columns(const problem *p) {
+    double *shares = p->rows + p->model->terms * p->capacity;
+    memset(shares, 0, (size_t)p->filled * sizeof *shares);
+    for (int64_t step = p->steps; step--;) {
+        const double *column = p->rows + p->worker->pivots[step] * p->capacity;
+        double present = dot(column, shares, p->filled) / p->pivot_lengths[step];
+        subtract_multiple(shares, present - p->full_lengths[step], column, p->filled);
+    }
+    for (int64_t i = 0; i < p->filled; i++) shares[i] *= p->kernels[i];
+    return dot(shares, shares, p->filled);
+}
+
+static double variance(const problem *p) {
+    if (!p->compressed) return variance_from_columns(p);
+    vec sum = vset(0);
+    for (int64_t k = 0; k < p->leaves; k++) {
+        int64_t leaf = p->worker->leaves[k];
+        for (int i = 0; i < LEAF; i += LANES) {
+            vec root = vload(p->roots + k * LEAF + i), share = vset(0);
+            if (vsum(root) == 0) continue;
+            load_offsets(p, leaf, i);
+            for (int64_t a = 0; a < p->model->terms; a++) share += p->solution[a] * term_of(p, a);
+            share = share * root * root;
+            sum += vkeep((vmask)(root > 0.0), share * share / vload(p->weights + leaf * LEAF + i));
+        }
+    }
+    return vsum(sum);
+}
+
+static void store(problem *p, int64_t query) {
+    const fr_local_model *model = p->model;
+    const fr_local_queries *queries = p->worker->queries;
+    p->at[0] = 1;
+    for (int64_t j = 0; j < model->data.columns; j++)
+        p->at[j + 1] = (fr_coordinate(queries, query, j) - anchor_x(p, j)) * p->scales[j];
+    back_substitute(p, p->upper + model->terms, model->terms + 1);
+    fr_store_polynomial(p->worker, query, p->solution, p->at, p->scales, 1, p->y[p->anchor]);
+    if (!queries->variance && !queries->leverage) return;
+
+    double leverage = solve_for_query(p) * model->count_scale;
+    if (model->data.kernel == FR_GAUSSIAN_KERNEL)
+        leverage *= exp(0.5 * p->nearest / (p->bandwidth * p->bandwidth));
+    if (queries->leverage) queries->leverage[query] = p->ties ? INFINITY : leverage;
+    if (queries->variance) queries->variance[query] = variance(p) * model->count_scale;
+}
+
+static void fit_query(const fr_local_worker *worker, int64_t query, double bandwidth) {
+    const fr_local_model *model = worker->model;
+    problem p = {.worker = worker,
+                 .model = model,
+                 .from = probe_at(worker, query),
+                 .left_out = fr_left_out(worker->queries, query),
+                 .bandwidth = bandwidth,
+                 .nearest = INFINITY};
+    lay_out(&p);
+    for (int64_t j = 0; j < model->data.columns; j++)
+        p.scales[j] = fr_extent(model, j) > 0 ? 1 / fr_extent(model, j) : 0;
+    find_nearest(&p, fr_root(model));
+    p.ties = p.nearest > excess_limit(&p, 0);
+    if (try_weights(&p, model->weights, model->data.y) ||
+        try_weights(&p, model->counts, model->data.plain_y))
+        store(&p, query);
+    else
+        worker->queries->value[query] = NAN; /* the only point was left out, or counts underflow */
+}
+
+const fr_local_qr_kernels FR_KERNELS(fr_local_qr) = {scratch, fit_query};

@@ -1,0 +1,158 @@
+"""Local fits over distinct points, and the statistics that are built from them."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg import _core
+from fastreg._input import Array
+from fastreg._runtime import new_run
+
+# The most points at which a bandwidth is judged, and at which the noise is measured: with one
+# column, and with more.
+BANDWIDTH_SAMPLE = 32_768, 1_024
+NOISE_SAMPLE = 65_536, 4_096
+
+# E[w r^2] / E[w] for standard normal residuals r and their bisquare weights w.
+BISQUARE_VARIANCE = 0.7756
+
+
+class Table(NamedTuple):
+    """All that a prediction needs, as plain values. The first nine are `fr_local_data`."""
+
+    x: Array
+    metric: Array
+    y: Array
+    weights: Array
+    plain_y: Array
+    counts: Array
+    kernel: str
+    degree: int
+    rank: float
+    bandwidth: float
+    scatter: float = 0.0  # the weighted root mean square of y about its points' means
+    robust: bool = False
+
+
+class Smoother:
+    """A table with the engine's tree over it."""
+
+    def __init__(self, table: Table, n_jobs: int | None) -> None:
+        self.table = table
+        self.model = _core.LocalModel(new_run(n_jobs), *table[:9])
+        self._noise: float | None = None
+
+    def values(self, x: Array, n_jobs: int | None, **more: Array | None) -> Array:
+        """The fit at x. `more` holds the optional arguments of `LocalModel.predict`."""
+        value = np.empty(x.shape[1])
+        self.model.predict(new_run(n_jobs), x, self.table.bandwidth, value, **more)
+        return value
+
+    def _sample(self, sizes: tuple[int, int]) -> tuple[Array, Array]:
+        """Points that stand for all, evenly through the tree, and their shares of the weight."""
+        weights, size = self.table.weights, sizes[len(self.table.x) > 1]
+        if np.count_nonzero(weights) <= size:
+            chosen = np.flatnonzero(weights)
+            return chosen, weights[chosen] / weights.sum()
+        total = np.cumsum(weights)
+        marks = (np.arange(size) + np.random.default_rng(0).random(size)) / size * total[-1]
+        chosen, hits = np.unique(np.searchsorted(total, marks), return_counts=True)
+        return chosen, hits / size
+
+    def choose_bandwidth(self, widest: float, n_jobs: int | None) -> None:
+        """Set the bandwidth with the least squared error when each point is left out."""
+        table = self.table
+        chosen, shares = self._sample(BANDWIDTH_SAMPLE)
+        x, y, counts = table.x.take(chosen, axis=1), table.y[chosen], table.counts[chosen]
+        unit = np.ptp(y)
+        value, leverage = np.empty(len(y)), np.empty(len(y))
+        best, least = widest, math.inf
+
+        def improves(bandwidth: float) -> bool:
+            nonlocal best, least
+            self.model.predict(
+                new_run(n_jobs), x, bandwidth, value, left_out=chosen, leverage=leverage
+            )
+            error = (shares * ((value - y) / unit) ** 2).sum()
+            # Rounding must not decide between bandwidths that fit alike.
+            if better := error < least * (1 - 1e-7) - 1e-20:
+                best, least = bandwidth, error
+            return better
+
+        # The error can have several minima, so halve until most windows have emptied.
+        for halvings in range(60 if unit else 0):
+            improved = improves(widest / 2**halvings)
+            if not improved and shares[counts * leverage < 1].sum() < 0.25:
+                break
+        for step in (2**0.5, 2**0.25, 2**0.125) if best < widest else ():
+            if not improves(best / step):
+                improves(best * step)
+        self.table = table._replace(bandwidth=best)
+
+    def noise(self, n_jobs: int | None) -> float:
+        """The standard deviation of y about the curve: sqrt(RSS / trace((I - L)'(I - L)))."""
+        if self._noise is None:
+            table = self.table
+            chosen, shares = self._sample(NOISE_SAMPLE)
+            variance, leverage = np.empty(len(chosen)), np.empty(len(chosen))
+            x = table.x.take(chosen, axis=1)
+            residuals = table.y[chosen] - self.values(
+                x, n_jobs, variance=variance, leverage=leverage
+            )
+            freedom = (shares * (1 - 2 * leverage + variance)).sum()
+            if not freedom > 1e-7:
+                raise ValueError(
+                    "The fit leaves no residual degrees of freedom, so the noise in y is unknown. "
+                    "Widen tau or span. Note that sample_weight holds counts of rows."
+                )
+            size = math.hypot(root_mean_square(residuals, shares), table.scatter)
+            self._noise = size / math.sqrt(freedom * (BISQUARE_VARIANCE if table.robust else 1))
+        return self._noise
+
+
+def root_mean_square(values: Array, weights: Array) -> float:
+    values = np.where(weights > 0, values, 0)
+    unit = np.abs(values).max() or 1
+    return float(unit * np.sqrt((weights / weights.sum() * (values / unit) ** 2).sum()))
+
+
+def weighted_median(values: Array, counts: Array | None) -> float:
+    """The median of the values, each repeated by its count."""
+    if counts is None:
+        middle = len(values) // 2
+        parted = np.partition(values, middle)
+        low, high = parted[: len(values) - middle].max(), parted[middle]
+    else:
+        order = np.argsort(values)
+        total = np.cumsum(counts[order])
+        halves = total[-1] / 2 * np.array([1 - 1e-12, 1 + 1e-12])
+        low, high = values[order[np.searchsorted(total, halves)]]
+    return float(low / 2 + high / 2)
+
+
+def _median_where(chosen: Array, values: Array, counts: Array | None) -> float:
+    if not chosen.any():
+        return 0.0
+    return weighted_median(values[chosen], None if counts is None else counts[chosen])
+
+
+class Bisquare:
+    """Cleveland's robustness weights (1 - (r / 6 s)^2)^2, with s the median absolute residual."""
+
+    def __init__(self, y: Array, counts: Array | None) -> None:
+        self.y, self.counts, self.scale = y, counts, math.inf
+        distance = np.abs(y - weighted_median(y, counts))
+        typical = _median_where(distance > 0, distance, counts)
+        self.rounding = 1e-10 * (distance + typical) + 1e-15 * np.abs(y)
+
+    def weights(self, fitted: Array) -> Array:
+        residuals = np.abs(self.y - fitted)
+        residuals[residuals <= self.rounding] = 0
+        scale = weighted_median(residuals, self.counts)
+        if not scale:
+            # Most rows fit exactly, so the others set the scale. It may not grow, or an outlier
+            # that is left with the only residual would be let back in.
+            scale = min(self.scale, _median_where(residuals > 0, residuals, self.counts) or np.inf)
+        self.scale = scale
+        return (1 - np.minimum(residuals / scale / 6, 1) ** 2) ** 2

@@ -1,0 +1,122 @@
+"""Locally weighted regression, from every pair of a query and a row."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+class LocalFit(NamedTuple):
+    """Per query: the fit, its gradient, and the l for which the fit is ``l @ y``."""
+
+    values: Array
+    slopes: Array
+    smoother: Array
+
+
+def local_regression(
+    X: Array,
+    y: Array,
+    queries: Array,
+    *,
+    tau: Any = None,
+    span: float | None = None,
+    kernel: str = "gaussian",
+    degree: int = 1,
+    sample_weight: Array | None = None,
+    robust_weights: Array | None = None,
+) -> LocalFit:
+    """The weighted polynomial fit around each query, for a bandwidth `tau` or a `span`.
+
+    Examples
+    --------
+    >>> X = np.arange(5.0)[:, None]
+    >>> fastreg.reference.local_regression(X, 2 * X[:, 0], X[:2] + 0.25, tau=1).values.round(6)
+    array([0.5, 2.5])
+    """
+    counts = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight, float)
+    used = counts > 0
+    robust = 1 if robust_weights is None else robust_weights[used]
+    X, y, counts = np.asarray(X, float)[used], np.asarray(y, float)[used], counts[used]
+    extent = np.where(np.ptp(X, axis=0) > 0, np.ptp(X, axis=0), np.inf)
+    if span is not None:
+        centred = (X - X[0]) - np.average(X - X[0], axis=0, weights=counts)
+        tau = np.sqrt(np.average(centred**2, axis=0, weights=counts))
+    tau = np.where(np.isinf(extent), np.inf, tau)
+
+    fit = LocalFit(np.empty(len(queries)), np.empty(queries.shape), np.zeros((len(queries), len(used))))
+    for i, query in enumerate(np.asarray(queries, float)):
+        distance = np.sqrt((((X - query) / tau) ** 2).sum(axis=1))
+        bandwidth = 1 if span is None else max(_radius(distance, counts, span), 1e-100)
+        weights = counts * _kernel(kernel, distance / bandwidth)
+        weights = weights * robust if (weights * robust).any() else weights
+        anchor = weights.argmax()
+        offsets = np.where(abs(X - X[anchor]) > 4.5e-16 * abs(X[anchor]), X - X[anchor], 0)
+        operator = _coefficient_operator(_terms(offsets / extent, degree), weights, X.shape[1])
+        at, steps = (query - X[anchor]) / extent, np.eye(X.shape[1])
+        fit.smoother[i, used] = _terms(at[None], degree)[0] @ operator
+        fit.values[i] = y[anchor] + fit.smoother[i, used] @ (y - y[anchor])
+        # Central differences are exact for a quadratic.
+        gradient = (_terms(at + steps, degree) - _terms(at - steps, degree)) / 2
+        fit.slopes[i] = gradient @ (operator @ (y - y[anchor])) / extent
+    return fit
+
+
+def bisquare_weights(y: Array, fitted: Array, sample_weight: Array | None = None) -> Array:
+    """Cleveland's robustness weights, for residuals whose median size is not zero.
+
+    Examples
+    --------
+    >>> fastreg.reference.bisquare_weights(np.array([0, 1, 1, 3, 9.0]), np.zeros(5)).round(2)
+    array([1.  , 0.95, 0.95, 0.56, 0.  ])
+    """
+    size = np.abs(y - fitted)
+    halves = [0.5 - 1e-12, 0.5 + 1e-12]
+    median = np.quantile(size, halves, weights=sample_weight, method="inverted_cdf").mean()
+    return (1 - np.minimum(size / (6 * median), 1) ** 2) ** 2
+
+
+def _radius(distance: Array, counts: Array, span: float) -> float:
+    rank = span * counts.sum()
+    if (counts % 1 == 0).all():
+        rank = max(1, np.floor(rank + 1e-7))
+    order = np.argsort(distance)
+    return distance[order][np.searchsorted(np.cumsum(counts[order]), rank * (1 - 1e-10))]
+
+
+def _kernel(name: str, d: Array) -> Array:
+    if name == "gaussian":
+        return np.exp(-(d - d.min()) * (d + d.min()) / 2)
+    if d.min() < 1 - 1e-9:
+        return np.where(d < 1 - 1e-9, (1 - np.minimum(d, 1) ** 3) ** 3, 0)
+    return 1.0 * (d <= d.min() * (1 + 1e-9))
+
+
+def _terms(u: Array, degree: int) -> Array:
+    first, second = np.triu_indices(u.shape[1] if degree == 2 else 0)
+    return np.hstack([np.ones((len(u), 1)), u[:, : degree * u.shape[1]], u[:, first] * u[:, second]])
+
+
+def _coefficient_operator(terms: Array, weights: Array, columns: int) -> Array:
+    """The matrix that takes y to the coefficients, by modified Gram-Schmidt.
+
+    Terms enter by degree, the longest first. One that the others explain keeps a zero.
+    """
+    root = np.sqrt(weights) * 2.0**200  # keeps the lightest rows' squares from underflowing
+    left, recipes, basis = terms.T * root, np.eye(terms.shape[1]), []
+    least = 1e-20 * (left**2).sum(axis=1) + 1e-290
+    for block in np.split(np.arange(len(left)), [1, 1 + columns]):
+        while (supported := block[(left[block] ** 2).sum(axis=1) > least[block]]).size:
+            lengths = np.linalg.norm(left[supported], axis=1)
+            best = np.argmax(1.001 * lengths**2 >= lengths.max() ** 2)
+            q, recipe = (rows[supported[best]] / lengths[best] for rows in (left, recipes))
+            shares = left @ q
+            left, recipes = left - np.outer(shares, q), recipes - np.outer(shares, recipe)
+            basis.append((q, recipe))
+    # Going backwards removes the rounding that heavy rows left in the later basis vectors.
+    operator = np.zeros_like(left)
+    for q, recipe in reversed(basis):
+        operator += np.outer(recipe - operator @ q, q)
+    return operator * root
