@@ -11,6 +11,9 @@ enum { TILE_QUERIES = 3, TILE_SUMS = LANES < 4 ? 4 : LANES };
  * and the width of a group in bandwidths, past which the shared centre costs too many digits. */
 static const double NEGLIGIBLE[] = {1e-12, 1e-14, 1e-16}, WIDEST_GROUP[] = {20, 20, 6};
 
+/* Across an indicator the weights fall so fast that a group needs its centre on one side. */
+static const double WIDEST_INDICATOR = 3;
+
 static const double LOG2_E = 1.4426950408889634;
 static const double LEAST_EXPONENT = -900; /* of 2; keeps slow subnormals out of the sums */
 static const double RIM_WEIGHT = 1e-17;    /* the error in a tricube weight near the rim */
@@ -20,8 +23,8 @@ typedef struct {
     int count;
     int64_t query[GROUP], left_out[GROUP], stride;
     double bandwidth[GROUP], unit;
-    double reach[GROUP];   /* squared, in units */
-    double missed[GROUP];  /* a bound on the weight left out */
+    double reach[GROUP];  /* squared, in units */
+    double missed[GROUP]; /* a bound on the weight left out */
 
     double *centre, *scale; /* u = scale (x - centre) */
     double *at;             /* per column, u at each query */
@@ -66,15 +69,13 @@ static int64_t scratch(const fr_local_model *model) {
 
 /* 2^x for x < 1000, to 2e-14. A relative error in the weights is not amplified by the solve. */
 FR_INLINE vec vexp2_weight(vec x) {
-    static const double chebyshev[] = {1.0000000000000135,     0.6931471805599462,
-                                       0.2402265069564034,     0.05550410866465167,
-                                       0.009618129193934313,   0.0013333558200794592,
-                                       0.0001540343375125101,  1.5252672924850737e-05,
-                                       1.325964524488711e-06,  1.0205905413765595e-07};
-    x = vmax(vset(LEAST_EXPONENT), x);
+    static const double chebyshev[] = {
+        1.0000000000000135,    0.6931471805599462,    0.2402265069564034,    0.05550410866465167,
+        0.009618129193934313,  0.0013333558200794592, 0.0001540343375125101, 1.5252672924850737e-05,
+        1.325964524488711e-06, 1.0205905413765595e-07};
     vec rounded = x + ROUNDER, r = x - (rounded - ROUNDER), m = vset(chebyshev[9]);
     FR_UNROLL for (int i = 8; i >= 0; i--) m = vfma(m, r, vset(chebyshev[i]));
-    return (vec)((vbits)m + ((vbits)rounded << 52));
+    return vkeep((vmask)(x > LEAST_EXPONENT), (vec)((vbits)m + ((vbits)rounded << 52)));
 }
 
 static void load_leaf(const group *g, int64_t leaf) {
@@ -107,8 +108,8 @@ FR_INLINE void weigh(const group *g, int slot, double *kernel, bool gaussian) {
         vec e[RUN];
         FR_UNROLL for (int k = 0; k < RUN; k++) e[k] = vset(affine[columns + 1]);
         for (int64_t j = 0; j <= columns; j++, u += LEAF) {
-            FR_UNROLL for (int k = 0; k < RUN; k++)
-                e[k] = vfma(vset(affine[j]), vload(u + k * LANES), e[k]);
+            FR_UNROLL for (int k = 0; k < RUN; k++) e[k] =
+                vfma(vset(affine[j]), vload(u + k * LANES), e[k]);
         }
         FR_UNROLL for (int k = 0; k < RUN; k++) {
             vec value = gaussian ? vexp2_weight(e[k]) : vtricube(vsqrt(vabs(e[k])), e[k]);
@@ -125,7 +126,8 @@ FR_INLINE void add_tile(const double *kernel, const double *products, double *co
         FR_UNROLL for (int q = 0; q < queries; q++) k[q] = vload(kernel + q * LEAF + i);
         FR_UNROLL for (int s = 0; s < width; s++) {
             vec product = vload(products + s * LEAF + i);
-            FR_UNROLL for (int q = 0; q < queries; q++) tile[q][s] = vfma(k[q], product, tile[q][s]);
+            FR_UNROLL for (int q = 0; q < queries; q++) tile[q][s] =
+                vfma(k[q], product, tile[q][s]);
         }
     }
     FR_UNROLL for (int q = 0; q < queries; q++) {
@@ -177,7 +179,8 @@ static void add_leaf(const group *g, int64_t leaf, const int *slots, int active,
     add_sums(g, leaf, slots, active, g->sums);
     if (!squares) return;
     for (int i = 0; i < active * LEAF; i += LANES) {
-        vec k = vmax(vload(g->kernel + i), vset(0x1p-450));
+        vec k = vload(g->kernel + i);
+        k = vkeep((vmask)(k > 0x1p-450), k);
         vstore(g->kernel + i, k * k);
     }
     add_sums(g, leaf, slots, active, g->squares);
@@ -231,7 +234,7 @@ static double weight_in_own_leaf(const fr_local_worker *worker, int64_t query, d
     return vsum(sum);
 }
 
-static void place_query(const fr_local_worker *worker, group *g, int slot) {
+static void place_query(const fr_local_worker *worker, group *g, int slot, bool prune) {
     const fr_local_model *model = g->model;
     int64_t columns = model->data.columns, query = g->query[slot];
     double width = g->bandwidth[slot] / g->unit, sharpness = 1 / (width * width);
@@ -239,7 +242,7 @@ static void place_query(const fr_local_worker *worker, group *g, int slot) {
     g->reach[slot] = width * width;
     g->missed[slot] = RIM_WEIGHT * model->total_weight;
     if (model->data.kernel == FR_GAUSSIAN_KERNEL) {
-        double own = weight_in_own_leaf(worker, query, g->bandwidth[slot]);
+        double own = prune ? weight_in_own_leaf(worker, query, g->bandwidth[slot]) : 0;
         double least = fr_greater(NEGLIGIBLE[model->data.degree] * own / model->total_weight,
                                   exp2(LEAST_EXPONENT));
         g->reach[slot] *= -2 * log(least);
@@ -288,12 +291,14 @@ static void gather(const fr_local_worker *worker, group *g, int64_t first, int64
     g->unit = INFINITY;
     for (g->count = 0; g->count < count; g->count++) {
         int64_t query = fr_query_at(worker->queries, first + g->count);
-        double unit = fr_lesser(g->unit, bandwidths[g->count]), width = 0;
+        double unit = fr_lesser(g->unit, bandwidths[g->count]);
+        bool close = true;
         for (int64_t j = 0; j < data->columns; j++) {
             double q = fr_coordinate(worker->queries, query, j);
-            width = fr_greater(width, fr_greater(q - low[j], high[j] - q) * data->metric[j]);
+            double widest = g->model->two_valued[j] ? WIDEST_INDICATOR : WIDEST_GROUP[data->degree];
+            close &= fr_greater(q - low[j], high[j] - q) * data->metric[j] <= widest * unit;
         }
-        if (width > WIDEST_GROUP[data->degree] * unit) break;
+        if (!close) break;
         for (int64_t j = 0; j < data->columns; j++) {
             double q = fr_coordinate(worker->queries, query, j);
             low[j] = fr_lesser(low[j], q), high[j] = fr_greater(high[j], q);
@@ -331,27 +336,40 @@ static void find_bandwidths(const fr_local_worker *worker, int64_t first, int64_
     }
 }
 
+/* Leaves in the group the queries whose sums were not accurate enough. */
+static void fit_group(const fr_local_worker *worker, group *g, bool prune) {
+    bool squares = worker->queries->variance;
+    for (int slot = 0; slot < g->count; slot++) place_query(worker, g, slot, prune);
+    memset(g->sums, 0, (size_t)(g->count * g->stride) * sizeof *g->sums);
+    if (squares) memset(g->squares, 0, (size_t)(g->count * g->stride) * sizeof *g->squares);
+    walk(g, fr_root(g->model), squares);
+    int left = 0;
+    for (int slot = 0; slot < g->count; slot++) {
+        if (solve(worker, g, slot)) continue;
+        g->query[left] = g->query[slot], g->bandwidth[left++] = g->bandwidth[slot];
+    }
+    g->count = left;
+}
+
 static void fit_cloud(const fr_local_worker *worker, int64_t first, int64_t count) {
     double bandwidths[GROUP];
     find_bandwidths(worker, first, count, bandwidths);
     if (!worker->model->sums) {
         for (int64_t i = 0; i < count; i++)
-            fr_local_qr()->fit_query(worker, fr_query_at(worker->queries, first + i), bandwidths[i]);
+            fr_local_qr()->fit_query(worker, fr_query_at(worker->queries, first + i),
+                                     bandwidths[i]);
         return;
     }
     group g = {.model = worker->model};
     lay_out(&g, worker->cloud);
-    bool squares = worker->queries->variance;
-    for (int64_t done = 0; done < count; done += g.count) {
+    for (int64_t done = 0; done < count;) {
         gather(worker, &g, first + done, count - done, bandwidths + done);
-        for (int slot = 0; slot < g.count; slot++) place_query(worker, &g, slot);
-        memset(g.sums, 0, (size_t)(g.count * g.stride) * sizeof *g.sums);
-        if (squares) memset(g.squares, 0, (size_t)(g.count * g.stride) * sizeof *g.squares);
-        walk(&g, fr_root(g.model), squares);
-        for (int slot = 0; slot < g.count; slot++) {
-            if (!solve(worker, &g, slot))
-                fr_local_qr()->fit_query(worker, g.query[slot], g.bandwidth[slot]);
-        }
+        done += g.count;
+        fit_group(worker, &g, true);
+        /* A slope may rest on points of hardly any weight, such as those across an indicator. */
+        if (g.count && g.model->data.kernel == FR_GAUSSIAN_KERNEL) fit_group(worker, &g, false);
+        for (int slot = 0; slot < g.count; slot++)
+            fr_local_qr()->fit_query(worker, g.query[slot], g.bandwidth[slot]);
     }
 }
 

@@ -5,9 +5,9 @@
  * give its sums, so a query costs O(log n). Sums are centred on the point nearest the query. */
 #include "local/distance.h"
 
-static const double REACH = 48;       /* Gaussian weights under exp(-REACH) may be left out */
+static const double REACH = 48;         /* Gaussian weights under exp(-REACH) may be left out */
 static const double RIM_WEIGHT = 1e-24; /* tricube weights this small are rounding */
-static const double FARTHEST = 1e4;   /* in bandwidths; beyond it the offsets lose digits */
+static const double FARTHEST = 1e4;     /* in bandwidths; beyond it the offsets lose digits */
 enum { TILE_POINTS = 4 * LEAF };
 
 static void leaf_moments(const fr_local_model *model, int64_t leaf, double *moments) {
@@ -32,10 +32,10 @@ static void leaf_moments(const fr_local_model *model, int64_t leaf, double *mome
 /* A query per lane. With u = scale (x - anchor), the kernel's argument is u + gap. */
 typedef struct {
     vec query, bandwidth, anchor, scale, gap;
-    double low, high;              /* no point outside counts for any lane */
-    double inner_low, inner_high;  /* tricube: all points inside count for every lane */
-    double first, last;            /* the queries */
-    double widest;                 /* Gaussian: the largest radius of a node that the series fits */
+    double low, high;             /* no point outside counts for any lane */
+    double inner_low, inner_high; /* tricube: all points inside count for every lane */
+    double first, last;           /* the queries */
+    double widest;                /* Gaussian: the largest radius of a node that the series fits */
 } tile;
 
 /* sum k w u^j, sum k w y u^j, and a bound on the size of what was added into sum k w u^(2 j). */
@@ -68,8 +68,8 @@ FR_INLINE void add_leaf(const fr_local_model *model, const tile *t, int64_t leaf
 FR_INLINE void gaussian_series(vec d, vec h, double power, vec *c) {
     vec linear = -power * d * h, square = -power * h * h;
     c[0] = vset(1), c[1] = linear;
-    _Pragma("GCC unroll 32") for (int k = 2; k < SERIES; k++)
-        c[k] = vfma(linear * (1.0 / k), c[k - 1], square * (1.0 / k) * c[k - 2]);
+    _Pragma("GCC unroll 32") for (int k = 2; k < SERIES; k++) c[k] =
+        vfma(linear * (1.0 / k), c[k - 1], square * (1.0 / k) * c[k - 2]);
 }
 
 /* Writes the 3 power + 1 coefficients of (1 - (d + h t)^3)^power. */
@@ -142,7 +142,8 @@ FR_INLINE void walk(const fr_local_model *model, const tile *t, tile_sums *sums,
         if (series_fits(t, box, gaussian, squared)) {
             add_node(model, t, node, sums, degree, gaussian, squared);
         } else if (node.level) {
-            for (int side = fr_children(model, node); side--;) stack[depth++] = fr_child(node, side);
+            for (int side = fr_children(model, node); side--;)
+                stack[depth++] = fr_child(node, side);
         } else {
             add_leaf(model, t, node.index, sums, degree, gaussian, squared);
         }
@@ -166,6 +167,40 @@ static void sum_tile(const fr_local_model *model, const tile *t, tile_sums *sums
                 : sum_for_kernel(model, t, sums, false, false);
 }
 
+/* The last point that is not above q, or the first point. */
+static int64_t point_below(const fr_local_data *data, double q) {
+    int64_t at = 0;
+    for (int64_t size = data->rows; size > 1; size -= size / 2)
+        at += data->x[at + size / 2] <= q ? size / 2 : 0;
+    return at;
+}
+
+static int64_t nearest_point(const fr_local_data *data, double q) {
+    int64_t at = point_below(data, q);
+    return at + (at + 1 < data->rows && data->x[at + 1] - q < q - data->x[at]);
+}
+
+/* Turns the sizes of the sums into bounds on their errors, with all that the walk left out. */
+static void bound_errors(const fr_local_model *model, const tile *t, tile_sums *sums) {
+    const fr_local_data *data = &model->data;
+    vec missed = vset(RIM_WEIGHT), farthest = vset(2);
+    if (data->kernel == FR_GAUSSIAN_KERNEL) {
+        int64_t below = point_below(data, t->low), above = point_below(data, t->high) + 1;
+        vec d = vabs(t->gap) + 40.0; /* where the weights have underflowed */
+        if (data->x[below] <= t->low) d = vmin(d, (t->query - data->x[below]) * t->scale);
+        if (above < data->rows) d = vmin(d, (data->x[above] - t->query) * t->scale);
+        missed = vexp_negative(-0.5 * (d - t->gap) * (d + t->gap));
+        farthest = d + vabs(t->gap);
+    }
+    missed *= model->total_weight;
+    farthest = vmin(farthest, fr_extent(model, 0) * t->scale);
+    for (int j = 0; j <= data->degree; j++, missed *= farthest * farthest)
+        sums->size[j] = SUM_ROUNDING * sums->size[j] + missed;
+    /* Points that differ only by their rounding must not pass for a slope. */
+    vec rounding = 1e-19 * t->anchor * t->scale;
+    sums->size[1] += sums->x[0] * rounding * rounding;
+}
+
 static void set_bounds(const fr_local_model *model, tile *t) {
     bool gaussian = model->data.kernel == FR_GAUSSIAN_KERNEL;
     vec reach = (gaussian ? vsqrt(t->gap * t->gap + 2 * REACH) : vset(1)) / t->scale;
@@ -183,15 +218,9 @@ static void fit_tile(const fr_local_worker *worker, tile *t, const int64_t *quer
     set_bounds(model, t);
     sum_tile(model, t, &sums, false);
     if (worker->queries->variance) sum_tile(model, t, &squares, true);
+    bound_errors(model, t, &sums);
 
-    bool gaussian = model->data.kernel == FR_GAUSSIAN_KERNEL;
     int degree = model->data.degree;
-    vec missed = vset(model->total_weight * (gaussian ? exp(-REACH) : RIM_WEIGHT));
-    vec farthest = vmin(gaussian ? sqrt(2 * REACH) + 2.0 * vabs(t->gap) : vset(2),
-                        fr_extent(model, 0) * t->scale);
-    for (int j = 0; j <= degree; j++, missed *= farthest * farthest)
-        sums.size[j] = SUM_ROUNDING * sums.size[j] + missed;
-
     for (int lane = 0; lane < count; lane++) {
         double all[8], all_squares[5], noise[3], at[2] = {1, -t->gap[lane]};
         for (int j = 0; j <= 2 * degree; j++) all[j] = sums.x[j][lane];
@@ -210,13 +239,6 @@ static void fit_tile(const fr_local_worker *worker, tile *t, const int64_t *quer
         if (!fr_solve_normal(worker, &equations))
             fr_local_qr()->fit_query(worker, queries[lane], bandwidth);
     }
-}
-
-static int64_t nearest_point(const fr_local_data *data, double q) {
-    int64_t at = 0;
-    for (int64_t size = data->rows; size > 1; size -= size / 2)
-        at += data->x[at + size / 2] <= q ? size / 2 : 0;
-    return at + (at + 1 < data->rows && data->x[at + 1] - q < q - data->x[at]);
 }
 
 /* The best window is the last that reaches further left of q than right, or the next. */

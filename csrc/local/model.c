@@ -66,7 +66,8 @@ static void describe_leaves(void *context, int64_t task, int thread) {
         for (int64_t j = 0; j < columns; j++) {
             const double *x = fr_leaf_column(model, leaf, j);
             double low = x[0], high = x[0];
-            for (int i = 1; i < LEAF; i++) low = fr_lesser(low, x[i]), high = fr_greater(high, x[i]);
+            for (int i = 1; i < LEAF; i++)
+                low = fr_lesser(low, x[i]), high = fr_greater(high, x[i]);
             box[j] = low, box[columns + j] = high;
         }
         for (int i = 0; i < LEAF; i++) count += model->counts[leaf * LEAF + i];
@@ -132,7 +133,8 @@ static fr_status build_tree(fr_run *run, fr_local_model *model) {
         }
     }
     double work = (double)rows * (columns == 1 ? 25 : 3 * (double)columns);
-    FR_TRY(fr_parallel_for(run, fr_ceil_div(leaves, LEAVES_PER_TASK), work, describe_leaves, model));
+    FR_TRY(
+        fr_parallel_for(run, fr_ceil_div(leaves, LEAVES_PER_TASK), work, describe_leaves, model));
     for (int level = 1; level <= model->top; level++) {
         for (int64_t i = 0; i < fr_nodes_at(model, level); i++)
             describe_parent(model, (fr_node){level, i});
@@ -172,7 +174,8 @@ static fr_pair usual_pair(const fr_local_model *model, int64_t a, int64_t b) {
 
 static fr_status list_sums(fr_run *run, fr_local_model *model) {
     int64_t terms = model->terms;
-    if (model->data.columns > 1 && terms > fr_min(MOST_SUMMED_TERMS, model->data.rows)) return FR_OK;
+    if (model->data.columns > 1 && terms > fr_min(MOST_SUMMED_TERMS, model->data.rows))
+        return FR_OK;
     model->products = fr_alloc(run, fr_padded(terms * (terms + 3) / 2), sizeof(fr_pair));
     int64_t *sum_of = model->sum_of = fr_alloc(run, terms * terms, sizeof(int64_t));
     FR_TRY(run->status);
@@ -180,7 +183,8 @@ static fr_status list_sums(fr_run *run, fr_local_model *model) {
         for (int64_t b = a; b < terms; b++) {
             fr_pair usual = usual_pair(model, a, b);
             int64_t *number = &sum_of[usual.first * terms + usual.second];
-            if (usual.first == a && usual.second == b) model->products[ *number = model->sums++] = usual;
+            if (usual.first == a && usual.second == b)
+                model->products[ *number = model->sums++] = usual;
             sum_of[a * terms + b] = sum_of[b * terms + a] = *number;
         }
     }
@@ -203,6 +207,27 @@ static fr_status find_windows(fr_run *run, fr_local_model *model) {
     return FR_OK;
 }
 
+static fr_status find_indicators(fr_run *run, fr_local_model *model) {
+    int64_t rows = model->data.rows, columns = model->data.columns, found = 0;
+    model->two_valued = fr_alloc(run, columns, sizeof(bool));
+    model->redundant = fr_alloc(run, model->terms, sizeof(bool));
+    FR_TRY(run->status);
+    const double *box = fr_box(model, fr_root(model));
+    for (int64_t j = 0; j < columns; j++) {
+        const double *x = model->data.x + j * rows;
+        int64_t i = 0;
+        while (i < rows && (x[i] == box[j] || x[i] == box[columns + j])) i++;
+        found += model->two_valued[j] = i == rows;
+    }
+    if (!found) return FR_OK;
+    fr_allocation *mark = fr_mark(run);
+    fr_local_worker worker = {.model = model, .queries = &(fr_local_queries){0}};
+    FR_TRY(fr_equip_worker(run, &worker));
+    fr_local_qr()->find_redundant(&worker, model->redundant);
+    fr_release(run, mark);
+    return FR_OK;
+}
+
 fr_status fr_local_build(fr_run *run, const fr_local_data *data, const fr_local_model **result) {
     fr_local_model *model = fr_alloc(run, 1, sizeof *model);
     FR_TRY(run->status);
@@ -212,6 +237,7 @@ fr_status fr_local_build(fr_run *run, const fr_local_data *data, const fr_local_
     FR_TRY(scale_weights(run, model));
     FR_TRY(scale_y(run, model));
     FR_TRY(build_tree(run, model));
+    FR_TRY(find_indicators(run, model));
     if (data->columns == 1 && data->rank > 0) FR_TRY(find_windows(run, model));
     *result = model;
     return FR_OK;

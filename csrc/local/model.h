@@ -5,12 +5,12 @@
 #include "local/local.h"
 
 enum {
-    LEAF = 64,                /* points in a leaf */
-    GROUP = 32,               /* most queries that share a walk over a tree of several columns */
-    SERIES = 24,              /* terms of the kernel's series over a node of one column */
-    POWERS = SERIES + 4,      /* moments that a quadratic fit needs of that series */
-    QR_BLOCK = 2048,          /* rows that join the factorisation at a time */
-    MOST_SUMMED_TERMS = 256,  /* beyond this the sums of a group outgrow the cache */
+    LEAF = 64,               /* points in a leaf */
+    GROUP = 32,              /* most queries that share a walk over a tree of several columns */
+    SERIES = 24,             /* terms of the kernel's series over a node of one column */
+    POWERS = SERIES + 4,     /* moments that a quadratic fit needs of that series */
+    QR_BLOCK = 2048,         /* rows that join the factorisation at a time */
+    MOST_SUMMED_TERMS = 256, /* beyond this the sums of a group outgrow the cache */
     MOST_LEVELS = 60,
 };
 
@@ -44,6 +44,10 @@ struct fr_local_model {
      * offset from some centre. The constant comes first, then the linear terms. */
     int64_t terms;
     fr_pair *factors;
+
+    /* Per column, and per term. Indicators make some terms redundant for every query: their
+     * squares, say, or the last of a full set. */
+    bool *two_valued, *redundant;
 
     /* The distinct weighted sums in the normal equations: products of two terms, and last each
      * term times y, which is numbered `terms`. There are none if every query needs QR. */
@@ -120,6 +124,8 @@ typedef struct {
     int64_t *pivots;             /* 1 per term */
 } fr_local_worker;
 
+fr_status fr_equip_worker(fr_run *run, fr_local_worker *worker);
+
 static inline int64_t fr_query_at(const fr_local_queries *queries, int64_t position) {
     return queries->order ? queries->order[position] : position;
 }
@@ -170,6 +176,7 @@ typedef struct {
 typedef struct {
     double (*scratch)(const fr_local_model *model);
     void (*fit_query)(const fr_local_worker *worker, int64_t query, double bandwidth);
+    void (*find_redundant)(const fr_local_worker *worker, bool *redundant);
 } fr_local_qr_kernels;
 
 FR_DECLARE_KERNELS(fr_line_kernels, fr_line)

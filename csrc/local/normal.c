@@ -29,8 +29,9 @@ FR_INLINE bool factorise(const fr_local_model *model, const fr_normal_equations 
             unscaled[b] = entry;
             if (b < a) row[b] = entry * lower[b * terms + b];
         }
-        if (!(PIVOT_TOLERANCE * unscaled[a] > equations->noise[a] + 1e-250)) return false;
-        row[a] = 1 / unscaled[a];
+        bool firm = PIVOT_TOLERANCE * unscaled[a] > equations->noise[a] + 1e-250;
+        if (!firm && !model->redundant[a]) return false;
+        row[a] = model->redundant[a] ? 0 : 1 / unscaled[a];
     }
     return true;
 }
@@ -96,5 +97,6 @@ void fr_store_polynomial(const fr_local_worker *worker, int64_t query, const dou
         slopes[factors.second - 1] += coefficients[a] * at[factors.first];
         if (factors.first) slopes[factors.first - 1] += coefficients[a] * at[factors.second];
     }
-    for (int64_t j = 0; j < columns; j++) slopes[j] = slopes[j] / unit * scales[j] * model->y_spread;
+    for (int64_t j = 0; j < columns; j++)
+        slopes[j] = slopes[j] / unit * scales[j] * model->y_spread;
 }

@@ -25,8 +25,12 @@ static int64_t widest_column(const ordering *o, const item *items, int64_t count
             low = fr_lesser(low, x[items[i].row]);
             high = fr_greater(high, x[items[i].row]);
         }
-        /* The margin keeps rounding in the metric from deciding between equal columns. */
-        double width = (high - low) * o->metric[j];
+        bool two_valued = true;
+        for (int64_t i = 0; two_valued && i < count; i += step)
+            two_valued = x[items[i].row] == low || x[items[i].row] == high;
+        /* Indicators go first, because a group of queries cannot straddle one. The margin keeps
+         * rounding in the metric from deciding between equal columns. */
+        double width = (high - low) * o->metric[j] * (two_valued ? 100 : 1);
         if (width > 1.001 * most) most = width, widest = j;
     }
     return widest;

@@ -2,7 +2,7 @@
 #include "local/model.h"
 #include "runtime/parallel.h"
 
-static const double LONGEST_TASK = 3e8, LINE_QUERY_WORK = 1500;
+static const double LONGEST_TASK = 3e8, LINE_QUERY_WORK = 1500, QR_ROW_WORK = 15;
 enum { LINE_TASK = 64 };
 
 typedef struct {
@@ -21,7 +21,7 @@ static void fit_queries(void *context, int64_t task, int thread) {
         fr_cloud()->fit_cloud(worker, first, count);
 }
 
-static fr_status equip(fr_run *run, fr_local_worker *worker) {
+fr_status fr_equip_worker(fr_run *run, fr_local_worker *worker) {
     const fr_local_model *model = worker->model;
     int64_t leaves = fr_nodes_at(model, 0);
     worker->probe = fr_doubles(run, 2 * model->data.columns);
@@ -45,8 +45,10 @@ fr_status fr_local_predict(fr_run *run, const fr_local_model *model,
                            const fr_local_queries *queries) {
     bool line = model->data.columns == 1;
     double query_work = line ? LINE_QUERY_WORK : cloud_query_work(model);
+    double most_work = line ? QR_ROW_WORK * (double)model->data.rows : query_work;
     job j = {.task_size = line ? LINE_TASK : GROUP};
-    while (j.task_size > 1 && (double)j.task_size * query_work > LONGEST_TASK) j.task_size /= 2;
+    while (j.task_size > (line ? FR_PAD : 1) && (double)j.task_size * most_work > LONGEST_TASK)
+        j.task_size /= 2;
 
     int64_t tasks = fr_ceil_div(queries->count, j.task_size);
     double work = (double)queries->count * query_work;
@@ -56,7 +58,7 @@ fr_status fr_local_predict(fr_run *run, const fr_local_model *model,
     FR_TRY(run->status);
     for (int t = 0; t < threads; t++) {
         j.workers[t] = (fr_local_worker){.model = model, .queries = queries};
-        FR_TRY(equip(run, &j.workers[t]));
+        FR_TRY(fr_equip_worker(run, &j.workers[t]));
     }
     FR_TRY(fr_parallel_for(run, tasks, work, fit_queries, &j));
     fr_release(run, mark);

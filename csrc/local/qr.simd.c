@@ -7,7 +7,7 @@
 
 #include <float.h>
 
-/* A term is left out if its squared length falls to this share. */
+/* A term is left out if its squared length falls to this share of all that went into it. */
 static const double RANK_TOLERANCE = 1e-20, ROUNDING_TOLERANCE = 1e-30;
 
 /* Distances this close, relatively, tie. */
@@ -37,8 +37,8 @@ typedef struct {
     bool compressed;
     double *rows;    /* a column of `capacity` per term, then y */
     double *kernels; /* one more column: each row's root, less that of its point's weight */
-    double *upper;  /* per step: each column's coefficient on the pivot */
-    double *pivot_lengths, *lengths, *full_lengths; /* squared */
+    double *upper;   /* per step: each column's coefficient on the pivot */
+    double *pivot_lengths, *lengths, *full_lengths, *least_lengths; /* squared */
     double *solution, *at, *scales, *offsets;
 } problem;
 
@@ -48,7 +48,7 @@ static int64_t capacity_for(const fr_local_model *model) {
 
 static double scratch(const fr_local_model *model) {
     double steps = (double)fr_min(model->data.rows, model->terms);
-    return ((double)model->terms + 1) * ((double)capacity_for(model) + steps + 4) +
+    return ((double)model->terms + 1) * ((double)capacity_for(model) + steps + 5) +
            (double)capacity_for(model) + (2 + FR_PAD) * ((double)model->data.columns + 1);
 }
 
@@ -63,7 +63,8 @@ static void lay_out(problem *p) {
     p->pivot_lengths = p->upper + width * fr_min(p->model->data.rows, p->model->terms);
     p->lengths = p->pivot_lengths + width;
     p->full_lengths = p->lengths + width;
-    p->solution = p->full_lengths + width;
+    p->least_lengths = p->full_lengths + width;
+    p->solution = p->least_lengths + width;
     p->at = p->solution + width;
     p->scales = p->at + columns;
 }
@@ -171,19 +172,19 @@ static double subtract_multiple(double *column, double factor, const double *piv
     return vsum(length);
 }
 
-static double supported_length(const problem *p, int64_t a, double tolerance) {
-    return p->lengths[a] > tolerance * p->full_lengths[a] + 1e-290 ? p->lengths[a] : 0;
+static double supported_length(const problem *p, int64_t a) {
+    return p->lengths[a] > p->least_lengths[a] ? p->lengths[a] : 0;
 }
 
 /* The longest supported term of the lowest degree, or -1. Of near equals, the first. */
-static int64_t next_pivot(const problem *p, double tolerance) {
+static int64_t next_pivot(const problem *p) {
     double longest = 0;
     for (int64_t a = 0; a < p->model->terms; a++) {
         if (longest > 0 && (a == 1 || a == p->model->data.columns + 1)) break;
-        longest = fr_greater(longest, supported_length(p, a, tolerance));
+        longest = fr_greater(longest, supported_length(p, a));
     }
     for (int64_t a = 0; longest > 0; a++) {
-        if (1.001 * supported_length(p, a, tolerance) >= longest) return a;
+        if (1.001 * supported_length(p, a) >= longest) return a;
     }
     return -1;
 }
@@ -193,10 +194,12 @@ static void orthogonalise(problem *p, double tolerance) {
     int64_t terms = p->model->terms, count = p->filled, most = fr_min(p->model->data.rows, terms);
     for (int64_t a = 0; a <= terms; a++) {
         const double *column = p->rows + a * p->capacity;
-        p->lengths[a] = p->full_lengths[a] = dot(column, column, count);
+        bool skipped = a < terms && p->model->redundant[a];
+        p->lengths[a] = p->full_lengths[a] = skipped ? 0 : dot(column, column, count);
+        p->least_lengths[a] = tolerance * p->lengths[a] + 1e-290;
     }
     int64_t chosen;
-    for (p->steps = 0; p->steps < most && (chosen = next_pivot(p, tolerance)) >= 0; p->steps++) {
+    for (p->steps = 0; p->steps < most && (chosen = next_pivot(p)) >= 0; p->steps++) {
         const double *pivot = p->rows + chosen * p->capacity;
         double *upper = p->upper + p->steps * (terms + 1), length = p->lengths[chosen];
         p->worker->pivots[p->steps] = chosen, p->pivot_lengths[p->steps] = length;
@@ -207,6 +210,7 @@ static void orthogonalise(problem *p, double tolerance) {
             if (p->lengths[a] == 0) continue;
             upper[a] = dot(pivot, column, count) / length;
             p->lengths[a] = subtract_multiple(column, upper[a], pivot, count);
+            p->least_lengths[a] += upper[a] * (upper[a] * p->least_lengths[chosen]);
         }
     }
 }
@@ -256,6 +260,7 @@ static void factorise(problem *p) {
 static bool farther_points_may_matter(const problem *p) {
     double missed = p->model->total_weight * exp(-USUAL_REACH) * BOOST * BOOST;
     for (int64_t a = 0; a < p->model->terms; a++) {
+        if (p->model->redundant[a]) continue;
         if (missed > 1e-12 * RANK_TOLERANCE * p->full_lengths[a]) return true;
     }
     return false;
@@ -350,6 +355,10 @@ static void store(problem *p, int64_t query) {
     if (queries->variance) queries->variance[query] = variance(p) * model->count_scale;
 }
 
+static double inverse_extent(const fr_local_model *model, int64_t column) {
+    return fr_extent(model, column) > 0 ? 1 / fr_extent(model, column) : 0;
+}
+
 static void fit_query(const fr_local_worker *worker, int64_t query, double bandwidth) {
     const fr_local_model *model = worker->model;
     problem p = {.worker = worker,
@@ -359,8 +368,7 @@ static void fit_query(const fr_local_worker *worker, int64_t query, double bandw
                  .bandwidth = bandwidth,
                  .nearest = INFINITY};
     lay_out(&p);
-    for (int64_t j = 0; j < model->data.columns; j++)
-        p.scales[j] = fr_extent(model, j) > 0 ? 1 / fr_extent(model, j) : 0;
+    for (int64_t j = 0; j < model->data.columns; j++) p.scales[j] = inverse_extent(model, j);
     find_nearest(&p, fr_root(model));
     p.ties = p.nearest > excess_limit(&p, 0);
     if (try_weights(&p, model->weights, model->data.y) ||
@@ -370,4 +378,28 @@ static void fit_query(const fr_local_worker *worker, int64_t query, double bandw
         worker->queries->value[query] = NAN; /* the only point was left out, or counts underflow */
 }
 
-const fr_local_qr_kernels FR_KERNELS(fr_local_qr) = {scratch, fit_query};
+/* Factorises the terms that are made of indicators alone, over all points alike. The first round
+ * finds redundant columns, which take every term with them, and the second redundant products. */
+static void find_redundant(const fr_local_worker *worker, bool *redundant) {
+    const fr_local_model *model = worker->model;
+    problem p = {.worker = worker, .model = model, .y = model->data.plain_y};
+    lay_out(&p);
+    for (; p.leaves < fr_nodes_at(model, 0); p.leaves++) worker->leaves[p.leaves] = p.leaves;
+    for (int64_t i = 0; i < p.leaves * LEAF; i++) p.roots[i] = i < model->data.rows;
+    for (int64_t j = 0; j < model->data.columns; j++)
+        p.scales[j] = model->two_valued[j] ? inverse_extent(model, j) : 0;
+
+    for (int degree = 1; degree <= model->data.degree; degree++) {
+        factorise(&p);
+        for (int64_t a = 1; a < model->terms; a++) {
+            int64_t first = model->factors[a].first, second = model->factors[a].second;
+            bool tried = model->two_valued[second - 1] &&
+                         (!first || (degree == 2 && model->two_valued[first - 1]));
+            for (int64_t step = 0; tried && step < p.steps; step++)
+                tried = worker->pivots[step] != a;
+            redundant[a] = tried || redundant[a] || redundant[first] || redundant[second];
+        }
+    }
+}
+
+const fr_local_qr_kernels FR_KERNELS(fr_local_qr) = {scratch, fit_query, find_redundant};

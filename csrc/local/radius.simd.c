@@ -17,7 +17,8 @@ static void collect(shell *s, fr_node node) {
     if (greatest_excess(&s->from, node) < s->low) {
         s->missing -= model->node_counts[fr_node_number(model, node)];
     } else if (node.level) {
-        for (int side = 0; side < fr_children(model, node); side++) collect(s, fr_child(node, side));
+        for (int side = 0; side < fr_children(model, node); side++)
+            collect(s, fr_child(node, side));
     } else {
         const double *counts = model->counts + node.index * LEAF;
         double excess[LEAF], low = s->low, high = s->high;

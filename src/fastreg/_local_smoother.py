@@ -50,15 +50,28 @@ class Smoother:
         return value
 
     def _sample(self, sizes: tuple[int, int]) -> tuple[Array, Array]:
-        """Points that stand for all, evenly through the tree, and their shares of the weight."""
-        weights, size = self.table.weights, sizes[len(self.table.x) > 1]
-        if np.count_nonzero(weights) <= size:
-            chosen = np.flatnonzero(weights)
-            return chosen, weights[chosen] / weights.sum()
-        total = np.cumsum(weights)
-        marks = (np.arange(size) + np.random.default_rng(0).random(size)) / size * total[-1]
+        """Points that stand for all, and the share of the weight that each stands for.
+
+        Isolated points have by far the largest errors, so half of the draws favour them.
+        """
+        table, size = self.table, sizes[len(self.table.x) > 1]
+        shares = table.weights / table.weights.sum()
+        if np.count_nonzero(shares) <= size:
+            chosen = np.flatnonzero(shares)
+            return chosen, shares[chosen]
+        steps = sum(
+            (np.diff(x) * scale) ** 2 for x, scale in zip(table.x, table.metric, strict=True)
+        )
+        gaps = shares * np.minimum(np.r_[steps, np.inf], np.r_[np.inf, steps])
+        # No point needs more than one draw, or the farthest would take them all.
+        for _ in range(8):
+            gaps = np.minimum(gaps / (gaps.sum() or 1), 2 / size)
+        odds = shares + gaps
+        total = np.cumsum(odds)
+        marks = (np.arange(size) + np.random.default_rng(0).random()) / size * total[-1]
         chosen, hits = np.unique(np.searchsorted(total, marks), return_counts=True)
-        return chosen, hits / size
+        shares = hits * shares[chosen] / odds[chosen]
+        return chosen, shares / shares.sum()
 
     def choose_bandwidth(self, widest: float, n_jobs: int | None) -> None:
         """Set the bandwidth with the least squared error when each point is left out."""

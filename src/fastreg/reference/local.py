@@ -46,15 +46,25 @@ def local_regression(
         tau = np.sqrt(np.average(centred**2, axis=0, weights=counts))
     tau = np.where(np.isinf(extent), np.inf, tau)
 
-    fit = LocalFit(np.empty(len(queries)), np.empty(queries.shape), np.zeros((len(queries), len(used))))
+    points, point_of = np.unique(X, axis=0, return_inverse=True)
+    needed = _needed_terms((points - points[0]) / extent, degree)
+
+    fit = LocalFit(
+        np.empty(len(queries)), np.empty(queries.shape), np.zeros((len(queries), len(used)))
+    )
     for i, query in enumerate(np.asarray(queries, float)):
         distance = np.sqrt((((X - query) / tau) ** 2).sum(axis=1))
         bandwidth = 1 if span is None else max(_radius(distance, counts, span), 1e-100)
         weights = counts * _kernel(kernel, distance / bandwidth)
         weights = weights * robust if (weights * robust).any() else weights
-        anchor = weights.argmax()
-        offsets = np.where(abs(X - X[anchor]) > 4.5e-16 * abs(X[anchor]), X - X[anchor], 0)
-        operator = _coefficient_operator(_terms(offsets / extent, degree), weights, X.shape[1])
+        # Rows that tie act through their mean. Apart, their scatter would amplify rounding.
+        totals = np.bincount(point_of, weights)
+        anchor = totals[point_of].argmax()
+        offsets = points - X[anchor]
+        offsets[abs(offsets) <= 4.4e-16 * abs(X[anchor])] = 0
+        terms = _terms(offsets / extent, degree) * needed
+        operator = _coefficient_operator(terms, totals, X.shape[1])
+        operator = operator[:, point_of] * (weights / np.where(totals, totals, 1)[point_of])
         at, steps = (query - X[anchor]) / extent, np.eye(X.shape[1])
         fit.smoother[i, used] = _terms(at[None], degree)[0] @ operator
         fit.values[i] = y[anchor] + fit.smoother[i, used] @ (y - y[anchor])
@@ -96,7 +106,21 @@ def _kernel(name: str, d: Array) -> Array:
 
 def _terms(u: Array, degree: int) -> Array:
     first, second = np.triu_indices(u.shape[1] if degree == 2 else 0)
-    return np.hstack([np.ones((len(u), 1)), u[:, : degree * u.shape[1]], u[:, first] * u[:, second]])
+    return np.hstack(
+        [np.ones((len(u), 1)), u[:, : degree * u.shape[1]], u[:, first] * u[:, second]]
+    )
+
+
+def _needed_terms(u: Array, degree: int) -> Array:
+    """1 for each term, and 0 for those that two-valued columns make redundant everywhere."""
+    binary = ((u == u.min(axis=0)) | (u == u.max(axis=0))).all(axis=0)
+
+    def needed(columns: Array, degree: int) -> Array:
+        terms = _terms(u * (binary & columns), degree)
+        chosen = _coefficient_operator(terms, np.ones(len(u)), len(binary)).any(axis=1)
+        return _terms(columns[None], degree)[0] * (chosen | (_terms(binary[None], degree)[0] == 0))
+
+    return needed(needed(np.ones_like(binary), 1)[1:] > 0, degree)
 
 
 def _coefficient_operator(terms: Array, weights: Array, columns: int) -> Array:
@@ -114,6 +138,7 @@ def _coefficient_operator(terms: Array, weights: Array, columns: int) -> Array:
             q, recipe = (rows[supported[best]] / lengths[best] for rows in (left, recipes))
             shares = left @ q
             left, recipes = left - np.outer(shares, q), recipes - np.outer(shares, recipe)
+            least = least + shares**2 * (least[supported[best]] / lengths[best] ** 2)
             basis.append((q, recipe))
     # Going backwards removes the rounding that heavy rows left in the later basis vectors.
     operator = np.zeros_like(left)
