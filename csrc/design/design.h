@@ -27,6 +27,8 @@ struct fr_design {
     /* dense */
     int64_t row_stride, column_stride;
     fr_fill *fill;
+    const double *rounding; /* optional: each column's inherited error, relative to its spread */
+    bool thorough;          /* least squares refines its coefficients beyond double precision */
     /* compressed */
     const void *starts, *indices;
     bool long_indices, by_column;

@@ -74,6 +74,7 @@ static double set_noise(solve *v) {
     for (int64_t j = 1; j < s->width; j++) {
         double offset = fabs(s->frame.shift[j - 1] * ls_unit(s, j)) * sqrt(s->weight);
         v->noise[j] = own + input * (1 + offset);
+        if (x->rounding && s->alpha == 0) v->noise[j] += 2 * x->rounding[j - 1];
         if (!fr_dropped(&s->factor, j)) largest = fmax(largest, v->noise[j]);
     }
     return largest;

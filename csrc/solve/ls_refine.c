@@ -200,7 +200,7 @@ static progress assess(const ls_system *s, int64_t target, const fr_dd *coef) {
     double averaging = fmin(1, 4 * sqrt((double)s->width / (double)x->rows));
     double plain_error =
         DBL_EPSILON * averaging * (sqrt(s->condition) * length + s->condition * y_norm);
-    if (x->rows * s->width * s->targets <= FREE_ENTRIES) allowed *= 1e-5;
+    if (x->thorough || x->rows * s->width * s->targets <= FREE_ENTRIES) allowed *= 1e-5;
     return (progress){.error = s->rounding * s->condition * (2 * length + averaging * y_norm),
                       .allowed = fmax(allowed, 1e-24 * y_norm),
                       .last_correction = INFINITY,
