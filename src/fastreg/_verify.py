@@ -79,15 +79,18 @@ def check(model: Any, X: Any, y: Any, sample_weight: Any) -> Verification:
     raise TypeError(f"verify takes a fastreg estimator, not {type(model).__name__}.")
 
 
-def dense_copy(X: Features, y: Array, scores: int = 1) -> Array:
-    """X for the reference, refused if the reference's arrays could not fit in memory."""
-    rows, columns = X.matrix.shape
-    needed = 8 * (rows * (5 * columns + 3 * scores**2) + 6 * (scores * columns) ** 2)
+def require_memory(needed: float) -> None:
     if needed > MEMORY_LIMIT:
         raise MemoryError(
             f"The dense reference would need about {needed / 2**30:,.0f} GiB. "
             "Verify a fit to fewer rows or columns."
         )
+
+
+def dense_copy(X: Features, y: Array, scores: int = 1) -> Array:
+    """X for the reference, refused if the reference's arrays could not fit in memory."""
+    rows, columns = X.matrix.shape
+    require_memory(8 * (rows * (5 * columns + 3 * scores**2) + 6 * (scores * columns) ** 2))
     dense = np.asarray(X.matrix.toarray() if sp.issparse(X.matrix) else X.matrix, np.float64)
     if not (np.isfinite(dense).all() and np.isfinite(y).all()):
         raise not_finite_error(X, y)
