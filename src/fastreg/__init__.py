@@ -2,10 +2,11 @@
 
 from importlib.metadata import version as _version
 
-from fastreg import reference
+from fastreg import _verify_curves, reference  # noqa: F401  (registers with verify)
 from fastreg._least_squares import LinearRegression, Ridge
-from fastreg._logistic import LogisticRegression
 from fastreg._local import LocallyWeightedRegression
+from fastreg._logistic import LogisticRegression
+from fastreg._polynomial import PolynomialRegression
 from fastreg._runtime import show_config
 from fastreg._verify import verify
 
@@ -13,10 +14,11 @@ __version__ = _version("fastreg-native")
 
 __all__ = [
     "LinearRegression",
+    "LocallyWeightedRegression",
     "LogisticRegression",
+    "PolynomialRegression",
     "Ridge",
     "reference",
-    "LocallyWeightedRegression",
     "show_config",
     "verify",
 ]

@@ -117,3 +117,12 @@ class LocalModel:
         leverage: _Array | None = None,
     ) -> None:
         """Fill `value` and the other results that are given."""
+
+def fit_polynomial(
+    run: Run, data: Data, degree: int, terms: int, alpha: float
+) -> tuple[_Array, _Array, _Array, _Array, int | None]:
+    """The basis' scales and steps, the coefficients in it and the raw ones, and the rank."""
+
+def predict_polynomial(
+    run: Run, design: Design, scales: _Array, steps: _Array, slopes: _Array, intercepts: _Array
+) -> _Array: ...

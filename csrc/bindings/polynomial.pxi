@@ -1,0 +1,53 @@
+cdef extern from "polynomial/polynomial.h" nogil:
+    ctypedef struct fr_recurrence:
+        pass
+    ctypedef struct fr_basis:
+        int64_t degree, terms
+        double *scales
+        fr_recurrence *steps
+    fr_status fr_fit_polynomial(
+        fr_run *run, const fr_data *data, double alpha, const fr_basis *basis, double *coef,
+        double *raw, int64_t *rank
+    )
+    fr_status fr_predict_polynomial(
+        fr_run *run, const fr_design *x, const fr_basis *basis, const double *slopes,
+        const double *intercepts, int64_t targets, double *out
+    )
+
+
+cdef fr_basis _basis(_Buffer scales, _Buffer steps, int64_t terms):
+    return fr_basis(
+        steps.view.shape[1], terms, <double *>scales.view.buf, <fr_recurrence *>steps.view.buf
+    )
+
+
+def fit_polynomial(Run run not None, Data data not None, int64_t degree, int64_t terms, double alpha):
+    scales, steps = np.empty(data.design.c.columns), np.empty((data.design.c.columns, degree, 3))
+    coef, raw = np.empty((data.c.targets, terms)), np.empty((data.c.targets, terms))
+    cdef _Buffer held_scales = _hold_output(scales), held_steps = _hold_output(steps)
+    cdef _Buffer in_basis = _hold_output(coef), converted = _hold_output(raw)
+    cdef fr_basis basis = _basis(held_scales, held_steps, terms)
+    cdef int64_t rank = -1
+    cdef fr_status status
+    with nogil:
+        status = fr_fit_polynomial(
+            &run.c, &data.c, alpha, &basis, <double *>in_basis.view.buf,
+            <double *>converted.view.buf, &rank
+        )
+    run.check(status)
+    return scales, steps, coef, raw, None if rank < 0 else rank
+
+
+def predict_polynomial(Run run not None, Design design not None, scales, steps, slopes, intercepts):
+    result = np.empty((design.c.rows, len(intercepts)))
+    cdef _Buffer held_scales = _hold(scales), held_steps = _hold(steps)
+    cdef _Buffer coef = _hold(slopes), constants = _hold(intercepts), out = _hold_output(result)
+    cdef fr_basis basis = _basis(held_scales, held_steps, 1 + coef.view.shape[1])
+    cdef fr_status status
+    with nogil:
+        status = fr_predict_polynomial(
+            &run.c, &design.c, &basis, <const double *>coef.view.buf,
+            <const double *>constants.view.buf, constants.view.shape[0], <double *>out.view.buf
+        )
+    run.check(status)
+    return result

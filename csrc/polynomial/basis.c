@@ -1,0 +1,114 @@
+/* Stieltjes' procedure: each column's orthonormal polynomials over a sample of its values. Any
+ * basis gives the same fit, so the sample affects only how well it is conditioned. */
+#include "design/columns.h"
+#include "linalg/kernels.h"
+#include "polynomial/expansion.h"
+
+#include <float.h>
+
+enum { SAMPLE_ROWS = 1024, ROWS_PER_DEGREE = 16 };
+
+typedef struct {
+    int64_t count, room;
+    double *x, *weights, *distinct;
+    fr_exact now, before;
+} sample;
+
+/* Adds a value to the list unless it is there already, but for its rounding. */
+static bool is_new(double value, double *distinct, int64_t *count) {
+    for (int64_t k = 0; k < *count; k++) {
+        if (fabs(value - distinct[k]) <= 2 * DBL_EPSILON * fabs(distinct[k])) return false;
+    }
+    distinct[(*count)++] = value;
+    return true;
+}
+
+/* Returns how many distinct values the column has, up to `wanted`. The sample holds as many. */
+static int64_t draw(const fr_data *data, int64_t column, const int64_t *rows, int64_t count,
+                    int64_t wanted, sample *s) {
+    const fr_design *x = data->x;
+    int64_t found = 0;
+    fr_zero(s->x, s->room), fr_zero(s->weights, s->room);
+    for (s->count = 0; s->count < count; s->count++) {
+        int64_t row = rows[s->count];
+        s->x[s->count] = fr_entry(x, row, column);
+        s->weights[s->count] = data->weights ? data->weights[row] * data->weight_unit : 1;
+        if (found < wanted) is_new(s->x[s->count], s->distinct, &found);
+    }
+    for (int64_t row = 0; found < wanted && row < x->rows; row++) {
+        double weight = data->weights ? data->weights[row] * data->weight_unit : 1;
+        if (!(weight > 0) || !is_new(fr_entry(x, row, column), s->distinct, &found)) continue;
+        s->x[s->count] = s->distinct[found - 1], s->weights[s->count++] = weight;
+    }
+    return found;
+}
+
+/* Makes the weights sum to 1 and the values span about 1; returns their scale. */
+static double normalise(sample *s) {
+    double range = 0, total = 0;
+    for (int64_t i = 0; i < s->count; i++) {
+        double step = fabs(s->x[i] - s->x[0]);
+        range = step > range ? step : range, total += s->weights[i];
+    }
+    double scale = fr_unit_for(range > 0 ? range : s->x[0] != 0 ? fabs(s->x[0]) : 1);
+    fr_scale(scale, s->x, s->x, s->count);
+    fr_scale(1 / total, s->weights, s->weights, s->count);
+    for (int64_t i = s->count; i < s->room; i++) s->x[i] = s->x[0];
+    return scale;
+}
+
+static void find_steps(sample *s, int64_t degree, int64_t distinct, bool complete,
+                       fr_recurrence *steps) {
+    const int64_t count = fr_padded(s->count);
+    for (int64_t i = 0; i < count; i++)
+        s->now.high[i] = 1, s->now.low[i] = s->before.high[i] = s->before.low[i] = 0;
+    double *weighted = s->distinct, length = 1; /* of p_k before its gain */
+    for (int64_t k = 0; k < degree; k++) {
+        if (k >= distinct) {
+            steps[k] = (fr_recurrence){steps[0].centre, 0, complete};
+            continue;
+        }
+        for (int64_t i = 0; i < count; i++)
+            weighted[i] = s->weights[i] * (s->x[i] - s->x[0]) * s->now.high[i];
+        fr_recurrence r = {s->x[0] + fr_dot(weighted, s->now.high, count), k ? length : 0, 1};
+        fr_expander()->step(r, s->x, count, s->now, s->before);
+        fr_exact next = s->before;
+        for (int64_t i = 0; i < count; i++) weighted[i] = s->weights[i] * next.high[i];
+        length = sqrt(fr_dot(weighted, next.high, count));
+        r.gain = k + 1 == distinct ? complete : length > 1e-100 ? 1 / length : 1;
+        steps[k] = r;
+        /* With x = 1, centre = 0 and back = 0, a step multiplies by its gain. */
+        for (int64_t i = 0; i < count; i++) weighted[i] = 1;
+        fr_expander()->step((fr_recurrence){0, 0, r.gain}, weighted, count, next, next);
+        s->before = s->now, s->now = next;
+    }
+}
+
+fr_status fr_choose_basis(fr_run *run, const fr_data *data, bool complete, const fr_basis *basis,
+                          double *rounding) {
+    const int64_t degree = basis->degree;
+    int64_t count = fr_min(data->x->rows, SAMPLE_ROWS + ROWS_PER_DEGREE * degree);
+    const int64_t room = fr_padded(count + degree + 1);
+    fr_allocation *mark = fr_mark(run);
+    int64_t *rows = fr_alloc_unset(run, count, sizeof *rows);
+    double *a = fr_doubles(run, 7 * room);
+    FR_TRY(run->status);
+    sample s = {0,
+                room,
+                a,
+                a + room,
+                a + 2 * room,
+                {a + 3 * room, a + 4 * room},
+                {a + 5 * room, a + 6 * room}};
+    count = fr_spread_rows(data, rows, count);
+    for (int64_t j = 0; j < data->x->columns; j++) {
+        FR_TRY(fr_poll(run));
+        int64_t distinct = draw(data, j, rows, count, degree + 1, &s);
+        fr_recurrence *steps = basis->steps + j * degree;
+        basis->scales[j] = normalise(&s);
+        find_steps(&s, degree, distinct, complete, steps);
+        rounding[j] = fr_input_rounding(data->x) * (1 + fabs(steps[0].centre * steps[0].gain));
+    }
+    fr_release(run, mark);
+    return FR_OK;
+}

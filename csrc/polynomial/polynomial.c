@@ -1,0 +1,89 @@
+#include "polynomial/expansion.h"
+#include "solve/least_squares.h"
+#include "solve/predict.h"
+
+/* However coarse the input, a term that is this far from the others is a term of its own. */
+static const double MOST_ROUNDING = 1e-4;
+
+/* Raw coefficients of one column can be far smaller than the terms that sum to them, so they are
+ * refined in full for as long as that takes only milliseconds. */
+enum { THOROUGH_ENTRIES = 1 << 18 };
+
+/* Columns that are collinear but for their rounding must give terms that count as collinear. */
+static double *term_rounding(fr_run *run, const fr_expansion *e, const double *column_rounding) {
+    double *rounding = fr_doubles(run, e->basis.terms);
+    for (int64_t a = 1; rounding && a < e->basis.terms; a++) {
+        fr_term t = e->terms[a];
+        rounding[a] =
+            fmin(rounding[t.rest] + (double)t.power * column_rounding[t.column], MOST_ROUNDING);
+    }
+    return rounding;
+}
+
+static fr_status fit_unpenalised(fr_run *run, fr_data data, const fr_expansion *e,
+                                 const double *column_rounding, fr_exact coef, int64_t *rank) {
+    fr_design design = e->design;
+    if (design.columns > design.rows) {
+        /* The rows' Gram matrix needs them all at once, and they take less room than the terms'. */
+        int64_t ld = fr_padded(design.columns);
+        double *rows = fr_doubles(run, design.rows * ld);
+        FR_TRY(run->status);
+        design.fill(e, 0, design.rows, rows, ld);
+        design = fr_dense_design(rows, false, design.rows, design.columns, ld, 1);
+    }
+    const double *rounding = term_rounding(run, e, column_rounding);
+    FR_TRY(run->status);
+    if (e->x->columns > 1) design.rounding = rounding + 1;
+    design.thorough = e->x->columns == 1 && design.rows * design.columns <= THOROUGH_ENTRIES;
+    data.x = &design;
+    fr_least_squares problem = {.data = &data, .intercept = true, .method = FR_LS_CHOLESKY};
+    fr_ls_result result = {.low = coef.low};
+    FR_TRY(fr_solve_least_squares(run, &problem, coef.high, &result));
+    *rank = result.rank;
+    return FR_OK;
+}
+
+static fr_status convert(fr_run *run, const fr_converter *c, int64_t targets, fr_exact coef,
+                         double *raw) {
+    const int64_t terms = c->e->basis.terms;
+    fr_dd *sums = fr_alloc(run, targets * terms, sizeof *sums);
+    FR_TRY(run->status);
+    for (int64_t a = 0; a < terms; a++) {
+        int64_t count = fr_convert_term(c, a);
+        for (int64_t first = 0; first < targets * terms; first += terms) {
+            fr_dd own = {coef.high[first + a], coef.low[first + a]};
+            for (int64_t i = 0; i < count; i++) {
+                fr_dd *sum = &sums[first + c->monomials[i]];
+                *sum = fr_dd_add(*sum, fr_dd_product(own, c->values[i]));
+            }
+        }
+    }
+    for (int64_t at = 0; at < targets * terms; at++) {
+        if (!isfinite(raw[at] = sums[at].high)) return run->status = FR_NOT_FINITE;
+    }
+    return FR_OK;
+}
+
+fr_status fr_fit_polynomial(fr_run *run, const fr_data *data, double alpha, const fr_basis *basis,
+                            double *coef, double *raw, int64_t *rank) {
+    fr_expansion e;
+    fr_converter converter;
+    double *rounding = fr_doubles(run, data->x->columns);
+    fr_exact exact = {coef, fr_doubles(run, data->targets * basis->terms)};
+    FR_TRY(fr_choose_basis(run, data, alpha > 0, basis, rounding));
+    FR_TRY(fr_expand(run, data->x, basis, &e));
+    FR_TRY(fr_make_converter(run, &e, &converter));
+    fr_data expanded = *data;
+    expanded.x = &e.design;
+    FR_TRY(alpha > 0 ? fr_penalised_polynomial(run, &expanded, &converter, alpha, exact)
+                     : fit_unpenalised(run, expanded, &e, rounding, exact, rank));
+    return convert(run, &converter, data->targets, exact, raw);
+}
+
+fr_status fr_predict_polynomial(fr_run *run, const fr_design *x, const fr_basis *basis,
+                                const double *slopes, const double *intercepts, int64_t targets,
+                                double *out) {
+    fr_expansion e;
+    FR_TRY(fr_expand(run, x, basis, &e));
+    return fr_predict(run, &e.design, slopes, intercepts, targets, NULL, FR_SCORES, out);
+}

@@ -1,0 +1,128 @@
+"""Polynomial regression."""
+
+import math
+from itertools import combinations_with_replacement
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import MultiOutputMixin, RegressorMixin
+
+from fastreg import _core, _runtime
+from fastreg._base import Estimator
+from fastreg._input import Array, not_finite_error, read_features, read_targets, read_weights
+from fastreg._parameters import integer, number
+
+
+class PolynomialRegression(MultiOutputMixin, RegressorMixin, Estimator):
+    """Least squares on all products of the columns up to a degree, with an optional penalty.
+
+    Minimises ``sum(w * r**2) + alpha * sum(coef_**2)``. It fits and predicts in a basis of
+    orthogonal polynomials, a block of rows at a time, so X needs no scaling.
+
+    Parameters
+    ----------
+    degree : int, default=2
+        At least 1.
+    alpha : float, default=0
+        The ridge penalty on the raw coefficients. The intercept has none.
+    n_jobs : int, optional
+        Threads; by default all permitted cores. The result does not depend on it.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_terms,) or (n_targets, n_terms)
+        For the raw monomials, in the order of ``PolynomialFeatures(include_bias=False)``.
+        `predict` does not use them, because summing raw monomials can lose every digit.
+    intercept_ : float or ndarray of shape (n_targets,)
+    powers_ : ndarray of shape (n_terms, n_features)
+        The exponent of each column in each monomial.
+    rank_ : int or None
+        How many of the terms the data determine; None with a penalty.
+
+    Examples
+    --------
+    >>> x = np.arange(2000.0, 2020.0)
+    >>> model = fastreg.PolynomialRegression(3).fit(x[:, None], 1 + 2 * x + x**3)
+    >>> model.coef_.round(9) + 0
+    array([2., 0., 1.])
+    """
+
+    coef_: Array
+    intercept_: Any
+    rank_: int | None
+    _scales: Array
+    _steps: Array
+    _slopes: Array
+    _intercepts: Array
+
+    def __init__(self, degree: int = 2, alpha: float = 0.0, *, n_jobs: int | None = None) -> None:
+        self.degree = degree
+        self.alpha = alpha
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to dense X and one or many targets y, with weights as counts."""
+        degree, alpha = integer("degree", self.degree, 1), number("alpha", self.alpha)
+        features = read_features(X, sparse=False)
+        rows, columns = features.matrix.shape
+        y, weights = read_targets(y, rows, many=True), read_weights(sample_weight, rows)
+        terms, data = count_terms(columns, degree), _core.Data(features.design, y, weights)
+        try:
+            scales, steps, coef, raw, rank = _core.fit_polynomial(
+                _runtime.new_run(self.n_jobs), data, degree, terms, alpha
+            )
+        except _core.NotFinite:
+            raise not_finite_error(features, y) from None
+        self._set_fitted(
+            features,
+            coef_=raw[0, 1:] if y.ndim == 1 else raw[:, 1:].copy(),
+            intercept_=raw[0, 0] if y.ndim == 1 else raw[:, 0].copy(),
+            rank_=rank,
+            _scales=scales,
+            _steps=steps,
+            _slopes=coef[:, 1:].copy(),
+            _intercepts=coef[:, 0].copy(),
+        )
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The fitted values: a vector, or a column per target."""
+        features = self._read_like_fit(X, sparse=False)
+        run, basis = _runtime.new_run(self.n_jobs), (self._scales, self._steps)
+        try:
+            values = _core.predict_polynomial(
+                run, features.design, *basis, self._slopes, self._intercepts
+            )
+        except _core.NotFinite:
+            raise not_finite_error(features) from None
+        return values[:, 0] if self.coef_.ndim == 1 else values
+
+    @property
+    def powers_(self) -> Array:
+        self._require_fitted()
+        columns, degree = self._steps.shape[:2]
+        return np.array(
+            [
+                np.bincount(factors, minlength=columns)
+                for k in range(1, degree + 1)
+                for factors in combinations_with_replacement(range(columns), k)
+            ]
+        )
+
+
+def count_terms(columns: int, degree: int) -> int:
+    """The monomials, with the constant. Refuses more than their factorisation has room for."""
+    digits = math.inf
+    if degree < 2**53:
+        digits = math.lgamma(columns + degree + 1) - math.lgamma(columns + 1)
+        digits = (digits - math.lgamma(degree + 1)) / math.log(10)
+    if digits < 12:
+        terms = math.comb(columns + degree, degree)
+        if (needed := 24 * terms**2) <= _runtime.MEMORY_LIMIT:
+            return terms
+        size = f"{terms - 1:,} terms, which need at least {needed / 2**30:,.0f} GiB"
+    else:
+        size = "over 10^12 terms, which is too many for any memory"
+    raise MemoryError(
+        f"Degree {degree} in {columns} columns has {size}. Lower the degree or use fewer columns."
+    )

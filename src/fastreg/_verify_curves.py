@@ -1,0 +1,82 @@
+"""`verify` for local and polynomial regression."""
+
+from typing import Any
+
+import numpy as np
+
+from fastreg import reference
+from fastreg._input import Array, read_targets, read_weights
+from fastreg._local import LocallyWeightedRegression
+from fastreg._polynomial import PolynomialRegression
+from fastreg._verify import TOLERANCE, Verification, check, dense_copy, require_memory, worst
+
+LOCAL_QUERIES = 100
+
+
+@check.register
+def _(model: LocallyWeightedRegression, X: Any, y: Any, sample_weight: Any) -> Verification:
+    """The fit at rows spread through X, for the model's own bandwidth and robust weights.
+
+    There is no one objective, so the gap is the largest error.
+    """
+    features = model._read_like_fit(X, sparse=False)
+    rows, columns = features.matrix.shape
+    y, weights = read_targets(y, rows), read_weights(sample_weight, rows)
+    robust = model.robust_weights_
+    if robust is not None and len(robust) != rows:
+        raise ValueError(f"X has {rows} rows, but the model was fitted to {len(robust)}.")
+    terms = (columns + 1) ** model.degree
+    require_memory(8 * (rows * (LOCAL_QUERIES + 6 * terms) + 3 * terms**2))
+    X = dense_copy(features, y)
+    used = np.arange(rows) if weights is None else np.flatnonzero(weights)
+    chosen = used[:: -(-len(used) // LOCAL_QUERIES)]
+    expected = reference.local_regression(
+        X,
+        y,
+        X[chosen],
+        tau=model.tau_,
+        span=model.span,
+        kernel=model.kernel,
+        degree=model.degree,
+        sample_weight=weights,
+        robust_weights=robust,
+    ).values
+    values = model._evaluate(features._replace(matrix=X[chosen]))
+    error = float(np.abs(values - expected).max() / _spread(y[used]))
+    return Verification(error, error, error <= TOLERANCE)
+
+
+@check.register
+def _(model: PolynomialRegression, X: Any, y: Any, sample_weight: Any) -> Verification:
+    features = model._read_like_fit(X, sparse=False)
+    rows, terms = len(features.matrix), 1 + model.coef_.shape[-1]
+    y = read_targets(y, rows, many=True).reshape(rows, -1)
+    weights = read_weights(sample_weight, rows)
+    weights = np.ones(rows) if weights is None else weights
+    require_memory(8 * 5 * terms * (rows + terms))
+    best = reference.polynomial_regression(
+        dense_copy(features, y), y, model.degree, alpha=model.alpha, sample_weight=weights
+    )
+    results, used = [], weights > 0
+    weights, all_fitted = weights[used], model.predict(X).reshape(rows, -1)[used]
+    for target, coef, fitted, best_coef, best_fitted in zip(
+        y[used].T, np.atleast_2d(model.coef_), all_fitted.T, best[0], best[1][used].T, strict=True
+    ):
+        spread = _spread(target)
+        value, least = (
+            (weights * ((target - f) / spread) ** 2).sum()
+            + ((model.alpha**0.5 * c / spread) ** 2).sum()
+            for c, f in ((coef, fitted), (best_coef[1:], best_fitted))
+        )
+        # Where the optimum is zero, what remains is the rounding of the fitted values.
+        rounding = weights.sum() * (1e-14 * np.abs(target).max() / spread) ** 2 + 1e-300
+        gap = float((value - least) / (least + rounding / TOLERANCE))
+        error = float(np.abs(fitted - best_fitted).max() / spread)
+        results.append(Verification(gap, error, gap <= TOLERANCE))
+    return worst(results)
+
+
+def _spread(y: Array) -> float:
+    """The standard deviation, kept above what the rounding of y itself would fail."""
+    size = np.abs(y).max() or 1
+    return float(size * max((y / size).std(), 1e-6))
