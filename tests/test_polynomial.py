@@ -163,6 +163,15 @@ def test_more_terms_than_rows(rng):
     assert_allclose(terms @ coefficients(model), y, 0, 1e-10)
 
 
+@pytest.mark.parametrize("offset", [0, 100])
+def test_more_terms_than_rows_with_a_penalty(offset, rng):
+    X, y, weights = rng.normal(offset, 1, (40, 13)), rng.normal(size=40), rng.integers(0, 3, 40)
+    model = PolynomialRegression(3, 30).fit(X, y, weights)
+    coef, fitted = polynomial_regression(X, y, 3, alpha=30, sample_weight=weights)
+    assert_allclose(model.predict(X), fitted, 0, 1e-8)
+    assert_allclose(model.coef_, coef[1:], 0, 1e-7 * abs(coef[1:]).max())
+
+
 @pytest.mark.parametrize("unit", [1e-60, 1e60])
 def test_units_do_not_matter(unit, rng):
     X, y = rng.normal(size=(100, 2)), rng.normal(size=100)

@@ -21,7 +21,9 @@ cdef fr_basis _basis(_Buffer scales, _Buffer steps, int64_t terms):
     )
 
 
-def fit_polynomial(Run run not None, Data data not None, int64_t degree, int64_t terms, double alpha):
+def fit_polynomial(
+    Run run not None, Data data not None, int64_t degree, int64_t terms, double alpha
+):
     scales, steps = np.empty(data.design.c.columns), np.empty((data.design.c.columns, degree, 3))
     coef, raw = np.empty((data.c.targets, terms)), np.empty((data.c.targets, terms))
     cdef _Buffer held_scales = _hold_output(scales), held_steps = _hold_output(steps)

@@ -1,5 +1,5 @@
 #include "polynomial/expansion.h"
-#include "solve/least_squares.h"
+#include "solve/ls_system.h"
 #include "solve/predict.h"
 
 /* However coarse the input, a term that is this far from the others is a term of its own. */
@@ -8,6 +8,8 @@ static const double MOST_ROUNDING = 1e-4;
 /* Raw coefficients of one column can be far smaller than the terms that sum to them, so they are
  * refined in full for as long as that takes only milliseconds. */
 enum { THOROUGH_ENTRIES = 1 << 18 };
+
+enum { FEW_TERMS = 512 }; /* their own normal equations take only milliseconds */
 
 /* Columns that are collinear but for their rounding must give terms that count as collinear. */
 static double *term_rounding(fr_run *run, const fr_expansion *e, const double *column_rounding) {
@@ -20,17 +22,46 @@ static double *term_rounding(fr_run *run, const fr_expansion *e, const double *c
     return rounding;
 }
 
+/* For more terms than rows. The rows' Gram matrix needs them all at once, and they take less room
+ * than the terms' Gram matrix would. */
+static fr_status store_rows(fr_run *run, const fr_expansion *e, fr_design *stored) {
+    int64_t rows = e->design.rows, columns = e->design.columns, ld = fr_padded(columns);
+    double *values = fr_doubles(run, rows * ld);
+    FR_TRY(run->status);
+    e->design.fill(e, 0, rows, values, ld);
+    *stored = fr_dense_design(values, false, rows, columns, ld, 1);
+    return FR_OK;
+}
+
+/* With the raw monomials as the basis this is plain ridge regression, which goes through the rows'
+ * Gram matrix if that is well conditioned. */
+static fr_status try_wide_ridge(fr_run *run, fr_data data, double alpha, const fr_expansion *e,
+                                double *coef, bool *solved) {
+    const fr_basis *basis = &e->basis;
+    for (int64_t j = 0; j < e->x->columns; j++) basis->scales[j] = 1;
+    for (int64_t k = 0; k < e->x->columns * basis->degree; k++)
+        basis->steps[k] = (fr_recurrence){.gain = 1};
+    fr_allocation *mark = fr_mark(run);
+    fr_design design;
+    FR_TRY(store_rows(run, e, &design));
+    data.x = &design;
+    ls_system system = {.run = run,
+                        .data = &data,
+                        .width = basis->terms,
+                        .targets = data.targets,
+                        .intercept = true,
+                        .alpha = alpha * data.weight_unit};
+    fr_ls_result result = {0};
+    FR_TRY(ls_solve_dual(&system, coef, &result));
+    *solved = result.solved;
+    fr_release(run, mark);
+    return FR_OK;
+}
+
 static fr_status fit_unpenalised(fr_run *run, fr_data data, const fr_expansion *e,
                                  const double *column_rounding, fr_exact coef, int64_t *rank) {
     fr_design design = e->design;
-    if (design.columns > design.rows) {
-        /* The rows' Gram matrix needs them all at once, and they take less room than the terms'. */
-        int64_t ld = fr_padded(design.columns);
-        double *rows = fr_doubles(run, design.rows * ld);
-        FR_TRY(run->status);
-        design.fill(e, 0, design.rows, rows, ld);
-        design = fr_dense_design(rows, false, design.rows, design.columns, ld, 1);
-    }
+    if (design.columns > design.rows) FR_TRY(store_rows(run, e, &design));
     const double *rounding = term_rounding(run, e, column_rounding);
     FR_TRY(run->status);
     if (e->x->columns > 1) design.rounding = rounding + 1;
@@ -70,8 +101,16 @@ fr_status fr_fit_polynomial(fr_run *run, const fr_data *data, double alpha, cons
     fr_converter converter;
     double *rounding = fr_doubles(run, data->x->columns);
     fr_exact exact = {coef, fr_doubles(run, data->targets * basis->terms)};
-    FR_TRY(fr_choose_basis(run, data, alpha > 0, basis, rounding));
     FR_TRY(fr_expand(run, data->x, basis, &e));
+    if (alpha > 0 && basis->terms > fr_max(FEW_TERMS, data->x->rows)) {
+        bool solved;
+        FR_TRY(try_wide_ridge(run, *data, alpha, &e, coef, &solved));
+        if (solved) {
+            fr_copy(coef, raw, data->targets * basis->terms);
+            return FR_OK;
+        }
+    }
+    FR_TRY(fr_choose_basis(run, data, alpha > 0, basis, rounding));
     FR_TRY(fr_make_converter(run, &e, &converter));
     fr_data expanded = *data;
     expanded.x = &e.design;

@@ -84,6 +84,7 @@ def predict(
     run: Run, design: Design, coef: _Array, intercept: _Array, kind: str, loss: str | None = None
 ) -> _Array:
     """`kind` is "scores", "means", "probabilities", "log" or "classes"."""
+
 def local_order(run: Run, x: _Array, metric: _Array) -> _Array:
     """The order of a k-d tree over x, which has a row per column of X."""
 
