@@ -127,6 +127,17 @@ def test_far_from_the_data_the_nearest_row_decides(kernel, columns, rng):
     assert_array_equal(Local(1e-200, kernel).fit(X, y).predict(X + 1e-9), y)
 
 
+@pytest.mark.parametrize("settings", [{}, {"kernel": "tricube", "robust_iter": 1}])
+@pytest.mark.parametrize("unit", [1e-280, 1e280])
+@pytest.mark.parametrize("columns", [1, 2])
+def test_extreme_sizes_of_x_y_and_weights(columns, unit, settings, rng):
+    X, weights = rng.normal(size=(200, columns)).round(1), rng.uniform(1, 2, 200)
+    y = wave(rng, X)
+    expected = Local(**settings).fit(X, y, weights).predict(X)
+    model = Local(**settings).fit(X * unit, y / unit, weights * unit)
+    assert_allclose(model.predict(X * unit) * unit, expected, 0, 1e-8)
+
+
 def test_a_huge_tau_gives_the_global_fit(rng):
     X, y = rng.normal(size=(100, 2)), rng.normal(size=100)
     design = np.c_[np.ones(100), X]

@@ -209,7 +209,7 @@ def test_too_many_terms_are_refused_at_once(columns, degree):
 def test_bad_input_is_named_and_changes_nothing(alpha, rng):
     X, y = pd.DataFrame(rng.normal(size=(5000, 2)), columns=["age", "dose"]), rng.normal(size=5000)
     model = PolynomialRegression(2, alpha).fit(X, y)
-    before, broken = model.predict(X), X.copy()
+    before = model.predict(X)
     for row in 0, 17:
         broken = X.copy()
         broken.loc[row, "dose"] = np.nan
