@@ -7,21 +7,25 @@
 /* Sized to the registers: TILE_ROWS x TILE_VECTORS sums, a row of B and one item of A. */
 enum { TILE_VECTORS = 3, TILE_ROWS = LANES == 2 ? 3 : LANES };
 
-typedef vec tile_sums[2 * TILE_ROWS][TILE_VECTORS];
+/* Only one of the two is used. Casting between them instead makes GCC spill registers. */
+typedef struct {
+    vec wide[2 * TILE_ROWS][TILE_VECTORS];
+    vecf narrow[2 * TILE_ROWS][TILE_VECTORS];
+} tile_sums;
 
 FR_INLINE void tile_term(bool single, int rows, int vectors, const void *a, int64_t a_row,
-                         int64_t a_at, const void *b, int64_t b_at, tile_sums sums) {
-    vec right[TILE_VECTORS];
-    FR_UNROLL for (int v = 0; v < vectors; v++) {
-        right[v] = single ? (vec)vloadf((const float *)b + b_at + 2 * LANES * v)
-                          : vload((const double *)b + b_at + LANES * v);
-    }
+                         int64_t a_at, const void *b, int64_t b_at, tile_sums *sums) {
     FR_UNROLL for (int i = 0; i < rows; i++) {
         int64_t at = a_at + i * a_row;
-        vec left = single ? (vec)vsetf(((const float *)a)[at]) : vset(((const double *)a)[at]);
         FR_UNROLL for (int v = 0; v < vectors; v++) {
-            sums[i][v] = single ? (vec)vfmaf((vecf)left, (vecf)right[v], (vecf)sums[i][v])
-                                : vfma(left, right[v], sums[i][v]);
+            if (single) {
+                vecf right = vloadf((const float *)b + b_at + 2 * LANES * v);
+                sums->narrow[i][v] =
+                    vfmaf(vsetf(((const float *)a)[at]), right, sums->narrow[i][v]);
+            } else {
+                vec right = vload((const double *)b + b_at + LANES * v);
+                sums->wide[i][v] = vfma(vset(((const double *)a)[at]), right, sums->wide[i][v]);
+            }
         }
     }
 }
@@ -36,27 +40,31 @@ FR_INLINE void tile_product(bool single, int rows, int vectors, const void *a, i
     const bool split = rows * vectors <= 4;
     tile_sums sums, odd_sums;
     FR_UNROLL for (int i = 0; i < rows; i++) {
-        FR_UNROLL for (int v = 0; v < vectors; v++) sums[i][v] = odd_sums[i][v] = vset(0);
+        FR_UNROLL for (int v = 0; v < vectors; v++) {
+            sums.wide[i][v] = odd_sums.wide[i][v] = vset(0);
+            sums.narrow[i][v] = odd_sums.narrow[i][v] = vsetf(0);
+        }
     }
     int64_t d = 0;
-    for (; d + 1 < depth; d += 2) {
-        tile_term(single, rows, vectors, a, a_row, d * a_depth, b, d * b_depth, sums);
+    for (; split && d + 1 < depth; d += 2) {
+        tile_term(single, rows, vectors, a, a_row, d * a_depth, b, d * b_depth, &sums);
         tile_term(single, rows, vectors, a, a_row, (d + 1) * a_depth, b, (d + 1) * b_depth,
-                  split ? odd_sums : sums);
+                  &odd_sums);
     }
-    if (d < depth) tile_term(single, rows, vectors, a, a_row, d * a_depth, b, d * b_depth, sums);
+    _Pragma("GCC unroll 2") for (; d < depth; d++) {
+        tile_term(single, rows, vectors, a, a_row, d * a_depth, b, d * b_depth, &sums);
+    }
     FR_UNROLL for (int i = 0; i < rows; i++) {
         FR_UNROLL for (int v = 0; v < vectors; v++) {
             if (split)
-                sums[i][v] = single ? (vec)((vecf)sums[i][v] + (vecf)odd_sums[i][v])
-                                    : sums[i][v] + odd_sums[i][v];
+                sums.wide[i][v] += odd_sums.wide[i][v], sums.narrow[i][v] += odd_sums.narrow[i][v];
             if (single) {
                 vhalf halves[2];
-                memcpy(halves, &sums[i][v], sizeof halves);
+                memcpy(halves, &sums.narrow[i][v], sizeof halves);
                 vadd_to(c + i * c_row + 2 * LANES * v, sign * vwiden(halves[0]));
                 vadd_to(c + i * c_row + 2 * LANES * v + LANES, sign * vwiden(halves[1]));
             } else {
-                vadd_to(c + i * c_row + LANES * v, sign * sums[i][v]);
+                vadd_to(c + i * c_row + LANES * v, sign * sums.wide[i][v]);
             }
         }
     }
