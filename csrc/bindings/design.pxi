@@ -4,14 +4,17 @@ from cpython.buffer cimport (
 from libc.stdint cimport uint8_t
 
 
-cdef extern from "design/pass.h" nogil:
+cdef extern from "design/columns.h" nogil:
     ctypedef struct fr_design:
         int64_t rows, columns
         const void *values
         const void *starts
         const void *indices
         c_bool single, long_indices, by_column
+    ctypedef struct fr_columns:
+        double *mean
     ctypedef struct fr_data:
+        const fr_columns *measured
         const void *y
         int64_t targets
         c_bool y_bytes
@@ -22,6 +25,7 @@ cdef extern from "design/pass.h" nogil:
     fr_design fr_take_rows(const fr_design *x, const int64_t *index, int64_t count)
     int fr_sparse_design(fr_design *x, int64_t stored, int64_t *marks, int64_t *line)
     fr_data fr_weighted_data(const fr_design *x, const double *weights)
+    fr_status fr_measure_columns(fr_run *run, const fr_data *data, c_bool centre, fr_columns *out)
 
 
 cdef extern from "solve/labels.h" nogil:
@@ -98,6 +102,8 @@ cdef class Data:
     cdef fr_data c
     cdef Design design
     cdef _Buffer y, weights
+    cdef fr_columns columns
+    cdef Run columns_owner
 
     def __cinit__(self, Design design not None, y, weights):
         self.design, self.y, self.weights = design, _hold(y), _hold(weights)
@@ -106,6 +112,15 @@ cdef class Data:
         self.c.y = self.y.view.buf
         self.c.y_bytes = self.y.view.itemsize == 1
         self.c.targets = self.y.view.shape[1] if self.y.view.ndim == 2 else 1
+
+    def measure(self, Run run not None, bint centre):
+        cdef fr_status status
+        self.c.measured, self.columns_owner = NULL, run
+        with nogil:
+            status = fr_measure_columns(&run.c, &self.c, centre, &self.columns)
+        run.check(status)
+        self.c.measured = &self.columns
+        return _copied(self.columns.mean, self.design.c.columns)
 
 
 def encode_labels(y):

@@ -9,6 +9,7 @@ cdef extern from "solve/least_squares.h" nogil:
         double alpha
         c_bool intercept
         fr_ls_method method
+        double root_error
     ctypedef struct fr_ls_result:
         c_bool solved
         int64_t rank, root_size, root_ld
@@ -69,7 +70,8 @@ SOLVERS = ("auto", "newton", "newton-cg", "lbfgs")
 
 
 def least_squares(
-    Run run not None, Data data not None, double alpha, bint intercept, str method, bint want_root
+    Run run not None, Data data not None, double alpha, bint intercept, str method, bint want_root,
+    double root_error=0
 ):
     cdef fr_least_squares problem
     cdef fr_ls_result result
@@ -79,7 +81,7 @@ def least_squares(
     cdef _Buffer out = _hold_output(coef)
     problem.data, problem.alpha, problem.intercept = &data.c, alpha, intercept
     problem.method = <fr_ls_method><int>("auto", "cholesky", "qr").index(method)
-    result.low = NULL
+    problem.root_error, result.low = root_error, NULL
     with nogil:
         status = fr_solve_least_squares(&run.c, &problem, <double *>out.view.buf, &result)
     run.check(status)

@@ -106,9 +106,24 @@ static bool settle(const fr_design *x, const fr_moments *m, bool may_shift, int6
     return moved && far;
 }
 
+static fr_status copy_columns(fr_run *run, const fr_columns *from, fr_columns *to) {
+    const int64_t width = fr_padded(from->x->columns);
+    double *memory = fr_doubles(run, 5 * width);
+    FR_TRY(run->status);
+    *to = *from;
+    double **arrays[] = {&to->frame.shift, &to->frame.scale, &to->mean, &to->deviation, &to->reach};
+    for (int k = 0; k < 5; k++) {
+        fr_copy(*arrays[k], memory + k * width, width);
+        *arrays[k] = memory + k * width;
+    }
+    return FR_OK;
+}
+
 fr_status fr_measure_columns(fr_run *run, const fr_data *data, bool centre, fr_columns *c) {
     const fr_design *x = data->x;
     int64_t width = fr_padded(x->columns);
+    if (data->measured && data->measured->x == x && data->measured->centred == centre) return copy_columns(run, data->measured, c);
+    c->x = x, c->centred = centre;
     FR_TRY(fr_guess_frame(run, data, centre, &c->frame));
     c->mean = fr_doubles(run, 3 * width);
     fr_allocation *mark = fr_mark(run);
@@ -137,4 +152,21 @@ fr_status fr_measure_columns(fr_run *run, const fr_data *data, bool centre, fr_c
     }
     fr_release(run, mark);
     return FR_OK;
+}
+
+static fr_data targets_as_columns(const fr_data *data, fr_design *y) {
+    *y = fr_dense_design(data->y, false, data->x->rows, data->targets, data->targets, 1);
+    return (fr_data){.x = y, .weights = data->weights, .weight_unit = data->weight_unit};
+}
+
+fr_status fr_measure_targets(fr_run *run, const fr_data *data, bool centre, fr_columns *columns) {
+    fr_design y;
+    fr_data targets = targets_as_columns(data, &y);
+    return fr_measure_columns(run, &targets, centre, columns);
+}
+
+fr_status fr_guess_target_frame(fr_run *run, const fr_data *data, bool centre, fr_frame *frame) {
+    fr_design y;
+    fr_data targets = targets_as_columns(data, &y);
+    return fr_guess_frame(run, &targets, centre, frame);
 }

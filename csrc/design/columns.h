@@ -5,7 +5,9 @@
 #include "design/pass.h"
 
 /* Weighted, and over the rows of positive weight. The run owns the arrays. */
-typedef struct {
+typedef struct fr_columns {
+    const fr_design *x;
+    bool centred;
     fr_frame frame;
     double *mean, *deviation;      /* the deviation is zero for a constant column */
     double *reach;                 /* at least the largest |x - mean|, and not much more */
@@ -22,6 +24,10 @@ fr_status fr_guess_frame(fr_run *run, const fr_data *data, bool centre, fr_frame
 /* Measures all rows: one pass, unless the guess was far off. The frame is as fr_guess_frame's,
  * but sound for every row, and for sparse designs too. */
 fr_status fr_measure_columns(fr_run *run, const fr_data *data, bool centre, fr_columns *columns);
+
+/* The same for the targets, which must be doubles. */
+fr_status fr_measure_targets(fr_run *run, const fr_data *data, bool centre, fr_columns *columns);
+fr_status fr_guess_target_frame(fr_run *run, const fr_data *data, bool centre, fr_frame *frame);
 
 /* Rows spread over the data that have positive weight; returns how many, at least 1. */
 int64_t fr_spread_rows(const fr_data *data, int64_t *rows, int64_t wanted);

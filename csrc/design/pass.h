@@ -7,6 +7,8 @@
 
 typedef struct {
     const fr_design *x;
+    /* Optional: what fr_measure_columns found before, which it then copies. */
+    const struct fr_columns *measured;
     const void *y; /* rows x targets, row-major */
     int64_t targets;
     bool y_bytes;          /* y is uint8, not double */

@@ -22,19 +22,18 @@ typedef struct {
     double *null_vectors; /* equilibrated */
     int64_t null_count;
     double *spare;
+    double worst_error; /* the most that the condition times the rounding may be */
     bool measured; /* the frames come from all rows, not from a guess */
 } solve;
 
 static fr_status set_frames(solve *v, bool measure) {
     ls_system *s = &v->s;
     const fr_design *x = s->data->x;
-    fr_design y = fr_dense_design(s->data->y, false, x->rows, s->targets, s->targets, 1);
-    fr_data y_data = *s->data;
-    y_data.x = &y;
+    
     if (measure) {
         fr_columns columns, y_columns;
         FR_TRY(fr_measure_columns(s->run, s->data, s->intercept, &columns));
-        FR_TRY(fr_measure_columns(s->run, &y_data, s->intercept, &y_columns));
+        FR_TRY(fr_measure_targets(s->run, s->data, s->intercept, &y_columns));
         s->frame = columns.frame, s->y_frame = y_columns.frame, s->weight = columns.weight;
         for (int64_t k = 0; k < s->targets; k++) {
             double offset = y_columns.mean[k] - s->y_frame.shift[k];
@@ -43,7 +42,7 @@ static fr_status set_frames(solve *v, bool measure) {
         }
     } else {
         FR_TRY(fr_guess_frame(s->run, s->data, s->intercept, &s->frame));
-        FR_TRY(fr_guess_frame(s->run, &y_data, s->intercept, &s->y_frame));
+        FR_TRY(fr_guess_target_frame(s->run, s->data, s->intercept, &s->y_frame));
     }
     /* A column of tiny values must not scale its penalty out of range. */
     double largest = s->alpha > 0 ? fr_unit_for(sqrt(s->alpha / (double)x->rows)) : INFINITY;
@@ -193,7 +192,7 @@ static fr_status try_normal_equations(solve *v, bool rough, bool *solved) {
     FR_TRY(fr_cholesky(s->run, f, 100 * s->rounding));
     s->error_gain = s->condition = fr_inverse_norm(f, 1, v->spare);
     double noise = set_noise(v);
-    if (s->condition * s->rounding > WORST_CONTRACTION || s->condition * noise * noise > 0.01)
+    if (s->condition * s->rounding > v->worst_error || s->condition * noise * noise > 0.01)
         return FR_OK;
     FR_TRY(find_null_vectors(v));
     FR_TRY(confirm_null_vectors(v, solved));
@@ -259,8 +258,10 @@ fr_status fr_solve_least_squares(fr_run *run, const fr_least_squares *problem, d
                      .intercept = problem->intercept,
                      .alpha = problem->alpha * data->weight_unit}};
     result->solved = false;
+    bool precise = problem->root_error > 0;
+    v.worst_error = precise ? fmin(problem->root_error, WORST_CONTRACTION) : WORST_CONTRACTION;
     bool wide = x->columns > x->rows, stored = !x->ops->sparse && !x->fill;
-    if (wide && stored && x->columns > NARROW_COLUMNS && problem->method != FR_LS_QR) {
+    if (wide && stored && !precise && x->columns > NARROW_COLUMNS && problem->method != FR_LS_QR) {
         FR_TRY(ls_solve_dual(&v.s, coef, result));
         if (result->solved) return FR_OK;
     }
@@ -276,7 +277,7 @@ fr_status fr_solve_least_squares(fr_run *run, const fr_least_squares *problem, d
     FR_TRY(set_frames(&v, x->ops->sparse));
 
     bool solved = false, normal = problem->method != FR_LS_QR && !(wide && problem->alpha == 0);
-    if (normal && !x->ops->sparse && x->columns >= ROUGH_COLUMNS + 16 * (targets - 1) &&
+    if (normal && !precise && !x->ops->sparse && x->columns >= ROUGH_COLUMNS + 16 * (targets - 1) &&
         x->rows >= 4 * width)
         FR_TRY(try_normal_equations(&v, true, &solved));
     if (normal && !solved) FR_TRY(try_normal_equations(&v, false, &solved));

@@ -12,14 +12,18 @@ typedef struct {
     double alpha;
     bool intercept;
     fr_ls_method method; /* FR_LS_CHOLESKY still turns to QR where it must */
+    /* Refinement mends the coefficients but not `root`. If positive, the relative error that
+     * root'root may have in any direction, as far as QR can deliver that. */
+    double root_error;
 } fr_least_squares;
 
 typedef struct {
     /* False if FR_LS_AUTO finds the problem too large for a direct method. Nothing else is set. */
     bool solved;
     int64_t rank; /* of the centred columns */
-    /* A square matrix with the singular values of the centred, weighted X, if alpha is zero.
-     * The run owns it. */
+    /* Upper triangular, with root'root = X'WX + alpha for the centred X; a dependent column has a
+     * row of zeros. With more columns than rows and no `root_error`, it may instead be that of
+     * the rows' Gram matrix. The run owns it. */
     const double *root;
     int64_t root_size, root_ld;
     /* Optional, [target][1 + columns]: what rounding the coefficients to double left out. */

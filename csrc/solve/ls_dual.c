@@ -128,11 +128,9 @@ fr_status ls_solve_dual(ls_system *s, double *coef, fr_ls_result *result) {
     const fr_data *data = s->data;
     const int64_t n = data->x->rows, columns = data->x->columns, targets = s->targets;
     fr_columns x, y;
-    fr_design y_design = fr_dense_design(data->y, false, n, targets, targets, 1);
-    fr_data y_data = *data;
-    y_data.x = &y_design;
+    
     FR_TRY(fr_measure_columns(s->run, data, s->intercept, &x));
-    FR_TRY(fr_measure_columns(s->run, &y_data, s->intercept, &y));
+    FR_TRY(fr_measure_targets(s->run, data, s->intercept, &y));
     double *root = fr_doubles(s->run, n), *right = fr_doubles(s->run, targets * n);
     double *amounts = fr_doubles(s->run, targets * n), unit = INFINITY;
     FR_TRY(s->run->status);

@@ -42,6 +42,24 @@ def read_classes(y: Any, sample_weight: Any, class_weight: Any, rows: int) -> Cl
     return Classes(classes, codes, weights)
 
 
+def prior_shift(class_prior: Any, target: Classes) -> Array | float:
+    """What to add to the intercepts for the probabilities to hold where the classes occur as
+    `class_prior` says, not as they were weighted in the fit."""
+    if class_prior is None:
+        return 0.0
+    labels = target.classes.tolist()
+    if hasattr(class_prior, "keys"):  # a dict, or a Series of counts
+        class_prior = dict(class_prior)
+        if set(class_prior) != set(labels):
+            raise ValueError(f"class_prior names {list(class_prior)}, but the classes are {labels}.")
+        class_prior = [class_prior[label] for label in labels]
+    if np.shape(class_prior) != (len(labels),):
+        raise ValueError(f"class_prior must give a share for each of {labels}, not {class_prior!r}.")
+    shares = [number("class_prior", share, closed="neither") for share in class_prior]
+    shift = np.log(shares) - np.log(class_totals(target.codes, target.weights, len(labels)))
+    return shift[1:] - shift[0] if len(labels) == 2 else shift - shift.mean()
+
+
 def _class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
     if class_weight is None:
         return np.ones(len(classes))

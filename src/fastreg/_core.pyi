@@ -42,6 +42,8 @@ class Data:
     """A design with its targets (float64, or uint8 codes) and weights, both contiguous."""
 
     def __init__(self, design: Design, y: _Array, weights: _Array | None) -> None: ...
+    def measure(self, run: Run, centre: bool) -> _Array:
+        """Take the column statistics once, for several fits; returns the means. Keeps the run."""
 
 def encode_labels(y: _Array) -> tuple[_Array, _Array] | None:
     """Codes by order of appearance, and each one's first row; None past 256 distinct items."""
@@ -51,7 +53,7 @@ def recode_labels(codes: _Array, table: _Array) -> None: ...
 SOLVERS: tuple[str, ...]
 
 def least_squares(
-    run: Run, data: Data, alpha: float, intercept: bool, method: str, want_root: bool
+    run: Run, data: Data, alpha: float, intercept: bool, method: str, want_root: bool, root_error: float = 0
 ) -> tuple[_Array, int, _Array | None] | None:
     """Coefficients (intercept first), rank and root; None if too large for a direct method."""
 
@@ -127,3 +129,14 @@ def fit_polynomial(
 def predict_polynomial(
     run: Run, design: Design, scales: _Array, steps: _Array, slopes: _Array, intercepts: _Array
 ) -> _Array: ...
+
+def leave_one_out(
+    run: Run,
+    data: Data,
+    intercept: bool,
+    basis: _Array,
+    gains: _Array,
+    amounts: _Array,
+    want_residuals: bool,
+) -> tuple[_Array, _Array | None]:
+    """See `solve/leave_one_out.h`."""

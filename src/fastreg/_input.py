@@ -38,6 +38,8 @@ def read_features(X: Any, *, sparse: bool = True) -> Features:
     """X without a copy where its type allows, and otherwise converted once."""
     if type(X) is np.ndarray and X.ndim == 2 and X.dtype in _FLOATS and X.size and X.flags.aligned:
         return Features(X, _core.dense_design(X))
+    if type(X) is Features:  # already read, by an estimator that wraps another
+        return X
     if sp.issparse(X):
         if not sparse:
             raise TypeError("X is sparse, but this estimator needs dense data. Use X.toarray().")

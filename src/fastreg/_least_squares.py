@@ -15,7 +15,7 @@ from fastreg._input import (
     read_targets,
     read_weights,
 )
-from fastreg._linear import LinearModel
+from fastreg._linear import LinearRegressor
 from fastreg._parameters import flag, number
 from fastreg._runtime import new_run
 from fastreg._search import SOLVER_NAMES, Settings, read_settings, read_start, search
@@ -32,7 +32,7 @@ class _Fit(NamedTuple):
     curves: list[Array]  # one per target; none for a direct solve
 
 
-class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):
+class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearRegressor):
     fit_intercept: bool
 
     def _solve(
@@ -109,10 +109,7 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):
         coef, curves = np.vstack([f.coef for f in fits]), [c for f in fits for c in f.curves]
         return _Fit(coef, None, None, all(f.converged for f in fits), curves)
 
-    def predict(self, X: Any) -> Array:
-        """The fitted values: a vector, or a column per target."""
-        scores = self._predict(X, "scores")
-        return scores[:, 0] if np.ndim(self.coef_) == 1 else scores
+    
 
 
 def _summed(curves: list[Array]) -> Array:

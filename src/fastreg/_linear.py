@@ -36,6 +36,12 @@ class LinearModel(Estimator):
             return coef, intercept.repeat(scores)
         raise ValueError(f"intercept_ has {intercept.size} entries, but coef_ has {scores} rows.")
 
+    def _stacked(self) -> Array:
+        """A row per score, with its intercept first."""
+        columns = np.shape(self.coef_)[-1]
+        coef, intercept = self._coefficients(columns)
+        return np.column_stack([intercept, coef.reshape(-1, columns)])
+
     def _predict(self, X: Any, kind: str, loss: str | None = None) -> Array:
         features = self._read_like_fit(X)
         coef, intercept = self._coefficients(features.matrix.shape[1])
@@ -48,6 +54,15 @@ class LinearModel(Estimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+class LinearRegressor(LinearModel):
+    """A score per target."""
+
+    def predict(self, X: Any) -> Array:
+        """The fitted values: a vector, or a column per target."""
+        scores = self._predict(X, "scores")
+        return scores[:, 0] if np.ndim(self.coef_) == 1 else scores
 
 
 class LinearClassifier(ClassifierMixin, LinearModel):

@@ -5,14 +5,42 @@ from typing import Any, Self
 import numpy as np
 
 from fastreg import _core
-from fastreg._classes import read_classes
-from fastreg._input import Array, not_finite_error, read_features
+from fastreg._classes import Classes, prior_shift, read_classes
+from fastreg._input import Array, Features, not_finite_error, read_features
 from fastreg._linear import LinearClassifier
 from fastreg._parameters import flag, number
 from fastreg._search import read_settings, read_start, search, warm_start
 
 
-class LogisticRegression(LinearClassifier):
+def logistic_problem(data: _core.Data, classes: int, C: float, l1_ratio: float, intercept: bool) -> _core.Glm:
+    loss, scores = ("logistic", 1) if classes == 2 else ("softmax", classes)
+    return _core.Glm(data, loss, scores, 1 / C, True, intercept)
+
+
+class LogisticModel(LinearClassifier):
+    """A classifier whose scores are log odds."""
+
+    class_prior: Any
+
+    def _set_model(self, X: Features, target: Classes, coef: Array, **attributes: Any) -> None:
+        self._set_fitted(
+            X,
+            classes_=target.classes,
+            coef_=coef[:, 1:].copy(),
+            intercept_=coef[:, 0] + prior_shift(self.class_prior, target),
+            **attributes,
+        )
+
+    def predict_proba(self, X: Any) -> Array:
+        """The probability of each class, in the order of `classes_`."""
+        return self._predict(X, "probabilities")
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """The log of `predict_proba`, accurate even where that rounds to 0 or 1."""
+        return self._predict(X, "log")
+
+
+class LogisticRegression(LogisticModel):
     """Logistic regression, and softmax regression from three classes up.
 
     Minimises C * sum(w * log loss) + sum(coef**2) / 2. X needs no scaling.
@@ -25,6 +53,9 @@ class LogisticRegression(LinearClassifier):
         The intercept is not penalised.
     class_weight : dict or "balanced", optional
         Multiplies the sample weights. "balanced" gives each class the same total.
+    class_prior : dict or array of shape (n_classes,), optional
+        The classes' shares where the model will be used. The intercepts are shifted after the fit
+        so that probabilities hold for that mix, whatever weighting or resampling came before.
     solver : str, default="auto"
         "newton", "newton-cg" or "lbfgs"; "auto" combines them by cost.
     tol : float, default=1e-10
@@ -67,6 +98,7 @@ class LogisticRegression(LinearClassifier):
         C: float = 1.0,
         fit_intercept: bool = True,
         class_weight: Any = None,
+        class_prior: Any = None,
         solver: Any = "auto",
         tol: float = 1e-10,
         max_iter: int | None = None,
@@ -78,6 +110,7 @@ class LogisticRegression(LinearClassifier):
         self.C = C
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
+        self.class_prior = class_prior
         self.solver = solver
         self.tol = tol
         self.max_iter = max_iter
@@ -96,14 +129,13 @@ class LogisticRegression(LinearClassifier):
         intercept_init: Any = None,
     ) -> Self:
         """Fit to X and labels y, with weights as counts, starting from the `_init`s if given."""
-        alpha = 1 / number("C", self.C, closed="right")
+        C = number("C", self.C, closed="right")
         intercept, settings = flag("fit_intercept", self.fit_intercept), read_settings(self)
         features = read_features(X)
         rows = features.matrix.shape[0]
-        classes, codes, weights = read_classes(y, sample_weight, self.class_weight, rows)
-        loss, scores = ("logistic", 1) if len(classes) == 2 else ("softmax", len(classes))
-        data = _core.Data(features.design, codes, weights)
-        problem = _core.Glm(data, loss, scores, alpha, True, intercept)
+        target = read_classes(y, sample_weight, self.class_weight, rows)
+        data = _core.Data(features.design, target.codes, target.weights)
+        problem = logistic_problem(data, len(target.classes), C, 0.0, intercept)
         start = read_start(coef_init, intercept_init, problem.shape)
         if start is None:
             start = warm_start(self, problem.shape)
@@ -111,21 +143,9 @@ class LogisticRegression(LinearClassifier):
             found = search(problem, features, settings, start)
         except _core.NotFinite:
             raise not_finite_error(features) from None
-        self._set_fitted(
-            features,
-            classes_=classes,
-            coef_=found.coef[:, 1:].copy(),
-            intercept_=found.coef[:, 0].copy(),
+        self._set_model(features, target, found.coef,
             converged_=found.converged,
             n_iter_=np.array([len(found.curve)]),
             loss_curve_=found.curve,
         )
         return self
-
-    def predict_proba(self, X: Any) -> Array:
-        """The probability of each class, in the order of `classes_`."""
-        return self._predict(X, "probabilities")
-
-    def predict_log_proba(self, X: Any) -> Array:
-        """The log of `predict_proba`, accurate even where that rounds to 0 or 1."""
-        return self._predict(X, "log")

@@ -1,9 +1,11 @@
 """Choosing a penalty by cross-validation: folds that do not copy X, and the report on the grid."""
 
 import warnings
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
 
 from fastreg import _core
@@ -11,11 +13,20 @@ from fastreg._input import Array, Features
 from fastreg._runtime import new_run
 
 
-class Subset:
-    """Some rows of X, read in place. A row that is listed twice counts twice."""
+class _Shape(NamedTuple):
+    """Stands for a matrix that only the engine can read."""
 
-    def __init__(self, X: Features, rows: Any) -> None:
-        total = X.matrix.shape[0]
+    shape: tuple[int, int]
+
+
+class Subset:
+    """Some rows of X, read in place. A row that is listed twice counts twice.
+
+    CSC cannot pick out rows, so there, or with `by_weight`, the others get a weight of zero.
+    """
+
+    def __init__(self, X: Features, rows: Any, *, by_weight: bool = False) -> None:
+        total, columns = X.matrix.shape
         rows = np.asarray(rows)
         if rows.dtype == bool and rows.shape == (total,):
             rows = np.flatnonzero(rows)
@@ -24,37 +35,67 @@ class Subset:
         if rows.min() < 0 or rows.max() >= total:
             raise ValueError(f"cv names a row outside the {total} that X has.")
         self.rows = np.ascontiguousarray(rows, np.int64)
-        # CSC cannot pick out rows, so there the others get a weight of zero.
-        self._by_weight = getattr(X.matrix, "format", None) == "csc"
-        self._design = X.design if self._by_weight else X.design.take(self.rows)
+        self._whole = self._features = X
+        if not (by_weight or getattr(X.matrix, "format", None) == "csc"):
+            self._features = Features(_Shape((len(rows), columns)), X.design.take(self.rows), X.names)
+
+    def select(
+        self, y: Array, weights: Array | None, *, y_is_selected: bool = False
+    ) -> tuple[Features, Array, Array | None]:
+        """X, y and weights that stand for these rows, given the weights (and y) of all rows."""
+        if self._features is not self._whole:
+            weights = None if weights is None else weights[self.rows]
+            return self._features, y if y_is_selected else y[self.rows], weights
+        counts = np.bincount(self.rows, minlength=self._whole.matrix.shape[0]).astype(np.float64)
+        if y_is_selected:
+            y, selected = np.zeros(len(counts), y.dtype), y
+            y[self.rows] = selected
+        return self._whole, y, counts if weights is None else counts * weights
 
     def data(self, y: Array, weights: Array | None) -> _core.Data:
-        """These rows to fit to, given y and the weights of all rows."""
-        if self._by_weight:
-            counts = np.bincount(self.rows, minlength=len(y)).astype(np.float64)
-            weights = counts if weights is None else counts * weights
-        else:
-            y, weights = y[self.rows], None if weights is None else weights[self.rows]
+        """`select`, as the engine takes it."""
+        features, y, weights = self.select(y, weights)
         if weights is not None and not weights.any():
             raise ValueError("sample_weight is zero in every row of a fold. Use other folds.")
-        return _core.Data(self._design, y, weights)
+        return _core.Data(features.design, y, weights)
+
+    def copy(self) -> Any:
+        """The rows themselves, for code that is not ours."""
+        return self._whole.matrix[self.rows]
 
     def predict(self, coef: Array, kind: str, n_jobs: int | None) -> Array:
         """`_core.predict` on these rows, for a row of `coef` per score with its intercept first."""
         slopes, intercepts = np.ascontiguousarray(coef[:, 1:]), np.ascontiguousarray(coef[:, 0])
-        result = _core.predict(new_run(n_jobs), self._design, slopes, intercepts, kind)
-        return result[self.rows] if self._by_weight else result
+        result = _core.predict(new_run(n_jobs), self._features.design, slopes, intercepts, kind)
+        return result[self.rows] if self._features is self._whole else result
 
 
 def folds(
-    cv: Any, X: Features, y: Array, groups: Any = None, *, classifier: bool = False
+    cv: Any, X: Features, y: Array, groups: Any = None, *, classifier: bool = False, weights: Array | None = None
 ) -> list[tuple[Subset, Subset]]:
-    """The training and test rows of each fold, for anything that scikit-learn takes as `cv`."""
+    """The training and test rows of each fold, for anything that scikit-learn takes as `cv`.
+
+    A fold in which either part has no weight is left out.
+    """
     splits = check_cv(cv, y, classifier=classifier).split(X.matrix, y, groups)
     found = [(Subset(X, train), Subset(X, test)) for train, test in splits]
+    if weights is not None:
+        found = [fold for fold in found if all(weights[part.rows].any() for part in fold)]
     if not found:
-        raise ValueError("cv gave no folds.")
+        raise ValueError("cv gave no fold with both training and test rows of positive weight.")
     return found
+
+
+def read_scorer(scoring: Any) -> Callable[[Any, Any, Array, Array | None], float] | None:
+    """`scoring` as a function of a model, X, y and the weights, which may be None."""
+    if scoring is None:
+        return None
+    scorer = get_scorer(scoring)
+
+    def score(model: Any, X: Any, y: Array, weights: Array | None) -> float:
+        return scorer(model, X, y, **({} if weights is None else {"sample_weight": weights}))
+
+    return score
 
 
 def best_on_grid(name: str, grid: Array, losses: Array) -> tuple[int, bool]:

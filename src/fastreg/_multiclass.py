@@ -1,0 +1,370 @@
+"""Many classes from binary classifiers: three code matrices on one implementation."""
+
+import copy
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.special import log_expit, softmax
+from sklearn.base import ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.dummy import DummyClassifier
+from sklearn.utils import Tags, _safe_indexing, check_random_state, get_tags
+from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import has_fit_parameter, validate_data
+
+from fastreg import _codes, _core
+from fastreg._base import Estimator
+from fastreg._classes import read_classes
+from fastreg._input import Array, Features, not_finite_error, read_features, read_weights
+from fastreg._linear import LinearClassifier
+from fastreg._logistic import LogisticRegression
+from fastreg._parameters import integer, number
+from fastreg._runtime import count_threads, new_run
+from fastreg._selection import Subset
+
+_SMALL_PROBLEM = 2**20  # entries of X, below which one thread a problem beats sharing them
+_CHUNK_SCORES = 2**22
+_SURE = 745.0  # the log odds that stand for a probability of exactly 0 or 1
+
+# A binary problem: its rows (None for all) and their labels, 0 or 1.
+_Problem = tuple[Array | None, Array]
+
+
+def _fit_other(estimator: Any, X: Any, problem: _Problem, weights: Array | None) -> Any:
+    rows, y = problem
+    if rows is not None:
+        X, weights = _safe_indexing(X, rows), None if weights is None else weights[rows]
+        X = _safe_indexing(X, rows, axis=1) if get_tags(estimator).input_tags.pairwise else X
+    model = clone(estimator) if np.ptp(y) else DummyClassifier()
+    model.fit(X, y, **({} if weights is None else {"sample_weight": weights}))
+    return model
+
+
+def _log_odds(model: Any, X: Any, probabilities: bool) -> Array:
+    """From the model's probabilities or its scores, whichever is wanted and on offer."""
+    if hasattr(model, "decision_function") and not (probabilities and hasattr(model, "predict_proba")):
+        return np.ravel(model.decision_function(X))
+    if not hasattr(model, "predict_proba"):
+        return 2.0 * np.ravel(model.predict(X)) - 1
+    logs = np.log(np.maximum(model.predict_proba(X), np.exp(-_SURE)))
+    if len(model.classes_) == 1:
+        return logs[:, 0] + (_SURE if model.classes_[0] else -_SURE)
+    return logs[:, 1] - logs[:, 0]
+
+
+class _CodeClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator):
+    estimator: Any
+    n_jobs: int | None
+    classes_: Array
+    code_book_: Array
+    estimators_: list[Any]
+
+    def _code(self, classes: int) -> Array:
+        raise NotImplementedError
+
+    def _decide(self, odds: Array) -> Array:
+        """A score per class from the binary models' log odds; the highest is predicted."""
+        raise NotImplementedError
+
+    def _log_likelihoods(self, odds: Array) -> Array:
+        """The log of each class's probability, but for a constant in each row."""
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit a binary model to each column of the code, with weights as counts."""
+        X, rows = self._read(X)
+        classes, codes, weights = read_classes(y, sample_weight, None, rows)
+        code, codes = self._code(len(classes)), codes.astype(np.intp)
+        members = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
+
+        def problem(column: int) -> _Problem:
+            sides = code[:, column]
+            if sides.all():
+                return None, (sides > 0).astype(int)[codes]
+            rows = np.sort(np.concatenate([members[k] for k in np.flatnonzero(sides)]), kind="stable")
+            return rows, (sides > 0).astype(int)[codes[rows]]
+
+        models = self._fit_all(X, problem, code.shape[1], np.mean(code != 0), weights)
+        state = {"classes_": classes, "n_classes_": len(classes), "code_book_": code}
+        if get_tags(self.estimator).input_tags.pairwise:
+            state["pairwise_indices_"] = [problem(c)[0] for c in range(code.shape[1])]
+        self._store(X, estimators_=models, **state)
+        return self
+
+    def _read(self, X: Any) -> tuple[Any, int]:
+        """X for the binary models, and its length. fastreg's own share one reading of it."""
+        if isinstance(self.estimator, LinearClassifier):
+            features = read_features(X)
+            return features, features.matrix.shape[0]
+        if sp.issparse(X):
+            X = X.tocsr()
+        elif not hasattr(X, "shape") and not isinstance(X, list):
+            X = np.asarray(X)
+        return X, X.shape[0] if hasattr(X, "shape") else len(X)
+
+    def _store(self, X: Any, **state: Any) -> None:
+        if isinstance(X, Features):
+            self._set_fitted(X, **state)
+        else:
+            validate_data(self, X, skip_check_array=True)
+            self.__dict__.update(state)
+
+    def _fit_all(
+        self, X: Any, problem: Callable[[int], _Problem], count: int, share: Any, weights: Array | None
+    ) -> list[Any]:
+        if weights is not None and not has_fit_parameter(self.estimator, "sample_weight"):
+            raise ValueError(f"sample_weight was given, but {type(self.estimator).__name__} takes none.")
+        if not isinstance(X, Features):
+            jobs = (delayed(_fit_other)(self.estimator, X, problem(c), weights) for c in range(count))
+            return Parallel(self.n_jobs, verbose=getattr(self, "verbose", 0))(jobs)
+
+        template, (length, columns) = clone(self.estimator), X.matrix.shape
+        threads = count_threads(self.n_jobs if template.n_jobs is None else template.n_jobs)
+        workers = min(threads, count) if share * length * columns < _SMALL_PROBLEM else 1
+
+        def fit_one(column: int) -> Any:
+            rows, y = problem(column)
+            model, part, part_weights = copy.copy(template), X, weights
+            if rows is not None:
+                subset = Subset(X, rows, by_weight=type(template) is not LogisticRegression)
+                part, y, part_weights = subset.select(y, weights, y_is_selected=True)
+            if not np.ptp(y if part_weights is None else y[part_weights > 0]):
+                return DummyClassifier().fit(X.matrix, y, part_weights)
+            model.n_jobs = threads // workers
+            model.fit(part, y, part_weights)
+            model.n_jobs = template.n_jobs
+            return model
+
+        if workers == 1:
+            return [fit_one(column) for column in range(count)]
+        pool = ThreadPoolExecutor(workers)
+        try:
+            return list(pool.map(fit_one, range(count)))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _from_odds(self, X: Any, reduce: Callable[[Array], Array], probabilities: bool = False) -> Array:
+        """reduce(the binary models' log odds), for as many rows at a time as memory allows."""
+        self._require_fitted()
+        models = self.estimators_
+        if not all(isinstance(model, LinearClassifier) for model in models):
+            if hasattr(self, "n_features_in_") and len(getattr(X, "shape", ())) == 2:
+                validate_data(self, X, reset=False, skip_check_array=True)
+            columns = getattr(self, "pairwise_indices_", [None] * len(models))
+            inputs = (X if c is None else _safe_indexing(X, c, axis=1) for c in columns)
+            odds = [_log_odds(m, x, probabilities) for m, x in zip(models, inputs, strict=True)]
+            return reduce(np.column_stack(odds))
+
+        features = self._read_like_fit(X)
+        rows, columns = features.matrix.shape
+        coef, intercept = map(np.concatenate, zip(*(m._coefficients(columns) for m in models), strict=True))
+        step, parts = max(1, _CHUNK_SCORES // len(models)), []
+        for start in range(0, rows, step):
+            part = features if rows <= step else read_features(features.matrix[start : start + step])
+            try:
+                parts.append(reduce(_core.predict(new_run(self.n_jobs), part.design, coef, intercept, "scores")))
+            except _core.NotFinite:
+                raise not_finite_error(features) from None
+        return np.concatenate(parts)
+
+    def decision_function(self, X: Any) -> Array:
+        """A score per class, or for two classes one that is positive towards `classes_[1]`."""
+        return self._from_odds(X, self._decide)
+
+    def predict(self, X: Any) -> Array:
+        """The class with the highest `decision_function`."""
+        scores = self.decision_function(X)
+        return self.classes_[scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(int)]
+
+    def predict_proba(self, X: Any) -> Array:
+        """The probability of each class. Scores of models without probabilities count as log odds."""
+        return self._from_odds(X, lambda odds: softmax(self._log_likelihoods(odds), axis=1), True)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "estimators_" in self.__dict__
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = copy.copy(get_tags(self.estimator).input_tags)
+        return tags
+
+
+class OneVsRestClassifier(_CodeClassifier):
+    """A binary model for each class against all the others.
+
+    y may also be a matrix of 0 and 1 with a column per label, of which a row may have several.
+
+    Parameters
+    ----------
+    estimator : a binary classifier
+        fastreg's own share X without copies, and predict in one pass.
+    n_jobs : int, optional
+        For fastreg's estimators, threads: by default all permitted cores. For others, joblib's
+        workers: by default one.
+    verbose : int, default=0
+        joblib's verbosity.
+
+    Attributes
+    ----------
+    estimators_ : list
+    classes_ : ndarray of shape (n_classes,)
+    code_book_ : ndarray of shape (n_classes, n_estimators)
+    multilabel_ : bool
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> X, y = load_wine(return_X_y=True)
+    >>> len(fastreg.OneVsRestClassifier(fastreg.LogisticRegression()).fit(X, y).estimators_)
+    3
+    """
+
+    def __init__(self, estimator: Any, *, n_jobs: int | None = None, verbose: int = 0) -> None:
+        self.estimator = estimator
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit a binary model to each class or label, with weights as counts."""
+        integer("verbose", self.verbose, 0)
+        y = y if y is None or hasattr(y, "shape") else np.asarray(y)
+        if y is None or len(y.shape) != 2 or y.shape[1] == 1:
+            super().fit(X, y, sample_weight)
+            self.multilabel_ = False
+            return self
+        X, rows = self._read(X)
+        labels = sp.csc_array(y if sp.issparse(y) else np.asarray(y))
+        if labels.shape[0] != rows or not np.isin(labels.data, (0, 1)).all():
+            raise ValueError(f"A y of several columns must hold only 0 and 1, in {rows} rows as X does.")
+        count, weights = labels.shape[1], read_weights(sample_weight, rows)
+        models = self._fit_all(X, lambda c: (None, labels[:, [c]].toarray()[:, 0].astype(int)), count, 1, weights)
+        code = 2 * np.eye(count, dtype=np.int8) - 1
+        self._store(X, estimators_=models, classes_=np.arange(count), n_classes_=count, code_book_=code, multilabel_=True)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The class with the highest score, or with several labels whether each applies."""
+        self._require_fitted()
+        return (self.decision_function(X) > 0).astype(int) if self.multilabel_ else super().predict(X)
+
+    def predict_proba(self, X: Any) -> Array:
+        """Each binary model's probability; unless rows have several labels, scaled to sum to 1."""
+        self._require_fitted()
+        if self.multilabel_:
+            return self._from_odds(X, lambda odds: np.exp(log_expit(odds)), True)
+        return super().predict_proba(X)
+
+    def _code(self, classes: int) -> Array:
+        return _codes.one_vs_rest(classes)
+
+    def _decide(self, odds: Array) -> Array:
+        return odds[:, 0] if odds.shape[1] == 1 else odds
+
+    def _log_likelihoods(self, odds: Array) -> Array:
+        return log_expit(odds * [-1, 1] if odds.shape[1] == 1 else odds)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+class OneVsOneClassifier(_CodeClassifier):
+    """A binary model for each pair of classes.
+
+    `predict` counts votes and breaks ties by the scores, as scikit-learn does. `predict_proba`
+    couples the pairs' odds, so in a close contest its highest class may be another.
+
+    Parameters
+    ----------
+    estimator, n_jobs
+        As in `OneVsRestClassifier`.
+
+    Attributes
+    ----------
+    estimators_ : list of n_classes * (n_classes - 1) / 2 models
+    classes_ : ndarray of shape (n_classes,)
+    code_book_ : ndarray of shape (n_classes, n_estimators)
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> X, y = load_digits(return_X_y=True)
+    >>> len(fastreg.OneVsOneClassifier(fastreg.LogisticRegression()).fit(X, y).estimators_)
+    45
+    """
+
+    def __init__(self, estimator: Any, *, n_jobs: int | None = None) -> None:
+        self.estimator = estimator
+        self.n_jobs = n_jobs
+
+    def _code(self, classes: int) -> Array:
+        return _codes.one_vs_one(classes)
+
+    def _decide(self, odds: Array) -> Array:
+        code = sp.csr_array(self.code_book_, dtype=np.float64)
+        odds = np.ascontiguousarray(odds.T)
+        votes, total = code @ (odds > 0) + (self.code_book_ < 0).sum(axis=1)[:, None], code @ odds
+        scores = (votes + total / (3 * (np.abs(total) + 1))).T
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def _log_likelihoods(self, odds: Array) -> Array:
+        """1 / p[k] = 1 + the sum of the odds against k, which is exact if the pairs agree."""
+        result = np.empty((len(odds), len(self.classes_)))
+        for k, word in enumerate(self.code_book_):
+            against = odds[:, word != 0] * -word[word != 0]
+            top = np.maximum(against.max(axis=1), 0)
+            result[:, k] = -top - np.log(np.exp(-top) + np.exp(against - top[:, None]).sum(axis=1))
+        return result
+
+
+class OutputCodeClassifier(_CodeClassifier):
+    """Many against many: each class has a code word, and each binary model predicts one bit.
+
+    The words are distinct and far apart, and no bit is the same in all of them.
+
+    Parameters
+    ----------
+    estimator, n_jobs
+        As in `OneVsRestClassifier`.
+    code_size : float, default=1.5
+        Binary models per class; never fewer in all than it takes to tell the classes apart.
+    random_state : int or RandomState, optional
+        Draws the code.
+
+    Attributes
+    ----------
+    estimators_ : list
+    classes_ : ndarray of shape (n_classes,)
+    code_book_ : ndarray of shape (n_classes, n_estimators)
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> X, y = load_digits(return_X_y=True)
+    >>> model = fastreg.OutputCodeClassifier(fastreg.LogisticRegression(), random_state=0)
+    >>> model.fit(X, y).code_book_.shape
+    (10, 15)
+    """
+
+    def __init__(
+        self, estimator: Any, *, code_size: float = 1.5, random_state: Any = None, n_jobs: int | None = None
+    ) -> None:
+        self.estimator = estimator
+        self.code_size = code_size
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _code(self, classes: int) -> Array:
+        length = int(classes * number("code_size", self.code_size, closed="neither"))
+        return _codes.output_code(classes, length, check_random_state(self.random_state))
+
+    def _decide(self, odds: Array) -> Array:
+        scores = self._log_likelihoods(odds)
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def _log_likelihoods(self, odds: Array) -> Array:
+        """The bits are taken as independent, so a word's log likelihood is linear in the odds."""
+        return np.einsum("ic,kc->ik", odds, self.code_book_ / 2)
