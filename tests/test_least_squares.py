@@ -213,3 +213,12 @@ def test_singular_values_survive_a_pickle(shape, rng):
 def test_constant_targets_and_columns():
     model = LinearRegression().fit(np.full((5000, 2), 0.1), np.full(5000, 0.3))
     assert coefficients(model).tolist() == [0.3, 0, 0] and model.rank_ == 0
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_wide_with_repeated_rows_is_still_direct(fit_intercept, rng):
+    X, y, w = rng.normal(size=(30, 5000)), rng.normal(size=30), rng.random(30)
+    X[[7, 9, 20]] = X[[0, 0, 3]]
+    model = LinearRegression(fit_intercept=fit_intercept).fit(X, y, w)
+    assert_allclose(coefficients(model), shortest(X, y, w, fit_intercept), atol=1e-13)
+    assert model.rank_ == 27 - fit_intercept and not len(model.loss_curve_)

@@ -22,8 +22,23 @@ import fastreg
 ESTIMATORS = [
     fastreg.LinearRegression(),
     fastreg.LogisticRegression(),
+    fastreg.LogisticRegressionCV(cv=3),
     fastreg.Ridge(),
+    fastreg.RidgeCV(),
 ]
+WRAPPERS = [
+    wrapper(inner, **options)
+    for wrapper, options in [
+        (fastreg.OneVsRestClassifier, {}),
+        (fastreg.OneVsOneClassifier, {}),
+        (fastreg.OutputCodeClassifier, {"random_state": 0}),
+    ]
+    for inner in [
+        fastreg.LogisticRegression(),
+        linear_model.LogisticRegression(solver="newton-cg", tol=1e-10),
+    ]
+]
+pytestmark = pytest.mark.filterwarnings("ignore:The best .* is at the edge")
 each_estimator = pytest.mark.parametrize("model", ESTIMATORS, ids=repr)
 
 
@@ -31,7 +46,7 @@ def data_for(model):
     return (load_iris if is_classifier(model) else load_diabetes)(return_X_y=True)
 
 
-@parametrize_with_checks(ESTIMATORS)
+@parametrize_with_checks(ESTIMATORS + WRAPPERS)
 def test_checks(estimator, check):
     check(estimator)
 

@@ -122,7 +122,8 @@ static fr_status copy_columns(fr_run *run, const fr_columns *from, fr_columns *t
 fr_status fr_measure_columns(fr_run *run, const fr_data *data, bool centre, fr_columns *c) {
     const fr_design *x = data->x;
     int64_t width = fr_padded(x->columns);
-    if (data->measured && data->measured->x == x && data->measured->centred == centre) return copy_columns(run, data->measured, c);
+    if (data->measured && data->measured->x == x && data->measured->centred == centre)
+        return copy_columns(run, data->measured, c);
     c->x = x, c->centred = centre;
     FR_TRY(fr_guess_frame(run, data, centre, &c->frame));
     c->mean = fr_doubles(run, 3 * width);

@@ -3,12 +3,14 @@
 
 #include <math.h>
 
+static bool counts(int64_t j, int64_t period) { return !period || j % period; }
+
 /* Gives each row a largest counted entry of 1, so that the squares in QR stay in range. */
 static void normalise(double *rows, int64_t count, int64_t length, int64_t period) {
     for (double *row = rows; row < rows + count * length; row += length) {
         double largest = 0;
         for (int64_t j = 0; j < length; j++) {
-            if (j % period) largest = fmax(largest, fabs(row[j]));
+            if (counts(j, period)) largest = fmax(largest, fabs(row[j]));
         }
         fr_scale(largest > 0 ? 1 / largest : 0, row, row, length);
     }
@@ -30,7 +32,7 @@ fr_status fr_shorten(fr_run *run, double *span, int64_t directions, double *x, i
             int64_t rows = fr_min(FR_QR_ROWS, length - start);
             fr_zero(block, rows * f.ld);
             for (int64_t j = start; j < start + rows; j++) {
-                if (j % period == 0) continue;
+                if (!counts(j, period)) continue;
                 double *row = block + (j - start) * f.ld;
                 for (int64_t d = 0; d < directions; d++) row[d] = span[d * length + j];
                 for (int64_t k = 0; k < count; k++) row[directions + k] = x[k * length + j];

@@ -23,13 +23,13 @@ typedef struct {
     int64_t null_count;
     double *spare;
     double worst_error; /* the most that the condition times the rounding may be */
-    bool measured; /* the frames come from all rows, not from a guess */
+    bool measured;      /* the frames come from all rows, not from a guess */
 } solve;
 
 static fr_status set_frames(solve *v, bool measure) {
     ls_system *s = &v->s;
     const fr_design *x = s->data->x;
-    
+
     if (measure) {
         fr_columns columns, y_columns;
         FR_TRY(fr_measure_columns(s->run, s->data, s->intercept, &columns));

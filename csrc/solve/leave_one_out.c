@@ -10,10 +10,20 @@ typedef struct {
     double mean_leverage, *residuals;
 } job;
 
-static void multiply(const double *left, int64_t rows, int64_t size, const double *t, int64_t ld, double *out) {
+static void multiply(const double *left, int64_t rows, int64_t size, const double *t, int64_t ld,
+                     double *out) {
     fr_zero(out, rows * ld);
-    fr_linalg()->product(&(fr_product){.rows = rows, .columns = ld, .depth = size, .sign = 1, .a = left,
-        .a_row = size, .a_depth = 1, .b = t, .b_depth = ld, .c = out, .c_row = ld});
+    fr_linalg()->product(&(fr_product){.rows = rows,
+                                       .columns = ld,
+                                       .depth = size,
+                                       .sign = 1,
+                                       .a = left,
+                                       .a_row = size,
+                                       .a_depth = 1,
+                                       .b = t,
+                                       .b_depth = ld,
+                                       .c = out,
+                                       .c_row = ld});
 }
 
 static void visit(void *context, fr_block *block, double *squares) {
@@ -35,36 +45,51 @@ static void visit(void *context, fr_block *block, double *squares) {
         for (int64_t i = 0; block->weighted && i < ld; i++) h[i] = w[i] > 0 ? h[i] : 1;
     }
     for (int64_t out = 0; out < outputs; out++) {
-        const double *own = y + out / fits * ld, *h = inflation + out % fits * ld, mean = j->y_mean[out / fits];
+        const double *own = y + out / fits * ld, *h = inflation + out % fits * ld,
+                     mean = j->y_mean[out / fits];
         double *r = fitted + out * ld;
         for (int64_t i = 0; i < ld; i++) r[i] = (own[i] - mean - r[i]) * h[i];
-        for (int64_t i = 0; j->residuals && i < rows; i++) j->residuals[(block->start + i) * outputs + out] = r[i];
+        for (int64_t i = 0; j->residuals && i < rows; i++)
+            j->residuals[(block->start + i) * outputs + out] = r[i];
         for (int64_t i = 0; i < ld; i++) weighted[i] = w[i] * r[i];
         squares[out] += per_weight * fr_dot(weighted, r, rows);
     }
 }
 
-fr_status fr_leave_one_out(fr_run *run, const fr_ridge_family *family, double *squares, double *residuals) {
+fr_status fr_leave_one_out(fr_run *run, const fr_ridge_family *family, double *squares,
+                           double *residuals) {
     const fr_data *data = family->data;
     const int64_t columns = data->x->columns, size = family->size, stride = fr_score_stride(size);
     const int64_t targets = data->targets, outputs = targets * family->fits;
     fr_columns x, y;
     FR_TRY(fr_measure_columns(run, data, family->intercept, &x));
     FR_TRY(fr_measure_targets(run, data, family->intercept, &y));
-    job j = {family, fr_doubles(run, fr_padded(columns) * stride), fr_doubles(run, size),
-             fr_doubles(run, outputs * size), y.frame.shift, family->intercept / x.weight, residuals};
+    job j = {family,
+             fr_doubles(run, fr_padded(columns) * stride),
+             fr_doubles(run, size),
+             fr_doubles(run, outputs * size),
+             y.frame.shift,
+             family->intercept / x.weight,
+             residuals};
     FR_TRY(run->status);
     for (int64_t c = 0; c < columns; c++) {
         fr_copy(family->basis + c * size, j.basis + c * stride, size);
-        if (family->intercept) fr_axpy(x.frame.shift[c] - x.mean[c], family->basis + c * size, j.offsets, size);
+        if (family->intercept)
+            fr_axpy(x.frame.shift[c] - x.mean[c], family->basis + c * size, j.offsets, size);
     }
     for (int64_t at = 0; at < outputs * size; at++) {
         int64_t out = at / size, k = at % size;
-        j.slopes[at] = family->gains[out % family->fits * size + k] * family->amounts[out / family->fits * size + k];
+        j.slopes[at] = family->gains[out % family->fits * size + k] *
+                       family->amounts[out / family->fits * size + k];
     }
     int64_t products = outputs + family->fits;
-    fr_pass pass = {.data = data, .frame = &x.frame, .scores = size, .arrays = size + targets + products + 1,
+    fr_pass pass = {.data = data,
+                    .frame = &x.frame,
+                    .scores = size,
+                    .arrays = size + targets + products + 1,
                     .row_work = fr_products_work(data->x, size) / 2 + (double)(products * size) / 6,
-                    .size = outputs, .context = &j, .visit = visit};
+                    .size = outputs,
+                    .context = &j,
+                    .visit = visit};
     return fr_run_pass(run, &pass, squares);
 }

@@ -21,6 +21,7 @@ typedef struct {
 
 /* Writes the weighted sums of squared residuals as [target][fit], and if `residuals` is not NULL
  * the residuals as [row][target][fit]. */
-fr_status fr_leave_one_out(fr_run *run, const fr_ridge_family *family, double *squares, double *residuals);
+fr_status fr_leave_one_out(fr_run *run, const fr_ridge_family *family, double *squares,
+                           double *residuals);
 
 #endif

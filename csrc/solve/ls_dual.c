@@ -2,6 +2,7 @@
  * weights, coef = A'a where (A A' + alpha) a = the centred, weighted y: the shortest solution.
  * A' is a computed design, so its Gram matrix and products come from the usual passes. */
 #include "design/formats.h"
+#include "linalg/projection.h"
 #include "solve/ls_system.h"
 #include "solve/predict.h"
 
@@ -67,16 +68,15 @@ static fr_status factor_rows(const ls_system *s, const fr_design *a, double alph
     return fr_cholesky(s->run, f, 1 / WORST_CONDITION / 100);
 }
 
-/* out = A'a, each [target][...], with `out` `ld` apart. */
-static fr_status expand(const ls_system *s, const fr_design *a, const double *amounts, double *out,
-                        int64_t ld) {
+/* out = A'a, for `count` vectors a, with the results `ld` apart. */
+static fr_status expand(const ls_system *s, const fr_design *a, const double *amounts,
+                        int64_t count, double *out, int64_t ld) {
     fr_allocation *mark = fr_mark(s->run);
-    double *zeros = fr_doubles(s->run, s->targets),
-           *by_column = fr_doubles(s->run, a->rows * s->targets);
+    double *zeros = fr_doubles(s->run, count), *by_column = fr_doubles(s->run, a->rows * count);
     FR_TRY(s->run->status);
-    FR_TRY(fr_predict(s->run, a, amounts, zeros, s->targets, NULL, FR_SCORES, by_column));
-    for (int64_t k = 0; k < s->targets; k++) {
-        for (int64_t j = 0; j < a->rows; j++) out[k * ld + j] = by_column[j * s->targets + k];
+    FR_TRY(fr_predict(s->run, a, amounts, zeros, count, NULL, FR_SCORES, by_column));
+    for (int64_t k = 0; k < count; k++) {
+        for (int64_t j = 0; j < a->rows; j++) out[k * ld + j] = by_column[j * count + k];
     }
     fr_release(s->run, mark);
     return FR_OK;
@@ -124,11 +124,37 @@ static fr_status refine(const ls_system *s, const fr_design *a, double alpha, co
     return FR_OK;
 }
 
+/* Dependent rows, such as repeats, cannot all be fitted: this removes from the right sides what
+ * no coefficients can reach. `confirmed` is false if a dropped row only seemed dependent, as it
+ * may beside a column of huge values. */
+static fr_status project_targets(const ls_system *s, const fr_design *a, const transpose *t,
+                                 const fr_columns *x, double *right, bool *confirmed) {
+    const fr_factor *f = &s->factor;
+    const int64_t n = f->size, count = n - f->rank;
+    double *span = fr_doubles(s->run, count * n), *v = span;
+    double *images = fr_doubles(s->run, count * a->rows);
+    FR_TRY(s->run->status);
+    for (int64_t j = 0; j < n; j++) {
+        if (!fr_dropped(f, j)) continue;
+        fr_null_vector(f, j, v);
+        for (int64_t i = 0; i <= j; i++) v[i] *= f->unit[i];
+        fr_scale(1 / fr_linalg()->largest(v, n), v, v, n);
+        v += n;
+    }
+    FR_TRY(expand(s, a, span, count, images, a->rows));
+    *confirmed = true;
+    for (int64_t at = 0; at < count * a->rows; at++) {
+        int64_t j = at % a->rows;
+        *confirmed &= fabs(images[at]) <= 1e-11 * t->unit * (x->reach[j] + fabs(x->mean[j]));
+    }
+    return *confirmed ? fr_shorten(s->run, span, count, right, s->targets, n, 0) : FR_OK;
+}
+
 fr_status ls_solve_dual(ls_system *s, double *coef, fr_ls_result *result) {
     const fr_data *data = s->data;
     const int64_t n = data->x->rows, columns = data->x->columns, targets = s->targets;
     fr_columns x, y;
-    
+
     FR_TRY(fr_measure_columns(s->run, data, s->intercept, &x));
     FR_TRY(fr_measure_targets(s->run, data, s->intercept, &y));
     double *root = fr_doubles(s->run, n), *right = fr_doubles(s->run, targets * n);
@@ -152,17 +178,21 @@ fr_status ls_solve_dual(ls_system *s, double *coef, fr_ls_result *result) {
     fr_factor *f = &s->factor;
     FR_TRY(factor_rows(s, &a, alpha, root, f));
     double condition = fr_inverse_norm(f, 0, amounts);
-    if (f->rank != (s->alpha > 0 ? n : rank) || condition > WORST_CONDITION) return FR_OK;
+    if ((s->alpha > 0 ? f->rank < n : f->rank > rank) || condition > WORST_CONDITION) return FR_OK;
 
     for (int64_t k = 0; k < targets; k++) {
         for (int64_t i = 0; i < n; i++) {
             double centred = ((const double *)data->y)[i * targets + k] - y.frame.shift[k];
-            amounts[k * n + i] = right[k * n + i] = centred * root[i] * y.frame.scale[k];
+            right[k * n + i] = centred * root[i] * y.frame.scale[k];
         }
-        fr_factor_solve(f, amounts + k * n);
     }
+    bool confirmed = true;
+    if (f->rank < rank) FR_TRY(project_targets(s, &a, &t, &x, right, &confirmed));
+    if (!confirmed) return FR_OK;
+    fr_copy(right, amounts, targets * n);
+    for (int64_t k = 0; k < targets; k++) fr_factor_solve(f, amounts + k * n);
     if (condition > 100) FR_TRY(refine(s, &a, alpha, f, right, amounts));
-    FR_TRY(expand(s, &a, amounts, coef + 1, s->width));
+    FR_TRY(expand(s, &a, amounts, targets, coef + 1, s->width));
     for (int64_t k = 0; k < targets; k++, coef += s->width) {
         fr_scale(unit / y.frame.scale[k], coef + 1, coef + 1, columns);
         coef[0] = y.frame.shift[k] - fr_dot(coef + 1, x.frame.shift, columns);
@@ -171,6 +201,6 @@ fr_status ls_solve_dual(ls_system *s, double *coef, fr_ls_result *result) {
         double *row = f->r + i * f->ld;
         for (int64_t j = i; j < n; j++) row[j] /= f->unit[j] * unit * sqrt(data->weight_unit);
     }
-    *result = (fr_ls_result){true, rank, f->r, n, f->ld, result->low};
+    *result = (fr_ls_result){true, fr_min(rank, f->rank), f->r, n, f->ld, result->low};
     return FR_OK;
 }

@@ -2,11 +2,14 @@
 
 from importlib.metadata import version as _version
 
-from fastreg import _verify_curves, reference  # noqa: F401  (registers with verify)
+from fastreg import _verify_curves, _verify_selection, reference  # noqa: F401  (registers with verify)
 from fastreg._least_squares import LinearRegression, Ridge
 from fastreg._local import LocallyWeightedRegression
 from fastreg._logistic import LogisticRegression
+from fastreg._logistic_cv import LogisticRegressionCV
+from fastreg._multiclass import OneVsOneClassifier, OneVsRestClassifier, OutputCodeClassifier
 from fastreg._polynomial import PolynomialRegression
+from fastreg._ridge_cv import RidgeCV
 from fastreg._runtime import show_config
 from fastreg._verify import verify
 
@@ -16,8 +19,13 @@ __all__ = [
     "LinearRegression",
     "LocallyWeightedRegression",
     "LogisticRegression",
+    "LogisticRegressionCV",
+    "OneVsOneClassifier",
+    "OneVsRestClassifier",
+    "OutputCodeClassifier",
     "PolynomialRegression",
     "Ridge",
+    "RidgeCV",
     "reference",
     "show_config",
     "verify",

@@ -51,10 +51,14 @@ def prior_shift(class_prior: Any, target: Classes) -> Array | float:
     if hasattr(class_prior, "keys"):  # a dict, or a Series of counts
         class_prior = dict(class_prior)
         if set(class_prior) != set(labels):
-            raise ValueError(f"class_prior names {list(class_prior)}, but the classes are {labels}.")
+            raise ValueError(
+                f"class_prior names {list(class_prior)}, but the classes are {labels}."
+            )
         class_prior = [class_prior[label] for label in labels]
     if np.shape(class_prior) != (len(labels),):
-        raise ValueError(f"class_prior must give a share for each of {labels}, not {class_prior!r}.")
+        raise ValueError(
+            f"class_prior must give a share for each of {labels}, not {class_prior!r}."
+        )
     shares = [number("class_prior", share, closed="neither") for share in class_prior]
     shift = np.log(shares) - np.log(class_totals(target.codes, target.weights, len(labels)))
     return shift[1:] - shift[0] if len(labels) == 2 else shift - shift.mean()

@@ -53,7 +53,13 @@ def recode_labels(codes: _Array, table: _Array) -> None: ...
 SOLVERS: tuple[str, ...]
 
 def least_squares(
-    run: Run, data: Data, alpha: float, intercept: bool, method: str, want_root: bool, root_error: float = 0
+    run: Run,
+    data: Data,
+    alpha: float,
+    intercept: bool,
+    method: str,
+    want_root: bool,
+    root_error: float = 0,
 ) -> tuple[_Array, int, _Array | None] | None:
     """Coefficients (intercept first), rank and root; None if too large for a direct method."""
 
@@ -129,7 +135,6 @@ def fit_polynomial(
 def predict_polynomial(
     run: Run, design: Design, scales: _Array, steps: _Array, slopes: _Array, intercepts: _Array
 ) -> _Array: ...
-
 def leave_one_out(
     run: Run,
     data: Data,

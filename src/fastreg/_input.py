@@ -22,6 +22,13 @@ _FLOAT64 = np.dtype(np.float64)
 _FLOATS = (_FLOAT64, np.dtype(np.float32))
 
 
+class PartOf(NamedTuple):
+    """Stands for some rows of a matrix, which only the engine reads."""
+
+    whole: Any
+    shape: tuple[int, int]
+
+
 class Features(NamedTuple):
     """X as the engine takes it: a float array of any strides, or a valid CSR or CSC matrix."""
 
@@ -240,7 +247,7 @@ def _not_finite(name: str, value: float, place: str) -> ValueError:
 
 def not_finite_error(X: Features, y: Array | None = None) -> ValueError:
     """The error that says where X or y is not finite, or that finite values overflowed."""
-    matrix = X.matrix
+    matrix = X.matrix.whole if isinstance(X.matrix, PartOf) else X.matrix
     if not sp.issparse(matrix):
         if at := _first_not_finite(matrix):
             return _not_finite("X", matrix[at], f"{X.column(at[1])}, row {at[0]}")

@@ -109,8 +109,6 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearRegressor):
         coef, curves = np.vstack([f.coef for f in fits]), [c for f in fits for c in f.curves]
         return _Fit(coef, None, None, all(f.converged for f in fits), curves)
 
-    
-
 
 def _summed(curves: list[Array]) -> Array:
     """The targets' curves added up, each held at its last value once it has ended."""

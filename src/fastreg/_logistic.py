@@ -12,7 +12,9 @@ from fastreg._parameters import flag, number
 from fastreg._search import read_settings, read_start, search, warm_start
 
 
-def logistic_problem(data: _core.Data, classes: int, C: float, l1_ratio: float, intercept: bool) -> _core.Glm:
+def logistic_problem(
+    data: _core.Data, classes: int, C: float, l1_ratio: float, intercept: bool
+) -> _core.Glm:
     loss, scores = ("logistic", 1) if classes == 2 else ("softmax", classes)
     return _core.Glm(data, loss, scores, 1 / C, True, intercept)
 
@@ -143,7 +145,10 @@ class LogisticRegression(LogisticModel):
             found = search(problem, features, settings, start)
         except _core.NotFinite:
             raise not_finite_error(features) from None
-        self._set_model(features, target, found.coef,
+        self._set_model(
+            features,
+            target,
+            found.coef,
             converged_=found.converged,
             n_iter_=np.array([len(found.curve)]),
             loss_curve_=found.curve,

@@ -53,7 +53,7 @@ class LogisticRegressionCV(LogisticModel):
     >>> from sklearn.datasets import load_iris
     >>> X, y = load_iris(return_X_y=True)
     >>> round(fastreg.LogisticRegressionCV().fit(X, y).C_, 1)
-    21.5
+    166.8
     """
 
     def __init__(
@@ -94,7 +94,9 @@ class LogisticRegressionCV(LogisticModel):
             Cs = np.logspace(-4, 4, integer("Cs", self.Cs, 1))
         else:
             Cs = np.array([number("Cs", C, closed="right") for C in self.Cs])
-        ratios = [number("l1_ratios", r, 0, 1, closed="both") for r in np.ravel(self.l1_ratios).tolist()]
+        ratios = [
+            number("l1_ratios", r, 0, 1, closed="both") for r in np.ravel(self.l1_ratios).tolist()
+        ]
         if not (len(Cs) and ratios):
             raise ValueError("Cs and l1_ratios must not be empty.")
         return Cs, np.array(ratios)
@@ -109,7 +111,9 @@ class LogisticRegressionCV(LogisticModel):
         held = read_weights(sample_weight, rows)
         if held is None and target.weights is not None and not target.weights.all():
             held = np.sign(target.weights)  # a class without weight is not scored either
-        splits = folds(self.cv, features, target.codes, groups, classifier=True, weights=target.weights)
+        splits = folds(
+            self.cv, features, target.codes, groups, classifier=True, weights=target.weights
+        )
         count = len(target.classes)
         shape = (len(splits), len(ratios), len(Cs))
         paths = np.zeros((*shape, count if count > 2 else 1, 1 + columns))
@@ -122,10 +126,14 @@ class LogisticRegressionCV(LogisticModel):
                 complete[f] = present.all()
                 if present.sum() < 2:
                     continue
-                data = _core.Data(part.design, recoded(codes.copy(), np.maximum(present.cumsum() - 1, 0)), weights)
+                data = _core.Data(
+                    part.design, recoded(codes.copy(), np.maximum(present.cumsum() - 1, 0)), weights
+                )
                 data.measure(new_run(self.n_jobs), intercept)
                 for r, ratio in enumerate(ratios):
-                    converged &= self._fit_path(features, data, present, Cs, ratio, settings, paths[f, r], iterations[f, r])
+                    converged &= self._fit_path(
+                        features, data, present, Cs, ratio, settings, paths[f, r], iterations[f, r]
+                    )
                     scores[f, r] = self._score_path(paths[f, r], test, target, held, present)
             usable = ~np.isnan(scores).all(axis=(1, 2))
             if not usable.any():
@@ -138,13 +146,19 @@ class LogisticRegressionCV(LogisticModel):
             if refit or not complete.any():
                 start = paths[complete, r, c].mean(axis=0) if complete.any() else None
                 data = _core.Data(features.design, target.codes, target.weights)
-                found = search(logistic_problem(data, count, C, ratio, intercept), features, settings, start)
+                found = search(
+                    logistic_problem(data, count, C, ratio, intercept), features, settings, start
+                )
                 coef, converged = found.coef, converged and found.converged
             else:
                 chosen = np.flatnonzero(complete)
                 flat = np.nan_to_num(scores[chosen], nan=-np.inf).reshape(len(chosen), -1)
                 rs, cs = np.unravel_index(flat.argmax(axis=1), shape[1:])
-                coef, C, ratio = paths[chosen, rs, cs].mean(axis=0), Cs[cs].mean(), ratios[rs].mean()
+                coef, C, ratio = (
+                    paths[chosen, rs, cs].mean(axis=0),
+                    Cs[cs].mean(),
+                    ratios[rs].mean(),
+                )
         except _core.NotFinite:
             raise not_finite_error(features) from None
         self._set_model(
@@ -164,7 +178,15 @@ class LogisticRegressionCV(LogisticModel):
         return self
 
     def _fit_path(
-        self, X: Features, data: _core.Data, present: Array, Cs: Array, ratio: float, settings: Settings, path: Array, iterations: Array,
+        self,
+        X: Features,
+        data: _core.Data,
+        present: Array,
+        Cs: Array,
+        ratio: float,
+        settings: Settings,
+        path: Array,
+        iterations: Array,
     ) -> bool:
         """Fills `path` and `iterations`, from the strongest penalty to the weakest."""
         done: list[tuple[float, Array]] = []
@@ -174,7 +196,9 @@ class LogisticRegressionCV(LogisticModel):
             if len(done) > 1 and done[-2][0] > done[-1][0]:
                 # Where the penalty is weak, the optimum is nearly linear in 1 / C.
                 (a0, coef0), (a1, coef1) = done[-2:]
-                start = coef1 + (coef1 - coef0) * (coef1 != 0) * min(1, (a1 - 1 / Cs[c]) / (a0 - a1))
+                start = coef1 + (coef1 - coef0) * (coef1 != 0) * min(
+                    1, (a1 - 1 / Cs[c]) / (a0 - a1)
+                )
             problem = logistic_problem(data, int(present.sum()), Cs[c], ratio, self.fit_intercept)
             found = search(problem, X, settings, start)
             done.append((1 / Cs[c], found.coef))
@@ -188,7 +212,9 @@ class LogisticRegressionCV(LogisticModel):
                 path[c, ~present, 0] -= _ABSENT
         return converged
 
-    def _score_path(self, path: Array, test: Subset, target: Classes, weights: Array | None, present: Array) -> Any:
+    def _score_path(
+        self, path: Array, test: Subset, target: Classes, weights: Array | None, present: Array
+    ) -> Any:
         codes = target.codes[test.rows].astype(np.intp)
         weights = None if weights is None else weights[test.rows]
         if self.scoring is None or self.scoring == "neg_log_loss":

@@ -44,7 +44,9 @@ def _fit_other(estimator: Any, X: Any, problem: _Problem, weights: Array | None)
 
 def _log_odds(model: Any, X: Any, probabilities: bool) -> Array:
     """From the model's probabilities or its scores, whichever is wanted and on offer."""
-    if hasattr(model, "decision_function") and not (probabilities and hasattr(model, "predict_proba")):
+    if hasattr(model, "decision_function") and not (
+        probabilities and hasattr(model, "predict_proba")
+    ):
         return np.ravel(model.decision_function(X))
     if not hasattr(model, "predict_proba"):
         return 2.0 * np.ravel(model.predict(X)) - 1
@@ -83,7 +85,9 @@ class _CodeClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator):
             sides = code[:, column]
             if sides.all():
                 return None, (sides > 0).astype(int)[codes]
-            rows = np.sort(np.concatenate([members[k] for k in np.flatnonzero(sides)]), kind="stable")
+            rows = np.sort(
+                np.concatenate([members[k] for k in np.flatnonzero(sides)]), kind="stable"
+            )
             return rows, (sides > 0).astype(int)[codes[rows]]
 
         models = self._fit_all(X, problem, code.shape[1], np.mean(code != 0), weights)
@@ -112,12 +116,21 @@ class _CodeClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator):
             self.__dict__.update(state)
 
     def _fit_all(
-        self, X: Any, problem: Callable[[int], _Problem], count: int, share: Any, weights: Array | None
+        self,
+        X: Any,
+        problem: Callable[[int], _Problem],
+        count: int,
+        share: Any,
+        weights: Array | None,
     ) -> list[Any]:
         if weights is not None and not has_fit_parameter(self.estimator, "sample_weight"):
-            raise ValueError(f"sample_weight was given, but {type(self.estimator).__name__} takes none.")
+            raise ValueError(
+                f"sample_weight was given, but {type(self.estimator).__name__} takes none."
+            )
         if not isinstance(X, Features):
-            jobs = (delayed(_fit_other)(self.estimator, X, problem(c), weights) for c in range(count))
+            jobs = (
+                delayed(_fit_other)(self.estimator, X, problem(c), weights) for c in range(count)
+            )
             return Parallel(self.n_jobs, verbose=getattr(self, "verbose", 0))(jobs)
 
         template, (length, columns) = clone(self.estimator), X.matrix.shape
@@ -145,7 +158,9 @@ class _CodeClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator):
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _from_odds(self, X: Any, reduce: Callable[[Array], Array], probabilities: bool = False) -> Array:
+    def _from_odds(
+        self, X: Any, reduce: Callable[[Array], Array], probabilities: bool = False
+    ) -> Array:
         """reduce(the binary models' log odds), for as many rows at a time as memory allows."""
         self._require_fitted()
         models = self.estimators_
@@ -159,12 +174,20 @@ class _CodeClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator):
 
         features = self._read_like_fit(X)
         rows, columns = features.matrix.shape
-        coef, intercept = map(np.concatenate, zip(*(m._coefficients(columns) for m in models), strict=True))
+        coef, intercept = map(
+            np.concatenate, zip(*(m._coefficients(columns) for m in models), strict=True)
+        )
         step, parts = max(1, _CHUNK_SCORES // len(models)), []
         for start in range(0, rows, step):
-            part = features if rows <= step else read_features(features.matrix[start : start + step])
+            part = (
+                features if rows <= step else read_features(features.matrix[start : start + step])
+            )
             try:
-                parts.append(reduce(_core.predict(new_run(self.n_jobs), part.design, coef, intercept, "scores")))
+                parts.append(
+                    reduce(
+                        _core.predict(new_run(self.n_jobs), part.design, coef, intercept, "scores")
+                    )
+                )
             except _core.NotFinite:
                 raise not_finite_error(features) from None
         return np.concatenate(parts)
@@ -176,10 +199,12 @@ class _CodeClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator):
     def predict(self, X: Any) -> Array:
         """The class with the highest `decision_function`."""
         scores = self.decision_function(X)
-        return self.classes_[scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(int)]
+        return self.classes_[
+            scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(int)
+        ]
 
     def predict_proba(self, X: Any) -> Array:
-        """The probability of each class. Scores of models without probabilities count as log odds."""
+        """The probability of each class. A model that gives only scores is read as log odds."""
         return self._from_odds(X, lambda odds: softmax(self._log_likelihoods(odds), axis=1), True)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -237,17 +262,30 @@ class OneVsRestClassifier(_CodeClassifier):
         X, rows = self._read(X)
         labels = sp.csc_array(y if sp.issparse(y) else np.asarray(y))
         if labels.shape[0] != rows or not np.isin(labels.data, (0, 1)).all():
-            raise ValueError(f"A y of several columns must hold only 0 and 1, in {rows} rows as X does.")
+            raise ValueError(
+                f"A y of several columns must hold only 0 and 1, in {rows} rows as X does."
+            )
         count, weights = labels.shape[1], read_weights(sample_weight, rows)
-        models = self._fit_all(X, lambda c: (None, labels[:, [c]].toarray()[:, 0].astype(int)), count, 1, weights)
+        models = self._fit_all(
+            X, lambda c: (None, labels[:, [c]].toarray()[:, 0].astype(int)), count, 1, weights
+        )
         code = 2 * np.eye(count, dtype=np.int8) - 1
-        self._store(X, estimators_=models, classes_=np.arange(count), n_classes_=count, code_book_=code, multilabel_=True)
+        self._store(
+            X,
+            estimators_=models,
+            classes_=np.arange(count),
+            n_classes_=count,
+            code_book_=code,
+            multilabel_=True,
+        )
         return self
 
     def predict(self, X: Any) -> Array:
         """The class with the highest score, or with several labels whether each applies."""
         self._require_fitted()
-        return (self.decision_function(X) > 0).astype(int) if self.multilabel_ else super().predict(X)
+        return (
+            (self.decision_function(X) > 0).astype(int) if self.multilabel_ else super().predict(X)
+        )
 
     def predict_proba(self, X: Any) -> Array:
         """Each binary model's probability; unless rows have several labels, scaled to sum to 1."""
@@ -350,7 +388,12 @@ class OutputCodeClassifier(_CodeClassifier):
     """
 
     def __init__(
-        self, estimator: Any, *, code_size: float = 1.5, random_state: Any = None, n_jobs: int | None = None
+        self,
+        estimator: Any,
+        *,
+        code_size: float = 1.5,
+        random_state: Any = None,
+        n_jobs: int | None = None,
     ) -> None:
         self.estimator = estimator
         self.code_size = code_size

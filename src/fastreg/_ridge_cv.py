@@ -6,7 +6,14 @@ import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from fastreg import _core
-from fastreg._input import Array, Features, not_finite_error, read_features, read_targets, read_weights
+from fastreg._input import (
+    Array,
+    Features,
+    not_finite_error,
+    read_features,
+    read_targets,
+    read_weights,
+)
 from fastreg._least_squares import Ridge
 from fastreg._linear import LinearRegressor
 from fastreg._parameters import flag, number
@@ -101,7 +108,9 @@ class RidgeCV(MultiOutputMixin, RegressorMixin, LinearRegressor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Choose `alpha_` and fit to all rows. `groups` goes to the splitter."""
         closed = "neither" if self.cv is None else "left"
-        alphas = np.array([number("alphas", a, closed=closed) for a in np.ravel(self.alphas).tolist()])
+        alphas = np.array(
+            [number("alphas", a, closed=closed) for a in np.ravel(self.alphas).tolist()]
+        )
         if not len(alphas):
             raise ValueError("alphas is empty.")
         flag("fit_intercept", self.fit_intercept)
@@ -118,8 +127,12 @@ class RidgeCV(MultiOutputMixin, RegressorMixin, LinearRegressor):
             if self.cv is None:
                 scores = self._leave_one_out(features, y, weights, alphas, attributes)
             else:
+                if not np.isfinite(y).all():
+                    raise _core.NotFinite
                 splits = folds(self.cv, features, y, groups, weights=weights)
-                scores = np.mean([self._score_fold(features, y, weights, alphas, *s) for s in splits], axis=0)
+                scores = np.mean(
+                    [self._score_fold(features, y, weights, alphas, *s) for s in splits], axis=0
+                )
         except _core.NotFinite:
             raise not_finite_error(features, y) from None
 
@@ -128,7 +141,9 @@ class RidgeCV(MultiOutputMixin, RegressorMixin, LinearRegressor):
         choices = [best_on_grid("alpha", alphas, top - row) for row in np.atleast_2d(scores)]
         best = np.array([index for index, _ in choices])
         alpha: Any = alphas[best] if scores.ndim == 2 else float(alphas[best[0]])
-        model = Ridge(alpha, fit_intercept=self.fit_intercept, n_jobs=self.n_jobs).fit(features, y, weights)
+        model = Ridge(alpha, fit_intercept=self.fit_intercept, n_jobs=self.n_jobs).fit(
+            features, y, weights
+        )
         self.__dict__.pop("cv_results_", None)
         self._set_fitted(
             features,
@@ -143,11 +158,18 @@ class RidgeCV(MultiOutputMixin, RegressorMixin, LinearRegressor):
         return self
 
     def _leave_one_out(
-        self, X: Features, y: Array, weights: Array | None, alphas: Array, attributes: dict[str, Any]
+        self,
+        X: Features,
+        y: Array,
+        weights: Array | None,
+        alphas: Array,
+        attributes: dict[str, Any],
     ) -> Array:
         scorer, table = read_scorer(self.scoring), y.reshape(len(y), -1)
         want = self.store_cv_results or scorer is not None
-        squares, rows = leave_one_out(X, table, weights, alphas, self.fit_intercept, want, self.n_jobs)
+        squares, rows = leave_one_out(
+            X, table, weights, alphas, self.fit_intercept, want, self.n_jobs
+        )
         apart = self.alpha_per_target and table.shape[1] > 1
         if scorer is None:
             scores = -(squares if apart else squares.mean(axis=0)) / len(y)
@@ -157,7 +179,9 @@ class RidgeCV(MultiOutputMixin, RegressorMixin, LinearRegressor):
             rows = table[:, :, None] - rows
             if apart:
                 echo, pairs = _echo(1, False), zip(rows.transpose(1, 2, 0), table.T, strict=True)
-                scores = np.array([[scorer(echo, p[:, None], t, weights) for p in ps] for ps, t in pairs])
+                scores = np.array(
+                    [[scorer(echo, p[:, None], t, weights) for p in ps] for ps, t in pairs]
+                )
             else:
                 echo = _echo(table.shape[1], y.ndim == 2)
                 scores = np.array([scorer(echo, p, y, weights) for p in rows.transpose(2, 0, 1)])
@@ -166,14 +190,22 @@ class RidgeCV(MultiOutputMixin, RegressorMixin, LinearRegressor):
         return scores
 
     def _score_fold(
-        self, X: Features, y: Array, weights: Array | None, alphas: Array, train: Subset, test: Subset
+        self,
+        X: Features,
+        y: Array,
+        weights: Array | None,
+        alphas: Array,
+        train: Subset,
+        test: Subset,
     ) -> Array:
         table, many = y.reshape(len(y), -1), y.ndim == 2
         coefs = self._fit_fold(table, weights, alphas, train)
         scorer, held = read_scorer(self.scoring), None if weights is None else weights[test.rows]
         if scorer is not None and callable(self.scoring):
             rows = test.copy()
-            return np.array([scorer(_with_coefficients(c, many), rows, y[test.rows], held) for c in coefs])
+            return np.array(
+                [scorer(_with_coefficients(c, many), rows, y[test.rows], held) for c in coefs]
+            )
         predicted = test.predict(coefs.reshape(-1, coefs.shape[2]), "scores", self.n_jobs)
         predicted = predicted.reshape(-1, *coefs.shape[:2])
         if scorer is None:
@@ -187,7 +219,9 @@ class RidgeCV(MultiOutputMixin, RegressorMixin, LinearRegressor):
         rows, columns = features.matrix.shape
         if alphas.min() == 0 or columns > min(rows, _MOST_PATH_COLUMNS):
             ridge = Ridge(fit_intercept=self.fit_intercept, n_jobs=self.n_jobs)
-            return np.array([ridge.set_params(alpha=a).fit(features, y, weights)._stacked() for a in alphas])
+            return np.array(
+                [ridge.set_params(alpha=a).fit(features, y, weights)._stacked() for a in alphas]
+            )
         data = _core.Data(features.design, y, weights)
         x_mean = data.measure(new_run(self.n_jobs), self.fit_intercept)
         slopes = ridge_path(data, alphas, self.fit_intercept, self.n_jobs).slopes()

@@ -8,14 +8,19 @@ import scipy.sparse as sp
 
 from fastreg import _core
 from fastreg._input import Array, Features, read_features
+from fastreg._least_squares import Ridge
 from fastreg._runtime import new_run
 
 _ROOT_ERROR = 1e-10
 
 
-def _factor(data: _core.Data, alpha: float, intercept: bool, n_jobs: int | None) -> tuple[Array, Array]:
+def _factor(
+    data: _core.Data, alpha: float, intercept: bool, n_jobs: int | None
+) -> tuple[Array, Array]:
     """The coefficients at `alpha`, and the triangular R with R'R = X'WX + alpha."""
-    found = _core.least_squares(new_run(n_jobs), data, alpha, intercept, "cholesky", True, _ROOT_ERROR)
+    found = _core.least_squares(
+        new_run(n_jobs), data, alpha, intercept, "cholesky", True, _ROOT_ERROR
+    )
     assert found is not None and found[2] is not None
     return found[0], found[2]
 
@@ -51,7 +56,13 @@ def ridge_path(data: _core.Data, alphas: Array, intercept: bool, n_jobs: int | N
 
 
 def leave_one_out(
-    X: Features, y: Array, weights: Array | None, alphas: Array, intercept: bool, want_residuals: bool, n_jobs: int | None,
+    X: Features,
+    y: Array,
+    weights: Array | None,
+    alphas: Array,
+    intercept: bool,
+    want_residuals: bool,
+    n_jobs: int | None,
 ) -> tuple[Array, Array | None]:
     """The weighted sums of squared leave-one-out residuals as (targets, alphas), and the residuals
     as (rows, targets, alphas) if they are wanted. y has a column per target."""
@@ -69,7 +80,9 @@ def leave_one_out(
     return np.einsum("i,ika,ika->ka", weights, residuals, residuals), residuals
 
 
-def _by_rows(X: Features, y: Array, weights: Array, alphas: Array, intercept: bool, n_jobs: int | None) -> Array:
+def _by_rows(
+    X: Features, y: Array, weights: Array, alphas: Array, intercept: bool, n_jobs: int | None
+) -> Array:
     """The residuals where the fit can pass through every row, so that 1 - leverage would cancel.
 
     With Z = (A A' + alpha)^-1 for the weighted rows A, they are (Z y)[i] / Z[i, i].
@@ -80,11 +93,9 @@ def _by_rows(X: Features, y: Array, weights: Array, alphas: Array, intercept: bo
     root_weights = np.sqrt(weights[kept])[:, None]
     mean = np.average(y[kept], 0, weights[kept]) * intercept
     if sp.issparse(X.matrix):
-        centred = sp.csr_array(X.matrix, dtype=np.float64)
-        A = sp.diags_array(root_weights[:, 0]) @ centred[kept]
+        A = sp.diags_array(root_weights[:, 0]) @ sp.csr_array(X.matrix)[kept]
     else:
-        centred = X.matrix - X.matrix[kept[0]].astype(np.float64) * intercept
-        A = centred[kept] * root_weights
+        A = (X.matrix[kept] - X.matrix[kept[0]].astype(np.float64) * intercept) * root_weights
     transposed = _core.Data(read_features(A.T).design, np.zeros(A.shape[1]), None)
     root = _factor(transposed, alphas.min(), False, n_jobs)[1]
     # A free intercept confines the problem to the vectors orthogonal to the weights' roots.
@@ -96,9 +107,7 @@ def _by_rows(X: Features, y: Array, weights: Array, alphas: Array, intercept: bo
     duals = np.tensordot(vectors, amounts[:, :, None] * gains[:, None], 1)
     residuals = np.empty((*y.shape, len(alphas)))
     residuals[kept] = duals / ((vectors**2 @ gains) * root_weights)[:, None]
-    if len(dropped):
-        kernel = centred @ A.T
-        kernel = kernel.toarray() if sp.issparse(kernel) else kernel
-        kernel = kernel[dropped] - np.average(kernel[kept], 0, weights[kept]) * intercept
-        residuals[dropped] = (y[dropped] - mean)[:, :, None] - np.tensordot(kernel, duals, 1)
+    for a, alpha in enumerate(alphas if len(dropped) else []):  # these rows are left out already
+        model = Ridge(alpha, fit_intercept=intercept, n_jobs=n_jobs).fit(X, y, weights)
+        residuals[dropped, :, a] = (y - model.predict(X).reshape(y.shape))[dropped]
     return residuals

@@ -2,21 +2,15 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
 
 from fastreg import _core
-from fastreg._input import Array, Features
+from fastreg._input import Array, Features, PartOf
 from fastreg._runtime import new_run
-
-
-class _Shape(NamedTuple):
-    """Stands for a matrix that only the engine can read."""
-
-    shape: tuple[int, int]
 
 
 class Subset:
@@ -37,7 +31,9 @@ class Subset:
         self.rows = np.ascontiguousarray(rows, np.int64)
         self._whole = self._features = X
         if not (by_weight or getattr(X.matrix, "format", None) == "csc"):
-            self._features = Features(_Shape((len(rows), columns)), X.design.take(self.rows), X.names)
+            self._features = Features(
+                PartOf(X.matrix, (len(rows), columns)), X.design.take(self.rows), X.names
+            )
 
     def select(
         self, y: Array, weights: Array | None, *, y_is_selected: bool = False
@@ -71,7 +67,13 @@ class Subset:
 
 
 def folds(
-    cv: Any, X: Features, y: Array, groups: Any = None, *, classifier: bool = False, weights: Array | None = None
+    cv: Any,
+    X: Features,
+    y: Array,
+    groups: Any = None,
+    *,
+    classifier: bool = False,
+    weights: Array | None = None,
 ) -> list[tuple[Subset, Subset]]:
     """The training and test rows of each fold, for anything that scikit-learn takes as `cv`.
 

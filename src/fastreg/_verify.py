@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastreg import reference
-from fastreg._classes import read_classes
+from fastreg._classes import prior_shift, read_classes
 from fastreg._input import (
     Array,
     Features,
@@ -124,8 +124,7 @@ def worst(results: list[Verification]) -> Verification:
 
 
 def _stacked(model: Any, columns: int) -> Array:
-    coef, intercept = model._coefficients(columns)
-    return np.column_stack([intercept, coef.reshape(-1, columns)])
+    return model._stacked()
 
 
 def _total(weights: Array | None, rows: int) -> float:
@@ -150,10 +149,11 @@ def _(model: LinearRegression | Ridge, X: Any, y: Any, sample_weight: Any) -> Ve
 def _(model: LogisticRegression, X: Any, y: Any, sample_weight: Any) -> Verification:
     features = model._read_like_fit(X)
     rows, columns = features.matrix.shape
-    classes, codes, weights = read_classes(y, sample_weight, model.class_weight, rows)
+    classes, codes, weights = target = read_classes(y, sample_weight, model.class_weight, rows)
     if not np.array_equal(classes, model.classes_):
         raise ValueError(f"y has classes {classes}, but the model was fitted to {model.classes_}.")
     coef, y = _stacked(model, columns), codes.astype(np.float64)
+    coef[:, 0] -= prior_shift(model.class_prior, target)
     X, alpha = dense_copy(features, y, len(coef)), 1 / model.C / _total(weights, rows)
     loss = reference.logistic if len(coef) == 1 else reference.softmax
     best = reference.fit(loss, X, y, alpha, weights, model.fit_intercept, len(coef))

@@ -1,0 +1,52 @@
+"""`verify` for models that choose among, or combine, others."""
+
+from typing import Any
+
+import numpy as np
+
+from fastreg._classes import read_classes
+from fastreg._input import read_weights
+from fastreg._least_squares import Ridge
+from fastreg._logistic import LogisticRegression
+from fastreg._logistic_cv import LogisticRegressionCV
+from fastreg._multiclass import OneVsOneClassifier, OneVsRestClassifier, OutputCodeClassifier
+from fastreg._ridge_cv import RidgeCV
+from fastreg._verify import Verification, check, worst
+
+
+def _as_chosen(model: Any, plain: Any, **chosen: str) -> Any:
+    """`plain` with the model's state, and each parameter set from the attribute named for it."""
+    model._require_fitted()
+    vars(plain).update(vars(model), **{key: getattr(model, name) for key, name in chosen.items()})
+    return plain
+
+
+@check.register
+def _(model: RidgeCV, X: Any, y: Any, sample_weight: Any) -> Verification:
+    return check(_as_chosen(model, Ridge(), alpha="alpha_"), X, y, sample_weight)
+
+
+@check.register
+def _(model: LogisticRegressionCV, X: Any, y: Any, sample_weight: Any) -> Verification:
+    plain = _as_chosen(model, LogisticRegression(), C="C_", l1_ratio="l1_ratio_")
+    return check(plain, X, y, sample_weight)
+
+
+@check.register
+def _(
+    model: OneVsRestClassifier | OneVsOneClassifier | OutputCodeClassifier,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+) -> Verification:
+    features = model._read_like_fit(X)
+    rows = features.matrix.shape[0]
+    if getattr(model, "multilabel_", False):
+        sides = 2 * (y.toarray() if hasattr(y, "toarray") else np.asarray(y)).astype(int) - 1
+    else:
+        sides = model.code_book_[read_classes(y, sample_weight, None, rows).codes.astype(np.intp)]
+    weights = read_weights(1 if sample_weight is None else sample_weight, rows)
+    pairs = zip(model.estimators_, sides.T, strict=True)
+    return worst(
+        [check(one, features, 1 * (side > 0), (side != 0) * weights) for one, side in pairs]
+    )

@@ -1,0 +1,158 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose
+from sklearn import linear_model
+from sklearn.metrics import log_loss
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, StratifiedKFold
+from support import LAYOUTS, coefficients, draw_labels, exact_ridge, linear_scores, raw_columns
+
+import fastreg
+from fastreg import LogisticRegression, LogisticRegressionCV, Ridge, RidgeCV
+
+pytestmark = pytest.mark.filterwarnings("ignore:The best .* is at the edge")
+each_layout = pytest.mark.parametrize("layout", ["C", "Fortran float32", "CSR", "CSC"])
+ALPHAS = [30.0, 1e-3, 1.0]
+
+
+def refitted_without_each_row(X, y, w, alpha, fit_intercept=True):
+    model = Ridge(alpha, fit_intercept=fit_intercept, solver="qr")
+    fits = (model.fit(X, y, w * (np.arange(len(y)) != i)) for i in range(len(y)))
+    return np.array([fit.predict(X[[i]])[0] for i, fit in enumerate(fits)])
+
+
+@each_layout
+@pytest.mark.parametrize("shape", [(70, 1), (75, 11), (20, 19), (18, 40)])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_leave_one_out_is_exact(fit_intercept, shape, layout, isa, rng):
+    X, y = raw_columns(rng, *shape), rng.normal(size=(shape[0], 2))
+    w = 5 * rng.random(len(X)) * (np.arange(len(X)) != 4)
+    model = RidgeCV(ALPHAS, fit_intercept=fit_intercept, scoring="r2", store_cv_results=True)
+    expected = np.stack([refitted_without_each_row(X, y, w, a, fit_intercept) for a in ALPHAS], 2)
+    assert_allclose(model.fit(LAYOUTS[layout](X), y, w).cv_results_, expected, 1e-7, 1e-7)
+    model.set_params(scoring=None).fit(LAYOUTS[layout](X), y, w)
+    errors = w[:, None, None] * (expected - y[:, :, None]) ** 2
+    assert_allclose(model.scores_, -errors.mean(axis=(0, 1)), 1e-7)
+
+
+def test_ridge_with_one_huge_column_and_a_duplicate(rng):
+    X = rng.normal(size=(60, 3))
+    y = X @ [1, -2, 3] + rng.normal(0, 0.1, 60)
+    X = np.c_[X * [1, 1, 1e9], X[:, 0]]
+    model = RidgeCV([1e-6, 0.01, 1e6], store_cv_results=True).fit(X, y)
+    expected = (refitted_without_each_row(X, y, np.ones(60), 0.01) - y) ** 2
+    assert_allclose(model.cv_results_[:, 1], expected, 1e-8)
+    assert_allclose(coefficients(model), exact_ridge(X, y, model.alpha_), 1e-12)
+    assert fastreg.verify(model, X, y)
+
+
+@pytest.mark.parametrize("targets", [(), (1,), (3,)])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"store_cv_results": True},
+        {"alpha_per_target": True},
+        {"scoring": "neg_mean_absolute_error", "store_cv_results": True},
+        {"scoring": "r2", "alpha_per_target": True},
+        {"cv": 3},
+        {"cv": KFold(4, shuffle=True, random_state=0), "scoring": "neg_mean_absolute_error"},
+        {"cv": 3, "scoring": lambda model, X, y, sample_weight: model.score(X, y, sample_weight)},
+    ],
+)
+@pytest.mark.filterwarnings("ignore:The scoring")
+def test_ridge_matches_scikit_learn(options, targets, rng):
+    if not targets and options.get("scoring") == "r2":
+        options = {"scoring": "r2"}  # scikit-learn fails on a vector y with alpha_per_target
+    X, w = rng.normal(size=(40, 12)), rng.random(40)
+    y = X @ rng.normal(size=(12, *targets)) + 2 * rng.normal(size=(40, *targets))
+    ours, theirs = (m(ALPHAS, **options).fit(X, y, w) for m in (RidgeCV, linear_model.RidgeCV))
+    for key in {"alpha_", "best_score_", "coef_", "intercept_", "cv_results_"} & set(vars(theirs)):
+        assert_allclose(
+            np.squeeze(getattr(ours, key)), np.squeeze(getattr(theirs, key)), 1e-8, err_msg=key
+        )
+    assert ours.predict(X).shape == theirs.predict(X).shape
+
+
+@each_layout
+@pytest.mark.parametrize(
+    ("shape", "alphas"), [((90, 5), ALPHAS), ((90, 5), [0, 1]), ((30, 200), ALPHAS)]
+)
+def test_ridge_folds_match_a_grid_search(shape, alphas, layout, rng):
+    X, groups = raw_columns(rng, *shape), rng.integers(0, 9, shape[0])
+    y = linear_scores(rng, X)[:, 0] + rng.normal(size=len(X))
+    search = GridSearchCV(Ridge(), {"alpha": alphas}, cv=GroupKFold(3)).fit(X, y, groups=groups)
+    model = RidgeCV(alphas, cv=GroupKFold(3)).fit(LAYOUTS[layout](X), y, groups=groups)
+    assert_allclose(model.scores_, search.cv_results_["mean_test_score"], 1e-7)
+
+
+@each_layout
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(
+    "scoring", ["neg_log_loss", "accuracy", lambda m, X, y: -log_loss(y, m.predict_proba(X))]
+)
+def test_logistic_matches_a_grid_search(scoring, classes, layout, rng):
+    X, Cs = raw_columns(rng, 150, 4), [10.0, 1e-3, 0.1, np.inf]
+    y = np.array(["a", "b", "c"])[draw_labels(rng, X, classes)]
+    search = GridSearchCV(LogisticRegression(), {"C": Cs}, cv=3, scoring=scoring).fit(X, y)
+    model = LogisticRegressionCV(Cs=Cs, cv=3, scoring=scoring).fit(LAYOUTS[layout](X), y)
+    assert_allclose(model.scores_.mean(axis=0)[0], search.cv_results_["mean_test_score"], 1e-7)
+    assert search.best_params_["C"] == model.C_
+    assert fastreg.verify(model, X, y)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(
+    "options", [{}, {"refit": False}, {"fit_intercept": False, "class_weight": "balanced"}]
+)
+def test_logistic_attributes_match_scikit_learn(options, classes, rng):
+    X, w = rng.normal(size=(120, 4)), rng.random(120)
+    y = draw_labels(rng, X, classes)
+    options = {"Cs": 4, "cv": 3, "l1_ratios": (0.0,), "scoring": "neg_log_loss", **options}
+    ours = LogisticRegressionCV(**options).fit(X, y, w)
+    theirs = linear_model.LogisticRegressionCV(
+        solver="newton-cg", tol=1e-12, use_legacy_attributes=False, **options
+    ).fit(X, y, w)
+    for key in "C_", "Cs_", "scores_", "coefs_paths_", "coef_", "intercept_":
+        assert_allclose(
+            getattr(ours, key), getattr(theirs, key), atol=1e-6, err_msg=key, strict=True
+        )
+    assert ours.n_iter_.shape == theirs.n_iter_.shape
+
+
+@pytest.mark.parametrize("classes", [2, 3, 4])
+@pytest.mark.parametrize("form", [np.asarray, sp.csc_array])
+@pytest.mark.filterwarnings("ignore:The least populated class")
+def test_a_class_missing_from_a_fold(form, classes, rng):
+    X = rng.normal(size=(90, 3))
+    y = draw_labels(rng, X, classes - 1) + 1
+    y[40] = 0
+    model = LogisticRegressionCV(Cs=[0.1, 1.0], cv=3).fit(form(X), y)
+    assert len(model.classes_) == classes and fastreg.verify(model, X, y)
+    for scores, (train, test) in zip(model.scores_, StratifiedKFold(3).split(X, y), strict=True):
+        if 40 in test and classes > 2:
+            test = test[test != 40]
+            fold = LogisticRegression().fit(X[train], y[train])
+            assert_allclose(scores[0, 1], -log_loss(y[test], fold.predict_proba(X[test])), 1e-8)
+        assert np.isnan(scores).all() == (classes == 2 and 40 in test)
+
+
+def test_the_edge_of_the_grid(rng, recwarn):
+    X = rng.normal(size=(200, 3))
+    y = X @ [1, 2, 3] + rng.normal(size=200)
+    assert RidgeCV([1e-4, 1e-3]).fit(X, y).at_edge_ and not recwarn
+    assert not RidgeCV([1e-4, 0.3, 100]).fit(X, y).at_edge_
+    with pytest.warns(UserWarning, match="best alpha, 100, is at the edge.*smaller"):
+        RidgeCV([100, 1000]).fit(X, y)
+    with pytest.warns(UserWarning, match="best C, 0.01, is at the edge.*larger"):
+        LogisticRegressionCV(Cs=[1e-3, 1e-2]).fit(X, y > 0)
+
+
+@pytest.mark.parametrize("model", [RidgeCV(), RidgeCV(cv=2), LogisticRegressionCV(cv=2)], ids=repr)
+@pytest.mark.parametrize("columns", [2, 50])
+def test_errors_name_the_row_of_the_whole(columns, model, rng):
+    X = rng.normal(size=(20, columns))
+    X[17, 1] = np.nan
+    with pytest.raises(ValueError, match="NaN in column 1, row 17"):
+        model.fit(X, np.arange(20) % 2)
+    with pytest.raises(ValueError, match="cv names a row outside"):
+        type(model)(cv=[([0, 1, 20], [2])]).fit(X, np.arange(20) % 2)
