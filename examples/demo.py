@@ -1,0 +1,43 @@
+"""Fits scikit-learn's bundled data sets, unscaled, with fastreg and scikit-learn at their defaults.
+
+"Above optimum" is how far each fit's objective is from the NumPy reference's, relatively.
+"""
+
+import time
+import warnings
+
+from sklearn import datasets, linear_model
+from sklearn.base import clone
+
+import fastreg
+
+CASES = [
+    ("diabetes", "LinearRegression", datasets.load_diabetes(return_X_y=True, scaled=False)),
+    ("diabetes", "Ridge", datasets.load_diabetes(return_X_y=True, scaled=False)),
+    ("breast cancer", "LogisticRegression", datasets.load_breast_cancer(return_X_y=True)),
+    ("wine", "LogisticRegression", datasets.load_wine(return_X_y=True)),
+    ("iris", "LogisticRegression", datasets.load_iris(return_X_y=True)),
+]
+
+
+def best_time(model, X, y):
+    times = []
+    for _ in range(5):
+        start = time.perf_counter()
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # scikit-learn does not converge on some of these
+            model.fit(X, y)
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+fastreg.show_config()
+print(f"\n{'data':15}{'model':20}{'library':14}{'time':>10}{'score':>8}{'above optimum':>15}")
+for data, name, (X, y) in CASES:
+    ours = getattr(fastreg, name)()
+    for library, model in ("fastreg", ours), ("scikit-learn", getattr(linear_model, name)()):
+        seconds = best_time(model, X, y)
+        judged = clone(ours).fit(X, y)
+        judged.coef_, judged.intercept_ = model.coef_, model.intercept_
+        gap = max(fastreg.verify(judged, X, y).gap, 0)
+        print(f"{data:15}{name:20}{library:14}{seconds * 1e3:7.2f} ms{model.score(X, y):8.3f}{gap:15.0e}")
