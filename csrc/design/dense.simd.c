@@ -2,9 +2,10 @@
 #include "design/dense_view.h"
 #include "design/formats.h"
 #include "linalg/kernels.h"
+#include "linalg/tile.h"
 #include "simd/compensated.h"
 
-enum { VIEW_DOUBLES = 2 * FR_PAD, ROWS_AHEAD = 8 };
+enum { VIEW_DOUBLES = 2 * FR_PAD, ROWS_AHEAD = 8, CACHED_ENTRIES = 1 << 15 };
 _Static_assert(sizeof(dense_view) <= VIEW_DOUBLES * sizeof(double), "the view must fit");
 
 static bool by_column(const fr_design *x) { return !x->fill && x->row_stride == 1; }
@@ -22,7 +23,11 @@ static fr_plan plan(const fr_design *x, fr_use use, int64_t scores, bool sampled
     else /* held in the L1 cache */
         rows = fr_clamp(2048 / width, 16, 256);
     rows = fr_min(rows / FR_PAD * FR_PAD, fr_padded(x->rows));
-    work = use == FR_USE_GRAM ? 2 * (width + scores + 6 * FR_PAD) : width + fr_padded(scores);
+    work = width + fr_padded(scores);
+    if (use == FR_USE_GRAM) { /* whole panels, twice over for several weightings */
+        int64_t panels = fr_round_up(x->columns + 1 + scores, TILE_VECTORS * LANES);
+        work = fr_max(work, fr_padded(panels) * (scores > 1 ? 2 : 1));
+    }
     return (fr_plan){rows, VIEW_DOUBLES + rows * (width + work + 1)};
 }
 
@@ -59,7 +64,7 @@ static void row(const fr_design *x, int64_t index, double *out) {
 static void aim_prefetcher(const fr_block *block, dense_view *view) {
     const fr_design *x = block->x;
     int64_t item = x->single ? 4 : 8, rows = fr_min(block->ld, x->rows - block->next);
-    if (rows <= 0) return;
+    if (rows <= 0 || x->stored_rows * x->columns < CACHED_ENTRIES) return;
     int64_t first = fr_stored_row(x, block->next);
     int64_t runs = view->by_column ? x->columns : rows, run = view->by_column ? rows : x->columns;
     if (!view->by_column && x->row_stride < run + FR_PAD) run = rows * x->row_stride, runs = 1;

@@ -32,7 +32,8 @@ static fr_plan plan(const fr_design *x, fr_use use, int64_t scores, bool sampled
     }
     rows = fr_padded(fr_min(rows, x->rows));
     int64_t lines = x->by_column ? x->columns : rows, work = rows * fr_padded(scores);
-    if (use == FR_USE_GRAM) work += rows + 2 * x->columns * (x->by_column ? rows : 1);
+    if (use == FR_USE_GRAM)
+        work += rows + 2 * (x->columns + 1 + scores) * (x->by_column ? rows : 1);
     return (fr_plan){rows, FR_PAD + 2 * fr_padded(lines) + work + FR_PAD};
 }
 
@@ -278,20 +279,37 @@ static void rows(fr_block *block, const double *factor, double *out, int64_t ld)
     EACH_ENTRY(block, r) out[i * ld + j] = value * factor[i] * block->frame->scale[j];
 }
 
-/* Adds row i, whose entries are in rising order of column. */
-static void add_row_gram(const fr_block *block, const fr_gram *gram, int64_t i, const entry *row,
+/* Adds the rows of the Gram matrix that belong to entries a..height-1, `group` at a time so that
+ * they share their loads, as far as whole groups go. Returns the next entry. */
+FR_INLINE int64_t add_gram_rows(int group, const entry *row, int64_t a, int64_t height,
+                                int64_t width, double weight, double *sum, int64_t ld) {
+    for (; a + group <= height; a += group) {
+        double factor[4], *to[4];
+        FR_UNROLL for (int k = 0; k < group; k++) {
+            factor[k] = weight * row[a + k].value, to[k] = sum + row[a + k].column * ld;
+            FR_UNROLL for (int b = k; b < group; b++) to[k][row[a + b].column] +=
+                factor[k] * row[a + b].value;
+        }
+        for (int64_t b = a + group; b < width; b++) {
+            const entry e = row[b];
+            FR_UNROLL for (int k = 0; k < group; k++) to[k][e.column] += factor[k] * e.value;
+        }
+    }
+    return a;
+}
+
+/* Adds row i, whose entries are in rising order of column and have room for the extra ones. */
+static void add_row_gram(const fr_block *block, const fr_gram *gram, int64_t i, entry *row,
                          int64_t count, double *sum) {
-    int64_t columns = block->x->columns, ld = fr_gram_ld(columns, gram->extra_count);
+    const int64_t columns = block->x->columns, ld = fr_gram_ld(columns, gram->extra_count);
+    const int64_t height = count + 1, width = height + gram->extra_count;
+    row[count] = (entry){columns, 1};
+    for (int64_t e = 0; e < gram->extra_count; e++)
+        row[height + e] = (entry){columns + 1 + e, gram->extra[e * block->ld + i]};
     for (int64_t c = 0; c < gram->count; c++, sum += fr_gram_size(columns, gram->extra_count)) {
         double weight = gram->weights ? gram->weights[c * block->ld + i] : 1;
-        for (int64_t a = 0; a <= count; a++) {
-            double factor = a < count ? weight * row[a].value : weight;
-            double *to = sum + (a < count ? row[a].column : columns) * ld;
-            for (int64_t b = a; b < count; b++) to[row[b].column] += factor * row[b].value;
-            to[columns] += factor;
-            for (int64_t e = 0; e < gram->extra_count; e++)
-                to[columns + 1 + e] += factor * gram->extra[e * block->ld + i];
-        }
+        int64_t a = add_gram_rows(4, row, 0, height, width, weight, sum, ld);
+        add_gram_rows(1, row, a, height, width, weight, sum, ld);
     }
 }
 
@@ -308,10 +326,10 @@ static void gram(fr_block *block, const fr_gram *job, double *sum) {
         for (int64_t i = 0, total = 0; i < block->rows; i++) {
             int64_t count = ends[i];
             ends[i] = total;
-            total += count;
+            total += count + 1 + job->extra_count;
         }
         EACH_ENTRY(block, r) entries[ends[i]++] = (entry){j, value * scale[j]};
-        for (int64_t i = 0, begin = 0; i < block->rows; begin = ends[i++])
+        for (int64_t i = 0, begin = 0; i < block->rows; begin = ends[i++] + 1 + job->extra_count)
             add_row_gram(block, job, i, entries + begin, ends[i] - begin, sum);
         return;
     }

@@ -102,7 +102,8 @@ static fr_status review(adaptive *self, const fr_point *at, double gap, double g
             use_factor(self);
     } else if (self->age && gap <= goal) {
         /* Where it costs next to nothing, a true Newton step ends the search. */
-        self->outdated = fr_reach(o, self->moved) > 1 || o->hessian_work < TRIFLING_WORK;
+        double moved = fr_reach(o, self->moved), error = sqrt(fabs(gap / at->value)) * moved;
+        self->outdated = moved > 1 || (o->hessian_work < TRIFLING_WORK && error > 1e-9);
     } else if (self->age) {
         /* If the curvature has hardly changed, it is the sample that is at fault. */
         int64_t stride = self->metric.stride;

@@ -172,7 +172,8 @@ def read_labels(y: Any, rows: int) -> tuple[Array, Array]:
     labels = y[first]
     _check_labels(labels, first)
     try:
-        classes = np.unique(labels)
+        # Only equal objects, and zeros of either sign, differ in their bytes alone.
+        classes = np.unique(labels) if labels.dtype.kind in "Of" else np.sort(labels)
     except TypeError:
         kinds = " and ".join(sorted({type(label).__name__ for label in labels}))
         raise ValueError(f"y mixes labels of types {kinds}. Convert them to one type.") from None
