@@ -40,6 +40,5 @@ for data, name, (X, y) in CASES:
         judged = clone(ours).fit(X, y)
         judged.coef_, judged.intercept_ = model.coef_, model.intercept_
         gap = max(fastreg.verify(judged, X, y).gap, 0)
-        print(
-            f"{data:15}{name:20}{library:14}{seconds * 1e3:7.2f} ms{model.score(X, y):8.3f}{gap:15.0e}"
-        )
+        figures = f"{seconds * 1e3:7.2f} ms{model.score(X, y):8.3f}{gap:15.0e}"
+        print(f"{data:15}{name:20}{library:14}{figures}")

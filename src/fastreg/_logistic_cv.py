@@ -17,6 +17,23 @@ from fastreg._selection import Subset, best_on_grid, folds, read_scorer
 _ABSENT = 40.0
 
 
+def _next_start(
+    done: list[tuple[int, Array]], c: int, alphas: Array, guide: Array | None
+) -> Array | None:
+    """A guess at the optimum for alphas[c], from the (index, optimum) pairs so far."""
+    if not done:
+        return None if guide is None else guide[c]
+    last, coef = done[-1]
+    if guide is not None:
+        return coef + (guide[c] - guide[last]) * (coef != 0)
+    if len(done) == 1 or alphas[done[-2][0]] == alphas[last]:
+        return coef
+    # Where the penalty is weak, the optimum is nearly linear in it.
+    before, previous = done[-2]
+    share = (alphas[last] - alphas[c]) / (alphas[before] - alphas[last])
+    return coef + (coef - previous) * (coef != 0) * min(1, share)
+
+
 class LogisticRegressionCV(LogisticModel):
     """Logistic or softmax regression with `C` and `l1_ratio` chosen by cross-validation.
 
@@ -131,8 +148,17 @@ class LogisticRegressionCV(LogisticModel):
                 )
                 data.measure(new_run(self.n_jobs), intercept)
                 for r, ratio in enumerate(ratios):
+                    guide = paths[:f, r][complete[:f]] if complete[f] else paths[:0, r]
                     converged &= self._fit_path(
-                        features, data, present, Cs, ratio, settings, paths[f, r], iterations[f, r]
+                        features,
+                        data,
+                        present,
+                        Cs,
+                        ratio,
+                        settings,
+                        guide,
+                        paths[f, r],
+                        iterations[f, r],
                     )
                     scores[f, r] = self._score_path(paths[f, r], test, target, held, present)
             usable = ~np.isnan(scores).all(axis=(1, 2))
@@ -185,23 +211,22 @@ class LogisticRegressionCV(LogisticModel):
         Cs: Array,
         ratio: float,
         settings: Settings,
+        earlier: Array,
         path: Array,
         iterations: Array,
     ) -> bool:
-        """Fills `path` and `iterations`, from the strongest penalty to the weakest."""
-        done: list[tuple[float, Array]] = []
+        """Fills `path` and `iterations`, from the strongest penalty to the weakest.
+
+        `earlier` holds the paths of other folds with the same classes, which guide the starts.
+        """
+        done: list[tuple[int, Array]] = []
+        guide = earlier.mean(axis=0) if len(earlier) else None
         converged = True
         for c in np.argsort(Cs):
-            start = done[-1][1] if done else None
-            if len(done) > 1 and done[-2][0] > done[-1][0]:
-                # Where the penalty is weak, the optimum is nearly linear in 1 / C.
-                (a0, coef0), (a1, coef1) = done[-2:]
-                start = coef1 + (coef1 - coef0) * (coef1 != 0) * min(
-                    1, (a1 - 1 / Cs[c]) / (a0 - a1)
-                )
+            start = _next_start(done, c, 1 / Cs, guide)
             problem = logistic_problem(data, int(present.sum()), Cs[c], ratio, self.fit_intercept)
             found = search(problem, X, settings, start)
-            done.append((1 / Cs[c], found.coef))
+            done.append((c, found.coef))
             converged &= found.converged
             iterations[c] = len(found.curve)
             if present.all():
