@@ -223,15 +223,21 @@ static void unload_gram(const fr_glm_objective *o, const double *gram, double me
 }
 
 /* Adds the penalty. Where a shift is free, also fixes it, by adding u u' / sum u for each entry,
- * with u that entry's diagonal over the scores: this suits rare and common classes alike. */
+ * with u that entry's diagonal over the scores: this suits rare and common classes alike.
+ * Without a penalty, entries take the first one's proportions where those are near their own, so
+ * that columns which depend on each other in X still do so here. */
 static void add_penalty_hessian(const fr_glm_objective *o, fr_factor *h) {
     const int64_t size = h->size, width = o->width;
     const double share = shared(o);
-    double *u = o->sum;
+    double *u = o->sum, *first = u + o->model.scores;
     for (int64_t j = 0; j < width; j++) {
         double total = 0;
         for (int64_t a = j; a < size; a += width)
             total += u[a / width] = h->r[a * h->ld + a] + o->penalty[j];
+        bool near = share && o->alpha == 0 && total > 0;
+        if (j == 0) fr_scale(1 / total, u, first, o->model.scores);
+        for (int64_t k = 0; near && k < o->model.scores; k++) near = u[k] > 0.01 * first[k] * total;
+        if (near) fr_scale(total, first, u, o->model.scores);
         for (int64_t a = j; a < size; a += width) {
             h->r[a * h->ld + a] += o->penalty[j];
             for (int64_t b = a; share && total > 0 && b < size; b += width)
