@@ -61,16 +61,28 @@ static fr_status classify_flat(fr_glm_objective *o, double *direction, fr_glm_re
     return FR_OK;
 }
 
+/* How many times larger the unknowns are than the scores that they add up to. */
+static double cancellation(const fr_glm_objective *o, const fr_factor *f, const double *x,
+                           double *spare) {
+    /* There the factor also measures the free shift, but scores have a unit of their own. */
+    if (o->model.loss->shift_invariant) return fr_linalg()->largest(x, f->size);
+    double energy = 0;
+    for (int64_t j = 0; j < f->size; j++) spare[j] = x[j] / f->unit[j];
+    for (int64_t i = 0; i < f->size; i++)
+        energy += pow(fr_dot(f->r + i * f->ld + i, spare + i, f->size - i), 2);
+    return fr_linalg()->largest(spare, f->size) / sqrt(energy);
+}
+
 /* Finds the null vectors of a factored Hessian, in the user's units. */
-static fr_status find_flat_by_factor(fr_glm_objective *o, const fr_factor *f, double **span,
-                                     fr_glm_result *result) {
+static fr_status find_flat_by_factor(fr_glm_objective *o, const fr_factor *f, double noise,
+                                     double **span, fr_glm_result *result) {
     double *v = *span = fr_alloc(o->base.run, f->size - f->rank, (size_t)f->size * sizeof(double));
     FR_TRY(o->base.run->status);
     for (int64_t j = 0; j < f->size; j++) {
         if (!fr_dropped(f, j)) continue;
         fr_null_vector(f, j, v);
         /* In the user's units, noise on a column of tiny values would swamp the rest. */
-        for (int64_t i = 0; i < f->size; i++) v[i] = fabs(v[i]) > 1e-8 ? v[i] * f->unit[i] : 0;
+        for (int64_t i = 0; i < f->size; i++) v[i] = fabs(v[i]) > noise ? v[i] * f->unit[i] : 0;
         FR_TRY(classify_flat(o, v, result));
         if (result->runaway) break;
         fr_glm_to_user(o, v);
@@ -130,7 +142,7 @@ fr_status fr_glm_conclude(fr_glm_objective *o, fr_options options, double *x,
                           fr_glm_result *result) {
     const fr_result *found = &result->search;
     const int64_t size = o->base.size;
-    double *span = NULL;
+    double *span = NULL, large = 0;
     if (o->alpha == 0 && o->model.loss->classes && found->value <= 1e6 * o->negligible) {
         fr_copy(x, found->last_step, size); /* every row is fitted perfectly */
         report_runaway(o, found->last_step, result);
@@ -140,12 +152,21 @@ fr_status fr_glm_conclude(fr_glm_objective *o, fr_options options, double *x,
     const fr_factor *f = found->factor;
     if (found->outcome == FR_CONVERGED && !result->runaway) {
         if (!f && o->alpha == 0) FR_TRY(shorten_by_products(o, options, x, result));
-        if (f && f->rank < size) FR_TRY(find_flat_by_factor(o, f, &span, result));
+        if (f && f->rank < size) {
+            /* Shortening large unknowns moves far along a null vector, and magnifies its error. */
+            large = cancellation(o, f, x, found->last_step);
+            FR_TRY(find_flat_by_factor(o, f, 1e-8 / fmax(1, large / 10), &span, result));
+        }
         if (f) result->rank = f->rank;
         for (int64_t at = 0; f && at < size; at++)
             result->rank -= at % o->width == 0 || o->fixed[at % o->width];
     }
     fr_glm_to_user(o, x);
     if (!span || result->runaway) return FR_OK;
-    return fr_shorten(o->base.run, span, size - f->rank, x, 1, size, o->width);
+    FR_TRY(fr_shorten(o->base.run, span, size - f->rank, x, 1, size, o->width));
+    if (!(large > 300)) return FR_OK;
+    fr_glm_from_user(o, x);
+    FR_TRY(search_on(o, fr_newton(&o->base), options, x, &result->search));
+    fr_glm_to_user(o, x);
+    return FR_OK;
 }
