@@ -5,6 +5,7 @@
 include "bindings/runtime.pxi"
 include "bindings/design.pxi"
 include "bindings/optim.pxi"
+include "bindings/minimize.pxi"
 include "bindings/linear.pxi"
 include "bindings/local.pxi"
 include "bindings/polynomial.pxi"

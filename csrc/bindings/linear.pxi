@@ -38,7 +38,8 @@ cdef extern from "solve/glm.h" nogil:
     ctypedef struct fr_glm_settings:
         fr_solver solver
         fr_options options
-        c_bool warm
+        c_bool warm, raw
+        double rate
     ctypedef struct fr_glm_result:
         fr_result search
         int64_t rank
@@ -66,7 +67,7 @@ cdef extern from "solve/predict.h" nogil:
     )
 
 
-SOLVERS = ("auto", "newton", "newton-cg", "lbfgs")
+SOLVERS = ("auto", "newton", "newton-cg", "lbfgs", "bfgs", "dfp", "gd")
 
 
 def least_squares(
@@ -123,7 +124,10 @@ cdef class Glm:
         self.c.alpha, self.c.alpha_is_for_sum = alpha, alpha_is_for_sum
         self.c.intercept = intercept
 
-    def fit(self, Run run not None, start, str solver, double tol, int64_t max_iter, observer):
+    def fit(
+        self, Run run not None, start, str solver, double tol, int64_t max_iter, observer,
+        double rate=0, bint raw=False
+    ):
         cdef fr_glm_settings settings
         cdef fr_glm_result result
         cdef fr_status status
@@ -133,6 +137,7 @@ cdef class Glm:
         memset(&settings, 0, sizeof(settings))
         settings.solver = <fr_solver><int>SOLVERS.index(solver)
         settings.warm = start is not None
+        settings.rate, settings.raw = rate, raw
         _set_options(&settings.options, tol, max_iter, host)
         with nogil:
             status = fr_glm_fit(&run.c, &self.c, &settings, <double *>out.view.buf, &result)

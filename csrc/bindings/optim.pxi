@@ -7,10 +7,15 @@ cdef extern from "optim/minimize.h" nogil:
         int64_t max_iterations
         c_bool (*observe)(void *host, double value) noexcept nogil
         void *host
+    ctypedef struct fr_point:
+        double *x
+        double *gradient
+        double value
     ctypedef struct fr_result:
         int outcome
         int64_t iterations, evaluations
-        double value, gap
+        double value, gap, working_rate
+        fr_point at
         double *curve
 
 
@@ -43,8 +48,9 @@ cdef void _set_options(fr_options *options, double tol, int64_t max_iter, tuple 
 
 cdef dict _described(const fr_result *result):
     return {
-        "outcome": ("converged", "iteration limit", "stalled")[result.outcome],
+        "outcome": ("converged", "iteration limit", "stalled", "diverged")[result.outcome],
         "curve": _copied(result.curve, result.iterations),
         "evaluations": result.evaluations,
         "gap": result.gap,
+        "working_rate": result.working_rate,
     }

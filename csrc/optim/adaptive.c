@@ -48,7 +48,7 @@ static fr_status renew(adaptive *self, const fr_point *at) {
     self->age = self->history.count = 0;
     fr_zero(self->moved, o->size);
     FR_TRY(fr_metric_sample(&self->metric, at->x));
-    if (self->mode == FACTORED) return fr_metric_factor(&self->metric, at->x);
+    if (self->mode == FACTORED) return fr_metric_factor(&self->metric, at);
     double rows = o->redundancy * (double)o->size / (double)self->metric.stride;
     return fr_find_neighbours(o->run, &self->metric.factor, 4 / sqrt(rows), &self->neighbours);
 }
@@ -160,7 +160,7 @@ static bool restart(fr_direction *base) {
 fr_direction *fr_adaptive(fr_objective *o) {
     adaptive *self = fr_alloc(o->run, 1, sizeof *self);
     if (!self || !(self->moved = fr_doubles(o->run, o->size))) return NULL;
-    self->base = (fr_direction){o, propose, learn, restart, true, NULL};
+    self->base = (fr_direction){o, propose, learn, restart, .sound = true};
     int64_t balanced = (int64_t)ceil(1.5 * o->hessian_work / o->evaluate_work);
     self->good_stride = fr_clamp(balanced, 1, stride_for(o, GOOD_REDUNDANCY));
     self->metric = fr_metric_for(o, self->good_stride);
@@ -182,5 +182,5 @@ fr_direction *fr_adaptive(fr_objective *o) {
 }
 
 fr_direction *fr_exact_newton(fr_objective *o) {
-    return fr_hessian_fits(o) && fr_hessian_cost(o, 1) < 200 ? fr_newton(o) : fr_newton_cg(o);
+    return fr_hessian_is_cheap(o) ? fr_newton(o) : fr_newton_cg(o);
 }

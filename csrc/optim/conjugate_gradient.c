@@ -23,6 +23,7 @@ void fr_cg_start(fr_cg *cg, double *x) {
     fr_zero(x, cg->objective->size);
     cg->span = cg->size = precondition(cg);
     cg->energy = cg->stiffest = 0;
+    cg->curved = true;
     fr_copy(cg->product, cg->direction, cg->objective->size);
 }
 
@@ -31,7 +32,8 @@ fr_status fr_cg_step(fr_cg *cg, double *x, bool *moved) {
     FR_TRY(cg->objective->hessian_product(cg->objective, cg->direction, cg->product));
     cg->products++;
     double curvature = fr_dot(cg->direction, cg->product, size), before = cg->size;
-    *moved = before > 0 && curvature > 1e-14 * cg->stiffest * cg->span;
+    cg->curved = curvature > 1e-14 * cg->stiffest * cg->span;
+    *moved = before > 0 && cg->curved;
     if (!*moved) return FR_OK;
     if (curvature > cg->stiffest * cg->span) cg->stiffest = curvature / cg->span;
     double length = before / curvature;

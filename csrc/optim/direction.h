@@ -19,14 +19,39 @@ struct fr_direction {
     bool sound;
     /* After a proposal within the goal: a factor that has the Hessian's null vectors, or NULL. */
     const fr_factor *factor;
+
+    /* The rest may be left zero. */
+
+    /* The last proposal was cut short, so its gap may be far too low. */
+    bool unsure;
+    /* A direction in which the last proposal saw no positive curvature. */
+    const double *escape;
+    /* Wolfe's c2, for a rule that needs a closer search than the usual 0.9. */
+    double flatness;
+    /* In place of the line search, and with its contract. A judge only measures such a rule's
+     * progress, but for the last step, and not even that if the rule is `fixed`. */
+    fr_status (*search)(fr_direction *self, const fr_point *from, const double *step, double slack,
+                        fr_point *to, double *length, int64_t *evaluations);
+    bool fixed;
+    /* Its own search has left the value above that at the start. */
+    bool diverging;
 };
 
 /* Each is allocated in the objective's run, and is NULL if that fails. */
 fr_direction *fr_newton(fr_objective *objective);
 fr_direction *fr_newton_cg(fr_objective *objective);
+/* Conjugate gradients miss faint curvature, so this one asks for a judge if a factor is cheap. */
+fr_direction *fr_checked_newton_cg(fr_objective *objective);
 fr_direction *fr_lbfgs(fr_objective *objective);
 /* Combines the three by their costs. */
 fr_direction *fr_adaptive(fr_objective *objective);
+fr_direction *fr_bfgs(fr_objective *objective);
+fr_direction *fr_dfp(fr_objective *objective);
+/* Newton's method for a Hessian that may be indefinite. */
+fr_direction *fr_modified_newton(fr_objective *objective);
+
+/* The multiple of the gradient to step by while nothing is known of the curvature. */
+double fr_first_rate(const fr_objective *objective, const double *gradient);
 
 /* Newton's method, with the matrix or without it, whichever is cheaper. */
 fr_direction *fr_exact_newton(fr_objective *objective);

@@ -1,13 +1,14 @@
 #include "optim/history.h"
+#include "runtime/parallel.h"
 
 #include <math.h>
 
-fr_status fr_history_init(fr_run *run, fr_history *h, int64_t size) {
+fr_status fr_history_reserve(fr_run *run, fr_history *h, int64_t size, int64_t pairs) {
     int64_t width = fr_padded(size);
-    *h = (fr_history){.size = size};
-    h->spare = fr_alloc_unset(run, (2 * FR_HISTORY_PAIRS + 1) * width, sizeof(double));
+    *h = (fr_history){.size = size, .room = pairs, .run = run};
+    h->spare = fr_alloc_unset(run, (2 * pairs + 1) * width, sizeof(double));
     FR_TRY(run->status);
-    for (int k = 0; k < FR_HISTORY_PAIRS; k++) {
+    for (int k = 0; k < pairs; k++) {
         h->s[k] = h->spare + (2 * k + 1) * width;
         h->y[k] = h->s[k] + width;
     }
@@ -17,38 +18,120 @@ fr_status fr_history_init(fr_run *run, fr_history *h, int64_t size) {
 void fr_history_add(fr_history *h, const double *s, const double *y) {
     double sy = fr_dot(s, y, h->size);
     if (!(sy > 0 && isfinite(sy))) return;
-    h->newest = (h->newest + 1) % FR_HISTORY_PAIRS;
-    h->count = fr_min(h->count + 1, FR_HISTORY_PAIRS);
+    h->newest = (h->newest + 1) % h->room;
+    h->count = fr_min(h->count + 1, h->room);
     fr_copy(s, h->s[h->newest], h->size);
     fr_copy(y, h->y[h->newest], h->size);
     h->sy[h->newest] = sy;
+    h->fresh = fr_min(h->fresh + 1, h->count);
 }
 
 static int64_t slot(const fr_history *h, int64_t age) {
-    return (h->newest + FR_HISTORY_PAIRS - age) % FR_HISTORY_PAIRS;
+    return h->newest - age + (age > h->newest ? h->room : 0);
 }
 
-void fr_history_step(const fr_history *h, const double *gradient, fr_preconditioner *precondition,
-                     void *context, double *step) {
-    double amounts[FR_HISTORY_PAIRS];
-    fr_scale(-1, gradient, step, h->size);
+/* The two loops run on inner products alone. The long vectors are then read in three sweeps, a
+ * cache-sized block at a time, where the textbook order would rewrite the step for each of them. */
+enum { PAIRS = FR_HISTORY_PAIRS, BLOCK = 1024 };
+
+typedef struct sweep sweep;
+struct sweep {
+    const fr_history *h;
+    const double *gradient;
+    double *step, amounts[PAIRS], scale; /* the amounts are by age */
+    void (*visit)(const sweep *w, int64_t at, int64_t count, double *sum);
+};
+
+static void visit_block(void *context, int64_t block, double *sum, double *scratch) {
+    (void)scratch;
+    const sweep *w = context;
+    w->visit(w, block * BLOCK, fr_min(BLOCK, w->h->size - block * BLOCK), sum);
+}
+
+static void run_sweep(sweep *w, void (*visit)(const sweep *, int64_t, int64_t, double *),
+                      double *sum, int64_t size) {
+    w->visit = visit;
+    fr_zero(sum, size);
+    fr_sum blocks = {.terms = fr_ceil_div(w->h->size, BLOCK),
+                     .size = size,
+                     .term_work = (double)(BLOCK * (w->h->count + 1)),
+                     .context = w,
+                     .add = visit_block};
+    if (blocks.terms == 1)
+        visit_block(w, 0, sum, NULL);
+    else
+        fr_parallel_sum(w->h->run, &blocks, sum);
+}
+
+/* sum[0][age] = s'gradient, and sum[1 + k][age] = s'y for the fresh y of age k. */
+static void measure_s(const sweep *w, int64_t at, int64_t count, double *sum) {
+    const fr_history *h = w->h;
     for (int64_t age = 0; age < h->count; age++) {
-        int64_t k = slot(h, age);
-        amounts[k] = fr_dot(h->s[k], step, h->size) / h->sy[k];
-        fr_axpy(-amounts[k], h->y[k], step, h->size);
+        const double *s = h->s[slot(h, age)] + at;
+        sum[age] += fr_dot(s, w->gradient + at, count);
+        for (int64_t k = 0; k < fr_min(h->fresh, age); k++)
+            sum[(1 + k) * PAIRS + age] += fr_dot(s, h->y[slot(h, k)] + at, count);
     }
-    if (precondition) precondition(context, step);
-    if (h->count) {
-        const double *y = h->y[h->newest], *scaled = y;
-        if (precondition) {
-            fr_copy(y, h->spare, h->size);
-            precondition(context, h->spare);
-            scaled = h->spare;
+}
+
+static void subtract_y(const sweep *w, int64_t at, int64_t count, double *sum) {
+    (void)sum;
+    fr_scale(-1, w->gradient + at, w->step + at, count);
+    for (int64_t age = 0; age < w->h->count; age++)
+        fr_axpy(-w->amounts[age], w->h->y[slot(w->h, age)] + at, w->step + at, count);
+}
+
+static void measure_y(const sweep *w, int64_t at, int64_t count, double *sum) {
+    for (int64_t age = 0; age < w->h->count; age++)
+        sum[age] += fr_dot(w->h->y[slot(w->h, age)] + at, w->step + at, count);
+}
+
+static void subtract_and_measure_y(const sweep *w, int64_t at, int64_t count, double *sum) {
+    subtract_y(w, at, count, sum);
+    measure_y(w, at, count, sum);
+}
+
+static void add_s(const sweep *w, int64_t at, int64_t count, double *sum) {
+    (void)sum;
+    fr_scale(w->scale, w->step + at, w->step + at, count);
+    for (int64_t age = 0; age < w->h->count; age++)
+        fr_axpy(w->amounts[age], w->h->s[slot(w->h, age)] + at, w->step + at, count);
+}
+
+void fr_history_step(fr_history *h, const double *gradient, fr_preconditioner *precondition,
+                     void *context, double *step) {
+    sweep w = {.h = h, .gradient = gradient, .step = step};
+    double sum[(1 + PAIRS) * PAIRS];
+    run_sweep(&w, measure_s, sum, (1 + h->fresh) * PAIRS);
+    for (int64_t age = 0; age < h->count; age++) {
+        const int64_t i = slot(h, age);
+        double along = -sum[age];
+        for (int64_t k = 0; k < age; k++) {
+            if (k < h->fresh) h->crossed[i][slot(h, k)] = sum[(1 + k) * PAIRS + age];
+            along -= w.amounts[k] * h->crossed[i][slot(h, k)];
         }
-        fr_scale(h->sy[h->newest] / fr_dot(y, scaled, h->size), step, step, h->size);
+        w.amounts[age] = along / h->sy[i];
     }
+    h->fresh = 0;
+
+    run_sweep(&w, precondition ? subtract_y : subtract_and_measure_y, sum, PAIRS);
+    if (precondition) precondition(context, step);
+    if (!h->count) return;
+    const double *y = h->y[h->newest], *scaled = y;
+    if (precondition) {
+        run_sweep(&w, measure_y, sum, PAIRS);
+        fr_copy(y, h->spare, h->size);
+        precondition(context, h->spare);
+        scaled = h->spare;
+    }
+    w.scale = h->sy[h->newest] / fr_dot(y, scaled, h->size);
+
     for (int64_t age = h->count - 1; age >= 0; age--) {
-        int64_t k = slot(h, age);
-        fr_axpy(amounts[k] - fr_dot(h->y[k], step, h->size) / h->sy[k], h->s[k], step, h->size);
+        const int64_t k = slot(h, age);
+        double along = w.scale * sum[age];
+        for (int64_t i = age + 1; i < h->count; i++)
+            along += w.amounts[i] * h->crossed[slot(h, i)][k];
+        w.amounts[age] -= along / h->sy[k];
     }
+    run_sweep(&w, add_s, sum, 0);
 }

@@ -7,22 +7,28 @@
 enum { FR_HISTORY_PAIRS = 12 };
 
 typedef struct {
-    int64_t size, count, newest;
+    int64_t size, room, count, newest;
     double *s[FR_HISTORY_PAIRS], *y[FR_HISTORY_PAIRS], sy[FR_HISTORY_PAIRS];
+    /* s[i]'y[k], where pair i is older than k and k is not among the `fresh` newest. */
+    double crossed[FR_HISTORY_PAIRS][FR_HISTORY_PAIRS];
+    int64_t fresh;
     double *spare;
+    fr_run *run;
 } fr_history;
 
-fr_status fr_history_init(fr_run *run, fr_history *history, int64_t size);
+/* With room for `pairs`, at most FR_HISTORY_PAIRS. */
+fr_status fr_history_reserve(fr_run *run, fr_history *history, int64_t size, int64_t pairs);
+
+static inline fr_status fr_history_init(fr_run *run, fr_history *history, int64_t size) {
+    return fr_history_reserve(run, history, size, FR_HISTORY_PAIRS);
+}
 
 /* Ignores a pair that shows no positive curvature. */
 void fr_history_add(fr_history *history, const double *s, const double *y);
 
-/* Replaces v with M^-1 v, for a positive semidefinite guess M at the Hessian. */
-typedef void fr_preconditioner(void *context, double *v);
-
 /* step = -H gradient, by the two-loop recursion. H starts from `precondition` (NULL for the
- * identity), scaled to fit the newest pair. */
-void fr_history_step(const fr_history *history, const double *gradient,
-                     fr_preconditioner *precondition, void *context, double *step);
+ * identity), scaled to fit the newest pair. A failure is left in the run's status. */
+void fr_history_step(fr_history *history, const double *gradient, fr_preconditioner *precondition,
+                     void *context, double *step);
 
 #endif

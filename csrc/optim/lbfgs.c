@@ -2,6 +2,10 @@
 #include "optim/direction.h"
 #include "optim/history.h"
 
+#include <math.h>
+
+enum { FEWEST_PAIRS = 5, CACHED_DOUBLES = 1 << 18 };
+
 typedef struct {
     fr_direction base;
     fr_history history;
@@ -9,8 +13,12 @@ typedef struct {
 
 static fr_status propose(fr_direction *self, const fr_point *at, double goal, double *step) {
     (void)goal;
-    fr_history_step(&((lbfgs *)self)->history, at->gradient, NULL, NULL, step);
-    return FR_OK;
+    fr_history *history = &((lbfgs *)self)->history;
+    if (history->count)
+        fr_history_step(history, at->gradient, NULL, NULL, step);
+    else
+        fr_scale(-fr_first_rate(self->objective, at->gradient), at->gradient, step, history->size);
+    return self->objective->run->status;
 }
 
 static void learn(fr_direction *self, const double *s, const double *y, double length) {
@@ -27,7 +35,12 @@ static bool restart(fr_direction *self) {
 
 fr_direction *fr_lbfgs(fr_objective *objective) {
     lbfgs *self = fr_alloc(objective->run, 1, sizeof *self);
-    if (!self || fr_history_init(objective->run, &self->history, objective->size)) return NULL;
-    self->base = (fr_direction){objective, propose, learn, restart, false, NULL};
+    /* Past the cache, reading a long history can take longer than the evaluations that it saves. */
+    double affordable =
+        fmax(CACHED_DOUBLES, objective->evaluate_work / 8) / (2 * (double)objective->size);
+    int64_t pairs = (int64_t)fmin(fmax(affordable, FEWEST_PAIRS), FR_HISTORY_PAIRS);
+    if (!self || fr_history_reserve(objective->run, &self->history, objective->size, pairs))
+        return NULL;
+    self->base = (fr_direction){objective, propose, learn, restart, .sound = false};
     return &self->base;
 }

@@ -10,13 +10,13 @@ typedef struct {
     double length, value, slope;
 } trial;
 
-static fr_status try_length(fr_objective *objective, const fr_point *from, const double *step,
-                            fr_point *to, trial *t) {
+fr_status fr_step_to(fr_objective *objective, const fr_point *from, const double *step,
+                     double length, fr_point *to, double *slope) {
     fr_copy(from->x, to->x, objective->size);
-    fr_axpy(t->length, step, to->x, objective->size);
+    fr_axpy(length, step, to->x, objective->size);
     FR_TRY(objective->evaluate(objective, to->x, &to->value, to->gradient));
-    t->slope = fr_dot(to->gradient, step, objective->size);
-    t->value = isfinite(to->value) && isfinite(t->slope) ? to->value : INFINITY;
+    *slope = fr_dot(to->gradient, step, objective->size);
+    if (!(isfinite(to->value) && isfinite(*slope))) to->value = INFINITY;
     return FR_OK;
 }
 
@@ -35,26 +35,29 @@ static double interpolate(trial low, trial high) {
 }
 
 /* Where the slope would reach zero if it went on as it has, within bounds. */
-static double extrapolate(trial start, trial low) {
+static double extrapolate(trial start, trial low, double least) {
     double factor = low.slope > start.slope ? start.slope / (start.slope - low.slope) : INFINITY;
-    return low.length * fmin(fmax(factor, 2), 100);
+    return low.length * fmin(fmax(factor, least), 100);
 }
 
 fr_status fr_line_search(fr_objective *objective, const fr_point *from, const double *step,
-                         double slack, fr_point *to, double *length, int64_t *evaluations) {
+                         double flatness, double slack, fr_point *to, double *length,
+                         int64_t *evaluations) {
     const trial start = {0, from->value, fr_dot(from->gradient, step, objective->size)};
     trial low = start, high = {INFINITY, 0, 0};
     trial t = {.length = fmin(1, FARTHEST_REACH / fr_reach(objective, step))};
-    slack += 1e-13 * fabs(start.value);
+    slack += fr_rounding(start.value);
+    if (!flatness) flatness = FLATNESS;
     *length = 0;
     if (!(start.slope < 0)) return FR_OK;
 
     for (int trials = 0; trials < MOST_TRIALS; trials++) {
-        FR_TRY(try_length(objective, from, step, to, &t));
+        FR_TRY(fr_step_to(objective, from, step, t.length, to, &t.slope));
+        t.value = to->value;
         ++*evaluations;
         bool lower = t.value <= start.value + DECREASE * t.length * start.slope + slack &&
                      t.value <= low.value + slack;
-        if (lower && fabs(t.slope) <= FLATNESS * -start.slope) {
+        if (lower && fabs(t.slope) <= flatness * -start.slope) {
             *length = t.length;
             return FR_OK;
         }
@@ -63,12 +66,14 @@ fr_status fr_line_search(fr_objective *objective, const fr_point *from, const do
         else
             high = t;
         if (high.length - low.length < 1e-9 * low.length) break;
-        t.length = isfinite(high.length) ? interpolate(low, high) : extrapolate(start, low);
+        t.length = isfinite(high.length)
+                       ? interpolate(low, high)
+                       : extrapolate(start, low, flatness < FLATNESS && !trials ? 1.05 : 2);
     }
     if (low.value < start.value - slack) {
         ++*evaluations;
         *length = low.length;
-        return try_length(objective, from, step, to, &low);
+        return fr_step_to(objective, from, step, low.length, to, &low.slope);
     }
     return FR_OK;
 }

@@ -6,8 +6,18 @@
 /* Finds a `length` at which from->x + length step meets the strong Wolfe conditions, trying 1
  * first, and writes that point to `to`. Failing that it settles for a lower value, and failing
  * that sets `length` to zero. Values within `slack` of each other may differ by rounding alone,
- * and are then told apart by their slopes. Adds to `evaluations`. */
+ * and are then told apart by their slopes. `flatness` is Wolfe's c2, or zero for 0.9.
+ * Adds to `evaluations`. */
 fr_status fr_line_search(fr_objective *objective, const fr_point *from, const double *step,
-                         double slack, fr_point *to, double *length, int64_t *evaluations);
+                         double flatness, double slack, fr_point *to, double *length,
+                         int64_t *evaluations);
+
+/* Evaluates to = from + length step, and the slope along `step` there. Outside the domain,
+ * to->value is set to infinity. */
+fr_status fr_step_to(fr_objective *objective, const fr_point *from, const double *step,
+                     double length, fr_point *to, double *slope);
+
+/* How far a value may be off by rounding alone. */
+static inline double fr_rounding(double value) { return 1e-13 * __builtin_fabs(value); }
 
 #endif

@@ -4,11 +4,26 @@
 
 #include "optim/direction.h"
 
+/* A test of convergence for a function whose value says nothing of its scale. */
+typedef struct fr_stopping fr_stopping;
+struct fr_stopping {
+    /* The gap to stop at; if `stalled`, the largest that rounding can account for. */
+    double (*goal)(fr_stopping *self, const fr_point *at, bool stalled);
+    /* Looks around a point that is claimed to be a minimum, along `step` and along `escape` (which
+     * may be NULL). Writes a lower point to `to` if that refutes the claim, and otherwise the point
+     * to end on. */
+    fr_status (*confirm)(fr_stopping *self, const fr_point *at, const double *step,
+                         const double *escape, fr_point *to, bool *confirmed);
+};
+
 typedef struct {
     /* Stops at a gap of at most tolerance |value| + negligible, after taking that last step. */
     double tolerance, negligible;
     int64_t max_iterations;
-    /* Optional: a sound rule that checks each claim of convergence by one that is not. */
+    /* Optional: in place of that test. */
+    fr_stopping *stopping;
+    /* Optional: a sound rule that checks each claim of convergence by one that is not. Its step is
+     * taken where the claim was wrong, or where the other's step led nowhere. */
     fr_direction *judge;
     /* Optional: called after each iteration; true stops the run as interrupted. */
     bool (*observe)(void *host, double value);
@@ -18,7 +33,8 @@ typedef struct {
 typedef enum {
     FR_CONVERGED,
     FR_ITERATION_LIMIT,
-    FR_STALLED, /* no step lowers the value, though the gap is not small */
+    FR_STALLED,  /* no step lowers the value, though the gap is not small */
+    FR_DIVERGED, /* a fixed rate is too high; x is left as it was */
 } fr_outcome;
 
 /* Start from zeros; a second search with the same result carries on its count and its curve.
@@ -27,6 +43,8 @@ typedef struct {
     fr_outcome outcome;
     int64_t iterations, evaluations;
     double value, gap;
+    fr_point at; /* the latest point; without `stopping`, the last step leaves its gradient stale */
+    double working_rate;     /* after FR_DIVERGED, a rate that does not diverge */
     double *last_step;       /* as proposed */
     const fr_factor *factor; /* behind it, or NULL */
     double *curve;           /* the value after each iteration */

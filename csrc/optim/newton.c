@@ -1,10 +1,12 @@
 /* Newton's method. */
 #include "optim/newton.h"
+#include "optim/faint.h"
 
 #include <math.h>
 
 /* Pivots below these are lost in the rounding of a double or a single precision Hessian. */
 static const double LEAST_PIVOT = 1e-13, LEAST_ROUGH_PIVOT = 2e-5;
+static const double DISTINCT_PIVOT = 1e-9;
 
 bool fr_hessian_fits(const fr_objective *objective) {
     double size = (double)objective->size, copies = objective->run->threads + 2;
@@ -28,7 +30,7 @@ fr_status fr_metric_sample(fr_metric *m, const double *x) {
     return FR_OK;
 }
 
-fr_status fr_metric_factor(fr_metric *m, const double *x) {
+fr_status fr_metric_factor(fr_metric *m, const fr_point *at) {
     for (;;) {
         FR_TRY(fr_cholesky(m->objective->run, &m->factor, LEAST_PIVOT));
         if (m->rough && !(m->factor.least_pivot > LEAST_ROUGH_PIVOT))
@@ -36,9 +38,16 @@ fr_status fr_metric_factor(fr_metric *m, const double *x) {
         else if (m->stride > 1 && m->factor.rank < m->factor.size)
             m->stride = 1;
         else
-            return FR_OK;
-        FR_TRY(fr_metric_sample(m, x));
+            break;
+        FR_TRY(fr_metric_sample(m, at->x));
     }
+    if (m->distinct) return FR_OK;
+    if (m->factor.rank < m->factor.size)
+        FR_TRY(fr_recover_faint(m->objective, at, LEAST_PIVOT, &m->factor));
+    /* Nearly equal columns show at any point. Curvature that fades later is that of rows fitted
+     * perfectly, and is not worth following. */
+    m->distinct = fr_least_kept_pivot(&m->factor) > DISTINCT_PIVOT;
+    return FR_OK;
 }
 
 void fr_metric_solve(void *metric, double *v) {
@@ -65,7 +74,7 @@ static fr_status propose(fr_direction *self, const fr_point *at, double goal, do
     fr_metric *metric = &((newton *)self)->metric;
     metric->goal = goal;
     FR_TRY(fr_metric_sample(metric, at->x));
-    FR_TRY(fr_metric_factor(metric, at->x));
+    FR_TRY(fr_metric_factor(metric, at));
     fr_scale(-1, at->gradient, step, self->objective->size);
     fr_metric_solve(metric, step);
     return FR_OK;
@@ -75,6 +84,6 @@ fr_direction *fr_newton(fr_objective *objective) {
     newton *self = fr_alloc(objective->run, 1, sizeof *self);
     if (!self) return NULL;
     self->metric = fr_metric_for(objective, 1);
-    self->base = (fr_direction){objective, propose, NULL, NULL, true, &self->metric.factor};
+    self->base = (fr_direction){objective, propose, .sound = true, .factor = &self->metric.factor};
     return &self->base;
 }

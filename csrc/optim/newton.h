@@ -9,7 +9,8 @@ typedef struct {
     fr_factor factor; /* allocated at the first update */
     int64_t stride;
     bool rough;
-    double goal; /* gaps far below this are not worth a step */
+    bool distinct; /* no columns are nearly, but not quite, dependent */
+    double goal;   /* gaps far below this are not worth a step */
 } fr_metric;
 
 static inline fr_metric fr_metric_for(fr_objective *objective, int64_t stride) {
@@ -20,8 +21,8 @@ static inline fr_metric fr_metric_for(fr_objective *objective, int64_t stride) {
 fr_status fr_metric_sample(fr_metric *metric, const double *x);
 
 /* Factors what was sampled. If that is too near singular to trust, takes it again in double
- * precision and then from all terms; both choices last. */
-fr_status fr_metric_factor(fr_metric *metric, const double *x);
+ * precision and then from all terms; both choices last. Then looks for faint curvature. */
+fr_status fr_metric_factor(fr_metric *metric, const fr_point *at);
 
 /* v = H^-1 v; an fr_preconditioner. Along a direction of no measurable curvature the result is
  * zero, unless v is large enough there to matter. */
@@ -32,5 +33,10 @@ bool fr_hessian_fits(const fr_objective *objective);
 
 /* The cost of taking and factoring a Hessian, in evaluations. */
 double fr_hessian_cost(const fr_objective *objective, int64_t stride);
+
+/* Whether an exact Newton step costs less with the matrix than by conjugate gradients. */
+static inline bool fr_hessian_is_cheap(const fr_objective *objective) {
+    return fr_hessian_fits(objective) && fr_hessian_cost(objective, 1) < 200;
+}
 
 #endif

@@ -1,11 +1,18 @@
 #include "optim/newton_cg.h"
-#include "optim/direction.h"
+#include "optim/newton.h"
+#include "runtime/random.h"
 
 #include <math.h>
 
 /* Where nothing bounds the curvature, it is taken to be at least this share of the diagonal. */
 static const double LEAST_SHARE = 1e-11;
 static const double TRIFLING_WORK = 1e5; /* cycles */
+
+/* An opaque function's products cost the caller an evaluation each, and may be good to only half
+ * the digits. Its residual is squared below OPAQUE_FORCING, and to end a search below
+ * OPAQUE_FLOOR, if that takes few products. */
+static const double OPAQUE_FORCING = 1e-4, OPAQUE_FLOOR = 1e-16;
+enum { FEW_PRODUCTS = 20, SCOUTING_PRODUCTS = 10 };
 
 /* The most that the part of the step not yet found can lower the value. */
 static double hidden_gap(const fr_cg *cg) {
@@ -30,6 +37,7 @@ fr_status fr_newton_cg_step(fr_cg *cg, const fr_point *at, double goal, int64_t 
     fr_cg_start(cg, step);
 
     const double first = cg->size;
+    const int64_t begun = cg->products;
     *finished = true;
     for (bool moved = true; cg->size > 1e-26 * first;) {
         if (cg->products >= budget) {
@@ -38,8 +46,17 @@ fr_status fr_newton_cg_step(fr_cg *cg, const fr_point *at, double goal, int64_t 
         }
         FR_TRY(fr_cg_step(cg, step, &moved));
         if (!moved) {
-            if (cg->energy == 0) fr_copy(cg->direction, step, size);
+            double bend = objective->opaque ? -fr_dot(cg->direction, cg->product, size) : 0;
+            if (bend > 0)
+                fr_axpy(cg->size / bend, cg->direction, step, size);
+            else if (cg->energy == 0)
+                fr_scale(fr_first_rate(objective, cg->direction), cg->direction, step, size);
             break;
+        }
+        if (objective->opaque) {
+            bool thorough = cg->energy <= goal && cg->products - begun < FEW_PRODUCTS;
+            if (cg->size <= (thorough ? OPAQUE_FLOOR : OPAQUE_FORCING) * first) break;
+            continue;
         }
         if (cg->energy <= goal) {
             /* Where products cost next to nothing, the last step is a true Newton step. */
@@ -59,18 +76,51 @@ fr_status fr_newton_cg_step(fr_cg *cg, const fr_point *at, double goal, int64_t 
 typedef struct {
     fr_direction base;
     fr_cg cg;
+    double *spare;
 } newton_cg;
+
+/* The gradient may have no part along a direction of negative curvature, as on the way into a
+ * saddle. A random right side has. */
+static fr_status scout(newton_cg *self) {
+    fr_cg *cg = &self->cg;
+    for (int64_t j = 0; j < cg->objective->size; j++)
+        cg->residual[j] = fr_uniform((uint64_t)j) - 0.5;
+    fr_cg_start(cg, self->spare);
+    const double first = cg->size;
+    for (int k = 0; k < SCOUTING_PRODUCTS && cg->curved && cg->size > OPAQUE_FLOOR * first; k++) {
+        bool moved;
+        FR_TRY(fr_cg_step(cg, self->spare, &moved));
+    }
+    return FR_OK;
+}
 
 static fr_status propose(fr_direction *self, const fr_point *at, double goal, double *step) {
     fr_cg *cg = &((newton_cg *)self)->cg;
     bool finished;
     int64_t budget = cg->products + fr_min(20 * self->objective->size, 10000);
-    return fr_newton_cg_step(cg, at, goal, budget, step, &finished);
+    FR_TRY(fr_newton_cg_step(cg, at, goal, budget, step, &finished));
+    self->unsure = !finished;
+    if (!self->objective->opaque) {
+        self->unsure |= !self->sound && !cg->curved;
+        return FR_OK;
+    }
+    if (cg->curved && fr_gap(at, step, self->objective->size) <= goal)
+        FR_TRY(scout((newton_cg *)self));
+    self->escape = cg->curved ? NULL : cg->direction;
+    return FR_OK;
 }
 
 fr_direction *fr_newton_cg(fr_objective *objective) {
     newton_cg *self = fr_alloc(objective->run, 1, sizeof *self);
     if (!self || fr_cg_init(&self->cg, objective)) return NULL;
-    self->base = (fr_direction){objective, propose, NULL, NULL, true, NULL};
+    if (objective->opaque && !(self->spare = fr_doubles(objective->run, objective->size)))
+        return NULL;
+    self->base = (fr_direction){objective, propose, .sound = true};
     return &self->base;
+}
+
+fr_direction *fr_checked_newton_cg(fr_objective *objective) {
+    fr_direction *direction = fr_newton_cg(objective);
+    if (direction) direction->sound = !fr_hessian_is_cheap(objective);
+    return direction;
 }

@@ -26,6 +26,8 @@ struct fr_objective {
     const double *least_curvature;
     /* Moving x[j] by 1 / reach[j] may change the curvature by a factor of e. */
     const double *reach;
+    /* The rounding already in the data behind x[j], as a share of their spread. */
+    const double *resolution;
     /* Cycles for `evaluate`, and for `hessian` with a stride of 1. */
     double evaluate_work, hessian_work;
     bool offers_rough;
@@ -34,11 +36,17 @@ struct fr_objective {
     int64_t most_stride;
     /* Each unknown may be tied to just a few others, once those are accounted for. */
     bool may_be_local;
+    /* Nothing is known of the function: it need not be convex, its unknowns have no natural
+     * scale, and its second derivatives may be differences. */
+    bool opaque;
 };
 
 typedef struct {
     double *x, *gradient, value;
 } fr_point;
+
+/* Replaces v with M^-1 v, for a positive semidefinite guess M at the Hessian. */
+typedef void fr_preconditioner(void *context, double *v);
 
 /* The largest |step[j]| reach[j]; zero without that hint. */
 double fr_reach(const fr_objective *objective, const double *step);

@@ -1,16 +1,21 @@
 #include "solve/glm.h"
 #include "solve/glm_conclusion.h"
+#include "solve/glm_descent.h"
 
 #include <math.h>
 
 static const double START_REDUNDANCY = 40;
 enum { WIDEST_START_STRIDE = 16, MOST_START_ITERATIONS = 25 };
 
-static fr_direction *new_direction(fr_objective *objective, fr_solver solver) {
-    switch (solver) {
+static fr_direction *new_direction(fr_glm_objective *o, const fr_glm_settings *settings) {
+    fr_objective *objective = &o->base;
+    switch (settings->solver) {
     case FR_NEWTON: return fr_newton(objective);
-    case FR_NEWTON_CG: return fr_newton_cg(objective);
+    case FR_NEWTON_CG: return fr_checked_newton_cg(objective);
     case FR_LBFGS: return fr_lbfgs(objective);
+    case FR_BFGS: return fr_bfgs(objective);
+    case FR_DFP: return fr_dfp(objective);
+    case FR_GD: return fr_glm_descent(o, settings->rate, settings->raw);
     default: return fr_adaptive(objective);
     }
 }
@@ -60,7 +65,9 @@ fr_status fr_glm_fit(fr_run *run, const fr_glm *model, const fr_glm_settings *se
     *result = (fr_glm_result){.rank = -1};
     if (settings->warm) {
         fr_glm_from_user(&o, x);
-        FR_TRY(reject_bad_start(&o, x));
+        if (!settings->rate) FR_TRY(reject_bad_start(&o, x));
+    } else if (settings->rate) {
+        fr_zero(x, o.base.size); /* as the textbook does */
     } else {
         fr_copy(o.null_model, x, o.base.size);
         if (settings->solver == FR_AUTO) FR_TRY(start_from_sample(&o, x));
@@ -69,8 +76,9 @@ fr_status fr_glm_fit(fr_run *run, const fr_glm *model, const fr_glm_settings *se
     fr_options options = settings->options;
     /* A penalty keeps the optimum of a separable problem above zero, however little. */
     options.negligible = o.alpha > 0 && model->loss->classes ? 1e-300 : o.negligible;
-    fr_direction *direction = new_direction(&o.base, settings->solver);
+    fr_direction *direction = new_direction(&o, settings);
     if (direction && !direction->sound) options.judge = fr_exact_newton(&o.base);
     FR_TRY(search(direction, &options, &o, x, found));
+    if (settings->solver == FR_GD) FR_TRY(fr_glm_look_ahead(&o, options, x, result));
     return fr_glm_conclude(&o, options, x, result);
 }

@@ -5,12 +5,15 @@
 #include "optim/minimize.h"
 #include "solve/glm_objective.h"
 
-typedef enum { FR_AUTO, FR_NEWTON, FR_NEWTON_CG, FR_LBFGS } fr_solver;
+typedef enum { FR_AUTO, FR_NEWTON, FR_NEWTON_CG, FR_LBFGS, FR_BFGS, FR_DFP, FR_GD } fr_solver;
 
 typedef struct {
     fr_solver solver;
     fr_options options; /* the fit sets `negligible` and `judge` */
     bool warm;          /* start from the coefficients passed in */
+    /* For FR_GD: a fixed rate or zero, and whether it steps in the user's units. */
+    double rate;
+    bool raw;
 } fr_glm_settings;
 
 typedef struct {

@@ -115,6 +115,15 @@ fr_status fr_glm_objective_init(fr_run *run, const fr_glm *model, fr_glm_objecti
         reach[at] = reach[at % width];
         least[at] = o->penalty[at % width];
     }
+    double *resolution = fr_doubles(run, size);
+    FR_TRY(run->status);
+    for (int64_t at = 0; o->alpha == 0 && at < size; at++) {
+        const int64_t j = at % width - 1;
+        if (j < 0) continue;
+        resolution[at] =
+            fr_input_rounding(x) * (1 + fabs(o->columns.mean[j]) * o->columns.frame.scale[j]);
+    }
+    o->base.resolution = resolution;
     /* No penalty holds the intercept, but on centred columns its curvature is near the mean's. */
     for (int64_t at = 0; at < size; at += width) least[at] += 1e-4 * balance;
 

@@ -7,15 +7,18 @@ from fastreg._least_squares import LinearRegression, Ridge
 from fastreg._local import LocallyWeightedRegression
 from fastreg._logistic import LogisticRegression
 from fastreg._logistic_cv import LogisticRegressionCV
+from fastreg._minimize import minimize
 from fastreg._multiclass import OneVsOneClassifier, OneVsRestClassifier, OutputCodeClassifier
 from fastreg._polynomial import PolynomialRegression
 from fastreg._ridge_cv import RidgeCV
 from fastreg._runtime import show_config
+from fastreg._search import GradientDescent
 from fastreg._verify import verify
 
 __version__ = _version("fastreg-native")
 
 __all__ = [
+    "GradientDescent",
     "LinearRegression",
     "LocallyWeightedRegression",
     "LogisticRegression",
@@ -26,6 +29,7 @@ __all__ = [
     "PolynomialRegression",
     "Ridge",
     "RidgeCV",
+    "minimize",
     "reference",
     "show_config",
     "verify",

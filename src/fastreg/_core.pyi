@@ -50,6 +50,24 @@ def encode_labels(y: _Array) -> tuple[_Array, _Array] | None:
 
 def recode_labels(codes: _Array, table: _Array) -> None: ...
 
+METHODS: tuple[str, ...]
+
+def minimize(
+    run: Run,
+    start: _Array,
+    evaluate: Callable[[_Array], tuple[float, _Array | None]],
+    has_gradient: bool,
+    hessian: Callable[[_Array], _Array] | None,
+    product: Callable[[_Array, _Array], _Array] | None,
+    method: str,
+    tol: float,
+    gtol: float,
+    rate: float,
+    max_iter: int,
+    observer: Callable[[_Array, float, _Array], None] | None,
+) -> dict[str, Any]:
+    """See `optim/minimize_function.h`. The callables return contiguous float64 of full size."""
+
 SOLVERS: tuple[str, ...]
 
 def least_squares(
@@ -84,6 +102,8 @@ class Glm:
         tol: float,
         max_iter: int,
         observer: Callable[[float], None] | None,
+        rate: float = 0,
+        raw: bool = False,
     ) -> dict[str, Any]: ...
     def probe(self, run: Run, coef: _Array, v: _Array, rough: bool) -> tuple[float, _Array]:
         """See `solve/glm_probe.h`; for tests."""

@@ -126,9 +126,10 @@ class LinearRegression(_LeastSquares):
     Parameters
     ----------
     fit_intercept : bool, default=True
-    solver : str, default="auto"
-        "cholesky" and "qr" are direct; "newton", "newton-cg" and "lbfgs" iterate. "auto" is
-        direct unless X is too wide for that, and as accurate as the input allows.
+    solver : str or GradientDescent, default="auto"
+        "cholesky" and "qr" are direct; "newton", "newton-cg", "lbfgs", "bfgs", "dfp" and "gd"
+        iterate. "auto" is direct unless X is too wide for that, and as accurate as the input
+        allows.
     tol : float, default=1e-10
         For iterative solvers: the relative distance from the least objective at which to stop.
     max_iter : int, optional
@@ -269,6 +270,6 @@ class Ridge(_LeastSquares):
         features, _, attributes = self._fit(X, y, sample_weight, alpha, coef_init, intercept_init)
         if len(attributes["n_iter_"]) == 1:
             attributes["coef_"] = attributes["coef_"].ravel()  # as scikit-learn's Ridge does
-        solver = _SOLVER_NAMES.get(self.solver, self.solver)
+        solver = read_settings(self, _SOLVER_NAMES).solver
         self._set_fitted(features, **attributes, solver_=solver)
         return self

@@ -58,8 +58,8 @@ class LogisticRegression(LogisticModel):
     class_prior : dict or array of shape (n_classes,), optional
         The classes' shares where the model will be used. The intercepts are shifted after the fit
         so that probabilities hold for that mix, whatever weighting or resampling came before.
-    solver : str, default="auto"
-        "newton", "newton-cg" or "lbfgs"; "auto" combines them by cost.
+    solver : str or GradientDescent, default="auto"
+        "newton", "newton-cg", "lbfgs", "bfgs", "dfp" or "gd"; "auto" mixes the first three by cost.
     tol : float, default=1e-10
         The relative distance from the least objective at which to stop.
     max_iter : int, optional

@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 
 from fastreg import _core
 from fastreg._input import Array, Features
-from fastreg._parameters import choice, integer, number
+from fastreg._parameters import choice, flag, integer, number
 from fastreg._runtime import new_run
 
 # scikit-learn's other names choose a route, not an optimum, so they all mean "auto".
@@ -20,7 +21,53 @@ SOLVER_NAMES = {
     "newton-cholesky": "newton",
     **dict.fromkeys(_OTHER_NAMES, "auto"),
 }
-_ITERATION_LIMITS = {"auto": 1000, "newton": 200, "newton-cg": 200, "lbfgs": 20_000}
+_ITERATION_LIMITS = {"auto": 1000, "newton": 200, "newton-cg": 200}
+_CHEAP_ITERATION_LIMIT = 20_000
+
+
+class GradientDescent(BaseEstimator):
+    """A value for `solver`: batch gradient descent, coef -= learning_rate * gradient.
+
+    The gradient is that of the mean loss plus the penalty: the cost in `loss_curve_`. For the
+    summed loss over m rows, a rate a is `learning_rate=a * m`. `solver="gd"` stands for the
+    defaults.
+
+    Parameters
+    ----------
+    learning_rate : float or "auto", default="auto"
+        A number is used at every step, starting from zero or from `coef_init`; if the cost
+        diverges, `fit` raises a ValueError that suggests a lower one. "auto" tries rates about
+        3 times apart and backs off when the cost rises.
+    standardize : bool, default=True
+        Descend on centred and scaled columns, which usually takes far fewer steps. The optimum
+        is the same. `minimize` has no columns, and ignores it.
+
+    Examples
+    --------
+    >>> X, y = [[0], [1], [2]], [1, 3, 5]
+    >>> solver = fastreg.GradientDescent(learning_rate=0.1, standardize=False)
+    >>> model = fastreg.LinearRegression(solver=solver).fit(X, y)
+    >>> model.coef_.round(6), model.loss_curve_[:3].round(3)
+    (array([2.]), array([3.387, 1.969, 1.147]))
+    """
+
+    def __init__(self, learning_rate: float | str = "auto", standardize: bool = True) -> None:
+        self.learning_rate = learning_rate
+        self.standardize = standardize
+
+    def _checked(self) -> tuple[float, bool]:
+        """The rate, or zero if it is to be found; and whether to step in the units of X."""
+        rate = self.learning_rate
+        automatic = rate is None or (isinstance(rate, str) and rate == "auto")
+        rate = 0.0 if automatic else number("learning_rate", rate, closed="neither")
+        return rate, not flag("standardize", self.standardize)
+
+
+def divergence_error(rate: float, working_rate: float, advice: str = "") -> ValueError:
+    return ValueError(
+        f"Gradient descent diverged: the cost rose with learning_rate={rate:g}. "
+        f'Try learning_rate={working_rate:.1g}, or "auto"{advice}.'
+    )
 
 
 class Settings(NamedTuple):
@@ -31,15 +78,23 @@ class Settings(NamedTuple):
     max_iter: int | None
     verbose: bool
     n_jobs: int | None
+    rate: float = 0.0  # of gradient descent; zero if it finds its own
+    raw: bool = False  # gradient descent steps in the units of X
 
 
 def read_settings(model: Any, names: dict[str, str] = SOLVER_NAMES) -> Settings:
+    solver, rate, raw = model.solver, 0.0, False
+    if isinstance(solver, GradientDescent):
+        rate, raw = solver._checked()
+        solver = "gd"
     return Settings(
-        names[choice("solver", model.solver, names)],
+        names[choice("solver", solver, names)],
         number("tol", model.tol),
         None if model.max_iter is None else min(integer("max_iter", model.max_iter, 1), 2**62),
         integer("verbose", model.verbose, 0) > 0,
         model.n_jobs,
+        rate,
+        raw,
     )
 
 
@@ -96,10 +151,14 @@ class Solution(NamedTuple):
 
 def search(problem: _core.Glm, X: Features, settings: Settings, start: Array | None) -> Solution:
     """Minimise, and warn if the optimum was not reached."""
-    solver, tol = settings.solver, settings.tol
-    limit = settings.max_iter or _ITERATION_LIMITS[solver]
+    solver, tol, rate, raw = settings.solver, settings.tol, settings.rate, settings.raw
+    limit = settings.max_iter or _ITERATION_LIMITS.get(solver, _CHEAP_ITERATION_LIMIT)
     with progress_bar(solver) if settings.verbose else contextlib.nullcontext() as observer:
-        found = problem.fit(new_run(settings.n_jobs), start, solver, tol, limit, observer)
+        found = problem.fit(
+            new_run(settings.n_jobs), start, solver, tol, limit, observer, rate, raw
+        )
+    if found["outcome"] == "diverged":
+        raise divergence_error(rate, found["working_rate"], ", or standardize=True" * raw)
     trouble = _trouble(found, X, settings)
     if trouble:
         warnings.warn(trouble, ConvergenceWarning, stacklevel=3)
@@ -121,6 +180,11 @@ def _trouble(found: dict[str, Any], X: Features, settings: Settings) -> str | No
     state = f"Its last estimate of the loss still to be gained was {abs(found['gap']):.1e}."
     other = "" if settings.solver == "auto" else ' or use solver="auto"'
     if found["outcome"] == "iteration limit":
+        late = found["curve"][-10:]
+        if settings.rate and (np.diff(late) > 1e-12 * np.abs(late[1:])).any():
+            other = f", lower learning_rate (the cost rose on some steps){other}"
+        elif settings.raw:
+            other = f", set standardize=True{other}"
         return (
             f"The solver stopped short of the optimum after {len(found['curve'])} iterations. "
             f"{state} Raise max_iter{other}."

@@ -3,14 +3,26 @@
 from fastreg.reference.linear import cost, fit, gradient, hessian, least_squares
 from fastreg.reference.local import bisquare_weights, local_regression
 from fastreg.reference.losses import logistic, softmax, squared
+from fastreg.reference.optimisers import (
+    bfgs_update,
+    descend,
+    dfp_update,
+    gradient_descent,
+    lbfgs_step,
+)
 from fastreg.reference.polynomial import polynomial_powers, polynomial_regression
 
 __all__ = [
+    "bfgs_update",
     "bisquare_weights",
     "cost",
+    "descend",
+    "dfp_update",
     "fit",
     "gradient",
+    "gradient_descent",
     "hessian",
+    "lbfgs_step",
     "least_squares",
     "local_regression",
     "logistic",

@@ -1,0 +1,30 @@
+/* Minimising a function of which nothing is known: the method, and the test of where it ends. */
+#ifndef FR_MINIMIZE_FUNCTION_H
+#define FR_MINIMIZE_FUNCTION_H
+
+#include "optim/function.h"
+#include "optim/minimize.h"
+
+typedef enum {
+    FR_METHOD_NEWTON,
+    FR_METHOD_NEWTON_CG,
+    FR_METHOD_LBFGS,
+    FR_METHOD_BFGS,
+    FR_METHOD_DFP,
+    FR_METHOD_GD,
+} fr_method;
+
+typedef struct {
+    fr_method method;
+    fr_options options; /* the call sets `stopping` and `judge` */
+    double rate;        /* for gradient descent: a fixed rate, or zero */
+    /* If not negative, the only test is that no entry of the gradient is larger than this. */
+    double gradient_tolerance;
+    double *inverse_hessian; /* optional, for BFGS and DFP: size x size, to be written */
+} fr_function_settings;
+
+/* Moves x to a local minimum. result->at then holds the true value and gradient at x. */
+fr_status fr_minimize_function(fr_run *run, const fr_function_callbacks *f,
+                               const fr_function_settings *settings, double *x, fr_result *result);
+
+#endif
