@@ -120,7 +120,8 @@ static fr_status propose(fr_direction *base, const fr_point *at, double goal, do
         bool finished;
         int64_t budget = fr_min(self->budget, self->cg.products + 10000);
         FR_TRY(fr_newton_cg_step(&self->cg, at, goal, budget, step, &finished));
-        if (finished || budget < self->budget) return FR_OK;
+        base->unsure = !finished && budget < self->budget;
+        if (finished || base->unsure) return FR_OK;
         use_factor(self);
     }
     self->metric.goal = goal;
