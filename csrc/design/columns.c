@@ -48,6 +48,7 @@ fr_status fr_guess_frame(fr_run *run, const fr_data *data, bool centre, fr_frame
     }
     for (int64_t j = 0; j < x->columns; j++) {
         frame->shift[j] = centre ? first[j] + frame->shift[j] / (double)count : 0;
+        if (isnan(frame->shift[j])) frame->shift[j] = 0;
         double size = range[j] > 0 ? range[j] : fabs(first[j]);
         if (size > 0) frame->scale[j] = fr_unit_for(size);
     }
@@ -56,18 +57,26 @@ fr_status fr_guess_frame(fr_run *run, const fr_data *data, bool centre, fr_frame
     return FR_OK;
 }
 
-/* The sum holds the two arrays that merge by maximum, then those that add, then the totals. */
-static fr_moments moments_in(double *sum, int64_t width) {
+/* The sum holds the two arrays that merge by maximum, then those that add, then the totals, and
+ * then the missing weights if they are wanted. */
+typedef struct {
+    int64_t width, size;
+    bool skip_nan;
+} layout;
+
+static fr_moments moments_in(double *sum, const layout *l) {
+    int64_t width = l->width;
     return (fr_moments){.above = sum,
                         .below = sum + width,
                         .sum = sum + 2 * width,
                         .squares = sum + 3 * width,
-                        .stored = sum + 4 * width};
+                        .stored = sum + 4 * width,
+                        .missing = l->skip_nan ? sum + MOMENTS * width + TOTALS : NULL};
 }
 
 static void add_moments(void *context, fr_block *block, double *sum) {
-    int64_t width = *(const int64_t *)context, rows = block->rows;
-    fr_moments moments = moments_in(sum, width);
+    int64_t width = ((const layout *)context)->width, rows = block->rows;
+    fr_moments moments = moments_in(sum, context);
     block->x->ops->moments(block, &moments);
     double *totals = sum + MOMENTS * width;
     totals[0] += block->weighted ? fr_block_sum(block, block->weight) : (double)rows;
@@ -79,9 +88,9 @@ static void add_moments(void *context, fr_block *block, double *sum) {
 }
 
 static void merge_moments(void *context, double *total, double *part) {
-    int64_t width = *(const int64_t *)context;
+    int64_t width = ((const layout *)context)->width, size = ((const layout *)context)->size;
     for (int64_t j = 0; j < 2 * width; j++) total[j] = part[j] > total[j] ? part[j] : total[j];
-    fr_axpy(1, part + 2 * width, total + 2 * width, (MOMENTS - 2) * width + TOTALS);
+    fr_axpy(1, part + 2 * width, total + 2 * width, size - 2 * width);
 }
 
 /* Reads off column j and improves its frame. Returns whether the old frame cost it digits. */
@@ -93,8 +102,15 @@ static bool settle(const fr_design *x, const fr_moments *m, bool may_shift, int6
         *scale = fr_unit_for(range);
         return true;
     }
-    double offset = m->sum[j] / c->weight;
-    double variance = fmax(0, m->squares[j] / c->weight - offset * offset);
+    double weight = c->weight - (m->missing ? m->missing[j] : 0);
+    if (c->low) {
+        c->low[j] = *shift - m->below[j], c->high[j] = *shift + m->above[j];
+        c->stored[j] = m->stored[j];
+        c->present[j] = weight > 1e-12 * c->weight ? weight : 0; /* the rest is rounding */
+        if (!c->present[j]) return false;
+    }
+    double offset = m->sum[j] / weight;
+    double variance = fmax(0, m->squares[j] / weight - offset * offset);
     bool far = offset * offset > 1e4 * variance;
     c->mean[j] = *shift + offset / *scale;
     c->deviation[j] = sqrt(variance) / *scale;
@@ -103,7 +119,8 @@ static bool settle(const fr_design *x, const fr_moments *m, bool may_shift, int6
     bool moved = may_shift && (far || !x->ops->sparse) && c->mean[j] != *shift;
     if (moved) *shift = c->mean[j], c->frame.shifted = true;
     if (range > 0) *scale = fr_unit_for(moved ? c->reach[j] + range * 1e-16 : range);
-    return moved && far;
+    /* A guess that met NaN may lie outside the column, which hides the nearer extreme. */
+    return moved && (far || (m->missing && !(m->above[j] > 0 && m->below[j] > 0)));
 }
 
 static fr_status copy_columns(fr_run *run, const fr_columns *from, fr_columns *to) {
@@ -119,27 +136,27 @@ static fr_status copy_columns(fr_run *run, const fr_columns *from, fr_columns *t
     return FR_OK;
 }
 
-fr_status fr_measure_columns(fr_run *run, const fr_data *data, bool centre, fr_columns *c) {
+static fr_status measure(fr_run *run, const fr_data *data, bool centre, bool skip_nan,
+                         fr_columns *c) {
     const fr_design *x = data->x;
     int64_t width = fr_padded(x->columns);
-    if (data->measured && data->measured->x == x && data->measured->centred == centre)
-        return copy_columns(run, data->measured, c);
+    layout l = {width, (MOMENTS + skip_nan) * width + TOTALS, skip_nan};
     c->x = x, c->centred = centre;
     FR_TRY(fr_guess_frame(run, data, centre, &c->frame));
     c->mean = fr_doubles(run, 3 * width);
     fr_allocation *mark = fr_mark(run);
-    double *sum = fr_doubles(run, MOMENTS * width + TOTALS);
+    double *sum = fr_doubles(run, l.size);
     FR_TRY(run->status);
     c->deviation = c->mean + width, c->reach = c->deviation + width;
     fr_pass pass = {.data = data,
                     .frame = &c->frame,
                     .scores = 1,
                     .row_work = 2 * fr_products_work(x, 1),
-                    .size = MOMENTS * width + TOTALS,
-                    .context = &width,
+                    .size = l.size,
+                    .context = &l,
                     .visit = add_moments,
                     .merge = merge_moments};
-    fr_moments m = moments_in(sum, width);
+    fr_moments m = moments_in(sum, &l);
     bool again = true;
     for (int round = 0; again && round < MOST_ROUNDS; round++) {
         FR_TRY(fr_run_pass(run, &pass, sum));
@@ -170,4 +187,20 @@ fr_status fr_guess_target_frame(fr_run *run, const fr_data *data, bool centre, f
     fr_design y;
     fr_data targets = targets_as_columns(data, &y);
     return fr_guess_frame(run, &targets, centre, frame);
+}
+
+fr_status fr_measure_columns(fr_run *run, const fr_data *data, bool centre, fr_columns *c) {
+    if (data->measured && data->measured->x == data->x && data->measured->centred == centre)
+        return copy_columns(run, data->measured, c);
+    c->low = NULL;
+    return measure(run, data, centre, false, c);
+}
+
+fr_status fr_describe_columns(fr_run *run, const fr_data *data, bool centre, bool skip_nan,
+                              fr_columns *c) {
+    int64_t columns = data->x->columns;
+    c->low = fr_doubles(run, 4 * columns);
+    FR_TRY(run->status);
+    c->high = c->low + columns, c->present = c->high + columns, c->stored = c->present + columns;
+    return measure(run, data, centre, skip_nan, c);
 }

@@ -12,6 +12,10 @@ typedef struct fr_columns {
     double *mean, *deviation;      /* the deviation is zero for a constant column */
     double *reach;                 /* at least the largest |x - mean|, and not much more */
     double weight, weight_squares; /* summed over the rows */
+    /* From fr_describe_columns only. */
+    double *low, *high; /* the extremes, to rounding; with 0 where the column is not shifted */
+    double *present;    /* the weight of the entries that are not NaN */
+    double *stored;     /* the count of stored entries; sparse only */
 } fr_columns;
 
 /* Zero shifts and unit scales. */
@@ -28,6 +32,11 @@ fr_status fr_measure_columns(fr_run *run, const fr_data *data, bool centre, fr_c
 /* The same for the targets, which must be doubles. */
 fr_status fr_measure_targets(fr_run *run, const fr_data *data, bool centre, fr_columns *columns);
 fr_status fr_guess_target_frame(fr_run *run, const fr_data *data, bool centre, fr_frame *frame);
+
+/* fr_measure_columns with the further statistics. With `skip_nan` a NaN is left out, and is no
+ * failure. */
+fr_status fr_describe_columns(fr_run *run, const fr_data *data, bool centre, bool skip_nan,
+                              fr_columns *columns);
 
 /* Rows spread over the data that have positive weight; returns how many, at least 1. */
 int64_t fr_spread_rows(const fr_data *data, int64_t *rows, int64_t wanted);

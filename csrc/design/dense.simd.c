@@ -106,19 +106,24 @@ static void open(fr_block *block) {
     for (int64_t i = block->rows; i < block->ld; i++) fr_copy(copy, copy + i * width, width);
 }
 
-FR_INLINE void add_moments(bool single, bool columns, bool weighted, const fr_block *block,
-                           const fr_moments *m) {
+FR_INLINE void add_moments(bool single, bool columns, bool weighted, bool skip_nan,
+                           const fr_block *block, const fr_moments *m) {
     dense_view view = *view_of(block);
     const double *weight = block->weight;
     const int64_t rows = block->ld;
     for (int64_t j = 0; j < view.columns; j += LANES) {
         vec shift = vload(block->frame->shift + j), scale = vload(block->frame->scale + j);
-        vec sum[2] = {0}, squares[2] = {0}, high = vset(0), low = vset(0);
+        vec sum[2] = {0}, squares[2] = {0}, high = vset(0), low = vset(0), missing = vset(0);
         for (int64_t i = 0; i < rows; i += LANES) {
             vec square[LANES];
             prefetch(&view.next, SQUARE_LINES);
             load_square(single, columns, false, &view, i, j, square);
             FR_UNROLL for (int k = 0; k < LANES; k++) {
+                if (skip_nan) {
+                    vmask absent = (vmask)(square[k] != square[k]);
+                    missing += vkeep(absent, vset(weight[i + k]));
+                    square[k] = vselect(absent, shift, square[k]);
+                }
                 vec d = square[k] - shift, s = d * scale, ws = s;
                 if (weighted) {
                     vec w = vset(weight[i + k]);
@@ -130,6 +135,7 @@ FR_INLINE void add_moments(bool single, bool columns, bool weighted, const fr_bl
                 high = vmax(high, d), low = vmin(low, d);
             }
         }
+        if (skip_nan) vadd_to(m->missing + j, missing);
         vadd_to(m->sum + j, sum[0] + sum[1]);
         vadd_to(m->squares + j, squares[0] + squares[1]);
         vstore(m->above + j, vmax(vload(m->above + j), high));
@@ -138,10 +144,12 @@ FR_INLINE void add_moments(bool single, bool columns, bool weighted, const fr_bl
 }
 
 static void moments(fr_block *block, const fr_moments *m) {
-    if (block->weighted)
-        WITH_LAYOUT(view_of(block), add_moments, true, block, m);
+    if (m->missing)
+        WITH_LAYOUT(view_of(block), add_moments, true, true, block, m);
+    else if (block->weighted)
+        WITH_LAYOUT(view_of(block), add_moments, true, false, block, m);
     else
-        WITH_LAYOUT(view_of(block), add_moments, false, block, m);
+        WITH_LAYOUT(view_of(block), add_moments, false, false, block, m);
 }
 
 /* Adds to each entry of `sum` its line of the block times `v`: along rows, or down columns. */

@@ -96,6 +96,7 @@ typedef struct {
     double *sum, *squares; /* of w s and w s^2 */
     double *above, *below; /* the largest d and -d where w > 0, or zero */
     double *stored;        /* the count of stored entries where w > 0; sparse only */
+    double *missing;       /* unless NULL, the weight of NaN entries, which the rest then skip */
 } fr_moments;
 
 /* `count` sums of weights[c][i] a a', where a = (s[i][...], 1, extra[...][i]). Each is a matrix of

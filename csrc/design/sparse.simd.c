@@ -242,6 +242,7 @@ static void moments(fr_block *block, const fr_moments *sums) {
     const double *weight = block->weight, *scale = block->frame->scale;
     double value;
     EACH_ENTRY(block, r) {
+        if (m.missing && value != value) m.missing[j] += weight[i], value = 0;
         double weighted = value * weight[i] * scale[j];
         m.sum[j] += weighted;
         if (!(weight[i] > 0)) continue;
