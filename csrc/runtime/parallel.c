@@ -7,13 +7,16 @@
 
 #ifndef _WIN32
 #include <pthread.h>
+#include <sched.h>
 
 /* GNU OpenMP would wait in the child for workers that exist only in the parent. Ending the
  * forking thread's team first lets each process start a new one. */
 static void end_team(void) { omp_pause_resource_all(omp_pause_soft); }
 void fr_parallel_init(void) { pthread_atfork(end_team, NULL, NULL); }
+static void give_way(void) { sched_yield(); }
 #else
 void fr_parallel_init(void) {}
+static void give_way(void) {}
 #endif
 
 static const double THREAD_WORK = 1e5; /* the least that repays waking a thread */
@@ -46,6 +49,12 @@ fr_status fr_parallel_for(fr_run *run, int64_t count, double work, fr_task *task
         }
     }
     return run->status;
+}
+
+void fr_wait_for(const _Atomic int64_t *counter, int64_t value) {
+    for (int64_t spins = 0; *counter != value; spins++) {
+        if (spins > 20000) give_way(); /* the other task may be waiting for this core */
+    }
 }
 
 /* As many chunks as there is room to hold the sums of. The first chunk sums into the total. */
