@@ -64,6 +64,28 @@ def prior_shift(class_prior: Any, target: Classes) -> Array | float:
     return shift[1:] - shift[0] if len(labels) == 2 else shift - shift.mean()
 
 
+def read_batch_classes(
+    y: Any, sample_weight: Any, class_weight: Any, rows: int, classes: Array
+) -> Classes:
+    """One batch of a stream, whose sorted `classes` were declared beforehand."""
+    if len(classes) < 2:
+        raise ValueError(f"classes is {classes}, but a classifier needs at least 2 classes.")
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        raise ValueError("class_weight='balanced' needs all of y. Give partial_fit's model a dict.")
+    labels, codes = read_labels(y, rows)
+    places = {label: place for place, label in enumerate(classes.tolist())}
+    if unknown := [label for label in labels.tolist() if label not in places]:
+        raise ValueError(f"y has the label {unknown[0]!r}, which is not in classes {classes}.")
+    table = np.array([places[label] for label in labels.tolist()])
+    weights = read_weights(sample_weight, rows)
+    if class_weight is not None:
+        factors = _class_factors(class_weight, classes, np.ones(len(classes)))
+        by_row = factors[table][codes.astype(np.intp)]
+        weights = read_weights(by_row if weights is None else by_row * weights, rows)
+    codes = table.astype(np.float64)[codes.astype(np.intp)]
+    return Classes(classes, codes, weights)
+
+
 def _class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
     if class_weight is None:
         return np.ones(len(classes))
