@@ -3,6 +3,7 @@
 from importlib.metadata import version as _version
 
 from fastreg import _verify_curves, _verify_selection, reference  # noqa: F401  (registers with verify)
+from fastreg import _verify_sgd, reference  # noqa: F401 (registers with verify)
 from fastreg._least_squares import LinearRegression, Ridge
 from fastreg._local import LocallyWeightedRegression
 from fastreg._logistic import LogisticRegression
@@ -13,12 +14,15 @@ from fastreg._polynomial import PolynomialRegression
 from fastreg._ridge_cv import RidgeCV
 from fastreg._runtime import show_config
 from fastreg._search import GradientDescent
+from fastreg._scaler import FeatureScaler
+from fastreg._sgd import SGDClassifier, SGDRegressor
 from fastreg._verify import verify
 
 __version__ = _version("fastreg-native")
 
 __all__ = [
     "GradientDescent",
+    "FeatureScaler",
     "LinearRegression",
     "LocallyWeightedRegression",
     "LogisticRegression",
@@ -30,6 +34,8 @@ __all__ = [
     "Ridge",
     "RidgeCV",
     "minimize",
+    "SGDClassifier",
+    "SGDRegressor",
     "reference",
     "show_config",
     "verify",

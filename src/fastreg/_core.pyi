@@ -165,3 +165,33 @@ def leave_one_out(
     want_residuals: bool,
 ) -> tuple[_Array, _Array | None]:
     """See `solve/leave_one_out.h`."""
+def describe_columns(
+    run: Run, data: Data, centre: bool, skip_nan: bool
+) -> tuple[_Array, _Array, _Array, _Array, _Array, _Array]:
+    """Each column's weight, mean, deviation, low, high and count of stored entries."""
+
+def rescale(
+    run: Run,
+    design: Design,
+    shift: _Array,
+    scale: _Array,
+    inverse: bool,
+    shape: tuple[int, ...],
+    by_column: bool,
+) -> _Array:
+    """See `design/rescale.h`."""
+
+def sgd(
+    run: Run,
+    data: Data,
+    columns: _Array,
+    arrays: _Array,
+    counters: tuple[float, ...],
+    observer: Callable[[float], None] | None,
+    **options: Any,
+) -> tuple[tuple[float, ...], _Array, bool, float, tuple[float, float]]:
+    """See `sgd/sgd.h`. Returns counters, curve, converged, final_loss and (shrink, lag).
+
+    `columns` stacks shift, scale, l2, l1 and frequency. `arrays` stacks iterate, average and paid,
+    and is updated in place. `counters` is steps, level, mass and travel.
+    """

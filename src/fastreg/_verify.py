@@ -61,7 +61,7 @@ def verify(model: Any, X: Any, y: Any, sample_weight: Any = None) -> Verificatio
     Returns
     -------
     Verification
-        With `gap`, `score_error` and `ok`; true if the gap is within 1e-9.
+        With `gap`, `score_error` and `ok`; true if the gap is within 1e-9, or 0.05 for SGD.
 
     Examples
     --------

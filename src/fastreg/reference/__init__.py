@@ -11,6 +11,7 @@ from fastreg.reference.optimisers import (
     lbfgs_step,
 )
 from fastreg.reference.polynomial import polynomial_powers, polynomial_regression
+from fastreg.reference.stochastic import scale_features, sgd, sgd_cost, sgd_optimum, shuffles
 
 __all__ = [
     "bfgs_update",
@@ -28,6 +29,11 @@ __all__ = [
     "logistic",
     "polynomial_powers",
     "polynomial_regression",
+    "scale_features",
+    "sgd",
+    "sgd_cost",
+    "sgd_optimum",
+    "shuffles",
     "softmax",
     "squared",
 ]

@@ -1,0 +1,53 @@
+#include "design/rescale.h"
+#include "design/formats.h"
+#include "runtime/parallel.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdatomic.h>
+
+typedef struct {
+    const fr_rescaling *job;
+    int64_t lines, block_lines; /* rows, or the columns of CSC */
+    atomic_bool infinite;
+} blocks;
+
+static double rescale_stored(const fr_rescaling *job, int64_t start, int64_t count) {
+    const fr_design x = *job->x;
+    const double *scale = job->scale;
+    double largest = 0;
+    int64_t at = fr_index_at(x.starts, start, x.long_indices);
+    for (int64_t line = start; line < start + count; line++) {
+        for (int64_t end = fr_index_at(x.starts, line + 1, x.long_indices); at < end; at++) {
+            double unit = scale[x.by_column ? line : fr_index_at(x.indices, at, x.long_indices)];
+            double value = fr_value_at(x.values, at, x.single);
+            value = job->inverse ? value * unit : value / unit;
+            if (x.single)
+                ((float *)job->out)[at] = (float)value;
+            else
+                ((double *)job->out)[at] = value;
+            if (fabs(value) > largest) largest = fabs(value);
+        }
+    }
+    return largest;
+}
+
+static void rescale_block(void *context, int64_t index, int thread) {
+    (void)thread;
+    blocks *b = context;
+    const fr_design *x = b->job->x;
+    int64_t start = index * b->block_lines, count = fr_min(b->block_lines, b->lines - start);
+    double largest = (x->ops->sparse ? rescale_stored : fr_rescaler()->rows)(b->job, start, count);
+    if (largest > (x->single ? FLT_MAX : DBL_MAX)) b->infinite = true;
+}
+
+fr_status fr_rescale(fr_run *run, const fr_rescaling *job) {
+    const fr_design *x = job->x;
+    blocks b = {.job = job, .lines = x->by_column ? x->columns : x->rows};
+    double entries = 1 + (double)x->rows * x->row_entries;
+    /* Blocks of several huge pages, so that threads seldom wait for the same page fault. */
+    b.block_lines = fr_padded(1 + (int64_t)((double)b.lines * fmin(1, 0x1p20 / entries)));
+    FR_TRY(
+        fr_parallel_for(run, fr_ceil_div(b.lines, b.block_lines), 2 * entries, rescale_block, &b));
+    return b.infinite ? run->status = FR_NOT_FINITE : FR_OK;
+}

@@ -1,0 +1,96 @@
+#include "sgd/batch.h"
+#include "design/formats.h"
+#include "simd/elementary.h"
+
+static void rates(fr_sgd_batch *batch, double rate, double span, double power) {
+    for (int64_t i = 0; i < batch->count; i += LANES) {
+        vec age = 1.0 + ((vec){EACH_LANE(LANE_INDEX, 0)} + (batch->steps + (double)i)) / span;
+        vec fall = power == 0     ? vset(1)
+                   : power == 0.5 ? 1.0 / vsqrt(age)
+                                  : vexp(-power * vlog(age));
+        vstore(batch->rate + i, rate * fall);
+    }
+}
+
+/* Past the first lines, the CPU's own prefetcher takes over. */
+FR_INLINE void prefetch_bytes(const void *start, int64_t bytes) {
+    uintptr_t end = (uintptr_t)start + (uintptr_t)fr_min(bytes, 1024);
+    for (uintptr_t at = (uintptr_t)start & ~(uintptr_t)63; at < end; at += 64)
+        __builtin_prefetch((const void *)at);
+}
+
+FR_INLINE void fetch_dense(bool single, const fr_sgd_frame *f, const fr_sgd_batch *b) {
+    const int64_t end = b->count;
+    const fr_design x = *f->problem->data->x;
+    const int64_t item = single ? 4 : 8, last = (x.columns - 1) / LANES * LANES;
+    const int64_t ahead = fr_clamp(2048 / (x.columns * item), 1, 16);
+    const double *shift = f->shift, *scale = f->scale;
+    for (int64_t i = -ahead; i < end; i++) {
+        if (i + ahead < end)
+            prefetch_bytes((const char *)x.values + b->rows[i + ahead] * x.row_stride * item,
+                           x.columns * item);
+        if (i < 0) continue;
+        const int64_t row = b->rows[i], at = row * x.row_stride;
+        double *out = b->z + i * fr_padded(x.columns);
+        vec norm = vset(0), z = norm;
+        for (int64_t j = 0; j < last; j += LANES) {
+            z = (vload_as(x.values, at + j, single) - vload(shift + j)) * vload(scale + j);
+            vstore(out + j, z);
+            norm += z * z;
+        }
+        if ((x.rows - 1 - row) * x.row_stride >= LANES) {
+            z = vload_as(x.values, at + last, single);
+        } else { /* a whole vector would pass the end of X */
+            for (int64_t j = last; j < x.columns; j++)
+                z[j - last] = fr_value_at(x.values, at + j, single);
+        }
+        z = vkeep(vfirst(x.columns - last), (z - vload(shift + last)) * vload(scale + last));
+        vstore(out + last, z);
+        b->norm[i] = vsum(norm + z * z);
+    }
+}
+
+FR_INLINE void fetch_sparse(bool single, bool wide, const fr_sgd_frame *f, const fr_sgd_batch *b) {
+    enum { AHEAD = 6 };
+    const int64_t end = b->count;
+    const fr_design x = *f->problem->data->x;
+    const int64_t item = single ? 4 : 8, index = wide ? 8 : 4, *offsets = b->offsets;
+    const fr_sgd_column *columns = f->columns;
+    fr_sgd_entry *entries = b->entries;
+    for (int64_t i = -AHEAD; i < end; i++) {
+        if (i + AHEAD < end) {
+            int64_t source = b->sources[i + AHEAD],
+                    count = offsets[i + AHEAD + 1] - offsets[i + AHEAD];
+            prefetch_bytes((const char *)x.values + source * item, count * item);
+            prefetch_bytes((const char *)x.indices + source * index, count * index);
+        }
+        if (i < 0) continue;
+        double norm = 0;
+        for (int64_t e = offsets[i], stop = offsets[i + 1], at = b->sources[i]; e < stop;
+             e++, at++) {
+            int64_t j = fr_index_at(x.indices, at, wide);
+            double z = fr_value_at(x.values, at, single);
+            if (columns) z = (z - columns[j].shift) * columns[j].scale;
+            entries[e] = (fr_sgd_entry){z, (uint32_t)j, columns ? columns[j].decay : 0};
+            norm += z * z;
+        }
+        b->norm[i] = norm;
+    }
+}
+
+static void fetch(const fr_sgd_frame *f, const fr_sgd_batch *b) {
+    const fr_data *data = f->problem->data;
+    const fr_design *x = data->x;
+    for (int64_t i = 0; i < b->count; i++) {
+        int64_t row = b->rows[i];
+        b->y[i] = data->y_bytes ? ((const uint8_t *)data->y)[row] : ((const double *)data->y)[row];
+        b->weight[i] = (b->weights ? b->weights[row] : 1) * f->problem->weight_unit;
+    }
+    FR_UNROLL for (int type = 0; type < 4; type++) {
+        if (x->ops->sparse && type == x->single + 2 * x->long_indices)
+            fetch_sparse(type & 1, type & 2, f, b);
+        if (!x->ops->sparse && type < 2 && type == x->single) fetch_dense(type, f, b);
+    }
+}
+
+const fr_batch_kernels FR_KERNELS(fr_batches) = {rates, fetch};

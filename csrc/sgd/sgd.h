@@ -1,0 +1,90 @@
+/* Stochastic gradient descent on
+ *
+ *     weighted mean of loss(b + sum over j of z[j] w[j]) + sum over j of l2[j] w[j]^2 / 2 + l1[j]
+ * |w[j]|
+ *
+ * where z[j] = (x[j] - shift[j]) scale[j]. Each class is fitted against the rest, in the same pass.
+ * The caller owns every array but the curve, which the run owns. */
+#ifndef FR_SGD_H
+#define FR_SGD_H
+
+#include "design/pass.h"
+
+typedef enum { FR_SGD_SQUARED, FR_SGD_HUBER, FR_SGD_POISSON, FR_SGD_HINGE, FR_SGD_LOG } fr_sgd_loss;
+
+typedef struct {
+    /* X is CSR of under 2^32 columns, or dense with contiguous rows in rising order. A classifier's
+     * y is class indices. */
+    const fr_data *data;
+    double weight_unit; /* multiplies the weights */
+    fr_sgd_loss loss;
+    /* Huber's threshold. For Poisson, the log of a usual y: from 40 above it exp is continued as a
+     * straight line, so that it cannot overflow. Infinity turns that off. */
+    double epsilon;
+    int64_t scores;
+    bool intercept;
+    /* One per column. A sparse row applies l2[j] / frequency[j] to the columns that it stores,
+     * which on average is l2[j] to all of them. */
+    const double *shift, *scale, *l2, *l1, *frequency;
+    /* Shifts are 0, scales are 1 and penalties are equal: every row applies l2 to every column. */
+    bool plain;
+} fr_sgd_problem;
+
+typedef enum {
+    FR_AVERAGE_NONE,
+    FR_AVERAGE_ALL,    /* of every iterate from step `average_from` on */
+    FR_AVERAGE_RECENT, /* of a sample of iterates: the last round's, or weighted by step^3 */
+} fr_sgd_average;
+
+typedef enum {
+    FR_STALL_STOP,   /* stop after `patience` rounds without progress */
+    FR_STALL_DIVIDE, /* divide the rate by 5 instead, until it is under 1e-6 */
+    FR_STALL_HALVE,  /* halve the rate after each of them, and then stop */
+} fr_sgd_stall;
+
+typedef struct {
+    /* After t steps the rate is rate * level * (1 + t / span)^-power. */
+    double rate, span, power;
+    bool guarded; /* cut a step short where it would overshoot its own row */
+    fr_sgd_average average;
+    double average_from;
+    const int64_t *visits; /* an epoch's rows, or NULL for those of positive weight */
+    int64_t visit_count;
+    bool shuffle;
+    uint64_t seed;
+    int64_t epochs, round; /* progress is judged once in `round` epochs */
+    /* Progress is a fall in the objective by tolerance * (min(objective, ceiling) + floor). */
+    double tolerance, floor, ceiling;
+    int64_t patience; /* 0 never stops */
+    fr_sgd_stall stall;
+    const double *validation; /* weights of held-out rows, whose loss decides the stop; or NULL */
+    int64_t check_rows;       /* on how many rows to measure the final loss */
+} fr_sgd_settings;
+
+/* Read at the start and written at the end. The arrays are [score][1 + column], b first. */
+typedef struct {
+    double *iterate, *average;
+    double *paid;  /* the signed share of the cumulative L1 penalty that each w has received */
+    double steps;  /* taken so far */
+    double level;  /* what stalls have left of the rate */
+    double mass;   /* steps in the average */
+    double travel; /* the sum of the rates so far */
+} fr_sgd_state;
+
+typedef struct {
+    bool (*observe)(void *host, double objective); /* after each epoch; true stops. May be NULL. */
+    void *host;
+    int64_t epochs;
+    double *curve; /* each epoch's mean loss, taken before each step, plus the penalty */
+    bool converged;
+    double final_loss;
+    /* For a sparse column that no row stored, L1 aside: the share that is left of w, and, if that
+     * is 1, the share that is left of its average's distance from it. */
+    double shrink, lag;
+} fr_sgd_report;
+
+/* Fails with FR_NOT_FINITE if the data are not finite or the iterates overflow. */
+fr_status fr_sgd(fr_run *run, const fr_sgd_problem *problem, const fr_sgd_settings *settings,
+                 fr_sgd_state *state, fr_sgd_report *report);
+
+#endif

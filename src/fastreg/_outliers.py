@@ -1,0 +1,69 @@
+"""Finding the few rows that would otherwise decide a column's scale, and bounding y's."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from fastreg._input import Array
+from fastreg._moments import Moments
+
+_SAMPLE = 255
+
+
+def _sample(weights: Array | None, rows: int) -> Array:
+    """Some rows of positive weight. Steps of the golden ratio fall in with no period in the data."""
+    usable = None if weights is None else np.flatnonzero(weights)
+    count = rows if usable is None else len(usable)
+    places = np.arange(min(_SAMPLE, count))
+    if count > _SAMPLE:
+        places = (places * 0.6180339887498949 % 1 * count).astype(np.intp)
+    return places if usable is None else usable[places]
+
+
+def _middle_and_distance(sample: Array) -> tuple[Array, Array]:
+    """Each column's median, and the median distance from it of the values that differ from it."""
+    middle = np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
+    distances = np.sort(np.abs(sample - middle), axis=0)
+    differing = np.count_nonzero(distances, axis=0)
+    usual = distances[-1 - differing // 2, np.arange(len(middle))]
+    return middle, np.where(differing >= 5, usual, np.inf)
+
+
+def clipped(y: Array, weights: Array | None) -> Array:
+    """y with its far values moved in."""
+    with np.errstate(invalid="ignore"):
+        middle, usual = _middle_and_distance(y[_sample(weights, len(y)), None])
+        return np.clip(y, middle - 10 * usual, middle + 10 * usual)
+
+
+def outlying_rows(X: Any, weights: Array | None, columns: Moments, rows: int) -> Array:
+    """Rows 100 usual distances out, in columns whose deviation they have raised to 10 of them.
+
+    `columns` describes the `rows` rows of positive weight. Empty if such rows are not few.
+    """
+    none, sparse = np.empty(0, np.intp), sp.issparse(X)
+    count = columns.stored if sparse else rows
+    reach = np.maximum(columns.high - columns.mean, columns.mean - columns.low)
+    spread = columns.deviation * np.sqrt(rows / np.maximum(count, 1))
+    far = reach > np.sqrt(np.minimum(count / 4, 50)) * spread
+    suspects = np.flatnonzero(far & (count >= max(8, rows / 50)))
+    if not len(suspects):
+        return none
+    chosen = _sample(weights, X.shape[0])
+    sample = X[chosen][:, suspects].toarray() if sparse else X[np.ix_(chosen, suspects)]
+    middle, usual = _middle_and_distance(sample)
+    spoiled = spread[suspects] / 10 > usual
+    if not spoiled.any():
+        return none
+    suspects, middle, limit = suspects[spoiled], middle[spoiled], 100 * usual[spoiled]
+    found = np.zeros(X.shape[0], bool)
+    if sparse:
+        part = X[:, suspects].tocoo()
+        found[part.row[np.abs(part.data - middle[part.col]) > limit[part.col]]] = True
+    else:
+        step = 1 + 2**16 // len(suspects)
+        for at in range(0, len(X), step):
+            found[at : at + step] = (np.abs(X[at : at + step, suspects] - middle) > limit).any(1)
+    outlying = np.flatnonzero(found if weights is None else found & (weights > 0))
+    return outlying if len(outlying) <= max(1, rows / 20) else none

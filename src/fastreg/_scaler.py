@@ -1,0 +1,171 @@
+"""Feature scaling."""
+
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import Tags
+
+from fastreg import _core
+from fastreg._base import Estimator
+from fastreg._input import Array, Features, not_finite_error, read_features, read_weights
+from fastreg._moments import Moments, measure, merged
+from fastreg._parameters import choice, flag
+from fastreg._runtime import new_run
+
+
+class FeatureScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
+    """Bring columns to a common scale: (X - offset_) / scale_.
+
+    NaN is left out of the statistics and passes through. A constant column is divided by 1.
+    fastreg's own estimators scale internally, so they need this only to equalise a penalty.
+
+    Parameters
+    ----------
+    method : {"standard", "range", "maxabs"}, default="standard"
+        "standard" subtracts the mean and divides by the standard deviation. "range" subtracts the
+        mean and divides by max - min. "maxabs" divides by the largest magnitude.
+    with_mean : bool, default=True
+        False subtracts nothing, which sparse X needs. "maxabs" never subtracts.
+    n_jobs : int, optional
+        Threads; by default all permitted cores. The result does not depend on it.
+
+    Attributes
+    ----------
+    offset_, scale_ : ndarray of shape (n_features,)
+    mean_ : ndarray of shape (n_features,)
+        NaN for a column with no values.
+    n_samples_seen_ : ndarray of shape (n_features,)
+        The weight of each column's values that are not NaN.
+
+    Examples
+    --------
+    >>> fastreg.FeatureScaler("range").fit_transform([[1, 7], [np.nan, 7], [5, 7]])
+    array([[-0.5,  0. ],
+           [ nan,  0. ],
+           [ 0.5,  0. ]])
+    """
+
+    offset_: Array
+    scale_: Array
+    _moments: Array
+
+    def __init__(
+        self, method: str = "standard", *, with_mean: bool = True, n_jobs: int | None = None
+    ) -> None:
+        self.method = method
+        self.with_mean = with_mean
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Measure the columns of X, with weights as counts. `y` is ignored."""
+        return self._learn(read_features(X), sample_weight, None)
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """`fit` and then `transform`, reading X once."""
+        features = read_features(X)
+        return self._learn(features, sample_weight, None)._rescale(features, inverse=False)
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Add the rows of X to those seen so far."""
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X, y, sample_weight)
+        features = self._read_like_fit(X)._replace(names=getattr(self, "feature_names_in_", None))
+        return self._learn(features, sample_weight, self._moments)
+
+    def transform(self, X: Any) -> Any:
+        """A scaled copy of X. float32 stays float32, and sparse X stays sparse."""
+        return self._rescale(self._read_like_fit(X), inverse=False)
+
+    def inverse_transform(self, X: Any) -> Any:
+        """Undo `transform`."""
+        self._require_fitted()
+        features = read_features(X)
+        # `transform` may have returned a bare array, so names are checked only if there are any.
+        if features.names is not None or features.matrix.shape[1] != self.n_features_in_:
+            features = self._read_like_fit(X)
+        return self._rescale(features, inverse=True)
+
+    def _learn(self, X: Features, sample_weight: Any, earlier: Array | None) -> Self:
+        method = choice("method", self.method, ("standard", "range", "maxabs"))
+        centred = flag("with_mean", self.with_mean) and method != "maxabs"
+        if centred and sp.issparse(X.matrix):
+            raise _would_be_dense()
+        weights = read_weights(sample_weight, X.matrix.shape[0])
+        moments = merged(earlier, self._measure(X, weights))
+        if method == "maxabs":
+            scale = np.maximum(-moments.low, moments.high)
+        else:
+            scale = moments.spread()
+        if method == "range":
+            with np.errstate(over="ignore"):
+                scale = np.where(scale > 0, moments.high - moments.low, 0)
+        if not np.isfinite(scale).all():
+            raise _infinite_error(X)
+        self._set_fitted(
+            X,
+            offset_=moments.mean if centred else np.zeros(len(scale)),
+            scale_=np.where(scale > 0, scale, 1),
+            mean_=np.where(moments.weight > 0, moments.mean, np.nan),
+            n_samples_seen_=moments.weight,
+            _moments=np.array(moments),
+        )
+        return self
+
+    def _measure(self, X: Features, weights: Array | None) -> Moments:
+        centre = self.method != "maxabs"
+        try:
+            try:
+                moments = measure(X.design, weights, self.n_jobs, centre=centre)
+            except _core.NotFinite:
+                moments = measure(X.design, weights, self.n_jobs, centre=centre, skip_nan=True)
+        except _core.NotFinite:
+            raise _infinite_error(X) from None
+        if self.method == "range" and sp.issparse(X.matrix):
+            # The engine counts zero among the extremes even of a column that has no zeros.
+            rows = X.matrix if weights is None else X.matrix[weights > 0]
+            low, high = (e.toarray().ravel() for e in (rows.nanmin(axis=0), rows.nanmax(axis=0)))
+            moments = moments._replace(low=np.nan_to_num(low), high=np.nan_to_num(high))
+        return moments
+
+    def _rescale(self, X: Features, inverse: bool) -> Any:
+        matrix, shape = X.matrix, X.matrix.shape[1:]
+        offset, scale = (
+            np.ascontiguousarray(np.broadcast_to(part, shape), np.float64)
+            for part in (self.offset_, self.scale_)
+        )
+        sparse = sp.issparse(matrix)
+        if sparse and offset.any():
+            raise _would_be_dense()
+        layout = ((matrix.nnz,), False) if sparse else (matrix.shape, np.isfortran(matrix))
+        try:
+            values = _core.rescale(new_run(self.n_jobs), X.design, offset, scale, inverse, *layout)
+        except _core.NotFinite:
+            raise _infinite_error(X) from None
+        if not sparse:
+            return values
+        places = matrix.indices[: matrix.nnz].copy(), matrix.indptr.copy()
+        return type(matrix)((values, *places), matrix.shape)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = self.method == "maxabs" or not self.with_mean
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def _would_be_dense() -> ValueError:
+    return ValueError(
+        "X is sparse, and subtracting the mean would make it dense. "
+        'Use with_mean=False or method="maxabs".'
+    )
+
+
+def _infinite_error(X: Features) -> ValueError:
+    """As `not_finite_error`, but blind to NaN."""
+    matrix = X.matrix.copy()
+    values = matrix.data if sp.issparse(matrix) else matrix
+    values[np.isnan(values)] = 0
+    return not_finite_error(X._replace(matrix=matrix))

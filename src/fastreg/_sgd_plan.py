@@ -1,0 +1,231 @@
+"""What stochastic gradient descent is told: its checked parameters, coordinates and rates."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from fastreg._input import Array
+from fastreg._moments import Moments
+from fastreg._parameters import choice, flag, integer, number
+
+SCHEDULES = ("auto", "constant", "invscaling", "optimal", "adaptive")
+_L1_SHARES = {"l2": 0.0, "l1": 1.0, "elasticnet": None}
+
+# A guess at a classifier's mean curvature. Its first steps are the longer for it being low, which
+# nearly separable classes need. A short run has no time to calm down again, and guesses higher.
+_CURVATURES = {"hinge": 0.1, "log_loss": 0.03}
+_SHORT_RUN, _SHORT_RUN_FACTOR = 20, 20
+
+
+class Options(NamedTuple):
+    """An estimator's parameters, checked."""
+
+    loss: str
+    epsilon: float
+    l2: float
+    l1: float
+    intercept: bool
+    standardize: bool
+    schedule: str
+    eta0: float
+    power_t: float
+    average: int  # the step from which to average, or 0
+    shuffle: bool
+    seed: int
+    max_iter: int | None
+    tol: float | None
+    patience: int
+    held_out: float  # the share of rows, or 0
+    verbose: bool
+    n_jobs: int | None
+
+    @property
+    def classifies(self) -> bool:
+        return self.loss in ("hinge", "log_loss")
+
+
+def read_options(model: Any, losses: tuple[str, ...]) -> Options:
+    alpha, share = number("alpha", model.alpha), 0.0
+    if model.penalty is None:
+        alpha = 0.0
+    elif (fixed := _L1_SHARES[choice("penalty", model.penalty, _L1_SHARES)]) is not None:
+        share = fixed
+    else:
+        share = number("l1_ratio", model.l1_ratio, 0, 1, closed="both")
+    schedule = choice("learning_rate", model.learning_rate, SCHEDULES)
+    if schedule == "optimal" and alpha == 0:
+        raise ValueError('learning_rate="optimal" is 1 / (alpha t), so it needs a penalty.')
+    fraction = number("validation_fraction", model.validation_fraction, 0, 1, closed="neither")
+    average = model.average
+    return Options(
+        loss=choice("loss", model.loss, losses),
+        epsilon=number("epsilon", model.epsilon, closed="neither") if model.loss == "huber" else 0,
+        l2=alpha * (1 - share),
+        l1=alpha * share,
+        intercept=flag("fit_intercept", model.fit_intercept),
+        standardize=flag("standardize", model.standardize),
+        schedule=schedule,
+        eta0=number(
+            "eta0", model.eta0, closed="left" if schedule in ("auto", "optimal") else "neither"
+        ),
+        power_t=number("power_t", model.power_t),
+        average=int(average) if isinstance(average, np.bool_) else integer("average", average, 0),
+        shuffle=flag("shuffle", model.shuffle),
+        seed=_seed(model.random_state),
+        max_iter=None
+        if model.max_iter is None
+        else min(integer("max_iter", model.max_iter, 1), 2**62),
+        tol=None if model.tol is None else number("tol", model.tol),
+        patience=min(integer("n_iter_no_change", model.n_iter_no_change, 1), 2**62),
+        held_out=fraction if flag("early_stopping", model.early_stopping) else 0,
+        verbose=integer("verbose", model.verbose, 0) > 0,
+        n_jobs=model.n_jobs,
+    )
+
+
+def _seed(random_state: Any) -> int:
+    if isinstance(random_state, (int, np.integer)):
+        return integer("random_state", random_state, 0) % 2**64
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**63))
+    return int(check_random_state(random_state).randint(2**63, dtype=np.int64))
+
+
+def null_loss(o: Options, y: float) -> float:
+    """The loss of a zero score on a target of that size."""
+    if o.classifies:
+        return 1.0
+    if o.loss == "poisson":
+        return max(1.0, y * math.log(max(y, 1)))
+    slope = min(y, o.epsilon) if o.loss == "huber" else y
+    return slope * (y - slope / 2)
+
+
+class Target(NamedTuple):
+    """The sizes that y gives to a problem."""
+
+    start: float  # the intercept to start from
+    curvature: float  # of the loss, in a usual row
+    floor: float  # an objective that is as good as zero
+    ceiling: float  # an objective above this is taken to be the doing of outliers
+    epsilon: float  # see `sgd/sgd.h`
+
+
+def size_up(o: Options, y: Moments | None, scores: int) -> Target:
+    if o.schedule != "auto":
+        sized = size_up(o._replace(schedule="auto"), y, scores)
+        return Target(0, 1, sized.floor, math.inf, math.inf if o.loss == "poisson" else o.epsilon)
+    if y is None:
+        short = o.max_iter is not None and o.max_iter < _SHORT_RUN
+        return Target(
+            0, _CURVATURES[o.loss] * (_SHORT_RUN_FACTOR if short else 1), 0.01 * scores, math.inf, 0
+        )
+    mean, spread = float(y.mean[0]), float(y.deviation[0])
+    if o.loss == "poisson":
+        mean = mean or 1 / float(y.weight[0] + 1)
+        floor = 1e-4 * min(mean, spread * (spread / mean)) + 1e-10 * mean
+        return Target(math.log(mean), 2 * mean, floor, math.inf, math.log(mean))
+    spread = spread if o.intercept else math.hypot(mean, spread)
+    loss = null_loss(o, spread)
+    if o.loss == "huber":
+        return Target(mean, o.epsilon / (o.epsilon + spread), 1e-4 * loss, loss, o.epsilon)
+    return Target(mean, 1, 1e-4 * loss, math.inf, 0)
+
+
+class Frame(NamedTuple):
+    """The coordinates z = (x - shift) * scale in which steps are taken."""
+
+    shift: Array
+    scale: Array
+    frequency: Array  # the share of rows that store each column
+    dimension: float  # the mean of |z|**2, with 1 for the intercept
+
+    def into(self, coef: Array) -> Array:
+        """Rows of an intercept and slopes, from the user's coordinates into these."""
+        return np.column_stack(
+            [coef[:, 0] + _dot(coef[:, 1:], self.shift), coef[:, 1:] / self.scale]
+        )
+
+    def out_of(self, coef: Array) -> Array:
+        slopes = coef[:, 1:] * self.scale
+        return np.column_stack([coef[:, 0] - _dot(slopes, self.shift), slopes])
+
+
+def _dot(rows: Array, vector: Array) -> Array:
+    return np.einsum("kj,j->k", rows, vector)  # `@` would wake the BLAS threads
+
+
+def plain_frame(columns: int, dimension: float = 1) -> Frame:
+    return Frame(np.zeros(columns), np.ones(columns), np.ones(columns), dimension)
+
+
+def choose_frame(
+    o: Options, X: Moments, rows: float, seen: Array | None, curvature: float
+) -> Frame:
+    """Scales that even out the objective's curvature. The penalty is part of it.
+
+    For sparse X, `seen` is the share of the latest batch's rows that store each column.
+    """
+    sparse = seen is not None
+    if not o.standardize:
+        with np.errstate(over="ignore"):
+            return plain_frame(len(X.mean), float(1 + np.sum(X.mean**2 + X.deviation**2)))
+    frequency = np.maximum(X.stored, 1) / rows if sparse else np.ones(len(X.mean))
+    centred = (X.stored == rows if sparse else True) & np.bool_(o.intercept)
+    size = np.where(centred, X.spread(), np.hypot(X.mean, X.deviation))
+    # Unit variance would make the entries of a rare column so large that all steps must be tiny.
+    stiffness = np.hypot(size, math.sqrt(o.l2 / curvature)) / frequency**0.25
+    scale = 1 / np.where(stiffness > 1e-300, stiffness, 1)
+    dimension = 1 + float(np.sum((size * scale) ** 2 * (1 if seen is None else seen / frequency)))
+    return Frame(np.where(centred, X.mean, 0), scale, frequency, dimension)
+
+
+def steadied(o: Options, frame: Frame, curvature: float) -> Frame:
+    """A rare sparse column gets the L2 penalty of many rows at once, which must not overshoot."""
+    if not (o.l2 and o.standardize):
+        return frame
+    limit = np.sqrt(frame.frequency / (2 * first_rate(o, frame.dimension, curvature) * o.l2))
+    return frame._replace(scale=np.minimum(frame.scale, limit))
+
+
+def first_rate(o: Options, dimension: float, curvature: float) -> float:
+    if o.schedule == "auto":
+        return 1 / (dimension * curvature + (0 if o.standardize else o.l2))
+    return (o.l2 + o.l1) ** -0.25 if o.schedule == "optimal" else o.eta0
+
+
+def rates(o: Options, dimension: float, curvature: float) -> dict[str, Any]:
+    """The schedule, as `sgd/sgd.h` takes it."""
+    rate = first_rate(o, dimension, curvature)
+    span, power = 1.0, o.power_t if o.schedule == "invscaling" else 0.0
+    if o.schedule == "auto":
+        span, power = 100 * dimension, 0.5
+    elif o.schedule == "optimal":
+        span, power = 1 / (rate * (o.l2 + o.l1)), 1.0
+    return {
+        "rate": rate,
+        "span": span,
+        "power": power,
+        "guarded": o.schedule == "auto",
+        "average": "all" if o.average else "recent" if o.schedule == "auto" else "none",
+        "average_from": o.average,
+        "stall": {"auto": "halve", "adaptive": "divide"}.get(o.schedule, "stop"),
+    }
+
+
+def stopping(o: Options, dimension: float, rows: int) -> dict[str, Any]:
+    """How long `fit` may go on, as `sgd/sgd.h` takes it."""
+    round_epochs = 1
+    if o.schedule == "auto" and not o.held_out:
+        # An epoch of a few rows is too short to show progress.
+        steps = max(2000, min(200 * dimension, 50_000))
+        round_epochs = math.ceil(steps / rows)
+        if o.max_iter:
+            round_epochs = min(round_epochs, 1 + o.max_iter // 100)
+    return {
+        "epochs": o.max_iter or 1000 * round_epochs,
+        "round_epochs": round_epochs,
+        "patience": 0 if o.tol is None else o.patience,
+    }

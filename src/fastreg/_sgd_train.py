@@ -1,0 +1,319 @@
+"""One call of stochastic gradient descent: from checked input to coefficients and new state."""
+
+import contextlib
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from fastreg import _core
+from fastreg import _sgd_plan as plan
+from fastreg._input import Array, Features, not_finite_error, read_features
+from fastreg._moments import Moments, measure, merged, with_zeros
+from fastreg._outliers import clipped, outlying_rows
+from fastreg._runtime import new_run
+from fastreg._search import progress_bar
+from fastreg._sgd_plan import Frame, Options
+
+_CHECK_ROWS = 2048
+
+# What `partial_fit` needs of the past, as numbers and arrays:
+#   rows, weight   how many rows of positive weight were seen, and their total weight
+#   X, y           stacked Moments, where the schedule uses them
+#   X_weight       the weight behind X; a column with less has been zero since it was last stored
+#   dimension      the latest Frame's
+#   counters, paid see `sgd/sgd.h`
+#   lead           the latest iterate minus the coefficients, where those are an average
+#   start_loss     the loss of a start that the user gave
+State = dict[str, Any]
+
+
+class Batch(NamedTuple):
+    X: Features
+    y: Array  # targets, or class indices
+    weights: Array | None
+    scores: int
+    validation: Array | None = None  # the weights of the rows held out
+    visits: Array | None = None  # an epoch's rows, if not each of positive weight once
+
+
+class Trained(NamedTuple):
+    coef: Array  # a row per score, the intercept first
+    state: State
+    curve: Array
+    converged: bool
+    trouble: str | None
+    idle: tuple[float, float]  # `shrink` and `lag` in `sgd/sgd.h`
+
+
+def train(o: Options, batch: Batch, start: Array | None, past: State | None) -> Trained:
+    """A whole fit if `past` is None, and otherwise one more epoch."""
+    try:
+        return _train(o, batch._replace(X=_by_rows(batch.X, o.n_jobs)), start, past)
+    except _core.NotFinite:
+        error = not_finite_error(batch.X, batch.y)
+    if o.schedule == "auto" or "overflowed" not in str(error):
+        raise error
+    raise _diverged(o)
+
+
+def _diverged(o: Options) -> ValueError:
+    advice = "" if o.standardize else ", standardize=True"
+    rate = "" if o.schedule == "optimal" else f", eta0={o.eta0:g}"
+    return ValueError(
+        f"SGD diverged: the steps of learning_rate={o.schedule!r}{rate} are too long for this "
+        f"data. Use learning_rate='auto'{advice} or {'a lower eta0' if rate else 'a higher alpha'}."
+    )
+
+
+def _by_rows(X: Features, n_jobs: int | None) -> Features:
+    """X with each row's entries side by side, copied if they are not."""
+    matrix = X.matrix
+    if sp.issparse(matrix):
+        if matrix.shape[1] >= 2**32:
+            raise ValueError(f"X has {matrix.shape[1]:,} columns, but SGD takes fewer than 2**32.")
+        return X if matrix.format == "csr" else read_features(matrix.tocsr())
+    columns = matrix.shape[1]
+    if matrix.strides[0] >= 0 and (columns == 1 or matrix.strides[1] == matrix.itemsize):
+        return X
+    same = np.zeros(columns), np.ones(columns)
+    return read_features(
+        _core.rescale(new_run(n_jobs), X.design, *same, False, matrix.shape, False)
+    )
+
+
+def _hold_out(o: Options, batch: Batch) -> tuple[Array, Array]:
+    """Weights for training and for validation. Each class is split in proportion."""
+    weights = np.ones(len(batch.y)) if batch.weights is None else batch.weights
+    rows = np.random.default_rng(o.seed).permutation(np.flatnonzero(weights))
+    if len(rows) < 2:
+        raise ValueError("early_stopping needs at least 2 rows of positive weight, not 1 sample.")
+    if o.classifies:
+        rows = rows[np.argsort(batch.y[rows], kind="stable")]
+    count = min(math.ceil(o.held_out * len(rows)), len(rows) - 1)
+    held = rows[((np.arange(count) + 0.5) * (len(rows) / count)).astype(np.intp)]
+    validation = np.zeros(len(weights))
+    validation[held] = weights[held]
+    return weights - validation, validation
+
+
+class Survey(NamedTuple):
+    """What a batch is like, together with those before it."""
+
+    state: State
+    target: plan.Target
+    frame: Frame
+
+
+def _survey(
+    o: Options, batch: Batch, past: State, columns: Moments | None, usual: Array | None
+) -> Survey:
+    """`columns` are the batch's statistics under the weights `usual`, which also measure y."""
+    weights, matrix = batch.weights, batch.X.matrix
+    state = {**past, "rows": past.get("rows", 0) + _count(batch)}
+    state["weight"] = past.get("weight", 0) + float(
+        len(batch.y) if weights is None else weights.sum()
+    )
+    y = None
+    if not o.classifies:
+        robust = o.loss == "huber" and o.schedule == "auto"
+        design = _core.dense_design((clipped(batch.y, usual) if robust else batch.y)[:, None])
+        y = merged(past.get("y"), measure(design, usual, o.n_jobs))
+        state["y"] = np.array(y)
+    target = plan.size_up(o, y, batch.scores)
+    if columns is None:
+        return Survey(state, target, plan.plain_frame(matrix.shape[1]))
+    seen = columns.stored / _count(batch) if sp.issparse(matrix) else None
+    columns = merged(with_zeros(past["X"], past["X_weight"]) if "X" in past else None, columns)
+    state["X_weight"] = float(columns.weight[0])
+    state["X"] = np.array(columns)
+    frame = plan.choose_frame(o, columns, state["rows"], seen, target.curvature)
+    if seen is not None:  # one small batch says little about the length of a sparse row
+        recent = min(past.get("rows", 0), 1000)
+        kept = recent / (recent + _count(batch))
+        dimension = kept * past.get("dimension", frame.dimension) + (1 - kept) * frame.dimension
+        state["dimension"] = dimension
+        frame = plan.steadied(o, frame._replace(dimension=dimension), target.curvature)
+    if not math.isfinite(frame.dimension + target.floor):
+        raise _core.NotFinite
+    return Survey(state, target, frame)
+
+
+def _count(batch: Batch) -> int:
+    return len(batch.y) if batch.weights is None else int(np.count_nonzero(batch.weights))
+
+
+def _train(o: Options, batch: Batch, start: Array | None, past: State | None) -> Trained:
+    if o.held_out:
+        weights, validation = _hold_out(o, batch)
+        batch = batch._replace(weights=weights, validation=validation)
+    if start is not None and not o.intercept:
+        start[:, 0] = 0
+    X, weights, columns, outlying = batch.X, batch.weights, None, np.empty(0, np.intp)
+    if o.standardize or o.schedule == "auto":
+        columns = measure(X.design, weights, o.n_jobs)
+    if columns and o.schedule == "auto":
+        outlying = outlying_rows(X.matrix, weights, columns, _count(batch))
+    survey = _survey(o, batch, past or {}, columns, weights)
+    if past and "X" in past and start is not None and o.schedule == "auto" and not len(outlying):
+        _temper(start, survey.state, past, sp.issparse(X.matrix))
+    if not (columns and len(outlying)):
+        return _descend(o, batch, survey, start, past)
+
+    # On a scale set by outlying rows the others hardly differ, and teach nothing. On the others'
+    # scale, the outlying rows may never be satisfied. So a whole fit tries both.
+    usual = np.ones(len(batch.y)) if weights is None else weights.copy()
+    usual[outlying] = 0
+    columns = measure(X.design, usual, o.n_jobs)._replace(stored=columns.stored)
+    robust = _survey(o, batch, past or {}, columns, usual)
+    if past is not None:
+        return _descend(o, batch, robust, start, past)
+    patient = o._replace(patience=3 * o.patience)  # the outlying rows make the objective noisy
+    fits = [
+        _descend(o, batch, survey, start, None),
+        _descend(patient, *_revisiting(batch, robust, outlying), start, None),
+    ]
+    return min(fits, key=lambda fit: _loss(o, batch, survey, fit.coef) + _penalty(o, fit.coef))
+
+
+def _temper(start: Array, state: State, past: State, sparse: bool) -> None:
+    """Shrinks slopes learned from a column's first few values, if those prove far too narrow."""
+    old, new = Moments(*past["X"]), Moments(*state["X"])
+    counts = (old.stored, new.stored) if sparse else (past["rows"], state["rows"])
+    if not np.any(counts[0] < 20):
+        return
+    before, now = (m.deviation * np.sqrt(m.weight / np.maximum(n, 1)) for m, n in zip((old, new), counts, strict=True))
+    misled = np.flatnonzero((counts[0] < 20) & (before > 0) & (now > 2 * before))
+    if "lead" in state:
+        state["lead"] = state["lead"].copy()
+    for coef in [start, state["lead"]] if "lead" in state else [start]:
+        excess = coef[:, 1 + misled] * (1 - 2 * before[misled] / now[misled])
+        coef[:, 1 + misled] -= excess
+        coef[:, 0] += np.sum(excess * old.mean[misled], axis=1)
+
+
+def _revisiting(batch: Batch, survey: Survey, outlying: Array) -> tuple[Batch, Survey]:
+    """Splits each outlying row's weight over many visits, as one safe step cannot carry it all."""
+    weights = np.ones(len(batch.y)) if batch.weights is None else batch.weights.copy()
+    rows = np.flatnonzero(weights)
+    repeats = max(1, len(rows) // (4 * len(outlying)))
+    extra = np.tile(outlying, repeats)
+    visits = np.insert(rows, np.arange(len(extra)) * len(rows) // len(extra), extra)
+    weights[outlying] /= 1 + repeats
+    frame = survey.frame
+    if sp.issparse(matrix := batch.X.matrix):
+        added = repeats * np.bincount(matrix[outlying].indices, minlength=matrix.shape[1])
+        frame = frame._replace(frequency=(frame.frequency * len(rows) + added) / len(visits))
+    return batch._replace(weights=weights, visits=visits), survey._replace(frame=frame)
+
+
+def _run(
+    o: Options, batch: Batch, survey: Survey, arrays: Array, observer: Any = None, **changes: Any
+) -> tuple[tuple[float, ...], Array, bool, float, tuple[float, float]]:
+    """One epoch in the engine, unless `changes` say otherwise."""
+    state, target, frame = survey
+    steps = state["rows"] if batch.visits is None else len(batch.visits)
+    settings = {
+        "loss": o.loss,
+        "epsilon": target.epsilon,
+        "weight_unit": steps / state["weight"],
+        "intercept": o.intercept,
+        "plain": not o.standardize,
+        "shuffle": o.shuffle,
+        "seed": o.seed,
+        "tolerance": 1e-3 if o.tol is None else o.tol,
+        "floor": target.floor,
+        "ceiling": target.ceiling,
+        "visits": batch.visits,
+        "validation": batch.validation,
+        "check_rows": 0 if o.schedule == "auto" else _CHECK_ROWS,
+        "epochs": 1,
+        "round_epochs": 1,
+        "patience": 0,
+        **plan.rates(o, frame.dimension, target.curvature),
+        **changes,
+    }
+    scale = frame.scale
+    columns = np.array([frame.shift, scale, o.l2 * scale * scale, o.l1 * scale, frame.frequency])
+    data = _core.Data(batch.X.design, batch.y, batch.weights)
+    counters = state.get("counters", (0.0, 1.0, 0.0, 0.0))
+    return _core.sgd(new_run(o.n_jobs), data, columns, arrays, counters, observer, **settings)
+
+
+def _loss(o: Options, batch: Batch, survey: Survey, coef: Array) -> float:
+    arrays = np.array([survey.frame.into(coef)] * 3)
+    return _run(o, batch, survey, arrays, epochs=0, check_rows=len(batch.y))[3]
+
+
+def _penalty(o: Options, coef: Array) -> float:
+    slopes = np.abs(coef[:, 1:])
+    return float(np.sum(slopes * (o.l1 + o.l2 / 2 * slopes)))
+
+
+def _descend(
+    o: Options, batch: Batch, survey: Survey, start: Array | None, past: State | None
+) -> Trained:
+    state, target, frame = survey
+    arrays = np.zeros((3, batch.scores, 1 + len(frame.scale)))
+    iterate, average, paid = arrays
+    if start is None:
+        iterate[:, 0] = target.start * o.intercept
+    else:
+        average[:] = frame.into(start)
+        iterate[:] = frame.into(start + state["lead"]) if "lead" in state else average
+        paid[:] = state.get("paid", 0)
+        if not past and o.schedule != "auto":
+            state["start_loss"] = _loss(o, batch, survey, start)
+        if o.standardize and (o.l1 or o.l2) and not past and sp.issparse(batch.X.matrix):
+            iterate[:, 1:][:, Moments(*state["X"]).stored == 0] = (
+                0  # no row would bring the penalty
+            )
+    limits = plan.stopping(o, frame.dimension, state["rows"]) if past is None else {}
+    with progress_bar("sgd") if o.verbose else contextlib.nullcontext() as observer:
+        counters, curve, converged, loss, idle = _run(o, batch, survey, arrays, observer, **limits)
+
+    coef = _keep(o, state, frame, arrays, counters)
+    trouble = None if o.schedule == "auto" else _inspect(o, state, batch.scores, loss)
+    if past is not None or o.tol is None:
+        return Trained(coef, state, curve, False, None, idle)
+    if not (converged or trouble):
+        trouble = (
+            f"SGD stopped after {len(curve)} epochs, before its loss had settled. Raise max_iter, "
+            "or pass tol=None to run that many epochs without this warning."
+        )
+    return Trained(coef, state, curve, not trouble, trouble, idle)
+
+
+def _keep(o: Options, state: State, frame: Frame, arrays: Array, counters: Any) -> Array:
+    """The model's coefficients. Puts the rest of the engine's results in `state`."""
+    state["counters"] = counters
+    state.pop("lead", None)
+    if o.l1:
+        state["paid"] = arrays[2].copy()
+    coef = frame.out_of(arrays[0])
+    if counters[2] == 0:
+        return coef
+    if o.l1 and not o.average:  # an average alone would lose the exact zeros
+        arrays[1, :, 1:][coef[:, 1:] == 0] = 0
+    average = frame.out_of(arrays[1])
+    state["lead"] = coef - average
+    return average
+
+
+def _inspect(o: Options, state: State, scores: int, loss: float) -> str | None:
+    """Raises if an explicit schedule has diverged, and says if its model is worse than none."""
+    largest = 0.0
+    if not o.classifies:
+        y = Moments(*state["y"])
+        largest = float(max(-y.low[0], y.high[0]))
+    worst = max(scores * plan.null_loss(o, largest), state.get("start_loss", 0))
+    # A loss whose slope is bounded cannot feed on its own errors; it is only noisy.
+    if not loss <= worst * (10 if o.loss in ("squared_error", "poisson") else 1e6):
+        raise _diverged(o)
+    if loss > 2 * worst:
+        return (
+            f"SGD ended with a mean loss of {loss:.3g}, more than that of zero coefficients: its "
+            "steps are too long. Use learning_rate='auto', or a lower rate."
+        )
+    return None
