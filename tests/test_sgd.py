@@ -284,6 +284,14 @@ class TestWideStreams:
             model.partial_fit(X[at : at + size], y[at : at + size], [0, 1, 2])
         return model, X, y
 
+    def test_a_whole_fit_ignores_empty_columns(self, rng):
+        X, y = problem(rng, "hinge", 100, density=0.5)
+        wide = sp.hstack([sp.csr_array((100, 900)), sp.csr_array(X)], format="csr")
+        model, expected = (model_for("hinge").fit(given, y) for given in (wide, sp.csr_array(X)))
+        assert_allclose(model.coef_, np.pad(expected.coef_, [(0, 0), (900, 0)]), 1e-9)
+        model.partial_fit(wide, y), expected.partial_fit(sp.csr_array(X), y)
+        assert_allclose(model.coef_[:, 900:], expected.coef_, 1e-9)
+
     def test_the_textbook_steps(self, rng):
         options = {**TEXTBOOK, "shuffle": False, "max_iter": 1}
         model, X, y = self.streamed(rng, 25, **options)
@@ -293,7 +301,7 @@ class TestWideStreams:
     def test_the_same_steps_as_on_all_columns(self, monkeypatch, options):
         options = {"learning_rate": "constant", **options}
         narrowed = self.streamed(np.random.default_rng(0), 25, **options)[0]
-        monkeypatch.setattr(fastreg._sgd_stream, "_NARROW_BELOW", 0)
+        monkeypatch.setattr(fastreg._sgd_narrow, "_NARROW_BELOW", 0)
         whole = self.streamed(np.random.default_rng(0), 25, **options)[0]
         assert_allclose(stacked(narrowed), stacked(whole), atol=1e-7)
 

@@ -212,7 +212,7 @@ FR_INLINE void sparse_rows(bool many, bool plain, fr_learner *l, const fr_sgd_ba
     for (int64_t i = 0; i < batch->count; i++) {
         const fr_sgd_entry *row = batch->entries + batch->offsets[i];
         const int64_t entries = batch->offsets[i + 1] - batch->offsets[i];
-        vec steps[FR_PAD / LANES];
+        vec steps[FR_PAD / LANES] = {0};
         for (int64_t k = 0; k < count; k += LANES) {
             vec dot = sparse_product(many, row, entries, l->w + k);
             steps[k / LANES] = step_for(many, l, batch, i, k, dot * l->factor);

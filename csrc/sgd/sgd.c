@@ -336,7 +336,8 @@ fr_status fr_sgd(fr_run *run, const fr_sgd_problem *problem, const fr_sgd_settin
     /* An average settles long before the iterates do, so its own objective is worth a pass. */
     else if (settings->patience && settings->average == FR_AVERAGE_RECENT)
         judged = rows_with(run, listed, settings->visits, problem->data->weights);
-    /* More threads than this would only queue for the learners. */
+    /* More threads would only queue for the learners. Rows in the cache need no help to fetch. */
+    if (problem->scores == 1 && (double)x->rows * x->row_entries < 1e6) run->threads = 1;
     run->threads = (int)fr_min(run->threads, 3 + problem->scores / 2);
     FR_TRY(share_columns(&d));
     FR_TRY(make_batches(&d));

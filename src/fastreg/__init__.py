@@ -2,8 +2,12 @@
 
 from importlib.metadata import version as _version
 
-from fastreg import _verify_curves, _verify_selection, reference  # noqa: F401  (registers with verify)
-from fastreg import _verify_sgd, reference  # noqa: F401 (registers with verify)
+from fastreg import (  # noqa: F401  (registers with verify)
+    _verify_curves,
+    _verify_selection,
+    _verify_sgd,
+    reference,
+)
 from fastreg._least_squares import LinearRegression, Ridge
 from fastreg._local import LocallyWeightedRegression
 from fastreg._logistic import LogisticRegression

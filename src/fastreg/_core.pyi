@@ -165,6 +165,7 @@ def leave_one_out(
     want_residuals: bool,
 ) -> tuple[_Array, _Array | None]:
     """See `solve/leave_one_out.h`."""
+
 def describe_columns(
     run: Run, data: Data, centre: bool, skip_nan: bool
 ) -> tuple[_Array, _Array, _Array, _Array, _Array, _Array]:

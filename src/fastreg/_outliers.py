@@ -12,7 +12,7 @@ _SAMPLE = 255
 
 
 def _sample(weights: Array | None, rows: int) -> Array:
-    """Some rows of positive weight. Steps of the golden ratio fall in with no period in the data."""
+    """Some rows of positive weight. Steps of the golden ratio match no period in the data."""
     usable = None if weights is None else np.flatnonzero(weights)
     count = rows if usable is None else len(usable)
     places = np.arange(min(_SAMPLE, count))

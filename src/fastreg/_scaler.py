@@ -94,11 +94,10 @@ class FeatureScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
             raise _would_be_dense()
         weights = read_weights(sample_weight, X.matrix.shape[0])
         moments = merged(earlier, self._measure(X, weights))
+        scale = moments.spread()
         if method == "maxabs":
             scale = np.maximum(-moments.low, moments.high)
-        else:
-            scale = moments.spread()
-        if method == "range":
+        elif method == "range":
             with np.errstate(over="ignore"):
                 scale = np.where(scale > 0, moments.high - moments.low, 0)
         if not np.isfinite(scale).all():

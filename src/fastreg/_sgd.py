@@ -14,9 +14,9 @@ from fastreg._classes import read_batch_classes, read_classes
 from fastreg._input import Array, Features, read_features, read_targets, read_weights
 from fastreg._linear import LinearClassifier, LinearModel
 from fastreg._search import read_start, warm_start
+from fastreg._sgd_narrow import train_anew, train_more
 from fastreg._sgd_plan import Options, read_options
-from fastreg._sgd_stream import train_more
-from fastreg._sgd_train import Batch, State, Trained, train
+from fastreg._sgd_train import Batch, State, Trained
 
 
 class SGDModel(LinearModel):
@@ -29,7 +29,7 @@ class SGDModel(LinearModel):
         options = read_options(self, self._losses)
         shape = batch.scores, batch.X.matrix.shape[1] + 1
         start = read_start(coef_init, intercept_init, shape)
-        found = train(options, batch, warm_start(self, shape) if start is None else start, None)
+        found = train_anew(options, batch, warm_start(self, shape) if start is None else start)
         if found.trouble:
             warnings.warn(found.trouble, ConvergenceWarning, stacklevel=3)
         return self._store(options, batch.X, found, attributes)

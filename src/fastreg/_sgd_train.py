@@ -146,8 +146,8 @@ def _count(batch: Batch) -> int:
 
 def _train(o: Options, batch: Batch, start: Array | None, past: State | None) -> Trained:
     if o.held_out:
-        weights, validation = _hold_out(o, batch)
-        batch = batch._replace(weights=weights, validation=validation)
+        training, validation = _hold_out(o, batch)
+        batch = batch._replace(weights=training, validation=validation)
     if start is not None and not o.intercept:
         start[:, 0] = 0
     X, weights, columns, outlying = batch.X, batch.weights, None, np.empty(0, np.intp)
@@ -183,7 +183,10 @@ def _temper(start: Array, state: State, past: State, sparse: bool) -> None:
     counts = (old.stored, new.stored) if sparse else (past["rows"], state["rows"])
     if not np.any(counts[0] < 20):
         return
-    before, now = (m.deviation * np.sqrt(m.weight / np.maximum(n, 1)) for m, n in zip((old, new), counts, strict=True))
+    before, now = (
+        m.deviation * np.sqrt(m.weight / np.maximum(n, 1))
+        for m, n in zip((old, new), counts, strict=True)
+    )
     misled = np.flatnonzero((counts[0] < 20) & (before > 0) & (now > 2 * before))
     if "lead" in state:
         state["lead"] = state["lead"].copy()
@@ -287,12 +290,14 @@ def _descend(
 
 def _keep(o: Options, state: State, frame: Frame, arrays: Array, counters: Any) -> Array:
     """The model's coefficients. Puts the rest of the engine's results in `state`."""
-    state["counters"] = counters
+    steps, level, mass, travel = counters
+    # "auto" lowered its rate to settle on these rows, but must be free to learn from the next.
+    state["counters"] = steps, 1.0 if o.schedule == "auto" else level, mass, travel
     state.pop("lead", None)
     if o.l1:
         state["paid"] = arrays[2].copy()
     coef = frame.out_of(arrays[0])
-    if counters[2] == 0:
+    if mass == 0:
         return coef
     if o.l1 and not o.average:  # an average alone would lose the exact zeros
         arrays[1, :, 1:][coef[:, 1:] == 0] = 0

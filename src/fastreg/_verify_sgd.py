@@ -10,7 +10,7 @@ from fastreg._input import read_weights
 from fastreg._scaler import FeatureScaler
 from fastreg._sgd import SGDClassifier, SGDRegressor
 from fastreg._sgd_plan import read_options
-from fastreg._verify import TOLERANCE, Verification, _stacked, check, dense_copy, worst
+from fastreg._verify import TOLERANCE, Verification, check, dense_copy, worst
 
 SGD_TOLERANCE = 0.05
 
@@ -18,7 +18,7 @@ SGD_TOLERANCE = 0.05
 @check.register
 def _(model: SGDRegressor | SGDClassifier, X: Any, y: Any, sample_weight: Any) -> Verification:
     features, o = model._read_like_fit(X), read_options(model, model._losses)
-    coef = _stacked(model, features.matrix.shape[1])
+    coef = model._stacked()
     if isinstance(model, SGDRegressor):
         batch = model._batch(features, y, sample_weight)
         targets = [batch.y]

@@ -155,4 +155,6 @@ def scale_features(
     spread = np.ma.max(seen, 0) - np.ma.min(seen, 0)
     deviation = np.ma.average((seen - mean) ** 2, 0, weights[weights > 0]) ** 0.5 * (spread > 0)
     scale = {"standard": deviation, "range": spread, "maxabs": abs(seen).max(0)}[method].filled(0)
-    return (X - mean.filled(0) * (centre and method != "maxabs")) / np.where(scale > 0, scale, 1)
+    return (X - np.ma.filled(mean, 0) * (centre and method != "maxabs")) / np.where(
+        scale > 0, scale, 1
+    )

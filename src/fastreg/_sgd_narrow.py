@@ -1,4 +1,4 @@
-"""`partial_fit`, which on a batch that stores few of the columns works on those alone."""
+"""Where sparse X stores few of its columns, as hashed features do, training on those alone."""
 
 import numpy as np
 import scipy.sparse as sp
@@ -9,6 +9,14 @@ from fastreg._sgd_plan import Options
 from fastreg._sgd_train import Batch, State, Trained, train
 
 _NARROW_BELOW = 0.5  # stored entries per column
+
+
+def train_anew(o: Options, batch: Batch, start: Array | None) -> Trained:
+    """A whole fit. From zero, the slope of a column that is never stored stays zero."""
+    X = batch.X.matrix
+    if start is None and sp.issparse(X) and X.nnz < 4 * _NARROW_BELOW * X.shape[1]:
+        return _train_stored(o, batch, None, None)
+    return train(o, batch, start, None)
 
 
 def train_more(o: Options, batch: Batch, model: tuple[Array, Array] | None, past: State) -> Trained:
@@ -22,25 +30,36 @@ def train_more(o: Options, batch: Batch, model: tuple[Array, Array] | None, past
     return train(o, batch, start, past)
 
 
+def _renumbered(indices: Array, width: int) -> tuple[Array, Array]:
+    """The columns in use, always with column 0, and each index's place among them."""
+    if len(indices) < width / 16:
+        stored, places = np.unique(np.append(indices, 0), return_inverse=True)
+        return stored, places[:-1]
+    used = np.zeros(width, bool)
+    used[0] = used[indices] = True
+    return np.flatnonzero(used), (used.cumsum(dtype=indices.dtype) - 1)[indices]
+
+
 def _train_stored(
-    o: Options, batch: Batch, model: tuple[Array, Array] | None, past: State
+    o: Options, batch: Batch, model: tuple[Array, Array] | None, past: State | None
 ) -> Trained:
     X = batch.X.matrix.tocsr()
     rows, width = X.shape
     values = X.data[: X.nnz]
     if not np.isfinite(values).all():
         raise not_finite_error(batch.X)
-    stored, indices = np.unique(np.append(X.indices[: X.nnz], 0), return_inverse=True)
+    stored, indices = _renumbered(X.indices[: X.nnz], width)
     places = np.append(0, 1 + stored)  # among the coefficients, which start with the intercept
-    narrow = read_features(sp.csr_array((values, indices[:-1], X.indptr), (rows, len(stored))))
-    part = {**past, **{key: past[key][:, places] for key in ("lead", "paid") if key in past}}
-    if "X" in past:
-        part["X"] = past["X"][:, stored]
+    narrow = read_features(sp.csr_array((values, indices, X.indptr), (rows, len(stored))))
+    whole_fit, past = past is None, past or {}
+    part = dict(past)
+    for key in {"lead", "paid", "X"} & set(past):
+        part[key] = past[key][:, stored if key == "X" else places]
     start, coef = None, np.zeros((batch.scores, 1 + width))
     if model is not None:
         slopes = model[0].reshape(batch.scores, width)
         start = read_start(slopes[:, stored], model[1], (batch.scores, len(places)))
-    found = train(o, batch._replace(X=narrow), start, part)
+    found = train(o, batch._replace(X=narrow), start, None if whole_fit else part)
 
     # The other slopes only shrink, or move with their averages towards their iterates.
     state, (shrink, lag) = found.state, found.idle
