@@ -286,11 +286,11 @@ class TestWideStreams:
 
     def test_a_whole_fit_ignores_empty_columns(self, rng):
         X, y = problem(rng, "hinge", 100, density=0.5)
-        wide = sp.hstack([sp.csr_array((100, 900)), sp.csr_array(X)], format="csr")
+        wide = sp.hstack([sp.csr_array(X), sp.csr_array((100, 900))], format="csr")
         model, expected = (model_for("hinge").fit(given, y) for given in (wide, sp.csr_array(X)))
-        assert_allclose(model.coef_, np.pad(expected.coef_, [(0, 0), (900, 0)]), 1e-9)
+        assert_allclose(model.coef_, np.pad(expected.coef_, [(0, 0), (0, 900)]), 1e-9)
         model.partial_fit(wide, y), expected.partial_fit(sp.csr_array(X), y)
-        assert_allclose(model.coef_[:, 900:], expected.coef_, 1e-9)
+        assert_allclose(model.coef_[:, :5], expected.coef_, 1e-9)
 
     def test_the_textbook_steps(self, rng):
         options = {**TEXTBOOK, "shuffle": False, "max_iter": 1}

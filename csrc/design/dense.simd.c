@@ -120,7 +120,9 @@ FR_INLINE void add_moments(bool single, bool columns, bool weighted, bool skip_n
             load_square(single, columns, false, &view, i, j, square);
             FR_UNROLL for (int k = 0; k < LANES; k++) {
                 if (skip_nan) {
-                    vmask absent = (vmask)(square[k] != square[k]);
+                    /* Compared as bits: GCC 12 crashes on x != x for a vector wider than the CPU's.
+                     */
+                    vmask absent = (vmask)vabs(square[k]) > (vmask)vset(__builtin_inf());
                     missing += vkeep(absent, vset(weight[i + k]));
                     square[k] = vselect(absent, shift, square[k]);
                 }
