@@ -17,16 +17,16 @@ from fastreg._multiclass import OneVsOneClassifier, OneVsRestClassifier, OutputC
 from fastreg._polynomial import PolynomialRegression
 from fastreg._ridge_cv import RidgeCV
 from fastreg._runtime import show_config
-from fastreg._search import GradientDescent
 from fastreg._scaler import FeatureScaler
+from fastreg._search import GradientDescent
 from fastreg._sgd import SGDClassifier, SGDRegressor
 from fastreg._verify import verify
 
 __version__ = _version("fastreg-native")
 
 __all__ = [
-    "GradientDescent",
     "FeatureScaler",
+    "GradientDescent",
     "LinearRegression",
     "LocallyWeightedRegression",
     "LogisticRegression",
@@ -37,9 +37,9 @@ __all__ = [
     "PolynomialRegression",
     "Ridge",
     "RidgeCV",
-    "minimize",
     "SGDClassifier",
     "SGDRegressor",
+    "minimize",
     "reference",
     "show_config",
     "verify",
