@@ -2,7 +2,12 @@
 
 from importlib.metadata import version as _version
 
-from fastreg import _verify_curves, _verify_selection, reference  # noqa: F401  (registers with verify)
+from fastreg import (  # noqa: F401  (registers with verify)
+    _verify_curves,
+    _verify_selection,
+    _verify_sgd,
+    reference,
+)
 from fastreg._least_squares import LinearRegression, Ridge
 from fastreg._local import LocallyWeightedRegression
 from fastreg._logistic import LogisticRegression
@@ -12,12 +17,15 @@ from fastreg._multiclass import OneVsOneClassifier, OneVsRestClassifier, OutputC
 from fastreg._polynomial import PolynomialRegression
 from fastreg._ridge_cv import RidgeCV
 from fastreg._runtime import show_config
+from fastreg._scaler import FeatureScaler
 from fastreg._search import GradientDescent
+from fastreg._sgd import SGDClassifier, SGDRegressor
 from fastreg._verify import verify
 
 __version__ = _version("fastreg-native")
 
 __all__ = [
+    "FeatureScaler",
     "GradientDescent",
     "LinearRegression",
     "LocallyWeightedRegression",
@@ -29,6 +37,8 @@ __all__ = [
     "PolynomialRegression",
     "Ridge",
     "RidgeCV",
+    "SGDClassifier",
+    "SGDRegressor",
     "minimize",
     "reference",
     "show_config",
