@@ -33,8 +33,8 @@ cdef extern from "solve/glm.h" nogil:
         const fr_data *data
         const fr_loss *loss
         int64_t scores
-        double alpha
-        c_bool alpha_is_for_sum, intercept
+        double alpha, l1_ratio
+        c_bool alpha_is_for_sum, intercept, positive
     ctypedef struct fr_glm_settings:
         fr_solver solver
         fr_options options
@@ -117,12 +117,12 @@ cdef class Glm:
 
     def __cinit__(
         self, Data data not None, str loss, int64_t scores, double alpha, bint alpha_is_for_sum,
-        bint intercept
+        bint intercept, double l1_ratio=0, bint positive=False
     ):
         self.data, self.shape = data, (scores, 1 + data.design.c.columns)
         self.c.data, self.c.loss, self.c.scores = &data.c, _loss(loss), scores
         self.c.alpha, self.c.alpha_is_for_sum = alpha, alpha_is_for_sum
-        self.c.intercept = intercept
+        self.c.intercept, self.c.l1_ratio, self.c.positive = intercept, l1_ratio, positive
 
     def fit(
         self, Run run not None, start, str solver, double tol, int64_t max_iter, observer,

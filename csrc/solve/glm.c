@@ -1,4 +1,5 @@
 #include "solve/glm.h"
+#include "l1/working_set.h"
 #include "solve/glm_conclusion.h"
 #include "solve/glm_descent.h"
 
@@ -59,6 +60,8 @@ static fr_status reject_bad_start(fr_glm_objective *o, double *x) {
 
 fr_status fr_glm_fit(fr_run *run, const fr_glm *model, const fr_glm_settings *settings, double *x,
                      fr_glm_result *result) {
+    if (model->positive || (model->l1_ratio > 0 && model->alpha > 0))
+        return fr_l1_fit(run, model, settings, x, result);
     fr_glm_objective o;
     FR_TRY(fr_glm_objective_init(run, model, &o));
     fr_result *found = &result->search;

@@ -22,6 +22,9 @@ typedef struct {
     double alpha;
     bool alpha_is_for_sum; /* alpha is given against the weighted sum of the loss, not its mean */
     bool intercept;
+    /* For fr_glm_fit: the share of alpha that is on |coef|_1, and a bar on negative slopes. */
+    double l1_ratio;
+    bool positive;
 } fr_glm;
 
 typedef struct {

@@ -93,6 +93,8 @@ class Glm:
         alpha: float,
         alpha_is_for_sum: bool,
         intercept: bool,
+        l1_ratio: float = 0.0,
+        positive: bool = False,
     ) -> None: ...
     def fit(
         self,
