@@ -23,6 +23,7 @@ ESTIMATORS = [
     fastreg.LinearRegression(),
     fastreg.LogisticRegression(),
     fastreg.LogisticRegressionCV(cv=3),
+    fastreg.LogisticRegression(l1_ratio=1),
     fastreg.Ridge(),
     fastreg.RidgeCV(),
 ]

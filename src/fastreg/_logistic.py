@@ -16,7 +16,7 @@ def logistic_problem(
     data: _core.Data, classes: int, C: float, l1_ratio: float, intercept: bool
 ) -> _core.Glm:
     loss, scores = ("logistic", 1) if classes == 2 else ("softmax", classes)
-    return _core.Glm(data, loss, scores, 1 / C, True, intercept)
+    return _core.Glm(data, loss, scores, 1 / C, True, intercept, l1_ratio)
 
 
 class LogisticModel(LinearClassifier):
@@ -45,12 +45,15 @@ class LogisticModel(LinearClassifier):
 class LogisticRegression(LogisticModel):
     """Logistic regression, and softmax regression from three classes up.
 
-    Minimises C * sum(w * log loss) + sum(coef**2) / 2. X needs no scaling.
+    Minimises C * sum(w * log loss) + l1_ratio * sum(abs(coef)) + (1 - l1_ratio) * sum(coef**2) / 2.
+    X needs no scaling.
 
     Parameters
     ----------
     C : float, default=1.0
         The inverse of the penalty's strength; `np.inf` for no penalty.
+    l1_ratio : float, default=0.0
+        From 0 (ridge) to 1 (lasso). Above 0, some coefficients are exactly zero.
     fit_intercept : bool, default=True
         The intercept is not penalised.
     class_weight : dict or "balanced", optional
@@ -60,6 +63,9 @@ class LogisticRegression(LogisticModel):
         so that probabilities hold for that mix, whatever weighting or resampling came before.
     solver : str or GradientDescent, default="auto"
         "newton", "newton-cg", "lbfgs", "bfgs", "dfp" or "gd"; "auto" mixes the first three by cost.
+    solver : str, default="auto"
+        "newton", "newton-cg" or "lbfgs"; "auto" combines them by cost. With an L1 penalty
+        all of them mean proximal Newton.
     tol : float, default=1e-10
         The relative distance from the least objective at which to stop.
     max_iter : int, optional
@@ -78,7 +84,7 @@ class LogisticRegression(LogisticModel):
     classes_ : ndarray of shape (n_classes,)
         The labels that have any weight, sorted.
     coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
-        For softmax, each column sums to zero.
+        For softmax without an L1 penalty, each column sums to zero.
     intercept_ : ndarray of shape (1,) or (n_classes,)
     converged_ : bool
     n_iter_ : ndarray of shape (1,)
@@ -98,6 +104,7 @@ class LogisticRegression(LogisticModel):
         self,
         *,
         C: float = 1.0,
+        l1_ratio: float = 0.0,
         fit_intercept: bool = True,
         class_weight: Any = None,
         class_prior: Any = None,
@@ -110,6 +117,7 @@ class LogisticRegression(LogisticModel):
         n_jobs: int | None = None,
     ) -> None:
         self.C = C
+        self.l1_ratio = l1_ratio
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
         self.class_prior = class_prior
@@ -132,12 +140,13 @@ class LogisticRegression(LogisticModel):
     ) -> Self:
         """Fit to X and labels y, with weights as counts, starting from the `_init`s if given."""
         C = number("C", self.C, closed="right")
+        l1_ratio = number("l1_ratio", self.l1_ratio, 0, 1, closed="both")
         intercept, settings = flag("fit_intercept", self.fit_intercept), read_settings(self)
         features = read_features(X)
         rows = features.matrix.shape[0]
         target = read_classes(y, sample_weight, self.class_weight, rows)
         data = _core.Data(features.design, target.codes, target.weights)
-        problem = logistic_problem(data, len(target.classes), C, 0.0, intercept)
+        problem = logistic_problem(data, len(target.classes), C, l1_ratio, intercept)
         start = read_start(coef_init, intercept_init, problem.shape)
         if start is None:
             start = warm_start(self, problem.shape)

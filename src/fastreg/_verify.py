@@ -98,7 +98,14 @@ def dense_copy(X: Features, y: Array, scores: int = 1) -> Array:
 
 
 def _compare(
-    loss: Loss, coef: Array, best: Array, X: Array, y: Array, alpha: float, weights: Array | None
+    loss: Loss,
+    coef: Array,
+    best: Array,
+    X: Array,
+    y: Array,
+    alpha: float,
+    weights: Array | None,
+    l1_ratio: float = 0.0,
 ) -> Verification:
     if weights is not None:
         X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
@@ -106,7 +113,11 @@ def _compare(
     centre = standardise(X, alpha, weights, True)[1]
     X = X - centre
     coef, best = (np.column_stack([c[:, 0] + c[:, 1:] @ centre, c[:, 1:]]) for c in (coef, best))
-    value, least = (reference.cost(loss, c, X, y, alpha, weights) for c in (coef, best))
+    value, least = (
+        reference.cost(loss, c, X, y, alpha * (1 - l1_ratio), weights)
+        + alpha * l1_ratio * np.abs(c[:, 1:]).sum()
+        for c in (coef, best)
+    )
     scores, best_scores = (c[:, 0] + X @ c[:, 1:].T for c in (coef, best))
     if loss is reference.softmax:
         scores, best_scores = (z - z.mean(axis=1, keepdims=True) for z in (scores, best_scores))
@@ -156,5 +167,9 @@ def _(model: LogisticRegression, X: Any, y: Any, sample_weight: Any) -> Verifica
     coef[:, 0] -= prior_shift(model.class_prior, target)
     X, alpha = dense_copy(features, y, len(coef)), 1 / model.C / _total(weights, rows)
     loss = reference.logistic if len(coef) == 1 else reference.softmax
-    best = reference.fit(loss, X, y, alpha, weights, model.fit_intercept, len(coef))
-    return _compare(loss, coef, best, X, y, alpha, weights)
+    rest = (weights, model.fit_intercept, len(coef))
+    if alpha and model.l1_ratio:
+        best = reference.fit_l1(loss, X, y, alpha, model.l1_ratio, *rest)
+    else:
+        best = reference.fit(loss, X, y, alpha, *rest)
+    return _compare(loss, coef, best, X, y, alpha, weights, model.l1_ratio)

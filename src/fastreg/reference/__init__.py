@@ -1,5 +1,6 @@
 """Each method in plain NumPy: slow, short, and sharing nothing with the C engine."""
 
+from fastreg.reference.l1 import fit_l1
 from fastreg.reference.linear import cost, fit, gradient, hessian, least_squares
 from fastreg.reference.local import bisquare_weights, local_regression
 from fastreg.reference.losses import logistic, softmax, squared
@@ -20,6 +21,7 @@ __all__ = [
     "descend",
     "dfp_update",
     "fit",
+    "fit_l1",
     "gradient",
     "gradient_descent",
     "hessian",
