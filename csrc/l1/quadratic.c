@@ -13,10 +13,20 @@ fr_status fr_quadratic_init(fr_run *run, const fr_penalty *penalty, double *h, i
     q->factor.r = fr_alloc_unset(run, size, (size_t)q->factor.ld * sizeof(double));
     q->members = fr_alloc(run, size, sizeof *q->members);
     q->is_member = fr_alloc(run, size, sizeof *q->is_member);
-    q->right = fr_doubles(run, 4 * size);
+    q->right = fr_doubles(run, 5 * size);
     FR_TRY(run->status);
     q->step = q->right + size, q->before = q->step + size, q->factor.unit = q->before + size;
+    q->undamped = q->factor.unit + size;
     return FR_OK;
+}
+
+/* The damping makes a dependent column's pivot positive. The step along its null vector is then
+ * long, and ends where one of the dependent unknowns reaches zero, as it should. */
+static void raise_damping(fr_quadratic *q, double damping) {
+    for (int64_t j = 0; j < q->size; j++)
+        q->h[j * q->ld + j] += (damping - q->damping) * fabs(q->undamped[j]);
+    q->damping = damping;
+    q->factored = false;
 }
 
 void fr_quadratic_reset(fr_quadratic *q, double rounding) {
@@ -26,8 +36,9 @@ void fr_quadratic_reset(fr_quadratic *q, double rounding) {
                 q->h[i * q->ld + j] = q->h[j * q->ld + i];
         }
     }
-    q->factored = false;
-    q->damping = 10 * rounding;
+    for (int64_t j = 0; j < q->size; j++) q->undamped[j] = q->h[j * q->ld + j];
+    q->damping = 0;
+    raise_damping(q, rounding * (8 + 2 * sqrt((double)q->size)));
 }
 
 static double curvature(const fr_quadratic *q, int64_t j) {
@@ -55,13 +66,15 @@ static int64_t sweep(const fr_quadratic *q, bool zeros_only, double *x, double *
     return changes;
 }
 
-/* How far the value can be above the least, by the ridge alone; infinite without one. */
-static double gap_bound(const fr_quadratic *q, const double *x, const double *gradient) {
+/* How far the value is above the least. If `sure`, it is a bound from the ridge alone, infinite
+ * without one; otherwise it is a guess from the diagonal. */
+static double gap(const fr_quadratic *q, bool sure, const double *x, const double *gradient) {
     const fr_penalty *p = q->penalty;
     double sum = 0;
     for (int64_t j = 0; j < q->size; j++) {
         double slope = fr_subgradient(p, j, x[j], gradient[j]);
-        if (slope != 0) sum += slope * slope / (fr_kinked(p, j) ? p->ridge[j] : curvature(q, j));
+        if (slope != 0)
+            sum += slope * slope / (sure && fr_kinked(p, j) ? p->ridge[j] : curvature(q, j));
     }
     return sum / 2;
 }
@@ -72,33 +85,31 @@ static fr_status descend(fr_quadratic *q, double goal, double *x, double *gradie
         FR_TRY(fr_poll(q->run));
         int64_t changes = sweep(q, false, x, gradient), used = 0;
         for (int64_t j = 0; j < q->size; j++) used += x[j] != 0;
-        double bound = gap_bound(q, x, gradient);
+        double bound = gap(q, true, x, gradient);
         *done = used > 32 && bound <= 1e-6 * goal;
         bool may_finish = isfinite(bound) && used > 32 && sweeps < 20 + used / 8;
         if (*done || (!may_finish && (changes <= used / 64 || sweeps > 8 + used / 4))) return FR_OK;
     }
 }
 
-/* The damping makes a dependent column's pivot positive. The step along its null vector is then
- * long, and ends where one of the dependent unknowns reaches zero, as it should. */
 static fr_status refactor(fr_quadratic *q, const double *x) {
     fr_factor *f = &q->factor;
     f->size = 0;
     for (int64_t j = 0; j < q->size; j++) {
         if (!(q->is_member[j] = in_use(q, x, j))) continue;
-        f->unit[f->size] = 1 / sqrt(curvature(q, j));
         q->members[f->size++] = j;
     }
-    for (; q->damping < 1e6; q->damping *= 30) {
+    for (; q->damping < 1e30; raise_damping(q, 30 * q->damping)) {
+        for (int64_t a = 0; a < f->size; a++) f->unit[a] = 1 / sqrt(curvature(q, q->members[a]));
         for (int64_t a = 0; a < f->size; a++) {
             const double *from = q->h + q->members[a] * q->ld;
             double *row = f->r + a * f->ld;
             fr_zero(row, fr_padded(f->size));
-            row[a] = 1 + q->damping;
+            row[a] = 1;
             for (int64_t b = a + 1; b < f->size; b++)
                 row[b] = from[q->members[b]] * f->unit[a] * f->unit[b];
         }
-        FR_TRY(fr_cholesky(q->run, f, q->damping / 4));
+        FR_TRY(fr_cholesky(q->run, f, fmin(q->damping / 4, 0.1)));
         if ((q->factored = f->rank == f->size)) return FR_OK;
     }
     return q->run->status = FR_NOT_FINITE;
@@ -111,7 +122,7 @@ static bool append(fr_quadratic *q, int64_t j) {
     for (int64_t a = 0; a < last; a++)
         column[a] = q->h[j * q->ld + q->members[a]] * f->unit[a] * unit;
     fr_solve_lower(f, column);
-    double pivot = 1 + q->damping - fr_dot(column, column, last);
+    double pivot = 1 - fr_dot(column, column, last);
     if (!(pivot > q->damping / 4)) return false;
     column[last] = sqrt(pivot);
     for (int64_t a = 0; a <= last; a++) f->r[a * f->ld + last] = column[a];
@@ -202,16 +213,14 @@ static fr_status solve_members(fr_quadratic *q, double *x, double *gradient, dou
 
 fr_status fr_quadratic_solve(fr_quadratic *q, double goal, double *x, double *gradient,
                              bool *finished) {
+    const double noise = fmax(1e-6 * goal, 1e-15 * gap(q, false, x, gradient));
     *finished = false;
     if (!q->factored) FR_TRY(descend(q, goal, x, gradient, finished));
     for (int round = 0; !*finished && round < MOST_ROUNDS; round++) {
         double gain;
         FR_TRY(update_factor(q, x));
         FR_TRY(solve_members(q, x, gradient, &gain));
-        int64_t entered = sweep(q, true, x, gradient);
-        /* Along a direction that the damping hides, a round gains only a part of what is left. */
-        bool exact = fr_quadratic_least_pivot(q) > 1e11 * q->damping;
-        *finished = entered ? round > 20 && gain <= 1e-6 * goal : exact || gain <= 1e-3 * goal;
+        *finished = (round > 2 && gain <= noise) || !sweep(q, true, x, gradient);
     }
     return FR_OK;
 }

@@ -15,11 +15,11 @@ typedef struct {
     double *h; /* symmetric, without the penalty's ridge; the caller's to fill */
     int64_t size, ld;
 
-    fr_factor factor; /* of the rows and columns in `members`, with `damping` on its diagonal */
+    fr_factor factor; /* of the rows and columns in `members` */
     int64_t *members;
     bool *is_member;
-    bool factored; /* clear this when h or the ridge changes */
-    double damping;
+    bool factored;             /* clear this when h or the ridge changes */
+    double damping, *undamped; /* h's diagonal is `undamped` times 1 + damping */
     double *right, *step, *before;
 } fr_quadratic;
 
@@ -27,7 +27,8 @@ typedef struct {
 fr_status fr_quadratic_init(fr_run *run, const fr_penalty *penalty, double *h, int64_t ld,
                             fr_quadratic *q);
 
-/* Takes in a new upper triangle of h, whose entries have the relative error `rounding`. */
+/* Takes in a new upper triangle of h, whose entries have the relative error `rounding`. Raises
+ * the diagonal just enough to outweigh that, which draws each solve a little towards its start. */
 void fr_quadratic_reset(fr_quadratic *q, double rounding);
 
 /* Moves x to the minimum, well within `goal` in value, and keeps the quadratic's `gradient` in

@@ -110,6 +110,28 @@ class Glm:
     def probe(self, run: Run, coef: _Array, v: _Array, rough: bool) -> tuple[float, _Array]:
         """See `solve/glm_probe.h`; for tests."""
 
+class Lasso:
+    """See `l1/lasso.h`. After an error, the object must not be used again."""
+
+    def __init__(
+        self, run: Run, data: Data, intercept: bool, positive: bool, solves: int
+    ) -> None: ...
+    def threshold(self) -> float: ...
+    def fit(
+        self,
+        target: int,
+        l1: float,
+        l2: float,
+        start: _Array | None,
+        tol: float,
+        max_iter: int,
+        observer: Callable[[float], None] | None,
+    ) -> dict[str, Any]: ...
+    def path(
+        self, alphas: _Array, l1_ratio: float, held_out: Data, tol: float, max_iter: int
+    ) -> tuple[_Array, int]:
+        """The held-out errors, and how many fits stopped short."""
+
 def predict(
     run: Run, design: Design, coef: _Array, intercept: _Array, kind: str, loss: str | None = None
 ) -> _Array:
