@@ -15,6 +15,7 @@ from fastreg._input import (
     read_targets,
     read_weights,
 )
+from fastreg._lasso_search import solve_targets
 from fastreg._linear import LinearRegressor
 from fastreg._parameters import flag, number
 from fastreg._runtime import new_run
@@ -30,12 +31,39 @@ class _Fit(NamedTuple):
     root: Array | None  # a square matrix with the singular values of the centred X
     converged: bool
     curves: list[Array]  # one per target; none for a direct solve
+    duality_gaps: list[float] | None = None
 
 
 class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearRegressor):
     fit_intercept: bool
+    positive: bool
 
     def _solve(
+        self,
+        X: Features,
+        y: Array,
+        weights: Array | None,
+        alpha: float,
+        settings: Settings,
+        start: Array | None,
+    ) -> _Fit:
+        if not flag("positive", self.positive):
+            return self._solve_freely(X, y, weights, alpha, settings, start)
+        data, intercept = (
+            _core.Data(X.design, y, weights),
+            flag("fit_intercept", self.fit_intercept),
+        )
+        problem = _core.Lasso(new_run(settings.n_jobs), data, intercept, True, 1)
+        l2 = alpha / (len(y) if weights is None else weights.sum())
+        found = solve_targets(problem, X, y.size // len(y), (0, l2), settings, start)
+        if found.coef[:, 1:].all():
+            # Where the bound is idle, the direct solvers keep more digits.
+            free = self._solve_freely(X, y, weights, alpha, settings, found.coef)
+            if free.coef[:, 1:].min() >= 0:
+                return free
+        return _Fit(found.coef, None, None, *found[1:])
+
+    def _solve_freely(
         self,
         X: Features,
         y: Array,
@@ -130,6 +158,11 @@ class LinearRegression(_LeastSquares):
         "cholesky" and "qr" are direct; "newton", "newton-cg", "lbfgs", "bfgs", "dfp" and "gd"
         iterate. "auto" is direct unless X is too wide for that, and as accurate as the input
         allows.
+    positive : bool, default=False
+        Allow no negative slope. An active-set method then takes the place of `solver`.
+    solver : str, default="auto"
+        "cholesky" and "qr" are direct; "newton", "newton-cg" and "lbfgs" iterate. "auto" is
+        direct unless X is too wide for that, and as accurate as the input allows.
     tol : float, default=1e-10
         For iterative solvers: the relative distance from the least objective at which to stop.
     max_iter : int, optional
@@ -144,7 +177,7 @@ class LinearRegression(_LeastSquares):
     coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
     intercept_ : float or ndarray of shape (n_targets,)
     rank_ : int or None
-        The rank of the centred X; None after a matrix-free solve.
+        The rank of the centred X; None after a matrix-free solve, or if `positive` binds.
     singular_ : ndarray
         Its singular values, after a direct solve. Computed when first asked for.
     converged_ : bool
@@ -163,6 +196,7 @@ class LinearRegression(_LeastSquares):
         self,
         *,
         fit_intercept: bool = True,
+        positive: bool = False,
         solver: Any = "auto",
         tol: float = 1e-10,
         max_iter: int | None = None,
@@ -170,6 +204,7 @@ class LinearRegression(_LeastSquares):
         n_jobs: int | None = None,
     ) -> None:
         self.fit_intercept = fit_intercept
+        self.positive = positive
         self.solver = solver
         self.tol = tol
         self.max_iter = max_iter
@@ -214,7 +249,7 @@ class Ridge(_LeastSquares):
     alpha : float or array of shape (n_targets,), default=1.0
     fit_intercept : bool, default=True
         The intercept is not penalised.
-    solver, tol, max_iter, verbose, n_jobs
+    positive, solver, tol, max_iter, verbose, n_jobs
         As in `LinearRegression`.
     random_state
         Ignored: no solver is random.
@@ -239,6 +274,7 @@ class Ridge(_LeastSquares):
         alpha: Any = 1.0,
         *,
         fit_intercept: bool = True,
+        positive: bool = False,
         solver: Any = "auto",
         tol: float = 1e-10,
         max_iter: int | None = None,
@@ -248,6 +284,7 @@ class Ridge(_LeastSquares):
     ) -> None:
         self.alpha = alpha
         self.fit_intercept = fit_intercept
+        self.positive = positive
         self.solver = solver
         self.tol = tol
         self.max_iter = max_iter
