@@ -20,6 +20,8 @@ from sklearn.utils.estimator_checks import (
 import fastreg
 
 ESTIMATORS = [
+    fastreg.ElasticNet(0.001),
+    fastreg.Lasso(0.01),
     fastreg.LinearRegression(),
     fastreg.LogisticRegression(),
     fastreg.LogisticRegressionCV(cv=3),

@@ -8,6 +8,11 @@ from fastreg import (  # noqa: F401  (registers with verify)
     _verify_sgd,
     reference,
 )
+from fastreg import _verify_curves, _verify_selection, reference  # noqa: F401  (registers with verify)
+from fastreg import _verify_curves, reference  # noqa: F401  (registers with verify)
+from fastreg import reference
+from fastreg._lasso import ElasticNet, Lasso
+from fastreg._lasso_cv import ElasticNetCV, LassoCV
 from fastreg._least_squares import LinearRegression, Ridge
 from fastreg._local import LocallyWeightedRegression
 from fastreg._logistic import LogisticRegression
@@ -27,6 +32,10 @@ __version__ = _version("fastreg-native")
 __all__ = [
     "FeatureScaler",
     "GradientDescent",
+    "ElasticNet",
+    "ElasticNetCV",
+    "Lasso",
+    "LassoCV",
     "LinearRegression",
     "LocallyWeightedRegression",
     "LogisticRegression",

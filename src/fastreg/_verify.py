@@ -1,6 +1,6 @@
 """Checking a fitted model against the NumPy reference."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import singledispatch
 from typing import Any
 
@@ -16,6 +16,8 @@ from fastreg._input import (
     read_targets,
     read_weights,
 )
+from fastreg._lasso import ElasticNet
+from fastreg._lasso_cv import ElasticNetCV, LassoCV
 from fastreg._least_squares import LinearRegression, Ridge
 from fastreg._logistic import LogisticRegression
 from fastreg._runtime import MEMORY_LIMIT
@@ -144,15 +146,38 @@ def _total(weights: Array | None, rows: int) -> float:
 
 @check.register
 def _(model: LinearRegression | Ridge, X: Any, y: Any, sample_weight: Any) -> Verification:
+    return _check_squares(model, X, y, sample_weight, getattr(model, "alpha", 0.0), None)
+
+
+@check.register
+def _(model: ElasticNet, X: Any, y: Any, sample_weight: Any) -> Verification:
+    return _check_squares(model, X, y, sample_weight, model.alpha, model.l1_ratio)
+
+
+@check.register
+def _(model: LassoCV | ElasticNetCV, X: Any, y: Any, sample_weight: Any) -> Verification:
+    model._require_fitted()
+    return _check_squares(model, X, y, sample_weight, model.alpha_, getattr(model, "l1_ratio_", 1))
+
+
+def _check_squares(
+    model: Any, X: Any, y: Any, sample_weight: Any, alpha: Any, l1_ratio: float | None
+) -> Verification:
+    """`alpha` is against the mean loss if there is an `l1_ratio`, and otherwise against the sum."""
     features = model._read_like_fit(X)
     rows, columns = features.matrix.shape
     y, weights = read_targets(y, rows, many=True), read_weights(sample_weight, rows)
     X, coef = dense_copy(features, y), _stacked(model, columns)
-    alphas = np.broadcast_to(getattr(model, "alpha", 0.0), len(coef)) / _total(weights, rows)
-    results = []
+    alphas = np.broadcast_to(alpha, len(coef)) / (_total(weights, rows) if l1_ratio is None else 1)
+    ratio, positive, results = l1_ratio or 0.0, getattr(model, "positive", False), []
     for row, target, alpha in zip(coef, y.reshape(rows, -1).T, alphas, strict=True):
-        best = reference.least_squares(X, target, alpha, weights, model.fit_intercept)
-        results.append(_compare(reference.squared, row[None], best, X, target, alpha, weights))
+        loss, rest = reference.squared, (weights, model.fit_intercept)
+        if positive or alpha * ratio:
+            best = reference.fit_l1(loss, X, target, alpha, ratio, *rest, positive=positive)
+        else:
+            best = reference.least_squares(X, target, alpha, *rest)
+        found = _compare(loss, row[None], best, X, target, alpha, weights, ratio)
+        results.append(replace(found, ok=False) if positive and row[1:].min() < 0 else found)
     return worst(results)
 
 

@@ -1,0 +1,233 @@
+"""The lasso and the elastic net, with the penalty chosen by cross-validation."""
+
+import contextlib
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
+
+from fastreg import _core
+from fastreg._input import Array, not_finite_error, read_features, read_targets, read_weights
+from fastreg._lasso_search import solve_targets
+from fastreg._linear import LinearModel
+from fastreg._parameters import flag, integer, number
+from fastreg._runtime import new_run
+from fastreg._search import Settings, progress_bar, read_settings
+from fastreg._selection import Subset, best_on_grid, folds
+
+_ITERATION_LIMIT = 1000
+
+
+def _numbers(name: str, values: Any, high: float = np.inf) -> Array:
+    closed = "left" if high == np.inf else "both"
+    found = [number(name, value, 0, high, closed=closed) for value in np.ravel(values).tolist()]
+    if not found:
+        raise ValueError(f"{name} is empty. Give at least one value.")
+    return np.array(found)
+
+
+class _PathCV(RegressorMixin, LinearModel):
+    solver = "auto"
+    eps: float
+    alphas: Any
+    cv: Any
+    fit_intercept: bool
+    positive: bool
+    alpha_: float
+
+    def _grids(self, ratios: Array, threshold: float) -> Array:
+        """Falling alphas, a row for each ratio. No slope is used from an L1 of `threshold` up."""
+        if not isinstance(self.alphas, (int, np.integer)):
+            if np.ndim(self.alphas) != 1:
+                raise ValueError(f"alphas must be a count or a list, not {self.alphas!r}.")
+            return np.tile(np.sort(_numbers("alphas", self.alphas))[::-1], (len(ratios), 1))
+        count, eps = integer("alphas", self.alphas, 1), number("eps", self.eps, closed="neither")
+        if not ratios.all():
+            raise ValueError(
+                "With l1_ratio=0 no alpha is the largest useful one. Give a list of alphas."
+            )
+        if threshold == 0:
+            return np.full((len(ratios), count), np.finfo(np.float64).resolution)
+        return np.outer(threshold / ratios, np.sort(np.geomspace(1, eps, count))[::-1])
+
+    def _problem(self, data: _core.Data, solves: int) -> _core.Lasso:
+        flags = flag("fit_intercept", self.fit_intercept), flag("positive", self.positive)
+        return _core.Lasso(new_run(self.n_jobs), data, *flags, solves)
+
+    def _errors(
+        self,
+        splits: list[tuple[Subset, Subset]],
+        rest: tuple[Array, Array | None],
+        ratios: Array,
+        grids: Array,
+        settings: Settings,
+    ) -> tuple[Array, int]:
+        """The held-out errors by ratio, alpha and fold, and how many fits stopped short."""
+        errors, unfinished = np.empty((*grids.shape, len(splits))), 0
+        limits = settings.tol, settings.max_iter or _ITERATION_LIMIT
+        with progress_bar("paths") if settings.verbose else contextlib.nullcontext() as advance:
+            for fold, (train, test) in enumerate(splits):
+                problem, held_out = self._problem(train.data(*rest), grids.size), test.data(*rest)
+                for k, ratio in enumerate(ratios):
+                    errors[k, :, fold], short = problem.path(grids[k], ratio, held_out, *limits)
+                    unfinished += short
+                    if advance:
+                        advance(errors[k, :, fold].min())
+        return errors, unfinished
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Choose the penalty, and fit all rows with it. `groups` goes to the splitter."""
+        settings = read_settings(self)
+        ratios = _numbers("l1_ratio", getattr(self, "l1_ratio", 1.0), 1)
+        features = read_features(X)
+        rows = features.matrix.shape[0]
+        y, weights = read_targets(y, rows), read_weights(sample_weight, rows)
+        try:
+            whole = self._problem(_core.Data(features.design, y, weights), 1)
+            threshold = whole.threshold()
+            grids, splits = self._grids(ratios, threshold), folds(self.cv, features, y, groups)
+            errors, unfinished = self._errors(splits, (y, weights), ratios, grids, settings)
+            means = errors.mean(axis=2)
+            if not np.isfinite(means).any():
+                raise _core.NotFinite
+            k = int(np.nanargmin(means)) // means.shape[1]
+            ratio, grid = float(ratios[k]), grids[k]
+            if means[k].argmin() == 0 and grid[0] * ratio >= threshold * (1 - 1e-12):
+                best, at_edge = 0, True  # a larger alpha would give the same model: no slopes
+            else:
+                best, at_edge = best_on_grid("alpha", grid, means[k])
+            penalty = grid[best] * ratio, grid[best] * (1 - ratio)
+            found = solve_targets(whole, features, 1, penalty, settings, None)
+        except _core.NotFinite:
+            raise not_finite_error(features, y) from None
+        if unfinished:
+            warnings.warn(
+                f"{unfinished} of the {errors.size} fits to the folds stopped short of their "
+                "optimum. Raise max_iter, or leave out the smallest alphas.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        many = len(ratios) > 1 and isinstance(self.alphas, (int, np.integer))
+        self._set_fitted(
+            features,
+            **({"l1_ratio_": ratio} if hasattr(self, "l1_ratio") else {}),
+            alpha_=grid[best],
+            alphas_=grids if many else grids[0],
+            at_edge_=at_edge,
+            mse_path_=errors.squeeze(),
+            coef_=found.coef[0, 1:],
+            intercept_=found.coef[0, 0] if self.fit_intercept else 0.0,
+            dual_gap_=found.duality_gaps[0],
+            converged_=found.converged and not unfinished,
+            n_iter_=len(found.curves[0]),
+            loss_curve_=found.curves[0],
+        )
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The fitted values."""
+        return self._predict(X, "scores")[:, 0]
+
+
+class ElasticNetCV(_PathCV):
+    """`ElasticNet`, with the alpha and l1_ratio that have the least cross-validated squared error.
+
+    Parameters
+    ----------
+    l1_ratio : float or list of float, default=0.5
+    eps : float, default=1e-3
+        The smallest alpha of an automatic grid over its largest.
+    alphas : int or list of float, default=100
+        The grid, or its length. An automatic grid falls in equal ratios from the least alpha at
+        which all coefficients are zero.
+    cv : int, splitter or list of (train, test), optional
+        Anything that scikit-learn takes; by default 5 folds in order.
+    fit_intercept, positive, tol, max_iter, random_state, verbose, n_jobs
+        As in `ElasticNet`.
+
+    Attributes
+    ----------
+    alpha_, l1_ratio_ : float
+    alphas_ : ndarray of shape (n_alphas,) or (n_l1_ratios, n_alphas)
+    mse_path_ : ndarray of shape (n_l1_ratios, n_alphas, n_folds)
+        The held-out errors, without axes of length 1.
+    at_edge_ : bool
+        Whether `alpha_` is at an end of its grid. If the error is still falling there, `fit` warns.
+    coef_, intercept_, dual_gap_, converged_, n_iter_, loss_curve_
+        As in `ElasticNet`, for the fit to all rows. `converged_` covers the folds too.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> model = fastreg.ElasticNetCV(l1_ratio=[0.5, 1]).fit(*load_diabetes(return_X_y=True))
+    >>> model.l1_ratio_, model.mse_path_.shape
+    (1.0, (2, 100, 5))
+    """
+
+    def __init__(
+        self,
+        *,
+        l1_ratio: Any = 0.5,
+        eps: float = 1e-3,
+        alphas: Any = 100,
+        cv: Any = None,
+        fit_intercept: bool = True,
+        positive: bool = False,
+        tol: float = 1e-10,
+        max_iter: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.l1_ratio = l1_ratio
+        self.eps = eps
+        self.alphas = alphas
+        self.cv = cv
+        self.fit_intercept = fit_intercept
+        self.positive = positive
+        self.tol = tol
+        self.max_iter = max_iter
+        self.random_state = random_state
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+
+
+class LassoCV(_PathCV):
+    """`Lasso`, with the alpha that has the least cross-validated squared error.
+
+    It has the parameters and attributes of `ElasticNetCV`, apart from `l1_ratio` and `l1_ratio_`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> model = fastreg.LassoCV().fit(*load_diabetes(return_X_y=True))
+    >>> round(float(model.alpha_), 5), model.at_edge_
+    (0.00375, False)
+    """
+
+    def __init__(
+        self,
+        *,
+        eps: float = 1e-3,
+        alphas: Any = 100,
+        cv: Any = None,
+        fit_intercept: bool = True,
+        positive: bool = False,
+        tol: float = 1e-10,
+        max_iter: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.eps = eps
+        self.alphas = alphas
+        self.cv = cv
+        self.fit_intercept = fit_intercept
+        self.positive = positive
+        self.tol = tol
+        self.max_iter = max_iter
+        self.random_state = random_state
+        self.verbose = verbose
+        self.n_jobs = n_jobs
