@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from fastreg import _core
 from fastreg._input import Array, not_finite_error, read_features, read_targets, read_weights
 from fastreg._lasso_search import solve_targets
-from fastreg._linear import LinearModel
+from fastreg._linear import LinearRegressor
 from fastreg._parameters import flag, integer, number
 from fastreg._runtime import new_run
 from fastreg._search import Settings, progress_bar, read_settings
@@ -28,7 +28,7 @@ def _numbers(name: str, values: Any, high: float = np.inf) -> Array:
     return np.array(found)
 
 
-class _PathCV(RegressorMixin, LinearModel):
+class _PathCV(RegressorMixin, LinearRegressor):
     solver = "auto"
     eps: float
     alphas: Any
@@ -87,7 +87,8 @@ class _PathCV(RegressorMixin, LinearModel):
         try:
             whole = self._problem(_core.Data(features.design, y, weights), 1)
             threshold = whole.threshold()
-            grids, splits = self._grids(ratios, threshold), folds(self.cv, features, y, groups)
+            grids = self._grids(ratios, threshold)
+            splits = folds(self.cv, features, y, groups, weights=weights)
             errors, unfinished = self._errors(splits, (y, weights), ratios, grids, settings)
             means = errors.mean(axis=2)
             if not np.isfinite(means).any():
@@ -125,10 +126,6 @@ class _PathCV(RegressorMixin, LinearModel):
             loss_curve_=found.curves[0],
         )
         return self
-
-    def predict(self, X: Any) -> Array:
-        """The fitted values."""
-        return self._predict(X, "scores")[:, 0]
 
 
 class ElasticNetCV(_PathCV):
