@@ -100,9 +100,12 @@ def test_lasso_cv(race, name):
 def race_logistic(race, name, X, y, C):
     y, columns = np.unique(y, return_inverse=True)[1], for_peers(X)
     alpha = 1 / (C * len(y))
-    # liblinear penalises the intercept, and comes near the optimum only if that is scaled up.
+    # liblinear penalises the intercept, so on small data it needs that scaled up to be accurate.
+    scaling = 1 if C * len(y) > 1000 else 30
     make = partial(linear_model.LogisticRegression, C=C, l1_ratio=1, solver="liblinear")
-    peers = {"liblinear": w.fits(make, X, y, intercept_scaling=100, max_iter=1000, random_state=0)}
+    peers = {
+        "liblinear": w.fits(make, X, y, intercept_scaling=scaling, max_iter=1000, random_state=0)
+    }
     if skglm:
         peers["skglm"] = compiled(skglm.SparseLogisticRegression, columns, y, alpha=alpha)
     if w.glum and X.shape[1] <= 1000:  # it holds a matrix of columns x columns
@@ -115,7 +118,7 @@ def race_logistic(race, name, X, y, C):
         peers["glum"] = w.fits(make_glum, columns, y)
     ours = partial(fastreg.LogisticRegression, C=C, l1_ratio=1)
     error = w.relative_to(w.logistic_objective(X, y, C, 1), ours(tol=1e-14).fit(X, y))
-    race(name, 2, lambda: ours().fit(X, y), dict(reversed(peers.items())), error)
+    race(name, 2, lambda: ours().fit(X, y), peers, error)
 
 
 @pytest.mark.parametrize("name", LOGISTIC)

@@ -3,8 +3,8 @@
 
 enum { LEAST_ROOM = 64, MOST_ITERATIONS = 100000, SAMPLE_ITERATIONS = 25, WIDEST_SAMPLE = 16 };
 static const double SAMPLE_REDUNDANCY = 40;
-/* A set that may yet prove wrong is solved on only until its gap has shrunk by this factor. */
-static const double ROUND_PROGRESS = 0.05;
+/* A set that may yet prove wrong is solved on only until its gap has shrunk by such a factor. */
+static const double ROUND_PROGRESS = 0.05, CHEAP_ROUND_PROGRESS = 1e-3;
 
 static int64_t all_columns(const fr_l1 *s) { return s->whole.width - 1; }
 static bool is_whole(const fr_l1 *s) { return s->count == all_columns(s); }
@@ -157,16 +157,17 @@ static void choose_columns(fr_l1 *s, int64_t count) {
     }
 }
 
+/* A set that is too small costs another pass over all of X, and one too large slows each step. */
 static int64_t next_size(const fr_l1 *s, census c) {
     const fr_design *x = s->whole.model.data->x;
-    int64_t room = fr_max(LEAST_ROOM, fr_min(c.used, c.used / 2 + 2 * c.wanting));
-    /* If the set fills up, and more columns would add little to a pass, small steps only waste. */
-    bool full = s->count && c.used > 3 * s->count / 4;
-    bool heavy = s->count && s->design.row_entries > x->row_entries / 4;
-    if (full) room = fr_max(room, fr_min(c.wanting, heavy ? x->rows / 4 : 3 * c.used));
-    if (full && c.used > x->rows / 8) room = fr_min(room, fr_max(LEAST_ROOM, c.used));
-    bool most_want = c.used + c.wanting > 3 * x->columns / 4 && x->rows > 8 * x->columns;
-    return most_want || c.used + room > x->columns / 2 ? x->columns : c.used + room;
+    if (c.used > 2 * x->columns / 5) return x->columns;
+    if (c.used + c.wanting > 3 * x->columns / 4 && x->rows > 8 * x->columns) return x->columns;
+    /* Many that want in now will not once the others are in, unless the last set filled up. */
+    int64_t most = fr_max(c.used, fr_min(x->columns / 32, x->rows));
+    if (s->count && c.used > 3 * s->count / 4) most = fr_max(most, x->rows / 8);
+    int64_t room = fr_min(most, c.wanting + c.wanting / 4 + c.used / 4);
+    if (s->solves > 1) room = fr_max(room, c.used / 2); /* for the penalties still to come */
+    return fr_min(c.used + fr_max(room, LEAST_ROOM), x->columns / 2);
 }
 
 /* Starts the search afresh on `count` columns. */
@@ -238,6 +239,8 @@ static fr_status move_to(fr_l1 *s, const double *start) {
 static fr_status run_round(fr_l1 *s, const fr_options *options, bool to_the_end,
                            fr_result *result) {
     fr_run *run = s->whole.base.run;
+    const bool cheap = 10 * s->newton.objective->evaluate_work < s->whole.base.evaluate_work;
+    const double progress = cheap ? CHEAP_ROUND_PROGRESS : ROUND_PROGRESS;
     double first_gap = -1;
     do {
         FR_TRY(fr_proximal_iterate(&s->newton, options, &result->outcome));
@@ -249,7 +252,7 @@ static fr_status run_round(fr_l1 *s, const fr_options *options, bool to_the_end,
         first_gap = fmax(first_gap, result->gap);
     } while (result->outcome == FR_ITERATION_LIMIT &&
              result->iterations < options->max_iterations &&
-             (to_the_end || result->gap > ROUND_PROGRESS * first_gap));
+             (to_the_end || result->gap > progress * first_gap));
     from_working_set(s);
     return FR_OK;
 }
@@ -268,7 +271,7 @@ fr_status fr_l1_solve(fr_l1 *s, fr_strength strength, const double *start, fr_op
     const fr_design *x = s->whole.model.data->x;
     options.max_iterations = fr_min(options.max_iterations, result->curve_room);
     options.negligible = s->loss.classes ? 1e-300 : s->whole.negligible;
-    s->strength = strength;
+    s->strength = strength, s->solves++;
     set_penalty(s, &s->whole, &s->penalty);
     if (start) FR_TRY(move_to(s, start));
     admit(s, &s->whole, &s->penalty, s->at.x);
@@ -283,11 +286,12 @@ fr_status fr_l1_solve(fr_l1 *s, fr_strength strength, const double *start, fr_op
     }
     result->outcome = FR_ITERATION_LIMIT, result->iterations = 0;
     for (bool started = false;; started = true) {
-        bool opened = false;
+        bool opened = false, nearly_right = true;
         if (!is_whole(s)) {
             FR_TRY(fr_l1_evaluate(s));
             census c = rank_columns(s);
             opened = c.wanting_outside || !s->count;
+            nearly_right = c.wanting_outside <= c.used / 8;
             if (opened) result->outcome = FR_ITERATION_LIMIT;
             if (opened && result->iterations < options.max_iterations)
                 FR_TRY(open_working_set(s, next_size(s, c)));
@@ -297,7 +301,7 @@ fr_status fr_l1_solve(fr_l1 *s, fr_strength strength, const double *start, fr_op
         if (s->cold && is_whole(s)) FR_TRY(start_from_sample(s));
         s->cold = false;
         if (opened || !started) FR_TRY(start_newton(s));
-        FR_TRY(run_round(s, &options, is_whole(s) || (started && !opened), result));
+        FR_TRY(run_round(s, &options, is_whole(s) || nearly_right, result));
     }
 }
 

@@ -14,6 +14,7 @@ typedef struct {
     fr_loss loss;
     fr_strength strength;
     int64_t anchor; /* the score whose intercept stays at zero, if the scores may shift; or -1 */
+    int64_t solves;
     bool cold;
 
     fr_glm_objective whole;
