@@ -152,7 +152,8 @@ fr_status fr_projected_cg_solve(fr_projected_cg *cg, double forcing, double goal
         double squares = choose_free(cg, x, gradient);
         if (first < 0) first = squares;
         bool last = gained + squares <= goal;
-        double enough = fmax(first * (last ? FINAL_FORCING : forcing), 1e-8 * goal);
+        double enough =
+            fmax(fmin(first * forcing, last ? FINAL_FORCING * goal : INFINITY), 1e-8 * goal);
         *finished = squares <= enough || gain == 0;
         if (*finished || cg->products >= budget) return FR_OK;
         FR_TRY(run_on_face(cg, squares, enough, budget));

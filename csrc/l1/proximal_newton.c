@@ -83,7 +83,7 @@ static void measure_step(fr_proximal *n) {
 static fr_status propose_by_products(fr_proximal *n, double goal, bool *finished) {
     fr_objective *o = n->objective;
     if (!n->cg.objective) FR_TRY(fr_projected_cg_init(o, n->penalty, &n->cg));
-    if (n->stale || n->drift > 0.01) {
+    if (n->stale || n->drift > MOST_DRIFT / 3) {
         FR_TRY(o->linearise(o, n->at.x, n->cg.diagonal));
         n->stale = false, n->drift = 0;
     }

@@ -162,10 +162,10 @@ static int64_t next_size(const fr_l1 *s, census c) {
     const fr_design *x = s->whole.model.data->x;
     if (c.used > 2 * x->columns / 5) return x->columns;
     if (c.used + c.wanting > 3 * x->columns / 4 && x->rows > 8 * x->columns) return x->columns;
-    /* Many that want in now will not once the others are in, unless the last set filled up. */
-    int64_t most = fr_max(c.used, fr_min(x->columns / 32, x->rows));
-    if (s->count && c.used > 3 * s->count / 4) most = fr_max(most, x->rows / 8);
-    int64_t room = fr_min(most, c.wanting + c.wanting / 4 + c.used / 4);
+    /* Most that want in at first no longer do once the strongest are in. */
+    int64_t most = fr_max(c.used, fr_min(x->columns / 16, 2 * x->rows));
+    if (s->count) most = fr_max(most, x->rows / 8);
+    int64_t room = fr_min(most, c.wanting + c.wanting / 3 + c.used / 4);
     if (s->solves > 1) room = fr_max(room, c.used / 2); /* for the penalties still to come */
     return fr_min(c.used + fr_max(room, LEAST_ROOM), x->columns / 2);
 }
