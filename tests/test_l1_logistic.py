@@ -127,6 +127,19 @@ def test_an_outlying_row(far, rng):
     assert_allclose(found, expected, atol=1e-6)
 
 
+@pytest.mark.parametrize("l1_ratio", [0.1, 0.99])
+def test_softmax_on_large_offsets_without_an_intercept(l1_ratio, rng):
+    X = rng.normal(size=(300, 10))
+    y, X = draw_labels(rng, X, 4), X * 10 ** rng.uniform(-3, 4, 10) + 1000
+    model = LogisticRegression(C=1e6, l1_ratio=l1_ratio, fit_intercept=False).fit(X, y)
+    assert model.n_iter_[0] < 60 and fastreg.verify(model, X, y)
+
+
+def test_heavy_tails_and_uneven_weights(rng):
+    X, w = rng.standard_cauchy((100, 300)), 10 ** rng.uniform(-3, 3, 100)
+    assert check(LogisticRegression(l1_ratio=1), X, draw_labels(rng, X, 2), w).n_iter_[0] < 100
+
+
 def test_separable_classes_have_a_finite_optimum():
     X, y = np.array([[-1.0], [1.0]]), [0, 1]
     assert_allclose(LogisticRegression(C=1e9, l1_ratio=1).fit(X, y).coef_, np.log(2e9 - 1), 1e-8)

@@ -28,20 +28,31 @@ double fr_penalty_change(const fr_penalty *p, const double *from, const double *
     return sum;
 }
 
-void fr_shift_to_medians(const fr_penalty *p, double *x) {
-    for (int64_t j = 1; j < p->period; j++) {
-        for (;;) {
-            int64_t above = 0, below = 0, count = 0;
-            double least_above = INFINITY, least_below = INFINITY;
-            for (int64_t at = j; at < p->size; at += p->period, count++) {
-                if (x[at] > 0) above++, least_above = fmin(least_above, x[at]);
-                if (x[at] < 0) below++, least_below = fmin(least_below, -x[at]);
-            }
-            bool tied = above + below == count && above == below;
-            if (!tied && 2 * fr_max(above, below) <= count) break;
-            bool lower = tied ? least_above < least_below : above > below;
-            for (int64_t at = j; at < p->size; at += p->period)
-                x[at] += lower ? -least_above : least_below;
+/* Moves the set of unknown j towards `side`, from kink to kink, while its penalty falls. */
+static void slide(const fr_penalty *p, int64_t j, double side, double *x) {
+    for (bool on_kink = true; on_kink;) {
+        double signs = 0, sum = 0, count = 0, kink = INFINITY;
+        for (int64_t at = j; at < p->size; at += p->period, count++) {
+            double along = side * x[at];
+            signs += along < 0 ? -1 : 1, sum += along;
+            if (along < 0) kink = fmin(kink, -along);
         }
+        double slope = p->up[j] * signs + p->ridge[j] * sum;
+        if (!(slope < 0)) return;
+        double length = fmin(kink, -slope / (p->ridge[j] * count));
+        for (int64_t at = j; at < p->size; at += p->period) x[at] += side * length;
+        on_kink = length == kink;
+    }
+}
+
+void fr_shift_to_least(const fr_penalty *p, double *x) {
+    for (int64_t j = 1; j < p->period; j++) {
+        slide(p, j, 1, x), slide(p, j, -1, x);
+        double nearest = x[j];
+        for (int64_t at = j; at < p->size; at += p->period) {
+            if (fabs(x[at]) < fabs(nearest)) nearest = x[at];
+        }
+        /* Without a ridge, the least may be an interval between two kinks. */
+        for (int64_t at = j; p->ridge[j] == 0 && at < p->size; at += p->period) x[at] -= nearest;
     }
 }

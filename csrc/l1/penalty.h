@@ -16,8 +16,8 @@
 typedef struct {
     int64_t size;
     double *up, *down, *ridge;
-    /* If not zero: the penalty is a plain L1, and adding one number to all the unknowns that are
-     * this far apart changes nothing else. */
+    /* If not zero: unknowns this far apart have the same penalty, with up = down, and adding one
+     * number to them all changes nothing else. */
     int64_t period;
 } fr_penalty;
 
@@ -36,9 +36,9 @@ void fr_penalise(fr_penalty *p, int64_t j, fr_strength strength, double scale);
 /* The penalty at `to` less that at `from`, which may be NULL for zeros. */
 double fr_penalty_change(const fr_penalty *p, const double *from, const double *to);
 
-/* Adds to each set of unknowns a period apart the least number that minimises their penalty.
- * One of each set is then zero. */
-void fr_shift_to_medians(const fr_penalty *p, double *x);
+/* Adds to each set of unknowns a period apart the number that minimises their penalty.
+ * Without a ridge, one of each set is then zero. */
+void fr_shift_to_least(const fr_penalty *p, double *x);
 
 static inline bool fr_kinked(const fr_penalty *p, int64_t j) { return p->up[j] + p->down[j] > 0; }
 

@@ -25,6 +25,7 @@ fr_status fr_projected_cg_init(fr_objective *objective, const fr_penalty *penalt
  * One that is at zero is therefore kept there. */
 static void pin_shifts(const fr_penalty *p, const double *x, double *slopes) {
     for (int64_t j = 1; j < p->period; j++) {
+        if (p->ridge[j] > 0) continue;
         int64_t weakest = -1;
         for (int64_t at = j; at < p->size; at += p->period) {
             if (x[at] == 0 && (weakest < 0 || fabs(slopes[at]) < fabs(slopes[weakest])))
@@ -148,7 +149,7 @@ fr_status fr_projected_cg_solve(fr_projected_cg *cg, double forcing, double goal
                                 double *x, double *gradient, bool *finished) {
     double first = -1, gained = 0, gain = 1;
     for (cg->products = 0;; gained += gain) {
-        fr_shift_to_medians(cg->penalty, x);
+        fr_shift_to_least(cg->penalty, x);
         double squares = choose_free(cg, x, gradient);
         if (first < 0) first = squares;
         bool last = gained + squares <= goal;

@@ -2,9 +2,10 @@
 
 static const double CHEAP_MATRIX = 10;   /* evaluations: products would take at least as many */
 static const double SMALL_HESSIAN = 1e6; /* cycles: not worth approximating */
+static const double SMALL_CHECK = 2e7;   /* cycles: worth spending to be sure of the end */
 static const double REDUNDANCY = 100, LEAST_ROUGH_PIVOT = 1e-4, MOST_DRIFT = 0.3;
 static const double DECREASE = 1e-4, FARTHEST_REACH = 1e5;
-enum { MOST_TRIALS = 60, MOST_PRODUCTS = 2000, LARGEST_MATRIX = 8192 };
+enum { MOST_TRIALS = 60, MOST_PRESSES = 40, MOST_PRODUCTS = 2000, LARGEST_MATRIX = 8192 };
 
 /* Without a reach, the curvature is the same everywhere: one exact Hessian serves for good. */
 static bool is_quadratic(const fr_objective *o) { return !o->reach; }
@@ -48,7 +49,7 @@ fr_status fr_proximal_start(fr_proximal *n) {
     fr_objective *o = n->objective;
     FR_TRY(o->evaluate(o, n->at.x, &n->at.value, n->at.gradient));
     n->value = n->at.value + fr_penalty_change(n->penalty, NULL, n->at.x);
-    n->gap = INFINITY;
+    n->gap = INFINITY, n->presses = 0;
     for (int64_t j = 0; j < o->size; j++) n->matrix.factored &= n->penalty->ridge[j] == 0;
     return FR_OK;
 }
@@ -62,6 +63,7 @@ static fr_status take_hessian(fr_proximal *n) {
     }
     fr_factor h = {.size = o->size, .ld = q->ld, .r = q->h};
     FR_TRY(o->hessian(o, n->at.x, n->stride, n->rough, &h));
+    for (int64_t j = 0; j < o->size; j++) q->h[j * q->ld + j] += n->restraint;
     fr_quadratic_reset(q, n->rough ? 1e-7 : 2e-16);
     n->stale = false, n->drift = 0;
     return FR_OK;
@@ -92,7 +94,10 @@ static fr_status propose_by_products(fr_proximal *n, double goal, bool *finished
     FR_TRY(fr_projected_cg_solve(&n->cg, forcing, goal, (int64_t)fmin(cost, MOST_PRODUCTS),
                                  n->target, n->target_gradient, finished));
     measure_step(n);
-    if (!*finished && isfinite(cost)) n->by_matrix = n->stale = true;
+    n->hard |= !*finished;
+    /* Products can miss a direction of almost no curvature, as between near twins. */
+    bool check = n->gap <= goal && (cost + 1) * o->evaluate_work <= SMALL_CHECK;
+    if (check || (!*finished && isfinite(cost))) n->by_matrix = n->stale = true;
     return FR_OK;
 }
 
@@ -101,8 +106,10 @@ static fr_status propose_by_matrix(fr_proximal *n, double goal, bool *finished) 
         if (n->stale) FR_TRY(take_hessian(n));
         aim_at_start(n);
         FR_TRY(fr_quadratic_solve(&n->matrix, goal, n->target, n->target_gradient, finished));
+        fr_shift_to_least(n->penalty, n->target);
         measure_step(n);
-        n->stale = n->gap <= goal && n->drift > MOST_DRIFT;
+        n->stale = n->gap <= goal && (n->drift > MOST_DRIFT || n->restraint > 0);
+        if (n->stale) n->restraint = 0;
         if (!*finished || fr_quadratic_least_pivot(&n->matrix) < LEAST_ROUGH_PIVOT) {
             n->stale |= n->rough || n->stride > 1;
             if (!n->rough) n->stride = 1;
@@ -157,6 +164,11 @@ static void review_matrix(fr_proximal *n, double length, double previous_gap) {
     if (is_quadratic(o)) return;
     bool slow = length < 1 || n->gap > 0.1 * previous_gap;
     n->stale = slow || n->drift > MOST_DRIFT || takes_exact_hessians(o);
+    if (length < 0.1) /* enough to shrink a step without curvature to the length that served */
+        n->restraint += n->gap / (length * fr_dot(n->step, n->step, o->size));
+    else if (length == 1)
+        n->restraint *= 0.1;
+    n->stale |= n->restraint > 0;
     if (!n->stale) learn(n);
     if (length < 1 || (slow && n->drift < MOST_DRIFT)) n->stride = fr_max(1, n->stride / 4);
 }
@@ -174,7 +186,7 @@ fr_status fr_proximal_iterate(fr_proximal *n, const fr_options *options, fr_outc
      * is collapsing, as it does on the way past an outlying row. */
     const double reach = fr_reach(o, n->step);
     const bool near = fabs(n->gap) <= goal, settled = reach < 0.1 || fabs(n->gap) <= floor;
-    if (finished && near && settled) {
+    if (finished && near && (settled || ++n->presses > MOST_PRESSES)) {
         fr_copy(n->target, n->at.x, o->size);
         n->value -= n->gap;
         *outcome = FR_CONVERGED;
@@ -188,8 +200,8 @@ fr_status fr_proximal_iterate(fr_proximal *n, const fr_options *options, fr_outc
         fr_point before = n->at;
         n->at = n->next, n->next = before;
         n->value = n->at.value + fr_penalty_change(n->penalty, NULL, n->at.x);
-    } else if (n->by_matrix && (n->rough || n->stride > 1 || n->drift > 0)) {
-        n->rough = false, n->stride = 1, n->stale = true;
+    } else if (n->by_matrix && (n->rough || n->stride > 1 || n->drift > 0 || n->restraint > 0)) {
+        n->restraint = 0, n->rough = false, n->stride = 1, n->stale = true;
     } else {
         bool rounding = fabs(n->gap) <= 4 * fmax(goal, floor) + 1e8 * options->negligible;
         *outcome = rounding ? FR_CONVERGED : FR_STALLED;

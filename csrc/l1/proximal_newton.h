@@ -16,14 +16,17 @@ typedef struct {
     double value, gap;
     /* The Hessian is held as a matrix. Set once products prove the dearer way; may be set early. */
     bool by_matrix;
+    bool hard; /* products have failed */
 
     fr_point next;
     double *target, *target_gradient, *step;
     fr_quadratic matrix;
     fr_projected_cg cg;
     int64_t stride;
+    int64_t presses; /* iterations since the gap was first within the goal */
     bool rough, stale;
-    double drift; /* how far x has moved since the Hessian was taken, in units of `reach` */
+    double restraint; /* Levenberg's: added to the matrix's diagonal after a step went too far */
+    double drift;     /* how far x has moved since the Hessian was taken, in units of `reach` */
 } fr_proximal;
 
 /* The run owns the memory, some of which is allocated during later iterations. */

@@ -21,7 +21,7 @@ static void set_penalty(const fr_l1 *s, const fr_glm_objective *o, fr_penalty *p
         for (int64_t j = 1; j < o->width; j++)
             fr_penalise(p, k * o->width + j, s->strength, o->columns.frame.scale[j - 1]);
     }
-    p->period = s->anchor >= 0 && s->strength.l2 == 0 && !s->strength.positive ? o->width : 0;
+    p->period = s->anchor >= 0 && !s->strength.positive ? o->width : 0;
 }
 
 /* Makes x one that the penalty allows. */
@@ -63,7 +63,7 @@ fr_status fr_l1_evaluate(fr_l1 *s) {
 void fr_l1_coefficients(const fr_l1 *s, double *coef) {
     const int64_t size = s->whole.base.size, width = s->whole.width;
     fr_copy(s->at.x, coef, size);
-    fr_shift_to_medians(&s->penalty, coef);
+    fr_shift_to_least(&s->penalty, coef);
     fr_glm_to_user(&s->whole, coef);
     double sum = 0;
     for (int64_t at = 0; s->anchor >= 0 && at < size; at += width) sum += coef[at];
@@ -175,7 +175,7 @@ static fr_status open_working_set(fr_l1 *s, int64_t count) {
     fr_run *run = s->whole.base.run;
     fr_objective *before = s->newton.objective;
     /* Products that failed on a smaller set would fail again. */
-    const bool hard = before && s->newton.by_matrix && s->newton.cg.objective;
+    const bool hard = before && s->newton.hard;
     if (before) fr_release(run, s->mark);
     s->mark = fr_mark(run);
     if (count == all_columns(s)) {
@@ -194,6 +194,7 @@ static fr_status open_working_set(fr_l1 *s, int64_t count) {
         set_penalty(s, &s->part, &s->part_penalty);
         to_working_set(s);
     }
+    s->newton.hard = hard;
     s->newton.by_matrix |= hard && fr_matrix_cost(s->newton.objective) < 100;
     return FR_OK;
 }
