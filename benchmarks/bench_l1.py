@@ -1,4 +1,7 @@
-"""The lasso, its cross-validation, and logistic regression with an L1 penalty."""
+"""The lasso, its cross-validation, and logistic regression with an L1 penalty.
+
+On the large sparse workloads the peers take minutes.
+"""
 
 import contextlib
 from functools import partial
@@ -46,6 +49,7 @@ LOGISTIC = {
     "l1-logistic-odd": ("odd", 40, 1.0),
     "l1-logistic-wide": ("wide", 50, 0.02),
     "l1-logistic-genes": ("genes", 20, 0.1),
+    "l1-logistic-short-text": ("short text", None, 1.0),
     "l1-logistic-sparse": ("sparse", None, 0.05),
     "l1-logistic-text": ("text", None, 1.0),
 }
@@ -101,12 +105,12 @@ def race_logistic(race, name, X, y, C):
     y, columns = np.unique(y, return_inverse=True)[1], for_peers(X)
     alpha = 1 / (C * len(y))
     # liblinear penalises the intercept, so on small data it needs that scaled up to be accurate.
-    scaling = 1 if C * len(y) > 1000 else 30
+    scaling = 1 if C * len(y) > 10_000 else 30
     make = partial(linear_model.LogisticRegression, C=C, l1_ratio=1, solver="liblinear")
     peers = {
         "liblinear": w.fits(make, X, y, intercept_scaling=scaling, max_iter=1000, random_state=0)
     }
-    if skglm:
+    if skglm and name != "l1-logistic, a9a":  # its dependent columns stall skglm
         peers["skglm"] = compiled(skglm.SparseLogisticRegression, columns, y, alpha=alpha)
     if w.glum and X.shape[1] <= 1000:  # it holds a matrix of columns x columns
 
@@ -115,10 +119,10 @@ def race_logistic(race, name, X, y, C):
                 family="binomial", alpha=alpha, l1_ratio=1, gradient_tol=tol
             )
 
-        peers["glum"] = w.fits(make_glum, columns, y)
+        peers["glum"] = w.fits(make_glum, columns, y, w.TOLERANCES[1:])
     ours = partial(fastreg.LogisticRegression, C=C, l1_ratio=1)
     error = w.relative_to(w.logistic_objective(X, y, C, 1), ours(tol=1e-14).fit(X, y))
-    race(name, 2, lambda: ours().fit(X, y), peers, error)
+    race(name, 2, lambda: ours().fit(X, y), dict(reversed(peers.items())), error)
 
 
 @pytest.mark.parametrize("name", LOGISTIC)

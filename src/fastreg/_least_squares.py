@@ -154,15 +154,12 @@ class LinearRegression(_LeastSquares):
     Parameters
     ----------
     fit_intercept : bool, default=True
+    positive : bool, default=False
+        Allow no negative slope. An active-set method then takes the place of `solver`.
     solver : str or GradientDescent, default="auto"
         "cholesky" and "qr" are direct; "newton", "newton-cg", "lbfgs", "bfgs", "dfp" and "gd"
         iterate. "auto" is direct unless X is too wide for that, and as accurate as the input
         allows.
-    positive : bool, default=False
-        Allow no negative slope. An active-set method then takes the place of `solver`.
-    solver : str, default="auto"
-        "cholesky" and "qr" are direct; "newton", "newton-cg" and "lbfgs" iterate. "auto" is
-        direct unless X is too wide for that, and as accurate as the input allows.
     tol : float, default=1e-10
         For iterative solvers: the relative distance from the least objective at which to stop.
     max_iter : int, optional

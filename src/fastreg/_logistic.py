@@ -63,9 +63,7 @@ class LogisticRegression(LogisticModel):
         so that probabilities hold for that mix, whatever weighting or resampling came before.
     solver : str or GradientDescent, default="auto"
         "newton", "newton-cg", "lbfgs", "bfgs", "dfp" or "gd"; "auto" mixes the first three by cost.
-    solver : str, default="auto"
-        "newton", "newton-cg" or "lbfgs"; "auto" combines them by cost. With an L1 penalty
-        all of them mean proximal Newton.
+        With an L1 penalty, all of them mean proximal Newton.
     tol : float, default=1e-10
         The relative distance from the least objective at which to stop.
     max_iter : int, optional
