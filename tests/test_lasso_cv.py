@@ -61,6 +61,18 @@ def test_paths_equal_separate_fits(form, shape, rng):
         assert_allclose(error, np.average(residuals**2, weights=w[test]), 1e-5)
 
 
+@pytest.mark.parametrize("shape", [(400, 150), (90, 250)])
+@any_edge
+def test_a_fine_path_on_an_ageing_factor(shape, isa, rng):
+    X, y = few_matter(rng, *shape)
+    X += rng.normal(size=(len(X), 1))
+    train, test = np.arange(20, len(y)), np.arange(20)
+    model = ElasticNetCV(eps=1e-5, cv=[(train, test)]).fit(X, y)
+    for alpha, error in zip(model.alphas_[::11], model.mse_path_[::11], strict=True):
+        residuals = ElasticNet(alpha).fit(X[train], y[train]).predict(X[test]) - y[test]
+        assert_allclose(error, np.mean(residuals**2), 1e-6)
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 @any_edge
 def test_every_layout(layout, isa, rng):

@@ -1,5 +1,7 @@
 #include "l1/covariance.h"
 
+enum { REFRESH = 16 }; /* solves along a path between fresh gradients */
+
 /* Where the system's factor holds each of the sums; see ls_normal_equations. */
 static double *row_of(const ls_system *s, int64_t column) {
     return s->factor.r + (1 + column) * s->factor.ld + 1;
@@ -97,7 +99,7 @@ static void evaluate(fr_covariance *c) {
 }
 
 void fr_covariance_start(fr_covariance *c, int64_t target) {
-    c->target = target;
+    c->target = target, c->solves = 0;
     c->quadratic.factored = false;
     fr_zero(c->x, c->penalty.size);
     evaluate(c);
@@ -109,14 +111,10 @@ fr_status fr_covariance_solve(fr_covariance *c, fr_strength strength, double tol
     const int64_t columns = s->width - 1, k = c->target;
     const double y_scale = s->y_frame.scale[k], *mean = sums_of(s);
     strength.l1 *= y_scale;
-    for (int64_t j = 0; j < columns; j++) {
-        double ridge = c->penalty.ridge[j];
-        fr_penalise(&c->penalty, j, strength, s->frame.scale[j]);
-        c->quadratic.factored &= c->penalty.ridge[j] == ridge;
-    }
+    for (int64_t j = 0; j < columns; j++) fr_penalise(&c->penalty, j, strength, s->frame.scale[j]);
     double goal = fmax(tolerance, 1e-14) * 1e-2 * pow(s->y_norm[k], 2);
     FR_TRY(fr_quadratic_solve(&c->quadratic, goal, c->x, c->gradient, finished));
-    evaluate(c);
+    if (c->solves++ % REFRESH == 0) evaluate(c);
     for (int64_t j = 0; j < columns; j++) coef[1 + j] = c->x[j] * s->frame.scale[j] / y_scale;
     coef[0] = s->y_frame.shift[k] + (mean[columns + k] - fr_dot(mean, c->x, columns)) / y_scale -
               fr_dot(s->frame.shift, coef + 1, columns);

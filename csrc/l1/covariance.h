@@ -11,9 +11,9 @@ typedef struct {
     ls_system system;
     fr_penalty penalty;
     fr_quadratic quadratic;
-    int64_t target;
+    int64_t target, solves;
     double *x, *gradient;
-    double loss; /* half the mean squared residual, times y_scale^2 */
+    double loss; /* half the mean squared residual after a target's first solve, times y_scale^2 */
 } fr_covariance;
 
 /* Fails on values that are not finite. The run owns the memory. */
@@ -26,7 +26,7 @@ void fr_covariance_start(fr_covariance *c, int64_t target);
 fr_status fr_covariance_solve(fr_covariance *c, fr_strength strength, double tolerance,
                               double *coef, bool *finished);
 
-/* Whether rounding in the normal equations may have cost that solve more than a few digits. */
+/* Whether rounding in the normal equations may have cost a first solve more than a few digits. */
 bool fr_covariance_is_coarse(const fr_covariance *c);
 
 #endif

@@ -50,7 +50,6 @@ fr_status fr_proximal_start(fr_proximal *n) {
     FR_TRY(o->evaluate(o, n->at.x, &n->at.value, n->at.gradient));
     n->value = n->at.value + fr_penalty_change(n->penalty, NULL, n->at.x);
     n->gap = INFINITY, n->presses = 0;
-    for (int64_t j = 0; j < o->size; j++) n->matrix.factored &= n->penalty->ridge[j] == 0;
     return FR_OK;
 }
 

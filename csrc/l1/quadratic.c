@@ -13,10 +13,10 @@ fr_status fr_quadratic_init(fr_run *run, const fr_penalty *penalty, double *h, i
     q->factor.r = fr_alloc_unset(run, size, (size_t)q->factor.ld * sizeof(double));
     q->members = fr_alloc(run, size, sizeof *q->members);
     q->is_member = fr_alloc(run, size, sizeof *q->is_member);
-    q->right = fr_doubles(run, 5 * size);
+    q->right = fr_doubles(run, 6 * size);
     FR_TRY(run->status);
     q->step = q->right + size, q->before = q->step + size, q->factor.unit = q->before + size;
-    q->undamped = q->factor.unit + size;
+    q->undamped = q->factor.unit + size, q->ridge = q->undamped + size;
     return FR_OK;
 }
 
@@ -41,9 +41,13 @@ void fr_quadratic_reset(fr_quadratic *q, double rounding) {
     raise_damping(q, rounding * (8 + 2 * sqrt((double)q->size)));
 }
 
-static double curvature(const fr_quadratic *q, int64_t j) {
-    double sum = q->h[j * q->ld + j] + q->penalty->ridge[j];
+static double with_ridge(const fr_quadratic *q, int64_t j, const double *ridge) {
+    double sum = q->h[j * q->ld + j] + ridge[j];
     return sum > LEAST_CURVATURE ? sum : LEAST_CURVATURE;
+}
+
+static double curvature(const fr_quadratic *q, int64_t j) {
+    return with_ridge(q, j, q->penalty->ridge);
 }
 
 static bool in_use(const fr_quadratic *q, const double *x, int64_t j) {
@@ -87,7 +91,7 @@ static fr_status descend(fr_quadratic *q, double goal, double *x, double *gradie
         for (int64_t j = 0; j < q->size; j++) used += x[j] != 0;
         double bound = gap(q, true, x, gradient);
         *done = used > 32 && bound <= 1e-6 * goal;
-        bool may_finish = isfinite(bound) && used > 32 && sweeps < 20 + used / 8;
+        bool may_finish = isfinite(bound) && used > 32 && sweeps < 4 + used / 32;
         if (*done || (!may_finish && (changes <= used / 64 || sweeps > 8 + used / 4))) return FR_OK;
     }
 }
@@ -95,6 +99,7 @@ static fr_status descend(fr_quadratic *q, double goal, double *x, double *gradie
 static fr_status refactor(fr_quadratic *q, const double *x) {
     fr_factor *f = &q->factor;
     f->size = 0;
+    fr_copy(q->penalty->ridge, q->ridge, q->size);
     for (int64_t j = 0; j < q->size; j++) {
         if (!(q->is_member[j] = in_use(q, x, j))) continue;
         q->members[f->size++] = j;
@@ -118,7 +123,7 @@ static fr_status refactor(fr_quadratic *q, const double *x) {
 static bool append(fr_quadratic *q, int64_t j) {
     fr_factor *f = &q->factor;
     const int64_t last = f->size;
-    double *column = q->step, unit = 1 / sqrt(curvature(q, j));
+    double *column = q->step, unit = 1 / sqrt(with_ridge(q, j, q->ridge));
     for (int64_t a = 0; a < last; a++)
         column[a] = q->h[j * q->ld + q->members[a]] * f->unit[a] * unit;
     fr_solve_lower(f, column);
@@ -171,9 +176,27 @@ static fr_status update_factor(fr_quadratic *q, const double *x) {
     return FR_OK;
 }
 
+/* Brings the gradient from q->before to x. The members' part follows from what is left of the
+ * right side, so where they are the majority it is cheaper to go by the others. */
+static void follow(fr_quadratic *q, const double *x, double *gradient) {
+    const bool by_others = 2 * q->factor.size > q->size;
+    double *move = q->before;
+    for (int64_t j = 0; j < q->size; j++) move[j] = x[j] - move[j];
+    for (int64_t j = 0; j < q->size; j++) {
+        if (by_others && !q->is_member[j]) gradient[j] += fr_dot(q->h + j * q->ld, move, q->size);
+        if (!by_others && move[j] != 0) fr_axpy(move[j], q->h + j * q->ld, gradient, q->size);
+    }
+    for (int64_t a = 0; by_others && a < q->factor.size; a++) {
+        int64_t j = q->members[a];
+        gradient[j] = -q->right[a] - fr_subgradient(q->penalty, j, x[j], 0);
+    }
+}
+
 /* Goes to the minimum over the members with their present signs; one that reaches zero on the way
- * stays there. Sets `gain` to the fall in value. */
-static fr_status solve_members(fr_quadratic *q, double *x, double *gradient, double *gain) {
+ * stays there. Sets `gain` to the fall in value. An older ridge in the factor makes the steps
+ * fall short; they are repeated down to `noise`, or the factor is given up. */
+static fr_status solve_members(fr_quadratic *q, double noise, double *x, double *gradient,
+                               double *gain) {
     const fr_factor *f = &q->factor;
     fr_copy(x, q->before, q->size);
     for (int64_t a = 0; a < f->size; a++) {
@@ -181,12 +204,13 @@ static fr_status solve_members(fr_quadratic *q, double *x, double *gradient, dou
         q->right[a] = -fr_subgradient(q->penalty, j, x[j], gradient[j]);
     }
     *gain = 0;
-    for (int64_t blocking = 0; blocking >= 0;) {
+    int64_t repeats = 0;
+    for (bool arrived = false; !arrived && q->factored;) {
         FR_TRY(fr_poll(q->run));
         fr_copy(q->right, q->step, f->size);
         fr_factor_solve(f, q->step);
         double length = 1;
-        blocking = -1;
+        int64_t blocking = -1;
         for (int64_t a = 0; a < f->size; a++) {
             int64_t j = q->members[a];
             double end = x[j] + length * q->step[a];
@@ -194,20 +218,23 @@ static fr_status solve_members(fr_quadratic *q, double *x, double *gradient, dou
                 length = -x[j] / q->step[a], blocking = a;
         }
         *gain += length * (1 - length / 2) * fr_dot(q->right, q->step, f->size);
-        fr_scale(1 - length, q->right, q->right, f->size);
+        double left = 0;
         for (int64_t a = 0; a < f->size; a++) {
             int64_t j = q->members[a];
             double end = x[j] + length * q->step[a];
             bool crossed = fr_kinked(q->penalty, j) && (x[j] > 0) != (end > 0);
             x[j] = a == blocking || crossed ? 0 : end;
+            double shortfall = (q->ridge[j] - q->penalty->ridge[j]) * q->step[a];
+            q->right[a] = (1 - length) * q->right[a] + length * shortfall;
+            left += pow(q->right[a] * f->unit[a], 2);
         }
+        arrived = blocking < 0 && left <= noise * fr_quadratic_least_pivot(q);
+        if (blocking < 0 && !arrived && ++repeats > 1 + f->size / 100) q->factored = false;
         for (int64_t a = f->size - 1; a >= 0; a--) {
             if (!in_use(q, x, q->members[a])) take_out(q, a);
         }
     }
-    for (int64_t j = 0; j < q->size; j++) {
-        if (x[j] != q->before[j]) fr_axpy(x[j] - q->before[j], q->h + j * q->ld, gradient, q->size);
-    }
+    follow(q, x, gradient);
     return FR_OK;
 }
 
@@ -215,12 +242,13 @@ fr_status fr_quadratic_solve(fr_quadratic *q, double goal, double *x, double *gr
                              bool *finished) {
     const double noise = fmax(1e-6 * goal, 1e-15 * gap(q, false, x, gradient));
     *finished = false;
+    for (int64_t j = 0; j < q->size; j++) q->factored &= q->penalty->ridge[j] <= q->ridge[j];
     if (!q->factored) FR_TRY(descend(q, goal, x, gradient, finished));
     for (int round = 0; !*finished && round < MOST_ROUNDS; round++) {
         double gain;
         FR_TRY(update_factor(q, x));
-        FR_TRY(solve_members(q, x, gradient, &gain));
-        *finished = (round > 2 && gain <= noise) || !sweep(q, true, x, gradient);
+        FR_TRY(solve_members(q, noise, x, gradient, &gain));
+        if (q->factored) *finished = (round > 2 && gain <= noise) || !sweep(q, true, x, gradient);
     }
     return FR_OK;
 }

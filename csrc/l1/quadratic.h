@@ -18,7 +18,8 @@ typedef struct {
     fr_factor factor; /* of the rows and columns in `members` */
     int64_t *members;
     bool *is_member;
-    bool factored;             /* clear this when h or the ridge changes */
+    bool factored; /* clear this when h changes */
+    double *ridge; /* that is in the factor; it still serves while the penalty's is a little less */
     double damping, *undamped; /* h's diagonal is `undamped` times 1 + damping */
     double *right, *step, *before;
 } fr_quadratic;

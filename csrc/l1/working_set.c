@@ -163,7 +163,7 @@ static int64_t next_size(const fr_l1 *s, census c) {
     if (c.used > 2 * x->columns / 5) return x->columns;
     if (c.used + c.wanting > 3 * x->columns / 4 && x->rows > 8 * x->columns) return x->columns;
     /* Most that want in at first no longer do once the strongest are in. */
-    int64_t most = fr_max(c.used, fr_min(x->columns / 16, 2 * x->rows));
+    int64_t most = fr_max(c.used, fr_min(x->columns / 32, x->rows));
     if (s->count) most = fr_max(most, x->rows / 8);
     int64_t room = fr_min(most, c.wanting + c.wanting / 3 + c.used / 4);
     if (s->solves > 1) room = fr_max(room, c.used / 2); /* for the penalties still to come */
