@@ -18,6 +18,7 @@ cdef extern from "design/columns.h" nogil:
         const void *y
         int64_t targets
         c_bool y_bytes
+        const double *offset
     fr_design fr_dense_design(
         const void *values, c_bool single, int64_t rows, int64_t columns,
         int64_t row_stride, int64_t column_stride
@@ -101,14 +102,16 @@ def sparse_design(shape, bint by_column, data, indices, indptr):
 cdef class Data:
     cdef fr_data c
     cdef Design design
-    cdef _Buffer y, weights
+    cdef _Buffer y, weights, offset
     cdef fr_columns columns
     cdef Run columns_owner
 
-    def __cinit__(self, Design design not None, y, weights):
+    def __cinit__(self, Design design not None, y, weights, offset=None):
         self.design, self.y, self.weights = design, _hold(y), _hold(weights)
         with nogil:
             self.c = fr_weighted_data(&design.c, <const double *>self.weights.view.buf)
+        self.offset = _hold(offset)
+        self.c.offset = <const double *>self.offset.view.buf
         self.c.y = self.y.view.buf
         self.c.y_bytes = self.y.view.itemsize == 1
         self.c.targets = self.y.view.shape[1] if self.y.view.ndim == 2 else 1

@@ -23,15 +23,19 @@ cdef extern from "solve/least_squares.h" nogil:
 cdef extern from "solve/glm.h" nogil:
     ctypedef struct fr_loss:
         pass
-    const fr_loss *fr_squared_loss()
-    const fr_loss *fr_logistic_loss()
-    const fr_loss *fr_softmax_loss()
+    const fr_loss *fr_loss_named(const char *name)
+    ctypedef enum fr_link:
+        pass
+    ctypedef struct fr_family:
+        fr_link link
+        double parameter
 
     ctypedef enum fr_solver:
         pass
     ctypedef struct fr_glm:
         const fr_data *data
         const fr_loss *loss
+        fr_family family
         int64_t scores
         double alpha, l1_ratio
         c_bool alpha_is_for_sum, intercept, positive
@@ -50,6 +54,10 @@ cdef extern from "solve/glm.h" nogil:
     )
 
 
+cdef extern from "solve/glm_cost.h" nogil:
+    fr_status fr_glm_cost(fr_run *run, const fr_glm *model, const double *coef, double *value)
+
+
 cdef extern from "solve/glm_probe.h" nogil:
     fr_status fr_glm_probe(
         fr_run *run, const fr_glm *model, const double *coef, const double *v, c_bool rough,
@@ -64,6 +72,10 @@ cdef extern from "solve/predict.h" nogil:
     fr_status fr_predict(
         fr_run *run, const fr_design *x, const double *coef, const double *intercept,
         int64_t scores, const fr_loss *loss, fr_output output, void *out
+    )
+    fr_status fr_predict_linked(
+        fr_run *run, const fr_design *x, const double *coef, double intercept,
+        const double *offset, fr_link link, double *out
     )
 
 
@@ -101,13 +113,14 @@ def least_squares(
 
 
 cdef const fr_loss *_loss(str name) except NULL:
-    if name == "squared":
-        return fr_squared_loss()
-    if name == "logistic":
-        return fr_logistic_loss()
-    if name == "softmax":
-        return fr_softmax_loss()
-    raise KeyError(name)
+    cdef const fr_loss *loss = fr_loss_named(name.encode())
+    if loss == NULL:
+        raise KeyError(name)
+    return loss
+
+
+cdef fr_link _link(str name) except *:
+    return <fr_link><int>("identity", "log", "inverse", "logit", "probit", "cloglog").index(name)
 
 
 cdef class Glm:
@@ -123,6 +136,9 @@ cdef class Glm:
         self.c.data, self.c.loss, self.c.scores = &data.c, _loss(loss), scores
         self.c.alpha, self.c.alpha_is_for_sum = alpha, alpha_is_for_sum
         self.c.intercept, self.c.l1_ratio, self.c.positive = intercept, l1_ratio, positive
+
+    def set_family(self, str link, double parameter):
+        self.c.family.link, self.c.family.parameter = _link(link), parameter
 
     def fit(
         self, Run run not None, start, str solver, double tol, int64_t max_iter, observer,
@@ -148,6 +164,15 @@ cdef class Glm:
         described["runaway"] = _copied(result.runaway, coef.size) if result.runaway else None
         return described
 
+    def cost(self, Run run not None, coef):
+        cdef double value = 0
+        cdef fr_status status
+        cdef _Buffer at = _hold(coef)
+        with nogil:
+            status = fr_glm_cost(&run.c, &self.c, <const double *>at.view.buf, &value)
+        run.check(status)
+        return value
+
     def probe(self, Run run not None, coef, v, bint rough):
         cdef double value = 0
         cdef fr_status status
@@ -160,6 +185,22 @@ cdef class Glm:
             )
         run.check(status)
         return value, result
+
+
+def predict_linked(
+    Run run not None, Design design not None, coef, double intercept, offset, str link
+):
+    result = np.empty(design.c.rows)
+    cdef _Buffer slopes = _hold(coef), offsets = _hold(offset), out = _hold_output(result)
+    cdef fr_link chosen = _link(link)
+    cdef fr_status status
+    with nogil:
+        status = fr_predict_linked(
+            &run.c, &design.c, <const double *>slopes.view.buf, intercept,
+            <const double *>offsets.view.buf, chosen, <double *>out.view.buf
+        )
+    run.check(status)
+    return result
 
 
 def predict(Run run not None, Design design not None, coef, intercept, str kind, str loss=None):

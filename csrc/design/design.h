@@ -81,6 +81,7 @@ typedef struct {
 
 typedef struct {
     const fr_design *x;
+    const struct fr_data *data; /* the pass's, of which x is the design */
     const fr_frame *frame;
     int64_t start, rows, ld;
     int64_t next; /* where the next block probably starts */

@@ -40,6 +40,13 @@ void fr_block_targets(const fr_data *data, const fr_block *block, double *out) {
     }
 }
 
+void fr_block_add_offset(const fr_data *data, const fr_block *block, double *z) {
+    if (!data->offset) return;
+    fr_axpy(1, data->offset + block->start, z, block->rows);
+    for (int64_t i = block->next; i < fr_min(block->next + block->rows, data->x->rows); i += 8)
+        __builtin_prefetch(data->offset + i, 0, 2);
+}
+
 typedef struct {
     const fr_pass *pass;
     fr_plan plan;
@@ -60,6 +67,7 @@ static void add_block(void *context, int64_t term, double *sum, double *scratch)
     const int64_t start = start_of(l, term), rows = fr_min(l->plan.rows, data->x->rows - start);
     double *weight = scratch;
     fr_block block = {.x = data->x,
+                      .data = data,
                       .frame = pass->frame,
                       .start = start,
                       .rows = rows,

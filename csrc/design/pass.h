@@ -5,7 +5,7 @@
 #include "design/design.h"
 #include "runtime/run.h"
 
-typedef struct {
+typedef struct fr_data {
     const fr_design *x;
     /* Optional: what fr_measure_columns found before, which it then copies. */
     const struct fr_columns *measured;
@@ -14,6 +14,7 @@ typedef struct {
     bool y_bytes;          /* y is uint8, not double */
     const double *weights; /* NULL for ones */
     double weight_unit;    /* passes see the weights times this, which keeps them near 1 */
+    const double *offset;  /* added to the first score of each row; NULL for zeros */
 } fr_data;
 
 /* Data with no targets yet. */
@@ -21,6 +22,9 @@ fr_data fr_weighted_data(const fr_design *x, const double *weights);
 
 /* out[k][i] = y[i][k] for the block's rows, and zero for its padding. */
 void fr_block_targets(const fr_data *data, const fr_block *block, double *out);
+
+/* z[i] += the offset of the block's row i, if the data has one. */
+void fr_block_add_offset(const fr_data *data, const fr_block *block, double *z);
 
 typedef struct {
     const fr_data *data;

@@ -1,6 +1,6 @@
 /* log(1 + exp(m)) at the margin m, which is z for y = 0 and -z for y = 1.
  * One e = exp(-|z|) gives the value max(m, 0) + log(1 + e), the slope and the curvature. */
-#include "loss/pointwise.h"
+#include "loss/chances.h"
 
 enum { RUN = 64 }; /* rows whose exponentials are taken together, to overlap their latencies */
 
@@ -49,11 +49,9 @@ static void mean(int64_t count, int64_t scores, double *z) {
     }
 }
 
-static double start(int64_t scores, double *share, double mean_square) {
-    (void)scores, (void)mean_square;
-    double p = fmin(fmax(*share, 1e-300), 1 - 1e-16);
-    *share = log(p / (1 - p));
-    return 1e-16 * p * (1 - p);
+static fr_loss_traits start(fr_family family, int64_t scores, double *share, double mean_square) {
+    (void)family, (void)scores, (void)mean_square;
+    return start_chances(FR_LOGIT, share);
 }
 
 const fr_loss FR_KERNELS(fr_logistic_loss) = {

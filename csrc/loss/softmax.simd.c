@@ -73,14 +73,16 @@ static void mean(int64_t count, int64_t scores, double *z) {
     }
 }
 
-static double start(int64_t scores, double *shares, double mean_square) {
-    (void)mean_square;
-    double impurity = 0;
+static fr_loss_traits start(fr_family family, int64_t scores, double *shares, double mean_square) {
+    (void)family, (void)mean_square;
+    double impurity = 0, rarest = 0.5;
     for (int64_t k = 0; k < scores; k++) {
         impurity += shares[k] * (1 - shares[k]);
+        rarest = fmin(rarest, shares[k]);
         shares[k] = log(fmax(shares[k], 1e-300));
     }
-    return 1e-14 * impurity; /* below this, 1 - p is lost in the curvature */
+    /* Below this loss, 1 - p is lost in the curvature. */
+    return (fr_loss_traits){.negligible = 1e-14 * impurity, .concentration = 0.5 / rarest - 1};
 }
 
 const fr_loss FR_KERNELS(fr_softmax_loss) = {.classes = true,

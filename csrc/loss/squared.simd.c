@@ -12,9 +12,9 @@ static double evaluate(const fr_loss_rows *rows, double *z, double *curvature) {
 
 static void mean(int64_t count, int64_t scores, double *z) { (void)count, (void)scores, (void)z; }
 
-static double start(int64_t scores, double *y_mean, double mean_square) {
-    (void)scores, (void)y_mean;
-    return 1e-31 * mean_square; /* the rounding of y itself */
+static fr_loss_traits start(fr_family family, int64_t scores, double *y_mean, double mean_square) {
+    (void)family, (void)scores, (void)y_mean;
+    return (fr_loss_traits){.negligible = 1e-31 * mean_square}; /* the rounding of y itself */
 }
 
 const fr_loss FR_KERNELS(fr_squared_loss) = {

@@ -22,27 +22,27 @@ FR_INLINE vec vpolynomial(vec x, const double *c, int count) {
     return vfma(odd, x, even);
 }
 
-/* Writes exp x as 2^k m, returning m and setting `rounded` to k + ROUNDER. */
-FR_INLINE vec vexp_reduced(vec x, vec *rounded) {
+/* Writes exp x as 2^k (1 + m), returning m and setting `rounded` to k + ROUNDER. */
+FR_INLINE vec vexpm1_reduced(vec x, vec *rounded) {
     static const double taylor[] = {1. / 2,       1. / 6,        1. / 24,        1. / 120,
                                     1. / 720,     1. / 5040,     1. / 40320,     1. / 362880,
                                     1. / 3628800, 1. / 39916800, 1. / 479001600, 1. / 6227020800};
     *rounded = vfma(x, vset(1.4426950408889634), vset(ROUNDER));
     vec k = *rounded - ROUNDER;
     vec r = vfma(k, vset(-LOG2_LOW), vfma(k, vset(-LOG2_HIGH), x));
-    return vfma(r * r, vpolynomial(r, taylor, 12), r) + 1.0;
+    return vfma(r * r, vpolynomial(r, taylor, 12), r);
 }
 
 FR_INLINE vec vpower_of_two(vec rounded) { return (vec)(((vbits)rounded + 1023) << 52); }
 
 /* exp x for x <= 0. Results under 1e-307 become zero, which keeps slow subnormals out of sums. */
 FR_INLINE vec vexp_negative(vec x) {
-    vec rounded, m = vexp_reduced(x, &rounded);
+    vec rounded, m = vexpm1_reduced(x, &rounded) + 1.0;
     return vkeep(~(vmask)(x < -707.0), m * vpower_of_two(rounded));
 }
 
 FR_INLINE vec vexp(vec x) {
-    vec rounded, m = vexp_reduced(vmin(vset(710), vmax(vset(-746), x)), &rounded);
+    vec rounded, m = vexpm1_reduced(vmin(vset(710), vmax(vset(-746), x)), &rounded) + 1.0;
     vec half = vfma(rounded - ROUNDER, vset(0.5), vset(ROUNDER));
     return m * vpower_of_two(half) * vpower_of_two(rounded - half + ROUNDER);
 }
@@ -67,6 +67,12 @@ FR_INLINE vec vexponent(vec x, vec *inverse) {
 FR_INLINE vec vlog1p_positive(vec x) {
     vec inverse, k = vexponent(x + 1.0, &inverse);
     return vlog_reduced(k, vfma(x, inverse, inverse - 1.0));
+}
+
+/* log x for 1e-307 < x < 1e307. */
+FR_INLINE vec vlog_normal(vec x) {
+    vec inverse, k = vexponent(x, &inverse);
+    return vlog_reduced(k, vfma(x, inverse, vset(-1)));
 }
 
 FR_INLINE vec vlog(vec x) {

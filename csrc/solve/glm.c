@@ -2,6 +2,7 @@
 #include "l1/working_set.h"
 #include "solve/glm_conclusion.h"
 #include "solve/glm_descent.h"
+#include "solve/glm_edge.h"
 
 #include <math.h>
 
@@ -27,11 +28,22 @@ static fr_status search(fr_direction *direction, const fr_options *options, fr_g
     return fr_minimize(direction, options, x, result);
 }
 
+/* Far out the curvature vanishes, so a start that is worse than no slopes at all is no help. */
+static fr_status reject_bad_start(fr_glm_objective *o, double *x) {
+    fr_objective *base = &o->base;
+    double given, null, *gradient = fr_doubles(base->run, base->size);
+    FR_TRY(base->run->status);
+    FR_TRY(base->evaluate(base, o->null_model, &null, gradient));
+    FR_TRY(fr_glm_remember(o, x, &given));
+    if (isfinite(null) && !(given <= null + fabs(null))) fr_copy(o->null_model, x, base->size);
+    return FR_OK;
+}
+
 /* Moves x to the optimum of a sample, which costs about one pass and saves several. */
 static fr_status start_from_sample(fr_glm_objective *o, double *x) {
     fr_objective *base = &o->base;
     int64_t stride = fr_min((int64_t)(base->redundancy / START_REDUNDANCY), base->most_stride);
-    if (stride < 4 || o->model.loss->quadratic) return FR_OK;
+    if (stride < 4 || o->model.loss->quadratic || o->traits.edge) return FR_OK;
     fr_glm_use_sample(o, fr_min(stride, WIDEST_START_STRIDE));
     double value = NAN, *gradient = fr_doubles(base->run, base->size);
     FR_TRY(base->run->status);
@@ -44,18 +56,10 @@ static fr_status start_from_sample(fr_glm_objective *o, double *x) {
         if (result.outcome != FR_CONVERGED) fr_copy(o->null_model, x, base->size);
     }
     fr_glm_use_sample(o, 1);
-    return FR_OK;
-}
-
-/* Far out the curvature vanishes, so a start that is worse than no slopes at all is no help. */
-static fr_status reject_bad_start(fr_glm_objective *o, double *x) {
-    fr_objective *base = &o->base;
-    double given, null, *gradient = fr_doubles(base->run, base->size);
-    FR_TRY(base->run->status);
-    FR_TRY(base->evaluate(base, x, &given, gradient));
-    FR_TRY(base->evaluate(base, o->null_model, &null, gradient));
-    if (!(given <= 2 * null)) fr_copy(o->null_model, x, base->size);
-    return FR_OK;
+    /* A row that the sample missed may be out of range there, or cost more than all the rest. */
+    double given;
+    FR_TRY(fr_glm_remember(o, x, &given));
+    return given <= value + fabs(value) ? FR_OK : reject_bad_start(o, x);
 }
 
 fr_status fr_glm_fit(fr_run *run, const fr_glm *model, const fr_glm_settings *settings, double *x,
@@ -69,8 +73,8 @@ fr_status fr_glm_fit(fr_run *run, const fr_glm *model, const fr_glm_settings *se
     if (settings->warm) {
         fr_glm_from_user(&o, x);
         if (!settings->rate) FR_TRY(reject_bad_start(&o, x));
-    } else if (settings->rate) {
-        fr_zero(x, o.base.size); /* as the textbook does */
+    } else if (settings->rate && o.traits.lowest == o.traits.highest) {
+        fr_zero(x, o.base.size); /* as the textbook does, where all scores are in range */
     } else {
         fr_copy(o.null_model, x, o.base.size);
         if (settings->solver == FR_AUTO) FR_TRY(start_from_sample(&o, x));
@@ -79,9 +83,13 @@ fr_status fr_glm_fit(fr_run *run, const fr_glm *model, const fr_glm_settings *se
     fr_options options = settings->options;
     /* A penalty keeps the optimum of a separable problem above zero, however little. */
     options.negligible = o.alpha > 0 && model->loss->classes ? 1e-300 : o.negligible;
+    /* The last step squares the error only if the curvature is the true one. */
+    if (o.traits.inexact) options.tolerance *= 1e-4;
+    if (o.traits.edge) FR_TRY(fr_glm_approach_edge(&o, options, x, found));
     fr_direction *direction = new_direction(&o, settings);
     if (direction && !direction->sound) options.judge = fr_exact_newton(&o.base);
     FR_TRY(search(direction, &options, &o, x, found));
+    if (o.traits.edge) FR_TRY(fr_glm_stay_inside(&o, x, found));
     if (settings->solver == FR_GD) FR_TRY(fr_glm_look_ahead(&o, options, x, result));
     return fr_glm_conclude(&o, options, x, result);
 }

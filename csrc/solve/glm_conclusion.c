@@ -26,10 +26,11 @@ static void report_runaway(const fr_glm_objective *o, double *direction, fr_glm_
 
 static fr_status still_moving(fr_glm_objective *o, const double *x, const double *step,
                               bool *moving) {
+    const double far = RUNAWAY_CHANGE / fmax(o->traits.sharpness, 1);
     double change = 0;
-    if (fr_reach(&o->base, step) > 0.01) FR_TRY(fr_glm_largest_change(o, NULL, step, &change));
-    if (change > RUNAWAY_CHANGE) FR_TRY(fr_glm_largest_change(o, x, step, &change));
-    *moving = change > RUNAWAY_CHANGE;
+    if (fr_reach(&o->base, step) > far / 30) FR_TRY(fr_glm_largest_change(o, NULL, step, &change));
+    if (change > far) FR_TRY(fr_glm_largest_change(o, x, step, &change));
+    *moving = change > far;
     return FR_OK;
 }
 
@@ -117,7 +118,7 @@ static fr_status shorten_by_products(fr_glm_objective *o, fr_options options, do
     FR_TRY(base->linearise(base, x, cg.inverse));
     for (int64_t j = 0; j < size; j++) {
         cg.inverse[j] = cg.inverse[j] > 0 ? 1 / cg.inverse[j] : 0;
-        probe[j] = o->fixed[j % o->width] ? 0 : fr_uniform((uint64_t)j) - 0.5;
+        probe[j] = fr_glm_held(o, j) ? 0 : fr_uniform((uint64_t)j) - 0.5;
     }
     FR_TRY(reproduce(&cg, probe, 1e-13, 1000, out, &finished));
     fr_axpy(-1, out, probe, size);
@@ -143,7 +144,11 @@ fr_status fr_glm_conclude(fr_glm_objective *o, fr_options options, double *x,
     const fr_result *found = &result->search;
     const int64_t size = o->base.size;
     double *span = NULL, large = 0;
-    if (o->alpha == 0 && o->model.loss->classes && found->value <= 1e6 * o->negligible) {
+    if (o->traits.unbounded && o->model.intercept) {
+        fr_zero(found->last_step, size); /* the intercept alone */
+        report_runaway(o, found->last_step, result);
+    } else if (o->alpha == 0 && o->model.loss->classes && !o->traits.edge &&
+               found->value <= 1e6 * o->negligible) {
         fr_copy(x, found->last_step, size); /* every row is fitted perfectly */
         report_runaway(o, found->last_step, result);
     } else if (found->outcome == FR_CONVERGED) {
@@ -159,7 +164,7 @@ fr_status fr_glm_conclude(fr_glm_objective *o, fr_options options, double *x,
         }
         if (f) result->rank = f->rank;
         for (int64_t at = 0; f && at < size; at++)
-            result->rank -= at % o->width == 0 || o->fixed[at % o->width];
+            result->rank -= at % o->width == 0 || fr_glm_held(o, at);
     }
     fr_glm_to_user(o, x);
     if (!span || result->runaway) return FR_OK;

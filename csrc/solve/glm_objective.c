@@ -1,4 +1,5 @@
 #include "solve/glm_objective.h"
+#include "solve/glm_null.h"
 #include "solve/glm_passes.h"
 
 #include <math.h>
@@ -6,43 +7,7 @@
 /* A sample must hold about this many of the rows that give a column its spread. */
 static const double LEAST_SUPPORT = 8;
 static const double LEAST_SAMPLE = 1500; /* rows: a sample is made of whole blocks */
-
-/* The sums of w y^2 and then of w y, or of w in each class. */
-static void visit_targets(void *context, fr_block *block, double *sum) {
-    const fr_glm *model = context;
-    double *y = block->arrays, *wy = y + block->ld;
-    fr_block_targets(model->data, block, y);
-    if (model->scores > 1) {
-        for (int64_t i = 0; i < block->rows; i++) sum[1 + (int64_t)y[i]] += block->weight[i];
-        return;
-    }
-    sum[1] += fr_dot(block->weight, y, block->ld);
-    if (model->loss->classes) return;
-    for (int64_t i = 0; i < block->ld; i++) wy[i] = block->weight[i] * y[i];
-    sum[0] += fr_dot(wy, y, block->ld);
-}
-
-/* Fits the intercepts alone, and sets `balance` to twice the share of the rarest class. */
-static fr_status fit_null_model(fr_glm_objective *o, double *balance) {
-    fr_glm *model = &o->model;
-    fr_pass pass = {.data = model->data,
-                    .arrays = 2,
-                    .row_work = 3,
-                    .size = 1 + model->scores,
-                    .context = model,
-                    .visit = visit_targets};
-    FR_TRY(fr_run_pass(o->base.run, &pass, o->sum));
-    fr_scale(1 / o->columns.weight, o->sum, o->sum, pass.size);
-    if (!isfinite(o->sum[0] + o->sum[1])) return o->base.run->status = FR_NOT_FINITE;
-    double *means = o->sum + 1;
-    *balance = 1;
-    for (int64_t k = 0; model->loss->classes && k < model->scores; k++)
-        *balance = fmin(*balance, 2 * (model->scores > 1 ? means[k] : fmin(*means, 1 - *means)));
-    o->negligible = model->loss->start(model->scores, means, o->sum[0]);
-    for (int64_t k = 0; model->intercept && k < model->scores; k++)
-        o->null_model[k * o->width] = means[k];
-    return FR_OK;
-}
+static const double AMPLE_REDUNDANCY = 5000;
 
 /* Where one far row makes a column's spread, its mean lies far from all the other rows, and
  * centring there would cost them their digits. Such a column is centred on a typical value. */
@@ -76,6 +41,19 @@ static double standardise(fr_glm_objective *o, int64_t j, double *reach) {
     return o->fixed[1 + j] ? 1 : 1 / (*reach * *reach);
 }
 
+/* Where a few rows of large y hold the curvature, prepares samples that favour them. */
+static fr_status draw_samples(fr_glm_objective *o, double rows, double support) {
+    const fr_data *data = o->model.data;
+    const double worth = rows / FR_SAMPLE_WASTE, redundancy = worth / (double)o->width;
+    const int64_t most = (int64_t)fmin(worth * support / LEAST_SUPPORT, rows / LEAST_SAMPLE);
+    if (!o->traits.telling_mean || !fr_can_draw(data->x) || most < FR_SAMPLE_RATIO ||
+        redundancy < 1.5 * o->rows_redundancy || o->rows_redundancy > AMPLE_REDUNDANCY)
+        return FR_OK;
+    o->samples = fr_draw_samples(o->base.run, data, o->traits.telling_mean, o->columns.weight);
+    o->rows_redundancy = redundancy, o->rows_most_stride = most;
+    return o->base.run->status;
+}
+
 void fr_glm_use_sample(fr_glm_objective *o, int64_t stride) {
     const fr_design *x = o->model.data->x;
     double rows = (double)x->rows / (double)stride, scores = (double)o->model.scores;
@@ -98,14 +76,15 @@ fr_status fr_glm_objective_init(fr_run *run, const fr_glm *model, fr_glm_objecti
     o->penalty = fr_doubles(run, width);
     o->fixed = fr_alloc(run, width, sizeof *o->fixed);
     o->null_model = fr_doubles(run, size);
-    double *reach = fr_doubles(run, size), *least = fr_doubles(run, size), balance;
+    double *reach = fr_doubles(run, size), *least = fr_doubles(run, size);
     FR_TRY(fr_glm_passes_init(o));
-    FR_TRY(fit_null_model(o, &balance));
+    o->fixed[0] = !model->intercept;
+    FR_TRY(fr_glm_fit_null(o));
+    const double balance = 1 / (1 + o->traits.concentration);
     FR_TRY(centre_on_the_bulk(o));
 
     o->alpha = model->alpha;
     if (model->alpha_is_for_sum) o->alpha *= model->data->weight_unit / o->columns.weight;
-    o->fixed[0] = !model->intercept;
     o->penalty[0] = reach[0] = 1;
     if (model->intercept) o->penalty[0] = 0;
     double support = 1;
@@ -125,13 +104,15 @@ fr_status fr_glm_objective_init(fr_run *run, const fr_glm *model, fr_glm_objecti
     }
     o->base.resolution = resolution;
     /* No penalty holds the intercept, but on centred columns its curvature is near the mean's. */
-    for (int64_t at = 0; at < size; at += width) least[at] += 1e-4 * balance;
+    for (int64_t at = 0; at < size; at += width)
+        least[at] += 1e-4 * balance / fmax(o->traits.flatness, 1);
 
     double rows = o->columns.weight * o->columns.weight / o->columns.weight_squares;
     o->rows_redundancy = rows * balance / (double)width;
     /* CSC has no cheap way to skip rows. */
     if (!x->by_column)
         o->rows_most_stride = (int64_t)fmin(rows * support / LEAST_SUPPORT, rows / LEAST_SAMPLE);
+    FR_TRY(draw_samples(o, rows, support));
     o->base.least_curvature = o->alpha > 0 ? least : NULL;
     o->base.reach = model->loss->quadratic ? NULL : reach;
     o->base.offers_rough = !x->ops->sparse;
@@ -154,14 +135,15 @@ void fr_glm_to_user(const fr_glm_objective *o, double *x) {
     fr_glm_centre_scores(o, x);
     for (double *row = x; row < x + size; row += width) {
         for (int64_t j = 1; j < width; j++) row[j] *= o->columns.frame.scale[j - 1];
-        row[0] = o->fixed[0] ? 0 : row[0] - fr_dot(row + 1, o->columns.mean, width - 1);
+        row[0] = fr_glm_held(o, row - x) ? 0 : row[0] - fr_dot(row + 1, o->columns.mean, width - 1);
     }
 }
 
 void fr_glm_from_user(const fr_glm_objective *o, double *x) {
     for (double *row = x; row < x + o->base.size; row += o->width) {
-        row[0] = o->fixed[0] ? 0 : row[0] + fr_dot(row + 1, o->columns.mean, o->width - 1);
+        row[0] += fr_dot(row + 1, o->columns.mean, o->width - 1);
+        if (fr_glm_held(o, row - x)) row[0] = 0;
         for (int64_t j = 1; j < o->width; j++)
-            row[j] = o->fixed[j] ? 0 : row[j] / o->columns.frame.scale[j - 1];
+            row[j] = fr_glm_held(o, row - x + j) ? 0 : row[j] / o->columns.frame.scale[j - 1];
     }
 }

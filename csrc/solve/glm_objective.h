@@ -1,6 +1,6 @@
 /* The objective of a generalised linear model, which joins a design to a loss:
  *
- *     weighted mean of loss(intercept + x'coef) + alpha |coef|^2 / 2.
+ *     weighted mean of loss(intercept + x'coef + offset) + alpha |coef|^2 / 2.
  *
  * The optimiser's unknowns are [score][1 + columns], intercept first, and belong to centred and
  * scaled columns. Coefficients "of the user" have the same layout in the units of X.
@@ -14,6 +14,7 @@
 #include "design/columns.h"
 #include "loss/loss.h"
 #include "optim/objective.h"
+#include "solve/glm_sample.h"
 
 typedef struct {
     const fr_data *data;
@@ -22,6 +23,7 @@ typedef struct {
     double alpha;
     bool alpha_is_for_sum; /* alpha is given against the weighted sum of the loss, not its mean */
     bool intercept;
+    fr_family family;
     /* For fr_glm_fit: the share of alpha that is on |coef|_1, and a bar on negative slopes. */
     double l1_ratio;
     bool positive;
@@ -38,10 +40,13 @@ typedef struct {
     double *centre, *penalty;
     bool *fixed;
     double *null_model, negligible; /* the unknowns that fit the intercepts alone */
+    fr_loss_traits traits;
 
     double rows_redundancy;
     int64_t rows_most_stride;
+    const fr_samples *samples; /* if not NULL, these take the place of samples of blocks */
     double *coef, *intercepts, *sum, *curvature;
+    fr_point known; /* see fr_glm_remember */
 } fr_glm_objective;
 
 /* Measures the data, and fails on values that are not finite. The run owns the memory. */
@@ -49,6 +54,15 @@ fr_status fr_glm_objective_init(fr_run *run, const fr_glm *model, fr_glm_objecti
 
 /* From now on, only one block of rows in `stride` counts. */
 void fr_glm_use_sample(fr_glm_objective *o, int64_t stride);
+
+/* Evaluates at x, and keeps the result for the next evaluation, which is free if it is at x too. */
+fr_status fr_glm_remember(fr_glm_objective *o, const double *x, double *value);
+
+/* Whether unknown `at` stays at zero. */
+static inline bool fr_glm_held(const fr_glm_objective *o, int64_t at) {
+    const int64_t within = at - (o->base.size - o->width);
+    return o->model.loss->constant_last && within >= 0 ? within > 0 : o->fixed[at % o->width];
+}
 
 /* Both convert in place. */
 void fr_glm_to_user(const fr_glm_objective *o, double *x);

@@ -1,6 +1,7 @@
 #include "solve/glm_passes.h"
 
 #include <math.h>
+#include <string.h>
 
 /* A pass's sum: the loss and the weight, a total per score, then one per column and score. */
 enum { VALUE, WEIGHT, TOTALS = FR_PAD };
@@ -19,6 +20,10 @@ static void load(fr_glm_objective *o, const double *x) {
         o->intercepts[k] = o->fixed[0] ? 0 : x[0] - fr_dot(x, o->centre, width);
         for (int64_t j = 1; j < width; j++) o->coef[(j - 1) * stride + k] = x[j] * scale[j - 1];
     }
+    if (!o->model.loss->constant_last) return;
+    const int64_t last = o->model.scores - 1;
+    o->intercepts[last] = x[-width];
+    for (int64_t j = 1; j < width; j++) o->coef[(j - 1) * stride + last] = 0;
 }
 
 /* The transpose of `load`: out = the sum's totals, per unit of weight, as a gradient. */
@@ -32,6 +37,9 @@ static void unload(const fr_glm_objective *o, const double *sum, double *out) {
         for (int64_t j = 1; j < width; j++)
             out[j] = by_column[(j - 1) * stride + k] * mean * scale[j - 1] - o->centre[j] * total;
     }
+    if (!o->model.loss->constant_last) return;
+    fr_zero(out - width, width);
+    out[-width] = sum[TOTALS + o->model.scores - 1] * mean;
 }
 
 /* The share of the mean over scores that the penalty leaves out. */
@@ -41,9 +49,11 @@ static double shared(const fr_glm_objective *o) {
 
 /* Adds the penalty's gradient at x, and returns its value. */
 static double add_penalty(const fr_glm_objective *o, const double *x, double *gradient) {
-    const int64_t size = o->base.size, width = o->width;
+    const int64_t width = o->width, size = o->base.size - width * o->model.loss->constant_last;
     const double share = shared(o);
     double value = 0;
+    for (int64_t at = size + 1; at < o->base.size; at++) /* held, as a fixed entry is */
+        gradient[at] += x[at], value += x[at] * x[at];
     for (int64_t j = 0; j < width; j++) {
         double mean = 0;
         for (int64_t at = j; share && at < size; at += width) mean += share * x[at];
@@ -57,21 +67,27 @@ static double add_penalty(const fr_glm_objective *o, const double *x, double *gr
 }
 
 /* The block's arrays are y, then the scores, then whatever a visitor needs. */
+static double *scores_in(const fr_glm_objective *o, const fr_block *block) {
+    return block->arrays + o->model.data->targets * block->ld;
+}
+
 static double *scores_of(const fr_glm_objective *o, fr_block *block) {
-    double *z = block->arrays + block->ld;
+    double *z = scores_in(o, block);
     block->x->ops->scores(block, o->coef, o->intercepts, o->model.scores, z);
     return z;
 }
 
 static fr_loss_rows rows_of(const fr_glm_objective *o, const fr_block *block) {
-    return (fr_loss_rows){block->ld, o->model.scores, block->arrays, block->weight,
-                          block->weighted};
+    return (fr_loss_rows){block->ld,       o->model.scores, block->arrays, block->weight,
+                          block->weighted, o->model.family, block->arrays};
 }
 
 static double block_loss(const fr_glm_objective *o, fr_block *block, double *curvature) {
     fr_loss_rows rows = rows_of(o, block);
-    fr_block_targets(o->model.data, block, block->arrays);
-    return o->model.loss->evaluate(&rows, scores_of(o, block), curvature);
+    fr_block_targets(block->data, block, block->arrays);
+    double *z = scores_of(o, block);
+    fr_block_add_offset(block->data, block, z);
+    return o->model.loss->evaluate(&rows, z, curvature);
 }
 
 static double block_weight(const fr_block *block) {
@@ -92,26 +108,52 @@ static fr_pass products_pass(fr_glm_objective *o, void (*visit)(void *, fr_block
                      .frame = &o->columns.frame,
                      .scores = o->model.scores,
                      .stride = o->stride,
-                     .arrays = 1 + o->model.scores,
+                     .arrays = data->targets + o->model.scores,
                      .row_work = o->base.evaluate_work * (double)o->stride / (double)data->x->rows,
                      .size = sum_size(o),
                      .context = o,
                      .visit = visit};
 }
 
+static fr_status run_pass(const fr_glm_objective *o, fr_pass *pass, double *sum) {
+    if (o->samples)
+        pass->data = fr_sample_for(o->samples, pass->data, pass->stride), pass->stride = 1;
+    return fr_run_pass(o->base.run, pass, sum);
+}
+
 static void visit_gradient(void *context, fr_block *block, double *sum) {
     sum[VALUE] += block_loss(context, block, NULL);
-    add_transposed(context, block, block->arrays + block->ld, sum);
+    add_transposed(context, block, scores_in(context, block), sum);
 }
 
 static fr_status evaluate(fr_objective *base, const double *x, double *value, double *gradient) {
     fr_glm_objective *o = (fr_glm_objective *)base;
+    const fr_point known = o->known;
+    o->known.x = NULL;
+    if (known.x && !memcmp(x, known.x, (size_t)base->size * sizeof *x)) {
+        fr_copy(known.gradient, gradient, base->size);
+        *value = known.value;
+        return FR_OK;
+    }
     load(o, x);
     fr_pass pass = products_pass(o, visit_gradient);
-    FR_TRY(fr_run_pass(base->run, &pass, o->sum));
+    FR_TRY(run_pass(o, &pass, o->sum));
     unload(o, o->sum, gradient);
     *value = o->sum[VALUE] / o->sum[WEIGHT] + add_penalty(o, x, gradient);
     return FR_OK;
+}
+
+fr_status fr_glm_remember(fr_glm_objective *o, const double *x, double *value) {
+    fr_point at = {fr_doubles(o->base.run, o->base.size), fr_doubles(o->base.run, o->base.size), 0};
+    FR_TRY(o->base.run->status);
+    fr_copy(x, at.x, o->base.size);
+    FR_TRY(evaluate(&o->base, x, &at.value, at.gradient));
+    o->known = at, *value = at.value;
+    return FR_OK;
+}
+
+static int64_t curvature_arrays(const fr_glm_objective *o) {
+    return o->model.scores * (1 + o->model.loss->extra_curvature);
 }
 
 /* out = the second derivative of the block's rows by scores k and l */
@@ -125,12 +167,12 @@ static void curvature_entry(const fr_glm_objective *o, const fr_block *block,
 }
 
 static double *kept_curvature(const fr_glm_objective *o, const fr_block *block) {
-    return o->curvature + block->start * o->model.scores;
+    return o->curvature + block->start * curvature_arrays(o);
 }
 
 static void visit_diagonal(void *context, fr_block *block, double *sum) {
     const fr_glm_objective *o = context;
-    double *diagonal = block->arrays + block->ld;
+    double *diagonal = scores_in(o, block);
     block_loss(o, block, kept_curvature(o, block));
     for (int64_t k = 0; k < o->model.scores; k++)
         curvature_entry(o, block, kept_curvature(o, block), k, k, diagonal + k * block->ld);
@@ -143,12 +185,13 @@ static fr_status linearise(fr_objective *base, const double *x, double *diagonal
     const int64_t scores = o->model.scores, stride = fr_score_stride(scores);
     if (!o->curvature) {
         int64_t rows = fr_padded(o->model.data->x->rows);
-        o->curvature = fr_alloc_unset(base->run, rows, (size_t)scores * sizeof(double));
+        o->curvature =
+            fr_alloc_unset(base->run, rows, (size_t)curvature_arrays(o) * sizeof(double));
     }
     load(o, x);
     fr_pass pass = products_pass(o, visit_diagonal);
     pass.size *= 2;
-    FR_TRY(fr_run_pass(base->run, &pass, o->sum));
+    FR_TRY(run_pass(o, &pass, o->sum));
     unload(o, o->sum, diagonal);
     const double *squares = o->sum + sum_size(o), mean = 1 / o->sum[WEIGHT];
     for (int64_t k = 0; k < scores; k++, diagonal += o->width) {
@@ -157,6 +200,7 @@ static fr_status linearise(fr_objective *base, const double *x, double *diagonal
             double c = o->centre[j], raw = squares[(j - 1) * stride + k] * mean;
             diagonal[j] =
                 fmax(raw - c * (2 * diagonal[j] + c * total), 1e-14 * raw) + o->penalty[j];
+            if (k == scores - 1 && o->model.loss->constant_last) diagonal[j] = 1;
         }
     }
     return FR_OK;
@@ -178,7 +222,7 @@ static fr_status hessian_product(fr_objective *base, const double *v, double *pr
     fr_glm_objective *o = (fr_glm_objective *)base;
     load(o, v);
     fr_pass pass = products_pass(o, visit_product);
-    FR_TRY(fr_run_pass(base->run, &pass, o->sum));
+    FR_TRY(run_pass(o, &pass, o->sum));
     unload(o, o->sum, product);
     add_penalty(o, v, product);
     return FR_OK;
@@ -195,7 +239,8 @@ static void visit_hessian(void *context, fr_block *block, double *sum) {
     const hessian_job *job = context;
     const fr_glm_objective *o = job->o;
     const int64_t scores = o->model.scores, ld = block->ld;
-    double *curvature = block->arrays + (1 + scores) * ld, *weights = curvature + scores * ld;
+    double *curvature = scores_in(o, block) + scores * ld;
+    double *weights = curvature + curvature_arrays(o) * ld;
     block_loss(o, block, curvature);
     for (int64_t k = 0, pair = 0; k < scores; k++) {
         for (int64_t l = k; l < scores; l++)
@@ -219,7 +264,17 @@ static void unload_gram(const fr_glm_objective *o, const double *gram, double me
         for (int64_t j = i; j <= columns; j++)
             h[i * h_ld + j] = gram[(i - 1) * ld + j - 1] * mean - c[i] * h[j] - raw * c[j];
     }
-    if (o->fixed[0]) fr_zero(h, o->width);
+    if (o->fixed[0] && !o->model.loss->constant_last) fr_zero(h, o->width);
+}
+
+/* Cuts the entries that are held at zero loose from the rest. */
+static void hold_constant_score(const fr_glm_objective *o, fr_factor *h) {
+    for (int64_t a = 0; a < h->size; a++) {
+        if (!fr_glm_held(o, a)) continue;
+        for (int64_t b = 0; b < a; b++) h->r[b * h->ld + a] = 0;
+        fr_zero(h->r + a * h->ld + a, h->size - a);
+        h->r[a * h->ld + a] = 1;
+    }
 }
 
 /* Adds the penalty. Where a shift is free, also fixes it, by adding u u' / sum u for each entry,
@@ -227,7 +282,7 @@ static void unload_gram(const fr_glm_objective *o, const double *gram, double me
  * Without a penalty, entries take the first one's proportions where those are near their own, so
  * that columns which depend on each other in X still do so here. */
 static void add_penalty_hessian(const fr_glm_objective *o, fr_factor *h) {
-    const int64_t size = h->size, width = o->width;
+    const int64_t width = o->width, size = h->size - width * o->model.loss->constant_last;
     const double share = shared(o);
     double *u = o->sum, *first = u + o->model.scores;
     for (int64_t j = 0; j < width; j++) {
@@ -254,14 +309,14 @@ static fr_status hessian(fr_objective *base, const double *x, int64_t stride, bo
     fr_pass pass = products_pass(o, visit_hessian);
     pass.use = FR_USE_GRAM;
     pass.stride *= stride;
-    pass.arrays += scores + job.pairs;
+    pass.arrays += curvature_arrays(o) + job.pairs;
     pass.row_work += (double)job.pairs * fr_gram_work(o->model.data->x, rough);
     pass.size = TOTALS + job.pairs * size;
     pass.context = &job;
     fr_allocation *mark = fr_mark(base->run);
     double *sum = fr_alloc_unset(base->run, pass.size, sizeof(double));
     load(o, x);
-    FR_TRY(fr_run_pass(base->run, &pass, sum));
+    FR_TRY(run_pass(o, &pass, sum));
 
     const double *gram = sum + TOTALS, mean = sum[WEIGHT] > 0 ? 1 / sum[WEIGHT] : 0;
     for (int64_t k = 0; k < scores; k++) {
@@ -274,6 +329,7 @@ static fr_status hessian(fr_objective *base, const double *x, int64_t stride, bo
         }
     }
     add_penalty_hessian(o, h);
+    if (o->model.loss->constant_last) hold_constant_score(o, h);
     fr_release(base->run, mark);
     return FR_OK;
 }
@@ -314,7 +370,7 @@ fr_status fr_glm_largest_change(fr_glm_objective *o, const double *at, const dou
     pass.context = &(change_job){o, at != NULL};
     pass.size = 1;
     pass.merge = keep_larger;
-    return fr_run_pass(o->base.run, &pass, change);
+    return run_pass(o, &pass, change);
 }
 
 fr_status fr_glm_passes_init(fr_glm_objective *o) {

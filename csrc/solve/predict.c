@@ -10,6 +10,8 @@ typedef struct {
     const fr_loss *loss;
     fr_output output;
     void *out;
+    const double *offset;
+    fr_link link; /* serves FR_MEANS where there is no loss */
 } prediction;
 
 static void store_classes(const fr_block *block, const double *z, int64_t classes, int64_t *out) {
@@ -31,13 +33,16 @@ static void visit(void *context, fr_block *block, double *faults) {
         block->arrays + ld; /* after a row of zeros: the score of the first of two classes */
     int64_t width = p->scores;
     block->x->ops->scores(block, p->coef, p->intercept, width, z);
+    if (p->offset) fr_axpy(1, p->offset + block->start, z, rows);
     if (!isfinite(fr_linalg()->sum(z, width * ld))) {
         for (int64_t at = 0; at < width * ld; at++) *faults += !isfinite(z[at]);
     }
     if (p->output >= FR_PROBABILITIES && width == 1) z -= ld, width = 2, fr_zero(z, ld);
     switch (p->output) {
     case FR_SCORES: break;
-    case FR_MEANS: p->loss->mean(ld, width, z); break;
+    case FR_MEANS:
+        p->loss ? p->loss->mean(ld, width, z) : fr_links()->invert(p->link, ld, z);
+        break;
     case FR_PROBABILITIES: fr_softmax_loss()->mean(ld, width, z); break;
     case FR_LOG_PROBABILITIES: fr_log_softmax()->apply(ld, width, z); break;
     case FR_CLASSES: store_classes(block, z, width, (int64_t *)p->out + block->start); return;
@@ -48,9 +53,8 @@ static void visit(void *context, fr_block *block, double *faults) {
     }
 }
 
-fr_status fr_predict(fr_run *run, const fr_design *x, const double *coef, const double *intercept,
-                     int64_t scores, const fr_loss *loss, fr_output output, void *out) {
-    const int64_t stride = fr_score_stride(scores);
+static fr_status predict(fr_run *run, const fr_design *x, const double *coef, prediction p) {
+    const int64_t scores = p.scores, stride = fr_score_stride(scores);
     fr_allocation *mark = fr_mark(run);
     fr_frame frame;
     double *by_column = fr_doubles(run, fr_padded(x->columns) * stride), faults;
@@ -59,7 +63,7 @@ fr_status fr_predict(fr_run *run, const fr_design *x, const double *coef, const 
         for (int64_t j = 0; j < x->columns; j++)
             by_column[j * stride + k] = coef[k * x->columns + j];
     }
-    prediction p = {by_column, intercept, scores, loss, output, out};
+    p.coef = by_column;
     fr_data data = fr_weighted_data(x, NULL);
     fr_pass pass = {.data = &data,
                     .frame = &frame,
@@ -72,4 +76,23 @@ fr_status fr_predict(fr_run *run, const fr_design *x, const double *coef, const 
     FR_TRY(fr_run_pass(run, &pass, &faults));
     fr_release(run, mark);
     return faults ? run->status = FR_NOT_FINITE : FR_OK;
+}
+
+fr_status fr_predict(fr_run *run, const fr_design *x, const double *coef, const double *intercept,
+                     int64_t scores, const fr_loss *loss, fr_output output, void *out) {
+    return predict(
+        run, x, coef,
+        (prediction){
+            .intercept = intercept, .scores = scores, .loss = loss, .output = output, .out = out});
+}
+
+fr_status fr_predict_linked(fr_run *run, const fr_design *x, const double *coef, double intercept,
+                            const double *offset, fr_link link, double *out) {
+    return predict(run, x, coef,
+                   (prediction){.intercept = &intercept,
+                                .scores = 1,
+                                .output = FR_MEANS,
+                                .out = out,
+                                .offset = offset,
+                                .link = link});
 }

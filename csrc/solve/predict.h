@@ -17,6 +17,10 @@ typedef enum {
 fr_status fr_predict(fr_run *run, const fr_design *x, const double *coef, const double *intercept,
                      int64_t scores, const fr_loss *loss, fr_output output, void *out);
 
+/* out[i] = the expected y of a model with one score. `offset` may be NULL. */
+fr_status fr_predict_linked(fr_run *run, const fr_design *x, const double *coef, double intercept,
+                            const double *offset, fr_link link, double *out);
+
 /* Replaces z, which is [score][count] with count padded, with its log-softmax. */
 typedef struct {
     void (*apply)(int64_t count, int64_t scores, double *z);

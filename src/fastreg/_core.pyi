@@ -39,9 +39,11 @@ def sparse_design(
     """The design; "valid", "not canonical" or the array at fault; and the line at fault."""
 
 class Data:
-    """A design with its targets (float64, or uint8 codes) and weights, both contiguous."""
+    """A design with its targets (float64, or uint8 codes), weights and offset, all contiguous."""
 
-    def __init__(self, design: Design, y: _Array, weights: _Array | None) -> None: ...
+    def __init__(
+        self, design: Design, y: _Array, weights: _Array | None, offset: _Array | None = None
+    ) -> None: ...
     def measure(self, run: Run, centre: bool) -> _Array:
         """Take the column statistics once, for several fits; returns the means. Keeps the run."""
 
@@ -96,6 +98,9 @@ class Glm:
         l1_ratio: float = 0.0,
         positive: bool = False,
     ) -> None: ...
+    def set_family(self, link: str, parameter: float) -> None:
+        """See `fr_family` in `loss/loss.h`."""
+
     def fit(
         self,
         run: Run,
@@ -107,6 +112,9 @@ class Glm:
         rate: float = 0,
         raw: bool = False,
     ) -> dict[str, Any]: ...
+    def cost(self, run: Run, coef: _Array) -> float:
+        """The mean loss, without the penalty; not finite outside the loss's range."""
+
     def probe(self, run: Run, coef: _Array, v: _Array, rough: bool) -> tuple[float, _Array]:
         """See `solve/glm_probe.h`; for tests."""
 
@@ -131,6 +139,11 @@ class Lasso:
         self, alphas: _Array, l1_ratio: float, held_out: Data, tol: float, max_iter: int
     ) -> tuple[_Array, int]:
         """The held-out errors, and how many fits stopped short."""
+
+def predict_linked(
+    run: Run, design: Design, coef: _Array, intercept: float, offset: _Array | None, link: str
+) -> _Array:
+    """The expected y of a model with one score."""
 
 def predict(
     run: Run, design: Design, coef: _Array, intercept: _Array, kind: str, loss: str | None = None

@@ -1,0 +1,17 @@
+/* Losses that are finite where their range ends, as Poisson's is at a mean of zero. The optimum
+ * may lie on that edge, and a plain search would stop at the first row to touch it. */
+#ifndef FR_GLM_EDGE_H
+#define FR_GLM_EDGE_H
+
+#include "optim/minimize.h"
+#include "solve/glm_objective.h"
+
+/* Follows the optimum under a shrinking log barrier. Leaves the objective with a barrier too weak
+ * to matter, and x near enough to its optimum for any solver to finish. */
+fr_status fr_glm_approach_edge(fr_glm_objective *o, fr_options options, double *x,
+                               fr_result *found);
+
+/* A search does not test its last step. Takes it back if it left the range. */
+fr_status fr_glm_stay_inside(fr_glm_objective *o, double *x, fr_result *found);
+
+#endif
