@@ -232,6 +232,22 @@ def read_weights(sample_weight: Any, rows: int) -> Array | None:
     return weights
 
 
+def read_offset(offset: Any, rows: int) -> Array | None:
+    """A finite offset for each row, as contiguous float64."""
+    if offset is None:
+        return None
+    values = _numbers("offset", offset)
+    if values.ndim == 0:
+        values = np.full(rows, values)
+    if values.ndim != 1:
+        raise ValueError(f"offset must be a number or a 1d array, not of shape {values.shape}.")
+    _check_length("offset", values, rows)
+    if not np.isfinite(values).all():
+        row = np.argmin(np.isfinite(values))
+        raise _not_finite("offset", values[row], f"row {row}")
+    return np.ascontiguousarray(values)
+
+
 def _first_not_finite(values: Array) -> tuple[int, ...] | None:
     step = max(1, 2**18 * len(values) // max(1, values.size))
     for start in range(0, len(values), step):

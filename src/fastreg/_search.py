@@ -149,8 +149,10 @@ class Solution(NamedTuple):
     rank: int | None
 
 
-def search(problem: _core.Glm, X: Features, settings: Settings, start: Array | None) -> Solution:
-    """Minimise, and warn if the optimum was not reached."""
+def search(
+    problem: _core.Glm, X: Features, settings: Settings, start: Array | None, depth: int = 1
+) -> Solution:
+    """Minimise, and warn if the optimum was not reached. `fit` is `depth` calls above this."""
     solver, tol, rate, raw = settings.solver, settings.tol, settings.rate, settings.raw
     limit = settings.max_iter or _ITERATION_LIMITS.get(solver, _CHEAP_ITERATION_LIMIT)
     with progress_bar(solver) if settings.verbose else contextlib.nullcontext() as observer:
@@ -161,7 +163,7 @@ def search(problem: _core.Glm, X: Features, settings: Settings, start: Array | N
         raise divergence_error(rate, found["working_rate"], ", or standardize=True" * raw)
     trouble = _trouble(found, X, settings)
     if trouble:
-        warnings.warn(trouble, ConvergenceWarning, stacklevel=3)
+        warnings.warn(trouble, ConvergenceWarning, stacklevel=2 + depth)
     return Solution(found["coef"], not trouble, found["curve"], found["rank"])
 
 

@@ -49,7 +49,7 @@ class Verification:
         return self.ok
 
 
-def verify(model: Any, X: Any, y: Any, sample_weight: Any = None) -> Verification:
+def verify(model: Any, X: Any, y: Any, sample_weight: Any = None, **more: Any) -> Verification:
     """Fit the same model again in plain NumPy, and report how far `model` is from that optimum.
 
     The reference makes dense float64 copies of X and is far slower than the fit.
@@ -59,6 +59,8 @@ def verify(model: Any, X: Any, y: Any, sample_weight: Any = None) -> Verificatio
     model : a fitted fastreg estimator
     X, y, sample_weight
         The data that it was fitted to.
+    **more
+        Any other data that `fit` had, such as `offset`.
 
     Returns
     -------
@@ -72,11 +74,11 @@ def verify(model: Any, X: Any, y: Any, sample_weight: Any = None) -> Verificatio
     >>> fastreg.verify(fastreg.LogisticRegression().fit(X, y), X, y).ok
     True
     """
-    return check(model, X, y, sample_weight)
+    return check(model, X, y, sample_weight, **more)
 
 
 @singledispatch
-def check(model: Any, X: Any, y: Any, sample_weight: Any) -> Verification:
+def check(model: Any, X: Any, y: Any, sample_weight: Any, **more: Any) -> Verification:
     """`verify` for one kind of estimator."""
     raise TypeError(f"verify takes a fastreg estimator, not {type(model).__name__}.")
 

@@ -46,6 +46,7 @@ def fit_l1(
     fit_intercept: bool = True,
     scores: int = 1,
     positive: bool = False,
+    start: Array | None = None,
 ) -> Array:
     """The minimum of the mean loss plus the penalty, by proximal Newton with step halving."""
     ridge = alpha * (1 - l1_ratio)
@@ -60,6 +61,8 @@ def fit_l1(
         return cost(loss, coef, *problem) + float(np.sum(up * np.abs(coef)))
 
     coef = np.zeros(up.shape)
+    if start is not None:
+        coef = np.column_stack([start[:, 0] + start[:, 1:] @ centre, start[:, 1:] * scale])
     for _ in range(200):
         H, slope = hessian(loss, coef, *problem), gradient(loss, coef, *problem)
         target = _minimise_quadratic(H, slope.ravel(), coef.ravel(), up.ravel(), down.ravel())

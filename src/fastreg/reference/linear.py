@@ -90,13 +90,21 @@ def fit(
     weights: Array | None = None,
     fit_intercept: bool = True,
     scores: int = 1,
+    start: Array | None = None,
+    free: Array | None = None,
 ) -> Array:
-    """The minimum of `cost`, by Newton's method with step halving."""
+    """The minimum of `cost`, by Newton's method with step halving.
+
+    Only the entries of `coef` that are `free` move: by default all, bar an unwanted intercept.
+    """
     Z, centre, scale = standardise(X, alpha, weights, fit_intercept)
     problem = (Z, y, (np.sqrt(alpha) / scale) ** 2, weights)
     coef = np.zeros((scores, 1 + X.shape[1]))
-    free = np.ones(coef.shape, bool)
-    free[:, 0] = fit_intercept
+    if start is not None:
+        coef = np.column_stack([start[:, 0] + start[:, 1:] @ centre, start[:, 1:] * scale])
+    if free is None:
+        free = np.ones(coef.shape, bool)
+        free[:, 0] = fit_intercept
     for _ in range(200):
         value, slope = cost(loss, coef, *problem), gradient(loss, coef, *problem)[free]
         curvature = hessian(loss, coef, *problem)[np.ix_(free.ravel(), free.ravel())]
