@@ -4,13 +4,17 @@ from importlib.metadata import version as _version
 
 from fastreg import (  # noqa: F401  (registers with verify)
     _verify_curves,
+    _verify_families,
     _verify_selection,
     _verify_sgd,
     reference,
 )
-from fastreg import _verify_curves, _verify_selection, reference  # noqa: F401  (registers with verify)
-from fastreg import _verify_curves, reference  # noqa: F401  (registers with verify)
-from fastreg import reference
+from fastreg._glm import (
+    GammaRegressor,
+    GeneralizedLinearRegressor,
+    PoissonRegressor,
+    TweedieRegressor,
+)
 from fastreg._lasso import ElasticNet, Lasso
 from fastreg._lasso_cv import ElasticNetCV, LassoCV
 from fastreg._least_squares import LinearRegression, Ridge
@@ -25,15 +29,20 @@ from fastreg._runtime import show_config
 from fastreg._scaler import FeatureScaler
 from fastreg._search import GradientDescent
 from fastreg._sgd import SGDClassifier, SGDRegressor
+from fastreg._shares import BetaRegressor, DirichletRegressor
 from fastreg._verify import verify
 
 __version__ = _version("fastreg-native")
 
 __all__ = [
-    "FeatureScaler",
-    "GradientDescent",
+    "BetaRegressor",
+    "DirichletRegressor",
     "ElasticNet",
     "ElasticNetCV",
+    "FeatureScaler",
+    "GammaRegressor",
+    "GeneralizedLinearRegressor",
+    "GradientDescent",
     "Lasso",
     "LassoCV",
     "LinearRegression",
@@ -43,11 +52,13 @@ __all__ = [
     "OneVsOneClassifier",
     "OneVsRestClassifier",
     "OutputCodeClassifier",
+    "PoissonRegressor",
     "PolynomialRegression",
     "Ridge",
     "RidgeCV",
     "SGDClassifier",
     "SGDRegressor",
+    "TweedieRegressor",
     "minimize",
     "reference",
     "show_config",

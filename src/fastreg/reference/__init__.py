@@ -1,5 +1,6 @@
 """Each method in plain NumPy: slow, short, and sharing nothing with the C engine."""
 
+from fastreg.reference.families import dirichlet, fit_dirichlet, fit_glm, glm_loss
 from fastreg.reference.l1 import fit_l1
 from fastreg.reference.linear import cost, fit, gradient, hessian, least_squares
 from fastreg.reference.local import bisquare_weights, local_regression
@@ -20,8 +21,12 @@ __all__ = [
     "cost",
     "descend",
     "dfp_update",
+    "dirichlet",
     "fit",
+    "fit_dirichlet",
+    "fit_glm",
     "fit_l1",
+    "glm_loss",
     "gradient",
     "gradient_descent",
     "hessian",

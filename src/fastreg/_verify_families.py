@@ -1,0 +1,78 @@
+"""`verify` for generalised linear models, and for Dirichlet and beta regression."""
+
+from typing import Any
+
+import numpy as np
+
+from fastreg import reference
+from fastreg._glm import FamilyRegressor
+from fastreg._input import Array, read_targets, read_weights
+from fastreg._shares import SharesRegressor
+from fastreg._verify import TOLERANCE, Verification, _stacked, check, dense_copy
+from fastreg.reference.losses import Loss
+
+
+def _counted(weights: Array | None, rows: int) -> tuple[Any, Array]:
+    """The rows that count, and their weights."""
+    return (slice(None), np.ones(rows)) if weights is None else (weights > 0, weights[weights > 0])
+
+
+def _compare(
+    loss: Loss,
+    coef: Array,
+    best: Array,
+    X: Array,
+    y: Array,
+    alpha: float,
+    weights: Array,
+    l1_ratio: float = 0.0,
+) -> Verification:
+    centre = np.average(X, axis=0, weights=weights)
+    X = X - centre
+    coef, best = (np.column_stack([c[:, 0] + c[:, 1:] @ centre, c[:, 1:]]) for c in (coef, best))
+    value, least = (
+        reference.cost(loss, c, X, y, alpha * (1 - l1_ratio), weights)
+        + alpha * l1_ratio * np.abs(c[:, 1:]).sum()
+        for c in (coef, best)
+    )
+    scores, best_scores = (c[:, 0] + X @ c[:, 1:].T for c in (coef, best))
+    # Rounding enters through the scores, and through the terms whose difference is the loss.
+    _, slopes, curvature = loss(best_scores, y)
+    sizes = curvature.trace(axis1=1, axis2=2) * (1 + np.sum(best_scores**2, axis=1))
+    terms = np.median(sizes) + np.mean(np.abs(slopes) * (np.abs(best_scores) + best_scores.std()))
+    gap = (value - least) / (abs(least) + 1e-15 * terms / TOLERANCE + 1e-300)
+    error = np.abs(scores - best_scores).max() / (best_scores.std() or 1)
+    return Verification(float(gap), float(error), bool(gap <= TOLERANCE))
+
+
+@check.register
+def _(
+    model: FamilyRegressor, X: Any, y: Any, sample_weight: Any, offset: Any = None
+) -> Verification:
+    features, family = model._read_like_fit(X), model._fitted_family()
+    rows, columns = features.matrix.shape
+    y, offset = read_targets(y, rows), model._read_offset(offset, rows)
+    family.check_range(y)
+    kept, weights = _counted(read_weights(sample_weight, rows), rows)
+    X, y, coef = dense_copy(features, y)[kept], y[kept], _stacked(model, columns)
+    kind = *family, 0.0 if offset is None else offset[kept]
+    # Without an intercept, the model's own slopes are the only ones known to be in range.
+    start = None if model.fit_intercept else coef
+    alpha, l1_ratio = model.alpha, model._l1_ratio()
+    best = reference.fit_glm(X, y, *kind, alpha, weights, model.fit_intercept, start, l1_ratio)
+    return _compare(reference.glm_loss(*kind), coef, best, X, y, alpha, weights, l1_ratio)
+
+
+@check.register
+def _(model: SharesRegressor, X: Any, y: Any, sample_weight: Any) -> Verification:
+    features = model._read_like_fit(X)
+    rows, columns = features.matrix.shape
+    y = model._read_shares(y, rows)
+    kept, weights = _counted(read_weights(sample_weight, rows), rows)
+    X, y = dense_copy(features, y, y.shape[1])[kept], (y / y.sum(axis=1, keepdims=True))[kept]
+    last = np.append(np.log(model.precision_), np.zeros(columns))
+    coef = np.vstack([model._to_ratios(_stacked(model, columns)), last])
+    if len(coef) != y.shape[1]:
+        raise ValueError(f"y has {y.shape[1]} shares, but the model was fitted to {len(coef)}.")
+    best = reference.fit_dirichlet(X, y, weights, model.fit_intercept)
+    return _compare(reference.dirichlet, coef, best, X, y, 0.0, weights)

@@ -1,0 +1,152 @@
+"""Generalised linear models and Dirichlet regression, by Fisher scoring.
+
+These losses give the mean of the curvature over y, which is never negative.
+"""
+
+import numpy as np
+from scipy.special import (
+    digamma,
+    gammaln,
+    log_expit,
+    log_ndtr,
+    logit,
+    ndtri,
+    polygamma,
+    softmax,
+    xlog1py,
+    xlogy,
+)
+
+from fastreg.reference.l1 import fit_l1
+from fastreg.reference.linear import fit
+from fastreg.reference.losses import Array, Derivatives, Loss
+
+# z -> the mean, and its slope
+_MEANS = {
+    "identity": lambda z: (z, np.ones_like(z)),
+    "log": lambda z: (np.exp(z), np.exp(z)),
+    "inverse": lambda z: (1 / z, -1 / z**2),
+}
+# z -> the logs of the mean, of 1 - the mean, and of the mean's slope
+_CHANCES = {
+    "identity": lambda z: (np.log(z), np.log1p(-z), 0 * z),
+    "log": lambda z: (z, np.log(-np.expm1(z)), z),
+    "logit": lambda z: (log_expit(z), log_expit(-z), log_expit(z) + log_expit(-z)),
+    "probit": lambda z: (log_ndtr(z), log_ndtr(-z), -(z**2 + np.log(2 * np.pi)) / 2),
+    "cloglog": lambda z: (np.log(-np.expm1(-np.exp(z))), -np.exp(z), z - np.exp(z)),
+}
+_SCORES = {
+    "identity": lambda mu: mu,
+    "log": np.log,
+    "inverse": lambda mu: 1 / mu,
+    "logit": logit,
+    "probit": ndtri,
+    "cloglog": lambda mu: np.log(-np.log1p(-mu)),
+}
+
+
+def _half_deviance(
+    family: str, y: Array, mu: Array, p: float, dispersion: float
+) -> tuple[Array, Array]:
+    """Half the deviance, and the variance function."""
+    if family == "gaussian":
+        return (y - mu) ** 2 / 2, np.ones_like(mu)
+    if family == "poisson":
+        return np.where(y > 0, y * (mu / y - 1 - np.log(mu / y)), mu), mu
+    if family == "gamma":
+        return y / mu - 1 - np.log(y / mu), mu**2
+    if family == "inverse_gaussian":
+        return (y / mu - 1) ** 2 / (2 * y), mu**3
+    if family == "negative_binomial":
+        k = 1 / dispersion
+        value = xlog1py(y, k * (y - mu) / (mu * (k + y))) + k * np.log((mu + k) / (y + k))
+        return value, mu + mu**2 / k
+    saturated = np.maximum(y, 0) ** (2 - p) / ((1 - p) * (2 - p))
+    return saturated - y * mu ** (1 - p) / (1 - p) + mu ** (2 - p) / (2 - p), mu**p
+
+
+def glm_loss(
+    family: str,
+    link: str,
+    power: float = 1.5,
+    dispersion: float = 1.0,
+    offset: Array | float = 0.0,
+) -> Loss:
+    """Half the deviance at the scores plus `offset`; infinite outside the family's range."""
+
+    @np.errstate(all="ignore")
+    def loss(z: Array, y: Array) -> Derivatives:
+        if family == "binomial":
+            p, q, rate = _CHANCES[link](z[:, 0] + offset)
+            value = xlogy(y, y) - y * p + xlogy(1 - y, 1 - y) - (1 - y) * q
+            slope = (1 - y) * np.exp(rate - q) - y * np.exp(rate - p)
+            curvature, inside = np.exp(2 * rate - p - q), np.isfinite(value)
+        else:
+            mu, rate = _MEANS[link](z[:, 0] + offset)
+            value, variance = _half_deviance(family, y, mu, power, dispersion)
+            gain = np.where(rate == 0, 0, rate / variance)
+            slope, curvature = (mu - y) * gain, rate * gain
+            inside = (mu >= 0) | (family == "gaussian")
+        return np.where(inside, value, np.inf), slope[:, None], curvature[:, None, None]
+
+    return loss
+
+
+def fit_glm(
+    X: Array,
+    y: Array,
+    family: str,
+    link: str,
+    power: float = 1.5,
+    dispersion: float = 1.0,
+    offset: Array | float = 0.0,
+    alpha: float = 0.0,
+    weights: Array | None = None,
+    fit_intercept: bool = True,
+    start: Array | None = None,
+    l1_ratio: float = 0.0,
+) -> Array:
+    """The minimum of `cost` for `glm_loss`. `start` must be in range; by default it is flat."""
+    if start is None:
+        start = np.zeros((1, 1 + X.shape[1]))
+        if fit_intercept:
+            edge = np.max if (family, link) == ("binomial", "log") else np.min
+            shift = np.mean if link == "log" and family != "binomial" else edge
+            mean = np.average(y if link == "inverse" else abs(y), weights=weights)
+            start[0, 0] = _SCORES[link](mean) - shift(offset)
+    loss = glm_loss(family, link, power, dispersion, offset)
+    if alpha and l1_ratio:
+        return fit_l1(loss, X, y, alpha, l1_ratio, weights, fit_intercept, start=start)
+    # Where the optimum may be a mean of exactly 0 or 1, approach it through targets that are not.
+    has_edge = family != "gaussian" if link == "identity" else (family, link) == ("binomial", "log")
+    coef = start
+    for pull in 10.0 ** -np.arange(1, 11) if has_edge and np.isin(y, (0, 1)).any() else [0]:
+        pulled = y + pull * (np.average(y, weights=weights) - y)
+        coef = fit(loss, X, pulled, alpha, weights, fit_intercept, start=coef)
+    # With the inverse link the search may end on the edge, which rounding could then cross.
+    return coef + 1e-11 * (start - coef) if link == "inverse" else coef
+
+
+def dirichlet(z: Array, y: Array) -> Derivatives:
+    """Minus the log density of shares y (n, k). The scores are the log of each expected share
+    over the last, and then the log of the precision."""
+    k, own = y.shape[1], np.eye(y.shape[1])
+    p = softmax(z * (np.arange(k) < k - 1), axis=1)
+    phi = np.exp(z[:, -1:])
+    a = phi * p
+    value = np.sum(gammaln(a) - (a - 1) * np.log(y), axis=1) - gammaln(phi[:, 0])
+    slope = digamma(a) - digamma(phi) - np.log(y)
+    information = polygamma(1, a)[:, :, None] * own - polygamma(1, phi)[:, :, None]
+    jacobian = a[:, :, None] * (own - p[:, None, :])  # of a by z
+    jacobian[:, :, -1] = a
+    return value, np.einsum("ij,ijk->ik", slope, jacobian), jacobian.mT @ information @ jacobian
+
+
+def fit_dirichlet(
+    X: Array, y: Array, weights: Array | None = None, fit_intercept: bool = True
+) -> Array:
+    """The minimum of `cost` for `dirichlet`, where the last score has an intercept alone."""
+    free = np.ones((y.shape[1], 1 + X.shape[1]), bool)
+    free[:-1, 0], free[-1, 1:] = fit_intercept, False
+    with np.errstate(all="ignore"):
+        return fit(dirichlet, X, y, 0.0, weights, fit_intercept, len(free), free=free)
