@@ -21,13 +21,18 @@ import fastreg
 
 ESTIMATORS = [
     fastreg.ElasticNet(0.001),
+    fastreg.GammaRegressor(alpha=1e-3),
+    fastreg.GeneralizedLinearRegressor(),
+    fastreg.GeneralizedLinearRegressor("tweedie"),
     fastreg.Lasso(0.01),
     fastreg.LinearRegression(),
     fastreg.LogisticRegression(),
     fastreg.LogisticRegressionCV(cv=3),
     fastreg.LogisticRegression(l1_ratio=1),
+    fastreg.PoissonRegressor(),
     fastreg.Ridge(),
     fastreg.RidgeCV(),
+    fastreg.TweedieRegressor(alpha=1e-3),
 ]
 WRAPPERS = [
     wrapper(inner, **options)
