@@ -48,9 +48,23 @@ FR_INLINE void copy_rows(bool single, const fr_design *x, int64_t start, int64_t
     }
 }
 
+FR_INLINE void copy_columns(bool single, const fr_design *x, int64_t start, int64_t rows,
+                            double *out, int64_t ld) {
+    const fr_design from = *x;
+    for (int64_t j = 0; j < from.columns; j++) {
+        const int64_t first = fr_column_start(&from, j);
+        for (int64_t i = 0; i < rows; i++)
+            out[i * ld + j] = fr_value_at(from.values, first + fr_stored_row(&from, start + i), single);
+    }
+}
+
 static void gather(const fr_design *x, int64_t start, int64_t rows, double *out, int64_t ld) {
     if (x->fill)
         x->fill(x->values, start, rows, out, ld);
+    else if (by_column(x) && x->single)
+        copy_columns(true, x, start, rows, out, ld);
+    else if (by_column(x))
+        copy_columns(false, x, start, rows, out, ld);
     else if (x->single)
         copy_rows(true, x, start, rows, out, ld);
     else
@@ -70,7 +84,8 @@ static void aim_prefetcher(const fr_block *block, dense_view *view) {
     if (!view->by_column && x->row_stride < run + FR_PAD) run = rows * x->row_stride, runs = 1;
     uintptr_t at = (uintptr_t)x->values + (uintptr_t)(first * x->row_stride * item);
     uintptr_t bytes = (uintptr_t)(run * item);
-    view->next = (prefetcher){at, at + bytes, bytes, (uintptr_t)(view->stride * item), runs};
+    uintptr_t stride = (uintptr_t)(x->column_starts ? item : view->stride * item);
+    view->next = (prefetcher){at, at + bytes, bytes, stride, runs, x->column_starts};
     view->next_lines = runs * (run * item / 64 + 1);
 }
 
@@ -99,6 +114,7 @@ static void open(fr_block *block) {
         view->single = x->single;
         view->by_column = by_column(x);
         view->stride = view->by_column ? x->column_stride : x->row_stride;
+        view->column_starts = x->column_starts;
         aim_prefetcher(block, view);
         return;
     }

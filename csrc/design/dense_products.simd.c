@@ -33,14 +33,16 @@ FR_INLINE int64_t scores_of_columns(bool single, int count, dense_view *view, in
                                     double *z) {
     for (; j + count <= view->columns; j += count) {
         vec centre[GROUP], slope[GROUP];
+        int64_t start[GROUP];
         FR_UNROLL for (int k = 0; k < count; k++) {
             centre[k] = vset(shift[j + k]), slope[k] = vset(coef[j + k]);
+            start[k] = column_start(view, j + k);
         }
         for (int64_t i = 0; i < rows; i += LANES) {
             vec sum = vload(z + i);
             prefetch(&view->next, (count * LANES + 15) / 16);
             FR_UNROLL for (int k = 0; k < count; k++) {
-                vec x = vload_as(view->values, (j + k) * view->stride + i, single);
+                vec x = vload_as(view->values, start[k] + i, single);
                 sum = vfma(x - centre[k], slope[k], sum);
             }
             vstore(z + i, sum);

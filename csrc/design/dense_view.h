@@ -12,6 +12,7 @@
 typedef struct {
     uintptr_t at, run_end, run_bytes, stride;
     int64_t runs;
+    const int64_t *starts; /* if not NULL, where the runs start, in units of `stride` */
 } prefetcher;
 
 FR_INLINE void prefetch(prefetcher *p, int64_t lines) {
@@ -19,7 +20,12 @@ FR_INLINE void prefetch(prefetcher *p, int64_t lines) {
         __builtin_prefetch((const void *)p->at, 0, 2);
         p->at += 64;
         if (__builtin_expect(p->at >= p->run_end, 0)) {
-            p->run_end += p->stride;
+            if (p->starts) {
+                p->run_end += p->stride * (uintptr_t)(p->starts[1] - p->starts[0]);
+                p->starts++;
+            } else {
+                p->run_end += p->stride;
+            }
             p->at = (p->run_end - p->run_bytes) & ~(uintptr_t)63;
             p->runs--;
         }
@@ -30,6 +36,7 @@ FR_INLINE void prefetch(prefetcher *p, int64_t lines) {
 typedef struct {
     const void *values;
     int64_t stride, columns;
+    const int64_t *column_starts; /* optional, in place of the stride between columns */
     bool single, by_column;
     bool centred; /* `work` holds d, row by row */
     prefetcher next;
@@ -38,6 +45,10 @@ typedef struct {
 } dense_view;
 
 static inline dense_view *view_of(const fr_block *block) { return (dense_view *)block->scratch; }
+
+FR_INLINE int64_t column_start(const dense_view *view, int64_t j) {
+    return view->column_starts ? view->column_starts[j] : j * view->stride;
+}
 
 /* Calls kernel(single, by_column, ...) with the view's layout as constants. */
 #define WITH_LAYOUT(view, kernel, ...)                                                             \
@@ -50,7 +61,7 @@ static inline dense_view *view_of(const fr_block *block) { return (dense_view *)
 FR_INLINE void load_square(bool single, bool by_column, bool want_columns, const dense_view *view,
                            int64_t i, int64_t j, vec square[LANES]) {
     FR_UNROLL for (int k = 0; k < LANES; k++) {
-        int64_t at = by_column ? fr_min(j + k, view->columns - 1) * view->stride + i
+        int64_t at = by_column ? column_start(view, fr_min(j + k, view->columns - 1)) + i
                                : (i + k) * view->stride + j;
         square[k] = vload_as(view->values, at, single);
     }

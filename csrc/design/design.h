@@ -26,17 +26,30 @@ struct fr_design {
     int64_t stored_rows;
     /* dense */
     int64_t row_stride, column_stride;
+    const int64_t *column_starts; /* optional, in place of column_stride; use fr_column_start */
     fr_fill *fill;
     const double *rounding; /* optional: each column's inherited error, relative to its spread */
     bool thorough;          /* least squares refines its coefficients beyond double precision */
     /* compressed */
     const void *starts, *indices;
     bool long_indices, by_column;
+    /* table: `values` is its fr_table */
+    int64_t categories;
 };
 
 /* Strides count items, and may be zero or negative. */
 fr_design fr_dense_design(const void *values, bool single, int64_t rows, int64_t columns,
                           int64_t row_stride, int64_t column_stride);
+
+/* A dense design of `count` columns that are each contiguous and may lie anywhere. It fills and
+ * keeps `starts`, which has room for count + 1. */
+fr_design fr_columns_design(const void *const *columns, bool single, int64_t rows, int64_t count,
+                            int64_t *starts);
+
+/* In a stored dense design, the items from `values` to the first row of column j. */
+static inline int64_t fr_column_start(const fr_design *x, int64_t j) {
+    return x->column_starts ? x->column_starts[j] : j * x->column_stride;
+}
 
 /* A dense design whose blocks are computed when they are needed. */
 fr_design fr_computed_design(fr_fill *fill, const void *source, int64_t rows, int64_t columns);
@@ -152,11 +165,13 @@ struct fr_design_ops {
 
 /* Cycles per row for `scores` and `transposed` together, and for one Gram matrix. */
 static inline double fr_products_work(const fr_design *x, int64_t scores) {
-    double k = (double)scores;
+    double k = (double)scores, categories = (double)x->categories;
+    if (x->categories) return 4 + x->row_entries * (1 + k / 3) + categories * (4 + k / 2);
     return x->ops->sparse ? 20 + x->row_entries * (3 + k / 2) : 4 + x->row_entries * (1 + k / 3);
 }
 static inline double fr_gram_work(const fr_design *x, bool rough) {
-    double width = x->row_entries + 10;
+    double width = x->row_entries + 10, categories = (double)x->categories;
+    if (x->categories) return (width - categories) * (width - categories) / 14 + (1 + categories) * (width + categories) / 1.5;
     return x->ops->sparse ? 20 + 4 * x->row_entries + x->row_pairs
                           : width * width / (rough ? 28 : 14);
 }

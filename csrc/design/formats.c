@@ -14,6 +14,16 @@ fr_design fr_dense_design(const void *values, bool single, int64_t rows, int64_t
                        .column_stride = column_stride};
 }
 
+fr_design fr_columns_design(const void *const *columns, bool single, int64_t rows, int64_t count,
+                            int64_t *starts) {
+    fr_design x = fr_dense_design(count ? columns[0] : NULL, single, rows, count, 1, 0);
+    for (int64_t j = 0; j < count; j++)
+        starts[j] = ((intptr_t)columns[j] - (intptr_t)columns[0]) / (single ? 4 : 8);
+    starts[count] = 0;
+    x.column_starts = starts;
+    return x;
+}
+
 fr_design fr_computed_design(fr_fill *fill, const void *source, int64_t rows, int64_t columns) {
     fr_design x = fr_dense_design(source, false, rows, columns, 0, 0);
     x.fill = fill;

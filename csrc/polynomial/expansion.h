@@ -66,7 +66,7 @@ static inline int64_t fr_expansion_scratch(const fr_expansion *e) {
 }
 
 static inline double fr_entry(const fr_design *x, int64_t row, int64_t column) {
-    return fr_value_at(x->values, row * x->row_stride + column * x->column_stride, x->single);
+    return fr_value_at(x->values, row * x->row_stride + fr_column_start(x, column), x->single);
 }
 
 static inline fr_dd fr_dd_product(fr_dd a, fr_dd b) {

@@ -24,7 +24,7 @@ static void fill(const void *source, int64_t start, int64_t count, double *out, 
         const double factor = t->root[i] * t->unit;
         for (int64_t j = start; j < start + count; j++) {
             double value = fr_value_at(
-                x->values, fr_stored_row(x, i) * x->row_stride + j * x->column_stride, x->single);
+                x->values, fr_stored_row(x, i) * x->row_stride + fr_column_start(x, j), x->single);
             out[(j - start) * ld + i] = (value - t->mean[j]) * factor;
         }
     }

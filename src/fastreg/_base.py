@@ -2,11 +2,16 @@
 
 from typing import Any
 
+import numpy as np
+import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
-from fastreg._input import Features, read_features
+from fastreg._encoding import Coding, term_names
+from fastreg._frames import as_frame
+from fastreg._input import Array, Features, column_names, numeric_copy, read_encoded, read_features
 
 # Raise this, and migrate in __setstate__, whenever a stored attribute changes its name or meaning.
 FORMAT_VERSION = 1
@@ -17,27 +22,70 @@ class Estimator(BaseEstimator):
 
     n_features_in_: int
 
+    @property
+    def term_names_(self) -> Array:
+        """A name for each term of the fit, and so for each entry in a row of `coef_`."""
+        self._require_fitted()
+        state = self.__dict__
+        names = state.get("feature_names_in_")
+        if names is None:
+            count = state.get("n_features_in_") or np.shape(state["coef_"])[-1]
+            names = [f"x{j}" for j in range(count)]
+        if "_encoding" in state:
+            names = term_names(state["_encoding"], names)
+        return np.array(names, dtype=object)
+
+    def _is_penalised(self) -> bool:
+        """Whether a penalty holds every slope. An estimator without an `alpha` must say."""
+        return bool(np.any(np.not_equal(getattr(self, "alpha", 0), 0)))
+
+    def _read_for_fit(
+        self, X: Any, sample_weight: Any, *, sparse: bool = True, more_to_come: bool = False
+    ) -> Features:
+        """X for a new fit, with a frame's categories coded to suit this estimator."""
+        if type(X) is np.ndarray:
+            return read_features(X)
+        intercept = bool(getattr(self, "fit_intercept", True))
+        coding = Coding(self._is_penalised(), intercept, more_to_come)
+        return read_features(X, sparse=sparse, coding=coding, sample_weight=sample_weight)
+
     def _set_fitted(self, X: Features, **attributes: Any) -> None:
         """Store a whole fit at once. Call it last, so that a failed fit changes nothing."""
-        attributes["n_features_in_"] = X.matrix.shape[1]
-        if X.names is None:
-            self.__dict__.pop("feature_names_in_", None)
-        else:
-            attributes["feature_names_in_"] = X.names
+        attributes["n_features_in_"] = len(X.encoding) if X.encoding else X.matrix.shape[1]
+        for name, value in ("feature_names_in_", X.names), ("_encoding", X.encoding):
+            if value is None:
+                self.__dict__.pop(name, None)
+            else:
+                attributes[name] = value
         self.__dict__.update(attributes)
 
-    def _read_like_fit(self, X: Any, *, sparse: bool = True) -> Features:
-        """X for a fitted model: it must have the columns that `fit` saw."""
+    def _read_like_fit(
+        self, X: Any, sample_weight: Any = None, *, sparse: bool = True, learning: bool = False
+    ) -> Features:
+        """X as the terms of a fitted model: it must have the columns that `fit` saw.
+
+        With the weights, rows that have none may hold any level. With `learning`, the others may
+        hold no new level even under a penalty.
+        """
         state = self.__dict__
         self._require_fitted()
-        features = read_features(X, sparse=sparse)
-        if (
-            features.names is not None
-            or "feature_names_in_" in state
-            or features.matrix.shape[1] != state.get("n_features_in_")
-        ):
+        if type(X) is Features:
+            return X
+        frame = None if type(X) is np.ndarray else as_frame(X)
+        encoding, names = state.get("_encoding"), state.get("feature_names_in_")
+        if frame is None and encoding is None:
+            features = read_features(X, sparse=sparse)
+            if names is not None or features.matrix.shape[1] != state.get("n_features_in_"):
+                validate_data(self, X, reset=False, skip_check_array=True)
+            return features
+        if frame is None:
+            X = X if isinstance(X, np.ndarray) or sp.issparse(X) else np.array(X, dtype=object)
+            X = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
+        if frame is None or names is None or frame.columns != names.tolist():
             validate_data(self, X, reset=False, skip_check_array=True)
-        return features
+        features = read_encoded(X if frame is None else frame, encoding, sample_weight, learning)
+        features = features._replace(names=names if frame is None else column_names(frame))
+        return features if sparse else numeric_copy(features, sparse=False)
 
     def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():

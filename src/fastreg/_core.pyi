@@ -30,13 +30,28 @@ class Design:
     """X, read in place."""
 
     def take(self, rows: _Array) -> Design:
-        """Some rows (int64, in range) of a whole dense or CSR design, also in place."""
+        """Some rows (int64, in range) of a whole design other than CSC, also in place."""
 
 def dense_design(X: _Array) -> Design: ...
 def sparse_design(
     shape: tuple[int, int], by_column: bool, data: _Array, indices: _Array, indptr: _Array
 ) -> tuple[Design, str, int]:
     """The design; "valid", "not canonical" or the array at fault; and the line at fault."""
+
+def table_design(
+    rows: int,
+    numbers: list[_Array],
+    number_columns: _Array,
+    categories: list[tuple[_Array, _Array, int, int]],
+) -> Design:
+    """Contiguous columns of one float type and their places (int64); and for each category its
+    codes, the level of each code (int32), its first column and how many it has."""
+
+def count_codes(codes: _Array, weights: _Array | None, limit: int) -> tuple[_Array, int | None]:
+    """The rows of positive weight with each code, and the first row whose code is out of range."""
+
+def write_rows(run: Run, design: Design) -> _Array:
+    """A design as an array in C order."""
 
 class Data:
     """A design with its targets (float64, or uint8 codes), weights and offset, all contiguous."""

@@ -7,19 +7,22 @@ Finiteness is the one check left to the engine, which sees NaN in its sums at no
 import warnings
 from typing import Any, NamedTuple
 
-import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import check_array
 
-from fastreg import _core
+from fastreg import _core, _encoding
+from fastreg._encoding import Coding, Encoding
+from fastreg._frames import Coded, as_frame, as_one_array, frame_columns
+from fastreg._table import Indicators, Table
 
 Array = NDArray[Any]
 
 _FLOAT64 = np.dtype(np.float64)
 _FLOATS = (_FLOAT64, np.dtype(np.float32))
+_ALL_LEVELS = Coding()
 
 
 class PartOf(NamedTuple):
@@ -30,19 +33,36 @@ class PartOf(NamedTuple):
 
 
 class Features(NamedTuple):
-    """X as the engine takes it: a float array of any strides, or a valid CSR or CSC matrix."""
+    """X as the engine takes it: a float array of any strides, valid CSR or CSC, or a `Table`.
+
+    The matrix has a column for each term. `names` and `encoding` have an entry for each column
+    that the user gave; there is an encoding only if some of those are not numbers.
+    """
 
     matrix: Any
     design: _core.Design
     names: Array | None = None
+    encoding: Encoding | None = None
 
     def column(self, index: int) -> str:
-        """How messages refer to a column."""
-        return f"column {index if self.names is None else repr(self.names[index])}"
+        """How messages refer to a column of the matrix."""
+        return self.columns([index])[0]
+
+    def columns(self, indices: list[int]) -> list[str]:
+        """The same for several, of which some may share a description."""
+        if self.encoding:
+            return _encoding.describe(self.encoding, indices)
+        return [f"column {j if self.names is None else repr(self.names[j])}" for j in indices]
 
 
-def read_features(X: Any, *, sparse: bool = True) -> Features:
-    """X without a copy where its type allows, and otherwise converted once."""
+def read_features(
+    X: Any, *, sparse: bool = True, coding: Coding = _ALL_LEVELS, sample_weight: Any = None
+) -> Features:
+    """X without a copy where its type allows, and otherwise converted once.
+
+    Without `sparse` the matrix is always an array. The last two arguments decide which levels of a
+    frame's categories get an indicator; estimators pass them through `Estimator._read_for_fit`.
+    """
     if type(X) is np.ndarray and X.ndim == 2 and X.dtype in _FLOATS and X.size and X.flags.aligned:
         return Features(X, _core.dense_design(X))
     if type(X) is Features:  # already read, by an estimator that wraps another
@@ -51,17 +71,64 @@ def read_features(X: Any, *, sparse: bool = True) -> Features:
         if not sparse:
             raise TypeError("X is sparse, but this estimator needs dense data. Use X.toarray().")
         return _read_sparse(X)
-    names = _column_names(X)
+    if (frame := as_frame(X)) is not None:
+        features = _read_frame(frame, coding, sample_weight)
+        return features if sparse else numeric_copy(features, sparse=False)
     matrix = check_array(_unmasked(X), dtype=list(_FLOATS), ensure_all_finite=False, input_name="X")
     matrix = np.require(matrix, requirements=["A", "E"])
-    return Features(matrix, _core.dense_design(matrix), names)
+    return Features(matrix, _core.dense_design(matrix))
 
 
-def _column_names(X: Any) -> Array | None:
-    if not nw.dependencies.is_into_dataframe(X):
-        return None
-    names = nw.from_native(X).columns
+def numeric_copy(X: Features, *, sparse: bool = True, n_jobs: int | None = None) -> Features:
+    """For code that reads X itself, not through a design's operations.
+
+    A `Table` is written out once: in C order, or as CSR if `sparse` allows and indicators make it
+    mostly zeros. Any other X is returned as it is.
+    """
+    if type(X.matrix) is not Table:
+        return X
+    copy = read_features(X.matrix.copy(sparse=sparse, n_jobs=n_jobs))
+    return X._replace(matrix=copy.matrix, design=copy.design)
+
+
+def column_names(frame: Any) -> Array | None:
+    """As in scikit-learn, a frame has feature names only if they are all text."""
+    names = frame.columns
     return np.array(names, dtype=object) if all(isinstance(n, str) for n in names) else None
+
+
+def _count_rows(shape: tuple[int, ...]) -> int:
+    if 0 in shape:
+        check_array(np.empty(shape), input_name="X")  # raises, in scikit-learn's words
+    return shape[0]
+
+
+def _read_frame(frame: Any, coding: Coding, sample_weight: Any) -> Features:
+    rows, names = _count_rows(frame.shape), column_names(frame)
+    if (array := as_one_array(frame)) is not None:
+        return read_features(array)._replace(names=names)
+    columns, encoding = frame_columns(frame), None
+    if any(type(column) is Coded for column in columns):
+        weights = read_weights(sample_weight, rows)
+        encoding, table = _encoding.learn(frame.columns, columns, rows, weights, coding)
+    else:
+        table = Table(rows, columns)
+    return Features(table, table.design, names, encoding)
+
+
+def read_encoded(X: Any, encoding: Encoding | None, sample_weight: Any, strict: bool) -> Features:
+    """The terms of a frame or a 2d array, which has the columns that a fit saw."""
+    rows = _count_rows(X.shape)
+    if encoding is None:
+        if (array := as_one_array(X)) is not None:
+            return read_features(array)
+        table = Table(rows, list(map(_encoding.require_numbers, X.columns, frame_columns(X))))
+    else:
+        is_array = isinstance(X, np.ndarray)
+        columns = _encoding.array_columns(encoding, X) if is_array else frame_columns(X)
+        weights = read_weights(sample_weight, rows)
+        table = _encoding.apply(encoding, columns, rows, weights, strict=strict)
+    return Features(table, table.design, None, encoding)
 
 
 def _unmasked(values: Any) -> Any:
@@ -265,7 +332,12 @@ def _not_finite(name: str, value: float, place: str) -> ValueError:
 def not_finite_error(X: Features, y: Array | None = None) -> ValueError:
     """The error that says where X or y is not finite, or that finite values overflowed."""
     matrix = X.matrix.whole if isinstance(X.matrix, PartOf) else X.matrix
-    if not sp.issparse(matrix):
+    if type(matrix) is Table:
+        numbers = [(j, part) for j, part in matrix.parts if type(part) is not Indicators]
+        if found := [(at, j, part[at]) for j, part in numbers if (at := _first_not_finite(part))]:
+            at, j, value = min(found)
+            return _not_finite("X", value, f"{X.column(j)}, row {at[0]}")
+    elif not sp.issparse(matrix):
         if at := _first_not_finite(matrix):
             return _not_finite("X", matrix[at], f"{X.column(at[1])}, row {at[0]}")
     elif at := _first_not_finite(matrix.data[: matrix.indptr[-1]]):

@@ -1,0 +1,69 @@
+#include "design/table.h"
+#include "design/columns.h"
+#include "linalg/kernels.h"
+
+fr_design fr_table_design(const fr_table *table) {
+    const fr_design *numbers = &table->numbers;
+    const double entries = (double)(numbers->columns + table->category_count);
+    fr_design x = {.ops = fr_tabular(),
+                   .rows = numbers->rows,
+                   .stored_rows = numbers->rows,
+                   .columns = numbers->columns,
+                   .row_entries = entries,
+                   .row_pairs = entries * entries,
+                   .values = table,
+                   .single = numbers->single,
+                   .categories = table->category_count};
+    for (int64_t c = 0; c < table->category_count; c++) x.columns += table->categories[c].count;
+    return x;
+}
+
+FR_INLINE int64_t count_codes(fr_codes codes, int64_t rows, const double *weights, int64_t limit,
+                              int64_t *counts) {
+    for (int64_t i = 0; i < rows; i++) {
+        const int64_t code = fr_code_at(codes, i);
+        if (code >= limit) return i;
+        counts[code] += !weights || weights[i] > 0;
+    }
+    return -1;
+}
+
+int64_t fr_count_codes(fr_codes codes, int64_t rows, const double *weights, int64_t limit,
+                       int64_t *counts) {
+    switch (codes.bytes) {
+    case 1: return count_codes((fr_codes){codes.items, 1}, rows, weights, limit, counts);
+    case 2: return count_codes((fr_codes){codes.items, 2}, rows, weights, limit, counts);
+    default: return count_codes((fr_codes){codes.items, 4}, rows, weights, limit, counts);
+    }
+}
+
+static void write_block(void *out, fr_block *block, double *sum) {
+    (void)sum;
+    const int64_t columns = block->x->columns, ld = fr_padded(columns);
+    block->x->ops->rows(block, block->weight, block->arrays, ld);
+    for (int64_t i = 0; i < block->rows; i++) {
+        const double *row = block->arrays + i * ld;
+        const int64_t at = (block->start + i) * columns;
+        if (block->x->single)
+            for (int64_t j = 0; j < columns; j++) ((float *)out)[at + j] = (float)row[j];
+        else
+            fr_copy(row, (double *)out + at, columns);
+    }
+}
+
+fr_status fr_write_rows(fr_run *run, const fr_design *x, void *out) {
+    fr_frame frame;
+    FR_TRY(fr_identity_frame(run, x->columns, &frame));
+    fr_data data = fr_weighted_data(x, NULL);
+    fr_pass pass = {.data = &data,
+                    .frame = &frame,
+                    .use = FR_USE_ROWS,
+                    .scores = 1,
+                    .arrays = fr_padded(x->columns),
+                    .row_work = 3 * (double)x->columns,
+                    .size = 1,
+                    .context = out,
+                    .visit = write_block};
+    double unused;
+    return fr_run_pass(run, &pass, &unused);
+}

@@ -1,0 +1,297 @@
+/* The table design: its blocks, products and moments. */
+#include "design/formats.h"
+#include "design/table_view.h"
+#include "linalg/double_double.h"
+
+enum { VIEW_DOUBLES = (sizeof(table_view) / sizeof(double) / FR_PAD + 1) * FR_PAD };
+
+static const fr_design_ops *const dense = &FR_KERNELS(fr_dense);
+
+/* The scratch is the view and its arrays, then that of the numbers' block, then the work. */
+static int64_t view_size(const fr_table *table, int64_t rows) {
+    return VIEW_DOUBLES + 2 * fr_padded(table->numbers.columns) +
+           2 * rows * (table->category_count + 1);
+}
+
+static fr_plan plan(const fr_design *x, fr_use use, int64_t scores, bool sampled) {
+    const fr_table *table = x->values;
+    const int64_t numbers = table->numbers.columns, stride = fr_padded(scores);
+    const int64_t rows = fr_min(use == FR_USE_ROWS ? FR_QR_ROWS : 256, fr_padded(x->rows));
+    const int64_t width = fr_padded(numbers + 1 + scores);
+    int64_t scratch = view_size(table, rows) + width * (stride + 4) + rows * (2 * stride + 6);
+    if (use != FR_USE_PRODUCTS) scratch += rows * (2 * width + x->categories);
+    if (use == FR_USE_GRAM)
+        scratch += (scores > 1 ? GRAM_BATCH : 1) * fr_gram_size(numbers, scores);
+    if (numbers) {
+        fr_plan own = dense->plan(&table->numbers, use, scores, sampled);
+        scratch += fr_padded(own.scratch) * fr_ceil_div(rows, own.rows);
+    }
+    return (fr_plan){rows, scratch};
+}
+
+FR_INLINE void read_levels(int bytes, const fr_block *block, const fr_category *category,
+                           int32_t *level, double *on) {
+    const fr_codes codes = {category->codes.items, bytes};
+    const int32_t *level_of = category->level_of;
+    const int64_t *index = block->x->index, start = block->start, rows = block->rows;
+    if (index)
+        for (int64_t i = 0; i < rows; i++) level[i] = level_of[fr_code_at(codes, index[start + i])];
+    else
+        FR_UNROLL for (int64_t i = 0; i < rows; i++) level[i] = level_of[fr_code_at(codes, start + i)];
+    for (int64_t i = rows; i < block->ld; i++) level[i] = -1;
+    for (int64_t i = 0, ld = block->ld; i < ld; i++) {
+        const int32_t none = level[i] >> 31;
+        on[i] = 1 + none, level[i] &= ~none;
+    }
+}
+
+static void open(fr_block *block) {
+    const fr_table *table = block->x->values;
+    const int64_t room = block->plan->rows, numbers = table->numbers.columns;
+    table_view *view = view_of(block);
+    if (!view->table) {
+        view->table = table;
+        view->frame.shift = block->scratch + VIEW_DOUBLES;
+        view->frame.scale = view->frame.shift + fr_padded(numbers);
+        view->ones = view->frame.scale + fr_padded(numbers);
+        view->on = view->ones + room;
+        view->rising = (int32_t *)(view->on + table->category_count * room);
+        view->level = view->rising + room;
+        for (int32_t i = 0; i < room; i++) view->rising[i] = i, view->ones[i] = 1;
+        view->numbers = fr_take_rows(&table->numbers, block->x->index, block->x->rows);
+        view->frame.shifted = block->frame->shifted;
+        for (int64_t j = 0; j < numbers; j++) {
+            view->frame.shift[j] = block->frame->shift[table->number_columns[j]];
+            view->frame.scale[j] = block->frame->scale[table->number_columns[j]];
+        }
+    }
+    view->block = *block;
+    view->block.x = &view->numbers, view->block.frame = &view->frame;
+    view->block.scratch += view_size(table, room);
+    if (numbers) dense->open(&view->block);
+    for (int64_t c = 0; c < table->category_count; c++) {
+        const fr_category *category = table->categories + c;
+        FR_UNROLL for (int bytes = 1; bytes <= 4; bytes *= 2) {
+            if (category->codes.bytes == bytes)
+                read_levels(bytes, block, category, view->level + c * block->ld,
+                            view->on + c * block->ld);
+        }
+    }
+}
+
+/* The numbers' part of a value per column, in rows of `stride`. */
+static double *numbers_part(const fr_table *table, const double *whole, int64_t stride,
+                            double **work) {
+    double *part = take_zeros(work, fr_padded(table->numbers.columns) * stride);
+    for (int64_t j = 0; j < table->numbers.columns; j++) {
+        for (int64_t k = 0; k < stride; k++)
+            part[j * stride + k] = whole[table->number_columns[j] * stride + k];
+    }
+    return part;
+}
+
+static void put_back(const fr_table *table, const double *part, int64_t stride, double *whole) {
+    for (int64_t j = 0; j < table->numbers.columns; j++) {
+        for (int64_t k = 0; k < stride; k++)
+            whole[table->number_columns[j] * stride + k] = part[j * stride + k];
+    }
+}
+
+/* A column is shifted only if every row of positive weight has it, so any of them will tell. */
+static int64_t shifted_column(const fr_block *block, int64_t c) {
+    const table_view *view = view_of(block);
+    int64_t i = 0;
+    while (i + 1 < block->rows && !(block->weight[i] > 0)) i++;
+    const int64_t j = view->table->categories[c].first + view->level[c * block->ld + i];
+    return block->frame->shift[j] ? j : -1;
+}
+
+#define LANE_LOOKUP(k, at) coef[level[(at) + (k)]]
+
+static void add_level_scores(const fr_block *block, int64_t c, const double *coef, double *z) {
+    const int64_t ld = block->ld;
+    const int32_t *level = view_of(block)->level + c * ld;
+    const double *on = view_of(block)->on + c * ld;
+    for (int64_t i = 0; i < ld; i += LANES)
+        vstore(z + i, vfma((vec){EACH_LANE(LANE_LOOKUP, i)}, vload(on + i), vload(z + i)));
+}
+
+static void scores(fr_block *block, const double *coef, const double *intercept, int64_t count,
+                   double *z) {
+    table_view *view = view_of(block);
+    const fr_table *table = view->table;
+    const int64_t stride = fr_score_stride(count), ld = block->ld, rows = block->rows;
+    double *work = work_of(block), *constant = take(&work, count);
+    fr_copy(intercept, constant, count);
+    for (int64_t c = 0; block->frame->shifted && c < table->category_count; c++) {
+        const int64_t j = shifted_column(block, c);
+        if (j >= 0) fr_axpy(-block->frame->shift[j], coef + j * stride, constant, count);
+    }
+    if (table->numbers.columns) {
+        dense->scores(&view->block, numbers_part(table, coef, stride, &work), constant, count, z);
+    } else {
+        for (int64_t k = 0; k < count; k++) fr_scale(constant[k], view->ones, z + k * ld, ld);
+    }
+    if (count == 1) {
+        for (int64_t c = 0; c < table->category_count; c++)
+            add_level_scores(block, c, coef + table->categories[c].first, z);
+        return;
+    }
+    double *by_row = take_zeros(&work, ld * stride);
+    for (int64_t c = 0; c < table->category_count; c++) {
+        const double *own = coef + table->categories[c].first * stride, *on = view->on + c * ld;
+        const int32_t *level = view->level + c * ld;
+        for (int64_t i = 0; i < rows; i++)
+            add_multiple(on[i], own + level[i] * stride, by_row + i * stride, count);
+    }
+    for (int64_t k = 0; k < count; k++) {
+        for (int64_t i = 0; i < rows; i++) z[k * ld + i] += by_row[i * stride + k];
+    }
+}
+
+/* `transposed`, or with `squared` the operation `squares`. */
+FR_INLINE void add_transposed(bool squared, fr_block *block, const double *v, int64_t count,
+                              double *sum) {
+    table_view *view = view_of(block);
+    const fr_table *table = view->table;
+    const fr_frame frame = *block->frame;
+    const int64_t stride = fr_score_stride(count);
+    double *work = work_of(block), *by_row = NULL;
+    if (table->numbers.columns) {
+        double *part = numbers_part(table, sum, stride, &work);
+        (squared ? dense->squares : dense->transposed)(&view->block, v, count, part);
+        put_back(table, part, stride, sum);
+    }
+    if (count > 1) {
+        by_row = take_zeros(&work, block->ld * stride);
+        for (int64_t k = 0; k < count; k++) {
+            for (int64_t i = 0; i < block->rows; i++) by_row[i * stride + k] = v[k * block->ld + i];
+        }
+    }
+    for (int64_t c = 0; c < table->category_count; c++) {
+        const level_sums s = by_row ? sum_rows_by_level(block, c, view->ones, by_row, count, work)
+                                    : sum_by_level(block, c, v, work);
+        const int64_t first = table->categories[c].first;
+        if (!squared && !by_row && shifted_column(block, c) < 0) {
+            for (int64_t e = 0; e < s.count; e++) sum[first + s.level[e]] += s.amount[e];
+            continue;
+        }
+        for (int64_t e = 0; e < s.count; e++) {
+            const int64_t j = first + s.level[e];
+            const double one = squared ? scaled_one(&frame, j) : 1 - frame.shift[j];
+            const double amount = s.amount[e] * (squared ? one * one : one);
+            if (by_row)
+                add_multiple(amount, s.values + e * stride, sum + j * stride, count);
+            else
+                sum[j] += amount;
+        }
+    }
+}
+
+static void transposed(fr_block *block, const double *v, int64_t count, double *sum) {
+    add_transposed(false, block, v, count, sum);
+}
+
+static void squares(fr_block *block, const double *v, int64_t count, double *sum) {
+    add_transposed(true, block, v, count, sum);
+}
+
+static void number_moments(fr_block *block, const fr_moments *m, double counted, double *work) {
+    const fr_table *table = view_of(block)->table;
+    double *whole[] = {m->sum, m->squares, m->above, m->below}, *part[4];
+    for (int k = 0; k < 4; k++) part[k] = numbers_part(table, whole[k], 1, &work);
+    dense->moments(&view_of(block)->block, &(fr_moments){part[0], part[1], part[2], part[3], NULL});
+    for (int k = 0; k < 4; k++) put_back(table, part[k], 1, whole[k]);
+    for (int64_t j = 0; j < table->numbers.columns; j++)
+        m->stored[table->number_columns[j]] += counted;
+}
+
+static void moments(fr_block *block, const fr_moments *sums) {
+    const fr_table *table = view_of(block)->table;
+    const fr_moments m = *sums;
+    const fr_frame frame = *block->frame;
+    double *work = work_of(block), *counted = take(&work, block->ld);
+    double *spare = take(&work, 2 * block->ld) + 2 * block->ld;
+    for (int64_t i = 0; i < block->ld; i += LANES)
+        vstore(counted + i, vkeep((vmask)(vload(block->weight + i) > 0.0), vset(1)));
+    if (table->numbers.columns)
+        number_moments(block, sums, fr_linalg()->sum(counted, block->ld), work);
+    for (int64_t c = 0; c < table->category_count; c++) {
+        const level_sums weight = sum_by_level(block, c, block->weight, work);
+        const level_sums rows = block->weighted ? sum_by_level(block, c, counted, spare) : weight;
+        for (int64_t e = 0; e < rows.count; e++) {
+            const int64_t j = table->categories[c].first + rows.level[e];
+            const double d = rows.amount[e] ? 1 - frame.shift[j] : 0, s = d * frame.scale[j];
+            m.sum[j] += weight.amount[e] * s;
+            m.squares[j] += weight.amount[e] * s * s;
+            m.above[j] = d > m.above[j] ? d : m.above[j];
+            m.below[j] = -d > m.below[j] ? -d : m.below[j];
+            m.stored[j] += rows.amount[e];
+        }
+    }
+}
+
+FR_INLINE void exact_indicators(bool along_rows, const fr_block *block, fr_exact v, fr_exact sum) {
+    const table_view *view = view_of(block);
+    const fr_table *table = view->table;
+    for (int64_t i = 0; i < block->rows; i++) {
+        for (int64_t c = 0, at = i; c < table->category_count; c++, at += block->ld) {
+            const int64_t j = table->categories[c].first + view->level[at];
+            const int64_t to = along_rows ? i : j, from = along_rows ? j : i;
+            const fr_dd total = fr_two_sum(sum.high[to], view->on[at] * v.high[from]);
+            sum.high[to] = total.high, sum.low[to] += total.low + view->on[at] * v.low[from];
+        }
+    }
+}
+
+static fr_exact exact_part(const fr_table *table, fr_exact whole, double *work) {
+    double *high = numbers_part(table, whole.high, 1, &work);
+    return (fr_exact){high, numbers_part(table, whole.low, 1, &work)};
+}
+
+static void exact_scores(fr_block *block, fr_exact coef, fr_exact z) {
+    table_view *view = view_of(block);
+    if (view->numbers.columns)
+        dense->exact_scores(&view->block, exact_part(view->table, coef, work_of(block)), z);
+    exact_indicators(true, block, coef, z);
+}
+
+static void exact_transposed(fr_block *block, fr_exact v, fr_exact sum) {
+    table_view *view = view_of(block);
+    if (view->numbers.columns) {
+        const fr_exact part = exact_part(view->table, sum, work_of(block));
+        dense->exact_transposed(&view->block, v, part);
+        put_back(view->table, part.high, 1, sum.high), put_back(view->table, part.low, 1, sum.low);
+    }
+    exact_indicators(false, block, v, sum);
+}
+
+static void rows(fr_block *block, const double *factor, double *out, int64_t ld) {
+    table_view *view = view_of(block);
+    const fr_table *table = view->table;
+    const int64_t width = fr_padded(table->numbers.columns);
+    double *work = work_of(block), *numbers = take(&work, block->ld * width);
+    if (width) dense->rows(&view->block, factor, numbers, width);
+    for (int64_t i = 0; i < block->ld; i++, out += ld) {
+        fr_zero(out, fr_padded(block->x->columns));
+        put_back(table, numbers + i * width, 1, out);
+        for (int64_t c = 0, at = i; c < table->category_count; c++, at += block->ld) {
+            const int64_t j = table->categories[c].first + view->level[at];
+            out[j] = view->on[at] * factor[i] * scaled_one(block->frame, j);
+        }
+    }
+}
+
+const fr_design_ops FR_KERNELS(fr_tabular) = {
+    .sparse = true,
+    .plan = plan,
+    .open = open,
+    .scores = scores,
+    .transposed = transposed,
+    .squares = squares,
+    .moments = moments,
+    .exact_scores = exact_scores,
+    .exact_transposed = exact_transposed,
+    .gram = FR_KERNELS(fr_table_gram),
+    .rows = rows,
+};

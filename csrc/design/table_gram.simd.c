@@ -1,0 +1,139 @@
+/* The Gram matrix of a table's block, in three parts. Below, a row's *dense items* are its numbers,
+ * then the constant 1, then the extra columns.
+ *
+ *   dense items by dense items   the dense kernel
+ *   a category by dense items    their sums by level
+ *   a category by another        a cross-tabulation of the weights */
+#include "design/formats.h"
+#include "design/table_view.h"
+
+typedef struct {
+    fr_block *block;
+    const fr_gram *gram;
+    int64_t numbers, width; /* counts of numbers and of dense items */
+    int64_t *column;        /* of each dense item in the sum */
+    int64_t ld, size;       /* of a matrix in the sum */
+} job;
+
+static const double *weights_of(const job *g, int64_t matrix) {
+    const double *weights = g->gram->weights;
+    return weights ? weights + matrix * g->block->ld : view_of(g->block)->ones;
+}
+
+static void add_constant_by_dense(const job *g, double *sum) {
+    const int64_t ld = g->block->ld;
+    for (int64_t m = 0; m < g->gram->count; m++, sum += g->size) {
+        double *to = sum + g->column[0] * (g->ld + 1);
+        to[0] += fr_linalg()->sum(weights_of(g, m), ld);
+        for (int64_t e = 0; e < g->gram->extra_count; e++)
+            to[1 + e] += fr_dot(weights_of(g, m), g->gram->extra + e * ld, g->block->rows);
+    }
+}
+
+static void add_dense_by_dense(const job *g, double *sum, double *work) {
+    const int64_t ld = fr_gram_ld(g->numbers, g->gram->extra_count);
+    const int64_t size = fr_gram_size(g->numbers, g->gram->extra_count);
+    fr_gram batch = *g->gram;
+    for (int64_t left = g->gram->count; left; left -= batch.count) {
+        /* A batch of one would take the roots of its weights, which may be negative. */
+        batch.count = left == GRAM_BATCH + 1 ? 2 : fr_min(left, GRAM_BATCH);
+        double *top = work, *part = take_zeros(&top, batch.count * size);
+        FR_KERNELS(fr_dense).gram(&view_of(g->block)->block, &batch, part);
+        for (int64_t m = 0; m < batch.count; m++, sum += g->size, part += size) {
+            for (int64_t a = 0; a <= g->numbers; a++) {
+                double *to = sum + g->column[a] * g->ld;
+                for (int64_t b = a; b < g->width; b++) to[g->column[b]] += part[a * ld + b];
+            }
+        }
+        if (batch.weights) batch.weights += batch.count * g->block->ld;
+    }
+}
+
+/* The dense items row by row. A row of zero weight may hold any numbers, so they are left out. */
+static double *pack_dense_items(const job *g, double **work) {
+    fr_block *block = g->block;
+    const int64_t stride = fr_padded(g->width), ld = block->ld;
+    double *items = take(work, ld * stride), *counted = take(work, ld);
+    for (int64_t i = 0; i < ld; i += LANES)
+        vstore(counted + i, vkeep((vmask)(vload(block->weight + i) > 0.0), vset(1)));
+    for (int64_t i = 1; i <= ld; i++) fr_zero(items + i * stride - FR_PAD, FR_PAD);
+    if (g->numbers) FR_KERNELS(fr_dense).rows(&view_of(block)->block, counted, items, stride);
+    for (int64_t e = -1; e < g->gram->extra_count; e++) {
+        const double *from = e < 0 ? view_of(block)->ones : g->gram->extra + e * ld;
+        for (int64_t i = 0; i < ld; i++) items[i * stride + g->numbers + 1 + e] = from[i];
+    }
+    return items;
+}
+
+static void add_category_by_dense(const job *g, int64_t c, const double *weights,
+                                  const double *items, double *sum, double *work) {
+    const int64_t first = view_of(g->block)->table->categories[c].first;
+    const int64_t ld = g->ld, width = g->width, *column = g->column;
+    const level_sums s = sum_rows_by_level(g->block, c, weights, items, width, work);
+    int64_t before = 0;
+    while (column[before] < first) before++;
+    for (int64_t e = 0; e < s.count; e++) {
+        const int64_t j = first + s.level[e];
+        const double one = scaled_one(g->block->frame, j), factor = s.amount[e] * one;
+        const double *row = s.values + e * fr_padded(width);
+        for (int64_t a = 0; a < before; a++) sum[column[a] * ld + j] += factor * row[a];
+        for (int64_t a = before; a < width; a++) sum[j * ld + column[a]] += factor * row[a];
+        sum[j * ld + j] += factor * one * row[g->numbers];
+    }
+}
+
+/* [category][row]: s in the column of the row's level. */
+static double *scaled_indicators(const fr_block *block, double **work) {
+    const table_view *view = view_of(block);
+    double *s = take(work, view->table->category_count * block->ld);
+    for (int64_t c = 0; c < view->table->category_count; c++) {
+        const int64_t first = view->table->categories[c].first;
+        for (int64_t at = c * block->ld; at < (c + 1) * block->ld; at++)
+            s[at] = view->on[at] * scaled_one(block->frame, first + view->level[at]);
+    }
+    return s;
+}
+
+/* Taking all of a row's pairs together keeps additions to the same cell apart. */
+static void add_category_pairs(const job *g, const double *weights, const double *s, double *sum) {
+    const fr_table *table = view_of(g->block)->table;
+    const fr_category *categories = table->categories;
+    const int32_t *level = view_of(g->block)->level;
+    const int64_t count = table->category_count, ld = g->block->ld;
+    for (int64_t i = 0; i < g->block->rows; i++) {
+        for (int64_t a = 0; a + 1 < count; a++) {
+            const double factor = weights[i] * s[a * ld + i];
+            double *to = sum + (categories[a].first + level[a * ld + i]) * g->ld;
+            for (int64_t b = a + 1; b < count; b++)
+                to[categories[b].first + level[b * ld + i]] += factor * s[b * ld + i];
+        }
+    }
+}
+
+void FR_KERNELS(fr_table_gram)(fr_block *block, const fr_gram *gram, double *sum) {
+    const fr_table *table = view_of(block)->table;
+    const int64_t columns = block->x->columns, numbers = table->numbers.columns;
+    const int64_t width = numbers + 1 + gram->extra_count;
+    double *work = work_of(block);
+    const job g = {.block = block,
+                   .gram = gram,
+                   .numbers = numbers,
+                   .width = width,
+                   .column = (int64_t *)take(&work, width),
+                   .ld = fr_gram_ld(columns, gram->extra_count),
+                   .size = fr_gram_size(columns, gram->extra_count)};
+    for (int64_t a = 0; a < width; a++)
+        g.column[a] = a < numbers ? table->number_columns[a] : columns + a - numbers;
+    if (numbers)
+        add_dense_by_dense(&g, sum, work);
+    else
+        add_constant_by_dense(&g, sum);
+
+    const double *items = pack_dense_items(&g, &work);
+    const double *indicators = table->category_count > 1 ? scaled_indicators(block, &work) : NULL;
+    for (int64_t m = 0; m < gram->count; m++, sum += g.size) {
+        for (int64_t c = 0; c < table->category_count; c++)
+            add_category_by_dense(&g, c, weights_of(&g, m), items, sum, work);
+        if (indicators) add_category_pairs(&g, weights_of(&g, m), indicators, sum);
+    }
+}

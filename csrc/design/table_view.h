@@ -1,0 +1,104 @@
+/* How the table kernels read a block. Its numbers are a block of a dense design, and go to the
+ * dense kernels. A product with a category's indicators is a sum over the rows of each level. */
+#ifndef FR_TABLE_VIEW_H
+#define FR_TABLE_VIEW_H
+
+#include "design/table.h"
+#include "linalg/kernels.h"
+#include "simd/vector.h"
+
+enum { GRAM_BATCH = 4 }; /* Gram matrices of the numbers that are taken at once */
+
+/* Stands at the start of the block's scratch. */
+typedef struct {
+    const fr_table *table;
+    fr_design numbers;
+    fr_frame frame;
+    fr_block block;
+    /* [category][row]. A row that has no indicator has level 0, and 0 in `on` for the others' 1. */
+    int32_t *level;
+    double *on;
+    /* 0, 1, 2, ... and ones, for as many as the rows of a block */
+    int32_t *rising;
+    double *ones;
+} table_view;
+
+static inline table_view *view_of(const fr_block *block) { return (table_view *)block->scratch; }
+
+/* An operation takes its working arrays from the end of the scratch, downwards. */
+static inline double *work_of(const fr_block *block) {
+    return block->scratch + block->plan->scratch;
+}
+static inline double *take(double **work, int64_t count) { return *work -= fr_padded(count); }
+static inline double *take_zeros(double **work, int64_t count) {
+    fr_zero(take(work, count), fr_padded(count));
+    return *work;
+}
+
+/* What s is where column j has a one. */
+static inline double scaled_one(const fr_frame *frame, int64_t j) {
+    return (1 - frame->shift[j]) * frame->scale[j];
+}
+
+/* Entry e adds amount[e], or that times row e of `values`, to level[e]. With few levels there is an
+ * entry for each, already summed; with many, summing would save nothing, so there is one a row. */
+typedef struct {
+    int64_t count;
+    const int32_t *level;
+    const double *amount, *values;
+} level_sums;
+
+/* The sums of v by the levels of category c. Takes up to 2 arrays of work. */
+static inline level_sums sum_by_level(const fr_block *block, int64_t c, const double *v,
+                                      double *work) {
+    enum { COPIES = 4 }; /* of each sum, so that neighbours of one level need not wait in turn */
+    const table_view *view = view_of(block);
+    const int64_t levels = view->table->categories[c].count, ld = block->ld;
+    const int32_t *level = view->level + c * ld;
+    const double *on = view->on + c * ld;
+    double *amount = take(&work, ld);
+    if (levels == 1 && block->rows == ld) {
+        amount[0] = FR_KERNELS(fr_linalg).dot(v, on, ld);
+        return (level_sums){1, view->rising, amount, NULL};
+    }
+    for (int64_t i = 0; i < ld; i += LANES) vstore(amount + i, vload(v + i) * vload(on + i));
+    if (levels * COPIES > ld || block->rows < ld)
+        return (level_sums){block->rows, level, amount, NULL};
+    double *bins = take_zeros(&work, levels * COPIES);
+    for (int64_t i = 0; i < ld; i += COPIES) {
+        FR_UNROLL for (int k = 0; k < COPIES; k++) {
+            bins[(int64_t)level[i + k] * COPIES + k] += amount[i + k];
+        }
+    }
+    for (int64_t l = 0; l < levels; l++, bins += COPIES)
+        amount[l] = (bins[0] + bins[1]) + (bins[2] + bins[3]);
+    return (level_sums){levels, view->rising, amount, NULL};
+}
+
+/* to += factor * from, in whole vectors */
+FR_INLINE void add_multiple(double factor, const double *from, double *to, int64_t count) {
+    for (int64_t k = 0; k < count; k += LANES)
+        vstore(to + k, vfma(vset(factor), vload(from + k), vload(to + k)));
+}
+
+/* The same for weights[i] times row i of `values`, which has `width` items, padded. Takes up to
+ * 1 + fr_padded(width) arrays of work. */
+static inline level_sums sum_rows_by_level(const fr_block *block, int64_t c, const double *weights,
+                                           const double *values, int64_t width, double *work) {
+    const table_view *view = view_of(block);
+    const int64_t levels = view->table->categories[c].count, ld = block->ld, rows = block->rows;
+    const int64_t stride = fr_padded(width);
+    const int32_t *level = view->level + c * ld;
+    const double *on = view->on + c * ld;
+    double *amount = take(&work, ld);
+    for (int64_t i = 0; i < ld; i += LANES) vstore(amount + i, vload(weights + i) * vload(on + i));
+    if (2 * levels > rows) return (level_sums){rows, level, amount, values};
+    double *bins = take_zeros(&work, levels * stride);
+    for (int64_t i = 0; i < rows; i++)
+        add_multiple(amount[i], values + i * stride, bins + level[i] * stride, width);
+    return (level_sums){levels, view->rising, view->ones, bins};
+}
+
+void FR_KERNELS(fr_table_gram)(fr_block *block, const fr_gram *gram, double *sum);
+
+#endif
