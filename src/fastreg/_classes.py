@@ -42,6 +42,13 @@ def read_classes(y: Any, sample_weight: Any, class_weight: Any, rows: int) -> Cl
     return Classes(classes, codes, weights)
 
 
+def counted_weights(y: Any, sample_weight: Any, class_weight: Any) -> Any:
+    """Weights that are positive in the rows that a fit will count."""
+    if isinstance(class_weight, dict) and 0 in class_weight.values() and np.ndim(y):
+        return read_classes(y, sample_weight, class_weight, np.shape(y)[0]).weights
+    return sample_weight
+
+
 def prior_shift(class_prior: Any, target: Classes) -> Array | float:
     """What to add to the intercepts for the probabilities to hold where the classes occur as
     `class_prior` says, not as they were weighted in the fit."""

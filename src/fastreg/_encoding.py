@@ -14,9 +14,7 @@ from fastreg import _core
 from fastreg._frames import Coded, Column, date_error, from_objects
 from fastreg._table import Indicators, Table
 
-_NUMBER = re.compile(
-    r"\s*[-+(\u2212]?[$€£]?\s*[-+]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s*[%$€£)]?\s*"
-)
+_NUMBER = re.compile(r"\s*[-+(\u2212]?[$€£]?\s*[-+]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s*[%$€£)]?\s*")
 _DATE = re.compile(
     r"\s*((\d{4}([-/.])\d\d?\3\d\d?|\d\d?([-/.])(\d\d?|[A-Za-z]{3})\4(\d\d){1,2})"
     r"([T ]\s*\d\d?:\d\d.*)?|\d\d?:\d\d:\d\d.*)\s*"
@@ -193,19 +191,30 @@ def _terms(
 ) -> Any:
     unseen, levels = -2, rule["levels"]
     places = [levels.get(value, unseen) for value in seen.values]
-    if unseen in places and (strict or rule["closed"]):
+    if unseen in places:
         k = places.index(unseen)
+        _check_type(rule, seen.values[k])
+    if unseen in places and (strict or rule["closed"]):
         row = _first_row(column, seen.codes[k], weights)
         raise _unseen_error(rule, seen.values[k], row, strict)
     level_of = np.full(column.limit, -1, np.int32)
     level_of[seen.codes] = np.maximum(places, -1)
-    if weights is not None:  # a known level keeps its term in rows of zero weight
+    if seen.counts.sum() < len(column.codes):  # a known level keeps its term in rows of zero weight
         others = np.flatnonzero(_core.count_codes(column.codes, None, column.limit)[0])
         others = np.setdiff1d(others, seen.codes, assume_unique=True)
         level_of[others] = [levels.get(_plain(value), -1) for value in column.values(others)]
     if rule["kind"] == "rank":
         return level_of.astype(np.float64).take(column.codes)
     return Indicators(column.codes, level_of, _width(rule))
+
+
+def _check_type(rule: Rule, value: Any) -> None:
+    """Text never matches numbers, and a penalised model would let all of it pass as unseen."""
+    if all(isinstance(level, str) != isinstance(value, str) for level in rule["levels"]):
+        raise ValueError(
+            f"X has {value!r} in column {rule['name']!r}, but the levels of the fit are of another "
+            f"type, like {next(iter(rule['levels']))!r}. Give the column the type that it had then."
+        )
 
 
 def _unseen_error(rule: Rule, value: Any, row: int, learning: bool) -> ValueError:

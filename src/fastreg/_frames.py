@@ -156,7 +156,7 @@ def _from_columnar(series: Any) -> Column:
 def _from_polars(series: Any) -> Coded:
     pl, kind = nw.dependencies.get_polars(), "listed"
     if series.dtype == pl.String:
-        series, kind = series.cast(pl.Enum(series.unique().drop_nulls())), "text"
+        series, kind = series.cast(pl.Enum(series.unique(maintain_order=True).drop_nulls())), "text"
     if series.dtype == pl.Enum:
         levels = series.dtype.categories
         limit, values = len(levels), lambda codes: levels.gather(codes).to_list()

@@ -11,7 +11,6 @@ from fastreg._input import (
     Array,
     Features,
     not_finite_error,
-    read_features,
     read_targets,
     read_weights,
 )
@@ -92,7 +91,7 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearRegressor):
     ) -> tuple[Features, _Fit, dict[str, Any]]:
         """The features, the fit, and the attributes that all least-squares models have."""
         settings = read_settings(self, _SOLVER_NAMES)
-        features = read_features(X)
+        features = self._read_for_fit(X, sample_weight)
         rows, columns = features.matrix.shape
         y, weights = read_targets(y, rows, many=True), read_weights(sample_weight, rows)
         targets = y.size // rows

@@ -12,7 +12,6 @@ from fastreg._input import (
     Array,
     Features,
     not_finite_error,
-    read_features,
     read_targets,
     read_weights,
 )
@@ -107,7 +106,7 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
         -------
         self
         """
-        features = read_features(X, sparse=False)
+        features = self._read_for_fit(X, sample_weight, sparse=False)
         rows, columns = features.matrix.shape
         y, counts = read_targets(y, rows), read_weights(sample_weight, rows)
         tau = self._check_parameters(columns)

@@ -5,8 +5,8 @@ from typing import Any, Self
 import numpy as np
 
 from fastreg import _core
-from fastreg._classes import Classes, prior_shift, read_classes
-from fastreg._input import Array, Features, not_finite_error, read_features
+from fastreg._classes import Classes, counted_weights, prior_shift, read_classes
+from fastreg._input import Array, Features, not_finite_error
 from fastreg._linear import LinearClassifier
 from fastreg._parameters import flag, number
 from fastreg._search import read_settings, read_start, search, warm_start
@@ -23,6 +23,9 @@ class LogisticModel(LinearClassifier):
     """A classifier whose scores are log odds."""
 
     class_prior: Any
+
+    def _is_penalised(self) -> bool:
+        return bool(np.any(np.not_equal(getattr(self, "C", 1), np.inf)))
 
     def _set_model(self, X: Features, target: Classes, coef: Array, **attributes: Any) -> None:
         self._set_fitted(
@@ -140,7 +143,7 @@ class LogisticRegression(LogisticModel):
         C = number("C", self.C, closed="right")
         l1_ratio = number("l1_ratio", self.l1_ratio, 0, 1, closed="both")
         intercept, settings = flag("fit_intercept", self.fit_intercept), read_settings(self)
-        features = read_features(X)
+        features = self._read_for_fit(X, counted_weights(y, sample_weight, self.class_weight))
         rows = features.matrix.shape[0]
         target = read_classes(y, sample_weight, self.class_weight, rows)
         data = _core.Data(features.design, target.codes, target.weights)

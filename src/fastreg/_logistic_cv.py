@@ -5,8 +5,8 @@ from typing import Any, Self
 import numpy as np
 
 from fastreg import _core
-from fastreg._classes import Classes, class_totals, read_classes
-from fastreg._input import Array, Features, not_finite_error, read_features, read_weights, recoded
+from fastreg._classes import Classes, class_totals, counted_weights, read_classes
+from fastreg._input import Array, Features, not_finite_error, read_weights, recoded
 from fastreg._logistic import LogisticModel, LogisticRegression, logistic_problem
 from fastreg._parameters import flag, integer, number
 from fastreg._runtime import new_run
@@ -122,7 +122,7 @@ class LogisticRegressionCV(LogisticModel):
         """Choose `C_` and `l1_ratio_`, and fit to all rows. `groups` goes to the splitter."""
         (Cs, ratios), settings = self._grids(), read_settings(self)
         intercept, refit = flag("fit_intercept", self.fit_intercept), flag("refit", self.refit)
-        features = read_features(X)
+        features = self._read_for_fit(X, counted_weights(y, sample_weight, self.class_weight))
         rows, columns = features.matrix.shape
         target = read_classes(y, sample_weight, self.class_weight, rows)
         held = read_weights(sample_weight, rows)

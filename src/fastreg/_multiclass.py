@@ -76,7 +76,7 @@ class _CodeClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit a binary model to each column of the code, with weights as counts."""
-        X, rows = self._read(X)
+        X, rows = self._read(X, sample_weight)
         classes, codes, weights = read_classes(y, sample_weight, None, rows)
         code, codes = self._code(len(classes)), codes.astype(np.intp)
         members = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
@@ -97,10 +97,10 @@ class _CodeClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator):
         self._store(X, estimators_=models, **state)
         return self
 
-    def _read(self, X: Any) -> tuple[Any, int]:
+    def _read(self, X: Any, sample_weight: Any) -> tuple[Any, int]:
         """X for the binary models, and its length. fastreg's own share one reading of it."""
         if isinstance(self.estimator, LinearClassifier):
-            features = read_features(X)
+            features = self.estimator._read_for_fit(X, sample_weight)
             return features, features.matrix.shape[0]
         if sp.issparse(X):
             X = X.tocsr()
@@ -259,7 +259,7 @@ class OneVsRestClassifier(_CodeClassifier):
             super().fit(X, y, sample_weight)
             self.multilabel_ = False
             return self
-        X, rows = self._read(X)
+        X, rows = self._read(X, sample_weight)
         labels = sp.csc_array(y if sp.issparse(y) else np.asarray(y))
         if labels.shape[0] != rows or not np.isin(labels.data, (0, 1)).all():
             raise ValueError(

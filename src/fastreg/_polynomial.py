@@ -9,7 +9,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from fastreg import _core, _runtime
 from fastreg._base import Estimator
-from fastreg._input import Array, not_finite_error, read_features, read_targets, read_weights
+from fastreg._input import Array, not_finite_error, read_targets, read_weights
 from fastreg._parameters import integer, number
 
 
@@ -63,7 +63,7 @@ class PolynomialRegression(MultiOutputMixin, RegressorMixin, Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to dense X and one or many targets y, with weights as counts."""
         degree, alpha = integer("degree", self.degree, 1), number("alpha", self.alpha)
-        features = read_features(X, sparse=False)
+        features = self._read_for_fit(X, sample_weight, sparse=False)
         rows, columns = features.matrix.shape
         y, weights = read_targets(y, rows, many=True), read_weights(sample_weight, rows)
         terms, data = count_terms(columns, degree), _core.Data(features.design, y, weights)
@@ -96,6 +96,16 @@ class PolynomialRegression(MultiOutputMixin, RegressorMixin, Estimator):
         except _core.NotFinite:
             raise not_finite_error(features) from None
         return values[:, 0] if self.coef_.ndim == 1 else values
+
+    @property
+    def term_names_(self) -> Array:
+        """A name for each monomial, as `PolynomialFeatures` writes them: `x0^2 x1`."""
+        names = super().term_names_
+        monomials = [
+            " ".join(names[j] + f"^{row[j]}" * int(row[j] > 1) for j in np.flatnonzero(row))
+            for row in self.powers_
+        ]
+        return np.array(monomials, dtype=object)
 
     @property
     def powers_(self) -> Array:

@@ -10,7 +10,6 @@ from fastreg._input import (
     Array,
     Features,
     not_finite_error,
-    read_features,
     read_targets,
     read_weights,
 )
@@ -119,7 +118,7 @@ class RidgeCV(MultiOutputMixin, RegressorMixin, LinearRegressor):
                 raise ValueError(f"{name}=True needs leave-one-out: set cv=None.")
         if groups is not None and self.cv is None:
             raise ValueError("groups needs a splitter that uses them, such as cv=GroupKFold().")
-        features = read_features(X)
+        features = self._read_for_fit(X, sample_weight)
         rows = features.matrix.shape[0]
         y, weights = read_targets(y, rows, many=True), read_weights(sample_weight, rows)
         attributes: dict[str, Any] = {}
@@ -156,6 +155,9 @@ class RidgeCV(MultiOutputMixin, RegressorMixin, LinearRegressor):
             at_edge_=any(edge for _, edge in choices),
         )
         return self
+
+    def _is_penalised(self) -> bool:
+        return True
 
     def _leave_one_out(
         self,

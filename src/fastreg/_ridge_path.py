@@ -7,7 +7,7 @@ import scipy.linalg
 import scipy.sparse as sp
 
 from fastreg import _core
-from fastreg._input import Array, Features, read_features
+from fastreg._input import Array, Features, numeric_copy, read_features
 from fastreg._least_squares import Ridge
 from fastreg._runtime import new_run
 
@@ -76,7 +76,7 @@ def leave_one_out(
         path = ridge_path(data, alphas, intercept, n_jobs)
         return _core.leave_one_out(new_run(n_jobs), data, intercept, *path, want_residuals)
     weights = np.ones(rows) if weights is None else weights
-    residuals = _by_rows(X, y, weights, alphas, intercept, n_jobs)
+    residuals = _by_rows(numeric_copy(X, n_jobs=n_jobs), y, weights, alphas, intercept, n_jobs)
     return np.einsum("i,ika,ika->ka", weights, residuals, residuals), residuals
 
 

@@ -170,8 +170,9 @@ def search(
 def _trouble(found: dict[str, Any], X: Features, settings: Settings) -> str | None:
     if found["runaway"] is not None:
         moves = found["runaway"].reshape(found["coef"].shape).max(axis=0)[1:]
-        columns = [j for j in np.argsort(-moves) if moves[j] > 0.05 * moves.max()]
-        terms = ", ".join(X.column(j) for j in columns[:5]) or "the intercept"
+        order = np.argsort(-moves)
+        columns = X.columns(order[moves[order] > 0.05 * moves.max()].tolist())
+        terms = ", ".join(columns[:5]) or "the intercept"
         return (
             f"There is separation in the data: the estimate for {terms}"
             f"{' and others' if len(columns) > 5 else ''} runs to infinity, because some rows can "

@@ -31,8 +31,8 @@ class Subset:
         self.rows = np.ascontiguousarray(rows, np.int64)
         self._whole = self._features = X
         if not (by_weight or getattr(X.matrix, "format", None) == "csc"):
-            self._features = Features(
-                PartOf(X.matrix, (len(rows), columns)), X.design.take(self.rows), X.names
+            self._features = X._replace(
+                matrix=PartOf(X.matrix, (len(rows), columns)), design=X.design.take(self.rows)
             )
 
     def select(

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastreg import reference
-from fastreg._classes import prior_shift, read_classes
+from fastreg._classes import counted_weights, prior_shift, read_classes
 from fastreg._input import (
     Array,
     Features,
@@ -166,7 +166,7 @@ def _check_squares(
     model: Any, X: Any, y: Any, sample_weight: Any, alpha: Any, l1_ratio: float | None
 ) -> Verification:
     """`alpha` is against the mean loss if there is an `l1_ratio`, and otherwise against the sum."""
-    features = model._read_like_fit(X)
+    features = model._read_like_fit(X, sample_weight)
     rows, columns = features.matrix.shape
     y, weights = read_targets(y, rows, many=True), read_weights(sample_weight, rows)
     X, coef = dense_copy(features, y), _stacked(model, columns)
@@ -185,7 +185,7 @@ def _check_squares(
 
 @check.register
 def _(model: LogisticRegression, X: Any, y: Any, sample_weight: Any) -> Verification:
-    features = model._read_like_fit(X)
+    features = model._read_like_fit(X, counted_weights(y, sample_weight, model.class_weight))
     rows, columns = features.matrix.shape
     classes, codes, weights = target = read_classes(y, sample_weight, model.class_weight, rows)
     if not np.array_equal(classes, model.classes_):

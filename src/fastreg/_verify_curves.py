@@ -19,7 +19,7 @@ def _(model: LocallyWeightedRegression, X: Any, y: Any, sample_weight: Any) -> V
 
     There is no one objective, so the gap is the largest error.
     """
-    features = model._read_like_fit(X, sparse=False)
+    features = model._read_like_fit(X, sample_weight, sparse=False)
     rows, columns = features.matrix.shape
     y, weights = read_targets(y, rows), read_weights(sample_weight, rows)
     robust = model.robust_weights_
@@ -48,7 +48,7 @@ def _(model: LocallyWeightedRegression, X: Any, y: Any, sample_weight: Any) -> V
 
 @check.register
 def _(model: PolynomialRegression, X: Any, y: Any, sample_weight: Any) -> Verification:
-    features = model._read_like_fit(X, sparse=False)
+    features = model._read_like_fit(X, sample_weight, sparse=False)
     rows, terms = len(features.matrix), 1 + model.coef_.shape[-1]
     y = read_targets(y, rows, many=True).reshape(rows, -1)
     weights = read_weights(sample_weight, rows)
@@ -58,7 +58,7 @@ def _(model: PolynomialRegression, X: Any, y: Any, sample_weight: Any) -> Verifi
         dense_copy(features, y), y, model.degree, alpha=model.alpha, sample_weight=weights
     )
     results, used = [], weights > 0
-    weights, all_fitted = weights[used], model.predict(X).reshape(rows, -1)[used]
+    weights, all_fitted = weights[used], model.predict(features).reshape(rows, -1)[used]
     for target, coef, fitted, best_coef, best_fitted in zip(
         y[used].T, np.atleast_2d(model.coef_), all_fitted.T, best[0], best[1][used].T, strict=True
     ):

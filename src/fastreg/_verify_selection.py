@@ -39,7 +39,7 @@ def _(
     y: Any,
     sample_weight: Any,
 ) -> Verification:
-    features = model._read_like_fit(X)
+    features = model._read_like_fit(X, sample_weight)
     rows = features.matrix.shape[0]
     if getattr(model, "multilabel_", False):
         sides = 2 * (y.toarray() if hasattr(y, "toarray") else np.asarray(y)).astype(int) - 1
