@@ -6,6 +6,7 @@ import inspect
 import pickle
 import tracemalloc
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -271,7 +272,11 @@ def test_odd_frames(make, y):
         model.fit(prices[:0], y[:0])
 
 
-def test_a_lazy_frame_is_refused(frame, y):
+def test_other_kinds_of_frame(frame, y):
+    model = fastreg.LinearRegression().fit(nw.from_native(frame), y)
+    assert model.term_names_.tolist() == BASELINED
+    with pytest.raises(ValueError, match="more than one column named 'age'"):
+        model.fit(frame[["age", "city", "age"]], y)
     with pytest.raises(TypeError, match="collect"):
         fastreg.Ridge().fit(to_polars(frame).lazy(), y)
 

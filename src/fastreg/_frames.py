@@ -1,12 +1,12 @@
 """The columns of a data frame, each as numbers or as codes, without a copy where its type allows.
 
-narwhals recognises frames and reads their types and numbers. It has no view of category codes, so
-those come from each library's own interface.
+narwhals recognises frames, and converts the kinds that are not read directly. It has no view of
+category codes, so columns come from each library's own interface.
 """
 
 import datetime
 import numbers
-import sys
+from collections import Counter
 from collections.abc import Callable
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -32,39 +32,58 @@ class Coded(NamedTuple):
 Column = NDArray[Any] | Coded
 
 
-def as_frame(X: Any) -> Any:
-    """X as a narwhals frame, or None if it is no kind of frame."""
+class Frame(NamedTuple):
+    """A pandas, Polars or Arrow table. Wrapping one in narwhals would cost more than a small fit."""
+
+    native: Any
+    library: str
+    columns: list[Any]
+    shape: tuple[int, int]
+
+
+def as_frame(X: Any) -> Frame | None:
+    """None if X is no kind of frame. Other kinds that narwhals knows are converted to Arrow."""
     if isinstance(X, (np.ndarray, list)):
         return None
-    if type(X).__name__ == "RecordBatch" and "pyarrow" in sys.modules:
-        X = sys.modules["pyarrow"].table(X)
-    frame = nw.from_native(X, pass_through=True)
-    if isinstance(frame, nw.LazyFrame):
-        raise TypeError("X is a lazy frame. Compute it first, as with X.collect().")
-    return frame if isinstance(frame, nw.DataFrame) else None
+    if nw.dependencies.is_pandas_dataframe(X):
+        frame = Frame(X, "pandas", X.columns.tolist(), X.shape)
+    elif nw.dependencies.is_polars_dataframe(X):
+        frame = Frame(X, "polars", X.columns, X.shape)
+    elif nw.dependencies.is_pyarrow_table(X):
+        frame = Frame(X, "arrow", X.column_names, X.shape)
+    elif (pa := nw.dependencies.get_pyarrow()) and isinstance(X, pa.RecordBatch):
+        return as_frame(pa.table(X))
+    else:
+        other = nw.from_native(X, pass_through=True)
+        if isinstance(other, nw.LazyFrame):
+            raise TypeError("X is a lazy frame. Compute it first, as with X.collect().")
+        return as_frame(other.to_arrow()) if isinstance(other, nw.DataFrame) else None
+    if len(set(frame.columns)) < len(frame.columns):
+        name = Counter(frame.columns).most_common(1)[0][0]
+        raise ValueError(f"X has more than one column named {name!r}. Rename or drop the others.")
+    return frame
 
 
-def as_one_array(frame: Any) -> NDArray[Any] | None:
-    """A pandas frame of floats as one array, if it already is one or is small."""
-    if not frame.implementation.is_pandas():
+def as_one_array(frame: Frame) -> NDArray[Any] | None:
+    """A pandas frame of plain numbers as one array, if it already is one or is small."""
+    if frame.library != "pandas":
         return None
-    native = frame.to_native()
-    types = set(native.dtypes.tolist())
+    native, types = frame.native, set(frame.native.dtypes.to_numpy())
     if not all(isinstance(t, np.dtype) and t.kind in "fiub" for t in types):
         return None
-    if native.size <= _SMALL_FRAME:
+    if frame.shape[0] * frame.shape[1] <= _SMALL_FRAME:
         return native.to_numpy(_FLOATS[types == {_FLOATS[1]}])
     head = native[:1]
     in_place = len(types) == 1 and np.may_share_memory(head.to_numpy(), head.to_numpy())
     return native.to_numpy() if in_place else None
 
 
-def frame_columns(frame: Any) -> list[Column]:
-    if frame.implementation.is_pandas():
-        return [_from_pandas(name, series) for name, series in frame.to_native().items()]
-    if not (frame.implementation.is_polars() or frame.implementation.is_pyarrow()):
-        frame = nw.from_native(frame.to_arrow())
-    return [_from_columnar(series) for series in frame.iter_columns()]
+def frame_columns(frame: Frame) -> list[Column]:
+    if frame.library == "pandas":
+        return [_from_pandas(name, series) for name, series in frame.native.items()]
+    if frame.library == "polars":
+        return [_from_polars(series) for series in frame.native.get_columns()]
+    return list(map(_from_arrow, frame.columns, frame.native.columns))
 
 
 def _refusal(name: Any, dtype: Any, dates: bool) -> ValueError:
@@ -106,8 +125,7 @@ def _from_pandas(name: Any, series: Any) -> Column:
         ranked = dtype.ordered and not isinstance(dtype.categories, pd.IntervalIndex)
         return _coded(series.array.codes, dtype.categories, "ranked" if ranked else "listed")
     if isinstance(dtype, pd.ArrowDtype):
-        arrow = nw.dependencies.get_pyarrow().table({str(name): series.array})
-        return _from_columnar(nw.from_native(arrow)[str(name)])
+        return _from_arrow(name, series.array.__arrow_array__())
     if dtype.kind in "fiub":
         return series.to_numpy(np.float64, na_value=np.nan)
     if isinstance(dtype, (pd.StringDtype, pd.IntervalDtype)):
@@ -138,23 +156,14 @@ def from_objects(name: Any, items: NDArray[Any], factorise: Any = _factorise) ->
     return _coded(codes, values, "text")
 
 
-def _from_columnar(series: Any) -> Column:
-    """A narwhals series of Polars or Arrow."""
-    dtype, native = series.dtype, series.to_native()
-    if dtype.is_numeric() or dtype == nw.Boolean:
-        as_is = not (dtype.is_decimal() or series.null_count()) and dtype != nw.Unknown
-        return (series if as_is else series.cast(nw.Float64)).to_numpy()
-    if series.implementation.is_pyarrow():
-        return _from_arrow(series.name, native)
-    if dtype in (nw.String, nw.Categorical, nw.Enum):
-        return _from_polars(native)
-    if str(native.dtype) in ("Null", "Float16"):
-        return series.cast(nw.Float64).to_numpy()
-    raise _refusal(series.name, native.dtype, dtype.is_temporal())
-
-
-def _from_polars(series: Any) -> Coded:
-    pl, kind = nw.dependencies.get_polars(), "listed"
+def _from_polars(series: Any) -> Column:
+    pl, dtype, kind = nw.dependencies.get_polars(), series.dtype, "listed"
+    if dtype == pl.Float64 or dtype == pl.Float32:
+        return series.to_numpy()
+    if dtype.is_numeric() or dtype in (pl.Boolean, pl.Null):
+        return series.cast(pl.Float64).to_numpy()
+    if dtype not in (pl.String, pl.Categorical, pl.Enum):
+        raise _refusal(series.name, dtype, dtype.is_temporal())
     if series.dtype == pl.String:
         series, kind = series.cast(pl.Enum(series.unique(maintain_order=True).drop_nulls())), "text"
     if series.dtype == pl.Enum:
@@ -171,12 +180,13 @@ def _from_polars(series: Any) -> Coded:
     return Coded(_narrowed(codes.to_numpy()), limit, values, kind)
 
 
-def _from_arrow(name: str, chunks: Any) -> Column:
+def _from_arrow(name: Any, chunks: Any) -> Column:
     pa, dtype = nw.dependencies.get_pyarrow(), chunks.type
-    is_text = (pa.types.is_string, pa.types.is_large_string, pa.types.is_string_view)
-    if pa.types.is_null(dtype) or pa.types.is_float16(dtype):
+    if pa.types.is_floating(dtype) or pa.types.is_integer(dtype):
+        return chunks.to_numpy()
+    if pa.types.is_decimal(dtype) or dtype in (pa.bool_(), pa.null()):
         return chunks.cast(pa.float64()).to_numpy()
-    if any(test(dtype) for test in is_text):
+    if dtype in (pa.string(), pa.large_string(), pa.string_view()):
         chunks = chunks.cast(pa.large_string()) if pa.types.is_string_view(dtype) else chunks
         chunks, kind = chunks.dictionary_encode(), "text"
     elif pa.types.is_dictionary(dtype):

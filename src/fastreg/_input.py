@@ -15,7 +15,7 @@ from sklearn.utils import check_array
 
 from fastreg import _core, _encoding
 from fastreg._encoding import Coding, Encoding
-from fastreg._frames import Coded, as_frame, as_one_array, frame_columns
+from fastreg._frames import Coded, Frame, as_frame, as_one_array, frame_columns
 from fastreg._table import Indicators, Table
 
 Array = NDArray[Any]
@@ -91,7 +91,7 @@ def numeric_copy(X: Features, *, sparse: bool = True, n_jobs: int | None = None)
     return X._replace(matrix=copy.matrix, design=copy.design)
 
 
-def column_names(frame: Any) -> Array | None:
+def column_names(frame: Frame) -> Array | None:
     """As in scikit-learn, a frame has feature names only if they are all text."""
     names = frame.columns
     return np.array(names, dtype=object) if all(isinstance(n, str) for n in names) else None
@@ -103,7 +103,7 @@ def _count_rows(shape: tuple[int, ...]) -> int:
     return shape[0]
 
 
-def _read_frame(frame: Any, coding: Coding, sample_weight: Any) -> Features:
+def _read_frame(frame: Frame, coding: Coding, sample_weight: Any) -> Features:
     rows, names = _count_rows(frame.shape), column_names(frame)
     if (array := as_one_array(frame)) is not None:
         return read_features(array)._replace(names=names)
