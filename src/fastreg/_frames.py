@@ -45,6 +45,7 @@ def as_frame(X: Any) -> Frame | None:
     """None if X is no kind of frame. Other kinds that narwhals knows are converted to Arrow."""
     if isinstance(X, (np.ndarray, list)):
         return None
+    X = nw.to_native(X, pass_through=True)
     if nw.dependencies.is_pandas_dataframe(X):
         frame = Frame(X, "pandas", X.columns.tolist(), X.shape)
     elif nw.dependencies.is_polars_dataframe(X):
