@@ -6,6 +6,8 @@
 #include "simd/compensated.h"
 
 enum { VIEW_DOUBLES = 2 * FR_PAD, ROWS_AHEAD = 8, CACHED_ENTRIES = 1 << 15 };
+/* The CPU follows longer runs of a column by itself, and faster than it does our prefetches. */
+enum { SHORT_RUN = 512, LONG_BLOCK = 1 << 18 };
 _Static_assert(sizeof(dense_view) <= VIEW_DOUBLES * sizeof(double), "the view must fit");
 
 static bool by_column(const fr_design *x) { return !x->fill && x->row_stride == 1; }
@@ -16,8 +18,10 @@ static fr_plan plan(const fr_design *x, fr_use use, int64_t scores, bool sampled
         rows = FR_QR_ROWS;
     else if (use == FR_USE_GRAM)
         rows = x->columns < 48 ? 64 : x->columns < 256 ? 128 : 256;
+    else if (by_column(x) && !sampled && width > 32 && scores == 1 && !x->index)
+        rows = fr_clamp(fr_min(LONG_BLOCK / width, x->rows / 16), SHORT_RUN + 128, 4 * SHORT_RUN);
     else if (by_column(x) && !sampled) /* many streams need long runs to be prefetched */
-        rows = width <= 32 ? 64 : 512;
+        rows = width <= 32 ? 64 : SHORT_RUN;
     else if (scores > 1)
         rows = fr_clamp(4096 / width, 48, 128);
     else /* held in the L1 cache */
@@ -79,6 +83,7 @@ static void aim_prefetcher(const fr_block *block, dense_view *view) {
     const fr_design *x = block->x;
     int64_t item = x->single ? 4 : 8, rows = fr_min(block->ld, x->rows - block->next);
     if (rows <= 0 || x->stored_rows * x->columns < CACHED_ENTRIES) return;
+    if (block->plan->rows > SHORT_RUN) return;
     int64_t first = fr_stored_row(x, block->next);
     int64_t runs = view->by_column ? x->columns : rows, run = view->by_column ? rows : x->columns;
     if (!view->by_column && x->row_stride < run + FR_PAD) run = rows * x->row_stride, runs = 1;
