@@ -122,7 +122,9 @@ def test_every_estimator_takes_frames(model, convert, columns, frame, y):
     assert model.feature_names_in_.tolist() == list(frame)
     if frame.shape[1] > 2:
         parameters = model.get_params()
-        free = parameters.get("alpha") == 0 or name.startswith(("Linear", "Locally"))
+        free = parameters.get("alpha") == 0 or name.startswith(
+            ("Linear", "Local", "Beta", "Dirichlet")
+        )
         assert model.term_names_.tolist() == (BASELINED if free else ALL_LEVELS)
 
     X = written_out(frame, model.term_names_)

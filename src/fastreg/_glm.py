@@ -14,7 +14,6 @@ from fastreg._glm_fit import fit_family, null_deviance
 from fastreg._input import (
     Array,
     not_finite_error,
-    read_features,
     read_offset,
     read_targets,
     read_weights,
@@ -60,7 +59,7 @@ class FamilyRegressor(RegressorMixin, LinearModel):
         """
         family, alpha = self._family(), number("alpha", self.alpha)
         intercept, settings = flag("fit_intercept", self.fit_intercept), read_settings(self)
-        features = read_features(X)
+        features = self._read_for_fit(X, sample_weight)
         rows, columns = features.matrix.shape
         y, weights = read_targets(y, rows), read_weights(sample_weight, rows)
         family.check_range(y)
@@ -124,7 +123,7 @@ class FamilyRegressor(RegressorMixin, LinearModel):
         The model to beat has an intercept and the offset. The score is minus infinity if a
         predicted mean is outside the family's range.
         """
-        features, family = self._read_like_fit(X), self._fitted_family()
+        features, family = self._read_like_fit(X, sample_weight), self._fitted_family()
         rows, columns = features.matrix.shape
         y, weights = read_targets(y, rows), read_weights(sample_weight, rows)
         family.check_range(y)

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from fastreg import _core
-from fastreg._input import Array, not_finite_error, read_features, read_targets, read_weights
+from fastreg._input import Array, not_finite_error, read_targets, read_weights
 from fastreg._linear import LinearModel
 from fastreg._parameters import flag
 from fastreg._search import read_settings, read_start, search, warm_start
@@ -84,7 +84,7 @@ class SharesRegressor(RegressorMixin, LinearModel):
     ) -> Self:
         """Fit to X and shares y, with weights as counts, starting from the `_init`s if given."""
         intercept, settings = flag("fit_intercept", self.fit_intercept), read_settings(self)
-        features = read_features(X)
+        features = self._read_for_fit(X, sample_weight)
         rows = features.matrix.shape[0]
         y, weights = self._read_shares(y, rows), read_weights(sample_weight, rows)
         data = _core.Data(features.design, y, weights)

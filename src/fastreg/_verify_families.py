@@ -49,7 +49,7 @@ def _compare(
 def _(
     model: FamilyRegressor, X: Any, y: Any, sample_weight: Any, offset: Any = None
 ) -> Verification:
-    features, family = model._read_like_fit(X), model._fitted_family()
+    features, family = model._read_like_fit(X, sample_weight), model._fitted_family()
     rows, columns = features.matrix.shape
     y, offset = read_targets(y, rows), model._read_offset(offset, rows)
     family.check_range(y)
@@ -65,7 +65,7 @@ def _(
 
 @check.register
 def _(model: SharesRegressor, X: Any, y: Any, sample_weight: Any) -> Verification:
-    features = model._read_like_fit(X)
+    features = model._read_like_fit(X, sample_weight)
     rows, columns = features.matrix.shape
     y = model._read_shares(y, rows)
     kept, weights = _counted(read_weights(sample_weight, rows), rows)
