@@ -12,6 +12,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
@@ -136,10 +137,11 @@ def test_every_estimator_takes_frames(model, convert, columns, frame, y):
     assert_allclose(found, getattr(plain, method)(X), atol=1e-5)
     if fastreg.verify(plain, X, y, weights):  # a few epochs of SGD need not reach the optimum
         assert fastreg.verify(model, convert(frame), y, weights)
-    frame = frame.assign(age=frame["age"].mask(frame.index == 17))
-    with pytest.raises(ValueError, match="NaN in column 'age', row 17"):
+    fault, value = ("infinity", np.inf) if name == "FeatureScaler" else ("NaN", np.nan)
+    frame = frame.assign(age=frame["age"].mask(frame.index == 17, value))
+    with pytest.raises(ValueError, match=f"{fault} in column 'age', row 17"):
         getattr(model, method)(convert(frame))
-    with pytest.raises(ValueError, match="NaN in column 'age', row 17"):
+    with pytest.raises(ValueError, match=f"{fault} in column 'age', row 17"):
         model.fit(convert(frame), y)
 
 
@@ -300,6 +302,48 @@ def test_separation_names_the_level(city, named, frame, rng):
     labels = (rng.random(ROWS) < 0.5) & (frame["city"] != city)
     with pytest.warns(ConvergenceWarning, match=f"separation.*{named}"):
         fastreg.LogisticRegression(C=np.inf).fit(frame, labels)
+
+
+@pytest.mark.parametrize("model", [fastreg.SGDRegressor(random_state=0), fastreg.FeatureScaler()])
+def test_batches_may_use_any_declared_level(model, frame, y):
+    model, early = clone(model), (frame["plan"] == "z").to_numpy()
+    model.partial_fit(frame[early], y[early]).partial_fit(frame[~early], y[~early])
+    assert model.term_names_[5:8].tolist() == ["plan[unused]", "plan[z]", "plan[a]"]
+    plain, X = clone(model), written_out(frame, model.term_names_)
+    plain.partial_fit(X[early], y[early]).partial_fit(X[~early], y[~early])
+    result = "coef_" if hasattr(model, "coef_") else "scale_"
+    assert_allclose(getattr(model, result), getattr(plain, result), 1e-12)
+    with pytest.raises(ValueError, match=r"'Bern' in column 'city'.*lists every level"):
+        model.partial_fit(frame.assign(city="Bern"), y)
+
+
+def test_sgd_takes_many_levels_as_a_sparse_copy(rng):
+    shop, size = rng.integers(0, 50, 4000), rng.normal(size=4000)
+    X, y = pd.DataFrame({"shop": pd.Categorical(shop), "size": size}), np.sin(shop) + size
+    model = fastreg.SGDRegressor(random_state=0).fit(X, y)
+    assert model.score(X, y) > 0.99
+    assert len(fastreg.SGDRegressor(penalty=None).fit(X, y).coef_) == len(model.coef_) - 1 == 50
+    with pytest.raises(ValueError, match="NaN in column 'size', row 9"):
+        model.fit(X.assign(size=X["size"].mask(X.index == 9)), y)
+
+
+def test_the_scaler_gives_and_takes_back_terms(frame):
+    scaler = fastreg.FeatureScaler().set_output(transform="pandas")
+    scaled = scaler.fit_transform(frame)
+    assert list(scaled) == ALL_LEVELS
+    assert_allclose(scaler.inverse_transform(scaled), written_out(frame, ALL_LEVELS), atol=1e-12)
+    with pytest.raises(ValueError, match="columns that transform gives"):
+        scaler.inverse_transform(frame)
+
+
+def test_claims_with_an_exposure(data_dir):
+    frame = pd.read_csv(data_dir / "real" / "car_insurance.csv.gz")
+    X, offset = frame[["veh_body", "area", "veh_value"]], np.log(frame["exposure"])
+    model = fastreg.GeneralizedLinearRegressor("poisson").fit(X, frame["numclaims"], offset=offset)
+    formula = "numclaims ~ veh_body + area + veh_value"
+    peer = smf.poisson(formula, frame, offset=offset).fit(disp=0).params
+    assert model.term_names_.tolist() == [name.replace("[T.", "[") for name in peer.index[1:]]
+    assert_allclose(coefficients(model), peer, atol=1e-6)
 
 
 def test_a_published_logistic_fit(data_dir):

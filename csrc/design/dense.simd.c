@@ -58,7 +58,8 @@ FR_INLINE void copy_columns(bool single, const fr_design *x, int64_t start, int6
     for (int64_t j = 0; j < from.columns; j++) {
         const int64_t first = fr_column_start(&from, j);
         for (int64_t i = 0; i < rows; i++)
-            out[i * ld + j] = fr_value_at(from.values, first + fr_stored_row(&from, start + i), single);
+            out[i * ld + j] =
+                fr_value_at(from.values, first + fr_stored_row(&from, start + i), single);
     }
 }
 

@@ -171,7 +171,9 @@ static inline double fr_products_work(const fr_design *x, int64_t scores) {
 }
 static inline double fr_gram_work(const fr_design *x, bool rough) {
     double width = x->row_entries + 10, categories = (double)x->categories;
-    if (x->categories) return (width - categories) * (width - categories) / 14 + (1 + categories) * (width + categories) / 1.5;
+    if (x->categories)
+        return (width - categories) * (width - categories) / 14 +
+               (1 + categories) * (width + categories) / 1.5;
     return x->ops->sparse ? 20 + 4 * x->row_entries + x->row_pairs
                           : width * width / (rough ? 28 : 14);
 }

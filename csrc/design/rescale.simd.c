@@ -45,7 +45,7 @@ FR_INLINE double rescale_rows(bool single, const fr_rescaling *job, int64_t star
     const fr_design x = *job->x;
     vec largest = vset(0);
     for (int64_t j = 0; job->by_column && j < x.columns; j++) {
-        largest = rescale_line(single, false, job, j * x.column_stride + start, 1,
+        largest = rescale_line(single, false, job, fr_column_start(&x, j) + start, 1,
                                j * x.rows + start, count, j, largest);
     }
     for (int64_t i = start; !job->by_column && i < start + count; i++) {

@@ -37,7 +37,8 @@ FR_INLINE void read_levels(int bytes, const fr_block *block, const fr_category *
     if (index)
         for (int64_t i = 0; i < rows; i++) level[i] = level_of[fr_code_at(codes, index[start + i])];
     else
-        FR_UNROLL for (int64_t i = 0; i < rows; i++) level[i] = level_of[fr_code_at(codes, start + i)];
+        FR_UNROLL for (int64_t i = 0; i < rows; i++) level[i] =
+            level_of[fr_code_at(codes, start + i)];
     for (int64_t i = rows; i < block->ld; i++) level[i] = -1;
     for (int64_t i = 0, ld = block->ld; i < ld; i++) {
         const int32_t none = level[i] >> 31;

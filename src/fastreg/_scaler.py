@@ -9,10 +9,19 @@ from sklearn.utils import Tags
 
 from fastreg import _core
 from fastreg._base import Estimator
-from fastreg._input import Array, Features, not_finite_error, read_features, read_weights
+from fastreg._encoding import term_names
+from fastreg._input import (
+    Array,
+    Features,
+    not_finite_error,
+    numeric_copy,
+    read_features,
+    read_weights,
+)
 from fastreg._moments import Moments, measure, merged
 from fastreg._parameters import choice, flag
 from fastreg._runtime import new_run
+from fastreg._table import Table
 
 
 class FeatureScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
@@ -60,18 +69,20 @@ class FeatureScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Measure the columns of X, with weights as counts. `y` is ignored."""
-        return self._learn(read_features(X), sample_weight, None)
+        return self._learn(self._read_for_fit(X, sample_weight), sample_weight, None)
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """`fit` and then `transform`, reading X once."""
-        features = read_features(X)
+        features = self._written_out(self._read_for_fit(X, sample_weight))
         return self._learn(features, sample_weight, None)._rescale(features, inverse=False)
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add the rows of X to those seen so far."""
         if not self.__sklearn_is_fitted__():
-            return self.fit(X, y, sample_weight)
-        features = self._read_like_fit(X)._replace(names=getattr(self, "feature_names_in_", None))
+            features = self._read_for_fit(X, sample_weight, more_to_come=True)
+            return self._learn(features, sample_weight, None)
+        features = self._read_like_fit(X, sample_weight, learning=True)
+        features = features._replace(names=getattr(self, "feature_names_in_", None))
         return self._learn(features, sample_weight, self._moments)
 
     def transform(self, X: Any) -> Any:
@@ -83,11 +94,31 @@ class FeatureScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
         self._require_fitted()
         features = read_features(X)
         # `transform` may have returned a bare array, so names are checked only if there are any.
-        if features.names is not None or features.matrix.shape[1] != self.n_features_in_:
+        if "_encoding" in self.__dict__:
+            terms = self.term_names_.tolist()
+            named = terms if features.names is None else features.names.tolist()
+            if features.encoding or features.matrix.shape[1] != len(terms) or named != terms:
+                raise ValueError("X must have the columns that transform gives: see term_names_.")
+        elif features.names is not None or features.matrix.shape[1] != self.n_features_in_:
             features = self._read_like_fit(X)
         return self._rescale(features, inverse=True)
 
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """The names of the columns that `transform` gives: one for each term."""
+        names = super().get_feature_names_out(input_features)
+        if "_encoding" not in self.__dict__:
+            return np.asarray(names)
+        return np.array(term_names(self.__dict__["_encoding"], names), dtype=object)
+
+    def _is_penalised(self) -> bool:
+        return True  # so that every level is kept
+
+    def _written_out(self, X: Features) -> Features:
+        """Indicators are scaled like any other column, so they have to exist."""
+        return numeric_copy(X, sparse=False, n_jobs=self.n_jobs) if X.encoding else X
+
     def _learn(self, X: Features, sample_weight: Any, earlier: Array | None) -> Self:
+        X = self._written_out(X)
         method = choice("method", self.method, ("standard", "range", "maxabs"))
         centred = flag("with_mean", self.with_mean) and method != "maxabs"
         if centred and sp.issparse(X.matrix):
@@ -129,6 +160,7 @@ class FeatureScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
         return moments
 
     def _rescale(self, X: Features, inverse: bool) -> Any:
+        X = self._written_out(X)
         matrix, shape = X.matrix, X.matrix.shape[1:]
         offset, scale = (
             np.ascontiguousarray(np.broadcast_to(part, shape), np.float64)
@@ -137,7 +169,8 @@ class FeatureScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
         sparse = sp.issparse(matrix)
         if sparse and offset.any():
             raise _would_be_dense()
-        layout = ((matrix.nnz,), False) if sparse else (matrix.shape, np.isfortran(matrix))
+        by_column = not sparse and (type(matrix) is Table or np.isfortran(matrix))
+        layout = (matrix.nnz,) if sparse else matrix.shape, by_column
         try:
             values = _core.rescale(new_run(self.n_jobs), X.design, offset, scale, inverse, *layout)
         except _core.NotFinite:

@@ -10,8 +10,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from fastreg._classes import read_batch_classes, read_classes
-from fastreg._input import Array, Features, read_features, read_targets, read_weights
+from fastreg._classes import counted_weights, read_batch_classes, read_classes
+from fastreg._input import Array, Features, numeric_copy, read_targets, read_weights
 from fastreg._linear import LinearClassifier, LinearModel
 from fastreg._search import read_start, warm_start
 from fastreg._sgd_narrow import train_anew, train_more
@@ -24,6 +24,7 @@ class SGDModel(LinearModel):
 
     _losses: tuple[str, ...]
     _state: State
+    penalty: str | None
 
     def _fit(self, batch: Batch, coef_init: Any, intercept_init: Any, **attributes: Any) -> Self:
         options = read_options(self, self._losses)
@@ -34,10 +35,19 @@ class SGDModel(LinearModel):
             warnings.warn(found.trouble, ConvergenceWarning, stacklevel=3)
         return self._store(options, batch.X, found, attributes)
 
-    def _read_next(self, X: Any) -> Features:
+    def _is_penalised(self) -> bool:
+        return self.penalty is not None and super()._is_penalised()
+
+    def _read_first(self, X: Any, sample_weight: Any, more_to_come: bool = False) -> Features:
+        features = self._read_for_fit(X, sample_weight, more_to_come=more_to_come)
+        return numeric_copy(features, n_jobs=self.n_jobs)
+
+    def _read_next(self, X: Any, sample_weight: Any) -> Features:
         if "_state" not in self.__dict__:
-            return read_features(X)
-        return self._read_like_fit(X)._replace(names=getattr(self, "feature_names_in_", None))
+            return self._read_first(X, sample_weight, more_to_come=True)
+        features = self._read_like_fit(X, sample_weight, learning=True)
+        features = features._replace(names=getattr(self, "feature_names_in_", None))
+        return numeric_copy(features, n_jobs=self.n_jobs)
 
     def _partial_fit(self, batch: Batch, **attributes: Any) -> Self:
         options = read_options(self, self._losses)._replace(max_iter=1)
@@ -191,11 +201,12 @@ class SGDRegressor(RegressorMixin, SGDModel):
         intercept_init: Any = None,
     ) -> Self:
         """Fit to X and y, with weights as counts, starting from the `_init`s if given."""
-        return self._fit(self._batch(read_features(X), y, sample_weight), coef_init, intercept_init)
+        batch = self._batch(self._read_first(X, sample_weight), y, sample_weight)
+        return self._fit(batch, coef_init, intercept_init)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Run one more epoch, over these rows."""
-        return self._partial_fit(self._batch(self._read_next(X), y, sample_weight))
+        return self._partial_fit(self._batch(self._read_next(X, sample_weight), y, sample_weight))
 
     def predict(self, X: Any) -> Array:
         """The fitted mean for each row of X."""
@@ -352,7 +363,8 @@ class SGDClassifier(LinearClassifier, SGDModel):
         intercept_init: Any = None,
     ) -> Self:
         """Fit to X and labels y, with weights as counts, starting from the `_init`s if given."""
-        batch, classes = self._batch(read_features(X), y, sample_weight)
+        features = self._read_first(X, counted_weights(y, sample_weight, self.class_weight))
+        batch, classes = self._batch(features, y, sample_weight)
         return self._fit(batch, coef_init, intercept_init, classes_=classes)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -364,7 +376,7 @@ class SGDClassifier(LinearClassifier, SGDModel):
                 raise ValueError(f"classes is {classes}, but the model was started with {known}.")
         elif known is None:
             raise ValueError("classes must be passed on the first call to partial_fit.")
-        features = self._read_next(X)
+        features = self._read_next(X, sample_weight)
         batch, classes = self._batch(
             features, y, sample_weight, classes if known is None else known
         )

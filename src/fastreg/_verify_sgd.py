@@ -17,7 +17,7 @@ SGD_TOLERANCE = 0.05
 
 @check.register
 def _(model: SGDRegressor | SGDClassifier, X: Any, y: Any, sample_weight: Any) -> Verification:
-    features, o = model._read_like_fit(X), read_options(model, model._losses)
+    features, o = model._read_like_fit(X, sample_weight), read_options(model, model._losses)
     coef = model._stacked()
     if isinstance(model, SGDRegressor):
         batch = model._batch(features, y, sample_weight)
@@ -51,7 +51,7 @@ def _(model: SGDRegressor | SGDClassifier, X: Any, y: Any, sample_weight: Any) -
 
 @check.register
 def _(model: FeatureScaler, X: Any, y: Any, sample_weight: Any) -> Verification:
-    matrix = model._read_like_fit(X).matrix
+    matrix = model._read_like_fit(X, sample_weight).matrix
     dense = np.asarray(matrix.toarray() if sp.issparse(matrix) else matrix, np.float64)
     weights = read_weights(sample_weight, len(dense))
     expected = reference.scale_features(dense, model.method, weights, model.with_mean)
