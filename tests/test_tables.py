@@ -186,7 +186,7 @@ def test_levels_match_by_value(frame, y):
         model.predict(frame[frame.columns[::-1]])
     with pytest.raises(ValueError, match="column 'age', but the model was fitted to numbers"):
         model.predict(frame.assign(age="old"))
-    with pytest.raises(ValueError, match="column 'rooms', but the levels .* another type"):
+    with pytest.raises(ValueError, match=r"column 'rooms', but the levels .* another type"):
         fastreg.Ridge().fit(frame, y).predict(frame.astype({"rooms": str}))
 
 

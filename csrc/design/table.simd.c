@@ -18,7 +18,7 @@ static fr_plan plan(const fr_design *x, fr_use use, int64_t scores, bool sampled
     const int64_t numbers = table->numbers.columns, stride = fr_padded(scores);
     const int64_t rows = fr_min(use == FR_USE_ROWS ? FR_QR_ROWS : 256, fr_padded(x->rows));
     const int64_t width = fr_padded(numbers + 1 + scores);
-    int64_t scratch = view_size(table, rows) + width * (stride + 4) + rows * (2 * stride + 6);
+    int64_t scratch = view_size(table, rows) + width * (stride + 5) + rows * (2 * stride + 6);
     if (use != FR_USE_PRODUCTS) scratch += rows * (2 * width + x->categories);
     if (use == FR_USE_GRAM)
         scratch += (scores > 1 ? GRAM_BATCH : 1) * fr_gram_size(numbers, scores);
@@ -199,10 +199,13 @@ static void squares(fr_block *block, const double *v, int64_t count, double *sum
 
 static void number_moments(fr_block *block, const fr_moments *m, double counted, double *work) {
     const fr_table *table = view_of(block)->table;
-    double *whole[] = {m->sum, m->squares, m->above, m->below}, *part[4];
-    for (int k = 0; k < 4; k++) part[k] = numbers_part(table, whole[k], 1, &work);
-    dense->moments(&view_of(block)->block, &(fr_moments){part[0], part[1], part[2], part[3], NULL});
-    for (int k = 0; k < 4; k++) put_back(table, part[k], 1, whole[k]);
+    double *whole[] = {m->sum, m->squares, m->above, m->below, m->missing}, *part[5] = {NULL};
+    const int count = m->missing ? 5 : 4;
+    for (int k = 0; k < count; k++) part[k] = numbers_part(table, whole[k], 1, &work);
+    const fr_moments own = {
+        .sum = part[0], .squares = part[1], .above = part[2], .below = part[3], .missing = part[4]};
+    dense->moments(&view_of(block)->block, &own);
+    for (int k = 0; k < count; k++) put_back(table, part[k], 1, whole[k]);
     for (int64_t j = 0; j < table->numbers.columns; j++)
         m->stored[table->number_columns[j]] += counted;
 }

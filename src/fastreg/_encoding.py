@@ -44,7 +44,7 @@ class Coding(NamedTuple):
 
 
 def _plain(value: Any) -> Any:
-    """A level as a built-in type, so that a stored model needs no frame library. None if missing."""
+    """A level as a built-in type, so that stored models need no frame library. None if missing."""
     if type(value) is str or value is None:
         return value
     if isinstance(value, (np.number, np.bool_)):

@@ -33,7 +33,7 @@ Column = NDArray[Any] | Coded
 
 
 class Frame(NamedTuple):
-    """A pandas, Polars or Arrow table. Wrapping one in narwhals would cost more than a small fit."""
+    """A pandas, Polars or Arrow table. A narwhals wrapper would cost more than a small fit."""
 
     native: Any
     library: str
