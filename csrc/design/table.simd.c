@@ -3,6 +3,7 @@
 #include "design/table_view.h"
 #include "linalg/double_double.h"
 
+enum { BLOCK_ROWS = 256, LONG_BLOCK_ROWS = 1024 };
 enum { VIEW_DOUBLES = (sizeof(table_view) / sizeof(double) / FR_PAD + 1) * FR_PAD };
 
 static const fr_design_ops *const dense = &FR_KERNELS(fr_dense);
@@ -13,17 +14,29 @@ static int64_t view_size(const fr_table *table, int64_t rows) {
            2 * rows * (table->category_count + 1);
 }
 
+/* Sums by level pay only if a block has several rows of each, and matter most to a Gram matrix. */
+static int64_t block_rows(const fr_table *table, fr_use use, bool sampled) {
+    if (use == FR_USE_ROWS) return FR_QR_ROWS;
+    for (int64_t c = 0; use == FR_USE_GRAM && !sampled && c < table->category_count; c++) {
+        const int64_t levels = table->categories[c].count;
+        if (levels > BLOCK_ROWS / 4 && levels <= LONG_BLOCK_ROWS / 2 && table->numbers.columns < 32)
+            return LONG_BLOCK_ROWS;
+    }
+    return BLOCK_ROWS;
+}
+
 static fr_plan plan(const fr_design *x, fr_use use, int64_t scores, bool sampled) {
     const fr_table *table = x->values;
     const int64_t numbers = table->numbers.columns, stride = fr_padded(scores);
-    const int64_t rows = fr_min(use == FR_USE_ROWS ? FR_QR_ROWS : 256, fr_padded(x->rows));
+    const int64_t rows = fr_min(block_rows(table, use, sampled), fr_padded(x->rows));
     const int64_t width = fr_padded(numbers + 1 + scores);
     int64_t scratch = view_size(table, rows) + width * (stride + 5) + rows * (2 * stride + 6);
     if (use != FR_USE_PRODUCTS) scratch += rows * (2 * width + x->categories);
     if (use == FR_USE_GRAM)
         scratch += (scores > 1 ? GRAM_BATCH : 1) * fr_gram_size(numbers, scores);
     if (numbers) {
-        fr_plan own = dense->plan(&table->numbers, use, scores, sampled);
+        const fr_design one_block = fr_take_rows(&table->numbers, NULL, rows);
+        fr_plan own = dense->plan(&one_block, use, scores, sampled);
         scratch += fr_padded(own.scratch) * fr_ceil_div(rows, own.rows);
     }
     return (fr_plan){rows, scratch};
