@@ -339,7 +339,8 @@ def test_the_scaler_gives_and_takes_back_terms(frame):
 def test_claims_with_an_exposure(data_dir):
     frame = pd.read_csv(data_dir / "real" / "car_insurance.csv.gz")
     X, offset = frame[["veh_body", "area", "veh_value"]], np.log(frame["exposure"])
-    model = fastreg.GeneralizedLinearRegressor("poisson").fit(X, frame["numclaims"], offset=offset)
+    model = fastreg.GeneralizedLinearRegressor("poisson", solver="newton")
+    model.fit(X, frame["numclaims"], offset=offset)
     formula = "numclaims ~ veh_body + area + veh_value"
     peer = smf.poisson(formula, frame, offset=offset).fit(disp=0).params
     assert model.term_names_.tolist() == [name.replace("[T.", "[") for name in peer.index[1:]]

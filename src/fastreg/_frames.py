@@ -114,7 +114,7 @@ def _coded(codes: NDArray[Any], values: Any, kind: str) -> Coded:
 
 
 def _narrowed(codes: NDArray[Any]) -> NDArray[Any]:
-    return np.require(codes, np.int32 if codes.itemsize > 4 else None, "CA")
+    return np.require(codes, np.int32 if codes.itemsize > 4 else codes.dtype, ["C", "A"])
 
 
 def _from_pandas(name: Any, series: Any) -> Column:
@@ -131,7 +131,8 @@ def _from_pandas(name: Any, series: Any) -> Column:
         return series.to_numpy(np.float64, na_value=np.nan)
     if isinstance(dtype, (pd.StringDtype, pd.IntervalDtype)):
         intervals = isinstance(dtype, pd.IntervalDtype)
-        return _coded(*series.factorize(sort=intervals), "listed" if intervals else "text")
+        codes, values = series.factorize(sort=intervals)
+        return _coded(codes, values, "listed" if intervals else "text")
     if dtype != np.dtype(object):
         raise _refusal(name, dtype, dtype.kind in "mM" or isinstance(dtype, pd.PeriodDtype))
     return from_objects(name, series.to_numpy(), pd.factorize)
