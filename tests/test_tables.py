@@ -371,6 +371,19 @@ def test_columns_are_read_in_place(make, rng):
     assert model.score(X, y) > 0
 
 
+@pytest.mark.parametrize("shape", [(60, 300), (2100, 700)], ids=str)
+@pytest.mark.parametrize(
+    "model",
+    [fastreg.Ridge(), fastreg.Lasso(0.05), fastreg.LogisticRegression(C=0.2, l1_ratio=1)],
+    ids=repr,
+)
+def test_many_columns_that_lie_apart(model, shape, rng):
+    X = rng.normal(size=shape)
+    y = X[:, 3] - X[:, -1] + rng.normal(size=len(X)) > 0
+    frame = pl.DataFrame({f"x{j}": column.copy() for j, column in enumerate(X.T)})
+    assert_allclose(clone(model).fit(frame, y).coef_, clone(model).fit(X, y).coef_, atol=1e-4)
+
+
 def test_more_levels_than_a_matrix_could_hold(rng):
     shop = rng.integers(0, 70_000, 150_000)
     X, y = pd.DataFrame({"shop": pd.Categorical(shop)}), rng.normal(size=len(shop))

@@ -42,7 +42,7 @@ static void copy_dense(void *context, int64_t task, int thread) {
     const fr_design x = *s.x;
     for (int64_t i = task * DENSE_ROWS; i < fr_min(x.rows, (task + 1) * DENSE_ROWS); i++) {
         for (int64_t k = 0; k < s.count; k++) {
-            int64_t at = fr_stored_row(&x, i) * x.row_stride + s.columns[k] * x.column_stride;
+            int64_t at = fr_stored_row(&x, i) * x.row_stride + fr_column_start(&x, s.columns[k]);
             copy_value(x.single, x.values, at, s.values, i * s.count + k);
         }
     }

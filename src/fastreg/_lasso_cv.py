@@ -9,7 +9,7 @@ from sklearn.base import RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from fastreg import _core
-from fastreg._input import Array, not_finite_error, read_features, read_targets, read_weights
+from fastreg._input import Array, not_finite_error, read_targets, read_weights
 from fastreg._lasso_search import solve_targets
 from fastreg._linear import LinearRegressor
 from fastreg._parameters import flag, integer, number
@@ -77,11 +77,14 @@ class _PathCV(RegressorMixin, LinearRegressor):
                         advance(errors[k, :, fold].min())
         return errors, unfinished
 
+    def _is_penalised(self) -> bool:
+        return True
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Choose the penalty, and fit all rows with it. `groups` goes to the splitter."""
         settings = read_settings(self)
         ratios = _numbers("l1_ratio", getattr(self, "l1_ratio", 1.0), 1)
-        features = read_features(X)
+        features = self._read_for_fit(X, sample_weight)
         rows = features.matrix.shape[0]
         y, weights = read_targets(y, rows), read_weights(sample_weight, rows)
         try:
