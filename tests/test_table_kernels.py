@@ -17,12 +17,12 @@ from fastreg._table import Indicators, Table
 SHAPES = [
     (41, [3]),
     (64, [0, 1]),
-    (259, [2, 0, 0, 5, 0]),
-    (512, [1, 7, 1, 4]),
+    (259, [2, 0, 0, 5, 0, 1, 1, 2, 3]),
+    (512, [1, 27, 1, 4]),
     (777, [0] * 9),
     (1024, [0, 0, 0, 70, *[0] * 5, 9]),
     (2501, [0, 140, 0, 3]),
-    (1100, [*[0] * 37, 6, *[0] * 14]),
+    (1100, [*[0] * 37, 16, *[0] * 14]),
 ]
 
 
@@ -112,8 +112,9 @@ def test_a_subset_of_rows_is_as_good_as_a_copy(widths, shuffled, isa, rng):
 
 
 @pytest.mark.parametrize("solver", ["auto", "newton-cg", "qr"])
-def test_a_level_that_every_counted_row_has_is_a_constant(solver, isa, rng):
-    features, X = draw(rng, 900, [0, 3, 2])
+@pytest.mark.parametrize("last", [1, 30])
+def test_a_level_that_every_counted_row_has_is_a_constant(solver, last, isa, rng):
+    features, X = draw(rng, 900, [0, 3, last])
     y, w = rng.normal(size=900), rng.random(900) * X[:, 2]
     model = fastreg.Ridge(0.1, solver=solver, tol=1e-15).fit(features, y, w)
     assert_allclose(coefficients(model), coefficients(fastreg.Ridge(0.1).fit(X, y, w)), atol=1e-6)

@@ -169,13 +169,23 @@ static inline double fr_products_work(const fr_design *x, int64_t scores) {
     if (x->categories) return 4 + x->row_entries * (1 + k / 3) + categories * (4 + k / 2);
     return x->ops->sparse ? 20 + x->row_entries * (3 + k / 2) : 4 + x->row_entries * (1 + k / 3);
 }
+static inline double fr_dense_gram_work(double columns, bool rough) {
+    return (columns + 10) * (columns + 10) / (rough ? 28 : 14);
+}
+/* A table's, from sums by level or else from blocks that are written out. */
+static inline double fr_table_gram_work(const fr_design *x, bool by_level) {
+    double categories = (double)x->categories, numbers = x->row_entries - categories;
+    if (!by_level) return fr_dense_gram_work((double)x->columns, false) + 3 * x->row_entries;
+    return fr_dense_gram_work(numbers, false) + numbers +
+           categories * (6 + numbers / 2 + 2 * categories);
+}
+static inline bool fr_gram_by_level(const fr_design *x) {
+    return fr_table_gram_work(x, true) < fr_table_gram_work(x, false);
+}
 static inline double fr_gram_work(const fr_design *x, bool rough) {
-    double width = x->row_entries + 10, categories = (double)x->categories;
-    if (x->categories)
-        return (width - categories) * (width - categories) / 14 +
-               (1 + categories) * (width + categories) / 1.5;
+    if (x->categories) return fr_table_gram_work(x, fr_gram_by_level(x));
     return x->ops->sparse ? 20 + 4 * x->row_entries + x->row_pairs
-                          : width * width / (rough ? 28 : 14);
+                          : fr_dense_gram_work(x->row_entries, rough);
 }
 
 #endif

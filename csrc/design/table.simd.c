@@ -31,9 +31,8 @@ static fr_plan plan(const fr_design *x, fr_use use, int64_t scores, bool sampled
     const int64_t rows = fr_min(block_rows(table, use, sampled), fr_padded(x->rows));
     const int64_t width = fr_padded(numbers + 1 + scores);
     int64_t scratch = view_size(table, rows) + width * (stride + 5) + rows * (2 * stride + 6);
-    if (use != FR_USE_PRODUCTS) scratch += rows * (2 * width + x->categories);
-    if (use == FR_USE_GRAM)
-        scratch += (scores > 1 ? GRAM_BATCH : 1) * fr_gram_size(numbers, scores);
+    if (use != FR_USE_PRODUCTS) scratch += rows * width;
+    if (use == FR_USE_GRAM) scratch += FR_KERNELS(fr_table_gram_room)(x, rows, scores);
     if (numbers) {
         const fr_design one_block = fr_take_rows(&table->numbers, NULL, rows);
         fr_plan own = dense->plan(&one_block, use, scores, sampled);

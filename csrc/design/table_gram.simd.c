@@ -3,9 +3,13 @@
  *
  *   dense items by dense items   the dense kernel
  *   a category by dense items    their sums by level
- *   a category by another        a cross-tabulation of the weights */
+ *   a category by another        a cross-tabulation of the weights
+ *
+ * Many categories of few levels have more pairs than that is worth: their block is written out. */
 #include "design/formats.h"
 #include "design/table_view.h"
+
+enum { GRAM_BATCH = 4 }; /* Gram matrices of the numbers that are taken at once */
 
 typedef struct {
     fr_block *block;
@@ -49,13 +53,19 @@ static void add_dense_by_dense(const job *g, double *sum, double *work) {
     }
 }
 
-/* The dense items row by row. A row of zero weight may hold any numbers, so they are left out. */
+/* 1 for a row of positive weight. The others may hold any numbers, so they are left out. */
+static double *counted_rows(const fr_block *block, double **work) {
+    double *counted = take(work, block->ld);
+    for (int64_t i = 0; i < block->ld; i += LANES)
+        vstore(counted + i, vkeep((vmask)(vload(block->weight + i) > 0.0), vset(1)));
+    return counted;
+}
+
+/* The dense items row by row. */
 static double *pack_dense_items(const job *g, double **work) {
     fr_block *block = g->block;
     const int64_t stride = fr_padded(g->width), ld = block->ld;
-    double *items = take(work, ld * stride), *counted = take(work, ld);
-    for (int64_t i = 0; i < ld; i += LANES)
-        vstore(counted + i, vkeep((vmask)(vload(block->weight + i) > 0.0), vset(1)));
+    double *items = take(work, ld * stride), *counted = counted_rows(block, work);
     for (int64_t i = 1; i <= ld; i++) fr_zero(items + i * stride - FR_PAD, FR_PAD);
     if (g->numbers) FR_KERNELS(fr_dense).rows(&view_of(block)->block, counted, items, stride);
     for (int64_t e = -1; e < g->gram->extra_count; e++) {
@@ -110,7 +120,49 @@ static void add_category_pairs(const job *g, const double *weights, const double
     }
 }
 
+/* The spare row lets the dense kernels read the others in place. */
+static fr_design written_design(const fr_design *x, const double *values, int64_t rows) {
+    return fr_dense_design(values, false, rows + 1, x->columns, fr_padded(x->columns), 1);
+}
+
+static int64_t written_scratch(const fr_design *x, int64_t rows, int64_t scores) {
+    const fr_design written = written_design(x, NULL, rows);
+    const fr_plan plan = FR_KERNELS(fr_dense).plan(&written, FR_USE_GRAM, scores, false);
+    return fr_padded(plan.scratch) * fr_ceil_div(rows, plan.rows);
+}
+
+static void add_written_out(fr_block *block, const fr_gram *gram, double *sum) {
+    const int64_t width = fr_padded(block->x->columns), ld = block->ld;
+    double *work = work_of(block);
+    take(&work, ld * fr_padded(view_of(block)->numbers.columns)); /* which `rows` works in */
+    double *values = take(&work, ld * width);
+    const fr_frame frame = {.shift = take_zeros(&work, width), .scale = take(&work, width)};
+    for (int64_t j = 0; j < width; j++) frame.scale[j] = 1;
+    block->x->ops->rows(block, counted_rows(block, &work), values, width);
+
+    const fr_design written = written_design(block->x, values, ld);
+    fr_block inner = *block;
+    inner.x = &written, inner.frame = &frame;
+    inner.start = 0, inner.rows = ld, inner.next = written.rows;
+    const int64_t scores = fr_max(gram->extra_count, gram->count > 1 ? 2 : 1);
+    inner.scratch = take(&work, written_scratch(block->x, block->plan->rows, scores));
+    FR_KERNELS(fr_dense).open(&inner);
+    FR_KERNELS(fr_dense).gram(&inner, gram, sum);
+}
+
+int64_t FR_KERNELS(fr_table_gram_room)(const fr_design *x, int64_t rows, int64_t scores) {
+    const int64_t numbers = ((const fr_table *)x->values)->numbers.columns;
+    if (!fr_gram_by_level(x))
+        return (rows + 2) * fr_padded(x->columns) + rows + written_scratch(x, rows, scores);
+    return rows * (fr_padded(numbers + 1 + scores) + x->categories) +
+           (scores > 1 ? GRAM_BATCH : 1) * fr_gram_size(numbers, scores);
+}
+
 void FR_KERNELS(fr_table_gram)(fr_block *block, const fr_gram *gram, double *sum) {
+    if (!fr_gram_by_level(block->x)) {
+        add_written_out(block, gram, sum);
+        return;
+    }
     const fr_table *table = view_of(block)->table;
     const int64_t columns = block->x->columns, numbers = table->numbers.columns;
     const int64_t width = numbers + 1 + gram->extra_count;

@@ -7,8 +7,6 @@
 #include "linalg/kernels.h"
 #include "simd/vector.h"
 
-enum { GRAM_BATCH = 4 }; /* Gram matrices of the numbers that are taken at once */
-
 /* Stands at the start of the block's scratch. */
 typedef struct {
     const fr_table *table;
@@ -99,6 +97,8 @@ static inline level_sums sum_rows_by_level(const fr_block *block, int64_t c, con
     return (level_sums){levels, view->rising, view->ones, bins};
 }
 
+/* The work that the Gram matrix of `rows` rows takes. */
+int64_t FR_KERNELS(fr_table_gram_room)(const fr_design *x, int64_t rows, int64_t scores);
 void FR_KERNELS(fr_table_gram)(fr_block *block, const fr_gram *gram, double *sum);
 
 #endif
