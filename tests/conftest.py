@@ -6,6 +6,8 @@ import pytest
 
 from fastreg import _core, _runtime
 
+os.environ.setdefault("MPLBACKEND", "agg")
+
 
 @pytest.fixture
 def rng():

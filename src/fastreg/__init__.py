@@ -7,6 +7,7 @@ from fastreg import (  # noqa: F401  (registers with verify)
     _verify_families,
     _verify_selection,
     _verify_sgd,
+    plot,
     reference,
 )
 from fastreg._glm import (
@@ -30,6 +31,7 @@ from fastreg._scaler import FeatureScaler
 from fastreg._search import GradientDescent
 from fastreg._sgd import SGDClassifier, SGDRegressor
 from fastreg._shares import BetaRegressor, DirichletRegressor
+from fastreg._summary import Summary
 from fastreg._verify import verify
 
 __version__ = _version("fastreg-native")
@@ -58,8 +60,10 @@ __all__ = [
     "RidgeCV",
     "SGDClassifier",
     "SGDRegressor",
+    "Summary",
     "TweedieRegressor",
     "minimize",
+    "plot",
     "reference",
     "show_config",
     "verify",

@@ -11,6 +11,7 @@ from sklearn.utils import Tags
 from fastreg import _core
 from fastreg._families import Family, read_family
 from fastreg._glm_fit import fit_family, null_deviance
+from fastreg._inference import Summarised
 from fastreg._input import (
     Array,
     not_finite_error,
@@ -24,7 +25,7 @@ from fastreg._runtime import new_run
 from fastreg._search import read_settings, read_start, warm_start
 
 
-class FamilyRegressor(RegressorMixin, LinearModel):
+class FamilyRegressor(Summarised, RegressorMixin, LinearModel):
     """A model whose mean is a link's inverse of `X @ coef_ + intercept_ + offset`."""
 
     alpha: float
@@ -41,6 +42,9 @@ class FamilyRegressor(RegressorMixin, LinearModel):
         """What `coef_` belongs to, even if the parameters have changed since."""
         stored = self.__dict__.get("family_")
         return self._family() if stored is None else Family(**stored)
+
+    def _summary_family(self) -> Family:
+        return self._fitted_family()
 
     def fit(
         self,

@@ -9,6 +9,7 @@ from sklearn.base import RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from fastreg import _core
+from fastreg._inference import LeastSquaresSummary
 from fastreg._input import Array, not_finite_error, read_targets, read_weights
 from fastreg._lasso_search import solve_targets
 from fastreg._linear import LinearRegressor
@@ -28,7 +29,7 @@ def _numbers(name: str, values: Any, high: float = np.inf) -> Array:
     return np.array(found)
 
 
-class _PathCV(RegressorMixin, LinearRegressor):
+class _PathCV(LeastSquaresSummary, RegressorMixin, LinearRegressor):
     solver = "auto"
     eps: float
     alphas: Any

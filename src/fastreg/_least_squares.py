@@ -7,6 +7,7 @@ import scipy.linalg
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from fastreg import _core
+from fastreg._inference import LeastSquaresSummary
 from fastreg._input import (
     Array,
     Features,
@@ -33,7 +34,7 @@ class _Fit(NamedTuple):
     duality_gaps: list[float] | None = None
 
 
-class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearRegressor):
+class _LeastSquares(LeastSquaresSummary, MultiOutputMixin, RegressorMixin, LinearRegressor):
     fit_intercept: bool
     positive: bool
 

@@ -6,6 +6,8 @@ import numpy as np
 
 from fastreg import _core
 from fastreg._classes import Classes, counted_weights, prior_shift, read_classes
+from fastreg._families import Family
+from fastreg._inference import Summarised
 from fastreg._input import Array, Features, not_finite_error
 from fastreg._linear import LinearClassifier
 from fastreg._parameters import flag, number
@@ -19,10 +21,19 @@ def logistic_problem(
     return _core.Glm(data, loss, scores, 1 / C, True, intercept, l1_ratio)
 
 
-class LogisticModel(LinearClassifier):
+class LogisticModel(Summarised, LinearClassifier):
     """A classifier whose scores are log odds."""
 
+    class_weight: Any
     class_prior: Any
+
+    def _summary_family(self) -> Family | None:
+        if self.class_weight is not None or self.class_prior is not None:
+            raise ValueError(
+                "class_weight and class_prior move a fit off the maximum of its likelihood. "
+                "Refit without them for a summary."
+            )
+        return Family("binomial", "logit") if len(self.classes_) == 2 else None
 
     def _is_penalised(self) -> bool:
         return bool(np.any(np.not_equal(getattr(self, "C", 1), np.inf)))

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from fastreg import _core
+from fastreg._inference import LeastSquaresSummary
 from fastreg._input import (
     Array,
     Features,
@@ -44,7 +45,7 @@ def _r2(y: Array, predicted: Array, weights: Array | None) -> Array:
     return 1 - np.divide(errors, spread, out=1.0 * (errors > 0), where=spread > 0).mean(axis=1)
 
 
-class RidgeCV(MultiOutputMixin, RegressorMixin, LinearRegressor):
+class RidgeCV(LeastSquaresSummary, MultiOutputMixin, RegressorMixin, LinearRegressor):
     """Ridge regression with `alpha` chosen by cross-validation.
 
     Parameters

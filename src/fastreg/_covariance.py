@@ -1,0 +1,131 @@
+"""The covariance of fitted coefficients, worked out on whitened columns to keep its digits."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse as sp
+
+from fastreg import _core
+from fastreg._input import Array, Features, numeric_copy
+from fastreg._runtime import new_run
+
+_ROOT_ERROR = 1e-11
+_CHUNK_ENTRIES = 2**19
+
+
+class Whitening(NamedTuple):
+    """Columns t = (1, x - mean) @ basis whose weighted Gram matrix is the identity."""
+
+    mean: Array
+    basis: Array  # (1 + columns, rank); without an intercept its first row is zero
+    null: Array  # the same for the dependences among the columns, each scaled to its largest term
+
+    def uncentred(self, matrix: Array) -> Array:
+        """Coefficients of (1, x - mean), in columns, as coefficients of (1, x)."""
+        return np.vstack([matrix[0] - np.einsum("j,jr->r", self.mean, matrix[1:]), matrix[1:]])
+
+    def chunks(self, X: Features, width: int = 1) -> Iterator[tuple[slice, Array]]:
+        """(1, x - mean), for as many rows at a time as suits `width` copies of them."""
+        matrix = numeric_copy(X).matrix
+        matrix = matrix.tocsr() if sp.issparse(matrix) else matrix
+        step = max(64, _CHUNK_ENTRIES // (width * len(self.basis)))
+        for start in range(0, matrix.shape[0], step):
+            part = matrix[start : start + step]
+            centred = np.ones((part.shape[0], len(self.basis)))
+            np.subtract(part.toarray() if sp.issparse(part) else part, self.mean, centred[:, 1:])
+            yield slice(start, start + step), centred
+
+
+def whiten(
+    X: Features, target: Array, weights: Array | None, intercept: bool, n_jobs: int | None
+) -> tuple[Whitening, float, Array]:
+    """Also gives the weighted sum of squares of `target` that the columns explain, and which
+    terms take part in a dependence."""
+    data = _core.Data(X.design, target, weights)
+    mean = data.measure(new_run(n_jobs), intercept) * intercept
+    found = _core.least_squares(new_run(n_jobs), data, 0, intercept, "cholesky", True, _ROOT_ERROR)
+    assert found is not None and found[2] is not None
+    (coef,), _, root = found
+    total = len(target) if weights is None else weights.sum()
+    level = intercept * np.average(target, weights=weights)
+    explained = total * level**2 + np.sum(np.einsum("ij,j->i", root, coef[1:]) ** 2)
+
+    kept, dropped = np.flatnonzero(root.diagonal()), np.flatnonzero(root.diagonal() == 0)
+    inverse = scipy.linalg.lapack.dtrtri(root[np.ix_(kept, kept)])[0] if len(kept) else np.eye(0)
+    basis = np.zeros((1 + len(root), intercept + len(kept)))
+    basis[0, :intercept] = total**-0.5
+    basis[1 + kept, intercept:] = inverse
+
+    # A term takes part in a dependence if it adds more to it than rounding could.
+    null = np.zeros((1 + len(root), len(dropped)))
+    null[1 + kept] = -np.einsum("ik,kd->id", inverse, root[np.ix_(kept, dropped)])
+    null[1 + dropped, np.arange(len(dropped))] = 1
+    sizes = np.abs(null[1:]) * np.hypot.reduce(root)[:, None] / np.sqrt(total)
+    null[1:][sizes < 1e-6 * sizes.max(axis=0)] = 0
+    null /= np.where(sizes.any(axis=0), sizes.max(axis=0), 1)
+    whitening = Whitening(mean, basis, null)
+    aliased = null.any(axis=1)
+    offsets = np.einsum("j,jd->d", np.abs(mean), np.abs(null[1:]))
+    aliased[0] = np.any(np.abs(whitening.uncentred(null)[0]) > 1e-6 * (offsets + sizes.any(axis=0)))
+    return whitening, float(explained), aliased
+
+
+def _by_score(values: Array, t: Array) -> Array:
+    """Each row's Kronecker product."""
+    return (values[:, :, None] * t[:, None, :]).reshape(len(t), -1)
+
+
+def softmax_information(
+    X: Features, whitening: Whitening, p: Array, slopes: Array, weights: Array
+) -> tuple[Array, Array]:
+    """The Hessian and gradient on whitened columns. p and the slopes omit the first class."""
+    scores, rank = p.shape[1], whitening.basis.shape[1]
+    hessian, gradient = np.zeros((scores * rank, scores * rank)), np.zeros((scores, rank))
+    own = np.zeros((scores * rank, rank))
+    for rows, centred in whitening.chunks(X, scores):
+        root = np.sqrt(weights[rows])[:, None]
+        t = (centred * root) @ whitening.basis
+        weighted = _by_score(p[rows], t)
+        hessian -= weighted.T @ weighted
+        own += weighted.T @ t
+        gradient += (slopes[rows] * root).T @ t
+    return hessian + scipy.linalg.block_diag(*np.split(own, scores)), gradient.ravel()
+
+
+def sandwich_filling(
+    X: Features,
+    whitening: Whitening,
+    slopes: Array,
+    counts: Array,
+    curvature: Array | None = None,
+    power: float = 0,
+    clusters: Array | None = None,
+) -> Array:
+    """The sum of the outer products of the rows' (or clusters') gradients on whitened columns.
+
+    A row has the gradient `slopes` and occurs `counts` times. Each outer product is divided by
+    (1 - leverage)**power, where the leverage comes from the row's `curvature`.
+    """
+    size = slopes.shape[1] * whitening.basis.shape[1]
+    total = np.zeros((size if clusters is None else clusters.max() + 1, size))
+    for rows, centred in whitening.chunks(X, slopes.shape[1]):
+        t = (centred * (counts[rows, None] > 0)) @ whitening.basis
+        factor: Any = counts[rows] if clusters is not None else np.sqrt(counts[rows])
+        if power and curvature is not None:
+            free = 1 - curvature[rows] * np.einsum("ir,ir->i", t, t)
+            if free.min() < 1e-9:
+                raise ValueError(
+                    f"Row {rows.start + free.argmin()} alone decides a coefficient (its leverage "
+                    'is 1), so HC2 and HC3 are undefined. Drop it, or use cov_type="HC1".'
+                )
+            factor = factor * free ** (-power / 2)
+        gradients = _by_score(slopes[rows] * factor[:, None], t)
+        if clusters is None:
+            total += gradients.T @ gradients
+        else:
+            present, local = np.unique(clusters[rows], return_inverse=True)
+            members = sp.csc_array((np.ones(len(t)), local, np.arange(len(t) + 1)))
+            total[present] += members @ gradients
+    return total if clusters is None else total.T @ total

@@ -1,0 +1,108 @@
+import subprocess
+import sys
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.datasets import load_diabetes, load_iris
+
+import fastreg
+from fastreg import plot
+
+AWKWARD = [r"$\frac{$", "_costs $1 or $2"]
+
+
+@pytest.fixture(autouse=True)
+def drawn():
+    """Every figure must also render."""
+    yield
+    for number in plt.get_fignums():
+        plt.figure(number).canvas.draw()
+    plt.close("all")
+
+
+def test_convergence():
+    X, y = load_iris(return_X_y=True)
+    models = [fastreg.LogisticRegression(solver=s).fit(X, y) for s in ("newton", "lbfgs")]
+    lines = plot.convergence(models).get_lines()
+    assert [(line.get_label(), len(line.get_xdata())) for line in lines] == [
+        (m.solver, m.n_iter_[0]) for m in models
+    ]
+    legend = plot.convergence(dict(zip(AWKWARD, models, strict=True))).get_legend()
+    assert len(legend.get_texts()) == 2
+    with pytest.raises(ValueError, match="iterative"):
+        plot.convergence([fastreg.Ridge().fit(X, y)])
+
+
+@pytest.mark.filterwarnings("ignore:The best .* is at the edge")
+@pytest.mark.parametrize(
+    "model",
+    [
+        fastreg.RidgeCV(),
+        fastreg.LassoCV(alphas=9),
+        fastreg.ElasticNetCV(l1_ratio=[0.5, 1], alphas=9),
+        fastreg.LogisticRegressionCV(Cs=4),
+    ],
+    ids=repr,
+)
+def test_path_passes_through_the_fit(model):
+    X, y = load_diabetes(return_X_y=True, as_frame=True)
+    X, y = X.iloc[:, :2].set_axis(AWKWARD, axis=1), y > 140
+    *lines, choice = plot.path(model.fit(X, y), X, y)[0].get_lines()
+    at = np.flatnonzero(lines[0].get_xdata() == choice.get_xdata()[0])[0]
+    assert_allclose(
+        sorted(line.get_ydata()[at] for line in lines), np.sort(model.coef_, None), 1e-5
+    )
+
+
+def test_residuals_are_pearsons(rng):
+    X = rng.normal(size=(300, 2))
+    y = rng.poisson(np.exp(X[:, 0]))
+    model, axes = fastreg.PoissonRegressor(alpha=0).fit(X, y, offset=0.5), plt.subplots(1, 3)[1]
+    plot.residuals(model, X, y, offset=0.5, ax=axes)
+    fitted, errors = axes[0].collections[0].get_offsets().T
+    pearson = (y - fitted) / fitted**0.5
+    assert_allclose(errors, pearson / np.sqrt(np.mean(pearson**2)))
+    with pytest.raises(ValueError, match="3 axes"):
+        plot.residuals(model, X, y, offset=0.5, ax=axes[0])
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_coefficients(classes, rng):
+    X, y = pd.DataFrame(rng.normal(size=(90, 2)), columns=AWKWARD), np.arange(90) % classes
+    summary = fastreg.LogisticRegression(C=np.inf).fit(X, y).summary(X, y)
+    bars = plot.coefficients(summary, 0.9).containers[-1].lines[2][0].get_segments()
+    assert_allclose(np.array(bars)[:, :, 0], summary.conf_int(0.9).reshape(-1, 2)[-2:])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        fastreg.LinearRegression(),
+        fastreg.PolynomialRegression(4),
+        fastreg.LocallyWeightedRegression(),
+    ],
+    ids=repr,
+)
+def test_a_band_is_centred_on_its_curve(model, rng):
+    X = pd.DataFrame({AWKWARD[0]: rng.uniform(1990, 2020, 200)})
+    y = np.sin(X.iloc[:, 0] / 4) + rng.normal(0, 0.2, 200)
+    ax = plot.curve(model.fit(X, y), X, y)
+    (x, values), outline = ax.get_lines()[0].get_data(), ax.collections[1].get_paths()[0].vertices
+    assert_allclose(outline[outline[:, 0] == x[100], 1].mean(), values[100], 1e-8)
+
+
+def test_decision_boundary():
+    X, y = load_iris(return_X_y=True, as_frame=True)
+    X, y = X.iloc[:, 2:].set_axis(AWKWARD, axis=1), np.array([*AWKWARD, "c"])[y]
+    ax = plot.decision_boundary(fastreg.LogisticRegression().fit(X, y), X, y)
+    assert len(np.unique(ax.images[0].get_array().reshape(-1, 4), axis=0)) == 3
+    assert len(ax.get_legend().get_texts()) == 3
+
+
+def test_matplotlib_is_needed_only_to_draw():
+    script = "import sys; sys.modules['matplotlib'] = None; import fastreg.plot as p; p._axes(None)"
+    failed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "ImportError: fastreg.plot needs matplotlib" in failed.stderr
