@@ -15,6 +15,24 @@ _ROOT_ERROR = 1e-11
 _CHUNK_ENTRIES = 2**19
 
 
+def triangular_root(
+    data: _core.Data, alpha: float, intercept: bool, n_jobs: int | None
+) -> tuple[Array, Array]:
+    """Least-squares coefficients, and the triangular R with R'R = X'WX + alpha for centred X."""
+    found = _core.least_squares(
+        new_run(n_jobs), data, alpha, intercept, "cholesky", True, _ROOT_ERROR
+    )
+    assert found is not None and found[2] is not None
+    return found[0], found[2]
+
+
+def invert_root(root: Array) -> tuple[Array, Array]:
+    """The columns that do not depend on earlier ones, and the inverse of R on those."""
+    kept = np.flatnonzero(root.diagonal())
+    square = root[np.ix_(kept, kept)]
+    return kept, scipy.linalg.lapack.dtrtri(square)[0] if len(kept) else square
+
+
 class Whitening(NamedTuple):
     """Columns t = (1, x - mean) @ basis whose weighted Gram matrix is the identity."""
 
@@ -45,15 +63,12 @@ def whiten(
     terms take part in a dependence."""
     data = _core.Data(X.design, target, weights)
     mean = data.measure(new_run(n_jobs), intercept) * intercept
-    found = _core.least_squares(new_run(n_jobs), data, 0, intercept, "cholesky", True, _ROOT_ERROR)
-    assert found is not None and found[2] is not None
-    (coef,), _, root = found
+    (coef,), root = triangular_root(data, 0, intercept, n_jobs)
     total = len(target) if weights is None else weights.sum()
     level = intercept * np.average(target, weights=weights)
     explained = total * level**2 + np.sum(np.einsum("ij,j->i", root, coef[1:]) ** 2)
 
-    kept, dropped = np.flatnonzero(root.diagonal()), np.flatnonzero(root.diagonal() == 0)
-    inverse = scipy.linalg.lapack.dtrtri(root[np.ix_(kept, kept)])[0] if len(kept) else np.eye(0)
+    (kept, inverse), dropped = invert_root(root), np.flatnonzero(root.diagonal() == 0)
     basis = np.zeros((1 + len(root), intercept + len(kept)))
     basis[0, :intercept] = total**-0.5
     basis[1 + kept, intercept:] = inverse
@@ -66,7 +81,7 @@ def whiten(
     null[1:][sizes < 1e-6 * sizes.max(axis=0)] = 0
     null /= np.where(sizes.any(axis=0), sizes.max(axis=0), 1)
     whitening = Whitening(mean, basis, null)
-    aliased = null.any(axis=1)
+    aliased = np.count_nonzero(null, axis=1) > 0
     offsets = np.einsum("j,jd->d", np.abs(mean), np.abs(null[1:]))
     aliased[0] = np.any(np.abs(whitening.uncentred(null)[0]) > 1e-6 * (offsets + sizes.any(axis=0)))
     return whitening, float(explained), aliased

@@ -6,7 +6,6 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastreg import _core
-from fastreg._inference import LeastSquaresSummary
 from fastreg._input import Array, Features
 from fastreg._lasso_search import solve_targets
 from fastreg._least_squares import _Fit, _LeastSquares

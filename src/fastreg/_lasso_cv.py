@@ -14,7 +14,7 @@ from fastreg._input import Array, not_finite_error, read_targets, read_weights
 from fastreg._lasso_search import solve_targets
 from fastreg._linear import LinearRegressor
 from fastreg._parameters import flag, integer, number
-from fastreg._runtime import new_run
+from fastreg._runtime import new_run, side_by_side
 from fastreg._search import Settings, progress_bar, read_settings
 from fastreg._selection import Subset, best_on_grid, folds
 
@@ -53,9 +53,9 @@ class _PathCV(LeastSquaresSummary, RegressorMixin, LinearRegressor):
             return np.full((len(ratios), count), np.finfo(np.float64).resolution)
         return np.outer(threshold / ratios, np.sort(np.geomspace(1, eps, count))[::-1])
 
-    def _problem(self, data: _core.Data, solves: int) -> _core.Lasso:
+    def _problem(self, data: _core.Data, solves: int, n_jobs: int | None) -> _core.Lasso:
         flags = flag("fit_intercept", self.fit_intercept), flag("positive", self.positive)
-        return _core.Lasso(new_run(self.n_jobs), data, *flags, solves)
+        return _core.Lasso(new_run(n_jobs), data, *flags, solves)
 
     def _errors(
         self,
@@ -64,19 +64,25 @@ class _PathCV(LeastSquaresSummary, RegressorMixin, LinearRegressor):
         ratios: Array,
         grids: Array,
         settings: Settings,
+        entries: int,
     ) -> tuple[Array, int]:
         """The held-out errors by ratio, alpha and fold, and how many fits stopped short."""
-        errors, unfinished = np.empty((*grids.shape, len(splits))), 0
+        errors = np.empty((*grids.shape, len(splits)))
         limits = settings.tol, settings.max_iter or _ITERATION_LIMIT
         with progress_bar("paths") if settings.verbose else contextlib.nullcontext() as advance:
-            for fold, (train, test) in enumerate(splits):
-                problem, held_out = self._problem(train.data(*rest), grids.size), test.data(*rest)
+
+            def run_fold(fold: int, threads: int) -> int:
+                (train, test), unfinished = splits[fold], 0
+                problem = self._problem(train.data(*rest), grids.size, threads)
+                held_out = test.data(*rest)
                 for k, ratio in enumerate(ratios):
                     errors[k, :, fold], short = problem.path(grids[k], ratio, held_out, *limits)
                     unfinished += short
                     if advance:
                         advance(errors[k, :, fold].min())
-        return errors, unfinished
+                return unfinished
+
+            return errors, sum(side_by_side(run_fold, range(len(splits)), self.n_jobs, entries))
 
     def _is_penalised(self) -> bool:
         return True
@@ -89,11 +95,14 @@ class _PathCV(LeastSquaresSummary, RegressorMixin, LinearRegressor):
         rows = features.matrix.shape[0]
         y, weights = read_targets(y, rows), read_weights(sample_weight, rows)
         try:
-            whole = self._problem(_core.Data(features.design, y, weights), 1)
+            whole = self._problem(_core.Data(features.design, y, weights), 1, self.n_jobs)
             threshold = whole.threshold()
             grids = self._grids(ratios, threshold)
             splits = folds(self.cv, features, y, groups, weights=weights)
-            errors, unfinished = self._errors(splits, (y, weights), ratios, grids, settings)
+            entries = len(splits[0][0].rows) * features.matrix.shape[1]
+            errors, unfinished = self._errors(
+                splits, (y, weights), ratios, grids, settings, entries
+            )
             means = errors.mean(axis=2)
             if not np.isfinite(means).any():
                 raise _core.NotFinite

@@ -1,6 +1,6 @@
 """Logistic regression that chooses its penalty."""
 
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -9,12 +9,19 @@ from fastreg._classes import Classes, class_totals, counted_weights, read_classe
 from fastreg._input import Array, Features, not_finite_error, read_weights, recoded
 from fastreg._logistic import LogisticModel, LogisticRegression, logistic_problem
 from fastreg._parameters import flag, integer, number
-from fastreg._runtime import new_run
+from fastreg._runtime import count_threads, new_run, side_by_side
 from fastreg._search import Settings, read_settings, search
 from fastreg._selection import Subset, best_on_grid, folds, read_scorer
 
 # The score of a class that a fold lacks, below the others': a probability of about 1e-18.
 _ABSENT = 40.0
+
+
+class _Fold(NamedTuple):
+    X: Features
+    data: _core.Data  # its training rows
+    present: Array  # which classes they have
+    settings: Settings
 
 
 def _next_start(
@@ -134,33 +141,29 @@ class LogisticRegressionCV(LogisticModel):
         count = len(target.classes)
         shape = (len(splits), len(ratios), len(Cs))
         paths = np.zeros((*shape, count if count > 2 else 1, 1 + columns))
-        scores, iterations, converged = np.full(shape, np.nan), np.ones(shape, int), True
+        scores, iterations = np.full(shape, np.nan), np.ones(shape, int)
         complete = np.zeros(len(splits), bool)
+
+        def run_fold(f: int, threads: int) -> bool:
+            part, codes, weights = splits[f][0].select(target.codes, target.weights)
+            present = class_totals(codes, weights, count) > 0
+            complete[f], converged = present.all(), True
+            if present.sum() < 2:
+                return True
+            codes = recoded(codes.copy(), np.maximum(present.cumsum() - 1, 0))
+            data = _core.Data(part.design, codes, weights)
+            data.measure(new_run(threads), intercept)
+            fold = _Fold(features, data, present, settings._replace(n_jobs=threads))
+            for r, ratio in enumerate(ratios):
+                guide = paths[0, r] if f and complete[0] and complete[f] else None
+                converged &= self._fit_path(fold, Cs, ratio, guide, paths[f, r], iterations[f, r])
+                scores[f, r] = self._score_path(fold, paths[f, r], splits[f][1], target, held)
+            return converged
+
         try:
-            for f, (train, test) in enumerate(splits):
-                part, codes, weights = train.select(target.codes, target.weights)
-                present = class_totals(codes, weights, count) > 0
-                complete[f] = present.all()
-                if present.sum() < 2:
-                    continue
-                data = _core.Data(
-                    part.design, recoded(codes.copy(), np.maximum(present.cumsum() - 1, 0)), weights
-                )
-                data.measure(new_run(self.n_jobs), intercept)
-                for r, ratio in enumerate(ratios):
-                    guide = paths[:f, r][complete[:f]] if complete[f] else paths[:0, r]
-                    converged &= self._fit_path(
-                        features,
-                        data,
-                        present,
-                        Cs,
-                        ratio,
-                        settings,
-                        guide,
-                        paths[f, r],
-                        iterations[f, r],
-                    )
-                    scores[f, r] = self._score_path(paths[f, r], test, target, held, present)
+            first = run_fold(0, count_threads(self.n_jobs))  # it guides the others' starts
+            others = side_by_side(run_fold, range(1, len(splits)), self.n_jobs, rows * columns)
+            converged = first and all(others)
             usable = ~np.isnan(scores).all(axis=(1, 2))
             if not usable.any():
                 raise ValueError("No fold of cv has two classes to train on and a row to score.")
@@ -205,22 +208,19 @@ class LogisticRegressionCV(LogisticModel):
 
     def _fit_path(
         self,
-        X: Features,
-        data: _core.Data,
-        present: Array,
+        fold: _Fold,
         Cs: Array,
         ratio: float,
-        settings: Settings,
-        earlier: Array,
+        guide: Array | None,
         path: Array,
         iterations: Array,
     ) -> bool:
         """Fills `path` and `iterations`, from the strongest penalty to the weakest.
 
-        `earlier` holds the paths of other folds with the same classes, which guide the starts.
+        `guide` is the path of another fold with the same classes.
         """
+        X, data, present, settings = fold
         done: list[tuple[int, Array]] = []
-        guide = earlier.mean(axis=0) if len(earlier) else None
         converged = True
         for c in np.argsort(Cs):
             start = _next_start(done, c, 1 / Cs, guide)
@@ -238,8 +238,9 @@ class LogisticRegressionCV(LogisticModel):
         return converged
 
     def _score_path(
-        self, path: Array, test: Subset, target: Classes, weights: Array | None, present: Array
+        self, fold: _Fold, path: Array, test: Subset, target: Classes, weights: Array | None
     ) -> Any:
+        present, n_jobs = fold.present, fold.settings.n_jobs
         codes = target.codes[test.rows].astype(np.intp)
         weights = None if weights is None else weights[test.rows]
         if self.scoring is None or self.scoring == "neg_log_loss":
@@ -247,7 +248,7 @@ class LogisticRegressionCV(LogisticModel):
             if not weights.any():
                 return np.nan
             own = np.arange(len(codes)) * len(present) + codes
-            logs = (test.predict(coef, "log", self.n_jobs).take(own) for coef in path)
+            logs = (test.predict(coef, "log", n_jobs).take(own) for coef in path)
             return [np.einsum("i,i", log, weights) / weights.sum() for log in logs]
         scorer, model, scores = read_scorer(self.scoring), LogisticRegression(), []
         assert scorer is not None
@@ -255,7 +256,7 @@ class LogisticRegressionCV(LogisticModel):
         rows = test.copy() if callable(self.scoring) else None
         for coef in path:
             # A scorer known by name sees only predictions, so the scores can stand in for X.
-            X = test.predict(coef, "scores", self.n_jobs) if rows is None else rows
+            X = test.predict(coef, "scores", n_jobs) if rows is None else rows
             model.coef_ = np.eye(len(coef)) if rows is None else coef[:, 1:]
             model.intercept_ = coef[:, 0] * (rows is not None)
             scores.append(scorer(model, X, target.classes[codes], weights))

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
 import numpy as np
@@ -21,10 +20,9 @@ from fastreg._input import Array, Features, not_finite_error, read_features, rea
 from fastreg._linear import LinearClassifier
 from fastreg._logistic import LogisticRegression
 from fastreg._parameters import integer, number
-from fastreg._runtime import count_threads, new_run
+from fastreg._runtime import new_run, side_by_side
 from fastreg._selection import Subset
 
-_SMALL_PROBLEM = 2**20  # entries of X, below which one thread a problem beats sharing them
 _CHUNK_SCORES = 2**22
 _SURE = 745.0  # the log odds that stand for a probability of exactly 0 or 1
 
@@ -134,10 +132,9 @@ class _CodeClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator):
             return Parallel(self.n_jobs, verbose=getattr(self, "verbose", 0))(jobs)
 
         template, (length, columns) = clone(self.estimator), X.matrix.shape
-        threads = count_threads(self.n_jobs if template.n_jobs is None else template.n_jobs)
-        workers = min(threads, count) if share * length * columns < _SMALL_PROBLEM else 1
+        n_jobs = self.n_jobs if template.n_jobs is None else template.n_jobs
 
-        def fit_one(column: int) -> Any:
+        def fit_one(column: int, threads: int) -> Any:
             rows, y = problem(column)
             model, part, part_weights = copy.copy(template), X, weights
             if rows is not None:
@@ -145,18 +142,12 @@ class _CodeClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator):
                 part, y, part_weights = subset.select(y, weights, y_is_selected=True)
             if not np.ptp(y if part_weights is None else y[part_weights > 0]):
                 return DummyClassifier().fit(X.matrix, y, part_weights)
-            model.n_jobs = threads // workers
+            model.n_jobs = threads
             model.fit(part, y, part_weights)
             model.n_jobs = template.n_jobs
             return model
 
-        if workers == 1:
-            return [fit_one(column) for column in range(count)]
-        pool = ThreadPoolExecutor(workers)
-        try:
-            return list(pool.map(fit_one, range(count)))
-        finally:
-            pool.shutdown(cancel_futures=True)
+        return side_by_side(fit_one, range(count), n_jobs, share * length * columns)
 
     def _from_odds(
         self, X: Any, reduce: Callable[[Array], Array], probabilities: bool = False

@@ -7,22 +7,10 @@ import scipy.linalg
 import scipy.sparse as sp
 
 from fastreg import _core
+from fastreg._covariance import invert_root, triangular_root
 from fastreg._input import Array, Features, numeric_copy, read_features
 from fastreg._least_squares import Ridge
 from fastreg._runtime import new_run
-
-_ROOT_ERROR = 1e-10
-
-
-def _factor(
-    data: _core.Data, alpha: float, intercept: bool, n_jobs: int | None
-) -> tuple[Array, Array]:
-    """The coefficients at `alpha`, and the triangular R with R'R = X'WX + alpha."""
-    found = _core.least_squares(
-        new_run(n_jobs), data, alpha, intercept, "cholesky", True, _ROOT_ERROR
-    )
-    assert found is not None and found[2] is not None
-    return found[0], found[2]
 
 
 class RidgePath(NamedTuple):
@@ -44,9 +32,8 @@ def ridge_path(data: _core.Data, alphas: Array, intercept: bool, n_jobs: int | N
     It takes the SVD of the inverse of R, where columns of huge values are negligible; in the SVD
     of R they would swamp the rest.
     """
-    coef, root = _factor(data, alphas.min(), intercept, n_jobs)
-    kept = np.flatnonzero(root.diagonal())
-    inverse = scipy.linalg.lapack.dtrtri(root[np.ix_(kept, kept)])[0]
+    coef, root = triangular_root(data, alphas.min(), intercept, n_jobs)
+    kept, inverse = invert_root(root)
     _, values, rotation = scipy.linalg.svd(inverse, check_finite=False)
     basis = np.zeros((len(root), len(kept)))
     basis[kept] = scipy.linalg.blas.dgemm(1, inverse, rotation, trans_b=True)
@@ -97,7 +84,7 @@ def _by_rows(
     else:
         A = (X.matrix[kept] - X.matrix[kept[0]].astype(np.float64) * intercept) * root_weights
     transposed = _core.Data(read_features(A.T).design, np.zeros(A.shape[1]), None)
-    root = _factor(transposed, alphas.min(), False, n_jobs)[1]
+    root = triangular_root(transposed, alphas.min(), False, n_jobs)[1]
     # A free intercept confines the problem to the vectors orthogonal to the weights' roots.
     free = scipy.linalg.qr(root_weights)[0][:, 1:] if intercept else np.eye(len(kept))
     _, values, rotation = scipy.linalg.svd(root @ free, full_matrices=False, check_finite=False)

@@ -1,15 +1,22 @@
 """The machine: instruction set, threads and memory."""
 
 import contextlib
+import itertools
 import math
 import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
 import joblib
 import threadpoolctl
 
 from fastreg import _core
 from fastreg._parameters import integer
+
+_SMALL_JOB = 2**20
+_T = TypeVar("_T")
 
 
 def _choose_isa() -> None:
@@ -49,6 +56,24 @@ def count_threads(n_jobs: int | None) -> int:
 def new_run(n_jobs: int | None) -> _core.Run:
     """The threads and memory for one call into the engine."""
     return _core.Run(count_threads(n_jobs), MEMORY_LIMIT)
+
+
+def side_by_side(
+    job: Callable[[int, int], _T], indices: range, n_jobs: int | None, entries: float
+) -> list[_T]:
+    """[job(index, threads) for index in indices], where each job reads about `entries` of X.
+
+    Small jobs make poor use of several threads, so they get one each and run at the same time.
+    """
+    threads = count_threads(n_jobs)
+    workers = min(threads, len(indices)) if entries < _SMALL_JOB else 1
+    if workers <= 1:
+        return [job(index, threads) for index in indices]
+    pool = ThreadPoolExecutor(workers)
+    try:
+        return list(pool.map(job, indices, itertools.repeat(threads // workers)))
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def show_config() -> None:

@@ -109,7 +109,7 @@ def _validation(model: Any) -> tuple[str, Array, Array, str, Any]:
     if hasattr(model, "mse_path_"):
         grids, ratio = np.atleast_2d(model.alphas_), getattr(model, "l1_ratio_", 1.0)
         ratios = np.ravel(getattr(model, "l1_ratio", 1.0))
-        best = np.argmin(abs(ratios - ratio))
+        best = int(np.argmin(abs(ratios - ratio)))
         errors = model.mse_path_.reshape(len(ratios), grids.shape[1], -1)[best]
         plain = fastreg.ElasticNet(
             l1_ratio=ratio, positive=model.positive, warm_start=True, **shared
