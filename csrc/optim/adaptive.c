@@ -101,9 +101,12 @@ static fr_status review(adaptive *self, const fr_point *at, double gap, double g
         if (self->age && worth_renewing(self, self->good_stride, at->value, gap, goal))
             use_factor(self);
     } else if (self->age && gap <= goal) {
-        /* Where it costs next to nothing, a true Newton step ends the search. */
+        /* A true Newton step ends the search where it costs next to nothing. It also does where
+         * some unknown rests on a few terms and no penalty: the gap says little of its digits. */
+        bool loose =
+            !o->least_curvature && self->metric.stride == 1 && fr_hessian_cost(o, 1) < AFFORDABLE;
         double moved = fr_reach(o, self->moved), error = sqrt(fabs(gap / at->value)) * moved;
-        self->outdated = moved > 1 || (o->hessian_work < TRIFLING_WORK && error > 1e-9);
+        self->outdated = moved > 1 || ((loose || o->hessian_work < TRIFLING_WORK) && error > 1e-9);
     } else if (self->age) {
         /* If the curvature has hardly changed, it is the sample that is at fault. */
         int64_t stride = self->metric.stride;

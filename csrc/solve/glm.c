@@ -33,8 +33,12 @@ static fr_status reject_bad_start(fr_glm_objective *o, double *x) {
     fr_objective *base = &o->base;
     double given, null, *gradient = fr_doubles(base->run, base->size);
     FR_TRY(base->run->status);
-    FR_TRY(base->evaluate(base, o->null_model, &null, gradient));
     FR_TRY(fr_glm_remember(o, x, &given));
+    /* Twice the rarest class's share is under twice the entropy, so this much is known to pass. */
+    if (o->model.loss->classes && given <= 1 / (1 + o->traits.concentration)) return FR_OK;
+    const fr_point known = o->known;
+    FR_TRY(base->evaluate(base, o->null_model, &null, gradient));
+    o->known = known;
     if (isfinite(null) && !(given <= null + fabs(null))) fr_copy(o->null_model, x, base->size);
     return FR_OK;
 }

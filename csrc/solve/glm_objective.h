@@ -46,6 +46,12 @@ typedef struct {
     int64_t rows_most_stride;
     const fr_samples *samples; /* if not NULL, these take the place of samples of blocks */
     double *coef, *intercepts, *sum, *curvature;
+    /* With few rows and one score, an evaluation of them all leaves its curvature for the Hessian.
+     */
+    struct {
+        double *x, *curvature;
+        bool valid;
+    } latest;
     fr_point known; /* see fr_glm_remember */
 } fr_glm_objective;
 

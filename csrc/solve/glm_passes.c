@@ -5,6 +5,7 @@
 
 /* A pass's sum: the loss and the weight, a total per score, then one per column and score. */
 enum { VALUE, WEIGHT, TOTALS = FR_PAD };
+enum { FEW_ROWS = 1 << 16 };
 
 static int64_t columns_at(const fr_glm_objective *o) { return TOTALS + fr_padded(o->model.scores); }
 
@@ -122,8 +123,9 @@ static fr_status run_pass(const fr_glm_objective *o, fr_pass *pass, double *sum)
 }
 
 static void visit_gradient(void *context, fr_block *block, double *sum) {
-    sum[VALUE] += block_loss(context, block, NULL);
-    add_transposed(context, block, scores_in(context, block), sum);
+    const fr_glm_objective *o = context;
+    sum[VALUE] += block_loss(o, block, o->latest.valid ? o->latest.curvature + block->start : NULL);
+    add_transposed(o, block, scores_in(o, block), sum);
 }
 
 static fr_status evaluate(fr_objective *base, const double *x, double *value, double *gradient) {
@@ -136,6 +138,8 @@ static fr_status evaluate(fr_objective *base, const double *x, double *value, do
         return FR_OK;
     }
     load(o, x);
+    o->latest.valid = o->latest.x && o->stride == 1 && !o->samples;
+    if (o->latest.valid) fr_copy(x, o->latest.x, base->size);
     fr_pass pass = products_pass(o, visit_gradient);
     FR_TRY(run_pass(o, &pass, o->sum));
     unload(o, o->sum, gradient);
@@ -232,6 +236,7 @@ typedef struct {
     const fr_glm_objective *o;
     int64_t pairs;
     bool rough;
+    const double *curvature; /* of all rows, if it is known */
 } hessian_job;
 
 /* The sum is the weight, then a Gram matrix for each pair of scores k <= l. */
@@ -241,13 +246,14 @@ static void visit_hessian(void *context, fr_block *block, double *sum) {
     const int64_t scores = o->model.scores, ld = block->ld;
     double *curvature = scores_in(o, block) + scores * ld;
     double *weights = curvature + curvature_arrays(o) * ld;
-    block_loss(o, block, curvature);
-    for (int64_t k = 0, pair = 0; k < scores; k++) {
+    if (!job->curvature) block_loss(o, block, curvature);
+    for (int64_t k = 0, pair = 0; !job->curvature && k < scores; k++) {
         for (int64_t l = k; l < scores; l++)
             curvature_entry(o, block, curvature, k, l, weights + pair++ * ld);
     }
     sum[WEIGHT] += block_weight(block);
     fr_gram gram = {.count = job->pairs, .weights = weights, .rough = job->rough};
+    if (job->curvature) gram.weights = job->curvature + block->start;
     block->x->ops->gram(block, &gram, sum + TOTALS);
 }
 
@@ -305,7 +311,8 @@ static fr_status hessian(fr_objective *base, const double *x, int64_t stride, bo
                          fr_factor *h) {
     fr_glm_objective *o = (fr_glm_objective *)base;
     const int64_t scores = o->model.scores, width = o->width, size = fr_gram_size(width - 1, 0);
-    hessian_job job = {o, scores * (scores + 1) / 2, rough};
+    bool known = o->latest.valid && !memcmp(x, o->latest.x, (size_t)base->size * sizeof *x);
+    hessian_job job = {o, scores * (scores + 1) / 2, rough, known ? o->latest.curvature : NULL};
     fr_pass pass = products_pass(o, visit_hessian);
     pass.use = FR_USE_GRAM;
     pass.stride *= stride;
@@ -378,6 +385,11 @@ fr_status fr_glm_passes_init(fr_glm_objective *o) {
     o->coef = fr_doubles(run, sum_size(o));
     o->intercepts = fr_doubles(run, o->model.scores);
     o->sum = fr_doubles(run, 2 * sum_size(o));
+    const int64_t rows = o->model.data->x->rows;
+    if (o->model.scores == 1 && rows <= FEW_ROWS) {
+        o->latest.x = fr_doubles(run, o->base.size);
+        o->latest.curvature = fr_alloc_unset(run, fr_padded(rows), sizeof(double));
+    }
     o->base.evaluate = evaluate;
     o->base.hessian = hessian;
     o->base.linearise = linearise;
