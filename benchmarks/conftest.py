@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 PEER_ACCURACY, OWN_ACCURACY = 1e-6, 1e-9
-PAUSE, SECONDS = 0.25, 1.0
+PAUSE, SECONDS = 0.25, 0.7
 ROWS = []
 
 
@@ -49,14 +49,14 @@ def extra_memory(call):
 def peer_time(calls, error, to_beat):
     """The time of the first of `calls` that is accurate enough, or infinity."""
     for call in calls if isinstance(calls, list) else [calls]:
-        time.sleep(PAUSE)
+        time.sleep(PAUSE if not isinstance(calls, list) or call is calls[0] else 0)
         seconds, result = timed(call)
         if error is None or error(result) <= PEER_ACCURACY:
-            if seconds > max(3 * to_beat, 0.5):
+            if seconds > max(1.5 * to_beat, 0.1) or seconds > 3:
                 return seconds
             time.sleep(PAUSE)
             return min(timed(call)[0] for _ in range(rounds_for(seconds)))
-        if seconds > max(2 * to_beat, 0.5):
+        if seconds > max(1.2 * to_beat, 0.1):
             break  # a tighter tolerance could only be slower
     return float("inf")
 

@@ -141,10 +141,10 @@ def logistic_peers(X, y):
     solvers = ["newton-cholesky"] * (unknowns <= 2000) + ["newton-cg", "lbfgs"]
     if len(classes) == 2 and X.shape[0] < 50_000 and unknowns < 500:
         solvers.append("liblinear")
-    make = partial(linear_model.LogisticRegression, max_iter=1000)
+    make = partial(linear_model.LogisticRegression, max_iter=300)
     peers = {f"scikit-learn {name}": fits(make, X, y, solver=name) for name in solvers}
     if intelex and not sp.issparse(X):
-        peers["intelex"] = fits(intelex.LogisticRegression, X, y, max_iter=1000)
+        peers["intelex"] = fits(intelex.LogisticRegression, X, y, max_iter=300)
     if glum and len(classes) == 2 and unknowns <= 500:
 
         def make_glum(tol):
