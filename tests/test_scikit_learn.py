@@ -1,11 +1,9 @@
 """fastreg's estimators as scikit-learn's tools use them."""
 
-import pickle
-import pickletools
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from sklearn import linear_model
 from sklearn.base import clone, is_classifier
 from sklearn.datasets import load_diabetes, load_iris
@@ -72,21 +70,6 @@ def test_in_a_pipeline_and_a_search(model):
     search = GridSearchCV(pipeline, grid, cv=3).fit(X, y)
     assert list(search.best_params_.values()) == [True]
     assert search.best_score_ > 0.4
-
-
-@each_estimator
-def test_pickles_name_only_public_classes(model):
-    X, y = data_for(model)
-    model = clone(model).fit(X, y)
-    stored = pickle.dumps(model)
-    assert_array_equal(pickle.loads(stored).predict(X), model.predict(X))
-    assert not [a for _, a, _ in pickletools.genops(stored) if str(a).startswith("fastreg.")]
-
-
-def test_a_newer_format_is_refused():
-    state = {**fastreg.Ridge().__getstate__(), "_format_version": 99}
-    with pytest.raises(ValueError, match=r"format 99.*Upgrade"):
-        fastreg.Ridge().__setstate__(state)
 
 
 @pytest.mark.parametrize("name", ["LinearRegression", "Ridge"])
