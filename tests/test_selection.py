@@ -156,3 +156,14 @@ def test_errors_name_the_row_of_the_whole(columns, model, rng):
         model.fit(X, np.arange(20) % 2)
     with pytest.raises(ValueError, match="cv names a row outside"):
         type(model)(cv=[([0, 1, 20], [2])]).fit(X, np.arange(20) % 2)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sp.csr_array, sp.csc_array])
+@pytest.mark.parametrize("amount", [1e7, 1e9, 1e100])
+def test_leave_one_out_of_a_row_that_alone_decides_a_coefficient(rng, layout, amount):
+    X, y = np.c_[rng.normal(size=(20, 2)), amount * (np.arange(20) == 4)], rng.normal(size=(20, 2))
+    model = RidgeCV([1.0], store_cv_results=True).fit(layout(X), y)
+    others = [np.arange(20) != i for i in range(20)]
+    errors = [y[~k] - Ridge().fit(X[k], y[k]).predict(X[~k]) for k in others]
+    assert_allclose(model.cv_results_[:, :, 0], np.vstack(errors) ** 2, rtol=1e-8)
+    assert_allclose(RidgeCV([1.0]).fit(layout(X), y).best_score_, -np.mean(np.square(errors)))

@@ -2,6 +2,10 @@
 #include "design/columns.h"
 #include "linalg/kernels.h"
 
+#include <math.h>
+
+static const double LEAST_FREEDOM = 1e-11;
+
 typedef struct {
     const fr_ridge_family *family;
     double *basis, *offsets; /* as the design takes them */
@@ -41,7 +45,8 @@ static void visit(void *context, fr_block *block, double *squares) {
 
     const double *w = block->weight, per_weight = 1 / data->weight_unit, least = j->mean_leverage;
     for (double *h = inflation; h < inflation + fits * ld; h += ld) {
-        for (int64_t i = 0; i < ld; i++) h[i] = 1 / (1 - w[i] * (least + h[i] * per_weight));
+        for (int64_t i = 0; i < ld; i++) h[i] = 1 - w[i] * (least + h[i] * per_weight);
+        for (int64_t i = 0; i < ld; i++) h[i] = 1 / (h[i] > LEAST_FREEDOM ? h[i] : NAN);
         for (int64_t i = 0; block->weighted && i < ld; i++) h[i] = w[i] > 0 ? h[i] : 1;
     }
     for (int64_t out = 0; out < outputs; out++) {

@@ -20,7 +20,7 @@ typedef struct {
 } fr_ridge_family;
 
 /* Writes the weighted sums of squared residuals as [target][fit], and if `residuals` is not NULL
- * the residuals as [row][target][fit]. */
+ * the residuals as [row][target][fit]. A residual is NaN where 1 - leverage is lost to rounding. */
 fr_status fr_leave_one_out(fr_run *run, const fr_ridge_family *family, double *squares,
                            double *residuals);
 

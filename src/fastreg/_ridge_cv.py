@@ -17,8 +17,7 @@ from fastreg._input import (
 from fastreg._least_squares import Ridge
 from fastreg._linear import LinearRegressor
 from fastreg._parameters import flag, number
-from fastreg._ridge_path import leave_one_out, ridge_path
-from fastreg._runtime import new_run
+from fastreg._ridge_path import leave_one_out, ridge_fits
 from fastreg._selection import Subset, best_on_grid, folds, read_scorer
 
 # Past this many columns, a solve per alpha may be matrix-free and is the cheaper way.
@@ -225,8 +224,4 @@ class RidgeCV(LeastSquaresSummary, MultiOutputMixin, RegressorMixin, LinearRegre
             return np.array(
                 [ridge.set_params(alpha=a).fit(features, y, weights)._stacked() for a in alphas]
             )
-        data = _core.Data(features.design, y, weights)
-        x_mean = data.measure(new_run(self.n_jobs), self.fit_intercept)
-        slopes = ridge_path(data, alphas, self.fit_intercept, self.n_jobs).slopes()
-        intercepts = np.average(y, 0, weights) - np.einsum("akj,j->ak", slopes, x_mean)
-        return np.concatenate([intercepts[:, :, None] * self.fit_intercept, slopes], axis=2)
+        return ridge_fits(features, y, weights, alphas, self.fit_intercept, self.n_jobs)

@@ -11,6 +11,7 @@ from fastreg._covariance import invert_root, triangular_root
 from fastreg._input import Array, Features, numeric_copy, read_features
 from fastreg._least_squares import Ridge
 from fastreg._runtime import new_run
+from fastreg._selection import Subset
 
 
 class RidgePath(NamedTuple):
@@ -42,6 +43,17 @@ def ridge_path(data: _core.Data, alphas: Array, intercept: bool, n_jobs: int | N
     return RidgePath(basis, gains, np.ascontiguousarray(amounts))
 
 
+def ridge_fits(
+    X: Features, y: Array, weights: Array | None, alphas: Array, intercept: bool, n_jobs: int | None
+) -> Array:
+    """Coefficients shaped (alphas, targets, 1 + columns), the intercepts first."""
+    data = _core.Data(X.design, y, weights)
+    x_mean = data.measure(new_run(n_jobs), intercept)
+    slopes = ridge_path(data, alphas, intercept, n_jobs).slopes()
+    intercepts = np.average(y, 0, weights) - np.einsum("akj,j->ak", slopes, x_mean)
+    return np.concatenate([intercepts[:, :, None] * intercept, slopes], axis=2)
+
+
 def leave_one_out(
     X: Features,
     y: Array,
@@ -61,9 +73,21 @@ def leave_one_out(
     data.measure(new_run(n_jobs), intercept)
     if counted > columns + intercept:
         path = ridge_path(data, alphas, intercept, n_jobs)
-        return _core.leave_one_out(new_run(n_jobs), data, intercept, *path, want_residuals)
+        found = _core.leave_one_out(new_run(n_jobs), data, intercept, *path, want_residuals)
+        if not np.isnan(found[0]).any():
+            return found
     weights = np.ones(rows) if weights is None else weights
-    residuals = _by_rows(numeric_copy(X, n_jobs=n_jobs), y, weights, alphas, intercept, n_jobs)
+    if counted > columns + intercept:
+        residuals = _core.leave_one_out(new_run(n_jobs), data, intercept, *path, True)[1]
+        assert residuals is not None
+        # A row that alone decides a coefficient has to be left out in fact.
+        for row in np.flatnonzero(np.isnan(residuals).any(axis=(1, 2))):
+            others = weights * (np.arange(rows) != row)
+            coefs = ridge_fits(X, y, others, alphas, intercept, n_jobs)
+            fitted = Subset(X, [row]).predict(coefs.reshape(-1, 1 + columns), "scores", n_jobs)
+            residuals[row] = (y[row] - fitted.reshape(len(alphas), -1)).T
+    else:
+        residuals = _by_rows(numeric_copy(X, n_jobs=n_jobs), y, weights, alphas, intercept, n_jobs)
     return np.einsum("i,ika,ika->ka", weights, residuals, residuals), residuals
 
 
