@@ -259,3 +259,22 @@ def test_claim_frequency_matches_statsmodels(data_dir):
     theirs = smf.glm(formula, cars, offset=offset, family=families.Poisson()).fit(tol=1e-12)
     assert_allclose(ours.coef, theirs.params, atol=1e-6)
     assert_allclose([*ours.std_err, ours.aic], [*theirs.bse, theirs.aic], 1e-6)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+@pytest.mark.parametrize("unit", [1, 1e-9])
+def test_other_data_is_refused_whatever_the_weights(rng, family, unit):
+    X, y, weights = rng.normal(size=(60, 2)), rng.poisson(3, 60) * 1.0, np.full(60, unit)
+    if unit == 1:
+        X[0], y[0], weights[0] = 1e30, 1e30, 0
+    model = GeneralizedLinearRegressor(family).fit(X, y, weights)
+    assert np.isfinite(model.summary(X, y, weights, weight_type="precision").std_err).all()
+    with pytest.raises(ValueError, match="not at the optimum"):
+        model.summary(X, np.r_[y[0], y[:0:-1]], weights, weight_type="precision")
+
+
+def test_a_slope_held_at_zero_is_named_as_the_obstacle(rng):
+    X = rng.normal(size=(30, 2))
+    y = X @ [1, -1] + rng.normal(size=30)
+    with pytest.raises(ValueError, match="positive=True"):
+        LinearRegression(positive=True).fit(X, y).summary(X, y)

@@ -57,10 +57,11 @@ def _one_score(model: Any, family: Family, sample: _Sample, coef: Array) -> _Inf
     slopes_only = np.ascontiguousarray(coef[0, 1:])
     z = _core.predict(new_run(n_jobs), X.design, slopes_only, coef[0, :1], "scores")[:, 0]
     z = z if offset is None else z + offset
+    counted = slice(None) if weights is None else weights > 0
     with np.errstate(all="ignore"):
         if family[:2] == ("gaussian", "identity"):
             working = slopes = y - z
-            curvature, rounding = None, 1e-14 * np.abs(y).max()
+            curvature, rounding = None, 1e-14 * np.abs(y[counted]).max()
         else:
             mean = _core.predict_linked(
                 new_run(n_jobs), _core.dense_design(z[:, None]), np.ones(1), 0, None, family.link
@@ -69,7 +70,8 @@ def _one_score(model: Any, family: Family, sample: _Sample, coef: Array) -> _Inf
             # A row whose mean has rounded to the end of its range carries no information.
             live = (variance > 0) & (gain != 0) & (True if weights is None else weights > 0)
             working = np.where(live, (y - mean) / gain, 0)
-            curvature, rounding = np.where(live, gain / variance * gain, 0), 1e-14 * np.abs(z).max()
+            curvature = np.where(live, gain / variance * gain, 0)
+            rounding = 1e-14 * np.abs(z[counted]).max()
             slopes = working * curvature
     full = weights if curvature is None else curvature if weights is None else curvature * weights
     if weights is not None:
@@ -220,10 +222,14 @@ def summarise(
             f"{n:g} observations leave nothing to judge {scores * rank} coefficients by."
         )
     dispersion = info.pearson / free if has_scale else 1.0
-    if not info.decrement <= 1e-4 * dispersion + 1e-9 * info.deviance:
+    # Small weights shrink the decrement. An estimated dispersion shrinks with it; a fixed one not.
+    unit = dispersion if has_scale or sample.weights is None else min(1, sample.weights.max())
+    if not info.decrement <= 1e-4 * unit + 1e-9 * info.deviance:
         raise ValueError(
             "The model is not at the optimum for this data, so its standard errors would be wrong. "
             "Pass the X, y, sample_weight and offset that it was fitted with."
+            + " If positive=True holds a slope at zero, drop that column and refit."
+            * bool(getattr(model, "positive", False))
         )
 
     df = free if has_scale else math.inf
