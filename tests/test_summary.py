@@ -278,3 +278,11 @@ def test_a_slope_held_at_zero_is_named_as_the_obstacle(rng):
     y = X @ [1, -1] + rng.normal(size=30)
     with pytest.raises(ValueError, match="positive=True"):
         LinearRegression(positive=True).fit(X, y).summary(X, y)
+
+
+@pytest.mark.parametrize("unit", [1e-150, 1e150])
+def test_errors_do_not_depend_on_the_unit_of_a_skewed_y(rng, unit):
+    X, y = rng.normal(size=(60, 2)), rng.gamma(9, size=60)
+    model = GeneralizedLinearRegressor("inverse_gaussian")
+    expected = model.fit(X, y).summary(X, y).std_err
+    assert_allclose(model.fit(X, y * unit).summary(X, y * unit).std_err, expected, rtol=1e-6)

@@ -44,17 +44,17 @@ _POWERS = {"gaussian": 0.0, "poisson": 1.0, "gamma": 2.0, "inverse_gaussian": 3.
 
 
 class Family(NamedTuple):
-    """A family with its link. The variance of y is `variance(mean)` times a constant."""
+    """A family with its link. y's standard deviation is `deviation(mean)` times a constant."""
 
     name: str
     link: str
     power: float = 1.0
     dispersion: float = 0.0
 
-    def variance(self, mean: Array) -> Array:
+    def deviation(self, mean: Array) -> Array:
         if self.name == "binomial":
-            return mean * (1 - mean)
-        return mean**self.power * (1 + self.dispersion * mean)
+            return np.sqrt(mean * (1 - mean))
+        return mean ** (self.power / 2) * np.sqrt(1 + self.dispersion * mean)
 
     @property
     def has_scale(self) -> bool:

@@ -66,11 +66,11 @@ def _one_score(model: Any, family: Family, sample: _Sample, coef: Array) -> _Inf
             mean = _core.predict_linked(
                 new_run(n_jobs), _core.dense_design(z[:, None]), np.ones(1), 0, None, family.link
             )
-            gain, variance = LINKS[family.link].mean_slope(z), family.variance(mean)
+            gain, spread = LINKS[family.link].mean_slope(z), family.deviation(mean)
             # A row whose mean has rounded to the end of its range carries no information.
-            live = (variance > 0) & (gain != 0) & (True if weights is None else weights > 0)
+            live = (spread > 0) & (gain != 0) & (True if weights is None else weights > 0)
             working = np.where(live, (y - mean) / gain, 0)
-            curvature = np.where(live, gain / variance * gain, 0)
+            curvature = np.where(live, (gain / spread) ** 2, 0)
             rounding = 1e-14 * np.abs(z[counted]).max()
             slopes = working * curvature
     full = weights if curvature is None else curvature if weights is None else curvature * weights

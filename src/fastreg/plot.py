@@ -172,7 +172,7 @@ def residuals(
         raise ValueError("residuals needs a model of one target, and several rows.")
     errors = read_targets(np.ravel(y), len(fitted)) - fitted
     if hasattr(model, "family_"):
-        errors /= np.sqrt(np.maximum(model._fitted_family().variance(fitted), 1e-300))
+        errors /= np.fmax(model._fitted_family().deviation(fitted), 1e-300)
     if (weights := read_weights(sample_weight, len(fitted))) is not None:
         fitted, errors = fitted[weights > 0], (errors * np.sqrt(weights))[weights > 0]
     errors /= np.sqrt(np.mean(errors**2)) or 1
