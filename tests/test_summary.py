@@ -286,3 +286,11 @@ def test_errors_do_not_depend_on_the_unit_of_a_skewed_y(rng, unit):
     model = GeneralizedLinearRegressor("inverse_gaussian")
     expected = model.fit(X, y).summary(X, y).std_err
     assert_allclose(model.fit(X, y * unit).summary(X, y * unit).std_err, expected, rtol=1e-6)
+
+
+def test_intervals_take_an_offset(rng):
+    X, (y, offset) = rng.normal(size=(30, 2)), rng.normal(size=(2, 30))
+    own = GeneralizedLinearRegressor().fit(X, y, offset=offset).summary(X, y, offset=offset)
+    plain = LinearRegression().fit(X, y - offset).summary(X, y - offset)
+    expected = plain.predict_interval(X) + offset[:, None]
+    assert_allclose(own.predict_interval(X, offset=offset), expected)

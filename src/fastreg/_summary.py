@@ -108,18 +108,26 @@ class Summary:
         return self._around(self.coef, self.std_err, level)
 
     def predict_interval(
-        self, X: Any, level: float = 0.95, *, kind: str = "prediction", sample_weight: Any = None
+        self,
+        X: Any,
+        level: float = 0.95,
+        *,
+        kind: str = "prediction",
+        sample_weight: Any = None,
+        offset: Any = None,
     ) -> Array:
         """For least squares, the two ends of an interval for each row of X.
 
         A "confidence" interval holds the mean of y, and a "prediction" interval a new y, whose
-        precision `sample_weight` gives. A row whose mean the data leave open gets NaN.
+        precision `sample_weight` gives. A row whose mean the data leave open gets NaN. A model that
+        was fitted with an `offset` needs one here.
         """
         kind = choice("kind", kind, ("prediction", "confidence"))
         if (self.family, self.link) != ("gaussian", "identity"):
             raise ValueError(f"Intervals for rows need least squares, not a {self.family} model.")
         features = self._model._read_like_fit(X)
-        centre, whitening = self._model.predict(features).ravel(), self._whitening
+        more = {} if offset is None else {"offset": offset}
+        centre, whitening = self._model.predict(features, **more).ravel(), self._whitening
         variance, basis = np.empty(len(centre)), whitening.basis @ self._root
         for rows, centred in whitening.chunks(features):
             outside = np.any(np.abs(centred @ whitening.null) > 1e-5, axis=1)
