@@ -115,3 +115,16 @@ def test_class_prior_restores_the_mix(classes, rng):
     for prior in [1], {7: 1, 0: 1}, [0] * classes:
         with pytest.raises(ValueError, match=r"^class_prior"):
             model.set_params(class_prior=prior).fit(X, y)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, pd.DataFrame])
+def test_each_pair_is_cross_validated_on_its_own_rows(rng, layout):
+    y = np.repeat([0, 1, 2], 20)
+    X, inner = rng.normal(size=(60, 2)) + y[:, None], fastreg.LogisticRegressionCV(Cs=[1], cv=3)
+    model = fastreg.OneVsOneClassifier(inner)
+    for own, sides in zip(model.fit(layout(X), y).estimators_, model.code_book_.T, strict=True):
+        rows = sides[y] != 0
+        assert_allclose(own.scores_, inner.fit(X[rows], y[rows]).scores_, rtol=1e-6)
+    X[50, 1] = np.nan
+    with pytest.raises(ValueError, match="row 50"):
+        model.fit(layout(X), y)

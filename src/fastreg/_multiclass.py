@@ -137,13 +137,24 @@ class _CodeClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator):
         def fit_one(column: int, threads: int) -> Any:
             rows, y = problem(column)
             model, part, part_weights = copy.copy(template), X, weights
-            if rows is not None:
+            if rows is not None and hasattr(template, "cv"):  # its folds must see only these rows
+                own = read_features(X.matrix[rows])
+                part = X._replace(matrix=own.matrix, design=own.design)
+                part_weights = None if weights is None else weights[rows]
+            elif rows is not None:
                 subset = Subset(X, rows, by_weight=type(template) is not LogisticRegression)
                 part, y, part_weights = subset.select(y, weights, y_is_selected=True)
             if not np.ptp(y if part_weights is None else y[part_weights > 0]):
                 return DummyClassifier().fit(X.matrix, y, part_weights)
             model.n_jobs = threads
-            model.fit(part, y, part_weights)
+            try:
+                model.fit(part, y, part_weights)
+            except ValueError as error:
+                if str(error).startswith(
+                    ("X has NaN", "X has inf")
+                ):  # a copy would number its rows anew
+                    raise not_finite_error(X) from None
+                raise
             model.n_jobs = template.n_jobs
             return model
 
