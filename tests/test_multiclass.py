@@ -128,3 +128,10 @@ def test_each_pair_is_cross_validated_on_its_own_rows(rng, layout):
     X[50, 1] = np.nan
     with pytest.raises(ValueError, match="row 50"):
         model.fit(layout(X), y)
+
+
+def test_binary_models_do_not_share_a_generator(rng, many_cores):
+    X, y = rng.normal(size=(90, 2)), np.arange(90) % 6
+    inner = fastreg.SGDClassifier(random_state=np.random.RandomState(0))
+    model = fastreg.OneVsRestClassifier(inner, n_jobs=4).fit(X, y)
+    assert_array_equal(model.estimators_[5].coef_, inner.fit(X, 1 * (y == 5)).coef_)

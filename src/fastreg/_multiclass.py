@@ -136,7 +136,9 @@ class _CodeClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator):
 
         def fit_one(column: int, threads: int) -> Any:
             rows, y = problem(column)
-            model, part, part_weights = copy.copy(template), X, weights
+            # The others may hold a random generator, which threads must not share.
+            duplicate = copy.copy if type(template) is LogisticRegression else copy.deepcopy
+            model, part, part_weights = duplicate(template), X, weights
             if rows is not None and hasattr(template, "cv"):  # its folds must see only these rows
                 own = read_features(X.matrix[rows])
                 part = X._replace(matrix=own.matrix, design=own.design)
