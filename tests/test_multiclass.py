@@ -135,3 +135,13 @@ def test_binary_models_do_not_share_a_generator(rng, many_cores):
     inner = fastreg.SGDClassifier(random_state=np.random.RandomState(0))
     model = fastreg.OneVsRestClassifier(inner, n_jobs=4).fit(X, y)
     assert_array_equal(model.estimators_[5].coef_, inner.fit(X, 1 * (y == 5)).coef_)
+
+
+def test_a_label_that_is_constant_where_there_is_weight(rng):
+    X, c = rng.normal(size=(30, 2)), np.arange(30) % 3
+    y, weights = np.c_[c == 0, c != 2], 1.0 * (c < 2)
+    frame = pd.DataFrame({"a": X[:, 0], "b": list("uv") * 15})
+    model = fastreg.OneVsRestClassifier(LogisticRegression()).fit(frame, y, weights)
+    assert fastreg.verify(model, frame, y, weights)
+    assert model.set_params(estimator=SVC()).fit(X, y, weights).predict(X)[:, 1].all()
+    assert model.term_names_.tolist() == ["x0", "x1"]

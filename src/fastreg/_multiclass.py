@@ -35,7 +35,9 @@ def _fit_other(estimator: Any, X: Any, problem: _Problem, weights: Array | None)
     if rows is not None:
         X, weights = _safe_indexing(X, rows), None if weights is None else weights[rows]
         X = _safe_indexing(X, rows, axis=1) if get_tags(estimator).input_tags.pairwise else X
-    model = clone(estimator) if np.ptp(y) else DummyClassifier()
+    model = (
+        clone(estimator) if np.ptp(y if weights is None else y[weights > 0]) else DummyClassifier()
+    )
     model.fit(X, y, **({} if weights is None else {"sample_weight": weights}))
     return model
 
@@ -111,6 +113,7 @@ class _CodeClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator):
             self._set_fitted(X, **state)
         else:
             validate_data(self, X, skip_check_array=True)
+            self.__dict__.pop("_encoding", None)
             self.__dict__.update(state)
 
     def _fit_all(

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from sklearn.dummy import DummyClassifier
 
 from fastreg._classes import read_classes
 from fastreg._input import read_weights
@@ -46,7 +47,13 @@ def _(
     else:
         sides = model.code_book_[read_classes(y, sample_weight, None, rows).codes.astype(np.intp)]
     weights = read_weights(1 if sample_weight is None else sample_weight, rows)
+    assert weights is not None
     pairs = zip(model.estimators_, sides.T, strict=True)
     return worst(
-        [check(one, features, 1 * (side > 0), (side != 0) * weights) for one, side in pairs]
+        [
+            Verification(0.0, 0.0, bool(np.all((one.predict(side) == (side > 0))[weights > 0])))
+            if isinstance(one, DummyClassifier)
+            else check(one, features, 1 * (side > 0), (side != 0) * weights)
+            for one, side in pairs
+        ]
     )
