@@ -452,3 +452,12 @@ class TestContract:
     def test_verbose(self, rng, capsys):
         SGDRegressor(verbose=True, max_iter=3, tol=None).fit(*problem(rng, "huber"))
         assert "sgd: 3it" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("kind", [SGDRegressor, SGDClassifier])
+def test_textbook_steps_refuse_nan_in_a_row_of_zero_weight(rng, kind, layout):
+    X, y = rng.normal(size=(20, 2)), np.arange(20) % 2
+    X[3, 1] = np.nan
+    with pytest.raises(ValueError, match="NaN in column 1, row 3"):
+        kind(learning_rate="constant", standardize=False).fit(layout(X), y, np.arange(20) != 3)

@@ -153,6 +153,10 @@ def _train(o: Options, batch: Batch, start: Array | None, past: State | None) ->
     X, weights, columns, outlying = batch.X, batch.weights, None, np.empty(0, np.intp)
     if o.standardize or o.schedule == "auto":
         columns = measure(X.design, weights, o.n_jobs)
+    elif _count(batch) < len(batch.y):  # no step visits a row of zero weight, to find NaN there
+        _core.predict(
+            new_run(o.n_jobs), X.design, np.zeros(X.matrix.shape[1]), np.zeros(1), "scores"
+        )
     if columns and o.schedule == "auto":
         outlying = outlying_rows(X.matrix, weights, columns, _count(batch))
     survey = _survey(o, batch, past or {}, columns, weights)
