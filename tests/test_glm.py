@@ -417,3 +417,9 @@ def test_bad_input_to_a_fitted_model():
         model.predict([[0], [1]], [[1], [2]])
     with pytest.raises(ValueError, match="X has infinity in column 0, row 1"):
         model.score([[0], [-np.inf]], [1, 0])
+
+
+def test_the_progress_bar_shows_the_loss_in_the_unit_of_y(rng, capsys):
+    model = Glm("poisson", verbose=1).fit(rng.normal(size=(50, 2)), rng.poisson(5000, 50))
+    shown = capsys.readouterr().err.rsplit("loss=", 1)[1].split("]")[0]
+    assert_allclose(float(shown), model.loss_curve_[-1], rtol=1e-6)

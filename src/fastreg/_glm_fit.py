@@ -127,7 +127,7 @@ def fit_family(
         if needs_start and (start is None or not inside(start)):
             starts = _starts(family, X, y, weights, offset, settings.n_jobs)
             start = next(filter(inside, starts), None)
-        found = search(problem, X, settings, start, depth=2)
+        found = search(problem, X, settings, start, depth=2, loss_unit=loss_unit)
     except _core.NotFinite:
         error = not_finite_error(X)
         if family.bounds_scores and not str(error).startswith("X has"):

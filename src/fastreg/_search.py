@@ -129,14 +129,14 @@ def warm_start(model: Any, shape: tuple[int, int]) -> Array | None:
 
 
 @contextlib.contextmanager
-def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
-    """A function to call with the loss after each iteration."""
+def progress_bar(label: str, unit: float = 1.0) -> Iterator[Callable[[float], None]]:
+    """A function to call with the loss, in multiples of `unit`, after each iteration."""
     from tqdm.auto import tqdm  # slow to import, and seldom needed
 
     with tqdm(desc=label) as bar:
 
         def advance(loss: float) -> None:
-            bar.set_postfix(loss=f"{loss:.10g}", refresh=False)
+            bar.set_postfix(loss=f"{loss * unit:.10g}", refresh=False)
             bar.update()
 
         yield advance
@@ -150,12 +150,18 @@ class Solution(NamedTuple):
 
 
 def search(
-    problem: _core.Glm, X: Features, settings: Settings, start: Array | None, depth: int = 1
+    problem: _core.Glm,
+    X: Features,
+    settings: Settings,
+    start: Array | None,
+    depth: int = 1,
+    loss_unit: float = 1.0,
 ) -> Solution:
     """Minimise, and warn if the optimum was not reached. `fit` is `depth` calls above this."""
     solver, tol, rate, raw = settings.solver, settings.tol, settings.rate, settings.raw
     limit = settings.max_iter or _ITERATION_LIMITS.get(solver, _CHEAP_ITERATION_LIMIT)
-    with progress_bar(solver) if settings.verbose else contextlib.nullcontext() as observer:
+    bar = progress_bar(solver, loss_unit) if settings.verbose else contextlib.nullcontext()
+    with bar as observer:
         found = problem.fit(
             new_run(settings.n_jobs), start, solver, tol, limit, observer, rate, raw
         )
