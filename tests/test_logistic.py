@@ -285,3 +285,14 @@ def test_separation_that_one_step_overshoots(form, solver, rng):
     with pytest.warns(ConvergenceWarning, match="separation.*estimate for column 1"):
         model = LogisticRegression(C=np.inf, solver=solver).fit(form(X), y)
     assert np.all(model.predict(X[:3]))
+
+
+def test_coefficients_set_by_hand_must_suit_the_classes_and_columns(rng):
+    X, y = rng.normal(size=(60, 2)), np.arange(60) % 3
+    model = LogisticRegression(C=np.inf).fit(X, y)
+    model.coef_, model.intercept_ = np.ones((1, 2)), 0
+    with pytest.raises(ValueError, match="classes_ has 3"):
+        model.predict_proba(X)
+    model.fit(X, y > 0).coef_ = np.ones((1, 3))
+    with pytest.raises(ValueError, match="X has 2 columns"):
+        model.summary(X, y > 0)

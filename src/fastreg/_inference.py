@@ -206,6 +206,7 @@ def summarise(
     if (cov_type == "cluster") != (clusters is not None):
         raise ValueError('clusters and cov_type="cluster" go together.')
     sample, coef = _read_sample(model, X, y, sample_weight, offset, weight_type), model._stacked()
+    model._coefficients(sample.X.matrix.shape[1])  # refuses a coef_ of another width
     try:
         if family is None:
             info, coef = _softmax(model, sample), coef[1:] - coef[0]

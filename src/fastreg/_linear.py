@@ -70,6 +70,13 @@ class LinearClassifier(ClassifierMixin, LinearModel):
 
     classes_: Array
 
+    def _coefficients(self, columns: int) -> tuple[Array, Array]:
+        coef, intercept = super()._coefficients(columns)
+        scores, classes = intercept.size, self.__dict__.get("classes_")
+        if classes is not None and max(scores, 2) != len(classes):
+            raise ValueError(f"coef_ has {scores} row(s), but classes_ has {len(classes)} labels.")
+        return coef, intercept
+
     def decision_function(self, X: Any) -> Array:
         """The scores: for two classes a vector, positive towards `classes_[1]`."""
         scores = self._predict(X, "scores")
