@@ -106,3 +106,21 @@ def test_matplotlib_is_needed_only_to_draw():
     script = "import sys; sys.modules['matplotlib'] = None; import fastreg.plot as p; p._axes(None)"
     failed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "ImportError: fastreg.plot needs matplotlib" in failed.stderr
+
+
+def test_plots_take_pipelines_and_say_what_is_wrong(rng):
+    from sklearn.pipeline import make_pipeline
+
+    X, y = pd.DataFrame(rng.normal(size=(30, 2)), columns=["a", "b"]), np.arange(30) % 2
+    model = make_pipeline(fastreg.FeatureScaler(), fastreg.LogisticRegression()).fit(X, y)
+    assert plot.decision_boundary(model, X, y).get_xlabel() == "a"
+    frame, weights = X.assign(c=list("uvw") * 10), np.arange(30) % 3
+    line = fastreg.LinearRegression().fit(frame, y, weights)
+    assert len(plot.residuals(line, frame, y, weights)[0].collections[0].get_offsets()) == 20
+    with pytest.raises(ValueError, match="row 1"):
+        plot.residuals(line, frame, np.where(y, np.nan, 0), weights)
+    with pytest.raises(TypeError, match="summary"):
+        plot.coefficients(line)
+    X.loc[7, "b"] = np.nan
+    with pytest.raises(ValueError, match="'b', row 7"):
+        plot.decision_boundary(model, X, y)

@@ -3,6 +3,7 @@
 Each takes `ax=`, draws a new figure without it, and returns what it drew on.
 """
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,7 +12,14 @@ from scipy.special import ndtri
 
 import fastreg
 from fastreg._base import Estimator
-from fastreg._input import Array, read_features, read_labels, read_targets, read_weights
+from fastreg._input import (
+    Array,
+    not_finite_error,
+    read_features,
+    read_labels,
+    read_targets,
+    read_weights,
+)
 
 __all__ = ["coefficients", "convergence", "curve", "decision_boundary", "path", "residuals"]
 
@@ -53,11 +61,20 @@ def _dots(ax: Any, x: Array, y: Array, **options: Any) -> None:
 
 
 def _plain_columns(model: Any, X: Any, count: int) -> tuple[Array, list[str]]:
-    features = model._read_like_fit(X, sparse=False)
+    own = isinstance(model, Estimator)
+    features = model._read_like_fit(X, sparse=False) if own else read_features(X, sparse=False)
     if features.encoding or features.matrix.shape[1] != count:
         raise ValueError(f"This plot needs a model of exactly {count} numeric column(s).")
+    if not np.isfinite(features.matrix).all():
+        raise not_finite_error(features)
     names = [f"x{j}" for j in range(count)] if features.names is None else features.names
     return features.matrix, [_text(name) for name in names]
+
+
+def _predict_at(model: Any, grid: Array) -> Array:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "X does not have valid feature names")
+        return model.predict(grid, offset=0) if hasattr(model, "family_") else model.predict(grid)
 
 
 def convergence(models: Any, *, ax: Any = None) -> Any:
@@ -71,7 +88,7 @@ def convergence(models: Any, *, ax: Any = None) -> Any:
         named = list(models.items())
     else:
         named = [(getattr(model, "solver", type(model).__name__), model) for model in models]
-    curves = [np.asarray(model.loss_curve_) for _, model in named]
+    curves = [np.asarray(getattr(model, "loss_curve_", ())) for _, model in named]
     if not curves or not all(map(len, curves)):
         raise ValueError("Each model needs a loss_curve_ from an iterative solver.")
     ax, least = _axes(ax), min(values.min() for values in curves)
@@ -133,6 +150,8 @@ def path(model: Any, X: Any, y: Any, sample_weight: Any = None, *, ax: Any = Non
     features = model._read_like_fit(X, sample_weight)
     name, grid, scores, measure, plain = _validation(model)
     order = [i for i in np.argsort(grid if name == "C" else -grid) if 0 < grid[i] < np.inf]
+    if not order:
+        raise ValueError(f"path needs a grid with a positive, finite {name}.")
     grid, scores = grid[order], scores[order]
     fits = (plain.set_params(**{name: value}).fit(features, y, sample_weight) for value in grid)
     coefs = np.array([np.ravel(fit.coef_) for fit in fits])
@@ -167,10 +186,15 @@ def residuals(
     """
     if hasattr(model, "classes_"):
         raise ValueError('residuals needs a regressor; for two classes, family="binomial" is one.')
+    if isinstance(model, Estimator):
+        X = model._read_like_fit(X, sample_weight)  # a row without weight may hold any level
     fitted = np.squeeze(model.predict(X) if offset is None else model.predict(X, offset=offset))
     if fitted.ndim != 1:
         raise ValueError("residuals needs a model of one target, and several rows.")
     errors = read_targets(np.ravel(y), len(fitted)) - fitted
+    if not np.isfinite(errors).all():
+        row = np.argmin(np.isfinite(errors))
+        raise ValueError(f"y or its fitted value is not finite in row {row}. Drop that row.")
     if hasattr(model, "family_"):
         errors /= np.fmax(model._fitted_family().deviation(fitted), 1e-300)
     if (weights := read_weights(sample_weight, len(fitted))) is not None:
@@ -205,6 +229,8 @@ def coefficients(
     ----------
     summary : what `model.summary` returns
     """
+    if not hasattr(summary, "conf_int"):
+        raise TypeError("coefficients needs what model.summary(X, y) returns.")
     shown = ~summary.aliased
     shown[0] &= intercept or not summary._model.fit_intercept
     coef = np.atleast_2d(summary.coef)[:, shown]
@@ -262,9 +288,7 @@ def curve(
     _dots(ax, x, target, color="0.5")
     if (band := _band(model, x, target, sample_weight, grid, level)) is not None:
         ax.fill_between(line, *band.T, alpha=0.3, lw=0)
-    ax.plot(
-        line, model.predict(grid, offset=0) if hasattr(model, "family_") else model.predict(grid)
-    )
+    ax.plot(line, _predict_at(model, grid.matrix))
     ax.set(xlabel=name, ylabel=_text(getattr(y, "name", None) or "y"))
     return ax
 
@@ -272,12 +296,13 @@ def curve(
 def decision_boundary(model: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
     """A classifier of two columns: the region of each class, under the data."""
     points, names = _plain_columns(model, X, 2)
+    if not hasattr(model, "classes_"):
+        raise ValueError("decision_boundary needs a fitted classifier.")
     margin = 0.05 * np.ptp(points, axis=0) + (np.ptp(points, axis=0) == 0)
     low, high = points.min(axis=0) - margin, points.max(axis=0) + margin
     mesh = np.stack(np.meshgrid(*np.linspace(low, high, 500).T), axis=-1)
     grid = mesh.reshape(-1, 2)
-    own = isinstance(getattr(model, "estimator", model), Estimator)
-    regions = model.classes_.searchsorted(model.predict(read_features(grid) if own else grid))
+    regions = model.classes_.searchsorted(_predict_at(model, grid))
     ax = _axes(ax)
     from matplotlib.colors import to_rgba_array
 
