@@ -124,3 +124,11 @@ def test_plots_take_pipelines_and_say_what_is_wrong(rng):
     X.loc[7, "b"] = np.nan
     with pytest.raises(ValueError, match="'b', row 7"):
         plot.decision_boundary(model, X, y)
+
+
+def test_the_band_does_not_depend_on_the_sum_of_fractional_weights(rng):
+    X, y, weights = rng.normal(size=(30, 1)), rng.normal(size=30), rng.random(30)
+    model = fastreg.LinearRegression().fit(X, y, weights)
+    axes = [plot.curve(model, X, y, w) for w in (weights, weights / weights.sum())]
+    assert_allclose(*(ax.collections[1].get_paths()[0].vertices for ax in axes))
+    assert len(plot.curve(model.fit(X[:2], y[:2]), X[:2], y[:2]).collections) == 1

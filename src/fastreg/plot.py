@@ -258,10 +258,16 @@ def _band(model: Any, X: Any, y: Any, weights: Any, grid: Any, level: float) -> 
     if (
         not isinstance(model, (fastreg.LinearRegression, fastreg.PolynomialRegression))
         or model._is_penalised()
+        or (getattr(model, "positive", False) and not np.all(model.coef_))
     ):
         return None
     # The same fit on Legendre polynomials, which a summary can describe.
     points, degree = grid.matrix[:, 0], getattr(model, "degree", 1)
+    weights = read_weights(weights, len(y))
+    counts = weights is None or np.array_equal(weights, np.rint(weights))
+    n = len(y) if weights is None else weights.sum() if counts else np.count_nonzero(weights)
+    if n <= degree + 1 or not np.ptp(points):
+        return None
     span = points[[0, -1]] if degree > 1 else np.array([-1, 1])
     rows, queries = (
         np.polynomial.legendre.legvander((2 * x - span.sum()) / np.ptp(span), degree)[:, 1:]
@@ -270,7 +276,7 @@ def _band(model: Any, X: Any, y: Any, weights: Any, grid: Any, level: float) -> 
     line = fastreg.LinearRegression(fit_intercept=getattr(model, "fit_intercept", True)).fit(
         rows, y, weights
     )
-    summary = line.summary(rows, y, weights, weight_type="frequency")
+    summary = line.summary(rows, y, weights, weight_type="frequency" if counts else "precision")
     return summary.predict_interval(queries, level, kind="confidence")
 
 
@@ -280,6 +286,7 @@ def curve(
     """A regressor of one column: its data, its curve, and a pointwise confidence band.
 
     Local regression has a band, as do linear and polynomial regression without a penalty.
+    For those, weights are counts if they are whole numbers, and otherwise precisions.
     """
     points, (name,) = _plain_columns(model, X, 1)
     x, target = points[:, 0], read_targets(np.ravel(y), len(points))
