@@ -222,3 +222,11 @@ def test_wide_with_repeated_rows_is_still_direct(fit_intercept, rng):
     model = LinearRegression(fit_intercept=fit_intercept).fit(X, y, w)
     assert_allclose(coefficients(model), shortest(X, y, w, fit_intercept), atol=1e-13)
     assert model.rank_ == 27 - fit_intercept and not len(model.loss_curve_)
+
+
+def test_wide_sparse_columns_of_unequal_size_get_the_shortest_slopes(rng):
+    X = sp.random_array((300, 2500), density=0.004, rng=rng)
+    X, y = sp.csr_array(X @ sp.diags_array(10 ** rng.uniform(-3, 3, 2500))), rng.normal(size=300)
+    best = np.linalg.lstsq(X.toarray() - X.mean(axis=0), y - y.mean(), rcond=1e-13)[0]
+    found = fastreg.LinearRegression().fit(X, y).coef_
+    assert_allclose(np.linalg.norm(found), np.linalg.norm(best), rtol=1e-3)

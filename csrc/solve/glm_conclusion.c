@@ -7,6 +7,7 @@
 
 /* Near a finite optimum the last step is tiny; on the way to infinity it moves a score by 1. */
 static const double RUNAWAY_CHANGE = 0.3;
+static const double SPARE_WORK = 2e9;
 enum { MOST_CHECK_ITERATIONS = 40 };
 
 static fr_status search_on(fr_glm_objective *o, fr_direction *direction, fr_options options,
@@ -134,7 +135,13 @@ static fr_status shorten_by_products(fr_glm_objective *o, fr_options options, do
         typical += cg.inverse[j] / (double)size;
     }
     for (int64_t j = 0; j < size; j += o->width) cg.inverse[j] = typical;
-    FR_TRY(reproduce(&cg, x, 1e-14, 50 * cg.products, out, &finished));
+    /* In the user's units, columns of unequal size take many steps. Small problems can afford them.
+     */
+    const fr_design *design = o->model.data->x;
+    double work =
+        (double)design->rows * fr_products_work(design, size / o->width) + 10 * (double)size;
+    FR_TRY(
+        reproduce(&cg, x, 1e-14, 50 * cg.products + (int64_t)(SPARE_WORK / work), out, &finished));
     fr_copy(out, x, size);
     return search_on(o, fr_newton_cg(base), options, x, &result->search);
 }
