@@ -294,3 +294,10 @@ def test_intervals_take_an_offset(rng):
     plain = LinearRegression().fit(X, y - offset).summary(X, y - offset)
     expected = plain.predict_interval(X) + offset[:, None]
     assert_allclose(own.predict_interval(X, offset=offset), expected)
+
+
+def test_softmax_with_nothing_to_estimate_prints_nothing(capfd):
+    X, y = np.zeros((9, 1)), np.arange(9) % 3
+    summary = LogisticRegression(C=np.inf, fit_intercept=False).fit(X, y).summary(X, y)
+    assert summary.aliased.all()
+    assert capfd.readouterr() == ("", "")

@@ -9,7 +9,13 @@ import scipy.linalg
 from scipy.special import xlogy
 
 from fastreg import _core
-from fastreg._covariance import Whitening, sandwich_filling, softmax_information, whiten
+from fastreg._covariance import (
+    Whitening,
+    invert_root,
+    sandwich_filling,
+    softmax_information,
+    whiten,
+)
 from fastreg._families import LINKS, Family
 from fastreg._glm_fit import null_deviance
 from fastreg._input import (
@@ -115,7 +121,7 @@ def _softmax(model: Any, sample: _Sample) -> _Information:
         X, np.zeros(rows), sample.weights, bool(model.fit_intercept), model.n_jobs
     )
     hessian, gradient = softmax_information(X, whitening, p, slopes, weights)
-    root = scipy.linalg.lapack.dtrtri(scipy.linalg.cholesky(hessian))[0]
+    root = invert_root(scipy.linalg.cholesky(hessian))[1]
     totals = np.bincount(y, weights, classes)
     shares = totals / totals.sum() if model.fit_intercept else 1 / classes
     deviance, null = -2 * weights @ logs[np.arange(rows), y], -2 * xlogy(totals, shares).sum()
