@@ -1,6 +1,5 @@
 """fastreg's estimators as scikit-learn's tools use them."""
 
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
