@@ -173,7 +173,7 @@ def test_reference_by_finite_differences(case, rng):
     assert_allclose(loss(z, y)[1][:, 0], slope, 1e-6, 1e-7)
     assert_allclose(loss(z, y)[2][:, 0], curvature, 1e-6)
     assert_allclose(loss(z, mean)[0], 0, atol=1e-12)
-    expected = LINKS[family.link].mean_slope(z[:, 0]) ** 2 / family.variance(mean)
+    expected = LINKS[family.link].mean_slope(z[:, 0]) ** 2 / family.deviation(mean) ** 2
     assert_allclose(curvature[:, 0], expected, 1e-6)
 
 

@@ -32,6 +32,7 @@ def test_convergence():
     ]
     legend = plot.convergence(dict(zip(AWKWARD, models, strict=True))).get_legend()
     assert len(legend.get_texts()) == 2
+    assert len(plot.convergence(models[0]).get_lines()) == 1
     with pytest.raises(ValueError, match="iterative"):
         plot.convergence([fastreg.Ridge().fit(X, y)])
 

@@ -82,11 +82,12 @@ def convergence(models: Any, *, ax: Any = None) -> Any:
 
     Parameters
     ----------
-    models : list of models fitted to the same problem, or a dict of them by name
+    models : a model, a list of models fitted to the same problem, or a dict of them by name
     """
     if isinstance(models, Mapping):
         named = list(models.items())
     else:
+        models = [models] if hasattr(models, "fit") else models
         named = [(getattr(model, "solver", type(model).__name__), model) for model in models]
     curves = [np.asarray(getattr(model, "loss_curve_", ())) for _, model in named]
     if not curves or not all(map(len, curves)):
