@@ -8,15 +8,24 @@
 #ifndef _WIN32
 #include <pthread.h>
 #include <sched.h>
-
-/* GNU OpenMP would wait in the child for workers that exist only in the parent. Ending the
- * forking thread's team first lets each process start a new one. */
-static void end_team(void) { omp_pause_resource_all(omp_pause_soft); }
-void fr_parallel_init(void) { pthread_atfork(end_team, NULL, NULL); }
 static void give_way(void) { sched_yield(); }
 #else
-void fr_parallel_init(void) {}
 static void give_way(void) {}
+#endif
+
+/* After a fork, OpenMP would wait in the child for workers that exist only in the parent. */
+static bool team_is_lost;
+
+#if defined(_WIN32)
+void fr_parallel_init(void) {}
+#elif defined(KMP_VERSION_MAJOR)
+/* LLVM's OpenMP can hang in a child even if it was paused, so the child keeps to one thread. */
+static void lose_team(void) { team_is_lost = true; }
+void fr_parallel_init(void) { pthread_atfork(NULL, NULL, lose_team); }
+#else
+/* With GNU's, ending the forking thread's team first lets each process start a new one. */
+static void end_team(void) { omp_pause_resource_all(omp_pause_soft); }
+void fr_parallel_init(void) { pthread_atfork(end_team, NULL, NULL); }
 #endif
 
 static const double THREAD_WORK = 1e5; /* the least that repays waking a thread */
@@ -26,6 +35,7 @@ enum { USUAL_CHUNKS = 256, WAVE_DOUBLES = 1 << 17, MERGE_SPAN = 1 << 12 };
 int fr_openmp_threads(void) { return omp_get_max_threads(); }
 
 int fr_threads_for(const fr_run *run, int64_t count, double work) {
+    if (team_is_lost) return 1;
     return (int)fmax(1, fmin(fmin(run->threads, (double)count), work / THREAD_WORK));
 }
 
