@@ -16,7 +16,7 @@ lint: .venv-test/installed
 	.venv-test/bin/ruff check
 	.venv-test/bin/ruff format --check
 	.venv-test/bin/mypy
-	.venv-test/bin/cython-lint $(CYTHON_FILES)
+	PATH="$(CURDIR)/.venv-test/bin:$$PATH" cython-lint $(CYTHON_FILES)
 	.venv-test/bin/clang-format --dry-run --Werror $(C_FILES)
 
 bench: .venv-bench/installed
