@@ -13,7 +13,7 @@ from fastreg._inference import LeastSquaresSummary
 from fastreg._input import Array, not_finite_error, read_targets, read_weights
 from fastreg._lasso_search import solve_targets
 from fastreg._linear import LinearRegressor
-from fastreg._parameters import flag, integer, number
+from fastreg._parameters import flag, integer, number, numbers
 from fastreg._runtime import new_run, side_by_side
 from fastreg._search import Settings, progress_bar, read_settings
 from fastreg._selection import Subset, best_on_grid, folds
@@ -23,7 +23,7 @@ _ITERATION_LIMIT = 1000
 
 def _numbers(name: str, values: Any, high: float = np.inf) -> Array:
     closed = "left" if high == np.inf else "both"
-    found = [number(name, value, 0, high, closed=closed) for value in np.ravel(values).tolist()]
+    found = numbers(name, values, high, closed=closed)
     if not found:
         raise ValueError(f"{name} is empty. Give at least one value.")
     return np.array(found)

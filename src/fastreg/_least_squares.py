@@ -17,7 +17,7 @@ from fastreg._input import (
 )
 from fastreg._lasso_search import solve_targets
 from fastreg._linear import LinearRegressor
-from fastreg._parameters import flag, number
+from fastreg._parameters import flag, numbers
 from fastreg._runtime import new_run
 from fastreg._search import SOLVER_NAMES, Settings, read_settings, read_start, search
 
@@ -299,7 +299,7 @@ class Ridge(_LeastSquares):
         intercept_init: Any = None,
     ) -> Self:
         """Fit to X and y, with weights as counts. Iterative solvers start from the `_init`s."""
-        alphas = [number("alpha", alpha) for alpha in np.ravel(self.alpha).tolist()]
+        alphas = numbers("alpha", self.alpha)
         alpha = alphas[0] if len(alphas) == 1 else alphas
         features, _, attributes = self._fit(X, y, sample_weight, alpha, coef_init, intercept_init)
         if len(attributes["n_iter_"]) == 1:

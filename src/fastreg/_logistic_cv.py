@@ -8,7 +8,7 @@ from fastreg import _core
 from fastreg._classes import Classes, class_totals, counted_weights, read_classes
 from fastreg._input import Array, Features, not_finite_error, read_weights, recoded
 from fastreg._logistic import LogisticModel, LogisticRegression, logistic_problem
-from fastreg._parameters import flag, integer, number
+from fastreg._parameters import flag, integer, number, numbers
 from fastreg._runtime import count_threads, new_run, side_by_side
 from fastreg._search import Settings, read_settings, search
 from fastreg._selection import Subset, best_on_grid, folds, read_scorer
@@ -118,9 +118,7 @@ class LogisticRegressionCV(LogisticModel):
             Cs = np.logspace(-4, 4, integer("Cs", self.Cs, 1))
         else:
             Cs = np.array([number("Cs", C, closed="right") for C in self.Cs])
-        ratios = [
-            number("l1_ratios", r, 0, 1, closed="both") for r in np.ravel(self.l1_ratios).tolist()
-        ]
+        ratios = numbers("l1_ratios", self.l1_ratios, 1, closed="both")
         if not (len(Cs) and ratios):
             raise ValueError("Cs and l1_ratios must not be empty.")
         return Cs, np.array(ratios)

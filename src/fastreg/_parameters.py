@@ -20,6 +20,11 @@ def number(
     raise ValueError(f"{name} must be a number in {interval}, not {value!r}.")
 
 
+def numbers(name: str, values: Any, high: float = math.inf, *, closed: str = "left") -> list[float]:
+    """One number or an array of them, each from 0 to `high`."""
+    return [number(name, value, 0, high, closed=closed) for value in np.ravel(values).tolist()]
+
+
 def integer(name: str, value: Any, low: int | None = None) -> int:
     if isinstance(value, (int, np.integer)) and (low is None or value >= low):
         return int(value)

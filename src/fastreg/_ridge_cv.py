@@ -16,7 +16,7 @@ from fastreg._input import (
 )
 from fastreg._least_squares import Ridge
 from fastreg._linear import LinearRegressor
-from fastreg._parameters import flag, number
+from fastreg._parameters import flag, numbers
 from fastreg._ridge_path import leave_one_out, ridge_fits
 from fastreg._selection import Subset, best_on_grid, folds, read_scorer
 
@@ -107,9 +107,7 @@ class RidgeCV(LeastSquaresSummary, MultiOutputMixin, RegressorMixin, LinearRegre
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Choose `alpha_` and fit to all rows. `groups` goes to the splitter."""
         closed = "neither" if self.cv is None else "left"
-        alphas = np.array(
-            [number("alphas", a, closed=closed) for a in np.ravel(self.alphas).tolist()]
-        )
+        alphas = np.array(numbers("alphas", self.alphas, closed=closed))
         if not len(alphas):
             raise ValueError("alphas is empty.")
         flag("fit_intercept", self.fit_intercept)

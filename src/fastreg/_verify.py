@@ -138,10 +138,6 @@ def worst(results: list[Verification]) -> Verification:
     return Verification(gap, error, all(results))
 
 
-def _stacked(model: Any, columns: int) -> Array:
-    return model._stacked()
-
-
 def _total(weights: Array | None, rows: int) -> float:
     return rows if weights is None else float(weights.sum())
 
@@ -167,9 +163,9 @@ def _check_squares(
 ) -> Verification:
     """`alpha` is against the mean loss if there is an `l1_ratio`, and otherwise against the sum."""
     features = model._read_like_fit(X, sample_weight)
-    rows, columns = features.matrix.shape
+    rows = features.matrix.shape[0]
     y, weights = read_targets(y, rows, many=True), read_weights(sample_weight, rows)
-    X, coef = dense_copy(features, y), _stacked(model, columns)
+    X, coef = dense_copy(features, y), model._stacked()
     alphas = np.broadcast_to(alpha, len(coef)) / (_total(weights, rows) if l1_ratio is None else 1)
     ratio, positive, results = l1_ratio or 0.0, getattr(model, "positive", False), []
     for row, target, alpha in zip(coef, y.reshape(rows, -1).T, alphas, strict=True):
@@ -186,11 +182,11 @@ def _check_squares(
 @check.register
 def _(model: LogisticRegression, X: Any, y: Any, sample_weight: Any) -> Verification:
     features = model._read_like_fit(X, counted_weights(y, sample_weight, model.class_weight))
-    rows, columns = features.matrix.shape
+    rows = features.matrix.shape[0]
     classes, codes, weights = target = read_classes(y, sample_weight, model.class_weight, rows)
     if not np.array_equal(classes, model.classes_):
         raise ValueError(f"y has classes {classes}, but the model was fitted to {model.classes_}.")
-    coef, y = _stacked(model, columns), codes.astype(np.float64)
+    coef, y = model._stacked(), codes.astype(np.float64)
     coef[:, 0] -= prior_shift(model.class_prior, target)
     X, alpha = dense_copy(features, y, len(coef)), 1 / model.C / _total(weights, rows)
     loss = reference.logistic if len(coef) == 1 else reference.softmax

@@ -8,7 +8,7 @@ from fastreg import reference
 from fastreg._glm import FamilyRegressor
 from fastreg._input import Array, read_targets, read_weights
 from fastreg._shares import SharesRegressor
-from fastreg._verify import TOLERANCE, Verification, _stacked, check, dense_copy
+from fastreg._verify import TOLERANCE, Verification, check, dense_copy
 from fastreg.reference.losses import Loss
 
 
@@ -50,11 +50,11 @@ def _(
     model: FamilyRegressor, X: Any, y: Any, sample_weight: Any, offset: Any = None
 ) -> Verification:
     features, family = model._read_like_fit(X, sample_weight), model._fitted_family()
-    rows, columns = features.matrix.shape
+    rows = features.matrix.shape[0]
     y, offset = read_targets(y, rows), model._read_offset(offset, rows)
     family.check_range(y)
     kept, weights = _counted(read_weights(sample_weight, rows), rows)
-    X, y, coef = dense_copy(features, y)[kept], y[kept], _stacked(model, columns)
+    X, y, coef = dense_copy(features, y)[kept], y[kept], model._stacked()
     kind = *family, 0.0 if offset is None else offset[kept]
     # Without an intercept, the model's own slopes are the only ones known to be in range.
     start = None if model.fit_intercept else coef
@@ -71,7 +71,7 @@ def _(model: SharesRegressor, X: Any, y: Any, sample_weight: Any) -> Verificatio
     kept, weights = _counted(read_weights(sample_weight, rows), rows)
     X, y = dense_copy(features, y, y.shape[1])[kept], (y / y.sum(axis=1, keepdims=True))[kept]
     last = np.append(np.log(model.precision_), np.zeros(columns))
-    coef = np.vstack([model._to_ratios(_stacked(model, columns)), last])
+    coef = np.vstack([model._to_ratios(model._stacked()), last])
     if len(coef) != y.shape[1]:
         raise ValueError(f"y has {y.shape[1]} shares, but the model was fitted to {len(coef)}.")
     best = reference.fit_dirichlet(X, y, weights, model.fit_intercept)
