@@ -216,3 +216,12 @@ def test_bad_parameters(bad):
 @parametrize_with_checks([Lasso(), Ridge(positive=True)])
 def test_checks(estimator, check):
     check(estimator)
+
+
+def test_a_perfect_positive_fit_has_converged(rng):
+    for _ in range(100):
+        X = rng.normal(size=(5, 15)) + 1
+        y = X @ rng.random(15)
+        model = fastreg.LinearRegression(positive=True).fit(X, y)
+        assert model.converged_
+        assert_allclose(model.predict(X), y, atol=1e-9)

@@ -7,6 +7,8 @@ from libc.stdint cimport uint8_t
 cdef extern from "design/columns.h" nogil:
     ctypedef struct fr_design:
         int64_t rows, columns
+        double row_entries, row_pairs
+        const double *rounding
         const void *values
         const void *starts
         const void *indices
@@ -14,6 +16,7 @@ cdef extern from "design/columns.h" nogil:
     ctypedef struct fr_columns:
         double *mean
     ctypedef struct fr_data:
+        const fr_design *x
         const fr_columns *measured
         const void *y
         int64_t targets
@@ -25,6 +28,7 @@ cdef extern from "design/columns.h" nogil:
     )
     fr_design fr_take_rows(const fr_design *x, const int64_t *index, int64_t count)
     int fr_sparse_design(fr_design *x, int64_t stored, int64_t *marks, int64_t *line)
+    double fr_input_rounding(const fr_design *x)
     fr_data fr_weighted_data(const fr_design *x, const double *weights)
     fr_status fr_measure_columns(fr_run *run, const fr_data *data, c_bool centre, fr_columns *out)
 
@@ -60,12 +64,20 @@ cdef class Design:
     cdef fr_design c
     cdef object held
 
+    def inherit(self, rounding):
+        cdef _Buffer held = _hold(rounding)
+        self.held, self.c.rounding = (self.held, held), <const double *>held.view.buf
+
     def take(self, rows):
         cdef Design part = Design.__new__(Design)
         cdef _Buffer index = _hold(rows)
         part.held = (self, index)
         part.c = fr_take_rows(&self.c, <const int64_t *>index.view.buf, index.view.shape[0])
         return part
+
+
+def input_rounding(Design design not None):
+    return fr_input_rounding(&design.c)
 
 
 def dense_design(X):

@@ -10,7 +10,16 @@ cdef extern from "solve/least_squares.h" nogil:
         c_bool intercept
         fr_ls_method method
         double root_error
+    ctypedef struct fr_ls_summary:
+        int64_t columns, targets
+        double *table
+        double weight
+    fr_status fr_ls_summarise(
+        fr_run *run, const fr_data *data, c_bool intercept, fr_ls_summary *out
+    )
+    fr_status fr_ls_merge(fr_run *run, fr_ls_summary *total, const fr_ls_summary *part)
     ctypedef struct fr_ls_result:
+        fr_ls_summary *summary
         c_bool solved
         int64_t rank, root_size, root_ld
         const double *root
@@ -82,9 +91,36 @@ cdef extern from "solve/predict.h" nogil:
 SOLVERS = ("auto", "newton", "newton-cg", "lbfgs", "bfgs", "dfp", "gd")
 
 
+cdef class RowSummary:
+    cdef fr_ls_summary c
+    cdef _Buffer held
+
+    def __cinit__(self, table, double weight=0):
+        self.held = _hold_output(table)
+        self.c.table, self.c.weight = <double *>self.held.view.buf, weight
+        self.c.columns = self.held.view.shape[0] - 2
+        self.c.targets = self.held.view.shape[1] - self.c.columns
+
+    @property
+    def weight(self):
+        return self.c.weight
+
+    def measure(self, Run run not None, Data data not None, bint intercept):
+        cdef fr_status status
+        with nogil:
+            status = fr_ls_summarise(&run.c, &data.c, intercept, &self.c)
+        run.check(status)
+
+    def merge(self, Run run not None, RowSummary part not None):
+        cdef fr_status status
+        with nogil:
+            status = fr_ls_merge(&run.c, &self.c, &part.c)
+        run.check(status)
+
+
 def least_squares(
     Run run not None, Data data not None, double alpha, bint intercept, str method, bint want_root,
-    double root_error=0
+    double root_error=0, RowSummary summary=None
 ):
     cdef fr_least_squares problem
     cdef fr_ls_result result
@@ -95,6 +131,7 @@ def least_squares(
     problem.data, problem.alpha, problem.intercept = &data.c, alpha, intercept
     problem.method = <fr_ls_method><int>("auto", "cholesky", "qr").index(method)
     problem.root_error, result.low = root_error, NULL
+    result.summary = NULL if summary is None else &summary.c
     with nogil:
         status = fr_solve_least_squares(&run.c, &problem, <double *>out.view.buf, &result)
     run.check(status)

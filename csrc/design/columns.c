@@ -1,5 +1,6 @@
 #include "design/columns.h"
 #include "linalg/kernels.h"
+#include "remote/errand.h"
 
 #include <float.h>
 #include <math.h>
@@ -17,7 +18,7 @@ fr_status fr_identity_frame(fr_run *run, int64_t columns, fr_frame *frame) {
 }
 
 int64_t fr_spread_rows(const fr_data *data, int64_t *rows, int64_t wanted) {
-    int64_t count = 0, n = data->x->rows;
+    int64_t count = 0, n = data->x->remote ? data->x->remote->rows_here : data->x->rows;
     for (int64_t k = 0, i = 0; k < wanted; k++) {
         i = fr_max(i, k * n / wanted);
         while (i < n && data->weights && !(data->weights[i] > 0)) i++;
@@ -92,6 +93,13 @@ static void merge_moments(void *context, double *total, double *part) {
     for (int64_t j = 0; j < 2 * width; j++) total[j] = part[j] > total[j] ? part[j] : total[j];
     fr_axpy(1, part + 2 * width, total + 2 * width, size - 2 * width);
 }
+
+static void carry_layout(fr_parcel *parcel, void **context) {
+    layout *l = fr_carry_room(parcel, context, sizeof *l);
+    FR_CARRY(parcel, l->width), FR_CARRY(parcel, l->size), FR_CARRY(parcel, l->skip_nan);
+}
+
+const fr_errand fr_column_errands[] = {{add_moments, merge_moments, carry_layout}, {0}};
 
 /* Reads off column j and improves its frame. Returns whether the old frame cost it digits. */
 static bool settle(const fr_design *x, const fr_moments *m, bool may_shift, int64_t j,
@@ -172,20 +180,15 @@ static fr_status measure(fr_run *run, const fr_data *data, bool centre, bool ski
     return FR_OK;
 }
 
-static fr_data targets_as_columns(const fr_data *data, fr_design *y) {
-    *y = fr_dense_design(data->y, false, data->x->rows, data->targets, data->targets, 1);
-    return (fr_data){.x = y, .weights = data->weights, .weight_unit = data->weight_unit};
-}
-
 fr_status fr_measure_targets(fr_run *run, const fr_data *data, bool centre, fr_columns *columns) {
     fr_design y;
-    fr_data targets = targets_as_columns(data, &y);
+    fr_data targets = fr_targets_as_columns(data, &y);
     return fr_measure_columns(run, &targets, centre, columns);
 }
 
 fr_status fr_guess_target_frame(fr_run *run, const fr_data *data, bool centre, fr_frame *frame) {
     fr_design y;
-    fr_data targets = targets_as_columns(data, &y);
+    fr_data targets = fr_targets_as_columns(data, &y);
     return fr_guess_frame(run, &targets, centre, frame);
 }
 

@@ -35,6 +35,8 @@ struct fr_design {
     bool long_indices, by_column;
     /* table: `values` is its fr_table */
     int64_t categories;
+    /* Optional: the rows lie elsewhere, and `values` holds only a few that stand in for them. */
+    const struct fr_remote *remote;
 };
 
 /* Strides count items, and may be zero or negative. */

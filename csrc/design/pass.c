@@ -15,6 +15,13 @@ fr_data fr_weighted_data(const fr_design *x, const double *weights) {
     return data;
 }
 
+fr_data fr_targets_as_columns(const fr_data *data, fr_design *y) {
+    *y = fr_dense_design(data->y, false, data->x->rows, data->targets, data->targets, 1);
+    y->remote = data->x->remote;
+    return (fr_data){
+        .x = y, .weights = data->weights, .weight_unit = data->weight_unit, .of_targets = true};
+}
+
 double fr_block_sum(const fr_block *block, const double *values) {
     return fr_linalg()->sum(values, block->ld);
 }
@@ -98,6 +105,8 @@ static void merge(void *context, double *total, double *part, double *scratch) {
 
 fr_status fr_run_pass(fr_run *run, const fr_pass *pass, double *total) {
     const fr_design *x = pass->data->x;
+    if (x->remote)
+        return run->status ? run->status : x->remote->run_pass(x->remote, run, pass, total);
     layout l = {.pass = pass,
                 .plan = {fr_min(512, fr_padded(x->rows)), 0},
                 .stride = fr_max(1, pass->stride)};

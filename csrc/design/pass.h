@@ -15,10 +15,14 @@ typedef struct fr_data {
     const double *weights; /* NULL for ones */
     double weight_unit;    /* passes see the weights times this, which keeps them near 1 */
     const double *offset;  /* added to the first score of each row; NULL for zeros */
+    bool of_targets;       /* x is the targets of other data; see fr_targets_as_columns */
 } fr_data;
 
 /* Data with no targets yet. */
 fr_data fr_weighted_data(const fr_design *x, const double *weights);
+
+/* Data whose design, which is written to `y`, is the targets of `data`. They must be doubles. */
+fr_data fr_targets_as_columns(const fr_data *data, fr_design *y);
 
 /* out[k][i] = y[i][k] for the block's rows, and zero for its padding. */
 void fr_block_targets(const fr_data *data, const fr_block *block, double *out);
@@ -41,6 +45,14 @@ typedef struct {
     void (*merge)(void *context, double *total, double *part);
     double merge_work;
 } fr_pass;
+
+/* What runs the passes over a design whose rows lie elsewhere; see remote/remote.h. */
+typedef struct fr_remote {
+    fr_status (*run_pass)(const struct fr_remote *self, fr_run *run, const fr_pass *pass,
+                          double *total);
+    int64_t rows_here;
+    double delay; /* cycles that a pass takes, however little it does */
+} fr_remote;
 
 /* Overwrites `total`. */
 fr_status fr_run_pass(fr_run *run, const fr_pass *pass, double *total);

@@ -22,9 +22,8 @@ static bool is_sound(const ls_system *s, int64_t j) {
 /* Takes the sums in a guessed frame, and again in a measured one if the guess was far off. */
 static fr_status take_sums(ls_system *s) {
     const fr_design *x = s->data->x;
-    fr_design y = fr_dense_design(s->data->y, false, x->rows, s->targets, s->targets, 1);
-    fr_data y_data = *s->data;
-    y_data.x = &y;
+    fr_design y;
+    const fr_data y_data = fr_targets_as_columns(s->data, &y);
     bool sound = !x->ops->sparse;
     if (sound) {
         FR_TRY(fr_guess_frame(s->run, s->data, s->intercept, &s->frame));

@@ -202,7 +202,8 @@ fr_status fr_proximal_iterate(fr_proximal *n, const fr_options *options, fr_outc
     } else if (n->by_matrix && (n->rough || n->stride > 1 || n->drift > 0 || n->restraint > 0)) {
         n->restraint = 0, n->rough = false, n->stride = 1, n->stale = true;
     } else {
-        bool rounding = fabs(n->gap) <= 4 * fmax(goal, floor) + 1e8 * options->negligible;
+        const double gap = fmin(fabs(n->gap), fabs(n->value)); /* no loss is below zero */
+        bool rounding = gap <= 4 * fmax(goal, floor) + 1e8 * options->negligible;
         *outcome = rounding ? FR_CONVERGED : FR_STALLED;
     }
     return FR_OK;

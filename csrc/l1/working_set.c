@@ -203,7 +203,7 @@ static fr_status open_working_set(fr_l1 *s, int64_t count) {
 static fr_status start_from_sample(fr_l1 *s) {
     fr_objective *o = &s->whole.base;
     int64_t stride = fr_min((int64_t)(o->redundancy / SAMPLE_REDUNDANCY), o->most_stride);
-    if (stride < 4 || s->loss.quadratic) return FR_OK;
+    if (stride < 4 || s->loss.quadratic || s->whole.model.data->x->remote) return FR_OK;
     fr_glm_use_sample(&s->whole, fr_min(stride, WIDEST_SAMPLE));
     fr_options options = {.tolerance = 0.5 / o->redundancy};
     fr_outcome outcome = FR_ITERATION_LIMIT;
@@ -278,7 +278,7 @@ fr_status fr_l1_solve(fr_l1 *s, fr_strength strength, const double *start, fr_op
     admit(s, &s->whole, &s->penalty, s->at.x);
 
     bool few = x->columns <= 2 * LEAST_ROOM || fr_matrix_cost(&s->whole.base) <= 2;
-    if (is_whole(s) ? start != NULL : few || !fr_can_select(x)) {
+    if (is_whole(s) ? start != NULL : few || x->remote || !fr_can_select(x)) {
         s->whole.curvature = NULL; /* released with the search that it served */
         FR_TRY(open_working_set(s, x->columns));
     } else if (s->count && !is_whole(s)) {

@@ -80,6 +80,9 @@ FR_DECLARE_KERNELS(fr_loss, fr_softmax_loss)
 
 /* The loss of this name for the current instruction set, or NULL. */
 const fr_loss *fr_loss_named(const char *name);
+/* The name of a listed loss, or of a copy of one. */
+const char *fr_loss_name(const fr_loss *loss);
+enum { FR_LONGEST_LOSS_NAME = 31 };
 
 typedef struct {
     /* Replaces `count` scores, a multiple of FR_PAD, with the expected y. */

@@ -37,3 +37,9 @@ const fr_loss *fr_loss_named(const char *name) {
     }
     return NULL;
 }
+
+const char *fr_loss_name(const fr_loss *loss) {
+    size_t i = 0;
+    while (LOSSES[i].get()->evaluate != loss->evaluate) i++;
+    return LOSSES[i].name;
+}

@@ -47,7 +47,8 @@ static fr_status reject_bad_start(fr_glm_objective *o, double *x) {
 static fr_status start_from_sample(fr_glm_objective *o, double *x) {
     fr_objective *base = &o->base;
     int64_t stride = fr_min((int64_t)(base->redundancy / START_REDUNDANCY), base->most_stride);
-    if (stride < 4 || o->model.loss->quadratic || o->traits.edge) return FR_OK;
+    if (stride < 4 || o->model.loss->quadratic || o->traits.edge || o->model.data->x->remote)
+        return FR_OK;
     fr_glm_use_sample(o, fr_min(stride, WIDEST_START_STRIDE));
     double value = NAN, *gradient = fr_doubles(base->run, base->size);
     FR_TRY(base->run->status);

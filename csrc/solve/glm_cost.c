@@ -19,6 +19,16 @@ static void visit(void *context, fr_block *block, double *sum) {
     sum[1] += fr_block_sum(block, block->weight);
 }
 
+static void carry(fr_parcel *parcel, void **context) {
+    cost_job *job = fr_carry_room(parcel, context, sizeof *job);
+    fr_glm_carry(parcel, fr_carry_room(parcel, &job->model, sizeof(fr_glm)));
+    const int64_t scores = job->model->scores, columns = fr_padded(parcel->data->x->columns);
+    fr_carry_doubles(parcel, &job->slopes, columns * fr_score_stride(scores));
+    fr_carry_doubles(parcel, &job->intercepts, scores);
+}
+
+const fr_errand fr_glm_cost_errands[] = {{visit, NULL, carry}, {0}};
+
 fr_status fr_glm_cost(fr_run *run, const fr_glm *model, const double *coef, double *value) {
     const fr_design *x = model->data->x;
     const int64_t scores = model->scores, stride = fr_score_stride(scores);
@@ -34,7 +44,7 @@ fr_status fr_glm_cost(fr_run *run, const fr_glm *model, const double *coef, doub
                     .frame = &frame,
                     .scores = scores,
                     .arrays = model->data->targets + scores,
-                    .row_work = fr_products_work(x, scores) + 8 * (double)scores,
+                    .row_work = fr_glm_row_work(model),
                     .size = 2,
                     .context = &(cost_job){model, slopes, intercepts},
                     .visit = visit};

@@ -48,6 +48,14 @@ static void merge(void *context, double *total, double *part) {
     fr_axpy(1, part + OFFSET, total + OFFSET, MEANS - OFFSET + job->model->scores);
 }
 
+static void carry(fr_parcel *parcel, void **context) {
+    summary_job *job = fr_carry_room(parcel, context, sizeof *job);
+    fr_glm_carry(parcel, fr_carry_room(parcel, &job->model, sizeof(fr_glm)));
+    FR_CARRY(parcel, job->origin);
+}
+
+const fr_errand fr_glm_null_errands[] = {{visit, merge, carry}, {0}};
+
 /* The intercept that puts a typical row at `score`, or as near as keeps every row in range. */
 static double allow_for_offset(const fr_glm_objective *o, const double *sum, double score) {
     const double lowest = o->traits.lowest, highest = o->traits.highest;

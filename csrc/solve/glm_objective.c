@@ -54,10 +54,32 @@ static fr_status draw_samples(fr_glm_objective *o, double rows, double support) 
     return o->base.run->status;
 }
 
+void fr_glm_carry(fr_parcel *parcel, fr_glm *model) {
+    if (parcel->arriving) model->data = parcel->data;
+    fr_carry_loss(parcel, &model->loss);
+    FR_CARRY(parcel, model->scores), FR_CARRY(parcel, model->family.link);
+    FR_CARRY(parcel, model->family.parameter), FR_CARRY(parcel, model->family.barrier);
+}
+
+/* Each pass over remote rows is a round trip, so few passes count for more than cheap ones. */
+static fr_status plan_rounds(fr_glm_objective *o) {
+    fr_objective *base = &o->base;
+    const double delay = o->model.data->x->remote->delay, size = (double)base->size;
+    /* Every block sends its sum. */
+    base->hessian_work += delay * size * size / 2e5;
+    base->evaluate_work += delay;
+    if (base->hessian_work > 3 * base->evaluate_work || o->model.loss->quadratic) {
+        base->hessian_work += delay;
+        return FR_OK;
+    }
+    base->hessian_work = 0, base->most_stride = 0, base->offers_rough = false;
+    return fr_glm_bring_hessians(o);
+}
+
 void fr_glm_use_sample(fr_glm_objective *o, int64_t stride) {
     const fr_design *x = o->model.data->x;
     double rows = (double)x->rows / (double)stride, scores = (double)o->model.scores;
-    double row_work = fr_products_work(x, o->model.scores) + 8 * scores;
+    double row_work = fr_glm_row_work(&o->model);
     double gram_work = scores * (scores + 1) / 2 * fr_gram_work(x, true);
     o->stride = stride;
     o->base.evaluate_work = rows * row_work;
@@ -118,7 +140,7 @@ fr_status fr_glm_objective_init(fr_run *run, const fr_glm *model, fr_glm_objecti
     o->base.offers_rough = !x->ops->sparse;
     o->base.may_be_local = model->scores == 1 && !x->ops->sparse;
     fr_glm_use_sample(o, 1);
-    return FR_OK;
+    return x->remote ? plan_rounds(o) : FR_OK;
 }
 
 void fr_glm_centre_scores(const fr_glm_objective *o, double *x) {

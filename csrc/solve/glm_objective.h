@@ -14,6 +14,7 @@
 #include "design/columns.h"
 #include "loss/loss.h"
 #include "optim/objective.h"
+#include "remote/errand.h"
 #include "solve/glm_sample.h"
 
 typedef struct {
@@ -28,6 +29,14 @@ typedef struct {
     double l1_ratio;
     bool positive;
 } fr_glm;
+
+/* Cycles for a row's scores, loss and gradient. */
+static inline double fr_glm_row_work(const fr_glm *model) {
+    return fr_products_work(model->data->x, model->scores) + 8 * (double)model->scores;
+}
+
+/* What visitors read of a model. */
+void fr_glm_carry(fr_parcel *parcel, fr_glm *model);
 
 typedef struct {
     fr_objective base;
@@ -53,6 +62,15 @@ typedef struct {
         bool valid;
     } latest;
     fr_point known; /* see fr_glm_remember */
+    /* Remote rows keep no curvature: each pass finds it again, from these `coef` and `intercepts`.
+     */
+    struct {
+        double *coef, *intercepts;
+    } anchor;
+    /* Where a pass is dearer than a Hessian, each evaluation brings that sum along. */
+    struct {
+        double *x, *sum;
+    } ahead;
 } fr_glm_objective;
 
 /* Measures the data, and fails on values that are not finite. The run owns the memory. */

@@ -83,12 +83,21 @@ static fr_loss_rows rows_of(const fr_glm_objective *o, const fr_block *block) {
                           block->weighted, o->model.family, block->arrays};
 }
 
-static double block_loss(const fr_glm_objective *o, fr_block *block, double *curvature) {
+/* From the scores that the block holds. */
+static double loss_of_scores(const fr_glm_objective *o, fr_block *block, double *curvature) {
     fr_loss_rows rows = rows_of(o, block);
+    fr_block_add_offset(block->data, block, scores_in(o, block));
+    return o->model.loss->evaluate(&rows, scores_in(o, block), curvature);
+}
+
+static double block_loss(const fr_glm_objective *o, fr_block *block, double *curvature) {
     fr_block_targets(block->data, block, block->arrays);
-    double *z = scores_of(o, block);
-    fr_block_add_offset(block->data, block, z);
-    return o->model.loss->evaluate(&rows, z, curvature);
+    scores_of(o, block);
+    return loss_of_scores(o, block, curvature);
+}
+
+static int64_t curvature_arrays(const fr_glm_objective *o) {
+    return o->model.scores * (1 + o->model.loss->extra_curvature);
 }
 
 static double block_weight(const fr_block *block) {
@@ -109,8 +118,9 @@ static fr_pass products_pass(fr_glm_objective *o, void (*visit)(void *, fr_block
                      .frame = &o->columns.frame,
                      .scores = o->model.scores,
                      .stride = o->stride,
-                     .arrays = data->targets + o->model.scores,
-                     .row_work = o->base.evaluate_work * (double)o->stride / (double)data->x->rows,
+                     .arrays = data->targets + o->model.scores +
+                               (o->anchor.coef ? curvature_arrays(o) : 0),
+                     .row_work = fr_glm_row_work(&o->model),
                      .size = sum_size(o),
                      .context = o,
                      .visit = visit};
@@ -128,6 +138,8 @@ static void visit_gradient(void *context, fr_block *block, double *sum) {
     add_transposed(o, block, scores_in(o, block), sum);
 }
 
+static fr_status evaluate_with_hessian(fr_glm_objective *o, const double *x);
+
 static fr_status evaluate(fr_objective *base, const double *x, double *value, double *gradient) {
     fr_glm_objective *o = (fr_glm_objective *)base;
     const fr_point known = o->known;
@@ -141,7 +153,7 @@ static fr_status evaluate(fr_objective *base, const double *x, double *value, do
     o->latest.valid = o->latest.x && o->stride == 1 && !o->samples;
     if (o->latest.valid) fr_copy(x, o->latest.x, base->size);
     fr_pass pass = products_pass(o, visit_gradient);
-    FR_TRY(run_pass(o, &pass, o->sum));
+    FR_TRY(o->ahead.sum ? evaluate_with_hessian(o, x) : run_pass(o, &pass, o->sum));
     unload(o, o->sum, gradient);
     *value = o->sum[VALUE] / o->sum[WEIGHT] + add_penalty(o, x, gradient);
     return FR_OK;
@@ -156,10 +168,6 @@ fr_status fr_glm_remember(fr_glm_objective *o, const double *x, double *value) {
     return FR_OK;
 }
 
-static int64_t curvature_arrays(const fr_glm_objective *o) {
-    return o->model.scores * (1 + o->model.loss->extra_curvature);
-}
-
 /* out = the second derivative of the block's rows by scores k and l */
 static void curvature_entry(const fr_glm_objective *o, const fr_block *block,
                             const double *curvature, int64_t k, int64_t l, double *out) {
@@ -170,16 +178,28 @@ static void curvature_entry(const fr_glm_objective *o, const fr_block *block,
         o->model.loss->curvature_entry(&rows, curvature, k, l, out);
 }
 
-static double *kept_curvature(const fr_glm_objective *o, const fr_block *block) {
+static double *curvature_place(const fr_glm_objective *o, const fr_block *block) {
+    if (o->anchor.coef) return scores_in(o, block) + o->model.scores * block->ld;
     return o->curvature + block->start * curvature_arrays(o);
+}
+
+/* At the point of `linearise`. May overwrite the block's scores. */
+static const double *kept_curvature(const fr_glm_objective *o, fr_block *block) {
+    if (o->anchor.coef) {
+        fr_block_targets(block->data, block, block->arrays);
+        block->x->ops->scores(block, o->anchor.coef, o->anchor.intercepts, o->model.scores,
+                              scores_in(o, block));
+        loss_of_scores(o, block, curvature_place(o, block));
+    }
+    return curvature_place(o, block);
 }
 
 static void visit_diagonal(void *context, fr_block *block, double *sum) {
     const fr_glm_objective *o = context;
     double *diagonal = scores_in(o, block);
-    block_loss(o, block, kept_curvature(o, block));
+    block_loss(o, block, curvature_place(o, block));
     for (int64_t k = 0; k < o->model.scores; k++)
-        curvature_entry(o, block, kept_curvature(o, block), k, k, diagonal + k * block->ld);
+        curvature_entry(o, block, curvature_place(o, block), k, k, diagonal + k * block->ld);
     add_transposed(o, block, diagonal, sum);
     block->x->ops->squares(block, diagonal, o->model.scores, sum + sum_size(o));
 }
@@ -187,12 +207,15 @@ static void visit_diagonal(void *context, fr_block *block, double *sum) {
 static fr_status linearise(fr_objective *base, const double *x, double *diagonal) {
     fr_glm_objective *o = (fr_glm_objective *)base;
     const int64_t scores = o->model.scores, stride = fr_score_stride(scores);
-    if (!o->curvature) {
+    load(o, x);
+    if (o->anchor.coef) {
+        fr_copy(o->coef, o->anchor.coef, sum_size(o));
+        fr_copy(o->intercepts, o->anchor.intercepts, scores);
+    } else if (!o->curvature) {
         int64_t rows = fr_padded(o->model.data->x->rows);
         o->curvature =
             fr_alloc_unset(base->run, rows, (size_t)curvature_arrays(o) * sizeof(double));
     }
-    load(o, x);
     fr_pass pass = products_pass(o, visit_diagonal);
     pass.size *= 2;
     FR_TRY(run_pass(o, &pass, o->sum));
@@ -237,6 +260,7 @@ typedef struct {
     int64_t pairs;
     bool rough;
     const double *curvature; /* of all rows, if it is known */
+    int64_t gradient_at;     /* where in the sum an evaluation's goes, or zero */
 } hessian_job;
 
 /* The sum is the weight, then a Gram matrix for each pair of scores k <= l. */
@@ -246,7 +270,11 @@ static void visit_hessian(void *context, fr_block *block, double *sum) {
     const int64_t scores = o->model.scores, ld = block->ld;
     double *curvature = scores_in(o, block) + scores * ld;
     double *weights = curvature + curvature_arrays(o) * ld;
-    if (!job->curvature) block_loss(o, block, curvature);
+    const double loss = job->curvature ? 0 : block_loss(o, block, curvature);
+    if (job->gradient_at) {
+        sum[job->gradient_at + VALUE] += loss;
+        add_transposed(o, block, scores_in(o, block), sum + job->gradient_at);
+    }
     for (int64_t k = 0, pair = 0; !job->curvature && k < scores; k++) {
         for (int64_t l = k; l < scores; l++)
             curvature_entry(o, block, curvature, k, l, weights + pair++ * ld);
@@ -307,23 +335,57 @@ static void add_penalty_hessian(const fr_glm_objective *o, fr_factor *h) {
     }
 }
 
+static int64_t score_pairs(const fr_glm_objective *o) {
+    return o->model.scores * (o->model.scores + 1) / 2;
+}
+
+static int64_t hessian_sum_size(const fr_glm_objective *o) {
+    return TOTALS + score_pairs(o) * fr_gram_size(o->width - 1, 0);
+}
+
+static fr_status run_hessian_pass(fr_glm_objective *o, hessian_job *job, int64_t stride,
+                                  double *sum) {
+    fr_pass pass = products_pass(o, visit_hessian);
+    pass.use = FR_USE_GRAM;
+    pass.stride *= stride;
+    pass.arrays += curvature_arrays(o) + job->pairs;
+    pass.row_work += (double)job->pairs * fr_gram_work(o->model.data->x, job->rough);
+    pass.size = job->gradient_at ? job->gradient_at + sum_size(o) : hessian_sum_size(o);
+    pass.context = job;
+    return run_pass(o, &pass, sum);
+}
+
+static fr_status evaluate_with_hessian(fr_glm_objective *o, const double *x) {
+    hessian_job job = {.o = o, .pairs = score_pairs(o), .gradient_at = hessian_sum_size(o)};
+    FR_TRY(run_hessian_pass(o, &job, 1, o->ahead.sum));
+    fr_copy(o->ahead.sum + job.gradient_at, o->sum, sum_size(o));
+    fr_copy(x, o->ahead.x, o->base.size);
+    return FR_OK;
+}
+
+fr_status fr_glm_bring_hessians(fr_glm_objective *o) {
+    o->ahead.x = fr_doubles(o->base.run, o->base.size);
+    o->ahead.sum = fr_doubles(o->base.run, hessian_sum_size(o) + sum_size(o));
+    return o->base.run->status;
+}
+
+static bool same_point(const fr_glm_objective *o, const double *x, const double *other) {
+    return !memcmp(x, other, (size_t)o->base.size * sizeof *x);
+}
+
 static fr_status hessian(fr_objective *base, const double *x, int64_t stride, bool rough,
                          fr_factor *h) {
     fr_glm_objective *o = (fr_glm_objective *)base;
     const int64_t scores = o->model.scores, width = o->width, size = fr_gram_size(width - 1, 0);
-    bool known = o->latest.valid && !memcmp(x, o->latest.x, (size_t)base->size * sizeof *x);
-    hessian_job job = {o, scores * (scores + 1) / 2, rough, known ? o->latest.curvature : NULL};
-    fr_pass pass = products_pass(o, visit_hessian);
-    pass.use = FR_USE_GRAM;
-    pass.stride *= stride;
-    pass.arrays += curvature_arrays(o) + job.pairs;
-    pass.row_work += (double)job.pairs * fr_gram_work(o->model.data->x, rough);
-    pass.size = TOTALS + job.pairs * size;
-    pass.context = &job;
     fr_allocation *mark = fr_mark(base->run);
-    double *sum = fr_alloc_unset(base->run, pass.size, sizeof(double));
-    load(o, x);
-    FR_TRY(run_pass(o, &pass, sum));
+    double *sum = o->ahead.sum;
+    if (!(sum && sum[WEIGHT] > 0 && same_point(o, x, o->ahead.x))) {
+        bool known = o->latest.valid && same_point(o, x, o->latest.x);
+        hessian_job job = {o, score_pairs(o), rough, known ? o->latest.curvature : NULL, 0};
+        sum = fr_alloc_unset(base->run, hessian_sum_size(o), sizeof(double));
+        load(o, x);
+        FR_TRY(run_hessian_pass(o, &job, stride, sum));
+    }
 
     const double *gram = sum + TOTALS, mean = sum[WEIGHT] > 0 ? 1 / sum[WEIGHT] : 0;
     for (int64_t k = 0; k < scores; k++) {
@@ -349,8 +411,8 @@ typedef struct {
 static void visit_change(void *context, fr_block *block, double *largest) {
     const change_job *job = context;
     const fr_glm_objective *o = job->o;
-    const double *z = scores_of(o, block);
     const double *curvature = job->curved_only ? kept_curvature(o, block) : NULL;
+    const double *z = scores_of(o, block);
     for (int64_t i = 0; i < block->rows; i++) {
         double high = o->model.loss->shift_invariant ? -INFINITY : 0, low = -high;
         for (int64_t at = i; at < o->model.scores * block->ld; at += block->ld) {
@@ -380,13 +442,45 @@ fr_status fr_glm_largest_change(fr_glm_objective *o, const double *at, const dou
     return run_pass(o, &pass, change);
 }
 
+static void carry_objective(fr_parcel *parcel, void *pointer) {
+    fr_glm_objective *o = fr_carry_room(parcel, pointer, sizeof *o);
+    fr_glm_carry(parcel, &o->model);
+    FR_CARRY(parcel, o->width);
+    fr_carry_doubles(parcel, &o->coef, sum_size(o));
+    fr_carry_doubles(parcel, &o->intercepts, o->model.scores);
+    fr_carry_doubles(parcel, &o->anchor.coef, sum_size(o));
+    fr_carry_doubles(parcel, &o->anchor.intercepts, o->model.scores);
+}
+
+static void carry_products(fr_parcel *parcel, void **context) { carry_objective(parcel, context); }
+
+static void carry_hessian(fr_parcel *parcel, void **context) {
+    hessian_job *job = fr_carry_room(parcel, context, sizeof *job);
+    carry_objective(parcel, &job->o);
+    FR_CARRY(parcel, job->pairs), FR_CARRY(parcel, job->rough), FR_CARRY(parcel, job->gradient_at);
+}
+
+static void carry_change(fr_parcel *parcel, void **context) {
+    change_job *job = fr_carry_room(parcel, context, sizeof *job);
+    carry_objective(parcel, &job->o);
+    FR_CARRY(parcel, job->curved_only);
+}
+
+const fr_errand fr_glm_errands[] = {
+    {visit_gradient, NULL, carry_products},    {visit_diagonal, NULL, carry_products},
+    {visit_product, NULL, carry_products},     {visit_hessian, NULL, carry_hessian},
+    {visit_change, keep_larger, carry_change}, {0}};
+
 fr_status fr_glm_passes_init(fr_glm_objective *o) {
     fr_run *run = o->base.run;
     o->coef = fr_doubles(run, sum_size(o));
     o->intercepts = fr_doubles(run, o->model.scores);
     o->sum = fr_doubles(run, 2 * sum_size(o));
     const int64_t rows = o->model.data->x->rows;
-    if (o->model.scores == 1 && rows <= FEW_ROWS) {
+    if (o->model.data->x->remote) {
+        o->anchor.coef = fr_doubles(run, sum_size(o));
+        o->anchor.intercepts = fr_doubles(run, o->model.scores);
+    } else if (o->model.scores == 1 && rows <= FEW_ROWS) {
         o->latest.x = fr_doubles(run, o->base.size);
         o->latest.curvature = fr_alloc_unset(run, fr_padded(rows), sizeof(double));
     }

@@ -13,6 +13,8 @@
 
 /* Refinement gains at least three digits a pass while condition * rounding stays below this. */
 static const double WORST_CONTRACTION = 1e-3;
+/* A summary is never refined. One from a fit errs only in how far later rows move that fit. */
+static const double SUMMARY_ERROR = 1e-12, FITTED_SUMMARY_ERROR = 1e-9;
 enum { ROUGH_COLUMNS = 64, NARROW_COLUMNS = 128, SPARSE_COLUMNS = 1024, MOST_COLUMNS = 16384 };
 
 typedef struct {
@@ -166,10 +168,9 @@ static fr_status confirm_null_vectors(solve *v, bool *confirmed) {
     return FR_OK;
 }
 
-static fr_status try_normal_equations(solve *v, bool rough, bool *solved) {
+static fr_status factor_normal_equations(solve *v, bool rough) {
     ls_system *s = &v->s;
     fr_factor *f = &s->factor;
-    *solved = false;
     FR_TRY(ls_normal_equations(s, rough));
     if (!v->measured && !in_range(s, false)) {
         /* Either a column is constant, or the guess was far off, or the input is not finite. */
@@ -191,6 +192,13 @@ static fr_status try_normal_equations(solve *v, bool rough, bool *solved) {
     fr_equilibrate(f);
     FR_TRY(fr_cholesky(s->run, f, 100 * s->rounding));
     s->error_gain = s->condition = fr_inverse_norm(f, 1, v->spare);
+    return FR_OK;
+}
+
+static fr_status try_normal_equations(solve *v, bool rough, bool *solved) {
+    ls_system *s = &v->s;
+    *solved = false;
+    FR_TRY(factor_normal_equations(v, rough));
     double noise = set_noise(v);
     if (s->condition * s->rounding > v->worst_error || s->condition * noise * noise > 0.01)
         return FR_OK;
@@ -199,11 +207,16 @@ static fr_status try_normal_equations(solve *v, bool rough, bool *solved) {
     return *solved ? finish(v, false, solved) : FR_OK;
 }
 
+static fr_status factor_by_qr(solve *v) {
+    if (!v->measured) FR_TRY(set_frames(v, true));
+    FR_TRY(ls_triangularise(&v->s));
+    fr_equilibrate_columns(&v->s.factor);
+    return FR_OK;
+}
+
 static fr_status solve_by_qr(solve *v) {
     ls_system *s = &v->s;
-    if (!v->measured) FR_TRY(set_frames(v, true));
-    FR_TRY(ls_triangularise(s));
-    fr_equilibrate_columns(&s->factor);
+    FR_TRY(factor_by_qr(v));
     set_noise(v);
     FR_TRY(fr_reveal_rank(s->run, &s->factor, s->targets, v->noise));
     take_right_sides(v);
@@ -214,9 +227,25 @@ static fr_status solve_by_qr(solve *v) {
     return finish(v, true, &converged);
 }
 
+/* The right sides are R times the refined solution. */
+static void summarise_fit(solve *v, fr_ls_summary *summary) {
+    const ls_system *s = &v->s;
+    double *t = v->spare, *right = t + s->width;
+    for (int64_t k = 0; k < s->targets; k++) {
+        for (int64_t j = 0; j < s->width; j++)
+            t[j] = v->coef[k * s->width + j].high / ls_unit(s, j);
+        for (int64_t i = 0; i < s->width; i++)
+            right[k * s->width + i] =
+                fr_dot(s->factor.r + i * s->factor.ld + i, t + i, s->width - i);
+    }
+    ls_export(s, right, summary);
+}
+
 static void report(solve *v, double *coef, fr_ls_result *result) {
     ls_system *s = &v->s;
     fr_factor *f = &s->factor;
+    if (result->summary && s->rounding * s->error_gain <= FITTED_SUMMARY_ERROR)
+        summarise_fit(v, result->summary);
     for (int64_t k = 0; k < s->targets; k++) {
         fr_dd *own = v->coef + k * s->width;
         own[0] = s->intercept ? ls_raw_intercept(s, k, own) : (fr_dd){0, 0};
@@ -232,7 +261,8 @@ static void report(solve *v, double *coef, fr_ls_result *result) {
         fr_zero(row, i);
         for (int64_t j = i; j < s->width; j++) row[j] *= v->spare[j];
     }
-    *result = (fr_ls_result){true, f->rank - 1, f->r + f->ld + 1, s->width - 1, f->ld, result->low};
+    result->solved = true, result->rank = f->rank - 1;
+    result->root = f->r + f->ld + 1, result->root_size = s->width - 1, result->root_ld = f->ld;
 }
 
 /* Whether the normal equations would cost more than a few hundred products, or too much memory. */
@@ -246,39 +276,71 @@ static bool too_large(const fr_run *run, const fr_design *x, int64_t targets) {
            (x->columns > x->rows || direct > 200 * rows * fr_products_work(x, 1) * (double)targets);
 }
 
+static solve new_solve(fr_run *run, const fr_data *data, bool intercept, double alpha) {
+    return (solve){.s = {.run = run,
+                         .data = data,
+                         .width = 1 + data->x->columns,
+                         .targets = data->targets,
+                         .intercept = intercept,
+                         .alpha = alpha * data->weight_unit}};
+}
+
+static fr_status prepare(solve *v) {
+    ls_system *s = &v->s;
+    fr_run *run = s->run;
+    FR_TRY(fr_require_memory(run, 24 * (double)s->width * (double)(s->width + s->targets)));
+    v->coef = fr_alloc(run, s->width * s->targets, sizeof *v->coef);
+    v->noise = fr_doubles(run, s->width);
+    v->spare = fr_doubles(run, s->width * (1 + s->targets));
+    s->y_norm = fr_doubles(run, s->targets);
+    s->residual_norm = fr_doubles(run, s->targets);
+    FR_TRY(fr_factor_init(run, &s->factor, s->width, s->targets));
+    return set_frames(v, s->data->x->ops->sparse);
+}
+
+fr_status fr_ls_summarise(fr_run *run, const fr_data *data, bool intercept, fr_ls_summary *out) {
+    solve v = new_solve(run, data, intercept, 0);
+    ls_system *s = &v.s;
+    FR_TRY(prepare(&v));
+    double *right = v.spare + s->width;
+    bool precise = data->x->rows > s->width;
+    if (precise) {
+        FR_TRY(factor_normal_equations(&v, false));
+        FR_TRY(find_null_vectors(&v));
+        precise = !v.null_count && s->condition * s->rounding <= SUMMARY_ERROR;
+    }
+    for (double *z = right; precise && z < right + s->targets * s->width; z += s->width) {
+        for (int64_t j = 0; j < s->width; j++) z[j] *= s->factor.unit[j];
+        fr_solve_lower(&s->factor, z);
+    }
+    if (!precise) {
+        FR_TRY(factor_by_qr(&v));
+        take_right_sides(&v);
+    }
+    ls_export(s, right, out);
+    return FR_OK;
+}
+
 fr_status fr_solve_least_squares(fr_run *run, const fr_least_squares *problem, double *coef,
                                  fr_ls_result *result) {
-    const fr_data *data = problem->data;
-    const fr_design *x = data->x;
-    const int64_t width = 1 + x->columns, targets = data->targets;
-    solve v = {.s = {.run = run,
-                     .data = data,
-                     .width = width,
-                     .targets = targets,
-                     .intercept = problem->intercept,
-                     .alpha = problem->alpha * data->weight_unit}};
+    const fr_design *x = problem->data->x;
+    solve v = new_solve(run, problem->data, problem->intercept, problem->alpha);
+    const int64_t width = v.s.width, targets = v.s.targets;
     result->solved = false;
     bool precise = problem->root_error > 0;
     v.worst_error = precise ? fmin(problem->root_error, WORST_CONTRACTION) : WORST_CONTRACTION;
-    bool wide = x->columns > x->rows, stored = !x->ops->sparse && !x->fill;
+    bool wide = x->columns > x->rows, stored = !x->ops->sparse && !x->fill && !x->remote;
     if (wide && stored && !precise && x->columns > NARROW_COLUMNS && problem->method != FR_LS_QR) {
         FR_TRY(ls_solve_dual(&v.s, coef, result));
         if (result->solved) return FR_OK;
     }
     if (problem->method == FR_LS_AUTO && too_large(run, x, targets)) return FR_OK;
 
-    FR_TRY(fr_require_memory(run, 24 * (double)width * (double)(width + targets)));
-    v.coef = fr_alloc(run, width * targets, sizeof *v.coef);
-    v.noise = fr_doubles(run, width);
-    v.spare = fr_doubles(run, width * (1 + targets));
-    v.s.y_norm = fr_doubles(run, targets);
-    v.s.residual_norm = fr_doubles(run, targets);
-    FR_TRY(fr_factor_init(run, &v.s.factor, width, targets));
-    FR_TRY(set_frames(&v, x->ops->sparse));
+    FR_TRY(prepare(&v));
 
     bool solved = false, normal = problem->method != FR_LS_QR && !(wide && problem->alpha == 0);
-    if (normal && !precise && !x->ops->sparse && x->columns >= ROUGH_COLUMNS + 16 * (targets - 1) &&
-        x->rows >= 4 * width)
+    if (normal && !precise && !x->ops->sparse && !x->remote &&
+        x->columns >= ROUGH_COLUMNS + 16 * (targets - 1) && x->rows >= 4 * width)
         FR_TRY(try_normal_equations(&v, true, &solved));
     if (normal && !solved) FR_TRY(try_normal_equations(&v, false, &solved));
     if (!solved) FR_TRY(solve_by_qr(&v));

@@ -4,6 +4,7 @@
 
 #include "design/pass.h"
 #include "linalg/factor.h"
+#include "solve/ls_summary.h"
 
 typedef enum { FR_LS_AUTO, FR_LS_CHOLESKY, FR_LS_QR } fr_ls_method;
 
@@ -28,6 +29,9 @@ typedef struct {
     int64_t root_size, root_ld;
     /* Optional, [target][1 + columns]: what rounding the coefficients to double left out. */
     double *low;
+    /* Optional: for more rows to be added to, with the penalty among its own. Its weight is left
+     * alone if the factor is too coarse for that. */
+    fr_ls_summary *summary;
 } fr_ls_result;
 
 /* `coef` is [target][1 + columns], intercept first. Of equally good fits, gives the shortest. */

@@ -201,6 +201,7 @@ fr_status ls_solve_dual(ls_system *s, double *coef, fr_ls_result *result) {
         double *row = f->r + i * f->ld;
         for (int64_t j = i; j < n; j++) row[j] /= f->unit[j] * unit * sqrt(data->weight_unit);
     }
-    *result = (fr_ls_result){true, fr_min(rank, f->rank), f->r, n, f->ld, result->low};
+    result->solved = true, result->rank = fr_min(rank, f->rank);
+    result->root = f->r, result->root_size = n, result->root_ld = f->ld;
     return FR_OK;
 }

@@ -132,3 +132,22 @@ fr_status ls_triangularise(ls_system *s) {
     fr_release(s->run, mark);
     return FR_OK;
 }
+
+void ls_carry(fr_parcel *parcel, void *pointer) {
+    ls_system *s = fr_carry_room(parcel, pointer, sizeof *s);
+    if (parcel->arriving) s->data = parcel->data;
+    FR_CARRY(parcel, s->width), FR_CARRY(parcel, s->targets), FR_CARRY(parcel, s->intercept);
+    FR_CARRY(parcel, s->factor.ld);
+    fr_carry_frame(parcel, &s->y_frame, s->targets);
+}
+
+static void carry_gram(fr_parcel *parcel, void **context) {
+    gram_job *job = fr_carry_room(parcel, context, sizeof *job);
+    ls_carry(parcel, &job->s);
+    FR_CARRY(parcel, job->rough);
+}
+
+static void carry_qr(fr_parcel *parcel, void **context) { ls_carry(parcel, context); }
+
+const fr_errand ls_factor_errands[] = {
+    {visit_gram, NULL, carry_gram}, {visit_qr, merge_qr, carry_qr}, {0}};

@@ -106,6 +106,25 @@ static void merge_exact(void *context, double *total, double *part) {
     }
 }
 
+static void carry_plain(fr_parcel *parcel, void **context) {
+    plain_job *job = fr_carry_room(parcel, context, sizeof *job);
+    ls_carry(parcel, &job->s);
+    FR_CARRY(parcel, job->count), FR_CARRY(parcel, job->against_y);
+    fr_carry_doubles(parcel, &job->coef, fr_padded(job->s->width) * fr_score_stride(job->count));
+    fr_carry_doubles(parcel, &job->intercept, job->count);
+}
+
+static void carry_exact(fr_parcel *parcel, void **context) {
+    exact_job *job = fr_carry_room(parcel, context, sizeof *job);
+    ls_carry(parcel, &job->s);
+    FR_CARRY(parcel, job->target), FR_CARRY(parcel, job->room), FR_CARRY(parcel, job->intercept);
+    fr_carry_doubles(parcel, &job->coef.high, job->room);
+    fr_carry_doubles(parcel, &job->coef.low, job->room);
+}
+
+const fr_errand ls_refine_errands[] = {
+    {visit_plain, NULL, carry_plain}, {visit_exact, merge_exact, carry_exact}, {0}};
+
 fr_dd ls_raw_intercept(const ls_system *s, int64_t target, const fr_dd *coef) {
     fr_dd sum = fr_dd_add(coef[0], (fr_dd){s->y_frame.shift[target] * s->y_frame.scale[target], 0});
     for (int64_t j = 1; j < s->width; j++)

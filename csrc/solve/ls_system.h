@@ -8,6 +8,7 @@
 
 #include "design/columns.h"
 #include "linalg/double_double.h"
+#include "remote/errand.h"
 #include "solve/least_squares.h"
 
 typedef struct {
@@ -26,6 +27,9 @@ typedef struct {
     double condition;      /* about the condition number of the centred normal equations */
     double error_gain;     /* how much the factorisation's rounding grows in a solution */
 } ls_system;
+
+/* What visitors read of a system, given the address of a pointer to it. */
+void ls_carry(fr_parcel *parcel, void *pointer);
 
 /* Each fills the factor from one pass. The first leaves the normal equations, not yet
  * equilibrated; the second leaves R and Q'y. Both include the penalty. */
@@ -47,6 +51,9 @@ fr_status ls_refine(ls_system *s, fr_dd *coef, bool forced, bool *converged);
 
 /* Refines `count` equilibrated null vectors, and sets `norms` to the lengths of X times them. */
 fr_status ls_refine_null_vectors(ls_system *s, double *vectors, int64_t count, double *norms);
+
+/* The summary that the equilibrated factor stands for, with `right` the Q'y of each target. */
+void ls_export(const ls_system *s, const double *right, fr_ls_summary *out);
 
 /* More columns than rows: solves through the rows' Gram matrix, if that is well conditioned. */
 fr_status ls_solve_dual(ls_system *s, double *coef, fr_ls_result *result);

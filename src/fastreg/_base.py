@@ -10,8 +10,9 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from fastreg._encoding import Coding, term_names
-from fastreg._frames import as_frame
+from fastreg._frames import as_frame, is_dask
 from fastreg._input import Array, Features, column_names, numeric_copy, read_encoded, read_features
+from fastreg._rows import Reader, Rows
 
 # Raise this, and migrate in __setstate__, whenever a stored attribute changes its name or meaning.
 FORMAT_VERSION = 1
@@ -48,6 +49,14 @@ class Estimator(BaseEstimator):
         intercept = bool(getattr(self, "fit_intercept", True))
         coding = Coding(self._is_penalised(), intercept, more_to_come)
         return read_features(X, sparse=sparse, coding=coding, sample_weight=sample_weight)
+
+    def _read_rows(self, X: Any, y: Any, sample_weight: Any, offset: Any, reader: Reader) -> Rows:
+        """The rows for a new fit, for an estimator that also runs on Dask's blocks."""
+        if is_dask(X):
+            from fastreg._dask import read_blocks
+
+            return read_blocks(X, y, sample_weight, offset, reader, getattr(self, "n_jobs", None))
+        return reader(self._read_for_fit(X, sample_weight), y, sample_weight, offset)
 
     def _set_fitted(self, X: Features, **attributes: Any) -> None:
         """Store a whole fit at once. Call it last, so that a failed fit changes nothing."""
@@ -86,6 +95,17 @@ class Estimator(BaseEstimator):
         features = read_encoded(X if frame is None else frame, encoding, sample_weight, learning)
         features = features._replace(names=names if frame is None else column_names(frame))
         return features if sparse else numeric_copy(features, sparse=False)
+
+    def _read_rows_like_fit(
+        self, X: Any, y: Any, sample_weight: Any, offset: Any, reader: Reader
+    ) -> Rows:
+        """The same as `_read_rows`, for a fitted model."""
+        if not is_dask(X):
+            return reader(self._read_like_fit(X, sample_weight), y, sample_weight, offset)
+        from fastreg._dask import check_columns, read_blocks
+
+        check_columns(self, X)
+        return read_blocks(X, y, sample_weight, offset, reader, getattr(self, "n_jobs", None))
 
     def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():

@@ -32,6 +32,10 @@ class Design:
     def take(self, rows: _Array) -> Design:
         """Some rows (int64, in range) of a whole design other than CSC, also in place."""
 
+    def inherit(self, rounding: _Array) -> None:
+        """Declare the error in each column, relative to its length, for decisions on rank."""
+
+def input_rounding(design: Design) -> float: ...
 def dense_design(X: _Array) -> Design: ...
 def sparse_design(
     shape: tuple[int, int], by_column: bool, data: _Array, indices: _Array, indptr: _Array
@@ -62,6 +66,24 @@ class Data:
     def measure(self, run: Run, centre: bool) -> _Array:
         """Take the column statistics once, for several fits; returns the means. Keeps the run."""
 
+class RemoteData(Data):
+    """Made from a few rows that stand in for blocks elsewhere; see csrc/remote/remote.h."""
+
+    def place(
+        self,
+        rows: int,
+        blocks: int,
+        entries: float,
+        pairs: float,
+        ask: Callable[[bytes, int], _Array],
+    ) -> None:
+        """From now on, a pass calls ask(request, size of its sum) to be served on every block."""
+
+def row_costs(design: Design) -> tuple[float, float]:
+    """The mean of a row's stored entries, and of their square."""
+
+def serve(run: Run, request: bytes, block: Data) -> _Array: ...
+def merge_sums(run: Run, request: bytes, parts: list[_Array]) -> _Array: ...
 def encode_labels(y: _Array) -> tuple[_Array, _Array] | None:
     """Codes by order of appearance, and each one's first row; None past 256 distinct items."""
 
@@ -87,6 +109,14 @@ def minimize(
 
 SOLVERS: tuple[str, ...]
 
+class RowSummary:
+    """Rows reduced to `table`, which it writes to; see csrc/solve/ls_summary.h."""
+
+    weight: float
+    def __init__(self, table: _Array, weight: float = 0) -> None: ...
+    def measure(self, run: Run, data: Data, intercept: bool) -> None: ...
+    def merge(self, run: Run, part: RowSummary) -> None: ...
+
 def least_squares(
     run: Run,
     data: Data,
@@ -95,6 +125,7 @@ def least_squares(
     method: str,
     want_root: bool,
     root_error: float = 0,
+    summary: RowSummary | None = None,
 ) -> tuple[_Array, int, _Array | None] | None:
     """Coefficients (intercept first), rank and root; None if too large for a direct method."""
 

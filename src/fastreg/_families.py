@@ -8,8 +8,9 @@ import numpy as np
 from scipy.special import logit, ndtri
 
 from fastreg import _core
-from fastreg._input import Array
+from fastreg._input import Array, Features, read_offset, read_targets, read_weights
 from fastreg._parameters import choice, number
+from fastreg._rows import Rows
 from fastreg._runtime import new_run
 
 
@@ -86,6 +87,12 @@ class Family(NamedTuple):
             return (y >= 0) & (y <= 1)
         return np.isfinite(y) & (y > 0 if self.power >= 2 else y >= 0 if self.power > 0 else True)
 
+    def read_rows(self, X: Features, y: Any, sample_weight: Any, offset: Any) -> Rows:
+        rows = X.matrix.shape[0]
+        y, weights = read_targets(y, rows), read_weights(sample_weight, rows)
+        self.check_range(y)
+        return Rows(X, y, weights, read_offset(offset, rows))
+
     def check_range(self, y: Array) -> None:
         if self.allows(y.min()) and self.allows(y.max()):
             return
@@ -102,38 +109,21 @@ class Family(NamedTuple):
         raise ValueError(f"y is {y[row]} in row {row}, but the {self.name} family needs {needs}.")
 
     def problem(
-        self,
-        design: _core.Design,
-        y: Array,
-        weights: Array | None,
-        offset: Array | None,
-        alpha: float = 0.0,
-        intercept: bool = True,
-        l1_ratio: float = 0.0,
+        self, rows: Rows, alpha: float = 0.0, intercept: bool = True, l1_ratio: float = 0.0
     ) -> _core.Glm:
         """The engine's objective, whose loss is half the deviance."""
         loss = self.name
         if self.is_linear:
             loss = "squared"
-        elif loss == "binomial" and np.count_nonzero(y > 0) == np.count_nonzero(y == 1):
+        elif loss == "binomial" and rows.is_binary():
             loss = "logistic" if self.link == "logit" else "bernoulli"
-        problem = _core.Glm(
-            _core.Data(design, y, weights, offset), loss, 1, alpha, False, intercept, l1_ratio
-        )
+        problem = _core.Glm(rows.data(), loss, 1, alpha, False, intercept, l1_ratio)
         problem.set_family(self.link, self.dispersion or self.power)
         return problem
 
-    def mean_deviance(
-        self,
-        design: _core.Design,
-        y: Array,
-        weights: Array | None,
-        offset: Array | None,
-        coef: Array,
-        n_jobs: int | None,
-    ) -> float:
+    def mean_deviance(self, rows: Rows, coef: Array, n_jobs: int | None) -> float:
         """At `coef`, which has the intercept first. Not finite if a mean is out of range."""
-        return 2 * self.problem(design, y, weights, offset).cost(new_run(n_jobs), coef)
+        return 2 * self.problem(rows).cost(new_run(n_jobs), coef)
 
 
 def read_family(name: Any, link: Any, power: Any = None, dispersion: Any = None) -> Family:

@@ -41,11 +41,24 @@ class Frame(NamedTuple):
     shape: tuple[int, int]
 
 
+def is_dask(X: Any) -> bool:
+    """Whether X is a Dask collection, or wraps one as xarray may."""
+    if not hasattr(X, "__dask_graph__"):
+        return False
+    return type(X).__module__.startswith("dask") or X.__dask_graph__() is not None
+
+
 def as_frame(X: Any) -> Frame | None:
     """None if X is no kind of frame. Other kinds that narwhals knows are converted to Arrow."""
     if isinstance(X, (np.ndarray, list)):
         return None
     X = nw.to_native(X, pass_through=True)
+    if is_dask(X):
+        raise TypeError(
+            "X is a Dask collection, and this method would have to gather it. If it fits in "
+            "memory, pass X.compute(). The least-squares, lasso, logistic and GLM estimators take "
+            "it as it is in fit, predict and score."
+        )
     if nw.dependencies.is_pandas_dataframe(X):
         frame = Frame(X, "pandas", X.columns.tolist(), X.shape)
     elif nw.dependencies.is_polars_dataframe(X):

@@ -10,14 +10,13 @@ from sklearn.utils import Tags
 
 from fastreg import _core
 from fastreg._families import Family, read_family
+from fastreg._frames import is_dask
 from fastreg._glm_fit import fit_family, null_deviance
 from fastreg._inference import Summarised
 from fastreg._input import (
     Array,
     not_finite_error,
     read_offset,
-    read_targets,
-    read_weights,
 )
 from fastreg._linear import LinearModel
 from fastreg._parameters import flag, number
@@ -63,28 +62,14 @@ class FamilyRegressor(Summarised, RegressorMixin, LinearModel):
         """
         family, alpha = self._family(), number("alpha", self.alpha)
         intercept, settings = flag("fit_intercept", self.fit_intercept), read_settings(self)
-        features = self._read_for_fit(X, sample_weight)
-        rows, columns = features.matrix.shape
-        y, weights = read_targets(y, rows), read_weights(sample_weight, rows)
-        family.check_range(y)
-        offset = read_offset(offset, rows)
+        rows = self._read_rows(X, y, sample_weight, offset, family.read_rows)
+        columns = rows.X.matrix.shape[1]
         start = read_start(coef_init, intercept_init, (1, 1 + columns))
         if start is None:
             start = warm_start(self, (1, 1 + columns))
-        found = fit_family(
-            family,
-            features,
-            y,
-            weights,
-            offset,
-            alpha,
-            intercept,
-            settings,
-            start,
-            self._l1_ratio(),
-        )
+        found = fit_family(family, rows, alpha, intercept, settings, start, self._l1_ratio())
         self._set_fitted(
-            features,
+            rows.X,
             coef_=found.coef[0, 1:].copy(),
             intercept_=found.coef[0, 0],
             family_=family._asdict(),
@@ -95,12 +80,15 @@ class FamilyRegressor(Summarised, RegressorMixin, LinearModel):
         )
         return self
 
-    def _read_offset(self, offset: Any, rows: int) -> Array | None:
+    def _require_offset(self, offset: Any) -> None:
         if offset is None and self.__dict__.get("requires_offset_"):
             raise ValueError(
                 "This model was fitted with an offset, so it needs one here too. Pass each row's "
                 "as offset=, or offset=0 for rates per unit of exposure."
             )
+
+    def _read_offset(self, offset: Any, rows: int) -> Array | None:
+        self._require_offset(offset)
         return read_offset(offset, rows)
 
     def _one_score(self, columns: int) -> tuple[Array, float]:
@@ -111,6 +99,10 @@ class FamilyRegressor(Summarised, RegressorMixin, LinearModel):
 
     def predict(self, X: Any, offset: Any = None) -> Array:
         """The expected y for each row of X. `offset` is a number, or one for each row."""
+        if type(X) is not np.ndarray and is_dask(X):
+            from fastreg._dask import lazy_output
+
+            return lazy_output(self, "predict", X, offset=offset)
         features = self._read_like_fit(X)
         rows, columns = features.matrix.shape
         offset, link = self._read_offset(offset, rows), self._fitted_family().link
@@ -127,19 +119,17 @@ class FamilyRegressor(Summarised, RegressorMixin, LinearModel):
         The model to beat has an intercept and the offset. The score is minus infinity if a
         predicted mean is outside the family's range.
         """
-        features, family = self._read_like_fit(X, sample_weight), self._fitted_family()
-        rows, columns = features.matrix.shape
-        y, weights = read_targets(y, rows), read_weights(sample_weight, rows)
-        family.check_range(y)
-        slopes, intercept = self._one_score(columns)
-        given = y, weights, self._read_offset(offset, rows)
-        own = family.mean_deviance(
-            features.design, *given, np.append(intercept, slopes), self.n_jobs
-        )
+        family = self._fitted_family()
+        rows = self._read_rows_like_fit(X, y, sample_weight, offset, family.read_rows)
+        self._require_offset(offset)
+        slopes, intercept = self._one_score(rows.X.matrix.shape[1])
+        own = family.mean_deviance(rows, np.append(intercept, slopes), self.n_jobs)
         if not math.isfinite(own):
-            self.predict(X, offset)  # raises if X is at fault
+            rows.each(
+                lambda block: len(self.predict(block.X, block.offset))
+            )  # raises if X is at fault
             return -math.inf
-        null = null_deviance(family, *given, self.n_jobs)
+        null = null_deviance(family, rows, self.n_jobs)
         return 1 - own / null if null > 0 else float(own == 0)
 
     def __sklearn_tags__(self) -> Tags:

@@ -28,6 +28,7 @@ from fastreg._input import (
 )
 from fastreg._likelihood import log_likelihood
 from fastreg._parameters import choice
+from fastreg._rows import Rows
 from fastreg._runtime import new_run
 from fastreg._summary import Summary
 
@@ -88,16 +89,14 @@ def _one_score(model: Any, family: Family, sample: _Sample, coef: Array) -> _Inf
     # Coefficients rounded to float64 miss the optimum by the rounding of their largest term.
     rounding += 1e-15 * np.abs(coef[0] * np.r_[1, whitening.mean]).sum()
     decrement -= rounding**2 * (len(y) if full is None else full.sum())
-    total, given = len(y) if weights is None else weights.sum(), (y, weights, offset)
+    total, given = len(y) if weights is None else weights.sum(), Rows(X, y, weights, offset)
     deviance = (
-        pearson
-        if curvature is None
-        else total * family.mean_deviance(X.design, *given, coef[0], n_jobs)
+        pearson if curvature is None else total * family.mean_deviance(given, coef[0], n_jobs)
     )
     if intercept:
-        null = null_deviance(family, *given, n_jobs)
+        null = null_deviance(family, given, n_jobs)
     else:
-        null = family.mean_deviance(X.design, *given, np.zeros(coef.size), n_jobs)
+        null = family.mean_deviance(given, np.zeros(coef.size), n_jobs)
     return _Information(
         whitening,
         aliased,

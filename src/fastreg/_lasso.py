@@ -5,16 +5,12 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 
-from fastreg import _core
-from fastreg._input import Array, Features
-from fastreg._lasso_search import solve_targets
-from fastreg._least_squares import _Fit, _LeastSquares
+from fastreg._least_squares_fit import Fit, LeastSquares, Problem, solve_bounded
 from fastreg._parameters import flag, number
-from fastreg._runtime import new_run
-from fastreg._search import Settings, warm_start
+from fastreg._search import warm_start
 
 
-class ElasticNet(_LeastSquares):
+class ElasticNet(LeastSquares):
     """Least squares with L1 and L2 penalties. Some coefficients come out as exactly zero.
 
     Minimises the weighted mean of r**2 / 2, plus alpha times
@@ -90,27 +86,16 @@ class ElasticNet(_LeastSquares):
         self.verbose = verbose
         self.n_jobs = n_jobs
 
-    def _solve(
-        self,
-        X: Features,
-        y: Array,
-        weights: Array | None,
-        alpha: float,
-        settings: Settings,
-        start: Array | None,
-    ) -> _Fit:
+    def _solve(self, problem: Problem) -> Fit:
         l1_ratio = number("l1_ratio", self.l1_ratio, 0, 1, closed="both")
-        targets = y.size // len(y)
-        if start is None:
-            start = warm_start(self, (targets, 1 + X.matrix.shape[1]))
+        rows, alpha = problem.rows, problem.alpha
+        if problem.start is None:
+            shape = rows.targets, 1 + rows.X.matrix.shape[1]
+            problem = problem._replace(start=warm_start(self, shape))
         if alpha * l1_ratio == 0:
-            total = len(y) if weights is None else weights.sum()
-            return super()._solve(X, y, weights, alpha * total, settings, start)
-        flags = flag("fit_intercept", self.fit_intercept), flag("positive", self.positive)
-        problem = _core.Lasso(new_run(settings.n_jobs), _core.Data(X.design, y, weights), *flags, 1)
+            return super()._solve(problem._replace(alpha=alpha * rows.total_weight()))
         penalty = alpha * l1_ratio, alpha * (1 - l1_ratio)
-        found = solve_targets(problem, X, targets, penalty, settings, start)
-        return _Fit(found.coef, None, None, *found[1:])
+        return solve_bounded(problem, penalty, flag("positive", self.positive))
 
     def fit(
         self,
@@ -123,7 +108,8 @@ class ElasticNet(_LeastSquares):
     ) -> Self:
         """Fit to X and y, with weights as counts, starting from the `_init`s if given."""
         alpha = number("alpha", self.alpha)
-        features, fit, attributes = self._fit(X, y, sample_weight, alpha, coef_init, intercept_init)
+        rows, fit = self._fit(X, y, sample_weight, alpha, coef_init, intercept_init)
+        attributes = self._attributes(fit, rows.y.ndim == 1)
         counts = attributes["n_iter_"].tolist()
         gaps = np.array(fit.duality_gaps or [0.0] * len(counts))
         if len(counts) == 1:
@@ -132,7 +118,7 @@ class ElasticNet(_LeastSquares):
             )
         else:
             attributes.update(n_iter_=counts, dual_gap_=gaps)
-        self._set_fitted(features, **attributes)
+        self._set_fitted(rows.X, **attributes)
         return self
 
     @property

@@ -1,152 +1,105 @@
 """Ordinary least squares and ridge regression."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import scipy.linalg
-from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.utils.metaestimators import available_if
 
 from fastreg import _core
-from fastreg._inference import LeastSquaresSummary
 from fastreg._input import (
     Array,
     Features,
-    not_finite_error,
-    read_targets,
-    read_weights,
 )
-from fastreg._lasso_search import solve_targets
-from fastreg._linear import LinearRegressor
+from fastreg._least_squares_fit import DIRECT, SOLVERS, Fit, LeastSquares, Problem, read_rows
 from fastreg._parameters import flag, numbers
-from fastreg._runtime import new_run
-from fastreg._search import SOLVER_NAMES, Settings, read_settings, read_start, search
-
-_DIRECT = ("auto", "cholesky", "qr")
-_SOLVER_NAMES = {**SOLVER_NAMES, "cholesky": "cholesky", "qr": "qr"}
+from fastreg._search import read_settings
+from fastreg._stream import Seen, add_rows
 
 
-class _Fit(NamedTuple):
-    coef: Array  # a row per target, the intercept first
-    rank: int | None
-    root: Array | None  # a square matrix with the singular values of the centred X
-    converged: bool
-    curves: list[Array]  # one per target; none for a direct solve
-    duality_gaps: list[float] | None = None
+class _Streaming(LeastSquares):
+    """A smooth model, whose rows may come in batches."""
 
+    _resumable = True
 
-class _LeastSquares(LeastSquaresSummary, MultiOutputMixin, RegressorMixin, LinearRegressor):
-    fit_intercept: bool
-    positive: bool
+    def _alpha(self) -> Any:
+        """A float, or a list with one for each target."""
+        return 0.0
 
-    def _solve(
+    def _store(self, X: Features, fit: Fit, flat: bool, count: int, **state: Any) -> None:
+        """Set the fitted attributes, from `count` rows in all."""
+        raise NotImplementedError
+
+    def fit(
         self,
-        X: Features,
-        y: Array,
-        weights: Array | None,
-        alpha: float,
-        settings: Settings,
-        start: Array | None,
-    ) -> _Fit:
-        if not flag("positive", self.positive):
-            return self._solve_freely(X, y, weights, alpha, settings, start)
-        data, intercept = (
-            _core.Data(X.design, y, weights),
-            flag("fit_intercept", self.fit_intercept),
-        )
-        problem = _core.Lasso(new_run(settings.n_jobs), data, intercept, True, 1)
-        l2 = alpha / (len(y) if weights is None else weights.sum())
-        found = solve_targets(problem, X, y.size // len(y), (0, l2), settings, start)
-        if found.coef[:, 1:].all():
-            # Where the bound is idle, the direct solvers keep more digits.
-            free = self._solve_freely(X, y, weights, alpha, settings, found.coef)
-            if free.coef[:, 1:].min() >= 0:
-                return free
-        return _Fit(found.coef, None, None, *found[1:])
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        coef_init: Any = None,
+        intercept_init: Any = None,
+    ) -> Self:
+        """Fit to X and y, with weights as counts. Iterative solvers start from the `_init`s."""
+        rows, fit = self._fit(X, y, sample_weight, self._alpha(), coef_init, intercept_init)
+        self._store(rows.X, fit, rows.y.ndim == 1, rows.count, _seen=None, _seen_in_fit=fit.seen)
+        return self
 
-    def _solve_freely(
-        self,
-        X: Features,
-        y: Array,
-        weights: Array | None,
-        alpha: float,
-        settings: Settings,
-        start: Array | None,
-    ) -> _Fit:
-        intercept = flag("fit_intercept", self.fit_intercept)
-        if settings.solver in _DIRECT:
-            data, run = _core.Data(X.design, y, weights), new_run(settings.n_jobs)
-            direct = _core.least_squares(run, data, alpha, intercept, settings.solver, alpha == 0)
-            if direct:
-                return _Fit(*direct, True, [])
-        found = []
-        for k, column in enumerate(y.reshape(len(y), -1).T):
-            data = _core.Data(X.design, np.ascontiguousarray(column), weights)
-            problem = _core.Glm(data, "squared", 1, alpha, True, intercept)
-            found.append(search(problem, X, settings, None if start is None else start[k : k + 1]))
-        coef = np.vstack([one.coef for one in found])
-        converged = all(one.converged for one in found)
-        return _Fit(coef, found[0].rank, None, converged, [one.curve for one in found])
+    @available_if(lambda self: isinstance(self.solver, str) and SOLVERS.get(self.solver) in DIRECT)
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Add these rows. The model is then the fit to all the rows so far. It needs a direct solver.
 
-    def _fit(
-        self, X: Any, y: Any, sample_weight: Any, alpha: Any, coef_init: Any, intercept_init: Any
-    ) -> tuple[Features, _Fit, dict[str, Any]]:
-        """The features, the fit, and the attributes that all least-squares models have."""
-        settings = read_settings(self, _SOLVER_NAMES)
-        features = self._read_for_fit(X, sample_weight)
-        rows, columns = features.matrix.shape
-        y, weights = read_targets(y, rows, many=True), read_weights(sample_weight, rows)
-        targets = y.size // rows
-        start = read_start(coef_init, intercept_init, (targets, 1 + columns))
+        It keeps a square matrix, also in a pickle. After `fit` it continues if that was on at most 63 columns and the model has not been pickled since; otherwise it raises.
+
+        Examples
+        --------
+        >>> model = fastreg.LinearRegression().partial_fit([[0], [1]], [1, 3])
+        >>> model.partial_fit([[2]], [8]).coef_
+        array([3.5])
+        """
+        alpha, intercept = self._alpha(), flag("fit_intercept", self.fit_intercept)
+        settings, before = read_settings(self, SOLVERS)._replace(solver="cholesky"), None
+        if self.__sklearn_is_fitted__():
+            features = self._read_like_fit(X, sample_weight, learning=True)
+            features = features._replace(names=getattr(self, "feature_names_in_", None))
+            before = self._earlier_rows(alpha)
+        else:
+            features = self._read_for_fit(X, sample_weight, more_to_come=True)
+        rows = read_rows(features, y, sample_weight)
         try:
-            if isinstance(alpha, float):
-                fit = self._solve(features, y, weights, alpha, settings, start)
-            else:
-                fit = self._solve_each(features, y, weights, alpha, settings, start)
+            seen = add_rows(before, rows, intercept, settings.n_jobs)
+            rest = (np.asarray(alpha) - seen.alpha).tolist()
+            square = seen.root_rows(for_rank=alpha == 0)
+            fit = self._solve_all(Problem(square, rest, False, settings))
         except _core.NotFinite:
-            raise not_finite_error(features, y) from None
-        coef, intercept = fit.coef[:, 1:], fit.coef[:, 0]
-        attributes = {
-            "coef_": coef[0] if y.ndim == 1 else coef.copy(),
-            "intercept_": 0.0,
-            "converged_": fit.converged,
-            "n_iter_": np.array([len(curve) for curve in fit.curves] or [1] * targets),
-            "loss_curve_": _summed(fit.curves),
-        }
-        if self.fit_intercept:
-            attributes["intercept_"] = intercept[0] if y.ndim == 1 else intercept.copy()
-        return features, fit, attributes
+            raise rows.not_finite_error() from None
+        fit.coef[:, 0] = seen.intercepts(fit.coef[:, 1:])
+        fit = fit._replace(root=square.X.matrix)
+        flat = not seen.target_shape
+        self._store(features, fit, flat, seen.rows, _seen=seen._asdict(), _seen_in_fit=None)
+        return self
 
-    def _solve_each(
-        self,
-        X: Features,
-        y: Array,
-        weights: Array | None,
-        alphas: list[float],
-        settings: Settings,
-        start: Array | None,
-    ) -> _Fit:
-        y = y.reshape(len(y), -1)
-        if len(alphas) != y.shape[1]:
-            raise ValueError(f"alpha has {len(alphas)} entries, but y has {y.shape[1]} targets.")
-        fits = [
-            self._solve(
-                X, y[:, k].copy(), weights, alpha, settings, None if start is None else start[[k]]
+    def _earlier_rows(self, alpha: Any) -> Seen:
+        stored = self.__dict__.get("_seen")
+        seen: Seen | None = Seen(**stored) if stored else self.__dict__.get("_seen_in_fit")
+        if seen is None:
+            raise ValueError(
+                "This model was fitted by fit, and has kept no exact summary of those rows for "
+                "partial_fit to add to. Give every batch, the first too, to partial_fit."
             )
-            for k, alpha in enumerate(alphas)
-        ]
-        coef, curves = np.vstack([f.coef for f in fits]), [c for f in fits for c in f.curves]
-        return _Fit(coef, None, None, all(f.converged for f in fits), curves)
+        if np.min(alpha) < seen.alpha:
+            raise ValueError(
+                f"The first rows were given to fit with alpha={seen.alpha:g}, so partial_fit "
+                "cannot lower it. Give every batch, the first too, to partial_fit."
+            )
+        return seen
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        state.pop("_seen_in_fit", None)  # it tells of the training data, and few will want it
+        return state
 
 
-def _summed(curves: list[Array]) -> Array:
-    """The targets' curves added up, each held at its last value once it has ended."""
-    if not curves:
-        return np.empty(0)
-    length = max(map(len, curves))
-    return np.sum([np.pad(curve, (0, length - len(curve)), "edge") for curve in curves], axis=0)
-
-
-class LinearRegression(_LeastSquares):
+class LinearRegression(_Streaming):
     """Least squares: minimises the weighted sum of squared residuals.
 
     Where columns are linearly dependent, the slopes are the shortest of those that fit best.
@@ -208,20 +161,9 @@ class LinearRegression(_LeastSquares):
         self.verbose = verbose
         self.n_jobs = n_jobs
 
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        *,
-        coef_init: Any = None,
-        intercept_init: Any = None,
-    ) -> Self:
-        """Fit to X and y, with weights as counts. Iterative solvers start from the `_init`s."""
-        features, fit, attributes = self._fit(X, y, sample_weight, 0.0, coef_init, intercept_init)
-        shortest = min(features.matrix.shape)
-        self._set_fitted(features, **attributes, rank_=fit.rank, _root=(fit.root, shortest))
-        return self
+    def _store(self, X: Features, fit: Fit, flat: bool, count: int, **state: Any) -> None:
+        root = fit.root, min(count, X.matrix.shape[1])
+        self._set_fitted(X, **self._attributes(fit, flat), rank_=fit.rank, _root=root, **state)
 
     @property
     def singular_(self) -> Array:
@@ -238,7 +180,7 @@ class LinearRegression(_LeastSquares):
         return super().__getstate__()
 
 
-class Ridge(_LeastSquares):
+class Ridge(_Streaming):
     """Least squares with a penalty: minimises sum(w * r**2) + alpha * sum(coef**2).
 
     Parameters
@@ -289,21 +231,13 @@ class Ridge(_LeastSquares):
         self.verbose = verbose
         self.n_jobs = n_jobs
 
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        *,
-        coef_init: Any = None,
-        intercept_init: Any = None,
-    ) -> Self:
-        """Fit to X and y, with weights as counts. Iterative solvers start from the `_init`s."""
+    def _alpha(self) -> Any:
         alphas = numbers("alpha", self.alpha)
-        alpha = alphas[0] if len(alphas) == 1 else alphas
-        features, _, attributes = self._fit(X, y, sample_weight, alpha, coef_init, intercept_init)
-        if len(attributes["n_iter_"]) == 1:
+        return alphas[0] if len(alphas) == 1 else alphas
+
+    def _store(self, X: Features, fit: Fit, flat: bool, count: int, **state: Any) -> None:
+        attributes = self._attributes(fit, flat)
+        if len(fit.coef) == 1:
             attributes["coef_"] = attributes["coef_"].ravel()  # as scikit-learn's Ridge does
-        solver = read_settings(self, _SOLVER_NAMES).solver
-        self._set_fitted(features, **attributes, solver_=solver)
-        return self
+        solver = "cholesky" if state["_seen"] else read_settings(self, SOLVERS).solver
+        self._set_fitted(X, **attributes, solver_=solver, **state)

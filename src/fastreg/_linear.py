@@ -1,6 +1,8 @@
 """What every model with `coef_` and `intercept_` shares: predicting from them."""
 
-from typing import Any
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -9,8 +11,25 @@ from sklearn.utils import Tags
 
 from fastreg import _core
 from fastreg._base import Estimator
+from fastreg._frames import is_dask
 from fastreg._input import Array, not_finite_error
 from fastreg._runtime import new_run
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+def lazy_on_dask(method: _Method) -> _Method:
+    """Makes a method of X alone return a Dask array for Dask input."""
+
+    @functools.wraps(method)
+    def dispatch(self: Any, X: Any) -> Any:
+        if type(X) is np.ndarray or not is_dask(X):
+            return method(self, X)
+        from fastreg._dask import lazy_output
+
+        return lazy_output(self, method.__name__, X)
+
+    return cast(_Method, dispatch)
 
 
 class LinearModel(Estimator):
@@ -59,6 +78,7 @@ class LinearModel(Estimator):
 class LinearRegressor(LinearModel):
     """A score per target."""
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """The fitted values: a vector, or a column per target."""
         scores = self._predict(X, "scores")
@@ -77,11 +97,13 @@ class LinearClassifier(ClassifierMixin, LinearModel):
             raise ValueError(f"coef_ has {scores} row(s), but classes_ has {len(classes)} labels.")
         return coef, intercept
 
+    @lazy_on_dask
     def decision_function(self, X: Any) -> Array:
         """The scores: for two classes a vector, positive towards `classes_[1]`."""
         scores = self._predict(X, "scores")
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """The class with the highest score for each row of X."""
         indices = self._predict(X, "classes")

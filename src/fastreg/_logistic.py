@@ -7,10 +7,12 @@ import numpy as np
 from fastreg import _core
 from fastreg._classes import Classes, counted_weights, prior_shift, read_classes
 from fastreg._families import Family
+from fastreg._frames import is_dask
 from fastreg._inference import Summarised
-from fastreg._input import Array, Features, not_finite_error
-from fastreg._linear import LinearClassifier
+from fastreg._input import Array, Features
+from fastreg._linear import LinearClassifier, lazy_on_dask
 from fastreg._parameters import flag, number
+from fastreg._rows import Rows
 from fastreg._search import read_settings, read_start, search, warm_start
 
 
@@ -47,10 +49,12 @@ class LogisticModel(Summarised, LinearClassifier):
             **attributes,
         )
 
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> Array:
         """The probability of each class, in the order of `classes_`."""
         return self._predict(X, "probabilities")
 
+    @lazy_on_dask
     def predict_log_proba(self, X: Any) -> Array:
         """The log of `predict_proba`, accurate even where that rounds to 0 or 1."""
         return self._predict(X, "log")
@@ -141,6 +145,15 @@ class LogisticRegression(LogisticModel):
         self.verbose = verbose
         self.n_jobs = n_jobs
 
+    def _read_labelled(self, X: Any, y: Any, sample_weight: Any) -> tuple[Rows, Classes]:
+        if is_dask(X):
+            from fastreg._dask import read_labelled_blocks
+
+            return read_labelled_blocks(X, y, sample_weight, self.class_weight, self.n_jobs)
+        features = self._read_for_fit(X, counted_weights(y, sample_weight, self.class_weight))
+        target = read_classes(y, sample_weight, self.class_weight, features.matrix.shape[0])
+        return Rows(features, target.codes, target.weights), target
+
     def fit(
         self,
         X: Any,
@@ -154,10 +167,8 @@ class LogisticRegression(LogisticModel):
         C = number("C", self.C, closed="right")
         l1_ratio = number("l1_ratio", self.l1_ratio, 0, 1, closed="both")
         intercept, settings = flag("fit_intercept", self.fit_intercept), read_settings(self)
-        features = self._read_for_fit(X, counted_weights(y, sample_weight, self.class_weight))
-        rows = features.matrix.shape[0]
-        target = read_classes(y, sample_weight, self.class_weight, rows)
-        data = _core.Data(features.design, target.codes, target.weights)
+        rows, target = self._read_labelled(X, y, sample_weight)
+        features, data = rows.X, rows.data()
         problem = logistic_problem(data, len(target.classes), C, l1_ratio, intercept)
         start = read_start(coef_init, intercept_init, problem.shape)
         if start is None:
@@ -165,7 +176,7 @@ class LogisticRegression(LogisticModel):
         try:
             found = search(problem, features, settings, start)
         except _core.NotFinite:
-            raise not_finite_error(features) from None
+            raise rows.not_finite_error() from None
         self._set_model(
             features,
             target,

@@ -1,0 +1,8 @@
+"""Dask arrays and frames. Imported only once one is met, so Dask stays optional."""
+
+from fastreg._dask.blocks import check_columns
+from fastreg._dask.labels import read_labelled_blocks
+from fastreg._dask.predict import lazy_output
+from fastreg._dask.rows import read_blocks
+
+__all__ = ["check_columns", "lazy_output", "read_blocks", "read_labelled_blocks"]

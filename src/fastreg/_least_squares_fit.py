@@ -1,0 +1,175 @@
+"""Solving least squares, for all the models that minimise it."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import MultiOutputMixin, RegressorMixin
+
+from fastreg import _core
+from fastreg._inference import LeastSquaresSummary
+from fastreg._input import (
+    Array,
+    Features,
+    read_targets,
+    read_weights,
+)
+from fastreg._lasso_search import solve_targets
+from fastreg._linear import LinearRegressor
+from fastreg._parameters import flag
+from fastreg._rows import Rows
+from fastreg._runtime import new_run
+from fastreg._search import SOLVER_NAMES, Settings, read_settings, read_start, search
+from fastreg._stream import MOST_COLUMNS_AFTER_FIT, Seen, describe, new_table
+
+DIRECT = ("auto", "cholesky", "qr")
+SOLVERS = {**SOLVER_NAMES, "cholesky": "cholesky", "qr": "qr"}
+
+
+class Fit(NamedTuple):
+    coef: Array  # a row per target, the intercept first
+    rank: int | None
+    root: Array | None  # a square matrix with the singular values of the centred X
+    converged: bool
+    curves: list[Array]  # one per target; none for a direct solve
+    duality_gaps: list[float] | None = None
+    seen: Seen | None = None
+
+
+class Problem(NamedTuple):
+    rows: Rows
+    alpha: Any  # a float, or a list with one for each target
+    intercept: bool
+    settings: Settings
+    start: Array | None = None
+    resumable: bool = False  # a direct solve should leave a summary of the rows
+
+
+def read_rows(X: Features, y: Any, sample_weight: Any, offset: None = None) -> Rows:
+    rows = X.matrix.shape[0]
+    return Rows(X, read_targets(y, rows, many=True), read_weights(sample_weight, rows))
+
+
+def _solve_directly(problem: Problem) -> Fit | None:
+    rows, alpha, intercept, settings, _, resumable = problem
+    table = new_table(rows) if resumable else None
+    summary = None if table is None else _core.RowSummary(table)
+    direct = _core.least_squares(
+        new_run(settings.n_jobs),
+        rows.data(),
+        alpha,
+        intercept,
+        settings.solver,
+        alpha == 0,
+        0,
+        summary,
+    )
+    if not direct:
+        return None
+    if table is None or summary is None or not summary.weight:
+        return Fit(*direct, True, [])
+    return Fit(*direct, True, [], None, describe(rows, table, summary.weight, intercept, alpha))
+
+
+def _solve_freely(problem: Problem) -> Fit:
+    rows, alpha, intercept, settings, start, _ = problem
+    if settings.solver in DIRECT and (direct := _solve_directly(problem)):
+        return direct
+    found = []
+    for k in range(rows.targets):
+        glm = _core.Glm(rows.target(k).data(), "squared", 1, alpha, True, intercept)
+        found.append(search(glm, rows.X, settings, None if start is None else start[k : k + 1]))
+    coef = np.vstack([one.coef for one in found])
+    converged = all(one.converged for one in found)
+    return Fit(coef, found[0].rank, None, converged, [one.curve for one in found])
+
+
+def _joined(fits: list[Fit]) -> Fit:
+    """The fits of single targets as one."""
+    coef, curves = np.vstack([f.coef for f in fits]), [c for f in fits for c in f.curves]
+    gaps = [gap for f in fits for gap in f.duality_gaps or ()]
+    return Fit(coef, None, None, all(f.converged for f in fits), curves, gaps or None)
+
+
+def _each_target(problem: Problem, alphas: list[float]) -> Iterator[Problem]:
+    for k, alpha in enumerate(alphas):
+        start = None if problem.start is None else problem.start[[k]]
+        yield Problem(problem.rows.target(k), alpha, problem.intercept, problem.settings, start)
+
+
+def solve_bounded(problem: Problem, penalty: tuple[float, float], positive: bool) -> Fit:
+    """With an L1 penalty or positive slopes. The strengths are against the mean."""
+    rows, _, intercept, settings, start, _ = problem
+    if rows.targets > 1 and type(rows) is not Rows:  # the engine splits y only in memory
+        each = _each_target(problem, [0.0] * rows.targets)
+        return _joined([solve_bounded(one, penalty, positive) for one in each])
+    lasso = _core.Lasso(new_run(settings.n_jobs), rows.data(), intercept, positive, 1)
+    found = solve_targets(lasso, rows.X, rows.targets, penalty, settings, start)
+    return Fit(found.coef, None, None, *found[1:])
+
+
+class LeastSquares(LeastSquaresSummary, MultiOutputMixin, RegressorMixin, LinearRegressor):
+    fit_intercept: bool
+    positive: bool
+    _resumable = False
+
+    def _solve(self, problem: Problem) -> Fit:
+        if not flag("positive", self.positive):
+            return _solve_freely(problem)
+        free = None
+        if problem.resumable and problem.settings.solver in DIRECT:
+            free = _solve_freely(problem)
+        if free is None or free.coef[:, 1:].min() < 0:
+            found = solve_bounded(problem, (0, problem.alpha / problem.rows.total_weight()), True)
+            if free is None and found.coef[:, 1:].all():
+                # Where the bound is idle, the direct solvers keep more digits.
+                free = _solve_freely(problem._replace(start=found.coef))
+            if free is None or free.coef[:, 1:].min() < 0:
+                return found._replace(seen=free.seen if free else None)
+        return free
+
+    def _solve_all(self, problem: Problem) -> Fit:
+        alphas, targets = problem.alpha, problem.rows.targets
+        if isinstance(alphas, float):
+            return self._solve(problem)
+        if len(alphas) != targets:
+            raise ValueError(f"alpha has {len(alphas)} entries, but y has {targets} targets.")
+        return _joined([self._solve(one) for one in _each_target(problem, alphas)])
+
+    def _fit(
+        self, X: Any, y: Any, sample_weight: Any, alpha: Any, coef_init: Any, intercept_init: Any
+    ) -> tuple[Rows, Fit]:
+        settings = read_settings(self, SOLVERS)
+        intercept = flag("fit_intercept", self.fit_intercept)
+        rows = self._read_rows(X, y, sample_weight, None, read_rows)
+        columns = rows.X.matrix.shape[1]
+        start = read_start(coef_init, intercept_init, (rows.targets, 1 + columns))
+        resumable = columns <= MOST_COLUMNS_AFTER_FIT and self._resumable
+        try:
+            return rows, self._solve_all(
+                Problem(rows, alpha, intercept, settings, start, resumable)
+            )
+        except _core.NotFinite:
+            raise rows.not_finite_error() from None
+
+    def _attributes(self, fit: Fit, flat: bool) -> dict[str, Any]:
+        """Those that all least-squares models have. `flat` is for a y that was a vector."""
+        coef, intercept = fit.coef[:, 1:], fit.coef[:, 0]
+        attributes = {
+            "coef_": coef[0] if flat else coef.copy(),
+            "intercept_": 0.0,
+            "converged_": fit.converged,
+            "n_iter_": np.array([len(curve) for curve in fit.curves] or [1] * len(coef)),
+            "loss_curve_": _summed(fit.curves),
+        }
+        if self.fit_intercept:
+            attributes["intercept_"] = intercept[0] if flat else intercept.copy()
+        return attributes
+
+
+def _summed(curves: list[Array]) -> Array:
+    """The targets' curves added up, each held at its last value once it has ended."""
+    if not curves:
+        return np.empty(0)
+    length = max(map(len, curves))
+    return np.sum([np.pad(curve, (0, length - len(curve)), "edge") for curve in curves], axis=0)
