@@ -128,6 +128,16 @@ def test_wide_blocks_and_sums_merged_in_a_tree(rng, monkeypatch):
         assert_same_fit(model, X, [y], [da.from_array(X, (3, 60)), y])
 
 
+@pytest.mark.parametrize("order", ["shuffled", "by y", "by x"])
+@pytest.mark.parametrize("classes", [0, 2, 3])
+def test_blocks_whose_own_optima_mislead(order, classes, rng):
+    X = rng.normal(size=(12_000, 2))
+    y = draw_labels(rng, X**3, classes) if classes else rng.poisson(np.exp(np.sin(3 * X[:, 0])))
+    rows = np.argsort({"shuffled": X[:, 1] % 1e-3, "by y": y, "by x": X[:, 0]}[order])
+    model = fastreg.LogisticRegression() if classes else fastreg.PoissonRegressor(alpha=0)
+    assert_same_fit(model, X, [y], [da.from_array(X[rows], (1500, 2)), y[rows]])
+
+
 def test_separation_is_named(rng):
     X = pd.DataFrame({"a": rng.normal(size=200), "rare": np.arange(200) < 5})
     y = (rng.random(200) < 0.5) | X.rare
@@ -165,7 +175,7 @@ def test_frames_and_every_way_to_give_y(rng):
 
 
 @pytest.mark.parametrize(
-    "model, most", [(fastreg.LinearRegression(), 2), (fastreg.LogisticRegression(), 10)], ids=repr
+    "model, most", [(fastreg.LinearRegression(), 2), (fastreg.LogisticRegression(), 7)], ids=repr
 )
 def test_few_rounds_in_which_only_sums_travel(model, most, rounds, rng):
     X = rng.normal(size=(40_000, 5))

@@ -37,8 +37,10 @@ static fr_status reject_bad_start(fr_glm_objective *o, double *x) {
     /* Twice the rarest class's share is under twice the entropy, so this much is known to pass. */
     if (o->model.loss->classes && given <= 1 / (1 + o->traits.concentration)) return FR_OK;
     const fr_point known = o->known;
+    double *const ahead = o->ahead.sum;
+    o->ahead.sum = NULL;
     FR_TRY(base->evaluate(base, o->null_model, &null, gradient));
-    o->known = known;
+    o->known = known, o->ahead.sum = ahead;
     if (isfinite(null) && !(given <= null + fabs(null))) fr_copy(o->null_model, x, base->size);
     return FR_OK;
 }

@@ -133,6 +133,8 @@ def fit_family(
         if needs_start and (start is None or not inside(start)):
             starts = _starts(family, rows, settings.n_jobs)
             start = next(filter(inside, starts), None)
+        if start is None and settings.solver == "auto" and not (l1_ratio or family.bounds_scores):
+            start = rows.guess(lambda part, _: family.problem(part, alpha, intercept))
         found = search(problem, rows.X, settings, start, depth=2, loss_unit=loss_unit)
     except _core.NotFinite:
         error = rows.not_finite_error()

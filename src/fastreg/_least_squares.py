@@ -46,9 +46,11 @@ class _Streaming(LeastSquares):
 
     @available_if(lambda self: isinstance(self.solver, str) and SOLVERS.get(self.solver) in DIRECT)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Add these rows. The model is then the fit to all the rows so far. It needs a direct solver.
+        """Add these rows. The model is then the fit to all the rows so far.
 
-        It keeps a square matrix, also in a pickle. After `fit` it continues if that was on at most 63 columns and the model has not been pickled since; otherwise it raises.
+        It needs a direct solver, and keeps a square matrix, also in a pickle. After `fit` it
+        continues if that was on at most 63 columns and the model has not been pickled since;
+        otherwise it raises.
 
         Examples
         --------

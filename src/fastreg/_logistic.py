@@ -168,11 +168,15 @@ class LogisticRegression(LogisticModel):
         l1_ratio = number("l1_ratio", self.l1_ratio, 0, 1, closed="both")
         intercept, settings = flag("fit_intercept", self.fit_intercept), read_settings(self)
         rows, target = self._read_labelled(X, y, sample_weight)
-        features, data = rows.X, rows.data()
-        problem = logistic_problem(data, len(target.classes), C, l1_ratio, intercept)
+        features, classes = rows.X, len(target.classes)
+        problem = logistic_problem(rows.data(), classes, C, l1_ratio, intercept)
         start = read_start(coef_init, intercept_init, problem.shape)
         if start is None:
             start = warm_start(self, problem.shape)
+        if start is None and settings.solver == "auto" and not l1_ratio:
+            start = rows.guess(
+                lambda part, share: logistic_problem(part.data(), classes, C / share, 0, intercept)
+            )
         try:
             found = search(problem, features, settings, start)
         except _core.NotFinite:

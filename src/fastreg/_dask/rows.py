@@ -23,6 +23,7 @@ Change = Callable[[Rows], Rows]
 
 _RELEASE = version("fastreg-native")
 _TYPICAL_ROWS = 16
+_AMPLE_ROWS = 40  # for each unknown, for a block to be fitted alone
 _MOST_GATHERED = 2**18  # entries of all the sums, up to which they are merged here
 
 
@@ -97,6 +98,20 @@ def _merge(request: bytes, *parts: Any) -> Any:
     if refused := [part for part in sums if type(part) is _Refusal]:
         raise refused[0].error  # the block is not what it was in the first round
     return _core.merge_sums(new_run(1), request, sums) if sums else None
+
+
+def _fit_alone(
+    problem: Callable[[Rows, float], _core.Glm], total: float, n_jobs: int, rows: Rows
+) -> tuple[float, Array] | None:
+    share = rows.total_weight() / total
+    if not share:
+        return None
+    try:
+        found = problem(rows, share).fit(new_run(n_jobs), None, "auto", 1e-5, 20, None)
+    except _core.NotFinite:
+        return None
+    sound = found["outcome"] == "converged" and found["runaway"] is None
+    return (share, found["coef"]) if sound else None
 
 
 def _numbered(error: Exception, start: int) -> Exception:
@@ -242,6 +257,15 @@ class BlockRows(Rows):
 
     def is_binary(self) -> bool:
         return all(s.facts["binary"] for s in self.surveys)
+
+    def guess(self, problem: Callable[[Rows, float], _core.Glm]) -> Array | None:
+        """The mean of the blocks' own optima, from which two Newton steps usually suffice."""
+        total = self.total_weight()
+        if self.count < _AMPLE_ROWS * np.prod(problem(self.stand_in, 1).shape) * len(self.layout):
+            return None
+        found = [one for one in self.each(partial(_fit_alone, problem, total, self.n_jobs)) if one]
+        shares = [share for share, _ in found]
+        return np.average([coef for _, coef in found], 0, shares) if sum(shares) > 0.5 else None
 
     def not_finite_error(self) -> ValueError:
         def look(rows: Rows) -> ValueError:
