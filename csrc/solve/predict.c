@@ -26,6 +26,23 @@ static void store_classes(const fr_block *block, const double *z, int64_t classe
     }
 }
 
+void fr_store_prediction(const fr_block *block, double *z, int64_t width, fr_output output,
+                         const fr_loss *loss, fr_link link, void *out) {
+    const int64_t ld = block->ld, rows = block->rows;
+    if (output >= FR_PROBABILITIES && width == 1) z -= ld, width = 2, fr_zero(z, ld);
+    switch (output) {
+    case FR_SCORES: break;
+    case FR_MEANS: loss ? loss->mean(ld, width, z) : fr_links()->invert(link, ld, z); break;
+    case FR_PROBABILITIES: fr_softmax_loss()->mean(ld, width, z); break;
+    case FR_LOG_PROBABILITIES: fr_log_softmax()->apply(ld, width, z); break;
+    case FR_CLASSES: store_classes(block, z, width, (int64_t *)out + block->start); return;
+    }
+    double *to = (double *)out + block->start * width;
+    for (int64_t k = 0; k < width; k++) {
+        for (int64_t i = 0; i < rows; i++) to[i * width + k] = z[k * ld + i];
+    }
+}
+
 static void visit(void *context, fr_block *block, double *faults) {
     const prediction *p = context;
     const int64_t ld = block->ld, rows = block->rows;
@@ -37,20 +54,7 @@ static void visit(void *context, fr_block *block, double *faults) {
     if (!isfinite(fr_linalg()->sum(z, width * ld))) {
         for (int64_t at = 0; at < width * ld; at++) *faults += !isfinite(z[at]);
     }
-    if (p->output >= FR_PROBABILITIES && width == 1) z -= ld, width = 2, fr_zero(z, ld);
-    switch (p->output) {
-    case FR_SCORES: break;
-    case FR_MEANS:
-        p->loss ? p->loss->mean(ld, width, z) : fr_links()->invert(p->link, ld, z);
-        break;
-    case FR_PROBABILITIES: fr_softmax_loss()->mean(ld, width, z); break;
-    case FR_LOG_PROBABILITIES: fr_log_softmax()->apply(ld, width, z); break;
-    case FR_CLASSES: store_classes(block, z, width, (int64_t *)p->out + block->start); return;
-    }
-    double *out = (double *)p->out + block->start * width;
-    for (int64_t k = 0; k < width; k++) {
-        for (int64_t i = 0; i < rows; i++) out[i * width + k] = z[k * ld + i];
-    }
+    fr_store_prediction(block, z, width, p->output, p->loss, p->link, p->out);
 }
 
 static fr_status predict(fr_run *run, const fr_design *x, const double *coef, prediction p) {

@@ -21,6 +21,11 @@ fr_status fr_predict(fr_run *run, const fr_design *x, const double *coef, const 
 fr_status fr_predict_linked(fr_run *run, const fr_design *x, const double *coef, double intercept,
                             const double *offset, fr_link link, double *out);
 
+/* Turns a block's scores into `output`, and writes that to the block's rows of `out`. z is
+ * overwritten, and must follow a spare array. FR_MEANS uses `link` if `loss` is NULL. */
+void fr_store_prediction(const fr_block *block, double *z, int64_t scores, fr_output output,
+                         const fr_loss *loss, fr_link link, void *out);
+
 /* Replaces z, which is [score][count] with count padded, with its log-softmax. */
 typedef struct {
     void (*apply)(int64_t count, int64_t scores, double *z);
