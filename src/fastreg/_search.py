@@ -149,6 +149,10 @@ class Solution(NamedTuple):
     rank: int | None
 
 
+def iteration_limit(settings: Settings) -> int:
+    return settings.max_iter or _ITERATION_LIMITS.get(settings.solver, _CHEAP_ITERATION_LIMIT)
+
+
 def search(
     problem: _core.Glm,
     X: Features,
@@ -159,7 +163,7 @@ def search(
 ) -> Solution:
     """Minimise, and warn if the optimum was not reached. `fit` is `depth` calls above this."""
     solver, tol, rate, raw = settings.solver, settings.tol, settings.rate, settings.raw
-    limit = settings.max_iter or _ITERATION_LIMITS.get(solver, _CHEAP_ITERATION_LIMIT)
+    limit = iteration_limit(settings)
     bar = progress_bar(solver, loss_unit) if settings.verbose else contextlib.nullcontext()
     with bar as observer:
         found = problem.fit(
@@ -173,17 +177,22 @@ def search(
     return Solution(found["coef"], not trouble, found["curve"], found["rank"])
 
 
+def separation_message(runaway: Array, X: Features) -> str:
+    """`runaway` says how far each coefficient moves the scores on its way to infinity."""
+    moves = runaway.max(axis=0)[1:]
+    order = np.argsort(-moves)
+    columns = X.columns(order[moves[order] > 0.05 * moves.max()].tolist())
+    terms = ", ".join(columns[:5]) or "the intercept"
+    return (
+        f"There is separation in the data: the estimate for {terms}"
+        f"{' and others' if len(columns) > 5 else ''} runs to infinity, because some rows can "
+        "be fitted perfectly. Those coefficients mean nothing. Add a penalty, or drop the term."
+    )
+
+
 def _trouble(found: dict[str, Any], X: Features, settings: Settings) -> str | None:
     if found["runaway"] is not None:
-        moves = found["runaway"].reshape(found["coef"].shape).max(axis=0)[1:]
-        order = np.argsort(-moves)
-        columns = X.columns(order[moves[order] > 0.05 * moves.max()].tolist())
-        terms = ", ".join(columns[:5]) or "the intercept"
-        return (
-            f"There is separation in the data: the estimate for {terms}"
-            f"{' and others' if len(columns) > 5 else ''} runs to infinity, because some rows can "
-            "be fitted perfectly. Those coefficients mean nothing. Add a penalty, or drop the term."
-        )
+        return separation_message(found["runaway"].reshape(found["coef"].shape), X)
     if found["outcome"] == "converged":
         return None
     state = f"Its last estimate of the loss still to be gained was {abs(found['gap']):.1e}."
