@@ -5,6 +5,7 @@ from importlib.metadata import version as _version
 from fastreg import (  # noqa: F401  (registers with verify)
     _verify_curves,
     _verify_families,
+    _verify_groups,
     _verify_selection,
     _verify_sgd,
     plot,
@@ -16,6 +17,7 @@ from fastreg._glm import (
     PoissonRegressor,
     TweedieRegressor,
 )
+from fastreg._groups import GroupedModel
 from fastreg._lasso import ElasticNet, Lasso
 from fastreg._lasso_cv import ElasticNetCV, LassoCV
 from fastreg._least_squares import LinearRegression, Ridge
@@ -45,6 +47,7 @@ __all__ = [
     "GammaRegressor",
     "GeneralizedLinearRegressor",
     "GradientDescent",
+    "GroupedModel",
     "Lasso",
     "LassoCV",
     "LinearRegression",

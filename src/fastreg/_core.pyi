@@ -279,3 +279,40 @@ def sgd(
     `columns` stacks shift, scale, l2, l1 and frequency. `arrays` stacks iterate, average and paid,
     and is updated in place. `counters` is steps, level, mass and travel.
     """
+
+GROUP_OUTCOMES: tuple[str, ...]
+
+def code_keys(run: Run, items: _Array) -> tuple[_Array, _Array]:
+    """An int32 code for each item, equal where their bytes are, and each code's first row."""
+
+def recode_keys(run: Run, codes: _Array, table: _Array) -> None:
+    """Replaces `codes` with table[codes]. Both are int32."""
+
+def sort_rows(run: Run, codes: _Array, groups: int) -> tuple[_Array, _Array]:
+    """The rows in order of group, and where each group starts among them."""
+
+def fit_groups(
+    run: Run,
+    model: Glm,
+    order: _Array,
+    starts: _Array,
+    solver: str,
+    tol: float,
+    max_iter: int,
+    labels: bool,
+    balanced: bool,
+    power: float,
+) -> tuple[_Array, _Array, _Array]:
+    """See `groups/fit.h`. Returns coef, indices into GROUP_OUTCOMES, and iterations."""
+
+def predict_groups(
+    run: Run,
+    design: Design,
+    codes: _Array,
+    coef: _Array,
+    intercept: _Array,
+    offset: _Array | None,
+    kind: str,
+    link: str,
+) -> _Array:
+    """As `predict`, with each row's coefficients chosen by its code. See `groups/predict.h`."""

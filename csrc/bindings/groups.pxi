@@ -1,0 +1,137 @@
+from libc.stdint cimport int32_t
+
+
+cdef extern from "groups/keys.h" nogil:
+    fr_status fr_code_keys(
+        fr_run *run, const void *items, int64_t rows, int64_t size, int32_t *codes,
+        const int64_t **first, int64_t *distinct
+    )
+    fr_status fr_recode_keys(fr_run *run, int32_t *codes, int64_t rows, const int32_t *table)
+    fr_status fr_sort_rows(
+        fr_run *run, const int32_t *codes, int64_t rows, int64_t groups, int64_t *order,
+        int64_t *starts
+    )
+
+
+cdef extern from "groups/fit.h" nogil:
+    ctypedef struct fr_groups:
+        const fr_glm *model
+        fr_glm_settings settings
+        c_bool labels, balanced
+        double power
+        int64_t count
+        const int64_t *order
+        const int64_t *starts
+        double *coef
+        uint8_t *outcomes
+        int64_t *iterations
+    fr_status fr_fit_groups(fr_run *run, const fr_groups *groups)
+
+
+cdef extern from "groups/predict.h" nogil:
+    ctypedef struct fr_group_prediction:
+        const fr_design *x
+        const int32_t *codes
+        int64_t scores
+        const double *coef
+        const double *intercept
+        const double *offset
+        fr_output output
+        fr_link link
+        void *out
+    fr_status fr_predict_groups(fr_run *run, const fr_group_prediction *prediction)
+
+
+GROUP_OUTCOMES = (
+    "fitted", "deferred", "no weight", "one class", "separated", "iteration limit", "stalled",
+    "not finite"
+)
+
+
+def code_keys(Run run not None, items):
+    codes = np.empty(len(items), np.int32)
+    cdef _Buffer held = _hold(items), out = _hold_output(codes)
+    cdef const int64_t *found = NULL
+    cdef int64_t distinct = 0
+    cdef fr_status status
+    with nogil:
+        status = fr_code_keys(
+            &run.c, held.view.buf, held.view.shape[0], held.view.itemsize,
+            <int32_t *>out.view.buf, &found, &distinct
+        )
+    run.check(status)
+    first = np.empty(distinct, np.int64)
+    out = _hold_output(first)
+    memcpy(out.view.buf, found, distinct * sizeof(int64_t))
+    return codes, first
+
+
+def recode_keys(Run run not None, codes, table):
+    cdef _Buffer out = _hold_output(codes), lookup = _hold(table)
+    cdef fr_status status
+    with nogil:
+        status = fr_recode_keys(
+            &run.c, <int32_t *>out.view.buf, out.view.shape[0], <const int32_t *>lookup.view.buf
+        )
+    run.check(status)
+
+
+def sort_rows(Run run not None, codes, int64_t groups):
+    order, starts = np.empty(len(codes), np.int64), np.empty(groups + 1, np.int64)
+    cdef _Buffer held = _hold(codes), rows = _hold_output(order), firsts = _hold_output(starts)
+    cdef fr_status status
+    with nogil:
+        status = fr_sort_rows(
+            &run.c, <const int32_t *>held.view.buf, held.view.shape[0], groups,
+            <int64_t *>rows.view.buf, <int64_t *>firsts.view.buf
+        )
+    run.check(status)
+    return order, starts
+
+
+def fit_groups(
+    Run run not None, Glm model not None, order, starts, str solver, double tol, int64_t max_iter,
+    bint labels, bint balanced, double power
+):
+    cdef fr_groups groups
+    cdef fr_status status
+    memset(&groups, 0, sizeof(groups))
+    groups.model, groups.count = &model.c, len(starts) - 1
+    groups.labels, groups.balanced, groups.power = labels, balanced, power
+    groups.settings.solver = <fr_solver><int>SOLVERS.index(solver)
+    groups.settings.options.tolerance = tol
+    groups.settings.options.max_iterations = max_iter
+    coef = np.zeros((groups.count, *model.shape))
+    outcomes, iterations = np.zeros(groups.count, np.uint8), np.zeros(groups.count, np.int64)
+    cdef _Buffer rows = _hold(order), firsts = _hold(starts), out = _hold_output(coef)
+    cdef _Buffer ends = _hold_output(outcomes), counts = _hold_output(iterations)
+    groups.order, groups.starts = <const int64_t *>rows.view.buf, <const int64_t *>firsts.view.buf
+    groups.coef = <double *>out.view.buf
+    groups.outcomes, groups.iterations = <uint8_t *>ends.view.buf, <int64_t *>counts.view.buf
+    with nogil:
+        status = fr_fit_groups(&run.c, &groups)
+    run.check(status)
+    return coef, outcomes, iterations
+
+
+def predict_groups(
+    Run run not None, Design design not None, codes, coef, intercept, offset, str kind, str link
+):
+    cdef int output = ("scores", "means", "probabilities", "log", "classes").index(kind)
+    cdef fr_group_prediction p
+    cdef fr_status status
+    p.x, p.scores = &design.c, intercept.shape[1]
+    p.output, p.link = <fr_output>output, _link(link)
+    if output == FR_CLASSES:
+        result = np.empty(design.c.rows, np.int64)
+    else:
+        result = np.empty((design.c.rows, max(p.scores, 2 if output >= FR_PROBABILITIES else 1)))
+    cdef _Buffer groups = _hold(codes), slopes = _hold(coef), intercepts = _hold(intercept)
+    cdef _Buffer offsets = _hold(offset), out = _hold_output(result)
+    p.codes, p.offset = <const int32_t *>groups.view.buf, <const double *>offsets.view.buf
+    p.coef, p.intercept = <const double *>slopes.view.buf, <const double *>intercepts.view.buf
+    p.out = out.view.buf
+    with nogil:
+        status = fr_predict_groups(&run.c, &p)
+    run.check(status)
+    return result

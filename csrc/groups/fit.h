@@ -1,0 +1,39 @@
+/* One model for each group of rows. Small groups are shared among the threads, and large ones get
+ * all threads in turn; either way a group's bits depend on its own rows alone. */
+#ifndef FR_GROUPS_FIT_H
+#define FR_GROUPS_FIT_H
+
+#include "solve/glm.h"
+
+typedef enum {
+    FR_GROUP_FITTED,
+    FR_GROUP_DEFERRED, /* needs a start that the caller must find */
+    FR_GROUP_NO_WEIGHT,
+    FR_GROUP_ONE_CLASS,
+    FR_GROUP_SEPARATED, /* its coefficients hold fr_glm_result.runaway */
+    FR_GROUP_ITERATION_LIMIT,
+    FR_GROUP_STALLED,
+    FR_GROUP_NOT_FINITE,
+} fr_group_outcome;
+
+/* The caller owns every array. */
+typedef struct {
+    /* Over all rows, with one target, and not CSC. The link must allow every score. */
+    const fr_glm *model;
+    fr_glm_settings settings;
+    bool labels;   /* y is a class, and each group is fitted to the classes that it has */
+    bool balanced; /* those classes are given equal weight */
+    double power;  /* with the log link, the deviance has the unit of y to the power 2 - this */
+    int64_t count;
+    const int64_t *order, *starts; /* see fr_sort_rows */
+
+    /* [group][score][1 + columns], intercept first; must be zero. Of three or more classes, one
+     * that a group lacks gets an intercept of minus infinity. */
+    double *coef;
+    uint8_t *outcomes;
+    int64_t *iterations;
+} fr_groups;
+
+fr_status fr_fit_groups(fr_run *run, const fr_groups *groups);
+
+#endif

@@ -1,0 +1,20 @@
+/* From a key for each row to a code for each row, and from codes to each group's rows.
+ * No result depends on the number of threads. */
+#ifndef FR_KEYS_H
+#define FR_KEYS_H
+
+#include "runtime/run.h"
+
+/* Numbers the distinct items, of `size` bytes each, in the order in which they first appear.
+ * `first` is set to the row of each such appearance; the run owns it. */
+fr_status fr_code_keys(fr_run *run, const void *items, int64_t rows, int64_t size, int32_t *codes,
+                       const int64_t **first, int64_t *distinct);
+
+/* codes[i] = table[codes[i]] */
+fr_status fr_recode_keys(fr_run *run, int32_t *codes, int64_t rows, const int32_t *table);
+
+/* Lists the rows of group g, rising, in order[starts[g]] to order[starts[g + 1] - 1]. */
+fr_status fr_sort_rows(fr_run *run, const int32_t *codes, int64_t rows, int64_t groups,
+                       int64_t *order, int64_t *starts);
+
+#endif

@@ -1,0 +1,283 @@
+"""A model for each group of rows."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import MetaEstimatorMixin, clone
+from sklearn.exceptions import FitFailedWarning
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metaestimators import available_if
+
+from fastreg import _core
+from fastreg._base import Estimator
+from fastreg._classes import counted_weights
+from fastreg._glm import FamilyRegressor, GeneralizedLinearRegressor
+from fastreg._groups_fit import by_rows, fit_groups, read_rows
+from fastreg._input import Array, Features, not_finite_error
+from fastreg._keys import find_keys, listed, read_keys, recoded, shown, sort_keys
+from fastreg._lasso_cv import ElasticNetCV, LassoCV
+from fastreg._least_squares import _LeastSquares
+from fastreg._logistic import LogisticModel
+from fastreg._ridge_cv import RidgeCV
+from fastreg._runtime import new_run
+
+_SUPPORTED = (_LeastSquares, LogisticModel, FamilyRegressor, RidgeCV, LassoCV, ElasticNetCV)
+_SHOWN_CAUSES, _SHOWN_KEYS = 3, 5
+
+
+def _classifies(model: "GroupedModel") -> bool:
+    return isinstance(model.estimator, LogisticModel)
+
+
+def _report(failures: dict[Any, str]) -> str:
+    """A line for each of the first few causes, with its first few keys."""
+    by_cause: dict[str, list[Any]] = {}
+    for key, cause in failures.items():
+        by_cause.setdefault(cause, []).append(key)
+    lines = []
+    for cause, keys in list(by_cause.items())[:_SHOWN_CAUSES]:
+        more = f" and {len(keys) - _SHOWN_KEYS:,} more" if len(keys) > _SHOWN_KEYS else ""
+        lines.append(f"\n  {', '.join(map(shown, keys[:_SHOWN_KEYS]))}{more}: {cause}")
+    return "".join(lines)
+
+
+class GroupedModel(MetaEstimatorMixin, Estimator):
+    """A model for each group of rows, all fitted in one call.
+
+    Each group gets what `estimator` gives on that group's rows alone. A group that cannot be
+    fitted is listed in `failures_`, with one `FitFailedWarning` for all of them.
+
+    Parameters
+    ----------
+    estimator : a fastreg estimator
+        `LinearRegression`, `Ridge`, `Lasso`, `ElasticNet`, `LogisticRegression` or a generalised
+        linear model. Their cross-validated forms work too, a group at a time.
+    n_jobs : int, optional
+        Threads; by default the estimator's. The result does not depend on it.
+
+    Attributes
+    ----------
+    groups_ : ndarray of shape (n_groups,)
+        The keys, sorted. With several key columns, each is a tuple.
+    coef_, intercept_ : ndarray
+        Entry i is that of the estimator for `groups_[i]`, or NaN if that group failed. Of three or
+        more classes, one that a group lacks has zero slopes and an intercept of minus infinity.
+    classes_ : ndarray
+        For a classifier, the labels of all groups together.
+    fitted_ : ndarray of bool
+        Whether each group has a model.
+    failures_ : dict
+        The cause for each key that has none.
+    n_samples_, n_iter_ : ndarray of shape (n_groups,)
+        Each group's rows and iterations.
+
+    Examples
+    --------
+    >>> X, y, shop = [[0], [1], [0], [1]], [1, 3, 5, 4], ["north", "north", "east", "east"]
+    >>> model = fastreg.GroupedModel(fastreg.LinearRegression()).fit(X, y, groups=shop)
+    >>> model.groups_.tolist(), model.coef_.tolist()
+    (['east', 'north'], [[-1.0], [2.0]])
+    >>> model.predict([[2], [2]], groups=["north", "east"])
+    array([5., 3.])
+    """
+
+    groups_: Array
+    coef_: Array
+    intercept_: Array
+    classes_: Array
+    fitted_: Array
+    failures_: dict[Any, str]
+    n_iter_: Array
+
+    def __init__(self, estimator: Any, *, n_jobs: int | None = None) -> None:
+        self.estimator = estimator
+        self.n_jobs = n_jobs
+
+    def _threads(self) -> int | None:
+        return getattr(self.estimator, "n_jobs", None) if self.n_jobs is None else self.n_jobs
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, offset: Any = None
+    ) -> Self:
+        """Fit a model to the rows of each key in `groups`, with weights as counts.
+
+        `groups` is a vector or series of keys in any order, or several columns of them. `offset`
+        is for generalised linear models.
+        """
+        if not isinstance(self.estimator, _SUPPORTED):
+            kind = type(self.estimator)
+            raise TypeError(
+                "GroupedModel takes one of fastreg's least-squares, lasso, logistic or generalised "
+                f"linear estimators, such as fastreg.Ridge(), not {kind.__module__}."
+                f"{kind.__name__}. Fit other estimators in a loop over the groups."
+            )
+        estimator, n_jobs = clone(self.estimator), self._threads()
+        counted = counted_weights(y, sample_weight, getattr(estimator, "class_weight", None))
+        features = by_rows(estimator._read_for_fit(X, counted))
+        keys, codes = sort_keys(read_keys(groups, features.matrix.shape[0], n_jobs), n_jobs)
+        data = read_rows(estimator, features, y, sample_weight, offset)
+        order, starts = _core.sort_rows(new_run(n_jobs), codes, len(keys))
+        del codes
+        coef, iterations, causes = fit_groups(estimator, data, order, starts, n_jobs)
+
+        failed, fitted = sorted(causes), np.ones(len(keys), bool)
+        fitted[failed] = False
+        failures = dict(zip(listed(keys[failed]), map(causes.get, failed), strict=True))
+        if not fitted.any():
+            raise ValueError(f"No group could be fitted.{_report(failures)}")
+        if failures:
+            warnings.warn(
+                f"{len(failures):,} of {len(keys):,} groups could not be fitted; failures_ has "
+                f"each one's cause.{_report(failures)}",
+                FitFailedWarning,
+                stacklevel=2,
+            )
+        if data.classes is None and data.y.ndim == 1:
+            coef = coef[:, 0]
+        state = {"groups_": keys, "fitted_": fitted, "failures_": failures}
+        state.update(coef_=coef[..., 1:].copy(), intercept_=coef[..., 0].copy())
+        if data.classes is not None:
+            state["classes_"] = data.classes
+        if isinstance(estimator, FamilyRegressor):
+            state.update(family_=estimator._family()._asdict(), requires_offset_=offset is not None)
+        for stale in "classes_", "family_", "requires_offset_":
+            self.__dict__.pop(stale, None)
+        self._set_fitted(features, **state, n_samples_=np.diff(starts), n_iter_=iterations)
+        return self
+
+    def _places(self, groups: Any, rows: int, *, fitted: bool = True) -> Array:
+        """Each row's index in `groups_`."""
+        n_jobs = self._threads()
+        keys = read_keys(groups, rows, n_jobs)
+        places = find_keys(self.groups_, keys.values)
+        usable = (places >= 0) & (self.fitted_[places] if fitted else True)
+        if usable.all():
+            return recoded(keys, places, n_jobs)
+        k = int(np.argmin(usable))
+        place = f"groups has the key {shown(listed(keys.values[[k]])[0])} in row {keys.first[k]}"
+        if places[k] < 0:
+            example = shown(listed(self.groups_[:1])[0])
+            raise ValueError(
+                f"{place}, which the fit did not see. Keep to the keys in groups_, such as "
+                f"{example}, or refit."
+            )
+        cause = self.failures_.get(listed(self.groups_[places[[k]]])[0], "")
+        raise ValueError(
+            f"{place}, whose model could not be fitted: {cause} groups_[fitted_] lists the keys "
+            "that have a model."
+        )
+
+    def _coefficients(self, columns: int) -> tuple[Array, Array]:
+        """As [group][score][column] and [group][score]. Users may have set them."""
+        coef = np.ascontiguousarray(self.coef_, np.float64)
+        intercept = np.ascontiguousarray(self.intercept_, np.float64)
+        count, classes = len(self.groups_), self.__dict__.get("classes_")
+        if (
+            coef.shape != (*intercept.shape, columns)
+            or intercept.shape[0] != count
+            or intercept.ndim > 2
+            or not intercept.size
+            or (classes is not None and max(intercept.size // count, 2) != len(classes))
+        ):
+            raise ValueError(
+                f"coef_ and intercept_ have shapes {coef.shape} and {intercept.shape}, which do "
+                f"not suit this model's {count} groups and X's {columns} columns."
+            )
+        return coef, intercept.reshape(count, -1)
+
+    def _read_offset(self, offset: Any, rows: int) -> Array | None:
+        if offset is not None and "family_" not in self.__dict__:
+            raise ValueError(f"offset was given, but {type(self.estimator).__name__} takes none.")
+        return FamilyRegressor._read_offset(self, offset, rows)  # type: ignore[arg-type]
+
+    def _predict(
+        self,
+        X: Features,
+        groups: Any,
+        kind: str,
+        offset: Array | None = None,
+        link: str = "identity",
+    ) -> Array:
+        rows, columns = X.matrix.shape
+        given = by_rows(X).design, self._places(groups, rows), *self._coefficients(columns)
+        try:
+            return _core.predict_groups(new_run(self._threads()), *given, offset, kind, link)
+        except _core.NotFinite:
+            raise not_finite_error(X) from None
+
+    def predict(self, X: Any, *, groups: Any = None, offset: Any = None) -> Array:
+        """Each row's prediction by the model of its group.
+
+        A key that is unknown, or whose group failed, is a ValueError.
+        """
+        features, state = self._read_like_fit(X), self.__dict__
+        offset = self._read_offset(offset, features.matrix.shape[0])
+        if "classes_" in state:
+            return self.classes_.take(self._predict(features, groups, "classes"))
+        if "family_" in state:
+            return self._predict(features, groups, "means", offset, state["family_"]["link"])[:, 0]
+        scores = self._predict(features, groups, "scores")
+        return scores[:, 0] if np.ndim(self.coef_) == 2 else scores
+
+    @available_if(_classifies)
+    def decision_function(self, X: Any, *, groups: Any = None) -> Array:
+        """The scores: for two classes a vector, positive towards `classes_[1]`."""
+        scores = self._predict(self._read_like_fit(X), groups, "scores")
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    @available_if(_classifies)
+    def predict_proba(self, X: Any, *, groups: Any = None) -> Array:
+        """The probability of each of `classes_`: zero for one that the row's group lacked."""
+        return self._predict(self._read_like_fit(X), groups, "probabilities")
+
+    @available_if(_classifies)
+    def predict_log_proba(self, X: Any, *, groups: Any = None) -> Array:
+        """The log of `predict_proba`, accurate even where that rounds to 0 or 1."""
+        return self._predict(self._read_like_fit(X), groups, "log")
+
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, offset: Any = None
+    ) -> float:
+        """The estimator's own score (R², accuracy or D²), over the rows of all groups together."""
+        features = self._read_like_fit(X, sample_weight)
+        if "family_" not in self.__dict__:
+            metric = accuracy_score if "classes_" in self.__dict__ else r2_score
+            predicted = self.predict(features, groups=groups, offset=offset)
+            return float(metric(y, predicted, sample_weight=sample_weight))
+        # To the deviance, all groups are one model whose only column is their scores.
+        offset = self._read_offset(offset, features.matrix.shape[0])
+        pooled = GeneralizedLinearRegressor(n_jobs=self._threads())
+        vars(pooled).update(coef_=np.ones(1), intercept_=0.0, n_features_in_=1)
+        vars(pooled)["family_"] = self.__dict__["family_"]
+        scores = self._predict(features, groups, "scores")
+        return pooled.score(scores, y, sample_weight, offset=offset)
+
+    def estimator_for(self, key: Any) -> Any:
+        """One group's model as an estimator of its own, to predict with or to call `summary` on."""
+        self._require_fitted()
+        return self._estimator_at(int(self._places([key], 1)[0]))
+
+    def _estimator_at(self, g: int) -> Any:
+        model, state = clone(self.estimator), self.__dict__
+        shared = "n_features_in_", "feature_names_in_", "_encoding", "family_", "requires_offset_"
+        vars(model).update({name: state[name] for name in shared if name in state})
+        coef, intercept = self.coef_[g].copy(), self.intercept_[g].copy()
+        if "classes_" in state:
+            present = np.isfinite(intercept) if len(coef) > 1 else np.ones(2, bool)
+            model.classes_ = self.classes_[present]
+            if len(coef) > 1:
+                scored = np.flatnonzero(present)[int(present.sum() == 2) :]
+                coef, intercept = coef[scored], intercept[scored]
+        model.coef_, model.intercept_, model.converged_ = coef, intercept, True
+        return model
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if isinstance(self.estimator, _SUPPORTED):
+            inner = get_tags(self.estimator)
+            for name in "estimator_type", "target_tags", "classifier_tags", "regressor_tags":
+                setattr(tags, name, getattr(inner, name))
+        tags.input_tags.sparse = True
+        return tags

@@ -1,0 +1,246 @@
+"""Group keys of any type, as a code for each row and the distinct keys that the codes stand for."""
+
+import contextlib
+import datetime
+import itertools
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from fastreg import _core
+from fastreg._frames import Coded, _from_arrow, _from_polars, as_frame
+from fastreg._input import Array, _check_length
+from fastreg._runtime import new_run
+
+_SAMPLE = 4096  # objects, which show whether the rows share them
+
+
+class Keys(NamedTuple):
+    """Row i has the key values[codes[i]]. Equal keys may still have several codes."""
+
+    codes: Array  # int32, and ours to overwrite
+    values: Array  # of a plain NumPy type where one fits; tuples for several columns
+    first: Array  # the first row with each code, rising
+
+
+def read_keys(groups: Any, rows: int, n_jobs: int | None) -> Keys:
+    """From a vector or series of keys, or from several columns of them."""
+    if groups is None:
+        raise ValueError("groups is missing. Pass each row's key as groups=.")
+    columns = [_read_column(column, rows, n_jobs) for column in _columns(groups)]
+    if not columns:
+        raise ValueError("groups has no columns. Give it one for each part of the key.")
+    codes, _, first = columns[0]
+    for column in columns[1:]:
+        pairs = codes * np.int64(len(column.values))
+        pairs += column.codes
+        codes, first = _core.code_keys(new_run(n_jobs), pairs)
+    if len(columns) == 1:
+        return columns[0]
+    return Keys(codes, _tuples([column.values[column.codes[first]] for column in columns]), first)
+
+
+def sort_keys(keys: Keys, n_jobs: int | None) -> tuple[Array, Array]:
+    """The sorted, distinct keys, and each row's index among them."""
+    values = keys.values
+    if values.dtype == object:
+        items = values.tolist()
+        try:
+            ranks = dict(zip(sorted(set(items)), itertools.count()))
+        except TypeError:
+            parts = [part for item in items for part in (item if type(item) is tuple else [item])]
+            kinds = " and ".join(sorted({type(part).__name__ for part in parts}))
+            raise ValueError(
+                f"groups has keys of type {kinds}, which cannot be sorted. Convert them to one "
+                "type, such as text."
+            ) from None
+        distinct, table = _objects(ranks), np.fromiter(map(ranks.get, items), np.int32, len(items))
+    else:
+        distinct, table = np.unique(values, return_inverse=True)
+    return distinct, recoded(keys, table, n_jobs)
+
+
+def recoded(keys: Keys, table: Array, n_jobs: int | None) -> Array:
+    """table[keys.codes], in their memory."""
+    _core.recode_keys(new_run(n_jobs), keys.codes, table.astype(np.int32))
+    return keys.codes
+
+
+def find_keys(known: Array, values: Array) -> Array:
+    """Each value's index in the sorted `known`, or -1. Text never matches a number."""
+    kinds = {known.dtype.kind, values.dtype.kind}
+    if known.dtype == values.dtype or kinds in ({"U"}, {"S"}, {"M"}, {"m"}):
+        # Objects compare slowly, so a dict is better for many of them.
+        with contextlib.suppress(TypeError):
+            if known.dtype != object or 16 * len(values) < len(known):
+                places = np.minimum(known.searchsorted(values), len(known) - 1)
+                return np.where(known[places] == values, places, -1)
+    index = dict(zip(listed(known), itertools.count()))
+    return np.fromiter(map(index.get, listed(values), itertools.repeat(-1)), np.intp, len(values))
+
+
+def listed(values: Array) -> list[Any]:
+    """Keys as Python's own types, but for times that are too fine or too remote for those."""
+    if values.dtype.kind not in "mM":
+        return values.tolist()
+    coarse = values.astype(f"{values.dtype.kind}8[us]")
+    triples = zip(coarse.tolist(), coarse == values, values, strict=True)
+    return [plain if exact and type(plain) is not int else own for plain, exact, own in triples]
+
+
+def shown(key: Any) -> str:
+    """How messages refer to one of `listed`."""
+    if type(key) is tuple:
+        return f"({', '.join(map(shown, key))})"
+    if isinstance(key, (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)):
+        return str(key).removesuffix(" 00:00:00")
+    return repr(key)
+
+
+def _objects(items: Any) -> Array:
+    return np.fromiter(items, object, len(items))
+
+
+def _tuples(columns: list[Array]) -> Array:
+    return _objects(list(zip(*map(listed, columns), strict=True)))
+
+
+def _columns(groups: Any) -> list[Any]:
+    if isinstance(groups, (list, tuple)):
+        if groups and all(getattr(item, "shape", ()) for item in groups[:2]):
+            return list(groups)
+        if groups and type(groups[0]) is list:
+            groups = [tuple(item) if type(item) is list else item for item in groups]
+        return [_objects(groups)]
+    if type(groups) is not np.ndarray:
+        if getattr(groups, "nlevels", 1) > 1:
+            return [groups.get_level_values(level) for level in range(groups.nlevels)]
+        if (frame := as_frame(groups)) is not None:
+            return [frame.native[name] for name in frame.columns]
+        groups = nw.to_native(groups, pass_through=True)
+    if isinstance(groups, np.ndarray) and groups.ndim == 2:
+        return list(groups.T)
+    if isinstance(groups, np.ndarray) and groups.dtype.names:
+        return [groups[name] for name in groups.dtype.names]
+    return [groups]
+
+
+def _missing(row: Any) -> ValueError:
+    return ValueError(
+        f"groups has a missing key in row {row}. Drop that row, or give it a key of its own."
+    )
+
+
+def _read_column(column: Any, rows: int, n_jobs: int | None) -> Keys:
+    items, take = (column, None) if type(column) is np.ndarray else _stand_ins(column)
+    if items.ndim != 1:
+        raise ValueError(f"groups must have a key for each row, but its shape is {items.shape}.")
+    _check_length("groups", items, rows)
+    if items.dtype.kind == "T":  # the items of NumPy's StringDType only point to their text
+        items = items.astype(object)
+    if items.dtype == object:
+        codes, first = _code_objects(np.ascontiguousarray(items), n_jobs)
+    else:
+        raw = np.ascontiguousarray(items)
+        raw = raw.view(np.int64) if raw.dtype.kind in "mM" else raw
+        codes, first = _core.code_keys(new_run(n_jobs), raw)
+    values = items[first] if take is None else _objects(take(first))
+    return Keys(codes, _checked(values, first), first)
+
+
+def _stand_ins(column: Any) -> tuple[Array, Any]:
+    """An array that is equal where the keys are. Unless it holds the keys, also a function from
+    some rows to theirs."""
+    pd, pl, pa = (getattr(nw.dependencies, f"get_{n}")() for n in ("pandas", "polars", "pyarrow"))
+    if pd and isinstance(column, (pd.Series, pd.Index, pd.api.extensions.ExtensionArray)):
+        if isinstance(column.dtype, np.dtype):
+            return column.to_numpy(), None
+        array = getattr(column, "array", column)
+        codes = array.codes if isinstance(array, pd.Categorical) else array.factorize()[0]
+        return codes, lambda rows: array.take(rows).astype(object)
+    if pl and isinstance(column, pl.Series):
+        if column.null_count():
+            raise _missing(column.is_null().arg_max())
+        if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+            return _codes(_from_polars(column)), lambda rows: column.gather(rows).to_list()
+        return column.to_numpy(), None
+    if pa and isinstance(column, (pa.Array, pa.ChunkedArray)):
+        column = pa.chunked_array(column if isinstance(column, pa.ChunkedArray) else [column])
+        if column.null_count:
+            raise _missing(np.argmax(column.is_null().to_numpy()))
+        if column.type in (pa.string(), pa.large_string()) or pa.types.is_dictionary(column.type):
+            return _codes(_from_arrow("groups", column)), lambda rows: column.take(rows).to_pylist()
+        return column.to_numpy(), None
+    if np.ma.is_masked(column):
+        raise _missing(np.argmax(column.mask))
+    return np.asarray(column), None
+
+
+def _codes(column: Any) -> Array:
+    assert isinstance(column, Coded)
+    return column.codes
+
+
+def _code_objects(items: Array, n_jobs: int | None) -> tuple[Array, Array]:
+    """Where rows share their objects, addresses stand for them. Otherwise they are compared."""
+    sample = items[:: 1 + len(items) // _SAMPLE]
+    if len(set(map(id, sample))) < 0.99 * len(sample):
+        return _core.code_keys(new_run(n_jobs), items)
+    seen: dict[Any, int] = {}
+    try:
+        places = np.fromiter(map(seen.setdefault, items, itertools.count()), np.int64, len(items))
+    except TypeError as error:
+        raise _unhashable(error) from None
+    return _core.code_keys(new_run(n_jobs), places)
+
+
+def _unhashable(error: TypeError) -> ValueError:
+    return ValueError(f"groups has a value that cannot be a key ({error}). Use a tuple or text.")
+
+
+def _is_missing(item: Any) -> bool:
+    return item is None or type(item).__name__ == "NAType" or bool(item != item)
+
+
+def _checked(values: Array, rows: Array) -> Array:
+    """Keys that are not missing, in a plain type that does not depend on their container."""
+    if values.dtype == object:
+        return _from_objects(values.tolist(), rows)
+    if values.dtype.kind in "fcmM" and (absent := np.isnan(values)).any():
+        raise _missing(rows[np.argmax(absent)])
+    return values + 0.0 if values.dtype.kind == "f" else values  # -0.0 becomes 0.0
+
+
+def _from_objects(items: list[Any], rows: Array) -> Array:
+    types = set(map(type, items))
+    if types == {str}:
+        return _objects(items)
+    if types == {tuple} and len(set(map(len, items))) == 1 and items[0]:
+        return _tuples([_from_objects(list(part), rows) for part in zip(*items, strict=True)])
+    try:
+        set(items)
+    except TypeError as error:
+        raise _unhashable(error) from None
+    for item, row in zip(items, rows, strict=True):
+        if _is_missing(item):
+            raise _missing(row)
+    if all(issubclass(t, (datetime.date, np.datetime64)) for t in types):
+        return np.array(list(map(_instant, items)))
+    if all(issubclass(t, (datetime.timedelta, np.timedelta64)) for t in types):
+        return np.array([np.timedelta64(getattr(item, "asm8", item)) for item in items])
+    items = [item.item() if isinstance(item, np.generic) else item for item in items]
+    if set(map(type, items)) <= {bool, int, float}:
+        numbers = np.array(items)
+        if numbers.tolist() == items:  # large integers may have been rounded
+            return numbers + 0.0 if numbers.dtype.kind == "f" else numbers
+    return _objects(items)
+
+
+def _instant(item: Any) -> np.datetime64:
+    """A time with a zone stands for its instant in UTC."""
+    if hasattr(item, "asm8"):  # pandas' Timestamp, which may be finer than Python's
+        return item.asm8
+    if getattr(item, "tzinfo", None) is not None:
+        item = item.astimezone(datetime.UTC).replace(tzinfo=None)
+    return np.datetime64(item)

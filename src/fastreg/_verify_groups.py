@@ -1,0 +1,35 @@
+"""`verify` for a model per group."""
+
+from typing import Any
+
+import numpy as np
+
+from fastreg._classes import counted_weights
+from fastreg._groups import GroupedModel
+from fastreg._groups_fit import by_rows, for_rows, read_rows, take_rows
+from fastreg._verify import Verification, check, worst
+
+
+@check.register
+def _(
+    model: GroupedModel, X: Any, y: Any, sample_weight: Any, groups: Any = None, offset: Any = None
+) -> Verification:
+    """The worst of the groups that were fitted."""
+    if hasattr(model.estimator, "cv"):
+        raise TypeError(
+            "verify cannot check cross-validated groups, whose chosen penalties are not kept. "
+            "Fit and verify one group by itself."
+        )
+    counted = counted_weights(y, sample_weight, getattr(model.estimator, "class_weight", None))
+    features = by_rows(model._read_like_fit(X, counted))
+    places = model._places(groups, features.matrix.shape[0], fitted=False)
+    data = read_rows(model.estimator, features, y, sample_weight, offset)
+    members = np.split(np.argsort(places, kind="stable"), np.bincount(places).cumsum()[:-1])
+    results = []
+    for g, rows in enumerate(members):
+        if len(rows) and model.fitted_[g]:
+            arguments, more = take_rows(data, rows)
+            results.append(check(for_rows(model._estimator_at(g)), *arguments, **more))
+    if not results:
+        raise ValueError("groups has no key whose model was fitted, so there is nothing to verify.")
+    return worst(results)
