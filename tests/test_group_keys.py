@@ -165,17 +165,18 @@ def test_unknown_keys_are_named(known, key, name):
 @pytest.mark.parametrize("dtype", ["i8", "i4", "i2", "f8", "S3", "U7", "O"])
 def test_many_keys_on_any_threads(distinct, dtype, rng, many_cores):
     keys = (rng.integers(0, distinct, 120_001) - distinct // 2).astype(dtype)
-    expected = np.unique(keys, return_inverse=True)
+    expected = np.unique(keys.astype(int) if dtype == "O" else keys, return_inverse=True)
     for n_jobs in 1, 5:
         found = sort_keys(read_keys(keys, len(keys), n_jobs), n_jobs)
         assert_array_equal(found[0], expected[0])
         assert_array_equal(found[1], expected[1])
 
 
-def test_few_keys_among_many_objects():
-    keys = np.array([f"k{k}" for k in range(100)], object)
+@pytest.mark.parametrize("dtype", [object, str])
+def test_few_keys_among_many(dtype):
+    keys = np.array([f"k{k}" for k in range(100)], dtype)
     model = GroupedModel(LinearRegression()).fit(np.ones((100, 1)), np.arange(100), groups=keys)
     assert model.predict([[1]], groups=["k42"]) == 42
-    for key in "zz", 3, ("k1",):
+    for key in "zz", "k420", 3, ("k1",):
         with pytest.raises(ValueError, match="did not see"):
             model.predict([[1]], groups=[key])

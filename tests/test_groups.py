@@ -130,13 +130,20 @@ def test_layouts(layout, rng, isa):
     assert_as_alone(LogisticRegression(), X, y > 0, g)
 
 
-def test_sparse_and_too_wide_for_a_direct_solve(rng):
-    X = sp.random_array((90, 3000), density=0.01, rng=rng, format="csr")
-    assert_as_alone(Ridge(), X, rng.normal(size=90), np.arange(90) % 3, tolerance=1e-4)
+@pytest.mark.parametrize("sizes", [[1, 2, 3, 8, 40, 150], [700]], ids=["small", "matrix-free"])
+def test_wide_sparse_groups(sizes, rng):
+    _, y, g = sample(rng, sizes=sizes)
+    X = sp.random_array((len(g), 3000), density=0.003, rng=rng, format="csr")
+    X = sp.diags_array(1.0 * (g != 2)) @ X
+    assert_as_alone(Ridge(), X, y, g, tolerance=1e-4)
+    assert_as_alone(fastreg.PoissonRegressor(alpha=0.01), X, y * y, g, tolerance=1e-4)
+    labels = np.argsort(np.argsort(g, kind="stable"))[g > 0] % 3
+    if len(labels):
+        assert_as_alone(LogisticRegression(), X[g > 0], labels, g[g > 0], tolerance=1e-4)
 
 
 HARD = {
-    "large offsets": lambda X, g: X + [1.7e9, -1e6, 0],
+    "large offsets": lambda X, g: X + np.array([1.7e9, -1e6, 0]),
     "offsets by group": lambda X, g: X + 1e8 * g[:, None],
     "units": lambda X, g: X * [1e-9, 1, 1e12],
     "tiny": lambda X, g: X * 1e-170,
@@ -160,7 +167,8 @@ def test_hard_columns(name, rng):
     X = HARD[name](X, g)
     assert_as_alone(LinearRegression(), X, y, g, tolerance=2e-12)
     assert_as_alone(LinearRegression(), X, y + 1e9, g, rng.random(len(g)), tolerance=2e-12)
-    assert_as_alone(LogisticRegression(C=np.inf), X, y > 0, g, tolerance=1e-5)
+    C = 1 if name == "dependent to rounding" else np.inf  # a lone fit needs the penalty too
+    assert_as_alone(LogisticRegression(C=C), X, y > 0, g, tolerance=1e-5)
 
 
 @pytest.mark.parametrize("estimator", [LinearRegression(), Ridge(), Ridge(1e-8)], ids=repr)
@@ -198,9 +206,13 @@ def test_cross_validation_runs_in_each_group(rng):
     X, y, g = sample(rng)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The best .* is at the edge")
-        assert_as_alone(fastreg.RidgeCV(), X, y, g)
-        assert_as_alone(fastreg.LassoCV(cv=3), X, y, g)
-        assert_as_alone(fastreg.LogisticRegressionCV(cv=3), X, y > 0, g)
+        for estimator in (
+            fastreg.RidgeCV(),
+            fastreg.LassoCV(cv=3),
+            fastreg.LogisticRegressionCV(cv=3),
+        ):
+            target = y > 0 if is_classifier(estimator) else y
+            assert fastreg.verify(assert_as_alone(estimator, X, target, g), X, target, groups=g)
 
 
 @pytest.mark.parametrize("solver", ["auto", fastreg.GradientDescent(1.0)], ids=["engine", "loop"])

@@ -33,10 +33,16 @@ def table():
     )
 
 
+def keys(model):
+    return {"groups": np.arange(45) % 2} if isinstance(model, fastreg.GroupedModel) else {}
+
+
 def output(model):
     if hasattr(model, "transform"):
         return np.asarray(model.transform(table()))
-    return (model.decision_function if is_classifier(model) else model.predict)(table())
+    return (model.decision_function if is_classifier(model) else model.predict)(
+        table(), **keys(model)
+    )
 
 
 def fitted(name):
@@ -46,7 +52,9 @@ def fitted(name):
     y = np.digitize(share, [0.4, 0.6]) if is_classifier(model) else share
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return model.fit(table(), np.c_[y, 1 - y] if name == "DirichletRegressor" else y)
+        return model.fit(
+            table(), np.c_[y, 1 - y] if name == "DirichletRegressor" else y, **keys(model)
+        )
 
 
 def load(path):

@@ -1,5 +1,5 @@
 #include "groups/fit.h"
-#include "design/table.h"
+#include "groups/compact.h"
 #include "groups/panel.h"
 #include "runtime/parallel.h"
 #include "solve/least_squares.h"
@@ -19,18 +19,18 @@ typedef struct {
     job *job;
     int thread;
     fr_panel panel;
-    void *written;  /* rows of a sparse design, on their way to the panel */
-    double *totals; /* the weight in each class */
-    double *places; /* each class's index among those that have any */
-    int64_t ones;   /* this many of the panel's weights are known to be 1 */
+    int64_t *columns; /* scratch for fr_compact_rows */
+    double *totals;   /* the weight in each class */
+    double *places;   /* each class's index among those that have any */
+    int64_t ones;     /* this many of the panel's weights are known to be 1 */
 } workspace;
 
 struct job {
     const fr_groups *groups;
     fr_run *run;
     double row_work;
-    int64_t panel_rows; /* the most that a panel takes */
-    int64_t *batches;   /* the first group of each */
+    bool use_panels;
+    int64_t *batches; /* the first group of each */
     workspace *spaces;
     _Atomic bool stop;
 };
@@ -39,8 +39,13 @@ static int64_t size_of(const fr_groups *groups, int64_t g) {
     return groups->starts[g + 1] - groups->starts[g];
 }
 
+static bool fits_panel(const job *j, int64_t rows, int64_t columns) {
+    return j->use_panels && columns < FR_PANEL_WIDTH && rows * (columns + 3) <= PANEL_ENTRIES;
+}
+
 static bool is_large(const job *j, int64_t rows) {
-    return rows > j->panel_rows && (double)rows * j->row_work > LARGE_WORK;
+    return (double)rows * j->row_work > LARGE_WORK &&
+           !fits_panel(j, rows, j->groups->model->data->x->columns);
 }
 
 static bool is_least_squares(const fr_groups *groups) {
@@ -104,7 +109,7 @@ static int64_t prepare_classes(workspace *w) {
 
 /* Moves the scores of the `present` classes to their rows among all classes. */
 static void spread_classes(const workspace *w, int64_t present, double *coef) {
-    const int64_t width = w->panel.width;
+    const int64_t width = 1 + w->job->groups->model->data->x->columns;
     for (int64_t k = w->job->groups->model->scores - 1; k >= 0; k--) {
         /* Of two classes, only the second has a score. */
         const int64_t from = w->totals[k] > 0 ? (int64_t)w->places[k] - (present == 2) : -1;
@@ -130,20 +135,15 @@ static double rescale_amounts(workspace *w, fr_glm *model) {
     return isfinite(model->alpha) ? unit : NAN;
 }
 
-static bool try_panel(workspace *w, fr_run *run, const fr_glm *model, const fr_design *x,
-                      int64_t more, double *coef, int64_t *iterations) {
+static bool try_panel(workspace *w, const fr_glm *model, const fr_design *x, int64_t more,
+                      double *coef, int64_t *iterations) {
     const fr_groups *groups = w->job->groups;
     fr_panel *p = &w->panel;
-    if (x->rows > w->job->panel_rows || model->scores > 1) return false;
+    if (x->ops->sparse || model->scores > 1 || !fits_panel(w->job, x->rows, x->columns))
+        return false;
+    p->width = 1 + x->columns;
     p->alpha = model->alpha * (model->alpha_is_for_sum ? 1 : p->total);
-    if (x->ops->sparse) {
-        if (fr_write_rows(run, x, w->written)) return false;
-        fr_design dense =
-            fr_dense_design(w->written, x->single, x->rows, x->columns, x->columns, 1);
-        fr_panels()->load(p, &dense, 0);
-    } else {
-        fr_panels()->load(p, x, more);
-    }
+    fr_panels()->load(p, x, more);
     if (is_least_squares(groups)) return fr_panels()->least_squares(p, coef);
     *iterations = groups->settings.options.max_iterations;
     return fr_panels()->newton(p, model->loss, model->family, coef, iterations);
@@ -164,7 +164,7 @@ static fr_group_outcome use_engine(workspace *w, fr_run *run, fr_glm model, cons
                                    double *coef, int64_t *iterations) {
     const fr_groups *groups = w->job->groups;
     const fr_panel *p = &w->panel;
-    const int64_t size = model.scores * p->width;
+    const int64_t size = model.scores * (1 + x->columns);
     fr_data data = fr_weighted_data(x, p->weighted ? p->weight : NULL);
     data.y = p->y, data.targets = 1, data.offset = p->offset;
     model.data = &data;
@@ -200,13 +200,40 @@ static fr_group_outcome unless_not_finite(workspace *w, fr_run *run, const fr_de
     return isfinite(fr_linalg()->sum(w->panel.y, x->rows)) ? outcome : FR_GROUP_NOT_FINITE;
 }
 
+static fr_group_outcome solve(workspace *w, fr_run *run, const fr_glm *model, const fr_design *x,
+                              int64_t more, double *coef, int64_t *iterations) {
+    *iterations = 1;
+    if (try_panel(w, model, x, more, coef, iterations)) return FR_GROUP_FITTED;
+    return use_engine(w, run, *model, x, coef, iterations);
+}
+
+/* Solves for the columns that a small sparse group uses. */
+static fr_group_outcome solve_compacted(workspace *w, fr_run *run, const fr_glm *model,
+                                        const fr_design *x, double *coef, int64_t *iterations) {
+    fr_design own;
+    const int64_t *kept;
+    if (fr_compact_rows(run, x, w->columns, &own, &kept)) return FR_GROUP_NOT_FINITE;
+    /* Only a dense design has the direct method for more columns than rows. */
+    const bool wide = is_least_squares(w->job->groups) && own.columns > own.rows &&
+                      own.rows * own.columns <= 4 * PANEL_ENTRIES;
+    if (wide || fits_panel(w->job, own.rows, own.columns)) fr_expand_rows(run, &own);
+    double *found = fr_doubles(run, model->scores * (1 + own.columns));
+    if (run->status) return FR_GROUP_NOT_FINITE;
+    const fr_group_outcome outcome = solve(w, run, model, &own, 0, found, iterations);
+    for (int64_t k = 0; k < model->scores; k++, coef += 1 + x->columns) {
+        coef[0] = *found++;
+        for (int64_t j = 0; j < own.columns; j++) coef[1 + kept[j]] = *found++;
+    }
+    return outcome;
+}
+
 static fr_group_outcome solve_group(workspace *w, fr_run *run, int64_t g) {
     const fr_groups *groups = w->job->groups;
     fr_glm model = *groups->model;
     const fr_design x =
         fr_take_rows(model.data->x, groups->order + groups->starts[g], size_of(groups, g));
     const int64_t more = model.data->x->rows - groups->starts[g + 1];
-    double *coef = groups->coef + g * model.scores * w->panel.width, unit = 1;
+    double *coef = groups->coef + g * model.scores * (1 + x.columns), unit = 1;
     int64_t *iterations = groups->iterations + g, present = 0;
 
     gather_vectors(w, &x, more);
@@ -221,12 +248,11 @@ static fr_group_outcome solve_group(workspace *w, fr_run *run, int64_t g) {
         unit = rescale_amounts(w, &model);
         if (isnan(unit)) return FR_GROUP_DEFERRED;
     }
-    *iterations = 1;
-    if (!try_panel(w, run, &model, &x, more, coef, iterations)) {
-        const fr_group_outcome outcome = use_engine(w, run, model, &x, coef, iterations);
-        if (outcome != FR_GROUP_FITTED) return outcome;
-    }
-    if (!isfinite(fr_linalg()->sum(coef, model.scores * w->panel.width)))
+    const fr_group_outcome outcome = x.ops->sparse && !is_large(w->job, x.rows)
+                                         ? solve_compacted(w, run, &model, &x, coef, iterations)
+                                         : solve(w, run, &model, &x, more, coef, iterations);
+    if (outcome != FR_GROUP_FITTED) return outcome;
+    if (!isfinite(fr_linalg()->sum(coef, model.scores * (1 + x.columns))))
         return FR_GROUP_NOT_FINITE;
     if (unit != 1) coef[0] += log(unit);
     if (groups->model->scores > 1) spread_classes(w, present, coef);
@@ -259,15 +285,14 @@ static fr_status open_workspace(job *j, workspace *w, int thread, int64_t rows, 
     fr_run *run = j->run;
     const fr_glm *model = j->groups->model;
     const fr_design *x = model->data->x;
-    const int64_t length = fr_padded(rows) + FR_PAD, panel_rows = fr_min(rows, j->panel_rows);
+    const int64_t length = fr_padded(rows) + FR_PAD;
     *w = (workspace){.own = {.threads = 1,
                              .memory_limit = (run->memory_limit - run->memory_used) / threads,
                              .interrupted = told_to_stop,
                              .host = w},
                      .job = j,
                      .thread = thread,
-                     .panel = {.width = 1 + x->columns,
-                               .y = fr_alloc_unset(run, length, sizeof(double)),
+                     .panel = {.y = fr_alloc_unset(run, length, sizeof(double)),
                                .weight = fr_alloc_unset(run, length, sizeof(double)),
                                .offset = model->data->offset
                                              ? fr_alloc_unset(run, length, sizeof(double))
@@ -276,20 +301,13 @@ static fr_status open_workspace(job *j, workspace *w, int thread, int64_t rows, 
                                .rounding = 2 * fr_input_rounding(x)},
                      .totals = fr_doubles(run, count_classes(model)),
                      .places = fr_doubles(run, count_classes(model))};
-    if (!panel_rows) return run->status;
-    const int64_t entries = (x->columns + 3) * fr_leading(panel_rows);
+    if (x->ops->sparse) w->columns = fr_alloc(run, x->columns, sizeof *w->columns);
+    if (!j->use_panels) return run->status;
+    const int64_t most = fr_min(x->columns + 3, FR_PANEL_WIDTH + 2);
+    const int64_t entries = fr_min(most * rows, PANEL_ENTRIES) + most * 2 * FR_PAD;
     w->panel.columns = fr_alloc_unset(run, entries, sizeof(double));
     w->panel.matrix = fr_alloc_unset(run, FR_PANEL_WIDTH * FR_PANEL_WIDTH, sizeof(double));
-    if (x->ops->sparse) w->written = fr_alloc_unset(run, entries, sizeof(double));
     return run->status;
-}
-
-static int64_t count_panel_rows(const fr_groups *groups) {
-    const fr_glm *model = groups->model;
-    const int64_t width = 1 + model->data->x->columns;
-    const bool smooth = !(model->l1_ratio > 0 && model->alpha > 0);
-    const bool suited = smooth && groups->settings.solver == FR_AUTO && width <= FR_PANEL_WIDTH;
-    return suited ? PANEL_ENTRIES / (width + 2) : 0;
 }
 
 static fr_status collect_failures(job *j, int threads) {
@@ -308,7 +326,8 @@ fr_status fr_fit_groups(fr_run *run, const fr_groups *groups) {
     job j = {.groups = groups,
              .run = run,
              .row_work = 10 + fr_products_work(x, model->scores) + scores * fr_gram_work(x, false),
-             .panel_rows = count_panel_rows(groups),
+             .use_panels =
+                 groups->settings.solver == FR_AUTO && !(model->l1_ratio > 0 && model->alpha > 0),
              .batches = fr_alloc(run, groups->count + 1, sizeof(int64_t))};
     FR_TRY(run->status);
     int64_t batches = 0, largest = 0, largest_small = 0;

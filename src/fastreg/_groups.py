@@ -14,7 +14,7 @@ from fastreg import _core
 from fastreg._base import Estimator
 from fastreg._classes import counted_weights
 from fastreg._glm import FamilyRegressor, GeneralizedLinearRegressor
-from fastreg._groups_fit import by_rows, fit_groups, read_rows
+from fastreg._groups_fit import CHOSEN, by_rows, fit_groups, read_rows
 from fastreg._input import Array, Features, not_finite_error
 from fastreg._keys import find_keys, listed, read_keys, recoded, shown, sort_keys
 from fastreg._lasso_cv import ElasticNetCV, LassoCV
@@ -72,6 +72,8 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
         The cause for each key that has none.
     n_samples_, n_iter_ : ndarray of shape (n_groups,)
         Each group's rows and iterations.
+    alpha_, C_, l1_ratio_ : ndarray
+        What a cross-validated estimator chose in each group.
 
     Examples
     --------
@@ -89,7 +91,7 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
     classes_: Array
     fitted_: Array
     failures_: dict[Any, str]
-    n_iter_: Array
+    family_: dict[str, Any]
 
     def __init__(self, estimator: Any, *, n_jobs: int | None = None) -> None:
         self.estimator = estimator
@@ -120,11 +122,11 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
         data = read_rows(estimator, features, y, sample_weight, offset)
         order, starts = _core.sort_rows(new_run(n_jobs), codes, len(keys))
         del codes
-        coef, iterations, causes = fit_groups(estimator, data, order, starts, n_jobs)
+        coef, iterations, causes, chosen = fit_groups(estimator, data, order, starts, n_jobs)
 
         failed, fitted = sorted(causes), np.ones(len(keys), bool)
         fitted[failed] = False
-        failures = dict(zip(listed(keys[failed]), map(causes.get, failed), strict=True))
+        failures = dict(zip(listed(keys[failed]), [causes[g] for g in failed], strict=True))
         if not fitted.any():
             raise ValueError(f"No group could be fitted.{_report(failures)}")
         if failures:
@@ -136,13 +138,13 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
             )
         if data.classes is None and data.y.ndim == 1:
             coef = coef[:, 0]
-        state = {"groups_": keys, "fitted_": fitted, "failures_": failures}
+        state = {"groups_": keys, "fitted_": fitted, "failures_": failures, **chosen}
         state.update(coef_=coef[..., 1:].copy(), intercept_=coef[..., 0].copy())
         if data.classes is not None:
             state["classes_"] = data.classes
         if isinstance(estimator, FamilyRegressor):
             state.update(family_=estimator._family()._asdict(), requires_offset_=offset is not None)
-        for stale in "classes_", "family_", "requires_offset_":
+        for stale in "classes_", "family_", "requires_offset_", *CHOSEN:
             self.__dict__.pop(stale, None)
         self._set_fitted(features, **state, n_samples_=np.diff(starts), n_iter_=iterations)
         return self
@@ -190,7 +192,7 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
     def _read_offset(self, offset: Any, rows: int) -> Array | None:
         if offset is not None and "family_" not in self.__dict__:
             raise ValueError(f"offset was given, but {type(self.estimator).__name__} takes none.")
-        return FamilyRegressor._read_offset(self, offset, rows)  # type: ignore[arg-type]
+        return FamilyRegressor._read_offset(self, offset, rows)
 
     def _predict(
         self,
@@ -249,8 +251,9 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
         # To the deviance, all groups are one model whose only column is their scores.
         offset = self._read_offset(offset, features.matrix.shape[0])
         pooled = GeneralizedLinearRegressor(n_jobs=self._threads())
-        vars(pooled).update(coef_=np.ones(1), intercept_=0.0, n_features_in_=1)
-        vars(pooled)["family_"] = self.__dict__["family_"]
+        pooled.__dict__.update(
+            coef_=np.ones(1), intercept_=0.0, n_features_in_=1, family_=self.family_
+        )
         scores = self._predict(features, groups, "scores")
         return pooled.score(scores, y, sample_weight, offset=offset)
 
@@ -263,6 +266,7 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
         model, state = clone(self.estimator), self.__dict__
         shared = "n_features_in_", "feature_names_in_", "_encoding", "family_", "requires_offset_"
         vars(model).update({name: state[name] for name in shared if name in state})
+        vars(model).update({name: state[name][g] for name in CHOSEN if name in state})
         coef, intercept = self.coef_[g].copy(), self.intercept_[g].copy()
         if "classes_" in state:
             present = np.isfinite(intercept) if len(coef) > 1 else np.ones(2, bool)

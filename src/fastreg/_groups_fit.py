@@ -1,6 +1,5 @@
 """Fitting every group: in the engine where the estimator's options allow, and else in a loop."""
 
-import contextlib
 import copy
 import warnings
 from typing import Any, NamedTuple
@@ -32,6 +31,7 @@ from fastreg._logistic import LogisticModel, LogisticRegression, logistic_proble
 from fastreg._parameters import flag, number, numbers
 from fastreg._search import Settings, iteration_limit, read_settings, separation_message
 
+CHOSEN = ("alpha_", "C_", "l1_ratio_")  # by cross-validation
 _OUTCOME = {name: code for code, name in enumerate(_core.GROUP_OUTCOMES)}
 _NO_WEIGHT = "sample_weight is zero in every row."
 _FAMILIES = (GeneralizedLinearRegressor, PoissonRegressor, GammaRegressor, TweedieRegressor)
@@ -51,6 +51,7 @@ class Fits(NamedTuple):
     coef: Array  # [group][score][1 + columns], the intercept first
     iterations: Array
     causes: dict[int, str]  # of each group that failed
+    chosen: dict[str, Array]  # each group's value of any of CHOSEN
 
 
 def read_rows(estimator: Any, X: Features, y: Any, sample_weight: Any, offset: Any) -> Rows:
@@ -154,7 +155,7 @@ def fit_groups(model: Any, data: Rows, order: Array, starts: Array, n_jobs: int 
     if problems:
         fits, waiting = _fit_in_engine(model, problems, settings, data, order, starts, n_jobs)
     else:
-        fits = Fits(np.zeros((count, scores, 1 + columns)), np.zeros(count, np.int64), {})
+        fits = Fits(np.zeros((count, scores, 1 + columns)), np.zeros(count, np.int64), {}, {})
         waiting = list(range(count))
         _refuse_not_finite(data)
     for g in waiting:
@@ -192,7 +193,7 @@ def _fit_in_engine(
     if len(each) > 1:
         coef = np.concatenate([one[0] for one in each], axis=1)
         outcomes, iterations = (np.max([one[k] for one in each], axis=0) for k in (1, 2))
-    fits = Fits(coef, iterations, {})
+    fits = Fits(coef, iterations, {}, {})
     if not outcomes.any():
         return fits, []
     if np.isin(outcomes, [_OUTCOME["not finite"], _OUTCOME["deferred"]]).any():
@@ -242,7 +243,10 @@ def _fit_alone(
         coef[present[-len(own) :]] = own
     else:
         coef[:] = own
-    fits.iterations[g] = 1
-    with contextlib.suppress(AttributeError):
-        fits.iterations[g] = np.max(model.n_iter_)
+    fits.iterations[g] = np.max(getattr(model, "n_iter_", 1))
+    for name in vars(model).keys() & CHOSEN:
+        value = getattr(model, name)
+        if name not in fits.chosen:
+            fits.chosen[name] = np.full((len(fits.coef), *np.shape(value)), np.nan)
+        fits.chosen[name][g] = value
     return None

@@ -3,7 +3,7 @@
 import contextlib
 import datetime
 import itertools
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -55,7 +55,7 @@ def sort_keys(keys: Keys, n_jobs: int | None) -> tuple[Array, Array]:
                 f"groups has keys of type {kinds}, which cannot be sorted. Convert them to one "
                 "type, such as text."
             ) from None
-        distinct, table = _objects(ranks), np.fromiter(map(ranks.get, items), np.int32, len(items))
+        distinct, table = _objects(ranks), np.fromiter(map(ranks.get, items), np.intp, len(items))
     else:
         distinct, table = np.unique(values, return_inverse=True)
     return distinct, recoded(keys, table, n_jobs)
@@ -70,12 +70,12 @@ def recoded(keys: Keys, table: Array, n_jobs: int | None) -> Array:
 def find_keys(known: Array, values: Array) -> Array:
     """Each value's index in the sorted `known`, or -1. Text never matches a number."""
     kinds = {known.dtype.kind, values.dtype.kind}
-    if known.dtype == values.dtype or kinds in ({"U"}, {"S"}, {"M"}, {"m"}):
-        # Objects compare slowly, so a dict is better for many of them.
-        with contextlib.suppress(TypeError):
-            if known.dtype != object or 16 * len(values) < len(known):
-                places = np.minimum(known.searchsorted(values), len(known) - 1)
-                return np.where(known[places] == values, places, -1)
+    # Objects compare slowly, so a dict is better for many of them.
+    few = kinds <= {"U", "O"} and 16 * len(values) < len(known)
+    if few or kinds == {"i", "u"} or (len(kinds) == 1 and kinds != {"O"}):
+        with contextlib.suppress(TypeError, ValueError), np.errstate(over="ignore"):
+            places = np.minimum(known.searchsorted(values.astype(known.dtype)), len(known) - 1)
+            return np.where(known[places] == values, places, -1)
     index = dict(zip(listed(known), itertools.count()))
     return np.fromiter(map(index.get, listed(values), itertools.repeat(-1)), np.intp, len(values))
 
@@ -163,23 +163,21 @@ def _stand_ins(column: Any) -> tuple[Array, Any]:
         if column.null_count():
             raise _missing(column.is_null().arg_max())
         if column.dtype in (pl.String, pl.Categorical, pl.Enum):
-            return _codes(_from_polars(column)), lambda rows: column.gather(rows).to_list()
+            return cast(Coded, _from_polars(column)).codes, lambda rows: column.gather(
+                rows
+            ).to_list()
         return column.to_numpy(), None
     if pa and isinstance(column, (pa.Array, pa.ChunkedArray)):
         column = pa.chunked_array(column if isinstance(column, pa.ChunkedArray) else [column])
         if column.null_count:
             raise _missing(np.argmax(column.is_null().to_numpy()))
         if column.type in (pa.string(), pa.large_string()) or pa.types.is_dictionary(column.type):
-            return _codes(_from_arrow("groups", column)), lambda rows: column.take(rows).to_pylist()
+            coded = cast(Coded, _from_arrow("groups", column))
+            return coded.codes, lambda rows: column.take(rows).to_pylist()
         return column.to_numpy(), None
     if np.ma.is_masked(column):
         raise _missing(np.argmax(column.mask))
     return np.asarray(column), None
-
-
-def _codes(column: Any) -> Array:
-    assert isinstance(column, Coded)
-    return column.codes
 
 
 def _code_objects(items: Array, n_jobs: int | None) -> tuple[Array, Array]:

@@ -15,11 +15,6 @@ def _(
     model: GroupedModel, X: Any, y: Any, sample_weight: Any, groups: Any = None, offset: Any = None
 ) -> Verification:
     """The worst of the groups that were fitted."""
-    if hasattr(model.estimator, "cv"):
-        raise TypeError(
-            "verify cannot check cross-validated groups, whose chosen penalties are not kept. "
-            "Fit and verify one group by itself."
-        )
     counted = counted_weights(y, sample_weight, getattr(model.estimator, "class_weight", None))
     features = by_rows(model._read_like_fit(X, counted))
     places = model._places(groups, features.matrix.shape[0], fitted=False)

@@ -1,0 +1,17 @@
+/* A small group uses few of a sparse design's columns, and the slopes of the rest are zero. */
+#ifndef FR_COMPACT_H
+#define FR_COMPACT_H
+
+#include "design/design.h"
+#include "runtime/run.h"
+
+/* Copies the rows of a CSR design or a table to CSR, without the columns in which they store
+ * nothing, but with at least one. `kept` is set to each new column's old index. The run owns both.
+ * `places` is scratch for each old column, and is zero before and after. */
+fr_status fr_compact_rows(fr_run *run, const fr_design *x, int64_t *places, fr_design *out,
+                          const int64_t **kept);
+
+/* Replaces such a copy with a dense one, which the run owns. */
+fr_status fr_expand_rows(fr_run *run, fr_design *x);
+
+#endif
