@@ -115,16 +115,17 @@ def test_groups_match_their_own_fits(estimator, kind, weighted, rng, isa):
     assert fastreg.verify(model, X, y, w, groups=g, **more)
 
 
-@pytest.mark.parametrize("columns", [1, 2, 4, 7, 8, 9, 17, 31, 63, 64])
+@pytest.mark.parametrize("columns", [1, 2, 3, 4, 5, 6, 7, 8, 9, 17, 31, 63, 64])
 def test_every_width_and_ragged_length(columns, rng, isa):
-    sizes = 4 * columns + 20 + np.arange(9)
+    sizes = 4 * columns + 40 + np.arange(9)
     assert_as_alone(LinearRegression(), *sample(rng, "real", sizes, columns), tolerance=1e-12)
     assert_as_alone(LogisticRegression(), *sample(rng, "binary", sizes, columns))
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_layouts(layout, rng, isa):
-    X, y, g = sample(rng, columns=19)
+@pytest.mark.parametrize("columns", [3, 19])
+def test_layouts(layout, columns, rng, isa):
+    X, y, g = sample(rng, columns=columns)
     X = LAYOUTS[layout](X * (rng.random(X.shape) < 0.6))
     assert_as_alone(LinearRegression(), X, y, g, tolerance=1e-12)
     assert_as_alone(LogisticRegression(), X, y > 0, g)
@@ -162,9 +163,11 @@ HARD = {
 
 
 @pytest.mark.parametrize("name", HARD)
-def test_hard_columns(name, rng):
+@pytest.mark.parametrize("more", [0, 4], ids=["from sums", "from panels"])
+def test_hard_columns(name, more, rng):
     X, y, g = sample(rng)
     X = HARD[name](X, g)
+    X = np.c_[X, rng.normal(size=(len(g), more)).astype(X.dtype)]
     assert_as_alone(LinearRegression(), X, y, g, tolerance=2e-12)
     assert_as_alone(LinearRegression(), X, y + 1e9, g, rng.random(len(g)), tolerance=2e-12)
     C = 1 if name == "dependent to rounding" else np.inf  # a lone fit needs the penalty too
@@ -241,8 +244,6 @@ def test_skewed_sizes_have_the_same_bits_on_any_threads(estimator, kind, rng, ma
         assert_allclose(
             first.coef_[key], clone(estimator).fit(X[g == key], y[g == key]).coef_, 1e-6
         )
-    fewer = GroupedModel(estimator).fit(X[g > 7], y[g > 7], groups=g[g > 7])
-    assert_array_equal(fewer.coef_, first.coef_[8:])
 
 
 @pytest.mark.parametrize("single", [False, True])
@@ -283,6 +284,14 @@ def test_failed_groups_are_reported_and_spoil_nothing(options, rng):
     with pytest.raises(ValueError, match=r"key 'same' in row 1, whose model could not.*one class"):
         model.predict(X[:2], groups=["fine", "same"])
     assert fastreg.verify(model, X, y, w, groups=keys)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_a_least_squares_group_without_weight_fails(intercept, rng):
+    X, y, g = sample(rng)
+    with pytest.warns(FitFailedWarning, match="2: sample_weight is zero"):
+        model = GroupedModel(Ridge(fit_intercept=intercept)).fit(X, y, g != 2, groups=g)
+    assert_array_equal(model.fitted_, [1, 1, 0, 1])
 
 
 @pytest.mark.parametrize("l1_ratio", [0, 1])

@@ -8,8 +8,8 @@ cdef extern from "groups/keys.h" nogil:
     )
     fr_status fr_recode_keys(fr_run *run, int32_t *codes, int64_t rows, const int32_t *table)
     fr_status fr_sort_rows(
-        fr_run *run, const int32_t *codes, int64_t rows, int64_t groups, int64_t *order,
-        int64_t *starts
+        fr_run *run, const int32_t *codes, int64_t rows, int64_t groups, const c_bool *wanted,
+        int64_t *order, int64_t *starts
     )
 
 
@@ -20,11 +20,11 @@ cdef extern from "groups/fit.h" nogil:
         c_bool labels, balanced
         double power
         int64_t count
-        const int64_t *order
-        const int64_t *starts
+        const int32_t *codes
         double *coef
         uint8_t *outcomes
         int64_t *iterations
+        int64_t *sizes
     fr_status fr_fit_groups(fr_run *run, const fr_groups *groups)
 
 
@@ -82,7 +82,7 @@ def sort_rows(Run run not None, codes, int64_t groups):
     cdef fr_status status
     with nogil:
         status = fr_sort_rows(
-            &run.c, <const int32_t *>held.view.buf, held.view.shape[0], groups,
+            &run.c, <const int32_t *>held.view.buf, held.view.shape[0], groups, NULL,
             <int64_t *>rows.view.buf, <int64_t *>firsts.view.buf
         )
     run.check(status)
@@ -90,28 +90,29 @@ def sort_rows(Run run not None, codes, int64_t groups):
 
 
 def fit_groups(
-    Run run not None, Glm model not None, order, starts, str solver, double tol, int64_t max_iter,
-    bint labels, bint balanced, double power
+    Run run not None, Glm model not None, codes, int64_t count, str solver, double tol,
+    int64_t max_iter, bint labels, bint balanced, double power
 ):
     cdef fr_groups groups
     cdef fr_status status
     memset(&groups, 0, sizeof(groups))
-    groups.model, groups.count = &model.c, len(starts) - 1
+    groups.model, groups.count = &model.c, count
     groups.labels, groups.balanced, groups.power = labels, balanced, power
     groups.settings.solver = <fr_solver><int>SOLVERS.index(solver)
     groups.settings.options.tolerance = tol
     groups.settings.options.max_iterations = max_iter
     coef = np.zeros((groups.count, *model.shape))
     outcomes, iterations = np.zeros(groups.count, np.uint8), np.zeros(groups.count, np.int64)
-    cdef _Buffer rows = _hold(order), firsts = _hold(starts), out = _hold_output(coef)
+    sizes = np.empty(count, np.int64)
+    cdef _Buffer members = _hold(codes), rows = _hold_output(sizes), out = _hold_output(coef)
     cdef _Buffer ends = _hold_output(outcomes), counts = _hold_output(iterations)
-    groups.order, groups.starts = <const int64_t *>rows.view.buf, <const int64_t *>firsts.view.buf
+    groups.codes, groups.sizes = <const int32_t *>members.view.buf, <int64_t *>rows.view.buf
     groups.coef = <double *>out.view.buf
     groups.outcomes, groups.iterations = <uint8_t *>ends.view.buf, <int64_t *>counts.view.buf
     with nogil:
         status = fr_fit_groups(&run.c, &groups)
     run.check(status)
-    return coef, outcomes, iterations
+    return coef, outcomes, iterations, sizes
 
 
 def predict_groups(

@@ -1,13 +1,15 @@
 #include "groups/fit.h"
 #include "groups/compact.h"
+#include "groups/keys.h"
 #include "groups/panel.h"
+#include "groups/sums.h"
 #include "runtime/parallel.h"
 #include "solve/least_squares.h"
 
 #include <math.h>
 #include <stdatomic.h>
 
-enum { PANEL_ENTRIES = 1 << 18, ROWS_AHEAD = 48 };
+enum { PANEL_ENTRIES = 1 << 18, MOST_SUMS = 1 << 20, ROWS_AHEAD = 48 };
 /* In cycles for one pass: what every group costs, a batch of small groups, and a large group. */
 static const double GROUP_WORK = 1000, BATCH_WORK = 1e5, LARGE_WORK = 8e6;
 
@@ -28,6 +30,7 @@ typedef struct {
 struct job {
     const fr_groups *groups;
     fr_run *run;
+    int64_t *order, *starts; /* see fr_sort_rows; a group that is solved already has no rows */
     double row_work;
     bool use_panels;
     int64_t *batches; /* the first group of each */
@@ -35,9 +38,7 @@ struct job {
     _Atomic bool stop;
 };
 
-static int64_t size_of(const fr_groups *groups, int64_t g) {
-    return groups->starts[g + 1] - groups->starts[g];
-}
+static int64_t size_of(const job *j, int64_t g) { return j->starts[g + 1] - j->starts[g]; }
 
 static bool fits_panel(const job *j, int64_t rows, int64_t columns) {
     return j->use_panels && columns < FR_PANEL_WIDTH && rows * (columns + 3) <= PANEL_ENTRIES;
@@ -231,8 +232,8 @@ static fr_group_outcome solve_group(workspace *w, fr_run *run, int64_t g) {
     const fr_groups *groups = w->job->groups;
     fr_glm model = *groups->model;
     const fr_design x =
-        fr_take_rows(model.data->x, groups->order + groups->starts[g], size_of(groups, g));
-    const int64_t more = model.data->x->rows - groups->starts[g + 1];
+        fr_take_rows(model.data->x, w->job->order + w->job->starts[g], size_of(w->job, g));
+    const int64_t more = w->job->starts[groups->count] - w->job->starts[g + 1];
     double *coef = groups->coef + g * model.scores * (1 + x.columns), unit = 1;
     int64_t *iterations = groups->iterations + g, present = 0;
 
@@ -270,7 +271,7 @@ static void fit_group(workspace *w, int64_t g) {
 static void fit_batch(void *context, int64_t batch, int thread) {
     job *j = context;
     for (int64_t g = j->batches[batch]; g < j->batches[batch + 1] && !j->stop; g++) {
-        if (!is_large(j, size_of(j->groups, g))) fit_group(j->spaces + thread, g);
+        if (size_of(j, g) && !is_large(j, size_of(j, g))) fit_group(j->spaces + thread, g);
     }
 }
 
@@ -319,6 +320,38 @@ static fr_status collect_failures(job *j, int threads) {
     return j->run->status;
 }
 
+/* The sums must be few beside the rows, and stay in cache. Without an intercept they lack the
+ * total weight. */
+static bool suits_sums(const fr_groups *groups) {
+    const fr_glm *model = groups->model;
+    const fr_design *x = model->data->x;
+    return is_least_squares(groups) && !x->ops->sparse && x->columns <= FR_SUMS_COLUMNS &&
+           (model->intercept || model->alpha_is_for_sum || model->alpha == 0) &&
+           groups->count * fr_group_sums()->size(x->columns) <= fr_min(x->rows, MOST_SUMS);
+}
+
+/* Solves what groups it can from sums, and sorts the rows of the others. */
+static fr_status find_rows(job *j) {
+    const fr_groups *groups = j->groups;
+    const int64_t rows = groups->model->data->x->rows, count = groups->count;
+    int64_t left = rows;
+    bool *pending = NULL;
+    if (suits_sums(groups)) {
+        pending = fr_alloc_unset(j->run, count, sizeof *pending);
+        FR_TRY(fr_count_rows(j->run, groups->codes, rows, count, groups->sizes));
+        for (int64_t g = 0; g < count; g++) pending[g] = true;
+        FR_TRY(fr_group_sums()->fit(j->run, groups, pending));
+        for (int64_t g = 0; g < count; g++) left -= pending[g] ? 0 : groups->sizes[g];
+    }
+    j->order = fr_alloc_unset(j->run, left, sizeof *j->order);
+    j->starts = fr_alloc(j->run, count + 1, sizeof *j->starts);
+    FR_TRY(j->run->status);
+    if (left)
+        FR_TRY(fr_sort_rows(j->run, groups->codes, rows, count, pending, j->order, j->starts));
+    for (int64_t g = 0; !pending && g < count; g++) groups->sizes[g] = size_of(j, g);
+    return FR_OK;
+}
+
 fr_status fr_fit_groups(fr_run *run, const fr_groups *groups) {
     const fr_glm *model = groups->model;
     const fr_design *x = model->data->x;
@@ -329,13 +362,13 @@ fr_status fr_fit_groups(fr_run *run, const fr_groups *groups) {
              .use_panels =
                  groups->settings.solver == FR_AUTO && !(model->l1_ratio > 0 && model->alpha > 0),
              .batches = fr_alloc(run, groups->count + 1, sizeof(int64_t))};
-    FR_TRY(run->status);
+    FR_TRY(find_rows(&j));
     int64_t batches = 0, largest = 0, largest_small = 0;
     double work = 0, open = 0;
     for (int64_t g = 0; g < groups->count; g++) {
-        const int64_t rows = size_of(groups, g);
+        const int64_t rows = size_of(&j, g);
         largest = fr_max(largest, rows);
-        if (is_large(&j, rows)) continue;
+        if (!rows || is_large(&j, rows)) continue;
         largest_small = fr_max(largest_small, rows);
         open += GROUP_WORK + 100 * scores * (double)x->columns + (double)rows * j.row_work;
         if (open >= BATCH_WORK) j.batches[++batches] = g + 1, work += open, open = 0;
@@ -357,7 +390,7 @@ fr_status fr_fit_groups(fr_run *run, const fr_groups *groups) {
     FR_TRY(open_workspace(&j, j.spaces, 0, largest, 1));
     j.spaces->own.threads = run->threads;
     for (int64_t g = 0; g < groups->count && !j.stop; g++) {
-        if (is_large(&j, size_of(groups, g))) fit_group(j.spaces, g);
+        if (is_large(&j, size_of(&j, g))) fit_group(j.spaces, g);
     }
     return collect_failures(&j, 1);
 }

@@ -1,5 +1,5 @@
 /* One model for each group of rows. Small groups are shared among the threads, and large ones get
- * all threads in turn; either way a group's bits depend on its own rows alone. */
+ * all threads in turn; the bits do not depend on how many there are. */
 #ifndef FR_GROUPS_FIT_H
 #define FR_GROUPS_FIT_H
 
@@ -25,13 +25,13 @@ typedef struct {
     bool balanced; /* those classes are given equal weight */
     double power;  /* with the log link, the deviance has the unit of y to the power 2 - this */
     int64_t count;
-    const int64_t *order, *starts; /* see fr_sort_rows */
+    const int32_t *codes; /* each row's group; every group has a row */
 
     /* [group][score][1 + columns], intercept first; must be zero. Of three or more classes, one
      * that a group lacks gets an intercept of minus infinity. */
     double *coef;
     uint8_t *outcomes;
-    int64_t *iterations;
+    int64_t *iterations, *sizes;
 } fr_groups;
 
 fr_status fr_fit_groups(fr_run *run, const fr_groups *groups);

@@ -168,8 +168,97 @@ static fr_status code_and_merge(fr_run *run, coding *c, int64_t rows, int64_t pa
     return each_slice(run, rows, parts, merge_slice, c);
 }
 
+/* Integers that lie close together index a table, and need no hash. */
+typedef struct {
+    const void *items;
+    int64_t size, least, span;
+    int64_t *ends;  /* [part][FR_PAD]: the least and the greatest */
+    int64_t *found; /* [part][span]: 1 + the first row with each value, or zero */
+    int32_t *table, *codes;
+} ranking;
+
+typedef enum { MEASURE, MARK, RANK } ranking_pass;
+
+FR_INLINE void rank_rows(ranking_pass pass, int size, const ranking *job, int64_t part,
+                         int64_t begin, int64_t end) {
+    const ranking r = *job;
+    int64_t *ends = r.ends + part * FR_PAD, least = ends[0], most = ends[1];
+    for (int64_t i = begin; i < end; i++) {
+        const int64_t value = size == 8   ? (int64_t)word_at((const char *)r.items + 8 * i, 8)
+                              : size == 4 ? (int32_t)word_at((const char *)r.items + 4 * i, 4)
+                              : size == 2 ? (int16_t)word_at((const char *)r.items + 2 * i, 2)
+                                          : ((const int8_t *)r.items)[i];
+        if (pass == MEASURE) {
+            least = fr_min(least, value), most = fr_max(most, value);
+            continue;
+        }
+        /* Clamped, so that keys which another thread is changing cannot lead outside the table. */
+        const uint64_t distance = (uint64_t)value - (uint64_t)r.least;
+        const int64_t at = distance < (uint64_t)r.span ? (int64_t)distance : 0;
+        if (pass == RANK)
+            r.codes[i] = r.table[at];
+        else if (!r.found[part * r.span + at])
+            r.found[part * r.span + at] = i + 1;
+    }
+    ends[0] = least, ends[1] = most;
+}
+
+FR_INLINE void rank_any(ranking_pass pass, const ranking *r, int64_t part, int64_t begin,
+                        int64_t end) {
+    switch (r->size) {
+    case 1: rank_rows(pass, 1, r, part, begin, end); break;
+    case 2: rank_rows(pass, 2, r, part, begin, end); break;
+    case 4: rank_rows(pass, 4, r, part, begin, end); break;
+    default: rank_rows(pass, 8, r, part, begin, end);
+    }
+}
+
+static void measure_slice(void *context, int64_t part, int64_t begin, int64_t end) {
+    rank_any(MEASURE, context, part, begin, end);
+}
+
+static void mark_slice(void *context, int64_t part, int64_t begin, int64_t end) {
+    rank_any(MARK, context, part, begin, end);
+}
+
+static void rank_slice(void *context, int64_t part, int64_t begin, int64_t end) {
+    rank_any(RANK, context, part, begin, end);
+}
+
+/* Leaves `distinct` at zero if the items are too far apart. */
+static fr_status code_by_rank(fr_run *run, ranking *r, int64_t rows, const int64_t **first,
+                              int64_t *distinct) {
+    int64_t parts = count_parts(run, rows), most = INT64_MIN;
+    r->ends = fr_alloc_unset(run, parts * FR_PAD, sizeof *r->ends), r->least = INT64_MAX;
+    FR_TRY(run->status);
+    for (int64_t k = 0; k < parts; k++)
+        r->ends[k * FR_PAD] = r->least, r->ends[k * FR_PAD + 1] = most;
+    FR_TRY(each_slice(run, rows, parts, measure_slice, r));
+    for (int64_t k = 0; k < parts; k++)
+        r->least = fr_min(r->least, r->ends[k * FR_PAD]),
+        most = fr_max(most, r->ends[k * FR_PAD + 1]);
+    if ((uint64_t)most - (uint64_t)r->least >= (uint64_t)fr_min(rows, INT32_MAX)) return FR_OK;
+
+    r->span = most - r->least + 1, parts = fr_min(parts, rows / r->span);
+    r->found = fr_alloc(run, parts * r->span, sizeof *r->found);
+    r->table = fr_alloc(run, r->span, sizeof *r->table);
+    FR_TRY(each_slice(run, rows, parts, mark_slice, r));
+    for (int64_t at = 0; at < r->span; at++) {
+        int64_t row = 0;
+        for (int64_t k = 0; k < parts && !row; k++) row = r->found[k * r->span + at];
+        if (row) r->table[at] = (int32_t)*distinct, r->found[(*distinct)++] = row - 1;
+    }
+    *first = r->found;
+    return each_slice(run, rows, count_parts(run, rows), rank_slice, r);
+}
+
 fr_status fr_code_keys(fr_run *run, const void *items, int64_t rows, int64_t size, int32_t *codes,
                        const int64_t **first, int64_t *distinct) {
+    ranking r = {.items = items, .size = size, .codes = codes};
+    *distinct = 0;
+    if (size == 1 || size == 2 || size == 4 || size == 8)
+        FR_TRY(code_by_rank(run, &r, rows, first, distinct));
+    if (*distinct) return FR_OK;
     const int64_t parts = count_parts(run, rows);
     coding c = {items, size, codes, fr_alloc(run, parts, sizeof(key_table))};
     FR_TRY(run->status);
@@ -201,7 +290,8 @@ fr_status fr_recode_keys(fr_run *run, int32_t *codes, int64_t rows, const int32_
 typedef struct {
     const int32_t *codes;
     int64_t *places, ld; /* [part][group]: first a count, then where its next row goes */
-    int64_t *order;
+    int64_t parts, *order;
+    const bool *wanted;
 } sorting;
 
 static void count_slice(void *context, int64_t part, int64_t begin, int64_t end) {
@@ -215,24 +305,40 @@ static void place_slice(void *context, int64_t part, int64_t begin, int64_t end)
     const sorting s = *(const sorting *)context;
     int64_t *places = s.places + part * s.ld;
     for (int64_t i = begin; i < end; i++) {
+        if (s.wanted && !s.wanted[s.codes[i]]) continue;
         if (i + AHEAD < end) __builtin_prefetch(s.order + places[s.codes[i + AHEAD]], 1);
         s.order[places[s.codes[i]]++] = i;
     }
 }
 
+static fr_status count_by_part(fr_run *run, sorting *s, int64_t rows, int64_t groups) {
+    s->parts = fr_clamp(rows / groups, 1, count_parts(run, rows)), s->ld = fr_padded(groups);
+    s->places = fr_alloc(run, s->parts * s->ld, sizeof *s->places);
+    return each_slice(run, rows, s->parts, count_slice, s);
+}
+
+fr_status fr_count_rows(fr_run *run, const int32_t *codes, int64_t rows, int64_t groups,
+                        int64_t *sizes) {
+    sorting s = {.codes = codes};
+    FR_TRY(count_by_part(run, &s, rows, groups));
+    for (int64_t g = 0; g < groups; g++) {
+        sizes[g] = 0;
+        for (int64_t part = 0; part < s.parts; part++) sizes[g] += s.places[part * s.ld + g];
+    }
+    return FR_OK;
+}
+
 fr_status fr_sort_rows(fr_run *run, const int32_t *codes, int64_t rows, int64_t groups,
-                       int64_t *order, int64_t *starts) {
-    const int64_t parts = fr_clamp(rows / groups, 1, count_parts(run, rows));
-    const int64_t ld = fr_padded(groups);
-    sorting s = {codes, fr_alloc(run, parts * ld, sizeof(int64_t)), ld, order};
-    FR_TRY(each_slice(run, rows, parts, count_slice, &s));
-    for (int64_t g = 0, next = 0; g < groups; g++) {
-        starts[g] = next;
-        for (int64_t *place = s.places + g; place < s.places + parts * ld; place += ld) {
-            const int64_t count = *place;
+                       const bool *wanted, int64_t *order, int64_t *starts) {
+    sorting s = {.codes = codes, .order = order, .wanted = wanted};
+    FR_TRY(count_by_part(run, &s, rows, groups));
+    starts[0] = 0;
+    for (int64_t g = 0, next = 0; g < groups; starts[++g] = next) {
+        for (int64_t part = 0; part < s.parts; part++) {
+            int64_t *place = s.places + part * s.ld + g;
+            const int64_t count = !wanted || wanted[g] ? *place : 0;
             *place = next, next += count;
         }
     }
-    starts[groups] = rows;
-    return each_slice(run, rows, parts, place_slice, &s);
+    return each_slice(run, rows, s.parts, place_slice, &s);
 }

@@ -5,16 +5,22 @@
 
 #include "runtime/run.h"
 
-/* Numbers the distinct items, of `size` bytes each, in the order in which they first appear.
- * `first` is set to the row of each such appearance; the run owns it. */
+/* Numbers the distinct items, of `size` bytes each: in rising order if they are integers that lie
+ * close together, and otherwise as they appear. `first` is set to the first row with each code; the
+ * run owns it. */
 fr_status fr_code_keys(fr_run *run, const void *items, int64_t rows, int64_t size, int32_t *codes,
                        const int64_t **first, int64_t *distinct);
 
 /* codes[i] = table[codes[i]] */
 fr_status fr_recode_keys(fr_run *run, int32_t *codes, int64_t rows, const int32_t *table);
 
-/* Lists the rows of group g, rising, in order[starts[g]] to order[starts[g + 1] - 1]. */
+/* sizes[g] = the number of rows in group g */
+fr_status fr_count_rows(fr_run *run, const int32_t *codes, int64_t rows, int64_t groups,
+                        int64_t *sizes);
+
+/* Lists the rows of group g, rising, in order[starts[g]] to order[starts[g + 1] - 1]. Unless
+ * `wanted` is NULL, a group that it does not mark gets no rows. */
 fr_status fr_sort_rows(fr_run *run, const int32_t *codes, int64_t rows, int64_t groups,
-                       int64_t *order, int64_t *starts);
+                       const bool *wanted, int64_t *order, int64_t *starts);
 
 #endif

@@ -1,14 +1,10 @@
 #include "groups/panel.h"
 #include "design/formats.h"
+#include "groups/small_system.h"
 #include "linalg/kernels.h"
-#include "simd/vector.h"
-
-#include <float.h>
-#include <math.h>
 
 enum { ROWS_AHEAD = 24, MOST_ITERATIONS = 20, MOST_HALVINGS = 8 };
-static const double ACCURACY = 1e-12; /* relative to the length of the scaled coefficients */
-static const double WORST_CONDITION = 1e6, GAP = 1e-10;
+static const double GAP = 1e-10;
 /* A Newton step that moves no score further than this proves a finite optimum close by. */
 static const double LAST_CHANGE = 1e-4;
 
@@ -66,15 +62,12 @@ static void load(const fr_panel *p, const fr_design *x, int64_t more) {
         x->single ? load_columns(true, p, x, more) : load_columns(false, p, x, more);
 }
 
-/* A panel whose columns are centred. Arrays have an entry for each unknown. */
+/* A panel whose columns are centred. */
 typedef struct {
     const fr_panel *p;
-    int64_t count, ld, width, stride; /* padded rows; between columns; unknowns; of the matrix */
-    int64_t anchor;                   /* a row of positive weight */
-    double shift[FR_PANEL_WIDTH];
-    double reach[FR_PANEL_WIDTH];    /* the largest centred value; zero holds the unknown at zero */
-    double diagonal[FR_PANEL_WIDTH]; /* of the matrix, before it was inverted */
-    double condition;                /* the trace of the equilibrated matrix's inverse */
+    int64_t count, ld; /* padded rows; between columns */
+    int64_t anchor;    /* a row of positive weight */
+    small_system system;
 } centred;
 
 /* Subtracts the weighted mean, which leaves exact zeros in a constant column. Rows without weight
@@ -108,13 +101,14 @@ FR_INLINE double centre_column(const centred *s, const double *from, double *to,
 
 static void centre(const fr_panel *p, centred *s) {
     s->p = p, s->count = fr_padded(p->rows), s->ld = fr_leading(p->rows);
-    s->width = p->width, s->stride = fr_round_up(p->width, LANES);
+    s->system.width = p->width, s->system.stride = fr_round_up(p->width, LANES);
+    s->system.matrix = p->matrix, s->system.alpha = p->alpha, s->system.rounding = p->rounding;
     for (s->anchor = 0; !(p->weight[s->anchor] > 0);) s->anchor++;
-    s->shift[0] = 0, s->reach[0] = p->intercept;
+    s->system.shift[0] = 0, s->system.reach[0] = p->intercept;
     for (int64_t i = 0; i < s->count; i += LANES) vstore(p->columns + i, vset(p->intercept));
-    for (int64_t j = 1; j < s->width; j++) {
+    for (int64_t j = 1; j < s->p->width; j++) {
         double *column = p->columns + j * s->ld;
-        s->reach[j] = centre_column(s, column, column, s->shift + j);
+        s->system.reach[j] = centre_column(s, column, column, s->system.shift + j);
     }
 }
 
@@ -125,7 +119,7 @@ FR_INLINE void products(int rows, const centred *s, const double *const *vectors
     const double *column[LANES];
     vec sums[2][LANES] = {0};
     FR_UNROLL for (int k = 0; k < LANES; k++) {
-        column[k] = s->p->columns + fr_min(first + k, s->width - 1) * s->ld;
+        column[k] = s->p->columns + fr_min(first + k, s->p->width - 1) * s->ld;
     }
     for (int64_t i = 0; i < s->count; i += LANES) {
         FR_UNROLL for (int r = 0; r < rows; r++) {
@@ -137,13 +131,14 @@ FR_INLINE void products(int rows, const centred *s, const double *const *vectors
         }
     }
     FR_UNROLL for (int r = 0; r < rows; r++) {
-        vstore(out + r * s->stride + first, vkeep(vfirst(s->width - first), vsum_each(sums[r])));
+        vstore(out + r * s->system.stride + first,
+               vkeep(vfirst(s->p->width - first), vsum_each(sums[r])));
     }
 }
 
 /* out = the columns' products with v, which is weighted already. */
 static void transposed(const centred *s, const double *v, double *out) {
-    for (int64_t j = 0; j < s->width; j += LANES) products(1, s, &v, NULL, j, out);
+    for (int64_t j = 0; j < s->p->width; j += LANES) products(1, s, &v, NULL, j, out);
 }
 
 /* z = base + sign (the columns times coef); `base` may be NULL. */
@@ -152,7 +147,7 @@ FR_INLINE void scores(const centred *s, const double *base, double sign, const d
     enum { VECTORS = FR_PAD / LANES };
     for (int64_t i = 0; i < s->count; i += FR_PAD) {
         vec sum[VECTORS] = {0};
-        for (int64_t j = 0; j < s->width; j++) {
+        for (int64_t j = 0; j < s->p->width; j++) {
             FR_UNROLL for (int k = 0; k < VECTORS; k++) {
                 const double *column = s->p->columns + j * s->ld;
                 sum[k] = vfma(vset(coef[j]), vload(column + i + k * LANES), sum[k]);
@@ -167,7 +162,7 @@ FR_INLINE void scores(const centred *s, const double *base, double sign, const d
 
 /* The weighted Gram matrix with the penalty. False if it came near overflow or underflow. */
 static bool form_matrix(centred *s, const double *weight) {
-    const int64_t width = s->width, stride = s->stride;
+    const int64_t width = s->p->width, stride = s->system.stride;
     double *a = s->p->matrix;
     for (int64_t i = 0; i < width; i += 2) {
         const double *pair[] = {s->p->columns + i * s->ld,
@@ -177,80 +172,8 @@ static bool form_matrix(centred *s, const double *weight) {
     }
     for (int64_t i = 0; i < width; i++) {
         for (int64_t j = 0; j < i / LANES * LANES; j++) a[i * stride + j] = a[j * stride + i];
-        double squares = a[i * stride + i];
-        if (s->reach[i] == 0 && squares == 0) squares = 1;
-        if (!(squares > 1e-100 && squares < 1e100)) return false;
-        s->diagonal[i] = a[i * stride + i] = squares + (i && s->reach[i] ? s->p->alpha : 0);
     }
-    return true;
-}
-
-/* Gauss-Jordan elimination in place. False unless the matrix is well conditioned. */
-static bool invert(centred *s) {
-    const int64_t width = s->width, stride = s->stride;
-    double *a = s->p->matrix;
-    for (int64_t k = 0; k < width; k++) {
-        double *top = a + k * stride, factors[FR_PANEL_WIDTH];
-        if (!(top[k] * WORST_CONDITION > s->diagonal[k])) return false;
-        const vec inverse = vset(1 / top[k]);
-        for (int64_t i = 0; i < width; i++) factors[i] = -a[i * stride + k];
-        for (int64_t j = 0; j < stride; j += LANES) {
-            const vmask others = vfirst(k - j) | ~vfirst(k + 1 - j);
-            const vec row = vselect(others, vload(top + j), vset(1)) * inverse;
-            for (int64_t i = 0; i < width; i++) {
-                double *at = a + i * stride + j;
-                vstore(at, vfma(vset(factors[i]), row, vkeep(others, vload(at))));
-            }
-            vstore(top + j, row);
-        }
-    }
-    s->condition = 0;
-    for (int64_t j = 0; j < width; j++) {
-        if (s->reach[j]) s->condition += a[j * stride + j] * s->diagonal[j];
-    }
-    return s->condition < WORST_CONDITION;
-}
-
-/* With each column's offset measured in its own spread: 1 + the sum of their squares. */
-static double leverage_of(const centred *s) {
-    double sum = 1;
-    for (int64_t j = 1; j < s->width; j++) {
-        if (s->reach[j]) sum += s->shift[j] * s->shift[j] * s->diagonal[0] / s->diagonal[j];
-    }
-    return sum;
-}
-
-/* Whether the rounding already in X is too small to call its rank into question. */
-static bool rank_is_clear(const centred *s, double leverage) {
-    return s->condition * leverage * s->p->rounding * s->p->rounding < 1e-4;
-}
-
-/* out = the inverse times v */
-static void solve(const centred *s, const double *v, double *out) {
-    for (int64_t j = 0; j < s->stride; j += LANES) {
-        vec sum = vset(0);
-        for (int64_t i = 0; i < s->width; i++)
-            sum = vfma(vset(v[i]), vload(s->p->matrix + i * s->stride + j), sum);
-        vstore(out + j, sum);
-    }
-}
-
-/* The length of the slopes, each times the norm of its column. */
-static double length_of(const centred *s, const double *v) {
-    double squares = 0;
-    for (int64_t j = 1; j < s->width; j++) squares += v[j] * v[j] * s->diagonal[j];
-    return sqrt(squares);
-}
-
-/* From the centred unknowns x + step. */
-static void to_user(const centred *s, const double *x, const double *step, double y_shift,
-                    double *coef) {
-    double moved = 0;
-    for (int64_t j = 1; j < s->width; j++) {
-        coef[j] = x[j] + step[j];
-        moved += s->shift[j] * coef[j];
-    }
-    coef[0] = (y_shift - moved) + (x[0] + step[0]);
+    return add_penalty(&s->system);
 }
 
 /* v = weight * from. Returns the weighted norm of `from`. */
@@ -267,41 +190,30 @@ static double weigh(const centred *s, const double *from, double *v) {
 /* The normal equations, and one step of refinement. */
 static bool least_squares(const fr_panel *p, double *coef) {
     centred s;
-    double right[FR_PANEL_WIDTH], x[FR_PANEL_WIDTH], step[FR_PANEL_WIDTH], y_shift;
+    double right[FR_PANEL_WIDTH], x[FR_PANEL_WIDTH], y_shift;
     centre(p, &s);
-    double *y = p->columns + s.width * s.ld, *r = y + s.ld;
+    double *y = p->columns + p->width * s.ld, *r = y + s.ld;
     const double y_reach = centre_column(&s, p->y, y, &y_shift);
-    if (!form_matrix(&s, p->weight) || !invert(&s)) return false;
-    const double y_norm = weigh(&s, y, r), leverage = leverage_of(&s);
+    if (!form_matrix(&s, p->weight) || !invert(&s.system)) return false;
+    const double y_norm = weigh(&s, y, r);
     if (!(y_norm < 1e50 && (y_norm > 1e-50 || y_reach == 0))) return false;
     transposed(&s, r, right);
-    solve(&s, right, x);
+    solve(&s.system, right, x);
 
     scores(&s, y, -1, x, r);
     const double residual = weigh(&s, r, r);
     transposed(&s, r, right);
-    for (int64_t j = 1; j < s.width; j++) right[j] -= p->alpha * x[j];
-    solve(&s, right, step);
-    to_user(&s, x, step, y_shift, coef);
-
-    /* As in the engine, the intercept is wanted to its own digits or to those of the noise. */
-    const double length = length_of(&s, x), intercept = fabs(coef[0]) * sqrt(p->total);
-    const double error =
-        DBL_EPSILON * (sqrt(s.condition) * (length + y_norm) +
-                       s.condition * (residual + s.condition * length_of(&s, step)));
-    const double allowed =
-        fmin(length, p->intercept ? fmax(intercept, residual) / sqrt(leverage) : length);
-    return error <= ACCURACY * allowed && rank_is_clear(&s, leverage);
+    return refine(&s.system, x, right, (refinement){y_shift, y_norm, residual, 1, 1}, coef);
 }
 
 /* The best intercept without slopes, or near it. False if the loss needs the engine's care. */
 static bool start(const centred *s, const fr_loss *loss, fr_family family, double *x) {
     const fr_panel *p = s->p;
-    double *wy = p->columns + s->width * s->ld, norm = weigh(s, p->y, wy);
+    double *wy = p->columns + s->p->width * s->ld, norm = weigh(s, p->y, wy);
     double mean = fr_linalg()->sum(wy, s->count) / p->total;
     const fr_loss_traits traits = loss->start(family, 1, &mean, norm * norm / p->total);
     if (p->offset) mean -= fr_dot(p->weight, p->offset, s->count) / p->total;
-    fr_zero(x, s->stride);
+    fr_zero(x, s->system.stride);
     if (p->intercept) x[0] = mean;
     return !traits.edge && !traits.inexact && !traits.unbounded && traits.lowest == traits.highest;
 }
@@ -313,7 +225,7 @@ static bool newton(const fr_panel *p, const fr_loss *loss, fr_family family, dou
     double x[FR_PANEL_WIDTH], slope[FR_PANEL_WIDTH], step[FR_PANEL_WIDTH], before = INFINITY;
     centre(p, &s);
     if (!start(&s, loss, family, x)) return false;
-    double *z = p->columns + s.width * s.ld, *curvature = z + s.ld;
+    double *z = p->columns + p->width * s.ld, *curvature = z + s.ld;
     const fr_loss_rows rows = {.count = s.count,
                                .scores = 1,
                                .y = p->y,
@@ -324,26 +236,26 @@ static bool newton(const fr_panel *p, const fr_loss *loss, fr_family family, dou
     for (int64_t done = 0, halvings = 0; done < limit;) {
         scores(&s, p->offset, 1, x, z);
         double value = loss->evaluate(&rows, z, curvature);
-        for (int64_t j = 1; j < s.width; j++) value += p->alpha * x[j] * x[j] / 2;
+        for (int64_t j = 1; j < p->width; j++) value += p->alpha * x[j] * x[j] / 2;
         if (!(value < before)) {
             if (!done || ++halvings > MOST_HALVINGS) return false;
-            for (int64_t j = 0; j < s.width; j++) x[j] -= step[j] /= 2;
+            for (int64_t j = 0; j < p->width; j++) x[j] -= step[j] /= 2;
             continue;
         }
-        if (!form_matrix(&s, curvature) || !invert(&s)) return false;
+        if (!form_matrix(&s, curvature) || !invert(&s.system)) return false;
         transposed(&s, z, slope);
-        for (int64_t j = 0; j < s.width; j++) slope[j] = -slope[j] - (j ? p->alpha * x[j] : 0);
-        solve(&s, slope, step);
+        for (int64_t j = 0; j < p->width; j++) slope[j] = -slope[j] - (j ? p->alpha * x[j] : 0);
+        solve(&s.system, slope, step);
         double gap = 0, change = 0;
-        for (int64_t j = 0; j < s.width; j++)
-            gap += slope[j] * step[j] / 2, change += fabs(step[j]) * s.reach[j];
+        for (int64_t j = 0; j < p->width; j++)
+            gap += slope[j] * step[j] / 2, change += fabs(step[j]) * s.system.reach[j];
         done++;
         if (gap <= GAP * value && change <= LAST_CHANGE) {
-            to_user(&s, x, step, 0, coef);
+            to_user(&s.system, x, step, 0, coef);
             *iterations = done;
-            return rank_is_clear(&s, leverage_of(&s));
+            return rank_is_clear(&s.system, leverage_of(&s.system));
         }
-        for (int64_t j = 0; j < s.width; j++) x[j] += step[j];
+        for (int64_t j = 0; j < p->width; j++) x[j] += step[j];
         before = value + 1e-13 * fabs(value); /* near the end, rounding hides the descent */
     }
     return false;

@@ -294,16 +294,16 @@ def sort_rows(run: Run, codes: _Array, groups: int) -> tuple[_Array, _Array]:
 def fit_groups(
     run: Run,
     model: Glm,
-    order: _Array,
-    starts: _Array,
+    codes: _Array,
+    count: int,
     solver: str,
     tol: float,
     max_iter: int,
     labels: bool,
     balanced: bool,
     power: float,
-) -> tuple[_Array, _Array, _Array]:
-    """See `groups/fit.h`. Returns coef, indices into GROUP_OUTCOMES, and iterations."""
+) -> tuple[_Array, _Array, _Array, _Array]:
+    """See `groups/fit.h`. Returns coef, indices into GROUP_OUTCOMES, iterations and sizes."""
 
 def predict_groups(
     run: Run,

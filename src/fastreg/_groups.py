@@ -120,9 +120,9 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
         features = by_rows(estimator._read_for_fit(X, counted))
         keys, codes = sort_keys(read_keys(groups, features.matrix.shape[0], n_jobs), n_jobs)
         data = read_rows(estimator, features, y, sample_weight, offset)
-        order, starts = _core.sort_rows(new_run(n_jobs), codes, len(keys))
-        del codes
-        coef, iterations, causes, chosen = fit_groups(estimator, data, order, starts, n_jobs)
+        coef, iterations, sizes, causes, chosen = fit_groups(
+            estimator, data, codes, len(keys), n_jobs
+        )
 
         failed, fitted = sorted(causes), np.ones(len(keys), bool)
         fitted[failed] = False
@@ -146,7 +146,7 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
             state.update(family_=estimator._family()._asdict(), requires_offset_=offset is not None)
         for stale in "classes_", "family_", "requires_offset_", *CHOSEN:
             self.__dict__.pop(stale, None)
-        self._set_fitted(features, **state, n_samples_=np.diff(starts), n_iter_=iterations)
+        self._set_fitted(features, **state, n_samples_=sizes, n_iter_=iterations)
         return self
 
     def _places(self, groups: Any, rows: int, *, fitted: bool = True) -> Array:
@@ -157,7 +157,7 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
         usable = (places >= 0) & (self.fitted_[places] if fitted else True)
         if usable.all():
             return recoded(keys, places, n_jobs)
-        k = int(np.argmin(usable))
+        k = int(np.argmin(np.where(usable, rows, keys.first)))
         place = f"groups has the key {shown(listed(keys.values[[k]])[0])} in row {keys.first[k]}"
         if places[k] < 0:
             example = shown(listed(self.groups_[:1])[0])

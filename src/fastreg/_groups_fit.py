@@ -50,6 +50,7 @@ class Rows(NamedTuple):
 class Fits(NamedTuple):
     coef: Array  # [group][score][1 + columns], the intercept first
     iterations: Array
+    sizes: Array
     causes: dict[int, str]  # of each group that failed
     chosen: dict[str, Array]  # each group's value of any of CHOSEN
 
@@ -135,9 +136,9 @@ def _problems(model: Any, data: Rows, settings: Settings) -> list[_core.Glm]:
     ]
 
 
-def fit_groups(model: Any, data: Rows, order: Array, starts: Array, n_jobs: int | None) -> Fits:
-    """`model` is an unfitted estimator. Group g has the rows order[starts[g] : starts[g + 1]]."""
-    count, (rows, columns) = len(starts) - 1, data.X.matrix.shape
+def fit_groups(model: Any, data: Rows, codes: Array, count: int, n_jobs: int | None) -> Fits:
+    """`model` is an unfitted estimator. `codes` gives each row's group, of `count`."""
+    rows, columns = data.X.matrix.shape
     scores = data.y.size // rows
     if data.classes is not None and len(data.classes) > 2:
         scores = len(data.classes)
@@ -153,11 +154,14 @@ def fit_groups(model: Any, data: Rows, order: Array, starts: Array, n_jobs: int 
         settings = read_settings(model, _SOLVER_NAMES) if is_squares else read_settings(model)
         problems = _problems(model, data, settings)
     if problems:
-        fits, waiting = _fit_in_engine(model, problems, settings, data, order, starts, n_jobs)
+        fits, waiting = _fit_in_engine(model, problems, settings, data, codes, count, n_jobs)
     else:
-        fits = Fits(np.zeros((count, scores, 1 + columns)), np.zeros(count, np.int64), {}, {})
+        coef = np.zeros((count, scores, 1 + columns))
+        fits = Fits(coef, np.zeros(count, np.int64), np.bincount(codes), {}, {})
         waiting = list(range(count))
         _refuse_not_finite(data)
+    if waiting:
+        order, starts = _core.sort_rows(_runtime.new_run(n_jobs), codes, count)
     for g in waiting:
         if cause := _fit_alone(model, data, order[starts[g] : starts[g + 1]], fits, g, n_jobs):
             fits.causes[g] = cause
@@ -177,8 +181,8 @@ def _fit_in_engine(
     problems: list[_core.Glm],
     settings: Settings,
     data: Rows,
-    order: Array,
-    starts: Array,
+    codes: Array,
+    count: int,
     n_jobs: int | None,
 ) -> tuple[Fits, list[int]]:
     """The fits, and the groups that are left for the estimator's own `fit`."""
@@ -186,14 +190,14 @@ def _fit_in_engine(
     power = model._family().power if isinstance(model, FamilyRegressor) else 0
     options = settings.solver, settings.tol, limit, data.classes is not None, _is_balanced(model)
     each = [
-        _core.fit_groups(_runtime.new_run(n_jobs), problem, order, starts, *options, power)
+        _core.fit_groups(_runtime.new_run(n_jobs), problem, codes, count, *options, power)
         for problem in problems
     ]
-    coef, outcomes, iterations = each[0]
+    coef, outcomes, iterations, sizes = each[0]
     if len(each) > 1:
         coef = np.concatenate([one[0] for one in each], axis=1)
         outcomes, iterations = (np.max([one[k] for one in each], axis=0) for k in (1, 2))
-    fits = Fits(coef, iterations, {}, {})
+    fits = Fits(coef, iterations, sizes, {}, {})
     if not outcomes.any():
         return fits, []
     if np.isin(outcomes, [_OUTCOME["not finite"], _OUTCOME["deferred"]]).any():

@@ -21,7 +21,7 @@ class Keys(NamedTuple):
 
     codes: Array  # int32, and ours to overwrite
     values: Array  # of a plain NumPy type where one fits; tuples for several columns
-    first: Array  # the first row with each code, rising
+    first: Array  # the first row with each code
 
 
 def read_keys(groups: Any, rows: int, n_jobs: int | None) -> Keys:
@@ -56,6 +56,8 @@ def sort_keys(keys: Keys, n_jobs: int | None) -> tuple[Array, Array]:
                 "type, such as text."
             ) from None
         distinct, table = _objects(ranks), np.fromiter(map(ranks.get, items), np.intp, len(items))
+    elif (values[1:] > values[:-1]).all():
+        return values, keys.codes
     else:
         distinct, table = np.unique(values, return_inverse=True)
     return distinct, recoded(keys, table, n_jobs)
@@ -63,12 +65,15 @@ def sort_keys(keys: Keys, n_jobs: int | None) -> tuple[Array, Array]:
 
 def recoded(keys: Keys, table: Array, n_jobs: int | None) -> Array:
     """table[keys.codes], in their memory."""
-    _core.recode_keys(new_run(n_jobs), keys.codes, table.astype(np.int32))
+    if (table != np.arange(len(table))).any():
+        _core.recode_keys(new_run(n_jobs), keys.codes, table.astype(np.int32))
     return keys.codes
 
 
 def find_keys(known: Array, values: Array) -> Array:
     """Each value's index in the sorted `known`, or -1. Text never matches a number."""
+    if known.dtype == values.dtype != object and np.array_equal(known, values):
+        return np.arange(len(known))
     kinds = {known.dtype.kind, values.dtype.kind}
     # Objects compare slowly, so a dict is better for many of them.
     few = kinds <= {"U", "O"} and 16 * len(values) < len(known)
@@ -112,6 +117,9 @@ def _columns(groups: Any) -> list[Any]:
             return list(groups)
         if groups and type(groups[0]) is list:
             groups = [tuple(item) if type(item) is list else item for item in groups]
+        if set(map(type, groups)) == {int}:
+            with contextlib.suppress(OverflowError):
+                return [np.fromiter(groups, np.int64, len(groups))]
         return [_objects(groups)]
     if type(groups) is not np.ndarray:
         if getattr(groups, "nlevels", 1) > 1:
@@ -157,6 +165,8 @@ def _stand_ins(column: Any) -> tuple[Array, Any]:
         if isinstance(column.dtype, np.dtype):
             return column.to_numpy(), None
         array = getattr(column, "array", column)
+        if isinstance(column.dtype, pd.DatetimeTZDtype):
+            return array.tz_convert(None).to_numpy(), None
         codes = array.codes if isinstance(array, pd.Categorical) else array.factorize()[0]
         return codes, lambda rows: array.take(rows).astype(object)
     if pl and isinstance(column, pl.Series):
@@ -206,7 +216,7 @@ def _checked(values: Array, rows: Array) -> Array:
     if values.dtype == object:
         return _from_objects(values.tolist(), rows)
     if values.dtype.kind in "fcmM" and (absent := np.isnan(values)).any():
-        raise _missing(rows[np.argmax(absent)])
+        raise _missing(rows[absent].min())
     return values + 0.0 if values.dtype.kind == "f" else values  # -0.0 becomes 0.0
 
 
@@ -214,15 +224,16 @@ def _from_objects(items: list[Any], rows: Array) -> Array:
     types = set(map(type, items))
     if types == {str}:
         return _objects(items)
+    if types == {int} and (numbers := np.array(items)).dtype.kind in "iu":
+        return numbers
     if types == {tuple} and len(set(map(len, items))) == 1 and items[0]:
         return _tuples([_from_objects(list(part), rows) for part in zip(*items, strict=True)])
     try:
         set(items)
     except TypeError as error:
         raise _unhashable(error) from None
-    for item, row in zip(items, rows, strict=True):
-        if _is_missing(item):
-            raise _missing(row)
+    if absent := [row for item, row in zip(items, rows, strict=True) if _is_missing(item)]:
+        raise _missing(min(absent))
     if all(issubclass(t, (datetime.date, np.datetime64)) for t in types):
         return np.array(list(map(_instant, items)))
     if all(issubclass(t, (datetime.timedelta, np.timedelta64)) for t in types):
