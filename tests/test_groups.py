@@ -182,6 +182,18 @@ def test_fewer_rows_than_columns(estimator, rng, isa):
     assert_as_alone(clone(estimator).set_params(fit_intercept=False), X, y, g, tolerance=1e-11)
 
 
+@pytest.mark.parametrize("seed", range(24))
+def test_quick_solvers_keep_twelve_digits(seed, isa):
+    """Equal terms, an outlying first row and correlation each strain their error bounds."""
+    rng = np.random.default_rng(seed)
+    X, y, g = sample(rng, sizes=rng.choice([60, 300, 4000], 3), columns=1 + seed % 8)
+    X = 0.1 * (X.mean(0) < X) if seed % 3 == 0 else X
+    X[0] *= rng.choice([1, 1e3])
+    X = X + rng.choice([0, 3, 100]) * X[:, :1] + rng.choice([0, 1e7])
+    w = np.exp(4 * rng.normal(size=len(g))) if seed % 5 == 0 else None
+    assert_as_alone(LinearRegression(), X, y, g, w, tolerance=2e-12)
+
+
 def test_a_small_intercept_keeps_its_digits(rng):
     X, _, g = sample(rng)
     X = np.round(X * 8) + 1e6

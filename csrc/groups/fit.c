@@ -4,6 +4,7 @@
 #include "groups/panel.h"
 #include "groups/sums.h"
 #include "runtime/parallel.h"
+#include "runtime/random.h"
 #include "solve/least_squares.h"
 
 #include <math.h>
@@ -320,6 +321,18 @@ static fr_status collect_failures(job *j, int threads) {
     return j->run->status;
 }
 
+/* Whether most rows follow one of their own group, judged from a sample. */
+static bool rows_lie_together(const fr_groups *groups) {
+    enum { SAMPLE = 64 };
+    const int64_t rows = groups->model->data->x->rows;
+    int64_t together = 0;
+    for (uint64_t k = 0; k < SAMPLE && rows > 1; k++) {
+        const uint64_t i = fr_hash(k) % (uint64_t)(rows - 1);
+        together += groups->codes[i] == groups->codes[i + 1];
+    }
+    return 4 * together > 3 * SAMPLE;
+}
+
 /* The sums must be few beside the rows, and stay in cache. Without an intercept they lack the
  * total weight. */
 static bool suits_sums(const fr_groups *groups) {
@@ -327,7 +340,8 @@ static bool suits_sums(const fr_groups *groups) {
     const fr_design *x = model->data->x;
     return is_least_squares(groups) && !x->ops->sparse && x->columns <= FR_SUMS_COLUMNS &&
            (model->intercept || model->alpha_is_for_sum || model->alpha == 0) &&
-           groups->count * fr_group_sums()->size(x->columns) <= fr_min(x->rows, MOST_SUMS);
+           groups->count * fr_group_sums()->size(x->columns) <= fr_min(x->rows, MOST_SUMS) &&
+           !rows_lie_together(groups);
 }
 
 /* Solves what groups it can from sums, and sorts the rows of the others. */

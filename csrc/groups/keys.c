@@ -200,7 +200,7 @@ FR_INLINE void rank_rows(ranking_pass pass, int size, const ranking *job, int64_
         else if (!r.found[part * r.span + at])
             r.found[part * r.span + at] = i + 1;
     }
-    ends[0] = least, ends[1] = most;
+    if (pass == MEASURE) ends[0] = least, ends[1] = most;
 }
 
 FR_INLINE void rank_any(ranking_pass pass, const ranking *r, int64_t part, int64_t begin,

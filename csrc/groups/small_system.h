@@ -24,7 +24,7 @@ typedef struct {
 } small_system;
 
 /* Completes the diagonal. False if the matrix came near overflow or underflow. */
-static inline bool add_penalty(small_system *s) {
+FR_INLINE bool add_penalty(small_system *s) {
     for (int64_t i = 0; i < s->width; i++) {
         double *entry = s->matrix + i * s->stride + i;
         if (s->reach[i] == 0 && *entry == 0) *entry = 1;
@@ -35,7 +35,7 @@ static inline bool add_penalty(small_system *s) {
 }
 
 /* Gauss-Jordan elimination in place. False unless the matrix is well conditioned. */
-static inline bool invert(small_system *s) {
+FR_INLINE bool invert(small_system *s) {
     const int64_t width = s->width, stride = s->stride;
     double *a = s->matrix;
     for (int64_t k = 0; k < width; k++) {
@@ -61,7 +61,7 @@ static inline bool invert(small_system *s) {
 }
 
 /* With each column's offset measured in its own spread: 1 + the sum of their squares. */
-static inline double leverage_of(const small_system *s) {
+FR_INLINE double leverage_of(const small_system *s) {
     double sum = 1;
     for (int64_t j = 1; j < s->width; j++) {
         if (s->reach[j]) sum += s->shift[j] * s->shift[j] * s->diagonal[0] / s->diagonal[j];
@@ -70,12 +70,12 @@ static inline double leverage_of(const small_system *s) {
 }
 
 /* Whether the rounding already in X is too small to call its rank into question. */
-static inline bool rank_is_clear(const small_system *s, double leverage) {
+FR_INLINE bool rank_is_clear(const small_system *s, double leverage) {
     return s->condition * leverage * s->rounding * s->rounding < 1e-4;
 }
 
 /* out = the inverse times v */
-static inline void solve(const small_system *s, const double *v, double *out) {
+FR_INLINE void solve(const small_system *s, const double *v, double *out) {
     for (int64_t j = 0; j < s->stride; j += LANES) {
         vec sum = vset(0);
         for (int64_t i = 0; i < s->width; i++)
@@ -85,21 +85,33 @@ static inline void solve(const small_system *s, const double *v, double *out) {
 }
 
 /* The length of the slopes, each times the norm of its column. */
-static inline double length_of(const small_system *s, const double *v) {
+FR_INLINE double length_of(const small_system *s, const double *v) {
     double squares = 0;
     for (int64_t j = 1; j < s->width; j++) squares += v[j] * v[j] * s->diagonal[j];
     return sqrt(squares);
 }
 
 /* From the centred unknowns x + step. */
-static inline void to_user(const small_system *s, const double *x, const double *step,
-                           double y_shift, double *coef) {
+FR_INLINE void to_user(const small_system *s, const double *x, const double *step, double y_shift,
+                       double *coef) {
     double moved = 0;
     for (int64_t j = 1; j < s->width; j++) {
         coef[j] = x[j] + step[j];
         moved += s->shift[j] * coef[j];
     }
     coef[0] = (y_shift - moved) + (x[0] + step[0]);
+}
+
+/* Whether `error`, a length, is small enough in the user's coefficients `coef`. As in the engine,
+ * the intercept is wanted to its own digits, or to those of the residuals if it is smaller. */
+FR_INLINE bool is_accurate(const small_system *s, const double *coef, double residual,
+                           double error) {
+    const double length = length_of(s, coef), leverage = leverage_of(s);
+    const double intercept = fabs(coef[0]) * sqrt(s->diagonal[0]);
+    const double size = intercept > residual ? intercept : residual;
+    return error <= ACCURACY * length &&
+           (!s->reach[0] || error * sqrt(leverage) <= ACCURACY * size) &&
+           rank_is_clear(s, leverage);
 }
 
 /* What is known of a least-squares solution. Norms are weighted, and of the centred y. */
@@ -110,22 +122,17 @@ typedef struct {
 
 /* Corrects x by `slope`, the columns' products with its weighted residuals, which is overwritten.
  * False unless the user's coefficients that result are accurate. */
-static inline bool refine(const small_system *s, const double *x, double *slope, refinement known,
-                          double *coef) {
+FR_INLINE bool refine(const small_system *s, const double *x, double *slope, refinement known,
+                      double *coef) {
     double step[FR_PANEL_WIDTH];
     step[0] = 0; /* GCC cannot see that there is always an unknown */
     for (int64_t j = 1; j < s->width; j++) slope[j] -= s->alpha * x[j];
     solve(s, slope, step);
     to_user(s, x, step, known.y_shift, coef);
-
-    const double length = length_of(s, x), leverage = leverage_of(s);
     const double left = (s->condition + known.matrix_error) * length_of(s, step);
-    const double error = DBL_EPSILON * (sqrt(s->condition) * (length + known.y_norm) +
-                                        s->condition * (known.slope_error * known.residual + left));
-    /* As in the engine, the intercept is wanted to its own digits or to those of the noise. */
-    const double intercept = fmax(fabs(coef[0]) * sqrt(s->diagonal[0]), known.residual);
-    const double allowed = s->reach[0] ? fmin(length, intercept / sqrt(leverage)) : length;
-    return error <= ACCURACY * allowed && rank_is_clear(s, leverage);
+    const double error = sqrt(s->condition) * (length_of(s, x) + known.y_norm) +
+                         s->condition * (known.slope_error * known.residual + left);
+    return is_accurate(s, coef, known.residual, DBL_EPSILON * error);
 }
 
 #endif

@@ -1,6 +1,7 @@
-/* Least squares for all groups at once, from two passes over the rows as they lie: one for each
- * group's normal equations and one to refine their solution. With few columns this costs less than
- * bringing a group's rows together. Like a panel, it vouches for each group or leaves it. */
+/* Least squares for all groups at once, from a pass over the rows as they lie that sums each
+ * group's normal equations, and if need be a second that refines their solutions. With few columns
+ * this costs less than bringing a group's rows together. Like a panel, it vouches for each group or
+ * leaves it. */
 #ifndef FR_GROUP_SUMS_H
 #define FR_GROUP_SUMS_H
 

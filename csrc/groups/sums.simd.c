@@ -12,24 +12,35 @@ static const double WORST_INFLATION = 1e6;
 /* A row is (1, x, y), padded to `stride`. */
 FR_INLINE int64_t stride_for(int64_t columns) { return fr_round_up(columns + 2, LANES); }
 
-/* The normal equations keep each row from the vector that holds its diagonal on. */
+/* The normal equations keep each row from the vector that holds its diagonal on. The first
+ * entry of row 1, which row 0 repeats, holds the sum of w y^2 instead. */
 FR_INLINE int64_t row_start(int64_t columns, int64_t i) {
     int64_t at = 0;
-    for (int64_t k = 0; k < i; k++) at += stride_for(columns) - k / LANES * LANES;
+    FR_UNROLL for (int64_t k = 0; k < i; k++) at += stride_for(columns) - k / LANES * LANES;
     return at;
 }
 
-static int64_t size_for(int64_t columns) { return row_start(columns, columns + 1); }
+FR_INLINE int64_t size_for(int64_t columns) { return row_start(columns, columns + 1); }
 
 typedef struct {
     const fr_groups *groups;
     int64_t columns, size;
     double *shifts, *means; /* [group][stride]: subtracted from its rows in the two passes */
     double *coef;           /* [group][stride], with -1 for y */
-    double *equations;
-    double *slopes; /* [group][stride]: the sums of w r times (1, x, r); then a count of TINY */
+    double *equations;      /* [group][size]; then a count of values below TINY */
+    double *slopes;         /* [group][stride]: the sums of w r times (1, x, r) */
+    bool *solvable;         /* the group's equations could be inverted */
     bool *pending;
 } sums;
+
+/* Calls kernel(columns, s, ...) with the number of columns as a constant. */
+#define WITH_COLUMNS(kernel, s, ...)                                                               \
+    ((s)->columns == 1   ? kernel(1, s, __VA_ARGS__)                                               \
+     : (s)->columns == 2 ? kernel(2, s, __VA_ARGS__)                                               \
+     : (s)->columns == 3 ? kernel(3, s, __VA_ARGS__)                                               \
+     : (s)->columns == 4 ? kernel(4, s, __VA_ARGS__)                                               \
+     : (s)->columns == 5 ? kernel(5, s, __VA_ARGS__)                                               \
+                         : kernel(FR_SUMS_COLUMNS, s, __VA_ARGS__))
 
 FR_INLINE void stage_rows(bool single, const fr_data *data, int64_t columns, int64_t start,
                           int64_t rows, double *out) {
@@ -55,10 +66,10 @@ FR_INLINE void stage(const fr_data *data, int64_t columns, int64_t start, int64_
 }
 
 FR_INLINE void prefetch(const double *from, int64_t count) {
-    for (int64_t at = 0; at < count; at += 8) __builtin_prefetch(from + at);
+    FR_UNROLL for (int64_t at = 0; at < count; at += 8) __builtin_prefetch(from + at);
 }
 
-FR_INLINE void add_block(bool refining, int64_t columns, const sums *job, int64_t block,
+FR_INLINE void add_block(int64_t columns, const sums *job, bool refining, int64_t block,
                          double *sum, double *staged) {
     const sums s = *job;
     const fr_data *data = s.groups->model->data;
@@ -69,11 +80,18 @@ FR_INLINE void add_block(bool refining, int64_t columns, const sums *job, int64_
     const vmask y_lane = vfirst((columns + 1) % LANES + 1) & ~vfirst((columns + 1) % LANES);
     vmask tiny = {0};
     stage(data, columns, start, rows, staged);
+    /* The next block's rows load meanwhile. The CPU follows separate columns by itself. */
+    const int64_t step =
+        data->x->column_starts ? 0 : data->x->row_stride * (data->x->single ? 4 : 8);
+    const uintptr_t next = (uintptr_t)data->x->values + (uintptr_t)((start + BLOCK) * step);
+    const uintptr_t next_y = (uintptr_t)data->y + (uintptr_t)(8 * (start + BLOCK));
     for (int64_t i = 0; i < rows; i++, staged += stride) {
         const int64_t g = codes[i], ahead = codes[fr_min(i + AHEAD, left - 1)];
         const double w = weights ? weights[start + i] : 1, *shift = shifts + g * stride;
         double *own = sum + g * size;
         prefetch(shifts + ahead * stride, stride), prefetch(sum + ahead * size, size);
+        __builtin_prefetch((const void *)(next + (uintptr_t)(i * step)));
+        __builtin_prefetch((const void *)(next_y + (uintptr_t)(8 * i)));
         vec d[WIDTH / LANES];
         FR_UNROLL for (int k = 0; k < stride / LANES; k++) {
             d[k] = vload(staged + k * LANES) - vload(shift + k * LANES);
@@ -83,9 +101,7 @@ FR_INLINE void add_block(bool refining, int64_t columns, const sums *job, int64_
             vec terms = vset(0);
             FR_UNROLL for (int k = 0; k < stride / LANES; k++) {
                 terms = vfma(d[k], vload(s.coef + g * stride + k * LANES), terms);
-                tiny |= (vmask)(vabs(d[k]) < TINY) & (vmask)(vabs(d[k]) > 0.0);
             }
-            if (w < TINY && w > 0) tiny = ~(vmask){0};
             const vec r = vset(-vsum(terms));
             d[(columns + 1) / LANES] = vselect(y_lane, r, d[(columns + 1) / LANES]);
             FR_UNROLL for (int k = 0; k < stride / LANES; k++) {
@@ -93,34 +109,29 @@ FR_INLINE void add_block(bool refining, int64_t columns, const sums *job, int64_
             }
             continue;
         }
+        FR_UNROLL for (int k = 0; k < stride / LANES; k++) {
+            tiny |= (vmask)(vabs(d[k]) < TINY) & (vmask)(vabs(d[k]) > 0.0);
+        }
+        if (weights && w < TINY && w > 0) tiny = ~(vmask){0};
+        const vec y = vset(d[(columns + 1) / LANES][(columns + 1) % LANES]);
         FR_UNROLL for (int j = 0; j <= columns; j++) {
-            const vec factor = vset(w * d[j / LANES][j % LANES]);
+            const vec factor = vset((w * d[j / LANES])[j % LANES]);
             FR_UNROLL for (int k = j / LANES; k < stride / LANES; k++, own += LANES) {
-                vstore(own, vfma(factor, d[k], vload(own)));
+                const vec a = j == 1 && k == 0 ? vselect(vfirst(1), w * y, factor) : factor;
+                const vec b = j == 1 && k == 0 ? vselect(vfirst(1), y, d[k]) : d[k];
+                vstore(own, vfma(a, b, vload(own)));
             }
         }
     }
-    if (refining) sum[s.groups->count * stride] += vsum(vkeep(tiny, vset(1)));
-}
-
-FR_INLINE void add_any_block(bool refining, const sums *s, int64_t block, double *sum,
-                             double *scratch) {
-    switch (s->columns) {
-    case 1: add_block(refining, 1, s, block, sum, scratch); break;
-    case 2: add_block(refining, 2, s, block, sum, scratch); break;
-    case 3: add_block(refining, 3, s, block, sum, scratch); break;
-    case 4: add_block(refining, 4, s, block, sum, scratch); break;
-    case 5: add_block(refining, 5, s, block, sum, scratch); break;
-    default: add_block(refining, FR_SUMS_COLUMNS, s, block, sum, scratch);
-    }
+    if (!refining) sum[s.groups->count * size] += vsum(vkeep(tiny, vset(1)));
 }
 
 static void add_equations(void *context, int64_t block, double *sum, double *scratch) {
-    add_any_block(false, context, block, sum, scratch);
+    WITH_COLUMNS(add_block, (const sums *)context, false, block, sum, scratch);
 }
 
 static void add_slopes(void *context, int64_t block, double *sum, double *scratch) {
-    add_any_block(true, context, block, sum, scratch);
+    WITH_COLUMNS(add_block, (const sums *)context, true, block, sum, scratch);
 }
 
 /* Shifts each group by its first row of positive weight, which leaves exact zeros in a constant
@@ -141,12 +152,13 @@ static void choose_shifts(const sums *s) {
 typedef struct {
     small_system system;
     double matrix[WIDTH * WIDTH], right[WIDTH];
-    double inflation; /* the most that the move shrank a sum of squares by */
+    double y_squares, raw_y_squares; /* after the move, and before */
+    double error;                    /* of the matrix, in multiples of the rounding of one term */
 } group_system;
 
-static bool set_up(const sums *s, int64_t g, group_system *out) {
+FR_INLINE bool set_up(int64_t columns, const sums *s, int64_t g, group_system *out) {
     const fr_glm *model = s->groups->model;
-    const int64_t width = s->columns + 1, stride = stride_for(s->columns);
+    const int64_t width = columns + 1, stride = stride_for(columns);
     const double *row = s->equations + g * s->size, *first = s->shifts + g * stride;
     const double *ones = row, total = ones[0], share = model->intercept ? 1 / total : 0;
     small_system *system = &out->system;
@@ -159,9 +171,11 @@ static bool set_up(const sums *s, int64_t g, group_system *out) {
         system->shift[j] = first[j] + ones[j] * share;
         moved[j] = system->shift[j] - first[j];
     }
-    fr_zero(out->matrix, WIDTH * WIDTH);
-    out->inflation = 1;
-    bool empty = true; /* as in a group without weight */
+    fr_zero(out->matrix, width * stride);
+    out->raw_y_squares = row[stride];
+    out->y_squares = row[stride] - moved[width] * (2 * ones[width] - moved[width] * total);
+    double inflation = 0; /* how much the move shrank the sums of squares */
+    bool empty = true;    /* as in a group without weight */
     for (int64_t i = 0; i < width; i++) {
         const double left = ones[i] - moved[i] * total;
         row -= i / LANES * LANES;
@@ -171,47 +185,65 @@ static bool set_up(const sums *s, int64_t g, group_system *out) {
         }
         out->right[i] = (row[width] - moved[i] * ones[width]) - moved[width] * left;
         system->reach[i] = row[i] != 0, empty &= row[i] == 0;
-        if (row[i] > out->inflation * out->matrix[i * stride + i])
-            out->inflation = row[i] / out->matrix[i * stride + i];
+        inflation += row[i] ? row[i] / out->matrix[i * stride + i] : 1;
         row += stride;
     }
-    return !empty && add_penalty(system) && out->inflation < WORST_INFLATION && invert(system);
+    /* Rounding that repeats, as with equal terms, grows with their number. */
+    out->error = inflation / (double)width * (2 + (double)s->groups->sizes[g] / 16);
+    return !empty && add_penalty(system) && inflation < WORST_INFLATION && invert(system);
+}
+
+static void accept(const sums *s, int64_t g, const double *coef) {
+    fr_copy(coef, s->groups->coef + g * (s->columns + 1), s->columns + 1);
+    s->groups->iterations[g] = 1, s->pending[g] = false;
+}
+
+FR_INLINE void solve_groups(int64_t columns, const sums *s, int64_t batch) {
+    const int64_t stride = stride_for(columns);
+    for (int64_t g = batch * BATCH; g < fr_min(s->groups->count, (batch + 1) * BATCH); g++) {
+        group_system own;
+        const small_system *system = &own.system;
+        s->solvable[g] = set_up(columns, s, g, &own) && own.raw_y_squares < 1e100;
+        if (!s->solvable[g]) continue;
+        double *x = s->coef + g * stride, coef[WIDTH], unexplained = own.y_squares;
+        solve(system, own.right, x);
+        to_user(system, x, (const double[WIDTH]){0}, system->shift[columns + 1], coef);
+        for (int64_t j = 0; j <= columns; j++) unexplained -= x[j] * own.right[j];
+        const double error = DBL_EPSILON * system->condition * (own.error + system->condition) *
+                             (length_of(system, x) + sqrt(own.raw_y_squares));
+        if (is_accurate(system, coef, unexplained > 0 ? sqrt(unexplained) : 0, error))
+            accept(s, g, coef);
+        x[columns + 1] = -1;
+        fr_copy(system->shift, s->means + g * stride, columns + 2);
+    }
+}
+
+FR_INLINE void refine_groups(int64_t columns, const sums *s, int64_t batch) {
+    const int64_t width = columns + 1, stride = stride_for(columns);
+    for (int64_t g = batch * BATCH; g < fr_min(s->groups->count, (batch + 1) * BATCH); g++) {
+        group_system own;
+        if (!s->pending[g] || !set_up(columns, s, g, &own) || !s->solvable[g]) continue;
+        const double *x = s->coef + g * stride, rows = (double)s->groups->sizes[g];
+        double *slope = s->slopes + g * stride, coef[WIDTH];
+        /* These sums run through the rows one by one, and so gather more rounding than a panel's.
+         */
+        const refinement known = {.y_shift = own.system.shift[width],
+                                  .y_norm = sqrt(own.raw_y_squares),
+                                  .residual = sqrt(slope[width]),
+                                  .slope_error = 1 + sqrt(rows) / 8,
+                                  .matrix_error = own.error};
+        if (refine(&own.system, x, slope, known, coef)) accept(s, g, coef);
+    }
 }
 
 static void solve_batch(void *context, int64_t batch, int thread) {
     (void)thread;
-    const sums *s = context;
-    const int64_t stride = stride_for(s->columns);
-    for (int64_t g = batch * BATCH; g < fr_min(s->groups->count, (batch + 1) * BATCH); g++) {
-        group_system own;
-        if (!set_up(s, g, &own)) continue;
-        solve(&own.system, own.right, s->coef + g * stride);
-        s->coef[g * stride + s->columns + 1] = -1;
-        fr_copy(own.system.shift, s->means + g * stride, s->columns + 2);
-    }
+    WITH_COLUMNS(solve_groups, (const sums *)context, batch);
 }
 
 static void refine_batch(void *context, int64_t batch, int thread) {
     (void)thread;
-    const sums *s = context;
-    const int64_t width = s->columns + 1, stride = stride_for(s->columns);
-    for (int64_t g = batch * BATCH; g < fr_min(s->groups->count, (batch + 1) * BATCH); g++) {
-        group_system own;
-        if (!set_up(s, g, &own)) continue;
-        const double *x = s->coef + g * stride, rows = (double)s->groups->sizes[g];
-        double *slope = s->slopes + g * stride, explained = 0, coef[WIDTH];
-        for (int64_t j = 0; j < width; j++) explained += x[j] * own.right[j];
-        /* These sums run through the rows one by one, and so gather more rounding than a panel's.
-         */
-        const refinement known = {.y_shift = own.system.shift[width],
-                                  .y_norm = sqrt(slope[width] + fabs(explained)),
-                                  .residual = sqrt(slope[width]),
-                                  .slope_error = 1 + sqrt(rows) / 8,
-                                  .matrix_error = own.inflation * (1 + rows / 8)};
-        if (!(known.y_norm < 1e50) || !refine(&own.system, x, slope, known, coef)) continue;
-        fr_copy(coef, s->groups->coef + g * width, width);
-        s->groups->iterations[g] = 1, s->pending[g] = false;
-    }
+    WITH_COLUMNS(refine_groups, (const sums *)context, batch);
 }
 
 static fr_status fit(fr_run *run, const fr_groups *groups, bool *pending) {
@@ -220,29 +252,41 @@ static fr_status fit(fr_run *run, const fr_groups *groups, bool *pending) {
     const int64_t size = size_for(x->columns), batches = fr_ceil_div(count, BATCH);
     const double solve_work = (double)(20 * size * count);
     fr_allocation *mark = fr_mark(run);
+    /* In one piece, it is large enough to get huge pages. */
+    const int64_t part = fr_padded(count * stride);
+    double *memory = fr_alloc_unset(run, 4 * part + count * size + 1, sizeof *memory);
+    bool *solvable = fr_alloc(run, count, sizeof *solvable);
+    FR_TRY(run->status);
+    fr_zero(memory, 3 * part);
     sums s = {.groups = groups,
               .columns = x->columns,
               .size = size,
-              .shifts = fr_doubles(run, count * stride),
-              .means = fr_doubles(run, count * stride),
-              .coef = fr_doubles(run, count * stride),
-              .equations = fr_alloc_unset(run, count * size, sizeof(double)),
-              .slopes = fr_alloc_unset(run, count * stride + 1, sizeof(double)),
+              .shifts = memory,
+              .means = memory + part,
+              .coef = memory + 2 * part,
+              .slopes = memory + 3 * part,
+              .equations = memory + 4 * part,
+              .solvable = solvable,
               .pending = pending};
-    FR_TRY(run->status);
     choose_shifts(&s);
     fr_sum pass = {.terms = fr_ceil_div(x->rows, BLOCK),
-                   .size = count * size,
+                   .size = count * size + 1,
                    .term_work = (double)(BLOCK * (8 + size / 2)),
                    .scratch = BLOCK * stride,
                    .context = &s,
                    .add = add_equations};
     FR_TRY(fr_parallel_sum(run, &pass, s.equations));
-    FR_TRY(fr_parallel_for(run, batches, solve_work, solve_batch, &s));
-    pass.size = count * stride + 1, pass.add = add_slopes;
-    FR_TRY(fr_parallel_sum(run, &pass, s.slopes));
-    if (s.slopes[count * stride] == 0)
+    if (s.equations[count * size] == 0)
+        FR_TRY(fr_parallel_for(run, batches, solve_work, solve_batch, &s));
+
+    /* A few rows are cheaper to gather than a second pass over all. */
+    int64_t rows = 0;
+    for (int64_t g = 0; g < count; g++) rows += pending[g] && solvable[g] ? groups->sizes[g] : 0;
+    if (4 * rows > x->rows) {
+        pass.size = count * stride, pass.add = add_slopes;
+        FR_TRY(fr_parallel_sum(run, &pass, s.slopes));
         FR_TRY(fr_parallel_for(run, batches, solve_work, refine_batch, &s));
+    }
     fr_release(run, mark);
     return FR_OK;
 }
