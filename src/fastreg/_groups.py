@@ -15,15 +15,15 @@ from fastreg._base import Estimator
 from fastreg._classes import counted_weights
 from fastreg._glm import FamilyRegressor, GeneralizedLinearRegressor
 from fastreg._groups_fit import CHOSEN, by_rows, fit_groups, read_rows
-from fastreg._input import Array, Features, not_finite_error
+from fastreg._input import Array, Features, not_finite_error, read_offset
 from fastreg._keys import find_keys, listed, read_keys, recoded, shown, sort_keys
 from fastreg._lasso_cv import ElasticNetCV, LassoCV
-from fastreg._least_squares import _LeastSquares
+from fastreg._least_squares_fit import LeastSquares
 from fastreg._logistic import LogisticModel
 from fastreg._ridge_cv import RidgeCV
 from fastreg._runtime import new_run
 
-_SUPPORTED = (_LeastSquares, LogisticModel, FamilyRegressor, RidgeCV, LassoCV, ElasticNetCV)
+_SUPPORTED = (LeastSquares, LogisticModel, FamilyRegressor, RidgeCV, LassoCV, ElasticNetCV)
 _SHOWN_CAUSES, _SHOWN_KEYS = 3, 5
 
 
@@ -192,7 +192,8 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
     def _read_offset(self, offset: Any, rows: int) -> Array | None:
         if offset is not None and "family_" not in self.__dict__:
             raise ValueError(f"offset was given, but {type(self.estimator).__name__} takes none.")
-        return FamilyRegressor._read_offset(self, offset, rows)
+        FamilyRegressor._require_offset(self, offset)
+        return read_offset(offset, rows)
 
     def _predict(
         self,

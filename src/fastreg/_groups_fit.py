@@ -19,16 +19,17 @@ from fastreg._glm import (
 from fastreg._input import (
     Array,
     Features,
-    not_finite_error,
     read_features,
     read_offset,
     read_targets,
     read_weights,
 )
 from fastreg._lasso import ElasticNet, Lasso
-from fastreg._least_squares import _SOLVER_NAMES, LinearRegression, Ridge
+from fastreg._least_squares import LinearRegression, Ridge
+from fastreg._least_squares_fit import SOLVERS
 from fastreg._logistic import LogisticModel, LogisticRegression, logistic_problem
 from fastreg._parameters import flag, number, numbers
+from fastreg._rows import Rows
 from fastreg._search import Settings, iteration_limit, read_settings, separation_message
 
 CHOSEN = ("alpha_", "C_", "l1_ratio_")  # by cross-validation
@@ -37,14 +38,11 @@ _NO_WEIGHT = "sample_weight is zero in every row."
 _FAMILIES = (GeneralizedLinearRegressor, PoissonRegressor, GammaRegressor, TweedieRegressor)
 
 
-class Rows(NamedTuple):
-    """The data of all groups, checked but for NaN in X."""
+class AllRows(Rows):
+    """The rows of all groups. A classifier's y is indices into `classes`, and its weights include
+    any dict of class weights."""
 
-    X: Features
-    y: Array  # for a classifier, indices into `classes`
-    weights: Array | None  # with any dict of class weights applied
-    offset: Array | None
-    classes: Array | None
+    classes: Array | None = None
 
 
 class Fits(NamedTuple):
@@ -55,18 +53,20 @@ class Fits(NamedTuple):
     chosen: dict[str, Array]  # each group's value of any of CHOSEN
 
 
-def read_rows(estimator: Any, X: Features, y: Any, sample_weight: Any, offset: Any) -> Rows:
+def read_rows(estimator: Any, X: Features, y: Any, sample_weight: Any, offset: Any) -> AllRows:
     rows = X.matrix.shape[0]
     if offset is not None and not isinstance(estimator, FamilyRegressor):
         raise ValueError(f"offset was given, but {type(estimator).__name__} takes none.")
     if isinstance(estimator, LogisticModel):
         factors = None if _is_balanced(estimator) else estimator.class_weight
         classes, codes, weights = read_classes(y, sample_weight, factors, rows)
-        return Rows(X, codes, weights, None, classes)
+        data = AllRows(X, codes, weights)
+        data.classes = classes
+        return data
     y = read_targets(y, rows, many=estimator.__sklearn_tags__().target_tags.multi_output)
     if isinstance(estimator, FamilyRegressor):
         estimator._family().check_range(y)
-    return Rows(X, y, read_weights(sample_weight, rows), read_offset(offset, rows), None)
+    return AllRows(X, y, read_weights(sample_weight, rows), read_offset(offset, rows))
 
 
 def by_rows(X: Features) -> Features:
@@ -81,7 +81,7 @@ def _with_matrix(X: Features, matrix: Any) -> Features:
     return X._replace(matrix=own.matrix, design=own.design)
 
 
-def take_rows(data: Rows, rows: Array) -> tuple[tuple[Features, Array, Any], dict[str, Any]]:
+def take_rows(data: AllRows, rows: Array) -> tuple[tuple[Features, Array, Any], dict[str, Any]]:
     """A copy of some rows, as the arguments of `fit`."""
     y = data.y[rows] if data.classes is None else data.classes[data.y[rows].astype(np.intp)]
     weights = None if data.weights is None else data.weights[rows]
@@ -102,44 +102,46 @@ def _is_balanced(estimator: Any) -> bool:
     return isinstance(class_weight, str) and class_weight == "balanced"
 
 
-def _problems(model: Any, data: Rows, settings: Settings) -> list[_core.Glm]:
+def _problems(model: Any, data: AllRows, settings: Settings) -> list[_core.Glm]:
     """The engine's objective for each target. Empty if an option needs the estimator's own fit."""
-    X, y, weights, offset, classes = data
     intercept, kind = flag("fit_intercept", model.fit_intercept), type(model)
     if settings.rate or settings.raw or settings.solver not in _core.SOLVERS:
         return []
     l1_ratio = number("l1_ratio", getattr(model, "l1_ratio", 0), 0, 1, closed="both")
-    if classes is not None:
-        C, labels = number("C", model.C, closed="right"), _core.Data(X.design, y, weights)
-        problem = logistic_problem(labels, len(classes), C, l1_ratio, intercept)
+    if data.classes is not None:
+        C = number("C", model.C, closed="right")
+        problem = logistic_problem(data.data(), len(data.classes), C, l1_ratio, intercept)
         return [problem] if model.class_prior is None else []
     if kind in _FAMILIES:
         family, alpha = model._family(), number("alpha", model.alpha)
         if family.bounds_scores:
             return []
-        if family.is_linear and offset is not None:
-            y, offset = y - offset, None
-        l1_ratio = l1_ratio if alpha else 0
-        return [family.problem(X.design, y, weights, offset, alpha, intercept, l1_ratio)]
-    targets, alpha = y.reshape(len(y), -1).T, getattr(model, "alpha", 0)
-    alphas = numbers("alpha", alpha) if kind is Ridge else [number("alpha", alpha)]
-    if len(alphas) not in (1, len(targets)):
-        raise ValueError(f"alpha has {len(alphas)} entries, but y has {len(targets)} targets.")
+        shifted = family.is_linear and data.offset is not None
+        rows = data.with_y(data.y - data.offset) if shifted else data
+        return [family.problem(rows, alpha, intercept, l1_ratio if alpha else 0)]
+    alpha, is_ridge = getattr(model, "alpha", 0), kind is Ridge
+    alphas = numbers("alpha", alpha) if is_ridge else [number("alpha", alpha)]
+    if len(alphas) not in (1, data.targets):
+        raise ValueError(f"alpha has {len(alphas)} entries, but y has {data.targets} targets.")
     if flag("positive", model.positive):
         return []
     return [
         _core.Glm(
-            _core.Data(X.design, np.ascontiguousarray(target), weights),
-            *("squared", 1, alpha, kind is Ridge, intercept, l1_ratio if alpha else 0),
+            data.target(k).data(),
+            "squared",
+            1,
+            alpha,
+            is_ridge,
+            intercept,
+            l1_ratio if alpha else 0,
         )
-        for target, alpha in zip(targets, np.broadcast_to(alphas, len(targets)), strict=True)
+        for k, alpha in enumerate(np.broadcast_to(alphas, data.targets))
     ]
 
 
-def fit_groups(model: Any, data: Rows, codes: Array, count: int, n_jobs: int | None) -> Fits:
+def fit_groups(model: Any, data: AllRows, codes: Array, count: int, n_jobs: int | None) -> Fits:
     """`model` is an unfitted estimator. `codes` gives each row's group, of `count`."""
-    rows, columns = data.X.matrix.shape
-    scores = data.y.size // rows
+    scores, columns = data.targets, data.X.matrix.shape[1]
     if data.classes is not None and len(data.classes) > 2:
         scores = len(data.classes)
     if (needed := 16 * count * scores * (1 + columns)) > _runtime.MEMORY_LIMIT:
@@ -151,7 +153,7 @@ def fit_groups(model: Any, data: Rows, codes: Array, count: int, n_jobs: int | N
     # A subclass may fit in its own way.
     if type(model) in (LinearRegression, Ridge, Lasso, ElasticNet, LogisticRegression, *_FAMILIES):
         is_squares = isinstance(model, (LinearRegression, Ridge))
-        settings = read_settings(model, _SOLVER_NAMES) if is_squares else read_settings(model)
+        settings = read_settings(model, SOLVERS) if is_squares else read_settings(model)
         problems = _problems(model, data, settings)
     if problems:
         fits, waiting = _fit_in_engine(model, problems, settings, data, codes, count, n_jobs)
@@ -170,8 +172,8 @@ def fit_groups(model: Any, data: Rows, codes: Array, count: int, n_jobs: int | N
     return fits
 
 
-def _refuse_not_finite(data: Rows) -> None:
-    error = not_finite_error(data.X, data.y)
+def _refuse_not_finite(data: AllRows) -> None:
+    error = data.not_finite_error()
     if str(error).startswith(("X has", "y has")):
         raise error
 
@@ -180,7 +182,7 @@ def _fit_in_engine(
     model: Any,
     problems: list[_core.Glm],
     settings: Settings,
-    data: Rows,
+    data: AllRows,
     codes: Array,
     count: int,
     n_jobs: int | None,
@@ -223,7 +225,7 @@ def _fit_in_engine(
 
 
 def _fit_alone(
-    estimator: Any, data: Rows, rows: Array, fits: Fits, g: int, n_jobs: int | None
+    estimator: Any, data: AllRows, rows: Array, fits: Fits, g: int, n_jobs: int | None
 ) -> str | None:
     """Fills in group g by the estimator's own `fit`, or returns why that failed."""
     model = for_rows(estimator)

@@ -9,7 +9,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from fastreg import _core
-from fastreg._frames import Coded, _from_arrow, _from_polars, as_frame
+from fastreg._frames import Coded, _from_arrow, _from_polars, as_frame, is_dask
 from fastreg._input import Array, _check_length
 from fastreg._runtime import new_run
 
@@ -28,6 +28,10 @@ def read_keys(groups: Any, rows: int, n_jobs: int | None) -> Keys:
     """From a vector or series of keys, or from several columns of them."""
     if groups is None:
         raise ValueError("groups is missing. Pass each row's key as groups=.")
+    if is_dask(groups):
+        raise TypeError(
+            "groups is a Dask collection, but must be in memory. Pass groups.compute()."
+        )
     columns = [_read_column(column, rows, n_jobs) for column in _columns(groups)]
     if not columns:
         raise ValueError("groups has no columns. Give it one for each part of the key.")
