@@ -5,30 +5,42 @@
  *   FACTORED    it is affordable: factor it, from a sample of the terms where they are many;
  *   NEIGHBOURS  it is dear, but a thin sample is not: use that sample's sparse inverse;
  *   PRODUCTS    both are dear: Newton-CG, until that has cost a few Hessians.
- * Slow progress moves it to FACTORED, and there to a fresh Hessian or a larger sample. */
+ * Slow progress moves it to FACTORED, and there to a fresh Hessian or a larger sample.
+ *
+ * A penalty bounds the gap by the gradient alone, so that a search may end without any Hessian.
+ * Where that is dear and the unknowns fall into like parts, a penalised search starts in a fourth
+ * mode, SHARED: one small matrix stands for all the parts, until progress is slow. */
 #include "optim/history.h"
 #include "optim/neighbours.h"
 #include "optim/newton.h"
 #include "optim/newton_cg.h"
+#include "optim/shared_metric.h"
 
 #include <math.h>
 
 static const double AFFORDABLE = 12, DEAR = 60; /* evaluations */
-static const double GOOD_REDUNDANCY = 24, THIN_REDUNDANCY = 2;
+static const double GOOD_REDUNDANCY = 24, THIN_REDUNDANCY = 2, SHARED_REDUNDANCY = 10;
 static const double TRIFLING_WORK = 3e6; /* cycles */
+
+static const double SLOW = 60; /* evaluations still to go, beyond which Newton-CG does better */
+
+typedef enum { FACTORED, NEIGHBOURS, PRODUCTS, SHARED } mode;
 
 typedef struct {
     fr_direction base;
-    enum { FACTORED, NEIGHBOURS, PRODUCTS } mode;
+    mode mode, fallback; /* the second follows SHARED */
+    fr_shared_metric shared;
+
     fr_metric metric;
     fr_neighbours neighbours;
     fr_history history;
     fr_cg cg;
     int64_t good_stride, budget;
-    bool outdated;  /* a new Hessian is due */
-    int64_t age;    /* steps since the last one */
-    double *moved;  /* their sum */
-    double gaps[3]; /* proposed at the last of them, the newest first */
+    bool outdated;      /* a new Hessian is due */
+    int64_t age;        /* steps since the last one */
+    double extra_steps; /* taken to be sure of the end */
+    double *moved;      /* their sum */
+    double gaps[3];     /* proposed at the last of them, the newest first */
 } adaptive;
 
 static int64_t stride_for(const fr_objective *o, double redundancy) {
@@ -41,12 +53,16 @@ static void use_factor(adaptive *self) {
     self->outdated = true;
 }
 
+static void fall_back(adaptive *self) { self->mode = self->fallback, self->outdated = true; }
+
 static fr_status renew(adaptive *self, const fr_point *at) {
     fr_objective *o = self->base.objective;
     if (!self->history.spare) FR_TRY(fr_history_init(o->run, &self->history, o->size));
     self->outdated = false;
     self->age = self->history.count = 0;
     fr_zero(self->moved, o->size);
+    if (self->mode == SHARED) return fr_shared_update(&self->shared, at->x);
+
     FR_TRY(fr_metric_sample(&self->metric, at->x));
     if (self->mode == FACTORED) return fr_metric_factor(&self->metric, at);
     double rows = o->redundancy * (double)o->size / (double)self->metric.stride;
@@ -56,9 +72,35 @@ static fr_status renew(adaptive *self, const fr_point *at) {
 static double quasi_newton_step(adaptive *self, const fr_point *at, double *step) {
     if (self->mode == FACTORED)
         fr_history_step(&self->history, at->gradient, fr_metric_solve, &self->metric, step);
-    else
+    else if (self->mode == NEIGHBOURS)
         fr_history_step(&self->history, at->gradient, fr_neighbours_solve, &self->neighbours, step);
+    else
+        fr_history_step(&self->history, at->gradient, fr_shared_solve, &self->shared, step);
+
     return fr_gap(at, step, self->history.size);
+}
+
+/* The steps that the gap would take, at its recent rate, to shrink by this factor. */
+static double steps_to_shrink(const adaptive *self, double gap, double factor) {
+    int64_t span = fr_min(self->age, 3);
+    return log(factor) / log(fmin(pow(gap / self->gaps[span - 1], 1 / (double)span), 0.95));
+}
+
+/* The most that the value can be above the least; infinite without a penalty. */
+static double sure_gap(const fr_objective *o, const fr_point *at) {
+    double bound = o->least_curvature ? 0 : INFINITY;
+    for (int64_t j = 0; o->least_curvature && j < o->size; j++)
+        bound += at->gradient[j] * at->gradient[j] / o->least_curvature[j];
+    return bound / 2;
+}
+
+/* For a gap within the goal: whether the penalty vouches for it, or will in fewer steps than
+ * `cost`. In that case the search goes on. */
+static bool can_be_sure(adaptive *self, const fr_point *at, double gap, double goal, double cost) {
+    const double excess = sure_gap(self->base.objective, at) / (5 * goal);
+    if (excess <= 1) return true;
+    return self->base.unsure =
+               self->age && self->extra_steps++ + steps_to_shrink(self, gap, 1 / excess) < cost;
 }
 
 /* Whether a Hessian from `stride` would pay for itself, given how the gap has been shrinking. */
@@ -67,23 +109,19 @@ static bool worth_renewing(const adaptive *self, int64_t stride, double value, d
     const fr_objective *o = self->base.objective;
     double cost = fr_hessian_cost(o, stride);
     if ((double)self->age < cost / 3) return false;
-    int64_t span = fr_min(self->age, 3);
-    double rate = fmin(pow(gap / self->gaps[span - 1], 1 / (double)span), 0.95);
     double noise = (double)(stride - 1) / fmax(o->redundancy, 1);
     double fresh_rate = fmin(noise + 4 * gap / (fabs(value) + gap) + 1e-6, 0.2);
-    double distance = log(fmax(goal / gap, 1e-12));
-    return distance / log(rate) > cost + distance / log(fresh_rate);
+    double factor = fmax(goal / gap, 1e-12);
+    return steps_to_shrink(self, gap, factor) > cost + log(factor) / log(fresh_rate);
 }
 
 /* The sparse inverse is blind to ties among many unknowns; the sample's whole factor is not. */
 static fr_status confirm_neighbours(adaptive *self, const fr_point *at, double goal) {
     fr_factor *f = &self->metric.factor;
     fr_objective *o = self->base.objective;
-    double bound = 0, *spare = self->neighbours.spare;
-    for (int64_t j = 0; o->least_curvature && j < o->size; j++)
-        bound += at->gradient[j] * at->gradient[j] / o->least_curvature[j];
+    double *spare = self->neighbours.spare;
     f->rank = f->size;
-    if (o->least_curvature && bound / 2 <= 10 * goal) return FR_OK;
+    if (sure_gap(o, at) <= 10 * goal) return FR_OK;
     FR_TRY(fr_cholesky(o->run, f, 1e-4));
     fr_scale(-1, at->gradient, spare, o->size);
     fr_factor_solve(f, spare);
@@ -93,10 +131,23 @@ static fr_status confirm_neighbours(adaptive *self, const fr_point *at, double g
     return FR_OK;
 }
 
+static void review_shared(adaptive *self, const fr_point *at, double gap, double goal) {
+    /* A search by Hessians takes two of them or more. */
+    const double cost = fmin(2 * fr_hessian_cost(self->base.objective, self->good_stride), SLOW);
+    if (gap <= goal) {
+        if (!can_be_sure(self, at, gap, goal, cost)) fall_back(self);
+    } else if (self->age > (int64_t)cost / 6 &&
+               steps_to_shrink(self, gap, fmax(goal / gap, 1e-12)) > 1.5 * cost) {
+        fall_back(self);
+    }
+}
+
 /* Sets `outdated` if the proposal with this gap is too poor to use, or to stop on. */
 static fr_status review(adaptive *self, const fr_point *at, double gap, double goal) {
     fr_objective *o = self->base.objective;
-    if (self->mode == NEIGHBOURS) {
+    if (self->mode == SHARED) {
+        review_shared(self, at, gap, goal);
+    } else if (self->mode == NEIGHBOURS) {
         if (gap <= goal) return confirm_neighbours(self, at, goal);
         if (self->age && worth_renewing(self, self->good_stride, at->value, gap, goal))
             use_factor(self);
@@ -107,6 +158,9 @@ static fr_status review(adaptive *self, const fr_point *at, double gap, double g
             !o->least_curvature && self->metric.stride == 1 && fr_hessian_cost(o, 1) < AFFORDABLE;
         double moved = fr_reach(o, self->moved), error = sqrt(fabs(gap / at->value)) * moved;
         self->outdated = moved > 1 || ((loose || o->hessian_work < TRIFLING_WORK) && error > 1e-9);
+        if (self->outdated && o->hessian_work >= TRIFLING_WORK)
+            self->outdated =
+                !can_be_sure(self, at, gap, goal, fr_hessian_cost(o, self->metric.stride));
     } else if (self->age) {
         /* If the curvature has hardly changed, it is the sample that is at fault. */
         int64_t stride = self->metric.stride;
@@ -119,23 +173,24 @@ static fr_status review(adaptive *self, const fr_point *at, double gap, double g
 
 static fr_status propose(fr_direction *base, const fr_point *at, double goal, double *step) {
     adaptive *self = (adaptive *)base;
-    if (self->mode == PRODUCTS) {
-        bool finished;
-        int64_t budget = fr_min(self->budget, self->cg.products + 10000);
-        FR_TRY(fr_newton_cg_step(&self->cg, at, goal, budget, step, &finished));
-        base->unsure = !finished && budget < self->budget;
-        if (finished || base->unsure) return FR_OK;
-        use_factor(self);
-    }
     self->metric.goal = goal;
     double gap;
     do {
+        if (self->mode == PRODUCTS) {
+            bool finished;
+            int64_t budget = fr_min(self->budget, self->cg.products + 10000);
+            FR_TRY(fr_newton_cg_step(&self->cg, at, goal, budget, step, &finished));
+            base->unsure = !finished && budget < self->budget;
+            if (finished || base->unsure) return FR_OK;
+            use_factor(self);
+        }
+        base->unsure = false;
         if (self->outdated) FR_TRY(renew(self, at));
         gap = quasi_newton_step(self, at, step);
         FR_TRY(review(self, at, gap, goal));
     } while (self->outdated);
     self->gaps[2] = self->gaps[1], self->gaps[1] = self->gaps[0], self->gaps[0] = gap;
-    base->factor = &self->metric.factor;
+    if (self->mode != SHARED) base->factor = &self->metric.factor;
     return FR_OK;
 }
 
@@ -152,6 +207,10 @@ static void learn(fr_direction *base, const double *s, const double *y, double l
 
 static bool restart(fr_direction *base) {
     adaptive *self = (adaptive *)base;
+    if (self->mode == SHARED) {
+        fall_back(self);
+        return true;
+    }
     bool exact =
         self->mode == FACTORED && !self->age && self->metric.stride == 1 && !self->metric.rough;
     if (exact || !fr_hessian_fits(base->objective)) return false;
@@ -182,6 +241,11 @@ fr_direction *fr_adaptive(fr_objective *o) {
         self->budget = fits ? (int64_t)(3 * cost) : INT64_MAX;
         if (fr_cg_init(&self->cg, o)) return NULL;
     }
+    self->fallback = self->mode, self->shared.objective = o;
+    const bool tall = o->redundancy * (double)o->parts > SHARED_REDUNDANCY;
+    if (o->least_curvature && tall && cost > AFFORDABLE &&
+        cost * o->evaluate_work > TRIFLING_WORK && fr_shared_cost(o) < AFFORDABLE / 2)
+        self->mode = SHARED;
     return &self->base;
 }
 

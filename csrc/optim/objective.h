@@ -34,6 +34,11 @@ struct fr_objective {
     /* The Hessian from a stride s errs by about sqrt(s / redundancy), while s <= most_stride. */
     double redundancy;
     int64_t most_stride;
+    /* The unknowns are this many like parts. The Hessian is near a block-diagonal one, whose blocks
+     * are `h` times `shares`; `shared_hessian` writes both, in `shared_work` cycles. */
+    int64_t parts;
+    fr_status (*shared_hessian)(fr_objective *self, const double *x, fr_factor *h, double *shares);
+    double shared_work;
     /* Each unknown may be tied to just a few others, once those are accounted for. */
     bool may_be_local;
     /* Nothing is known of the function: it need not be convex, its unknowns have no natural

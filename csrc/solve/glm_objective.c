@@ -67,7 +67,7 @@ static fr_status plan_rounds(fr_glm_objective *o) {
     const double delay = o->model.data->x->remote->delay, size = (double)base->size;
     /* Every block sends its sum. */
     base->hessian_work += delay * size * size / 2e5;
-    base->evaluate_work += delay;
+    base->evaluate_work += delay, base->shared_work += delay;
     if (base->hessian_work > 3 * base->evaluate_work || o->model.loss->quadratic) {
         base->hessian_work += delay;
         return FR_OK;
@@ -84,6 +84,7 @@ void fr_glm_use_sample(fr_glm_objective *o, int64_t stride) {
     o->stride = stride;
     o->base.evaluate_work = rows * row_work;
     o->base.hessian_work = rows * (row_work + gram_work);
+    o->base.shared_work = rows * (row_work + fr_gram_work(x, true));
     o->base.redundancy = o->rows_redundancy / (double)stride;
     o->base.most_stride = o->rows_most_stride / stride;
 }

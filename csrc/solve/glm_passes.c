@@ -403,6 +403,44 @@ static fr_status hessian(fr_objective *base, const double *x, int64_t stride, bo
     return FR_OK;
 }
 
+/* The sum is the weight, each score's curvature, and a Gram matrix weighted by their total. */
+static void visit_shared(void *context, fr_block *block, double *sum) {
+    const fr_glm_objective *o = context;
+    double *z = scores_in(o, block), *curvature = z + o->model.scores * block->ld;
+    double *own = curvature + curvature_arrays(o) * block->ld;
+    block_loss(o, block, curvature);
+    fr_zero(z, block->ld);
+    for (int64_t k = 0; k < o->model.scores; k++) {
+        curvature_entry(o, block, curvature, k, k, own);
+        sum[TOTALS + k] += fr_block_sum(block, own);
+        fr_axpy(1, own, z, block->ld);
+    }
+    sum[WEIGHT] += block_weight(block);
+    fr_gram gram = {.count = 1, .weights = z, .rough = true};
+    block->x->ops->gram(block, &gram, sum + columns_at(o));
+}
+
+static fr_status shared_hessian(fr_objective *base, const double *x, fr_factor *h, double *shares) {
+    fr_glm_objective *o = (fr_glm_objective *)base;
+    const int64_t scores = o->model.scores;
+    fr_pass pass = products_pass(o, visit_shared);
+    pass.use = FR_USE_GRAM;
+    pass.arrays += curvature_arrays(o) + 1;
+    pass.row_work += fr_gram_work(o->model.data->x, true);
+    pass.size = columns_at(o) + fr_gram_size(o->width - 1, 0);
+    fr_allocation *mark = fr_mark(base->run);
+    double *sum = fr_alloc_unset(base->run, pass.size, sizeof(double));
+    load(o, x);
+    FR_TRY(run_pass(o, &pass, sum));
+    const double typical = fr_linalg()->sum(sum + TOTALS, scores) / (double)scores;
+    for (int64_t k = 0; k < scores; k++) shares[k] = fmax(sum[TOTALS + k] / typical, 1e-6);
+    const double mean = sum[WEIGHT] > 0 ? 1 / sum[WEIGHT] : 0;
+    unload_gram(o, sum + columns_at(o), mean / (double)scores, h->r, h->ld);
+    for (int64_t j = 0; j < o->width; j++) h->r[j * h->ld + j] += o->penalty[j];
+    fr_release(base->run, mark);
+    return FR_OK;
+}
+
 typedef struct {
     const fr_glm_objective *o;
     bool curved_only;
@@ -466,10 +504,13 @@ static void carry_change(fr_parcel *parcel, void **context) {
     FR_CARRY(parcel, job->curved_only);
 }
 
-const fr_errand fr_glm_errands[] = {
-    {visit_gradient, NULL, carry_products},    {visit_diagonal, NULL, carry_products},
-    {visit_product, NULL, carry_products},     {visit_hessian, NULL, carry_hessian},
-    {visit_change, keep_larger, carry_change}, {0}};
+const fr_errand fr_glm_errands[] = {{visit_gradient, NULL, carry_products},
+                                    {visit_diagonal, NULL, carry_products},
+                                    {visit_product, NULL, carry_products},
+                                    {visit_shared, NULL, carry_products},
+                                    {visit_hessian, NULL, carry_hessian},
+                                    {visit_change, keep_larger, carry_change},
+                                    {0}};
 
 fr_status fr_glm_passes_init(fr_glm_objective *o) {
     fr_run *run = o->base.run;
@@ -486,6 +527,8 @@ fr_status fr_glm_passes_init(fr_glm_objective *o) {
     }
     o->base.evaluate = evaluate;
     o->base.hessian = hessian;
+    o->base.shared_hessian = shared_hessian;
+    o->base.parts = o->model.loss->shift_invariant ? o->model.scores : 0;
     o->base.linearise = linearise;
     o->base.hessian_product = hessian_product;
     return run->status;

@@ -1,0 +1,22 @@
+/* A guess at the Hessian of a function whose unknowns fall into like parts, as softmax's do into
+ * classes: one small matrix, times a share for each part, and no ties between parts. */
+#ifndef FR_SHARED_METRIC_H
+#define FR_SHARED_METRIC_H
+
+#include "optim/objective.h"
+
+typedef struct {
+    fr_objective *objective;
+    fr_factor factor; /* allocated at the first update */
+    double *shares;
+} fr_shared_metric;
+
+/* The cost of an update, in evaluations; infinite if the objective has no parts. */
+double fr_shared_cost(const fr_objective *objective);
+
+fr_status fr_shared_update(fr_shared_metric *metric, const double *x);
+
+/* An fr_preconditioner. */
+void fr_shared_solve(void *metric, double *v);
+
+#endif
