@@ -76,7 +76,7 @@ def targets_for(model, X, count, words):
     if model == "poisson":
         return np.random.default_rng(2).poisson(np.exp(w.scores(X)[:, 0] / 3)).astype(float)
     if not any(word in model for word in ("logistic", "classifier", "one-vs")):
-        noisy = [w.noisy_target(X, seed) for seed in range(count or 1)]
+        noisy = [w.noisy_target(X, 2 + k) for k in range(count or 1)]
         return np.column_stack(noisy) if count else noisy[0]
     if "separable" not in words:
         return w.labels(X, count or 2)

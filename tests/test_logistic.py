@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
-from support import coefficients, draw_labels, raw_columns, read_real
+from support import coefficients, draw_labels, linear_scores, raw_columns, read_real
 
 import fastreg
 from fastreg import LogisticRegression, reference
@@ -296,3 +296,19 @@ def test_coefficients_set_by_hand_must_suit_the_classes_and_columns(rng):
     model.fit(X, y > 0).coef_ = np.ones((1, 3))
     with pytest.raises(ValueError, match="X has 2 columns"):
         model.summary(X, y > 0)
+
+
+@pytest.mark.parametrize("C", [0.01, 1, 1e5])
+@pytest.mark.parametrize("kind", ["even", "rare classes", "separable", "collinear"])
+def test_many_classes_on_mid_sized_data(kind, C, isa, rng):
+    """Here the classes share one matrix, and the penalty vouches for the end."""
+    X = raw_columns(rng, 1200, 30)
+    if kind == "collinear":
+        X[:, 1] = X[:, 0] + 1e-5 * X[:, 1]
+    z = linear_scores(rng, X, 9) * (30 if kind == "separable" else 1)
+    y = np.argmax(z - (kind == "rare classes") * np.arange(9) / 3 + rng.gumbel(size=z.shape), 1)
+    model = fastreg.LogisticRegression(C=C).fit(X, y)
+    exact = fastreg.LogisticRegression(C=C, solver="newton", tol=1e-14).fit(X, y)
+    assert model.converged_
+    assert model.loss_curve_[-1] == pytest.approx(exact.loss_curve_[-1], rel=1e-9)
+    assert_allclose(model.predict_proba(X), exact.predict_proba(X), atol=1e-4)

@@ -340,7 +340,7 @@ fr_status fr_solve_least_squares(fr_run *run, const fr_least_squares *problem, d
 
     bool solved = false, normal = problem->method != FR_LS_QR && !(wide && problem->alpha == 0);
     if (normal && !precise && !x->ops->sparse && !x->remote &&
-        x->columns >= ROUGH_COLUMNS + 16 * (targets - 1) && x->rows >= 4 * width)
+        x->columns >= ROUGH_COLUMNS + 16 * (targets - 1) && x->rows >= 2 * width)
         FR_TRY(try_normal_equations(&v, true, &solved));
     if (normal && !solved) FR_TRY(try_normal_equations(&v, false, &solved));
     if (!solved) FR_TRY(solve_by_qr(&v));
