@@ -13,7 +13,7 @@ from fastreg._runtime import new_run
 from fastreg._selection import Subset
 
 # Around the vector widths, the register tiles and the block sizes.
-SHAPES = [(9, 1), (64, 2), (131, 7), (256, 8), (300, 13), (600, 25), (1100, 50)]
+SHAPES = [(270, 2), (9, 1), (64, 2), (131, 7), (256, 8), (300, 13), (600, 25), (1100, 50)]
 each_layout = pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
 
 

@@ -230,3 +230,10 @@ def test_wide_sparse_columns_of_unequal_size_get_the_shortest_slopes(rng):
     best = np.linalg.lstsq(X.toarray() - X.mean(axis=0), y - y.mean(), rcond=1e-13)[0]
     found = fastreg.LinearRegression().fit(X, y).coef_
     assert_allclose(np.linalg.norm(found), np.linalg.norm(best), rtol=1e-3)
+
+
+def test_a_huge_constant_column_leaves_the_ridge_intercept_alone(rng):
+    X, y = np.c_[np.full(40, 1e12 / 3), rng.normal(size=40)], rng.normal(size=40)
+    w = np.exp(3 * rng.normal(size=40))
+    model = fastreg.Ridge(1e-5).fit(X, y, w)
+    assert_allclose(coefficients(model), exact_ridge(X, y, 1e-5, w), 1e-12)

@@ -17,7 +17,10 @@ static fr_plan plan(const fr_design *x, fr_use use, int64_t scores, bool sampled
     if (use == FR_USE_ROWS)
         rows = FR_QR_ROWS;
     else if (use == FR_USE_GRAM)
-        rows = x->columns < 48 ? 64 : x->columns < 256 ? 128 : 256;
+        rows = x->columns <= THIN_COLUMNS && scores == 1 ? 256
+               : x->columns < 48                         ? 64
+               : x->columns < 256                        ? 128
+                                                         : 256;
     else if (by_column(x) && !sampled && width > 32 && scores == 1 && !x->index)
         rows = fr_clamp(fr_min(LONG_BLOCK / width, x->rows / 16), SHORT_RUN + 128, 4 * SHORT_RUN);
     else if (by_column(x) && !sampled) /* many streams need long runs to be prefetched */

@@ -119,8 +119,43 @@ FR_INLINE void add_gram(bool narrow, fr_block *block, const fr_gram *gram, doubl
     }
 }
 
+/* So few columns would leave a tile nearly empty. Here the lanes hold rows, and nothing is packed.
+ */
+FR_INLINE void add_thin_gram(bool single, bool by_column, int columns, fr_block *block,
+                             const fr_gram *gram, double *sum) {
+    dense_view *view = view_of(block);
+    const fr_frame *frame = block->frame;
+    const int64_t lines = view->next_lines * LANES / block->ld + 1;
+    vec sums[THIN_COLUMNS + 1][THIN_COLUMNS + 2] = {0};
+    for (int64_t i = 0; i < block->ld; i += LANES) {
+        vec a[THIN_COLUMNS + 2 + LANES], w = gram->weights ? vload(gram->weights + i) : vset(1);
+        prefetch(&view->next, lines);
+        FR_UNROLL for (int j = 0; j < columns; j += LANES)
+            load_square(single, by_column, true, view, i, j, a + j);
+        FR_UNROLL for (int j = 0; j < columns; j++) a[j] =
+            (a[j] - frame->shift[j]) * frame->scale[j];
+        a[columns] = vset(1), a[columns + 1] = gram->extra_count ? vload(gram->extra + i) : vset(0);
+        FR_UNROLL for (int j = 0; j <= columns; j++) {
+            vec weighed = a[j] * w;
+            FR_UNROLL for (int k = j; k < columns + 2; k++) sums[j][k] =
+                vfma(weighed, a[k], sums[j][k]);
+        }
+    }
+    const int64_t ld = fr_gram_ld(columns, gram->extra_count);
+    FR_UNROLL for (int j = 0; j <= columns; j++) {
+        FR_UNROLL for (int k = j; k < columns + 2; k++) sum[j * ld + k] += vsum(sums[j][k]);
+    }
+}
+
 void FR_KERNELS(fr_dense_gram)(fr_block *block, const fr_gram *gram, double *sum) {
-    if (gram->rough)
+    const int64_t thin = gram->count == 1 && gram->extra_count <= 1 ? block->x->columns : 0;
+    if (thin == 1)
+        WITH_LAYOUT(view_of(block), add_thin_gram, 1, block, gram, sum);
+    else if (thin == 2)
+        WITH_LAYOUT(view_of(block), add_thin_gram, 2, block, gram, sum);
+    else if (thin == THIN_COLUMNS)
+        WITH_LAYOUT(view_of(block), add_thin_gram, THIN_COLUMNS, block, gram, sum);
+    else if (gram->rough)
         add_gram(true, block, gram, sum);
     else
         add_gram(false, block, gram, sum);

@@ -68,6 +68,7 @@ FR_INLINE void load_square(bool single, bool by_column, bool want_columns, const
     if (by_column != want_columns) vtranspose(square);
 }
 
+enum { THIN_COLUMNS = 3 }; /* up to which a Gram matrix has a kernel of its own */
 enum { SQUARE_LINES = (LANES * LANES + 7) / 8 };
 
 /* out[i ld + j - first] = d[i][j] scale[j] factor[i] for `count` columns from `first`, in whole

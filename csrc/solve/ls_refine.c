@@ -160,6 +160,9 @@ static fr_status exact_residuals(const ls_system *s, int64_t target, const fr_dd
         fr_dd slope = fr_two_sum(sum[j - 1], sum[room + j - 1]);
         slope = fr_dd_add_product(slope, -s->frame.shift[j - 1], total);
         out[j] = fr_dd_add_product(slope, -s->alpha, coef[j]).high;
+        /* For a constant column this is all rounding, which its offset would carry into the
+         * intercept. */
+        if (coef[j].high == 0 && sqrt(s->alpha) * ls_unit(s, j) > 1 - 1e-15) out[j] = 0;
     }
     fr_release(s->run, mark);
     return FR_OK;
