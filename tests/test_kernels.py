@@ -13,7 +13,7 @@ from fastreg._runtime import new_run
 from fastreg._selection import Subset
 
 # Around the vector widths, the register tiles and the block sizes.
-SHAPES = [(270, 2), (9, 1), (64, 2), (131, 7), (256, 8), (300, 13), (600, 25), (1100, 50)]
+SHAPES = [(9, 1), (64, 2), (301, 3), (131, 7), (256, 8), (300, 13), (600, 25), (1100, 50)]
 each_layout = pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
 
 
@@ -27,7 +27,7 @@ def some_weights(rng, rows):
 )
 def test_derivatives(name, scores, layout, isa, rng):
     loss, alpha = getattr(reference, name), 0.01
-    for rows, columns in SHAPES[: 5 if scores > 3 else None]:
+    for rows, columns in SHAPES[: 6 if scores > 3 else None]:
         X, w = raw_columns(rng, rows, columns), some_weights(rng, rows)
         y = rng.integers(0, max(2, scores), rows).astype(float)
         Z, centre, scale = reference.linear.standardise(X, alpha, w, True)
@@ -61,7 +61,7 @@ def test_derivatives(name, scores, layout, isa, rng):
 @pytest.mark.parametrize("solver", ["cholesky", "qr"])
 def test_least_squares(solver, layout, isa, rng):
     for (rows, columns), targets in zip(
-        [*SHAPES, (701, 70)], [1, 2, 1, 9, 1, 30, 3, 1], strict=True
+        [*SHAPES, (701, 70)], [1, 2, 1, 1, 9, 1, 30, 3, 1], strict=True
     ):
         X, w = raw_columns(rng, rows, columns), some_weights(rng, rows)
         y = linear_scores(rng, X, targets) + rng.normal(size=(rows, targets))
