@@ -3,6 +3,7 @@ project(fastreg LANGUAGES C)
 
 option(FASTREG_WERROR "Treat compiler warnings as errors" OFF)
 option(FASTREG_WIDE "Add the 'wide' target: AVX-512's vector width on AVX2, for tests" OFF)
+option(FASTREG_SANITIZE "Stop at the first memory error or undefined behaviour" OFF)
 
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module Development.SABIModule)
 find_package(OpenMP REQUIRED COMPONENTS C)
@@ -25,6 +26,13 @@ set(flags_baseline -DFR_VECTOR_BYTES=16)
 set(flags_avx2 -DFR_VECTOR_BYTES=32 -mavx2 -mfma)
 set(flags_avx512 -DFR_VECTOR_BYTES=64 -mavx512f -mavx512dq -mavx512vl -mfma)
 set(flags_wide -DFR_VECTOR_BYTES=64 -mavx2 -mfma -Wno-psabi -O1)
+
+# Checks of scope would keep the kernels' arrays of vectors out of registers.
+if(FASTREG_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+  add_compile_options(${sanitizers} -O1 -g1 -fno-sanitize-address-use-after-scope)
+  add_link_options(${sanitizers})
+endif()
 
 # Contraction is off because the double-double sums rely on each rounding happening as written.
 add_library(settings INTERFACE)

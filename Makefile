@@ -3,14 +3,33 @@ PYTHON ?= python3
 SOURCES := CMakeLists.txt pyproject.toml $(shell find csrc src -type f ! -name '*.pyc' ! -name '*.so')
 C_FILES := $(filter %.c %.h,$(SOURCES))
 CYTHON_FILES := $(filter %.pyx %.pxi,$(SOURCES))
+KERNEL_TESTS := $(wildcard tests/test_*kernels.py) tests/test_elementary.py tests/test_runtime.py \
+	tests/test_stored.py
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test test-clang sanitize lint bench clean
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/demo.py
 
 test: .venv-test/installed
 	.venv-test/bin/python -m pytest $(ARGS)
+
+# macOS and Windows build with Clang, and with LLVM's OpenMP.
+test-clang: build/clang/installed
+	PYTHONPATH=$(CURDIR)/build/clang/site .venv-test/bin/python -m pytest \
+		$(or $(ARGS),$(KERNEL_TESTS))
+
+# Python is not instrumented, so the runtime is preloaded, with libstdc++ for the C++ exceptions of
+# other packages. Reports go to files, where one from a worker process cannot pass unseen.
+REPORT := $(CURDIR)/build/sanitize/report
+sanitize: build/sanitize/installed
+	rm -f $(REPORT).*
+	PYTHONPATH=$(CURDIR)/build/sanitize/site OPENBLAS_NUM_THREADS=1 OMP_WAIT_POLICY=passive \
+	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
+	ASAN_OPTIONS=log_path=$(REPORT):detect_leaks=0:allocator_may_return_null=1:malloc_context_size=2 \
+	UBSAN_OPTIONS=log_path=$(REPORT):print_stacktrace=1 \
+		.venv-test/bin/python -m pytest -n auto --capture=sys -m 'not process_memory' $(ARGS); \
+	status=$$?; ! grep -shv 'WARNING: .* failed to allocate' $(REPORT).* | grep . && exit $$status
 
 lint: .venv-test/installed
 	.venv-test/bin/ruff check
@@ -26,7 +45,7 @@ clean:
 	rm -rf build .venv-demo .venv-test .venv-bench
 
 # Each job has an environment of its own, so the peers never reach the tests.
-GROUPS_test := --group test --group lint
+GROUPS_test := --group test --group sanitize --group lint
 GROUPS_bench := --group bench
 OPTIONS_test := -Ccmake.define.FASTREG_WERROR=ON -Ccmake.define.FASTREG_WIDE=ON
 
@@ -40,4 +59,14 @@ OPTIONS_test := -Ccmake.define.FASTREG_WERROR=ON -Ccmake.define.FASTREG_WIDE=ON
 .venv-%/installed: .venv-%/created $(SOURCES)
 	PATH="$(CURDIR)/.venv-$*/bin:$$PATH" python -m pip install --quiet --no-build-isolation \
 		-Cbuild-dir=build/$* $(OPTIONS_$*) .
+	touch $@
+
+# Other builds of the package, which run in the tests' environment.
+OPTIONS_clang := $(OPTIONS_test) -Ccmake.define.CMAKE_C_COMPILER=clang
+OPTIONS_sanitize := -Ccmake.define.CMAKE_C_COMPILER=gcc -Ccmake.define.FASTREG_SANITIZE=ON \
+	-Ccmake.define.FASTREG_ISAS='baseline;avx2' -Cinstall.strip=false
+
+build/%/installed: $(SOURCES) | .venv-test/installed
+	PATH="$(CURDIR)/.venv-test/bin:$$PATH" python -m pip install --quiet --no-build-isolation \
+		--no-deps --upgrade --target build/$*/site -Cbuild-dir=build/$*/cmake $(OPTIONS_$*) .
 	touch $@

@@ -8,6 +8,10 @@
 #include <sys/mman.h>
 #endif
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
 enum { ALIGNMENT = 64 };
 
 struct fr_allocation {
@@ -36,6 +40,15 @@ static void prefer_huge_pages(char *start, size_t bytes) {
 #endif
 }
 
+/* The bytes left over by alignment would hide a short overrun from AddressSanitizer. */
+static void forbid(char *start, char *end) {
+#ifdef __SANITIZE_ADDRESS__
+    __asan_poison_memory_region(start, (size_t)(end - start));
+#else
+    (void)start, (void)end;
+#endif
+}
+
 void *fr_alloc_unset(fr_run *run, int64_t count, size_t size) {
     double bytes = (double)count * (double)size;
     if (fr_require_memory(run, bytes)) return NULL;
@@ -47,8 +60,9 @@ void *fr_alloc_unset(fr_run *run, int64_t count, size_t size) {
     *allocation = (fr_allocation){run->allocations, bytes};
     run->allocations = allocation;
     run->memory_used += bytes;
-    char *start = (char *)(allocation + 1);
-    start += -(uintptr_t)start % ALIGNMENT;
+    char *room = (char *)(allocation + 1), *start = room + -(uintptr_t)room % ALIGNMENT;
+    forbid(room, start);
+    forbid(start + (size_t)count * size, room + ALIGNMENT + (size_t)count * size);
     prefer_huge_pages(start, (size_t)count * size);
     return start;
 }
