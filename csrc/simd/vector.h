@@ -63,6 +63,8 @@ FR_INLINE void vstoref(float *to, vecf a) { *(vecf_unaligned *)to = a; }
 FR_INLINE vec vwiden(vhalf a) {
 #if defined(X86) && FR_VECTOR_BYTES > 16
     return X86(cvtps_pd)(a); /* GCC splits the generic form in two */
+#elif defined(__aarch64__)
+    return vcvt_f64_f32(a); /* GCC converts the generic form lane by lane */
 #else
     return __builtin_convertvector(a, vec);
 #endif
