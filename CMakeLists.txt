@@ -5,16 +5,32 @@ option(FASTREG_WERROR "Treat compiler warnings as errors" OFF)
 option(FASTREG_WIDE "Add the 'wide' target: AVX-512's vector width on AVX2, for tests" OFF)
 option(FASTREG_SANITIZE "Stop at the first memory error or undefined behaviour" OFF)
 
+if(CMAKE_C_COMPILER_ID STREQUAL "MSVC")
+  message(FATAL_ERROR "Microsoft's compiler lacks the vector types that fastreg uses. "
+    "Install LLVM and set CC=clang-cl; see docs/installing.md.")
+endif()
+
+# Neither Apple's Clang nor clang-cl finds LLVM's OpenMP unaided.
+if(APPLE)
+  list(APPEND CMAKE_PREFIX_PATH /opt/homebrew/opt/libomp /usr/local/opt/libomp)
+elseif(MSVC)
+  cmake_path(GET CMAKE_C_COMPILER PARENT_PATH llvm_bin)
+  list(APPEND CMAKE_LIBRARY_PATH "${llvm_bin}/../lib")
+endif()
+
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module Development.SABIModule)
 find_package(OpenMP REQUIRED COMPONENTS C)
 find_package(Cython MODULE REQUIRED)
+include(CheckSymbolExists)
 include(UseCython)
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+# The compiler's target, which need not be the processor that it runs on.
+check_symbol_exists(__x86_64__ stddef.h targets_x86_64)
+if(targets_x86_64)
   set(FASTREG_ISAS baseline avx2 avx512 CACHE STRING "Instruction sets to build")
   if(FASTREG_WIDE)
     list(APPEND FASTREG_ISAS wide)
@@ -35,10 +51,13 @@ if(FASTREG_SANITIZE)
 endif()
 
 # Contraction is off because the double-double sums rely on each rounding happening as written.
+set(flags -Wall -Wextra -Wshadow -ffp-contract=off -fno-math-errno)
+if(MSVC) # clang-cl would ignore the last two, and read -Wall as -Weverything
+  list(TRANSFORM flags PREPEND /clang:)
+endif()
 add_library(settings INTERFACE)
 target_include_directories(settings INTERFACE csrc)
-target_compile_options(settings INTERFACE
-  -Wall -Wextra -Wshadow -ffp-contract=off -fno-math-errno $<$<BOOL:${FASTREG_WERROR}>:-Werror>)
+target_compile_options(settings INTERFACE ${flags} $<$<BOOL:${FASTREG_WERROR}>:-Werror>)
 target_link_libraries(settings INTERFACE OpenMP::OpenMP_C)
 
 file(GLOB_RECURSE plain_sources CONFIGURE_DEPENDS csrc/*.c)

@@ -10,7 +10,9 @@
 #include <sched.h>
 static void give_way(void) { sched_yield(); }
 #else
-static void give_way(void) {}
+#define WIN32_LEAN_AND_MEAN
+#include <windows.h>
+static void give_way(void) { SwitchToThread(); }
 #endif
 
 /* After a fork, OpenMP would wait in the child for workers that exist only in the parent. */

@@ -1,9 +1,10 @@
 """The machine: instruction set, threads and memory."""
 
 import contextlib
+import ctypes
 import itertools
-import math
 import os
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -29,9 +30,11 @@ def _choose_isa() -> None:
 
 def _memory_limit() -> float:
     """Bytes of physical memory, or the container's share where that is less."""
-    limit = math.inf
-    if hasattr(os, "sysconf"):
-        limit = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if sys.platform == "win32":
+        status = (ctypes.c_uint64 * 8)(64)  # a MEMORYSTATUSEX: its size, then the physical memory
+        ctypes.windll.kernel32.GlobalMemoryStatusEx(status)
+        return status[1]
+    limit = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     for name in "memory.max", "memory/memory.limit_in_bytes":
         with contextlib.suppress(OSError, ValueError):
             limit = min(limit, int(Path("/sys/fs/cgroup", name).read_text()))
