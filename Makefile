@@ -6,7 +6,7 @@ CYTHON_FILES := $(filter %.pyx %.pxi,$(SOURCES))
 KERNEL_TESTS := $(wildcard tests/test_*kernels.py) tests/test_elementary.py tests/test_runtime.py \
 	tests/test_stored.py
 
-.PHONY: demo test test-clang sanitize lint bench clean
+.PHONY: demo test test-clang sanitize lint bench wheel clean
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/demo.py
@@ -41,12 +41,24 @@ lint: .venv-test/installed
 bench: .venv-bench/installed
 	.venv-bench/bin/python -m pytest benchmarks $(ARGS)
 
+# The wheel is built from the sdist, and tried with no compiler on PATH. Linux only.
+wheel: .venv-wheel/created
+	rm -rf build/wheel dist
+	.venv-wheel/bin/python -m build --outdir build/wheel
+	PATH="$(CURDIR)/.venv-wheel/bin:$$PATH" auditwheel repair --wheel-dir dist build/wheel/*.whl
+	mv build/wheel/*.tar.gz dist
+	.venv-wheel/bin/abi3audit --strict dist/*.whl
+	$(PYTHON) -m venv build/wheel/env
+	build/wheel/env/bin/python -m pip install --quiet --only-binary :all: dist/*.whl
+	env -i PATH="$(CURDIR)/build/wheel/env/bin" python .ci/check_wheel.py
+
 clean:
-	rm -rf build .venv-demo .venv-test .venv-bench
+	rm -rf build dist .venv-*
 
 # Each job has an environment of its own, so the peers never reach the tests.
 GROUPS_test := --group test --group sanitize --group lint
 GROUPS_bench := --group bench
+GROUPS_wheel := --group wheel
 OPTIONS_test := -Ccmake.define.FASTREG_WERROR=ON -Ccmake.define.FASTREG_WIDE=ON
 
 .PRECIOUS: .venv-%/created
@@ -62,7 +74,7 @@ OPTIONS_test := -Ccmake.define.FASTREG_WERROR=ON -Ccmake.define.FASTREG_WIDE=ON
 	touch $@
 
 # Other builds of the package, which run in the tests' environment.
-OPTIONS_clang := $(OPTIONS_test) -Ccmake.define.CMAKE_C_COMPILER=clang
+OPTIONS_clang := -Ccmake.define.FASTREG_WERROR=ON -Ccmake.define.CMAKE_C_COMPILER=clang
 OPTIONS_sanitize := -Ccmake.define.CMAKE_C_COMPILER=gcc -Ccmake.define.FASTREG_SANITIZE=ON \
 	-Ccmake.define.FASTREG_ISAS='baseline;avx2' -Cinstall.strip=false
 
