@@ -50,7 +50,7 @@ wheel: .venv-wheel/created
 	.venv-wheel/bin/abi3audit --strict dist/*.whl
 	$(PYTHON) -m venv build/wheel/env
 	build/wheel/env/bin/python -m pip install --quiet --only-binary :all: dist/*.whl
-	env -i PATH="$(CURDIR)/build/wheel/env/bin" python .ci/check_wheel.py
+	env -i PATH="$(CURDIR)/build/wheel/env/bin" OMP_NUM_THREADS=2 python .ci/check_wheel.py
 
 clean:
 	rm -rf build dist .venv-*
