@@ -35,11 +35,11 @@ cdef extern from "runtime/parallel.h" nogil:
         c_bool (*interrupted)(void *host) noexcept nogil
         void *host
     void fr_release(fr_run *run, void *mark)
-    void fr_parallel_init()
     int fr_openmp_threads()
 
 
-fr_parallel_init()
+cdef extern from "runtime/team.h" nogil:
+    void fr_team_init(int cores)
 
 
 class NotFinite(ArithmeticError):
@@ -81,6 +81,10 @@ cdef c_bool _signalled(void *host) noexcept with gil:
         (<Run>host).error = error
         return True
     return False
+
+
+def init_team(int cores):
+    fr_team_init(cores)
 
 
 def openmp_threads():

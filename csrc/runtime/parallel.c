@@ -1,4 +1,5 @@
 #include "runtime/parallel.h"
+#include "runtime/team.h"
 
 #include <math.h>
 #include <omp.h>
@@ -6,28 +7,12 @@
 #include <string.h>
 
 #ifndef _WIN32
-#include <pthread.h>
 #include <sched.h>
 static void give_way(void) { sched_yield(); }
 #else
 #define WIN32_LEAN_AND_MEAN
 #include <windows.h>
 static void give_way(void) { SwitchToThread(); }
-#endif
-
-/* After a fork, OpenMP would wait in the child for workers that exist only in the parent. */
-static bool team_is_lost;
-
-#if defined(_WIN32)
-void fr_parallel_init(void) {}
-#elif defined(KMP_VERSION_MAJOR)
-/* LLVM's OpenMP can hang in a child even if it was paused, so the child keeps to one thread. */
-static void lose_team(void) { team_is_lost = true; }
-void fr_parallel_init(void) { pthread_atfork(NULL, NULL, lose_team); }
-#else
-/* With GNU's, ending the forking thread's team first lets each process start a new one. */
-static void end_team(void) { omp_pause_resource_all(omp_pause_soft); }
-void fr_parallel_init(void) { pthread_atfork(end_team, NULL, NULL); }
 #endif
 
 static const double THREAD_WORK = 1e5; /* the least that repays waking a thread */
@@ -37,8 +22,24 @@ enum { USUAL_CHUNKS = 256, WAVE_DOUBLES = 1 << 17, MERGE_SPAN = 1 << 12 };
 int fr_openmp_threads(void) { return omp_get_max_threads(); }
 
 int fr_threads_for(const fr_run *run, int64_t count, double work) {
-    if (team_is_lost) return 1;
     return (int)fmax(1, fmin(fmin(run->threads, (double)count), work / THREAD_WORK));
+}
+
+typedef struct {
+    fr_run *run;
+    fr_task *task;
+    void *context;
+    int64_t count;
+    _Atomic int64_t next;
+} loop;
+
+static bool take_task(void *context, int thread) {
+    loop *l = context;
+    int64_t index = atomic_fetch_add(&l->next, 1);
+    if (index >= l->count) return false;
+    l->task(l->context, index, thread);
+    if (thread == 0 && fr_poll(l->run)) atomic_store(&l->next, l->count);
+    return true;
 }
 
 fr_status fr_parallel_for(fr_run *run, int64_t count, double work, fr_task *task, void *context) {
@@ -51,15 +52,7 @@ fr_status fr_parallel_for(fr_run *run, int64_t count, double work, fr_task *task
         }
         return FR_OK;
     }
-    _Atomic int64_t next = 0;
-#pragma omp parallel num_threads(threads)
-    {
-        int thread = omp_get_thread_num();
-        for (int64_t i; (i = atomic_fetch_add(&next, 1)) < count;) {
-            task(context, i, thread);
-            if (thread == 0 && fr_poll(run)) atomic_store(&next, count);
-        }
-    }
+    fr_team_run(threads, take_task, &(loop){run, task, context, count, 0});
     return run->status;
 }
 

@@ -4,13 +4,10 @@
 
 #include "runtime/run.h"
 
-/* Call once, before anything else here. */
-void fr_parallel_init(void);
-
 /* The limit that OMP_NUM_THREADS or threadpoolctl has set for the calling thread. */
 int fr_openmp_threads(void);
 
-/* How many threads fr_parallel_for will use. Small jobs get one, and run inline. */
+/* The most threads that fr_parallel_for will use. Small jobs get one, and run inline. */
 int fr_threads_for(const fr_run *run, int64_t count, double work);
 
 /* Runs task(context, i, thread) for i in [0, count), with thread < fr_threads_for(...).

@@ -15,6 +15,9 @@ class Run:
 
     def __init__(self, threads: int, memory_limit: float) -> None: ...
 
+def init_team(cores: int) -> None:
+    """Say how many cores the calls of all threads share."""
+
 def openmp_threads() -> int: ...
 def available_isas() -> list[str]:
     """Instruction sets that this build and CPU offer, the best last."""

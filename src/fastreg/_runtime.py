@@ -44,6 +44,7 @@ def _memory_limit() -> float:
 _choose_isa()
 CORES: int = joblib.cpu_count()  # allows for CPU affinity and container quotas
 MEMORY_LIMIT = _memory_limit()
+_core.init_team(CORES)
 
 
 def count_threads(n_jobs: int | None) -> int:
