@@ -5,7 +5,14 @@ from libc.stdint cimport uint8_t
 
 
 cdef extern from "design/columns.h" nogil:
+    ctypedef enum fr_integer:
+        FR_INT8
+        FR_UINT8
     ctypedef struct fr_design:
+        const void *ops
+        fr_integer integer
+        int64_t room
+        double row_entries
         int64_t rows, columns
         double row_entries, row_pairs
         const double *rounding
@@ -92,12 +99,17 @@ def dense_design(X):
     return design
 
 
-def sparse_design(shape, bint by_column, data, indices, indptr):
+def integer_design(X, bint signed):
+    cdef Design design = dense_design(X)
+    cdef int first = FR_INT8 if signed else FR_UINT8
+    design.c.ops, design.c.single = NULL, False
+    design.c.integer = <fr_integer><int>(first + (1, 2, 4, 8).index(X.itemsize))
+    return design
+
+
+def unchecked_design(shape, data, indices, indptr):
     cdef Design design = Design.__new__(Design)
     cdef _Buffer values = _hold(data), within = _hold(indices), starts = _hold(indptr)
-    cdef _Buffer marks = _hold_output(np.zeros(1 if by_column else shape[1], np.int64))
-    cdef int64_t line = 0, stored = min(values.view.shape[0], within.view.shape[0])
-    cdef int check
     design.held = (values, within, starts)
     design.c.rows, design.c.columns = shape
     design.c.values = values.view.buf
@@ -105,9 +117,19 @@ def sparse_design(shape, bint by_column, data, indices, indptr):
     design.c.starts = starts.view.buf
     design.c.single = values.view.itemsize == 4
     design.c.long_indices = within.view.itemsize == 8
+    design.c.room = min(values.view.shape[0], within.view.shape[0])
+    design.c.row_entries = <double>design.c.room / design.c.rows
+    return design
+
+
+def sparse_design(shape, bint by_column, data, indices, indptr):
+    cdef Design design = unchecked_design(shape, data, indices, indptr)
+    cdef _Buffer marks = _hold_output(np.zeros(1 if by_column else shape[1], np.int64))
+    cdef int64_t line = 0
+    cdef int check
     design.c.by_column = by_column
     with nogil:
-        check = fr_sparse_design(&design.c, stored, <int64_t *>marks.view.buf, &line)
+        check = fr_sparse_design(&design.c, design.c.room, <int64_t *>marks.view.buf, &line)
     return design, ("valid", "indptr", "indices", "not canonical")[check], line
 
 

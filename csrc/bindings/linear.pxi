@@ -78,10 +78,19 @@ cdef extern from "solve/predict.h" nogil:
     ctypedef enum fr_output:
         FR_PROBABILITIES
         FR_CLASSES
-    fr_status fr_predict(
-        fr_run *run, const fr_design *x, const double *coef, const double *intercept,
-        int64_t scores, const fr_loss *loss, fr_output output, void *out
-    )
+    ctypedef enum fr_decoding:
+        pass
+    int64_t fr_decoded_width(fr_decoding decoding, int64_t scores)
+    ctypedef struct fr_prediction:
+        const double *coef
+        const double *intercept
+        int64_t scores, label_bytes
+        fr_decoding decoding
+        fr_output output
+        const fr_loss *loss
+        const char *labels
+        void *out
+    fr_status fr_run_prediction(fr_run *run, const fr_design *x, const fr_prediction *p)
     fr_status fr_predict_linked(
         fr_run *run, const fr_design *x, const double *coef, double intercept,
         const double *offset, fr_link link, double *out
@@ -240,23 +249,35 @@ def predict_linked(
     return result
 
 
-def predict(Run run not None, Design design not None, coef, intercept, str kind, str loss=None):
-    cdef int output = ("scores", "means", "probabilities", "log", "classes").index(kind)
-    cdef _Buffer slopes = _hold(coef), intercepts = _hold(intercept)
-    cdef int64_t scores = intercepts.view.len // 8
-    cdef const fr_loss *family = NULL
+def predict(
+    Run run not None, Design design not None, coef, intercept, str kind, str loss=None,
+    str decoding=None, labels=None
+):
+    cdef _Buffer slopes = _hold(coef), intercepts = _hold(intercept), items = _hold(labels)
+    cdef fr_prediction p
     cdef fr_status status
+    memset(&p, 0, sizeof(p))
+    p.coef, p.intercept = <const double *>slopes.view.buf, <const double *>intercepts.view.buf
+    p.scores = intercepts.view.len // 8
+    p.output = <fr_output><int>("scores", "means", "probabilities", "log", "classes").index(kind)
+    p.decoding = <fr_decoding><int>(None, "rivals", "votes", "coupled").index(decoding)
+    p.labels, p.label_bytes = <const char *>items.view.buf, items.view.itemsize
     if loss is not None:
-        family = _loss(loss)
-    if output == FR_CLASSES:
+        p.loss = _loss(loss)
+    cdef int64_t width = max(
+        fr_decoded_width(p.decoding, p.scores), 2 if p.output >= FR_PROBABILITIES else 1
+    )
+    if p.output != FR_CLASSES:
+        result = np.empty((design.c.rows, width))
+    elif labels is None:
         result = np.empty(design.c.rows, np.int64)
+    elif items.view.len == width * p.label_bytes:
+        result = np.empty(design.c.rows, labels.dtype)
     else:
-        result = np.empty((design.c.rows, max(scores, 2 if output >= FR_PROBABILITIES else 1)))
+        raise ValueError(f"classes_ has {len(labels)} labels, but the model scores {width}.")
     cdef _Buffer out = _hold_output(result)
+    p.out = out.view.buf
     with nogil:
-        status = fr_predict(
-            &run.c, &design.c, <const double *>slopes.view.buf,
-            <const double *>intercepts.view.buf, scores, family, <fr_output>output, out.view.buf
-        )
+        status = fr_run_prediction(&run.c, &design.c, &p)
     run.check(status)
     return result

@@ -15,6 +15,18 @@ typedef struct fr_design_ops fr_design_ops;
 /* Writes `rows` rows from `start` on to `out`, `ld` doubles apart. Runs on worker threads. */
 typedef void fr_fill(const void *source, int64_t start, int64_t rows, double *out, int64_t ld);
 
+typedef enum {
+    FR_NOT_INTEGER,
+    FR_INT8,
+    FR_INT16,
+    FR_INT32,
+    FR_INT64,
+    FR_UINT8,
+    FR_UINT16,
+    FR_UINT32,
+    FR_UINT64,
+} fr_integer;
+
 struct fr_design {
     const fr_design_ops *ops;
     int64_t rows, columns;
@@ -37,6 +49,10 @@ struct fr_design {
     int64_t categories;
     /* Optional: the rows lie elsewhere, and `values` holds only a few that stand in for them. */
     const struct fr_remote *remote;
+    /* Without `ops` a design is raw, and only prediction reads it. It is then dense, perhaps of
+     * integers, or CSR that nobody has checked, whose arrays have `room` for so many entries. */
+    fr_integer integer;
+    int64_t room;
 };
 
 /* Strides count items, and may be zero or negative. */

@@ -13,7 +13,7 @@ typedef enum {
 } fr_output;
 
 /* From the scores intercept[k] + sum over j of x[i][j] coef[k][j]. `loss` serves FR_MEANS alone.
- * Fails if a score is not finite. */
+ * Fails as FR_NOT_FINITE if a score is not finite, or if x is raw and malformed. */
 fr_status fr_predict(fr_run *run, const fr_design *x, const double *coef, const double *intercept,
                      int64_t scores, const fr_loss *loss, fr_output output, void *out);
 
@@ -26,11 +26,49 @@ fr_status fr_predict_linked(fr_run *run, const fr_design *x, const double *coef,
 void fr_store_prediction(const fr_block *block, double *z, int64_t scores, fr_output output,
                          const fr_loss *loss, fr_link link, void *out);
 
-/* Replaces z, which is [score][count] with count padded, with its log-softmax. */
-typedef struct {
-    void (*apply)(int64_t count, int64_t scores, double *z);
-} fr_log_softmax_kernel;
+/* How the log odds of binary models become a score for each class. */
+typedef enum {
+    FR_AS_THEY_ARE,
+    FR_RIVALS, /* each class against the rest: the log of its own model's probability */
+    /* A model for each pair (0, 1), (0, 2), ..., (1, 2), ..., positive towards the second: */
+    FR_VOTES,   /* the pairs that a class wins, and less than a third more or less for ties */
+    FR_COUPLED, /* -log(1 + the sum of the odds against the class) */
+} fr_decoding;
 
-FR_DECLARE_KERNELS(fr_log_softmax_kernel, fr_log_softmax)
+/* The columns that decoding `scores` scores gives. */
+int64_t fr_decoded_width(fr_decoding decoding, int64_t scores);
+
+typedef struct {
+    /* If `coef` is NULL, the scores are the columns of x, which must be stored and dense. */
+    const double *coef, *intercept;
+    int64_t scores;
+    const double *offset; /* optional, for one score */
+    fr_decoding decoding;
+    fr_output output;
+    const fr_loss *loss;
+    fr_link link; /* serves FR_MEANS where there is no loss */
+    /* Optional: FR_CLASSES gives these items in place of their indices. */
+    const char *labels;
+    int64_t label_bytes;
+    void *out;
+} fr_prediction;
+
+/* The general form of the two functions above. */
+fr_status fr_run_prediction(fr_run *run, const fr_design *x, const fr_prediction *p);
+
+/* z is [score][count], with count padded. */
+typedef struct {
+    void (*log_softmax)(int64_t count, int64_t scores, double *z);
+    void (*log_logistic)(int64_t count, double *z);
+    /* From the log odds in z[1], the probabilities of two classes. */
+    void (*two_classes)(int64_t count, double *z);
+    void (*votes)(int64_t count, int64_t classes, const double *z, double *out);
+    void (*coupled)(int64_t count, int64_t classes, const double *z, double *out);
+    /* For i < rows: out[i] = the first k with the largest z[k][i], and out[i][k] = z[k][i]. */
+    void (*store_best)(int64_t count, int64_t scores, const double *z, int64_t rows, int64_t *out);
+    void (*store)(int64_t count, int64_t scores, const double *z, int64_t rows, double *out);
+} fr_output_kernels;
+
+FR_DECLARE_KERNELS(fr_output_kernels, fr_outputs)
 
 #endif

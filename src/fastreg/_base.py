@@ -13,6 +13,7 @@ from fastreg._encoding import Coding, term_names
 from fastreg._frames import as_frame, is_dask
 from fastreg._input import Array, Features, column_names, numeric_copy, read_encoded, read_features
 from fastreg._rows import Reader, Rows
+from fastreg._serving import read_few, read_raw
 
 # Raise this, and migrate in __setstate__, whenever a stored attribute changes its name or meaning.
 FORMAT_VERSION = 1
@@ -69,12 +70,18 @@ class Estimator(BaseEstimator):
         self.__dict__.update(attributes)
 
     def _read_like_fit(
-        self, X: Any, sample_weight: Any = None, *, sparse: bool = True, learning: bool = False
+        self,
+        X: Any,
+        sample_weight: Any = None,
+        *,
+        sparse: bool = True,
+        learning: bool = False,
+        few: bool = False,
     ) -> Features:
         """X as the terms of a fitted model: it must have the columns that `fit` saw.
 
         With the weights, rows that have none may hold any level. With `learning`, the others may
-        hold no new level even under a penalty.
+        hold no new level even under a penalty. With `few`, a short frame may become an array.
         """
         state = self.__dict__
         self._require_fitted()
@@ -92,8 +99,11 @@ class Estimator(BaseEstimator):
             X = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
         if frame is None or names is None or frame.columns != names.tolist():
             validate_data(self, X, reset=False, skip_check_array=True)
-        features = read_encoded(X if frame is None else frame, encoding, sample_weight, learning)
-        features = features._replace(names=names if frame is None else column_names(frame))
+            names = names if frame is None else column_names(frame)
+        elif encoding and few and (short := read_few(frame, encoding, names)):
+            return short
+        terms = read_encoded(X if frame is None else frame, encoding, sample_weight, learning)
+        features = Features(terms.matrix, terms.design, names, encoding)
         return features if sparse else numeric_copy(features, sparse=False)
 
     def _read_rows_like_fit(
@@ -106,6 +116,15 @@ class Estimator(BaseEstimator):
 
         check_columns(self, X)
         return read_blocks(X, y, sample_weight, offset, reader, getattr(self, "n_jobs", None))
+
+    def _read_to_predict(self, X: Any, *, sparse: bool = True) -> Features:
+        """As `_read_like_fit`, but quicker. With `sparse`, only `_core`'s `predict` and
+        `predict_linked` may read the design."""
+        state = self.__dict__
+        plain = sparse and "feature_names_in_" not in state and "_encoding" not in state
+        if plain and (features := read_raw(X, state.get("n_features_in_", -1))):
+            return features
+        return self._read_like_fit(X, sparse=sparse, few=True)
 
     def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():

@@ -40,6 +40,14 @@ class Design:
 
 def input_rounding(design: Design) -> float: ...
 def dense_design(X: _Array) -> Design: ...
+def integer_design(X: _Array, signed: bool) -> Design:
+    """Aligned integers or booleans of any strides. Only the `predict` functions may read it."""
+
+def unchecked_design(
+    shape: tuple[int, int], data: _Array, indices: _Array, indptr: _Array
+) -> Design:
+    """CSR that only the `predict` functions may read. They raise NotFinite if it is malformed."""
+
 def sparse_design(
     shape: tuple[int, int], by_column: bool, data: _Array, indices: _Array, indptr: _Array
 ) -> tuple[Design, str, int]:
@@ -195,9 +203,17 @@ def predict_linked(
     """The expected y of a model with one score."""
 
 def predict(
-    run: Run, design: Design, coef: _Array, intercept: _Array, kind: str, loss: str | None = None
+    run: Run,
+    design: Design,
+    coef: _Array | None,
+    intercept: _Array,
+    kind: str,
+    loss: str | None = None,
+    decoding: str | None = None,
+    labels: _Array | None = None,
 ) -> _Array:
-    """`kind` is "scores", "means", "probabilities", "log" or "classes"."""
+    """`kind` is "scores", "means", "probabilities", "log" or "classes", and `decoding` is
+    "rivals", "votes" or "coupled". `labels` may hold no objects. See `solve/predict.h`."""
 
 def local_order(run: Run, x: _Array, metric: _Array) -> _Array:
     """The order of a k-d tree over x, which has a row per column of X."""

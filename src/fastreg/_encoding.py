@@ -77,7 +77,7 @@ def _seen(name: Any, column: Coded, weights: NDArray[Any] | None) -> _Seen:
     counts, beyond = _core.count_codes(column.codes, weights, column.limit)
     if beyond is not None:
         raise _missing(name, beyond)
-    codes = np.flatnonzero(counts)
+    codes = counts.nonzero()[0]
     values = list(map(_plain, column.values(codes)))
     if None in values:
         raise _missing(name, _first_row(column, codes[values.index(None)], weights))
@@ -87,10 +87,12 @@ def _seen(name: Any, column: Coded, weights: NDArray[Any] | None) -> _Seen:
 def _check_text(name: Any, seen: _Seen) -> None:
     """Refuses text that is probably not meant as categories."""
     common = np.argsort(-seen.counts, kind="stable")[:_JUDGED_VALUES]
-    texts, counts = [str(seen.values[k]) for k in common], seen.counts[common]
+    texts, counts = [str(seen.values[k]) for k in common.tolist()], seen.counts[common]
 
     def mostly(pattern: re.Pattern[str]) -> list[bool] | None:
         hits = [bool(pattern.fullmatch(text)) for text in texts]
+        if not any(hits):
+            return None
         return hits if 2 * sum(hits) > len(hits) or 2 * counts[hits].sum() > counts.sum() else None
 
     if mostly(_DATE):
@@ -127,7 +129,7 @@ def learn(
     """The encoding for a fit to these columns, and their terms under it."""
     encoding, parts, has_constant = [], [], coding.intercept
     for name, column in zip(names, columns, strict=True):
-        rule = Rule(name=_plain(name), kind="number", levels={}, closed=True)
+        rule: Rule = {"name": _plain(name), "kind": "number", "levels": {}, "closed": True}
         encoding.append(rule)
         if not isinstance(column, Coded):
             parts.append(column)
@@ -197,9 +199,11 @@ def _terms(
     if unseen in places and (strict or rule["closed"]):
         row = _first_row(column, seen.codes[k], weights)
         raise _unseen_error(rule, seen.values[k], row, strict)
-    level_of = np.full(column.limit, -1, np.int32)
-    level_of[seen.codes] = np.maximum(places, -1)
-    if seen.counts.sum() < len(column.codes):  # a known level keeps its term in rows of zero weight
+    level_of = np.empty(column.limit, np.int32)
+    level_of.fill(-1)
+    level_of[seen.codes] = np.maximum(places, -1) if unseen in places else places
+    if weights is not None and seen.counts.sum() < len(column.codes):
+        # A known level keeps its term in rows of zero weight.
         others = np.flatnonzero(_core.count_codes(column.codes, None, column.limit)[0])
         others = np.setdiff1d(others, seen.codes, assume_unique=True)
         level_of[others] = [levels.get(_plain(value), -1) for value in column.values(others)]

@@ -103,7 +103,7 @@ class FamilyRegressor(Summarised, RegressorMixin, LinearModel):
             from fastreg._dask import lazy_output
 
             return lazy_output(self, "predict", X, offset=offset)
-        features = self._read_like_fit(X)
+        features = self._read_to_predict(X)
         rows, columns = features.matrix.shape
         offset, link = self._read_offset(offset, rows), self._fitted_family().link
         try:

@@ -15,13 +15,13 @@ from sklearn.utils import check_array
 
 from fastreg import _core, _encoding
 from fastreg._encoding import Coding, Encoding
-from fastreg._frames import Coded, Frame, as_frame, as_one_array, frame_columns
+from fastreg._frames import Coded, Frame, as_frame, as_one_array, frame_columns, packed
 from fastreg._table import Indicators, Table
 
 Array = NDArray[Any]
 
 _FLOAT64 = np.dtype(np.float64)
-_FLOATS = (_FLOAT64, np.dtype(np.float32))
+FLOATS = (_FLOAT64, np.dtype(np.float32))
 _ALL_LEVELS = Coding()
 
 
@@ -63,10 +63,12 @@ def read_features(
     Without `sparse` the matrix is always an array. The last two arguments decide which levels of a
     frame's categories get an indicator; estimators pass them through `Estimator._read_for_fit`.
     """
-    if type(X) is np.ndarray and X.ndim == 2 and X.dtype in _FLOATS and X.size and X.flags.aligned:
+    if type(X) is np.ndarray and X.ndim == 2 and X.dtype in FLOATS and X.size and X.flags.aligned:
         return Features(X, _core.dense_design(X))
     if type(X) is Features:  # already read, by an estimator that wraps another
         return X
+    if (array := _plain_numbers(X)) is not None:
+        return Features(array, _core.dense_design(array))
     if sp.issparse(X):
         if not sparse:
             raise TypeError("X is sparse, but this estimator needs dense data. Use X.toarray().")
@@ -74,9 +76,24 @@ def read_features(
     if (frame := as_frame(X)) is not None:
         features = _read_frame(frame, coding, sample_weight)
         return features if sparse else numeric_copy(features, sparse=False)
-    matrix = check_array(_unmasked(X), dtype=list(_FLOATS), ensure_all_finite=False, input_name="X")
+    matrix = check_array(_unmasked(X), dtype=list(FLOATS), ensure_all_finite=False, input_name="X")
     matrix = np.require(matrix, requirements=["A", "E"])
     return Features(matrix, _core.dense_design(matrix))
+
+
+def _plain_numbers(X: Any) -> Array | None:
+    """Nested lists of numbers, or an array of integers, as float64. `check_array` is slow."""
+    if type(X) in (list, tuple):
+        try:
+            X = np.asarray(X)
+        except ValueError:
+            return None
+    if type(X) is np.ndarray and X.ndim == 2 and X.size:
+        if X.dtype.kind in "iub":
+            return X.astype(_FLOAT64)
+        if X.dtype in FLOATS and X.flags.aligned:
+            return X
+    return None
 
 
 def numeric_copy(X: Features, *, sparse: bool = True, n_jobs: int | None = None) -> Features:
@@ -94,7 +111,11 @@ def numeric_copy(X: Features, *, sparse: bool = True, n_jobs: int | None = None)
 def column_names(frame: Frame) -> Array | None:
     """As in scikit-learn, a frame has feature names only if they are all text."""
     names = frame.columns
-    return np.array(names, dtype=object) if all(isinstance(n, str) for n in names) else None
+    return (
+        np.array(names, dtype=object)
+        if all(issubclass(t, str) for t in set(map(type, names)))
+        else None
+    )
 
 
 def _count_rows(shape: tuple[int, ...]) -> int:
@@ -106,7 +127,7 @@ def _count_rows(shape: tuple[int, ...]) -> int:
 def _read_frame(frame: Frame, coding: Coding, sample_weight: Any) -> Features:
     rows, names = _count_rows(frame.shape), column_names(frame)
     if (array := as_one_array(frame)) is not None:
-        return read_features(array)._replace(names=names)
+        return Features(*read_features(array)[:2], names)
     columns, encoding = frame_columns(frame), None
     if any(type(column) is Coded for column in columns):
         weights = read_weights(sample_weight, rows)
@@ -152,12 +173,12 @@ def _read_sparse(X: Any) -> Features:
     design, check, line = _core.sparse_design(
         X.shape,
         by_column,
-        np.require(X.data, X.dtype if X.dtype in _FLOATS else _FLOAT64, ["C", "A"]),
-        np.require(X.indices, index_type, ["C", "A"]),
-        np.require(X.indptr, index_type, ["C", "A"]),
+        packed(X.data, X.dtype if X.dtype in FLOATS else _FLOAT64),
+        packed(X.indices, index_type),
+        packed(X.indptr, index_type),
     )
     if check == "not canonical":
-        X = X.astype(X.dtype if X.dtype in _FLOATS else _FLOAT64, copy=True)
+        X = X.astype(X.dtype if X.dtype in FLOATS else _FLOAT64, copy=True)
         X.has_sorted_indices = X.has_canonical_format = False
         X.sum_duplicates()
         return _read_sparse(X)
@@ -332,6 +353,8 @@ def _not_finite(name: str, value: float, place: str) -> ValueError:
 def not_finite_error(X: Features, y: Array | None = None) -> ValueError:
     """The error that says where X or y is not finite, or that finite values overflowed."""
     matrix = X.matrix.whole if isinstance(X.matrix, PartOf) else X.matrix
+    if sp.issparse(matrix):
+        _read_sparse(matrix)  # raises if it is malformed: prediction checks only as it goes
     if type(matrix) is Table:
         numbers = [(j, part) for j, part in matrix.parts if type(part) is not Indicators]
         if found := [(at, j, part[at]) for j, part in numbers if (at := _first_not_finite(part))]:

@@ -5,7 +5,6 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from fastreg import _core
@@ -15,6 +14,7 @@ from fastreg._lasso_search import solve_targets
 from fastreg._linear import LinearRegressor
 from fastreg._parameters import flag, integer, number, numbers
 from fastreg._runtime import new_run, side_by_side
+from fastreg._scoring import RegressorMixin
 from fastreg._search import Settings, progress_bar, read_settings
 from fastreg._selection import Subset, best_on_grid, folds
 

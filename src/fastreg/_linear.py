@@ -6,14 +6,36 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
 from fastreg import _core
 from fastreg._base import Estimator
 from fastreg._frames import is_dask
-from fastreg._input import Array, not_finite_error
+from fastreg._input import Array, Features, not_finite_error
 from fastreg._runtime import new_run
+from fastreg._scoring import ClassifierMixin
+
+
+def predict(
+    model: Any,
+    X: Features,
+    coef: Array | None,
+    intercept: Array,
+    kind: str,
+    loss: str | None = None,
+    decoding: str | None = None,
+) -> Array:
+    """`_core.predict` with the model's threads, and its labels for the kind "classes"."""
+    run, labels = new_run(model.n_jobs), None
+    if kind == "classes":
+        classes = np.ascontiguousarray(model.classes_)
+        labels = classes if classes.dtype.kind in "biufUS" and classes.ndim == 1 else None
+    try:
+        result = _core.predict(run, X.design, coef, intercept, kind, loss, decoding, labels)
+    except _core.NotFinite:
+        raise not_finite_error(X) from None
+    return classes.take(result) if kind == "classes" and labels is None else result
+
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
@@ -61,13 +83,12 @@ class LinearModel(Estimator):
         coef, intercept = self._coefficients(columns)
         return np.column_stack([intercept, coef.reshape(-1, columns)])
 
-    def _predict(self, X: Any, kind: str, loss: str | None = None) -> Array:
-        features = self._read_like_fit(X)
+    def _predict(
+        self, X: Any, kind: str, loss: str | None = None, decoding: str | None = None
+    ) -> Array:
+        features = self._read_to_predict(X)
         coef, intercept = self._coefficients(features.matrix.shape[1])
-        try:
-            return _core.predict(new_run(self.n_jobs), features.design, coef, intercept, kind, loss)
-        except _core.NotFinite:
-            raise not_finite_error(features) from None
+        return predict(self, features, coef, intercept, kind, loss, decoding)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -106,8 +127,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
     @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """The class with the highest score for each row of X."""
-        indices = self._predict(X, "classes")
-        return np.asarray(self.classes_).take(indices)
+        return self._predict(X, "classes")
 
     def sparsify(self) -> "LinearClassifier":
         """Store `coef_` as a sparse array, which is smaller if it is mostly zeros."""

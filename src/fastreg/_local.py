@@ -4,7 +4,6 @@ import math
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
 
 from fastreg import _core
 from fastreg._base import Estimator
@@ -18,6 +17,7 @@ from fastreg._input import (
 from fastreg._local_points import Points, distinct_points, spreads, tree_order
 from fastreg._local_smoother import Bisquare, Smoother, Table, root_mean_square
 from fastreg._parameters import choice, integer, number
+from fastreg._scoring import RegressorMixin
 
 WIDEST_TAU = 32  # spreads: the fit is then all but global
 FARTHEST_QUERY = 1e50  # extents: its squared distances must not overflow
@@ -262,7 +262,7 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
         std : ndarray of shape (n_queries,)
             Only with `return_std`.
         """
-        features = self._read_like_fit(X, sparse=False)
+        features = self._read_to_predict(X, sparse=False)
         if not return_std:
             return self._evaluate(features)
         variance = np.empty(len(features.matrix))
@@ -282,7 +282,7 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
             In units of y per unit of each column. A slope that the nearby data cannot determine
             is 0, as are all for degree 0.
         """
-        features = self._read_like_fit(X, sparse=False)
+        features = self._read_to_predict(X, sparse=False)
         varying = np.empty((len(features.matrix), len(self._columns)))
         self._evaluate(features, slopes=varying)
         slopes = np.zeros(features.matrix.shape)

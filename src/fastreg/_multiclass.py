@@ -1,29 +1,30 @@
 """Many classes from binary classifiers: three code matrices on one implementation."""
 
+import contextlib
 import copy
 from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.special import log_expit, softmax
-from sklearn.base import ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.dummy import DummyClassifier
 from sklearn.utils import Tags, _safe_indexing, check_random_state, get_tags
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter, validate_data
 
-from fastreg import _codes, _core
+from fastreg import _codes
 from fastreg._base import Estimator
 from fastreg._classes import read_classes
 from fastreg._input import Array, Features, not_finite_error, read_features, read_weights
-from fastreg._linear import LinearClassifier
+from fastreg._linear import LinearClassifier, predict
 from fastreg._logistic import LogisticRegression
 from fastreg._parameters import integer, number
-from fastreg._runtime import new_run, side_by_side
+from fastreg._runtime import side_by_side
+from fastreg._scoring import ClassifierMixin
 from fastreg._selection import Subset
 
-_CHUNK_SCORES = 2**22
+_LARGEST = 1e300  # the score that stands for an infinite one
 _SURE = 745.0  # the log odds that stand for a probability of exactly 0 or 1
 
 # A binary problem: its rows (None for all) and their labels, 0 or 1.
@@ -56,22 +57,27 @@ def _log_odds(model: Any, X: Any, probabilities: bool) -> Array:
     return logs[:, 1] - logs[:, 0]
 
 
+def _stacked(models: list[Any], columns: int) -> tuple[Array, Array]:
+    """The slopes and intercepts of linear binary models, a row for each."""
+    with contextlib.suppress(ValueError, TypeError):  # if users have set them to something else
+        coef = np.concatenate([model.coef_ for model in models], dtype=np.float64)
+        intercept = np.concatenate([model.intercept_ for model in models], dtype=np.float64)
+        if coef.shape == (len(models), columns) and intercept.shape == (len(models),):
+            return np.ascontiguousarray(coef), intercept
+    slopes, intercepts = zip(*(model._coefficients(columns) for model in models), strict=True)
+    return np.vstack(slopes).reshape(len(models), columns), np.concatenate(intercepts, axis=None)
+
+
 class _CodeClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator):
     estimator: Any
     n_jobs: int | None
     classes_: Array
     code_book_: Array
     estimators_: list[Any]
+    # How the engine turns the models' log odds into scores, and into log likelihoods.
+    _decodings: tuple[str | None, str | None]
 
     def _code(self, classes: int) -> Array:
-        raise NotImplementedError
-
-    def _decide(self, odds: Array) -> Array:
-        """A score per class from the binary models' log odds; the highest is predicted."""
-        raise NotImplementedError
-
-    def _log_likelihoods(self, odds: Array) -> Array:
-        """The log of each class's probability, but for a constant in each row."""
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -165,54 +171,54 @@ class _CodeClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator):
 
         return side_by_side(fit_one, range(count), n_jobs, share * length * columns)
 
-    def _from_odds(
-        self, X: Any, reduce: Callable[[Array], Array], probabilities: bool = False
-    ) -> Array:
-        """reduce(the binary models' log odds), for as many rows at a time as memory allows."""
+    def _odds(self, X: Any, probabilities: bool) -> tuple[Features, Array | None, Array]:
+        """Rows, slopes and intercepts whose scores are the binary models' log odds. Without
+        slopes, the rows are the log odds themselves."""
         self._require_fitted()
         models = self.estimators_
-        if not all(isinstance(model, LinearClassifier) for model in models):
+        if len(models) != self.code_book_.shape[1]:
+            raise ValueError(
+                f"estimators_ has {len(models)} models, but code_book_ has shape "
+                f"{self.code_book_.shape}."
+            )
+        if all(issubclass(kind, LinearClassifier) for kind in set(map(type, models))):
+            features = self._read_to_predict(X)
+            matrix = features.matrix
+            columns = matrix.shape[1]
+            # A few sparse rows cost less than a copy of all the slopes would.
+            if not (sp.issparse(matrix) and columns > 2**13 + matrix.data.size):
+                return features, *_stacked(models, columns)
+            odds = [model.decision_function(features) for model in models]
+        else:
             if hasattr(self, "n_features_in_") and len(getattr(X, "shape", ())) == 2:
                 validate_data(self, X, reset=False, skip_check_array=True)
-            columns = getattr(self, "pairwise_indices_", [None] * len(models))
-            inputs = (X if c is None else _safe_indexing(X, c, axis=1) for c in columns)
+            kept = getattr(self, "pairwise_indices_", [None] * len(models))
+            inputs = (X if c is None else _safe_indexing(X, c, axis=1) for c in kept)
             odds = [_log_odds(m, x, probabilities) for m, x in zip(models, inputs, strict=True)]
-            return reduce(np.column_stack(odds))
+        table = np.array(odds, np.float64).clip(-_LARGEST, _LARGEST)
+        if np.isnan(table).any():
+            model, row = np.argwhere(np.isnan(table))[0]
+            raise ValueError(f"estimators_[{model}] gives NaN for row {row} of X.")
+        return read_features(table.T), None, np.zeros(len(models))
 
-        features = self._read_like_fit(X)
-        rows, columns = features.matrix.shape
-        coef, intercept = map(
-            np.concatenate, zip(*(m._coefficients(columns) for m in models), strict=True)
-        )
-        step, parts = max(1, _CHUNK_SCORES // len(models)), []
-        for start in range(0, rows, step):
-            part = (
-                features if rows <= step else read_features(features.matrix[start : start + step])
-            )
-            try:
-                parts.append(
-                    reduce(
-                        _core.predict(new_run(self.n_jobs), part.design, coef, intercept, "scores")
-                    )
-                )
-            except _core.NotFinite:
-                raise not_finite_error(features) from None
-        return np.concatenate(parts)
+    def _predict(self, X: Any, kind: str) -> Array:
+        likely = kind == "probabilities"
+        return predict(self, *self._odds(X, likely), kind, None, self._decodings[likely])
 
     def decision_function(self, X: Any) -> Array:
         """A score per class, or for two classes one that is positive towards `classes_[1]`."""
-        return self._from_odds(X, self._decide)
+        scores = self._predict(X, "scores")
+        if scores.shape[1] == 2 and not self.__dict__.get("multilabel_"):
+            return scores[:, 1] - scores[:, 0]
+        return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def predict(self, X: Any) -> Array:
         """The class with the highest `decision_function`."""
-        scores = self.decision_function(X)
-        return self.classes_[
-            scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(int)
-        ]
+        return self._predict(X, "classes")
 
     def predict_proba(self, X: Any) -> Array:
         """The probability of each class. A model that gives only scores is read as log odds."""
-        return self._from_odds(X, lambda odds: softmax(self._log_likelihoods(odds), axis=1), True)
+        return self._predict(X, "probabilities")
 
     def __sklearn_is_fitted__(self) -> bool:
         return "estimators_" in self.__dict__
@@ -252,6 +258,8 @@ class OneVsRestClassifier(_CodeClassifier):
     >>> len(fastreg.OneVsRestClassifier(fastreg.LogisticRegression()).fit(X, y).estimators_)
     3
     """
+
+    _decodings = None, "rivals"
 
     def __init__(self, estimator: Any, *, n_jobs: int | None = None, verbose: int = 0) -> None:
         self.estimator = estimator
@@ -298,17 +306,11 @@ class OneVsRestClassifier(_CodeClassifier):
         """Each binary model's probability; unless rows have several labels, scaled to sum to 1."""
         self._require_fitted()
         if self.multilabel_:
-            return self._from_odds(X, lambda odds: np.exp(log_expit(odds)), True)
+            return predict(self, *self._odds(X, True), "means", "logistic")
         return super().predict_proba(X)
 
     def _code(self, classes: int) -> Array:
         return _codes.one_vs_rest(classes)
-
-    def _decide(self, odds: Array) -> Array:
-        return odds[:, 0] if odds.shape[1] == 1 else odds
-
-    def _log_likelihoods(self, odds: Array) -> Array:
-        return log_expit(odds * [-1, 1] if odds.shape[1] == 1 else odds)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -341,28 +343,14 @@ class OneVsOneClassifier(_CodeClassifier):
     45
     """
 
+    _decodings = "votes", "coupled"
+
     def __init__(self, estimator: Any, *, n_jobs: int | None = None) -> None:
         self.estimator = estimator
         self.n_jobs = n_jobs
 
     def _code(self, classes: int) -> Array:
         return _codes.one_vs_one(classes)
-
-    def _decide(self, odds: Array) -> Array:
-        code = sp.csr_array(self.code_book_, dtype=np.float64)
-        odds = np.ascontiguousarray(odds.T)
-        votes, total = code @ (odds > 0) + (self.code_book_ < 0).sum(axis=1)[:, None], code @ odds
-        scores = (votes + total / (3 * (np.abs(total) + 1))).T
-        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
-
-    def _log_likelihoods(self, odds: Array) -> Array:
-        """1 / p[k] = 1 + the sum of the odds against k, which is exact if the pairs agree."""
-        result = np.empty((len(odds), len(self.classes_)))
-        for k, word in enumerate(self.code_book_):
-            against = odds[:, word != 0] * -word[word != 0]
-            top = np.maximum(against.max(axis=1), 0)
-            result[:, k] = -top - np.log(np.exp(-top) + np.exp(against - top[:, None]).sum(axis=1))
-        return result
 
 
 class OutputCodeClassifier(_CodeClassifier):
@@ -411,10 +399,16 @@ class OutputCodeClassifier(_CodeClassifier):
         length = int(classes * number("code_size", self.code_size, closed="neither"))
         return _codes.output_code(classes, length, check_random_state(self.random_state))
 
-    def _decide(self, odds: Array) -> Array:
-        scores = self._log_likelihoods(odds)
-        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
-
-    def _log_likelihoods(self, odds: Array) -> Array:
+    def _predict(self, X: Any, kind: str) -> Array:
         """The bits are taken as independent, so a word's log likelihood is linear in the odds."""
-        return np.einsum("ic,kc->ik", odds, self.code_book_ / 2)
+        rows, coef, intercept = self._odds(X, kind == "probabilities")
+        words = np.ascontiguousarray(self.code_book_ / 2)
+        if coef is not None and rows.matrix.shape[0] > coef.shape[1]:
+            coef, intercept = (
+                np.einsum("kc,cj->kj", words, coef),
+                np.einsum("kc,c", words, intercept),
+            )
+            return predict(self, rows, np.ascontiguousarray(coef), intercept, kind)
+        if coef is not None:
+            rows = read_features(predict(self, rows, coef, intercept, "scores"))
+        return predict(self, rows, words, np.zeros(len(words)), kind)

@@ -5,12 +5,13 @@ from itertools import combinations_with_replacement
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin
 
 from fastreg import _core, _runtime
 from fastreg._base import Estimator
 from fastreg._input import Array, not_finite_error, read_targets, read_weights
 from fastreg._parameters import integer, number
+from fastreg._scoring import RegressorMixin
 
 
 class PolynomialRegression(MultiOutputMixin, RegressorMixin, Estimator):
@@ -87,7 +88,7 @@ class PolynomialRegression(MultiOutputMixin, RegressorMixin, Estimator):
 
     def predict(self, X: Any) -> Array:
         """The fitted values: a vector, or a column per target."""
-        features = self._read_like_fit(X, sparse=False)
+        features = self._read_to_predict(X, sparse=False)
         run, basis = _runtime.new_run(self.n_jobs), (self._scales, self._steps)
         try:
             values = _core.predict_polynomial(

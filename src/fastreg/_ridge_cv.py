@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin
 
 from fastreg import _core
 from fastreg._inference import LeastSquaresSummary
@@ -18,6 +18,7 @@ from fastreg._least_squares import Ridge
 from fastreg._linear import LinearRegressor
 from fastreg._parameters import flag, numbers
 from fastreg._ridge_path import leave_one_out, ridge_fits
+from fastreg._scoring import RegressorMixin
 from fastreg._selection import Subset, best_on_grid, folds, read_scorer
 
 # Past this many columns, a solve per alpha may be matrix-free and is the cheaper way.

@@ -162,10 +162,7 @@ class FeatureScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
     def _rescale(self, X: Features, inverse: bool) -> Any:
         X = self._written_out(X)
         matrix, shape = X.matrix, X.matrix.shape[1:]
-        offset, scale = (
-            np.ascontiguousarray(np.broadcast_to(part, shape), np.float64)
-            for part in (self.offset_, self.scale_)
-        )
+        offset, scale = _per_column(self.offset_, shape), _per_column(self.scale_, shape)
         sparse = sp.issparse(matrix)
         if sparse and offset.any():
             raise _would_be_dense()
@@ -186,6 +183,13 @@ class FeatureScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
         tags.input_tags.sparse = self.method == "maxabs" or not self.with_mean
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _per_column(values: Any, shape: tuple[int, ...]) -> Array:
+    """Users may have set one number for all."""
+    if getattr(values, "shape", None) != shape:
+        values = np.broadcast_to(values, shape)
+    return np.ascontiguousarray(values, np.float64)
 
 
 def _would_be_dense() -> ValueError:

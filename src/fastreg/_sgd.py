@@ -4,8 +4,6 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import log_expit, log_softmax
-from sklearn.base import RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
@@ -13,6 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from fastreg._classes import counted_weights, read_batch_classes, read_classes
 from fastreg._input import Array, Features, numeric_copy, read_targets, read_weights
 from fastreg._linear import LinearClassifier, LinearModel
+from fastreg._scoring import RegressorMixin
 from fastreg._search import read_start, warm_start
 from fastreg._sgd_narrow import train_anew, train_more
 from fastreg._sgd_plan import Options, read_options
@@ -385,16 +384,12 @@ class SGDClassifier(LinearClassifier, SGDModel):
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> Array:
         """The probability of each class: its own against the rest, rescaled to sum to 1."""
-        if len(getattr(self, "classes_", ())) > 2:
-            return np.exp(self.predict_log_proba(X))
-        return self._predict(X, "probabilities")
+        return self._predict(X, "probabilities", decoding="rivals")
 
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: Any) -> Array:
         """The log of `predict_proba`, accurate even where that rounds to 0."""
-        if len(getattr(self, "classes_", ())) > 2:
-            return log_softmax(log_expit(self._predict(X, "scores")), axis=1)
-        return self._predict(X, "log")
+        return self._predict(X, "log", decoding="rivals")
 
     def _batch(
         self, X: Features, y: Any, sample_weight: Any, classes: Array | None = None

@@ -5,7 +5,6 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
@@ -13,6 +12,7 @@ from fastreg import _core
 from fastreg._input import Array, not_finite_error, read_targets, read_weights
 from fastreg._linear import LinearModel
 from fastreg._parameters import flag
+from fastreg._scoring import RegressorMixin
 from fastreg._search import read_settings, read_start, search, warm_start
 
 _SUM_TOLERANCE = 1e-5  # allows for float32, and for shares printed to six places

@@ -31,7 +31,7 @@ class Table:
         numbers, places, categories, width = [], [], [], 0
         for part in parts:
             if type(part) is not Indicators:
-                if not (part.dtype == self.dtype and part.flags.contiguous and part.flags.aligned):
+                if not (part.dtype == self.dtype and (f := part.flags).contiguous and f.aligned):
                     part = part.astype(self.dtype, order="C")
                 numbers.append(part)
                 places.append(width)

@@ -1,0 +1,77 @@
+"""Short cuts for reading X at prediction, where reading can cost far more than the arithmetic.
+
+Each gives None for anything irregular. The general readers then accept it, or word the error.
+"""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from fastreg import _core
+from fastreg._encoding import Encoding, count_terms
+from fastreg._frames import Frame, few_values
+from fastreg._input import FLOATS, Features
+
+_CSR = (sp.csr_array, sp.csr_matrix)
+_INDICES = (np.dtype(np.int32), np.dtype(np.int64))
+_NUMBERS = frozenset((float, int, bool))
+_FEW_ROWS, _FEW_ENTRIES = 48, 2**16
+
+
+def read_raw(X: Any, columns: int) -> Features | None:
+    """An array or CSR as it lies, with no pass to convert or check it. Only for `_core.predict`."""
+    if type(X) is np.ndarray:
+        dtype = X.dtype
+        if X.ndim == 2 and X.shape[1] == columns and X.size and X.flags.aligned:
+            if dtype in FLOATS:
+                return Features(X, _core.dense_design(X))
+            if dtype.kind in "iub" and dtype.isnative:
+                return Features(X, _core.integer_design(X, dtype.kind == "i"))
+    elif type(X) in _CSR and X.shape[1:] == (columns,) and X.shape[0]:
+        data, indices, starts = X.data, X.indices, X.indptr
+        if data.dtype.kind in "iub":
+            data = data.astype(np.float64)
+        if (
+            data.dtype in FLOATS
+            and indices.dtype == starts.dtype in _INDICES
+            and starts.shape == (X.shape[0] + 1,)
+            and all(
+                a.ndim == 1 and (f := a.flags).contiguous and f.aligned
+                for a in (data, indices, starts)
+            )
+        ):
+            return Features(X, _core.unchecked_design(X.shape, data, indices, starts))
+    return None
+
+
+def read_few(frame: Frame, encoding: Encoding, names: Any) -> Features | None:
+    """The terms of a few rows, written out in float64 from their values as Python objects."""
+    rows = frame.shape[0]
+    if not 0 < rows <= _FEW_ROWS or (columns := few_values(frame)) is None:
+        return None
+    numbers, places, ones, term = [], [], [], 0
+    for rule, (values, coded) in zip(encoding, columns, strict=True):
+        kind = rule["kind"]
+        if kind != "number":
+            levels, kinds = rule["levels"], set(map(type, values))
+            if not (kinds == {str} or kinds <= _NUMBERS):
+                return None
+            values = list(map(levels.get, values))
+            if None in values:
+                return None
+        elif coded:
+            return None
+        if kind == "indicators":
+            ones += [(term + level) * rows + i for i, level in enumerate(values) if level >= 0]
+            term += count_terms([rule])
+        else:
+            numbers += values
+            places.append(term)
+            term += 1
+    if rows * term > _FEW_ENTRIES or not _NUMBERS.issuperset(map(type, numbers)):
+        return None
+    terms = np.zeros((term, rows))
+    terms[places] = np.array(numbers, np.float64).reshape(-1, rows)
+    terms.put(ones, 1.0)
+    return Features(terms.T, _core.dense_design(terms.T), names, encoding)
