@@ -19,7 +19,7 @@ cdef extern from "design/columns.h" nogil:
         const void *values
         const void *starts
         const void *indices
-        c_bool single, long_indices, by_column
+        c_bool single, long_indices, by_column, coordinates
     ctypedef struct fr_columns:
         double *mean
     ctypedef struct fr_data:
@@ -99,15 +99,7 @@ def dense_design(X):
     return design
 
 
-def integer_design(X, bint signed):
-    cdef Design design = dense_design(X)
-    cdef int first = FR_INT8 if signed else FR_UINT8
-    design.c.ops, design.c.single = NULL, False
-    design.c.integer = <fr_integer><int>(first + (1, 2, 4, 8).index(X.itemsize))
-    return design
-
-
-def unchecked_design(shape, data, indices, indptr):
+cdef Design _compressed(shape, data, indices, indptr):
     cdef Design design = Design.__new__(Design)
     cdef _Buffer values = _hold(data), within = _hold(indices), starts = _hold(indptr)
     design.held = (values, within, starts)
@@ -123,7 +115,7 @@ def unchecked_design(shape, data, indices, indptr):
 
 
 def sparse_design(shape, bint by_column, data, indices, indptr):
-    cdef Design design = unchecked_design(shape, data, indices, indptr)
+    cdef Design design = _compressed(shape, data, indices, indptr)
     cdef _Buffer marks = _hold_output(np.zeros(1 if by_column else shape[1], np.int64))
     cdef int64_t line = 0
     cdef int check

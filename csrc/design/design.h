@@ -49,9 +49,11 @@ struct fr_design {
     int64_t categories;
     /* Optional: the rows lie elsewhere, and `values` holds only a few that stand in for them. */
     const struct fr_remote *remote;
-    /* Without `ops` a design is raw, and only prediction reads it. It is then dense, perhaps of
-     * integers, or CSR that nobody has checked, whose arrays have `room` for so many entries. */
+    /* Without `ops` a design is raw: only prediction and rescaling read it. It may hold integers.
+     * If sparse, it is unchecked CSR, or with `coordinates` COO, whose `starts` are then the row of
+     * each entry. Its arrays have `room` for so many entries. */
     fr_integer integer;
+    bool coordinates;
     int64_t room;
 };
 

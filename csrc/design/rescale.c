@@ -37,7 +37,7 @@ static void rescale_block(void *context, int64_t index, int thread) {
     blocks *b = context;
     const fr_design *x = b->job->x;
     int64_t start = index * b->block_lines, count = fr_min(b->block_lines, b->lines - start);
-    double largest = (x->ops->sparse ? rescale_stored : fr_rescaler()->rows)(b->job, start, count);
+    double largest = (x->starts ? rescale_stored : fr_rescaler()->rows)(b->job, start, count);
     if (largest > (x->single ? FLT_MAX : DBL_MAX)) b->infinite = true;
 }
 

@@ -1,5 +1,6 @@
 #include "design/rescale.h"
 #include "design/formats.h"
+#include "design/items.h"
 #include "simd/vector.h"
 
 FR_INLINE vec rescaled(bool inverse, vec x, vec shift, vec scale) {
@@ -56,7 +57,31 @@ FR_INLINE double rescale_rows(bool single, const fr_rescaling *job, int64_t star
     return largest[0];
 }
 
+/* Converts each line into its place in the output, and rescales it there. Not for the
+ * inverse. Returns a bound on the magnitudes. */
+static double rescale_integers(const fr_rescaling *job, int64_t start, int64_t count) {
+    const fr_design *x = job->x;
+    const int64_t columns = x->columns;
+    const double *restrict shift = job->shift, *restrict scale = job->scale;
+    for (int64_t j = 0; job->by_column && j < columns; j++) {
+        double *restrict out = (double *)job->out + j * x->rows + start;
+        FR_KERNELS(fr_items).read(x, fr_column_start(x, j) + start, 1, count, 0, out);
+        for (int64_t i = 0; i < count; i++) out[i] = (out[i] - shift[j]) / scale[j];
+    }
+    for (int64_t i = start; !job->by_column && i < start + count; i++) {
+        double *restrict out = (double *)job->out + i * columns;
+        FR_KERNELS(fr_items).read(x, i * x->row_stride, x->column_stride, columns, 0, out);
+        for (int64_t j = 0; j < columns; j++) out[j] = (out[j] - shift[j]) / scale[j];
+    }
+    double bound = 0;
+    for (int64_t j = 0; j < columns; j++)
+        bound =
+            __builtin_fmax(bound, (0x1p64 + __builtin_fabs(shift[j])) / __builtin_fabs(scale[j]));
+    return bound;
+}
+
 static double rows(const fr_rescaling *job, int64_t start, int64_t count) {
+    if (job->x->integer) return rescale_integers(job, start, count);
     return job->x->single ? rescale_rows(true, job, start, count)
                           : rescale_rows(false, job, start, count);
 }

@@ -1,5 +1,7 @@
 #include "solve/predict.h"
 #include "design/columns.h"
+#include "design/formats.h"
+#include "design/items.h"
 #include "linalg/kernels.h"
 #include "runtime/parallel.h"
 #include "solve/scores.h"
@@ -171,10 +173,58 @@ static fr_status predict_in_place(fr_run *run, const fr_design *x, const fr_pred
     return s.failed ? run->status = FR_NOT_FINITE : FR_OK;
 }
 
-/* Transposing the coefficients of several scores repays itself once X has an entry a column. */
+/* Adds `count` of COO's entries to one score. A run in one row is summed before it is stored. */
+FR_INLINE bool scatter(bool wide, const fr_design *x, int64_t first, int64_t count,
+                       const double *values, const double *coef, double *z) {
+    int64_t row = 0;
+    double sum = 0;
+    for (int64_t at = 0; at < count; at++) {
+        int64_t i = fr_index_at(x->starts, first + at, wide);
+        int64_t j = fr_index_at(x->indices, first + at, wide);
+        if ((uint64_t)i >= (uint64_t)x->rows || (uint64_t)j >= (uint64_t)x->columns) return false;
+        if (i != row) z[row] += sum, sum = 0, row = i;
+        sum += values[at] * coef[j];
+    }
+    z[row] += sum;
+    return true;
+}
+
+/* Entries in any order: all the scores are summed first. */
+static fr_status predict_scattered(fr_run *run, const fr_design *x, fr_prediction p) {
+    enum { PIECE = 1024 };
+    double *z = fr_doubles(run, x->rows * p.scores), values[PIECE];
+    FR_TRY(run->status);
+    for (int64_t k = 0; k < p.scores; k++) {
+        for (int64_t i = 0; i < x->rows; i++) z[k * x->rows + i] = p.intercept[k];
+    }
+    for (int64_t first = 0; first < x->room; first += PIECE) {
+        const int64_t count = fr_min(PIECE, x->room - first);
+        fr_items()->read(x, first, 1, count, 0, values);
+        for (int64_t k = 0; k < p.scores; k++) {
+            const double *coef = p.coef + k * x->columns;
+            if (!(x->long_indices ? scatter(true, x, first, count, values, coef, z + k * x->rows)
+                                  : scatter(false, x, first, count, values, coef, z + k * x->rows)))
+                return run->status = FR_NOT_FINITE;
+        }
+        FR_TRY(fr_poll(run));
+    }
+    fr_design table = fr_dense_design(z, false, x->rows, p.scores, 1, x->rows);
+    p.coef = NULL;
+    return predict_in_place(run, &table, &p);
+}
+
 static fr_status predict_unchecked(fr_run *run, const fr_design *x, const fr_prediction *p) {
-    if (p->scores == 1 || x->room < x->columns) return predict_in_place(run, x, p);
+    if (x->coordinates) return predict_scattered(run, x, *p);
+    /* Transposing the coefficients of several scores repays itself once X has an entry a column. */
+    const bool in_place = p->scores == 1 || x->room < x->columns;
     fr_design checked = *x;
+    if (x->integer && !(in_place && x->integer == FR_INT64)) {
+        double *values = fr_alloc_unset(run, x->room, sizeof *values);
+        FR_TRY(run->status);
+        fr_items()->read(x, 0, 1, x->room, 0, values);
+        checked.values = values, checked.integer = FR_NOT_INTEGER;
+    }
+    if (in_place) return predict_in_place(run, &checked, p);
     int64_t *marks = fr_alloc(run, x->columns, sizeof *marks), line;
     FR_TRY(run->status);
     fr_sparse_check check = fr_sparse_design(&checked, x->room, marks, &line);
@@ -188,7 +238,7 @@ fr_status fr_run_prediction(fr_run *run, const fr_design *x, const fr_prediction
     if (!x->rows) return FR_OK;
     if (x->starts && !x->ops)
         FR_TRY(predict_unchecked(run, x, p));
-    else if (x->starts || x->fill || x->index || x->categories)
+    else if (x->starts || x->fill || x->index || x->categories || x->remote)
         FR_TRY(predict_by_pass(run, x, *p));
     else
         FR_TRY(predict_in_place(run, x, p));

@@ -39,7 +39,7 @@ typedef enum {
 int64_t fr_decoded_width(fr_decoding decoding, int64_t scores);
 
 typedef struct {
-    /* If `coef` is NULL, the scores are the columns of x, which must be stored and dense. */
+    /* If `coef` is NULL, the scores are just the columns of x, which is stored and dense. */
     const double *coef, *intercept;
     int64_t scores;
     const double *offset; /* optional, for one score */

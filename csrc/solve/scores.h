@@ -20,7 +20,7 @@ typedef struct {
     /* For a stored dense design without an index, of any item type. */
     fr_plan (*plan)(const fr_design *x, int64_t scores);
     void (*dense)(const fr_scoring *job);
-    /* For CSR without an index, checked or not. False if its arrays are malformed. */
+    /* For raw CSR of floats or int64. False if its arrays are malformed. */
     bool (*compressed)(const fr_scoring *job);
 } fr_score_kernels;
 

@@ -1,59 +1,12 @@
 #include "solve/scores.h"
 #include "design/dense_view.h"
 #include "design/formats.h"
+#include "design/items.h"
 #include "linalg/kernels.h"
 
 /* GROUP scores share each load of X, and BUNCH columns each load of z. SPAN columns of a few rows
  * stay in the L1 cache. */
-enum { GROUP = 3, BUNCH = 4, SPAN = 512, PIECE = 32, BYTES_AHEAD = 4096 };
-
-static int64_t item_bytes(const fr_design *x) {
-    return x->integer ? 1 << (x->integer - 1) % 4 : x->single ? 4 : 8;
-}
-
-FR_INLINE double item_at(fr_integer type, bool single, const void *items, int64_t at) {
-    switch (type) {
-    case FR_INT8: return ((const int8_t *)items)[at];
-    case FR_INT16: return ((const int16_t *)items)[at];
-    case FR_INT32: return ((const int32_t *)items)[at];
-    case FR_INT64: return (double)((const int64_t *)items)[at];
-    case FR_UINT8: return ((const uint8_t *)items)[at];
-    case FR_UINT16: return ((const uint16_t *)items)[at];
-    case FR_UINT32: return ((const uint32_t *)items)[at];
-    case FR_UINT64: return (double)((const uint64_t *)items)[at];
-    default: return fr_value_at(items, at, single);
-    }
-}
-
-FR_INLINE void convert(fr_integer type, bool single, const char *restrict from, int64_t item,
-                       int64_t step, int64_t count, int64_t ahead, double *restrict to) {
-    const int64_t bytes = PIECE * step * item, fetched = ahead && bytes <= PIECE * 64 ? bytes : 0;
-    for (; count >= PIECE; count -= PIECE, from += bytes, to += PIECE) {
-        for (int64_t at = 0; at < fetched; at += 64)
-            __builtin_prefetch((const void *)((uintptr_t)from + (uintptr_t)(ahead + at)), 0, 2);
-        if (step == 1) {
-            for (int i = 0; i < PIECE; i++) to[i] = item_at(type, single, from, i);
-        } else {
-            FR_UNROLL for (int i = 0; i < PIECE; i++) to[i] = item_at(type, single, from, i * step);
-        }
-    }
-    if (fetched) __builtin_prefetch((const void *)((uintptr_t)from + (uintptr_t)ahead), 0, 2);
-    for (int64_t i = 0; i < count; i++) to[i] = item_at(type, single, from, i * step);
-}
-
-/* `count` items from `first` on, `step` apart. Meanwhile fetches those `ahead` items later. */
-static void read_line(const fr_design *x, int64_t first, int64_t step, int64_t count, int64_t ahead,
-                      double *to) {
-    const int64_t item = item_bytes(x);
-    const char *from = (const char *)x->values + first * item;
-    if (x->single) {
-        convert(FR_NOT_INTEGER, true, from, item, step, count, ahead * item, to);
-        return;
-    }
-    FR_UNROLL for (fr_integer type = FR_NOT_INTEGER; type <= FR_UINT64; type++) {
-        if (type == x->integer) convert(type, false, from, item, step, count, ahead * item, to);
-    }
-}
+enum { GROUP = 3, BUNCH = 4, SPAN = 512, BYTES_AHEAD = 4096 };
 
 /* Sums along rows end with a reduction, which short rows with many scores do not repay. */
 static bool along_rows(const fr_design *x, int64_t scores) {
@@ -130,7 +83,7 @@ FR_INLINE void dot_strip(bool single, const strip *s, int64_t scores, prefetcher
 
 FR_INLINE void by_rows(bool in_place, bool single, const fr_scoring *job) {
     const fr_design *x = job->x;
-    const int64_t item = item_bytes(x), stride = x->row_stride, rows = job->rows;
+    const int64_t item = fr_item_bytes(x), stride = x->row_stride, rows = job->rows;
     for (int64_t j = 0, width; j < x->columns; j += width) {
         width = x->columns - j < SPAN + LANES ? x->columns - j : SPAN;
         const int64_t lead = fr_round_up(fr_ceil_div(BYTES_AHEAD, width * item), LANES);
@@ -142,8 +95,8 @@ FR_INLINE void by_rows(bool in_place, bool single, const fr_scoring *job) {
             FR_UNROLL for (int l = 0; l < LANES; l++) {
                 int64_t own = fr_min(l, rows - 1 - i), first = origin + (i + own) * stride;
                 if (!in_place && own == l)
-                    read_line(x, first, x->column_stride, width, lead * stride,
-                              job->scratch + l * width);
+                    FR_KERNELS(fr_items).read(x, first, x->column_stride, width, lead * stride,
+                                              job->scratch + l * width);
                 s.row[l] = in_place ? (const void *)((const char *)x->values + first * item)
                                     : job->scratch + own * width;
             }
@@ -218,7 +171,7 @@ static void by_panels(const fr_scoring *job) {
             double *line = job->coef ? job->scratch + (c - j) * job->ld : job->z + c * job->ld;
             int64_t own = line_start(job, c), next = line_start(job, c + 1 + (job->rows < 256));
             if (!apart) next = c ? own : own + job->rows * x->row_stride; /* one fetch serves all */
-            read_line(x, own, x->row_stride, job->rows, next - own, line);
+            FR_KERNELS(fr_items).read(x, own, x->row_stride, job->rows, next - own, line);
             for (int64_t i = job->rows; i < job->ld; i++) line[i] = 0;
         }
         if (!job->coef) continue;
@@ -251,7 +204,11 @@ static void dense(const fr_scoring *job) {
         by_rows(true, false, job);
 }
 
-FR_INLINE bool stored_rows(bool single, bool wide, const fr_scoring *job) {
+FR_INLINE double entry(bool counts, bool single, const void *values, int64_t at) {
+    return counts ? (double)((const int64_t *)values)[at] : fr_value_at(values, at, single);
+}
+
+FR_INLINE bool stored_rows(bool counts, bool single, bool wide, const fr_scoring *job) {
     const fr_design x = *job->x;
     const uint64_t limit = (uint64_t)x.columns;
     for (int64_t k = 0; k < job->scores; k++) {
@@ -266,13 +223,13 @@ FR_INLINE bool stored_rows(bool single, bool wide, const fr_scoring *job) {
                 FR_UNROLL for (int l = 0; l < 2; l++) {
                     uint64_t j = (uint64_t)fr_index_at(x.indices, at + l, wide);
                     if (j >= limit) return false;
-                    sums[l] += fr_value_at(x.values, at + l, single) * coef[j];
+                    sums[l] += entry(counts, single, x.values, at + l) * coef[j];
                 }
             }
             if (at < end) {
                 uint64_t j = (uint64_t)fr_index_at(x.indices, at, wide);
                 if (j >= limit) return false;
-                sums[0] += fr_value_at(x.values, at++, single) * coef[j];
+                sums[0] += entry(counts, single, x.values, at++) * coef[j];
             }
             job->z[k * job->ld + i] += sums[0] + sums[1];
         }
@@ -280,10 +237,14 @@ FR_INLINE bool stored_rows(bool single, bool wide, const fr_scoring *job) {
     return true;
 }
 
+FR_INLINE bool of_any_type(bool wide, const fr_scoring *job) {
+    if (job->x->integer) return stored_rows(true, false, wide, job);
+    return job->x->single ? stored_rows(false, true, wide, job)
+                          : stored_rows(false, false, wide, job);
+}
+
 static bool compressed(const fr_scoring *job) {
-    if (job->x->long_indices)
-        return job->x->single ? stored_rows(true, true, job) : stored_rows(false, true, job);
-    return job->x->single ? stored_rows(true, false, job) : stored_rows(false, false, job);
+    return job->x->long_indices ? of_any_type(true, job) : of_any_type(false, job);
 }
 
 const fr_score_kernels FR_KERNELS(fr_scorer) = {plan, dense, compressed};

@@ -10,7 +10,7 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from fastreg._encoding import Coding, term_names
-from fastreg._frames import as_frame, is_dask
+from fastreg._frames import as_frame, as_one_array, is_dask
 from fastreg._input import Array, Features, column_names, numeric_copy, read_encoded, read_features
 from fastreg._rows import Reader, Rows
 from fastreg._serving import read_few, read_raw
@@ -39,7 +39,8 @@ class Estimator(BaseEstimator):
 
     def _is_penalised(self) -> bool:
         """Whether a penalty holds every slope. An estimator without an `alpha` must say."""
-        return bool(np.any(np.not_equal(getattr(self, "alpha", 0), 0)))
+        alpha = getattr(self, "alpha", 0)
+        return alpha != 0 if type(alpha) in (int, float) else bool(np.any(np.not_equal(alpha, 0)))
 
     def _read_for_fit(
         self, X: Any, sample_weight: Any, *, sparse: bool = True, more_to_come: bool = False
@@ -76,12 +77,12 @@ class Estimator(BaseEstimator):
         *,
         sparse: bool = True,
         learning: bool = False,
-        few: bool = False,
+        quick: bool = False,
     ) -> Features:
         """X as the terms of a fitted model: it must have the columns that `fit` saw.
 
         With the weights, rows that have none may hold any level. With `learning`, the others may
-        hold no new level even under a penalty. With `few`, a short frame may become an array.
+        hold no new level even under a penalty. `quick` is for `_read_to_predict`.
         """
         state = self.__dict__
         self._require_fitted()
@@ -100,8 +101,11 @@ class Estimator(BaseEstimator):
         if frame is None or names is None or frame.columns != names.tolist():
             validate_data(self, X, reset=False, skip_check_array=True)
             names = names if frame is None else column_names(frame)
-        elif encoding and few and (short := read_few(frame, encoding, names)):
-            return short
+        elif quick and encoding:
+            if short := read_few(frame, encoding, names):
+                return short
+        elif quick and sparse and (raw := read_raw(as_one_array(frame), len(names))):
+            return Features(raw.matrix, raw.design, names)
         terms = read_encoded(X if frame is None else frame, encoding, sample_weight, learning)
         features = Features(terms.matrix, terms.design, names, encoding)
         return features if sparse else numeric_copy(features, sparse=False)
@@ -118,13 +122,12 @@ class Estimator(BaseEstimator):
         return read_blocks(X, y, sample_weight, offset, reader, getattr(self, "n_jobs", None))
 
     def _read_to_predict(self, X: Any, *, sparse: bool = True) -> Features:
-        """As `_read_like_fit`, but quicker. With `sparse`, only `_core`'s `predict` and
-        `predict_linked` may read the design."""
+        """As `_read_like_fit`, but quicker. With `sparse`, its design may be `read_raw`'s."""
         state = self.__dict__
         plain = sparse and "feature_names_in_" not in state and "_encoding" not in state
         if plain and (features := read_raw(X, state.get("n_features_in_", -1))):
             return features
-        return self._read_like_fit(X, sparse=sparse, few=True)
+        return self._read_like_fit(X, sparse=sparse, quick=True)
 
     def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():

@@ -40,13 +40,20 @@ class Design:
 
 def input_rounding(design: Design) -> float: ...
 def dense_design(X: _Array) -> Design: ...
-def integer_design(X: _Array, signed: bool) -> Design:
-    """Aligned integers or booleans of any strides. Only the `predict` functions may read it."""
+def integer_design(X: _Array) -> Design:
+    """Aligned integers or booleans of any strides, for `rescale` and the `predict` functions."""
 
 def unchecked_design(
-    shape: tuple[int, int], data: _Array, indices: _Array, indptr: _Array
+    shape: tuple[int, int], data: _Array, indices: _Array, places: _Array, coordinates: bool
 ) -> Design:
-    """CSR that only the `predict` functions may read. They raise NotFinite if it is malformed."""
+    """CSR, or COO with its rows as `places`. Only the `predict` functions may read it, and they
+    raise NotFinite if it is malformed."""
+
+def from_lists(rows: list[Any]) -> _Array | None:
+    """Lists of floats and ints, all of one length, as a matrix. None for anything else."""
+
+def r_squared(run: Run, y: _Array, predicted: _Array, weights: _Array | None) -> float:
+    """See `solve/residuals.h`."""
 
 def sparse_design(
     shape: tuple[int, int], by_column: bool, data: _Array, indices: _Array, indptr: _Array

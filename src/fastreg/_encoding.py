@@ -19,6 +19,7 @@ _DATE = re.compile(
     r"\s*((\d{4}([-/.])\d\d?\3\d\d?|\d\d?([-/.])(\d\d?|[A-Za-z]{3})\4(\d\d){1,2})"
     r"([T ]\s*\d\d?:\d\d.*)?|\d\d?:\d\d:\d\d.*)\s*"
 )
+_DIGIT = re.compile(r"\d")
 _JUDGED_VALUES = 500  # of a text column: the most common
 _FEW_LEVELS, _DISTINCT_SHARE = 10, 0.8
 
@@ -86,13 +87,14 @@ def _seen(name: Any, column: Coded, weights: NDArray[Any] | None) -> _Seen:
 
 def _check_text(name: Any, seen: _Seen) -> None:
     """Refuses text that is probably not meant as categories."""
+    # Most columns are a few words, and both patterns need a digit.
+    if len(seen.values) <= _FEW_LEVELS and not _DIGIT.search("".join(map(str, seen.values))):
+        return
     common = np.argsort(-seen.counts, kind="stable")[:_JUDGED_VALUES]
     texts, counts = [str(seen.values[k]) for k in common.tolist()], seen.counts[common]
 
     def mostly(pattern: re.Pattern[str]) -> list[bool] | None:
         hits = [bool(pattern.fullmatch(text)) for text in texts]
-        if not any(hits):
-            return None
         return hits if 2 * sum(hits) > len(hits) or 2 * counts[hits].sum() > counts.sum() else None
 
     if mostly(_DATE):

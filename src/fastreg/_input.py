@@ -83,6 +83,8 @@ def read_features(
 
 def _plain_numbers(X: Any) -> Array | None:
     """Nested lists of numbers, or an array of integers, as float64. `check_array` is slow."""
+    if type(X) is list and (array := _core.from_lists(X)) is not None:
+        return array
     if type(X) in (list, tuple):
         try:
             X = np.asarray(X)
@@ -354,7 +356,7 @@ def not_finite_error(X: Features, y: Array | None = None) -> ValueError:
     """The error that says where X or y is not finite, or that finite values overflowed."""
     matrix = X.matrix.whole if isinstance(X.matrix, PartOf) else X.matrix
     if sp.issparse(matrix):
-        _read_sparse(matrix)  # raises if it is malformed: prediction checks only as it goes
+        matrix = _read_sparse(matrix).matrix  # raises if malformed: prediction checks as it goes
     if type(matrix) is Table:
         numbers = [(j, part) for j, part in matrix.parts if type(part) is not Indicators]
         if found := [(at, j, part[at]) for j, part in numbers if (at := _first_not_finite(part))]:

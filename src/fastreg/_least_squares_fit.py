@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin
 
 from fastreg import _core
 from fastreg._inference import LeastSquaresSummary
@@ -19,6 +19,7 @@ from fastreg._linear import LinearRegressor
 from fastreg._parameters import flag
 from fastreg._rows import Rows
 from fastreg._runtime import new_run
+from fastreg._scoring import RegressorMixin
 from fastreg._search import SOLVER_NAMES, Settings, read_settings, read_start, search
 from fastreg._stream import MOST_COLUMNS_AFTER_FIT, Seen, describe, new_table
 

@@ -87,7 +87,8 @@ class FeatureScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     def transform(self, X: Any) -> Any:
         """A scaled copy of X. float32 stays float32, and sparse X stays sparse."""
-        return self._rescale(self._read_like_fit(X), inverse=False)
+        read = self._read_to_predict if type(X) is np.ndarray else self._read_like_fit
+        return self._rescale(read(X), inverse=False)
 
     def inverse_transform(self, X: Any) -> Any:
         """Undo `transform`."""

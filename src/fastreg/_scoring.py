@@ -7,9 +7,10 @@ import numpy as np
 from sklearn import base
 from sklearn.metrics import accuracy_score, r2_score
 
+from fastreg import _core
+from fastreg._frames import packed
 from fastreg._input import Array, read_weights
-
-_PIECE = 2**15  # entries whose temporaries stay in the cache
+from fastreg._runtime import new_run
 
 
 def _plain(y: Any, predicted: Array) -> Array | None:
@@ -17,32 +18,7 @@ def _plain(y: Any, predicted: Array) -> Array | None:
     if type(y) not in (np.ndarray, list) and type(y).__name__ not in ("Series", "DataFrame"):
         return None
     y = np.asarray(y)
-    return y if y.shape == predicted.shape else None
-
-
-def _squares(y: Array, centre: Array, weights: Array | None) -> Array:
-    """The weighted sum of (y - centre)^2 down each column."""
-    total, step = np.zeros(y.shape[1]), max(1, _PIECE // y.shape[1])
-    for start in range(0, len(y), step):
-        rows = slice(start, start + step)
-        errors = y[rows] - (centre if centre.ndim == 1 else centre[rows])
-        weighted = errors if weights is None else errors * weights[rows, None]
-        total += np.einsum("ik,ik->k", weighted, errors)
-    return total
-
-
-def _r2(y: Array, predicted: Array, weights: Array | None) -> float:
-    """NaN where y is constant or not finite."""
-    y, predicted = y.reshape(len(y), -1), predicted.reshape(len(y), -1)
-    with np.errstate(all="ignore"):
-        if weights is None:
-            mean = y.sum(axis=0, dtype=np.float64) / len(y)
-        else:
-            mean = np.einsum("i,ik->k", weights, y) / weights.sum()
-        spread = _squares(y, mean, weights)
-        if not (spread > 1e-20 * mean**2 * (len(y) if weights is None else weights.sum())).all():
-            return math.nan
-        return 1 - float((_squares(y, predicted, weights) / spread).sum()) / len(spread)
+    return y if type(predicted) is np.ndarray and y.shape == predicted.shape else None
 
 
 class RegressorMixin(base.RegressorMixin):
@@ -51,7 +27,9 @@ class RegressorMixin(base.RegressorMixin):
         predicted = self.predict(X)
         known = _plain(y, predicted)
         if known is not None and known.dtype.kind in "fiub":
-            value = _r2(known, predicted, read_weights(sample_weight, len(known)))
+            tables = packed(known, np.float64), packed(predicted, np.float64)
+            weights = read_weights(sample_weight, len(known))
+            value = _core.r_squared(new_run(self.n_jobs), *tables, weights)
             if math.isfinite(value):
                 return value
         return float(r2_score(y, predicted, sample_weight=sample_weight))

@@ -11,38 +11,48 @@ import scipy.sparse as sp
 from fastreg import _core
 from fastreg._encoding import Encoding, count_terms
 from fastreg._frames import Frame, few_values
-from fastreg._input import FLOATS, Features
+from fastreg._input import FLOATS, Array, Features
 
 _CSR = (sp.csr_array, sp.csr_matrix)
+_COO = (sp.coo_array, sp.coo_matrix)
 _INDICES = (np.dtype(np.int32), np.dtype(np.int64))
 _NUMBERS = frozenset((float, int, bool))
 _FEW_ROWS, _FEW_ENTRIES = 48, 2**16
 
 
 def read_raw(X: Any, columns: int) -> Features | None:
-    """An array or CSR as it lies, with no pass to convert or check it. Only for `_core.predict`."""
+    """An array, CSR or COO as it lies, with no pass to convert or check it.
+
+    Its design is only for the functions that `_core.integer_design` and `unchecked_design` name.
+    """
     if type(X) is np.ndarray:
-        dtype = X.dtype
         if X.ndim == 2 and X.shape[1] == columns and X.size and X.flags.aligned:
-            if dtype in FLOATS:
+            if X.dtype in FLOATS:
                 return Features(X, _core.dense_design(X))
-            if dtype.kind in "iub" and dtype.isnative:
-                return Features(X, _core.integer_design(X, dtype.kind == "i"))
-    elif type(X) in _CSR and X.shape[1:] == (columns,) and X.shape[0]:
-        data, indices, starts = X.data, X.indices, X.indptr
-        if data.dtype.kind in "iub":
-            data = data.astype(np.float64)
-        if (
-            data.dtype in FLOATS
-            and indices.dtype == starts.dtype in _INDICES
-            and starts.shape == (X.shape[0] + 1,)
-            and all(
-                a.ndim == 1 and (f := a.flags).contiguous and f.aligned
-                for a in (data, indices, starts)
-            )
-        ):
-            return Features(X, _core.unchecked_design(X.shape, data, indices, starts))
+            if _is_integer(X.dtype):
+                return Features(X, _core.integer_design(X))
+        return None
+    if type(X) not in _CSR + _COO or X.shape[1:] != (columns,) or not X.shape[0]:
+        return None
+    data, coo = X.data, type(X) in _COO
+    places, indices = X.coords if coo else (X.indptr, X.indices)
+    if (
+        (data.dtype in FLOATS or _is_integer(data.dtype))
+        and indices.dtype == places.dtype in _INDICES
+        and places.shape == (data.shape if coo else (X.shape[0] + 1,))
+        and indices.shape == data.shape
+        and all(map(_is_packed, (data, indices, places)))
+    ):
+        return Features(X, _core.unchecked_design(X.shape, data, indices, places, coo))
     return None
+
+
+def _is_integer(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind in "iub" and dtype.isnative
+
+
+def _is_packed(vector: Array) -> bool:
+    return vector.ndim == 1 and (flags := vector.flags).contiguous and flags.aligned
 
 
 def read_few(frame: Frame, encoding: Encoding, names: Any) -> Features | None:
