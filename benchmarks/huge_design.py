@@ -1,7 +1,8 @@
 """Fits to a memory-mapped design of more than 2^31 elements: python benchmarks/huge_design.py
 
-It needs Linux and 8.8 GB in the temporary folder. One file serves both orders. Its targets are
-computed by NumPy, and its last 2% lie past element 2^31, so a wrapped index would show.
+It needs 8.8 GB in the temporary folder, and as much memory for SGD's copy of Fortran order.
+One file serves both orders. Its last 2% lie past element 2^31, and NumPy computes the targets and
+checks the results, so a wrapped index would show.
 """
 
 import tempfile

@@ -234,6 +234,17 @@ def test_one_row_is_judged_as_the_general_readers_would(convert, make, homes, rn
     assert "NaN in column 'area', row 0" in quick[0]
 
 
+@pytest.mark.parametrize("convert", LIBRARIES)
+def test_one_row_of_numbers_is_checked(convert, homes, rng):
+    X = homes[["area", "rooms"]]
+    model = fastreg.Ridge().fit(X, rng.normal(size=60))
+    for value, words in (np.nan, "NaN"), ("1", "text"), (pd.Timestamp(0), "dates"):
+        with pytest.raises(ValueError, match=f"{words}.* in column 'area'"):
+            model.predict(convert(X[:1].assign(area=value)))
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(convert(X.iloc[:1, ::-1]))
+
+
 def test_pandas_is_read_through_its_public_interface_too(homes, rng, monkeypatch):
     y = rng.normal(size=60)
     expected = fastreg.Ridge().fit(homes, y).predict(homes)

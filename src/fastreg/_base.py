@@ -10,10 +10,10 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from fastreg._encoding import Coding, term_names
-from fastreg._frames import as_frame, as_one_array, is_dask
+from fastreg._frames import as_frame, is_dask
 from fastreg._input import Array, Features, column_names, numeric_copy, read_encoded, read_features
 from fastreg._rows import Reader, Rows
-from fastreg._serving import read_few, read_raw
+from fastreg._serving import read_few, read_numbers, read_raw
 
 # Raise this, and migrate in __setstate__, whenever a stored attribute changes its name or meaning.
 FORMAT_VERSION = 1
@@ -104,8 +104,8 @@ class Estimator(BaseEstimator):
         elif quick and encoding:
             if short := read_few(frame, encoding, names):
                 return short
-        elif quick and sparse and (raw := read_raw(as_one_array(frame), len(names))):
-            return Features(raw.matrix, raw.design, names)
+        elif quick and sparse and (numbers := read_numbers(frame, names)):
+            return numbers
         terms = read_encoded(X if frame is None else frame, encoding, sample_weight, learning)
         features = Features(terms.matrix, terms.design, names, encoding)
         return features if sparse else numeric_copy(features, sparse=False)

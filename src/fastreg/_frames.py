@@ -46,7 +46,7 @@ class Frame(NamedTuple):
 
 def is_dask(X: Any) -> bool:
     """Whether X is a Dask collection, or wraps one as xarray may."""
-    if not hasattr(X, "__dask_graph__"):
+    if not hasattr(type(X), "__dask_graph__"):  # a pandas frame would search its columns
         return False
     return type(X).__module__.startswith("dask") or X.__dask_graph__() is not None
 

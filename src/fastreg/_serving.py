@@ -3,6 +3,7 @@
 Each gives None for anything irregular. The general readers then accept it, or word the error.
 """
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import scipy.sparse as sp
 
 from fastreg import _core
 from fastreg._encoding import Encoding, count_terms
-from fastreg._frames import Frame, few_values
+from fastreg._frames import Frame, as_one_array, few_values
 from fastreg._input import FLOATS, Array, Features
 
 _CSR = (sp.csr_array, sp.csr_matrix)
@@ -18,6 +19,7 @@ _COO = (sp.coo_array, sp.coo_matrix)
 _INDICES = (np.dtype(np.int32), np.dtype(np.int64))
 _NUMBERS = frozenset((float, int, bool))
 _FEW_ROWS, _FEW_ENTRIES = 48, 2**16
+_FEW_NUMBERS = 400  # which Polars hands over sooner than it does the types of their columns
 
 
 def read_raw(X: Any, columns: int) -> Features | None:
@@ -53,6 +55,16 @@ def _is_integer(dtype: np.dtype[Any]) -> bool:
 
 def _is_packed(vector: Array) -> bool:
     return vector.ndim == 1 and (flags := vector.flags).contiguous and flags.aligned
+
+
+def read_numbers(frame: Frame, names: Any) -> Features | None:
+    """A frame for a model without categories. The design may be raw, as `read_raw`'s."""
+    array = None
+    if frame.library == "polars" and frame.shape[0] * frame.shape[1] <= _FEW_NUMBERS:
+        with contextlib.suppress(ValueError, OverflowError):  # a time that Python cannot hold
+            array = _core.from_lists(list(map(list, frame.native.rows())))
+    raw = read_raw(as_one_array(frame) if array is None else array, len(names))
+    return raw and Features(raw.matrix, raw.design, names)
 
 
 def read_few(frame: Frame, encoding: Encoding, names: Any) -> Features | None:
