@@ -203,6 +203,20 @@ def test_prediction_is_lazy(classes, rng):
         model.predict(watched[:, :2])
 
 
+@pytest.mark.parametrize("kind", ["one target", "two targets", "constant", "classes"])
+def test_score(kind, rounds, rng):
+    X, w = rng.normal(size=(600, 3)), rng.random(600) * (np.arange(600) >= 130)
+    y = 1e6 + X[:, :2] + rng.normal(size=(600, 2))
+    y = {
+        "one target": y[:, 0],
+        "constant": np.ones(600),
+        "classes": np.array(list("abc"))[draw_labels(rng, X, 3)],
+    }.get(kind, y)
+    model = (fastreg.LogisticRegression if kind == "classes" else fastreg.Ridge)().fit(X, y)
+    assert model.score(*map(blocks, (X, y, w))) == pytest.approx(model.score(X, y, w), rel=1e-9)
+    assert len(rounds) == 2
+
+
 def test_errors_name_the_row_of_the_whole(rng):
     X, y, w = rng.normal(size=(600, 3)), rng.random(600), np.ones(600)
 

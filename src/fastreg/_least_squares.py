@@ -11,8 +11,9 @@ from fastreg._input import (
     Array,
     Features,
 )
-from fastreg._least_squares_fit import DIRECT, SOLVERS, Fit, LeastSquares, Problem, read_rows
+from fastreg._least_squares_fit import DIRECT, SOLVERS, Fit, LeastSquares, Problem
 from fastreg._parameters import flag, numbers
+from fastreg._rows import read_rows
 from fastreg._search import read_settings
 from fastreg._stream import Seen, add_rows
 

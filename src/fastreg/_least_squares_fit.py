@@ -10,14 +10,11 @@ from fastreg import _core
 from fastreg._inference import LeastSquaresSummary
 from fastreg._input import (
     Array,
-    Features,
-    read_targets,
-    read_weights,
 )
 from fastreg._lasso_search import solve_targets
 from fastreg._linear import LinearRegressor
 from fastreg._parameters import flag
-from fastreg._rows import Rows
+from fastreg._rows import Rows, read_rows
 from fastreg._runtime import new_run
 from fastreg._scoring import RegressorMixin
 from fastreg._search import SOLVER_NAMES, Settings, read_settings, read_start, search
@@ -44,11 +41,6 @@ class Problem(NamedTuple):
     settings: Settings
     start: Array | None = None
     resumable: bool = False  # a direct solve should leave a summary of the rows
-
-
-def read_rows(X: Features, y: Any, sample_weight: Any, offset: None = None) -> Rows:
-    rows = X.matrix.shape[0]
-    return Rows(X, read_targets(y, rows, many=True), read_weights(sample_weight, rows))
 
 
 def _solve_directly(problem: Problem) -> Fit | None:

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fastreg import _core
-from fastreg._input import Array, Features, not_finite_error
+from fastreg._input import Array, Features, not_finite_error, read_targets, read_weights
 
 _T = TypeVar("_T")
 
@@ -71,6 +71,12 @@ class Rows:
 
     def not_finite_error(self) -> ValueError:
         return not_finite_error(self.X, self.y)
+
+
+def read_rows(X: Features, y: Any, sample_weight: Any, offset: None = None) -> Rows:
+    """With one or many numeric targets."""
+    rows = X.matrix.shape[0]
+    return Rows(X, read_targets(y, rows, many=True), read_weights(sample_weight, rows))
 
 
 # Checks a user's y, weights and offset against X, which has been read.

@@ -8,7 +8,7 @@ from sklearn import base
 from sklearn.metrics import accuracy_score, r2_score
 
 from fastreg import _core
-from fastreg._frames import packed
+from fastreg._frames import is_dask, packed
 from fastreg._input import Array, read_weights
 from fastreg._runtime import new_run
 
@@ -25,6 +25,10 @@ class RegressorMixin(base.RegressorMixin):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², the share of the variance of y that is explained; its mean over several targets."""
         predicted = self.predict(X)
+        if is_dask(predicted):
+            from fastreg._dask import r_squared
+
+            return r_squared(self, X, y, sample_weight)
         known = _plain(y, predicted)
         if known is not None and known.dtype.kind in "fiub":
             tables = packed(known, np.float64), packed(predicted, np.float64)
@@ -55,6 +59,10 @@ class ClassifierMixin(base.ClassifierMixin):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy: the weighted share of rows whose class is predicted."""
         predicted = self.predict(X)
+        if is_dask(predicted):
+            from fastreg._dask import accuracy
+
+            return accuracy(self, X, y, sample_weight)
         known = _plain(y, predicted)
         if known is None or (hits := _hits(known, predicted, np.asarray(self.classes_))) is None:
             return float(accuracy_score(y, predicted, sample_weight=sample_weight))

@@ -4,5 +4,13 @@ from fastreg._dask.blocks import check_columns
 from fastreg._dask.labels import read_labelled_blocks
 from fastreg._dask.predict import lazy_output
 from fastreg._dask.rows import read_blocks
+from fastreg._dask.score import accuracy, r_squared
 
-__all__ = ["check_columns", "lazy_output", "read_blocks", "read_labelled_blocks"]
+__all__ = [
+    "accuracy",
+    "check_columns",
+    "lazy_output",
+    "r_squared",
+    "read_blocks",
+    "read_labelled_blocks",
+]

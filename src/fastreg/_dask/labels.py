@@ -11,7 +11,7 @@ from fastreg._input import Array, Features, read_labels, read_weights, recoded
 from fastreg._rows import Rows
 
 
-def _read(X: Features, y: Any, sample_weight: Any, offset: None) -> Block:
+def read_own_labels(X: Features, y: Any, sample_weight: Any, offset: None) -> Block:
     labels, codes = read_labels(y, X.matrix.shape[0])
     block = Block(X, codes, read_weights(sample_weight, len(codes)))
     block.labels = labels
@@ -33,7 +33,7 @@ def read_labelled_blocks(
     X: Any, y: Any, sample_weight: Any, class_weight: Any, n_jobs: int | None
 ) -> tuple[BlockRows, Classes]:
     """The rows, and the classes of a sample that has each block's labels at their total weights."""
-    rows = read_blocks(X, y, sample_weight, None, _read, n_jobs)
+    rows = read_blocks(X, y, sample_weight, None, read_own_labels, n_jobs)
     found = [survey.facts for survey in rows.surveys]
     as_text = {facts["labels"].dtype.kind in "OSU" for facts in found}
     labels = np.concatenate(
