@@ -103,9 +103,10 @@ SOLVERS = ("auto", "newton", "newton-cg", "lbfgs", "bfgs", "dfp", "gd")
 cdef class RowSummary:
     cdef fr_ls_summary c
     cdef _Buffer held
+    cdef readonly object table
 
     def __cinit__(self, table, double weight=0):
-        self.held = _hold_output(table)
+        self.table, self.held = table, _hold_output(table)
         self.c.table, self.c.weight = <double *>self.held.view.buf, weight
         self.c.columns = self.held.view.shape[0] - 2
         self.c.targets = self.held.view.shape[1] - self.c.columns

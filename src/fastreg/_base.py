@@ -54,6 +54,8 @@ class Estimator(BaseEstimator):
 
     def _read_rows(self, X: Any, y: Any, sample_weight: Any, offset: Any, reader: Reader) -> Rows:
         """The rows for a new fit, for an estimator that also runs on Dask's blocks."""
+        if type(X) is np.ndarray:
+            return reader(read_features(X), y, sample_weight, offset)
         if is_dask(X):
             from fastreg._dask import read_blocks
 

@@ -130,6 +130,7 @@ SOLVERS: tuple[str, ...]
 class RowSummary:
     """Rows reduced to `table`, which it writes to; see csrc/solve/ls_summary.h."""
 
+    table: _Array
     weight: float
     def __init__(self, table: _Array, weight: float = 0) -> None: ...
     def measure(self, run: Run, data: Data, intercept: bool) -> None: ...

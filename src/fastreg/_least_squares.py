@@ -9,10 +9,9 @@ from sklearn.utils.metaestimators import available_if
 from fastreg import _core
 from fastreg._input import (
     Array,
-    Features,
 )
 from fastreg._least_squares_fit import DIRECT, SOLVERS, Fit, LeastSquares, Problem
-from fastreg._parameters import flag, numbers
+from fastreg._parameters import flag, number, numbers
 from fastreg._rows import read_rows
 from fastreg._search import read_settings
 from fastreg._stream import Seen, add_rows
@@ -27,8 +26,8 @@ class _Streaming(LeastSquares):
         """A float, or a list with one for each target."""
         return 0.0
 
-    def _store(self, X: Features, fit: Fit, flat: bool, count: int, **state: Any) -> None:
-        """Set the fitted attributes, from `count` rows in all."""
+    def _own(self, fit: Fit, shortest: int, attributes: dict[str, Any]) -> None:
+        """Add this model's attributes. `shortest` is the lesser of the rows and the columns."""
         raise NotImplementedError
 
     def fit(
@@ -42,7 +41,10 @@ class _Streaming(LeastSquares):
     ) -> Self:
         """Fit to X and y, with weights as counts. Iterative solvers start from the `_init`s."""
         rows, fit = self._fit(X, y, sample_weight, self._alpha(), coef_init, intercept_init)
-        self._store(rows.X, fit, rows.y.ndim == 1, rows.count, _seen=None, _seen_in_fit=fit.seen)
+        attributes = self._attributes(fit, rows.y.ndim == 1)
+        self._own(fit, min(rows.X.matrix.shape), attributes)
+        attributes["_seen"], attributes["_seen_in_fit"] = None, fit.seen
+        self._set_fitted(rows.X, **attributes)
         return self
 
     @available_if(lambda self: isinstance(self.solver, str) and SOLVERS.get(self.solver) in DIRECT)
@@ -76,14 +78,14 @@ class _Streaming(LeastSquares):
         except _core.NotFinite:
             raise rows.not_finite_error() from None
         fit.coef[:, 0] = seen.intercepts(fit.coef[:, 1:])
-        fit = fit._replace(root=square.X.matrix)
-        flat = not seen.target_shape
-        self._store(features, fit, flat, seen.rows, _seen=seen._asdict(), _seen_in_fit=None)
+        attributes = self._attributes(fit, not seen.target_shape)
+        self._own(fit._replace(root=square.X.matrix), min(seen.rows, square.count), attributes)
+        self._set_fitted(features, **attributes, _seen=seen._asdict(), _seen_in_fit=None)
         return self
 
     def _earlier_rows(self, alpha: Any) -> Seen:
-        stored = self.__dict__.get("_seen")
-        seen: Seen | None = Seen(**stored) if stored else self.__dict__.get("_seen_in_fit")
+        stored, fitted = self.__dict__.get("_seen"), self.__dict__.get("_seen_in_fit")
+        seen = Seen(**stored) if stored else Seen(*fitted) if fitted else None
         if seen is None:
             raise ValueError(
                 "This model was fitted by fit, and has kept no exact summary of those rows for "
@@ -164,9 +166,8 @@ class LinearRegression(_Streaming):
         self.verbose = verbose
         self.n_jobs = n_jobs
 
-    def _store(self, X: Features, fit: Fit, flat: bool, count: int, **state: Any) -> None:
-        root = fit.root, min(count, X.matrix.shape[1])
-        self._set_fitted(X, **self._attributes(fit, flat), rank_=fit.rank, _root=root, **state)
+    def _own(self, fit: Fit, shortest: int, attributes: dict[str, Any]) -> None:
+        attributes["rank_"], attributes["_root"] = fit.rank, (fit.root, shortest)
 
     @property
     def singular_(self) -> Array:
@@ -235,12 +236,12 @@ class Ridge(_Streaming):
         self.n_jobs = n_jobs
 
     def _alpha(self) -> Any:
+        if type(self.alpha) is float:
+            return number("alpha", self.alpha)
         alphas = numbers("alpha", self.alpha)
         return alphas[0] if len(alphas) == 1 else alphas
 
-    def _store(self, X: Features, fit: Fit, flat: bool, count: int, **state: Any) -> None:
-        attributes = self._attributes(fit, flat)
+    def _own(self, fit: Fit, shortest: int, attributes: dict[str, Any]) -> None:
         if len(fit.coef) == 1:
             attributes["coef_"] = attributes["coef_"].ravel()  # as scikit-learn's Ridge does
-        solver = "cholesky" if state["_seen"] else read_settings(self, SOLVERS).solver
-        self._set_fitted(X, **attributes, solver_=solver, **state)
+        attributes["solver_"] = SOLVERS[self.solver] if isinstance(self.solver, str) else "gd"

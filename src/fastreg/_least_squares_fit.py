@@ -18,7 +18,7 @@ from fastreg._rows import Rows, read_rows
 from fastreg._runtime import new_run
 from fastreg._scoring import RegressorMixin
 from fastreg._search import SOLVER_NAMES, Settings, read_settings, read_start, search
-from fastreg._stream import MOST_COLUMNS_AFTER_FIT, Seen, describe, new_table
+from fastreg._stream import MOST_COLUMNS_AFTER_FIT, describe, new_summary
 
 DIRECT = ("auto", "cholesky", "qr")
 SOLVERS = {**SOLVER_NAMES, "cholesky": "cholesky", "qr": "qr"}
@@ -31,7 +31,7 @@ class Fit(NamedTuple):
     converged: bool
     curves: list[Array]  # one per target; none for a direct solve
     duality_gaps: list[float] | None = None
-    seen: Seen | None = None
+    seen: tuple[Any, ...] | None = None  # see `describe`
 
 
 class Problem(NamedTuple):
@@ -43,31 +43,16 @@ class Problem(NamedTuple):
     resumable: bool = False  # a direct solve should leave a summary of the rows
 
 
-def _solve_directly(problem: Problem) -> Fit | None:
-    rows, alpha, intercept, settings, _, resumable = problem
-    table = new_table(rows) if resumable else None
-    summary = None if table is None else _core.RowSummary(table)
-    direct = _core.least_squares(
-        new_run(settings.n_jobs),
-        rows.data(),
-        alpha,
-        intercept,
-        settings.solver,
-        alpha == 0,
-        0,
-        summary,
-    )
-    if not direct:
-        return None
-    if table is None or summary is None or not summary.weight:
-        return Fit(*direct, True, [])
-    return Fit(*direct, True, [], None, describe(rows, table, summary.weight, intercept, alpha))
-
-
 def _solve_freely(problem: Problem) -> Fit:
-    rows, alpha, intercept, settings, start, _ = problem
-    if settings.solver in DIRECT and (direct := _solve_directly(problem)):
-        return direct
+    rows, alpha, intercept, settings, start, resumable = problem
+    if settings.solver in DIRECT:
+        run, summary = new_run(settings.n_jobs), new_summary(rows) if resumable else None
+        method, want_root = settings.solver, alpha == 0
+        if direct := _core.least_squares(
+            run, rows.data(), alpha, intercept, method, want_root, 0, summary
+        ):
+            seen = describe(rows, summary, intercept, alpha) if summary and summary.weight else None
+            return Fit(*direct, True, [], None, seen)
     found = []
     for k in range(rows.targets):
         glm = _core.Glm(rows.target(k).data(), "squared", 1, alpha, True, intercept)
@@ -147,22 +132,18 @@ class LeastSquares(LeastSquaresSummary, MultiOutputMixin, RegressorMixin, Linear
 
     def _attributes(self, fit: Fit, flat: bool) -> dict[str, Any]:
         """Those that all least-squares models have. `flat` is for a y that was a vector."""
-        coef, intercept = fit.coef[:, 1:], fit.coef[:, 0]
-        attributes = {
-            "coef_": coef[0] if flat else coef.copy(),
-            "intercept_": 0.0,
-            "converged_": fit.converged,
-            "n_iter_": np.array([len(curve) for curve in fit.curves] or [1] * len(coef)),
-            "loss_curve_": _summed(fit.curves),
+        coef, _, _, converged, curves, *_ = fit
+        intercept = 0.0 if not self.fit_intercept else coef[0, 0] if flat else coef[:, 0].copy()
+        return {
+            "coef_": coef[0, 1:] if flat else coef[:, 1:].copy(),
+            "intercept_": intercept,
+            "converged_": converged,
+            "n_iter_": np.array(list(map(len, curves)) if curves else [1] * len(coef)),
+            "loss_curve_": _summed(curves) if curves else np.empty(0),
         }
-        if self.fit_intercept:
-            attributes["intercept_"] = intercept[0] if flat else intercept.copy()
-        return attributes
 
 
 def _summed(curves: list[Array]) -> Array:
     """The targets' curves added up, each held at its last value once it has ended."""
-    if not curves:
-        return np.empty(0)
     length = max(map(len, curves))
     return np.sum([np.pad(curve, (0, length - len(curve)), "edge") for curve in curves], axis=0)

@@ -11,6 +11,8 @@ def number(
     name: str, value: Any, low: float = 0, high: float = math.inf, *, closed: str = "left"
 ) -> float:
     """A real number from `low` to `high`; `closed` is "left", "right", "both" or "neither"."""
+    if type(value) is float and low < value < high:
+        return value
     left, right = closed in ("left", "both"), closed in ("right", "both")
     if isinstance(value, (float, int, np.floating, np.integer)) and (
         low < value < high or (left and value == low) or (right and value == high)

@@ -1,6 +1,6 @@
 """What least squares remembers of the rows that it has seen, so that more can be added."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,14 +43,17 @@ class Seen(NamedTuple):
         return (y_means - np.einsum("ij,kj->ik", x_means, slopes)).sum(axis=0)
 
 
-def new_table(rows: Rows) -> Array:
+def new_summary(rows: Rows) -> _core.RowSummary:
     columns = rows.X.matrix.shape[1]
-    return np.empty((2 + columns, columns + rows.targets))
+    return _core.RowSummary(np.empty((2 + columns, columns + rows.targets)))
 
 
-def describe(rows: Rows, table: Array, weight: float, intercept: bool, alpha: float) -> Seen:
-    rounding = _core.input_rounding(rows.X.design)
-    return Seen(table, weight, rows.count, 1, rounding, intercept, rows.y.shape[1:], alpha)
+def describe(
+    rows: Rows, summary: _core.RowSummary, intercept: bool, alpha: float
+) -> tuple[Any, ...]:
+    """The fields of `Seen`, as a plain tuple: small fits would notice the making of more."""
+    rounding, shape = _core.input_rounding(rows.X.design), rows.y.shape[1:]
+    return summary.table, summary.weight, rows.count, 1, rounding, intercept, shape, alpha
 
 
 def add_rows(before: Seen | None, rows: Rows, intercept: bool, n_jobs: int | None) -> Seen:
@@ -62,20 +65,19 @@ def add_rows(before: Seen | None, rows: Rows, intercept: bool, n_jobs: int | Non
         )
     if before and before.intercept != intercept:
         raise ValueError("fit_intercept has changed since the earlier rows. Start a new model.")
-    table = new_table(rows)
-    if before and before.table.shape != table.shape:
+    run, summary = new_run(n_jobs), new_summary(rows)
+    if before and before.table.shape != summary.table.shape:
         earlier = before.table.shape[1] + 2 - len(before.table)
         raise ValueError(f"y has {rows.targets} target(s), but the earlier rows had {earlier}.")
-    run, summary = new_run(n_jobs), _core.RowSummary(table)
     summary.measure(run, rows.data(), intercept)
-    batch = describe(rows, table, summary.weight, intercept, 0.0)
+    batch = Seen(*describe(rows, summary, intercept, 0.0))
     if before is None:
         return batch
     summary.merge(
         run, _core.RowSummary(np.array(before.table, np.float64, order="C"), before.weight)
     )
     return before._replace(
-        table=table,
+        table=summary.table,
         weight=summary.weight,
         rows=before.rows + rows.count,
         batches=before.batches + 1,
