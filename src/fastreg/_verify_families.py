@@ -9,12 +9,15 @@ from fastreg._glm import FamilyRegressor
 from fastreg._input import Array, read_targets, read_weights
 from fastreg._shares import SharesRegressor
 from fastreg._verify import TOLERANCE, Verification, check, dense_copy
+from fastreg.reference.linear import standardise
 from fastreg.reference.losses import Loss
 
 
 def _counted(weights: Array | None, rows: int) -> tuple[Any, Array]:
     """The rows that count, and their weights."""
-    return (slice(None), np.ones(rows)) if weights is None else (weights > 0, weights[weights > 0])
+    if weights is None:
+        return slice(None), np.ones(rows)
+    return weights > 0, weights[weights > 0] / weights.max()
 
 
 def _compare(
@@ -27,7 +30,7 @@ def _compare(
     weights: Array,
     l1_ratio: float = 0.0,
 ) -> Verification:
-    centre = np.average(X, axis=0, weights=weights)
+    centre = standardise(X, alpha, weights, True)[1]
     X = X - centre
     coef, best = (np.column_stack([c[:, 0] + c[:, 1:] @ centre, c[:, 1:]]) for c in (coef, best))
     value, least = (

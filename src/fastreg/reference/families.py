@@ -18,7 +18,7 @@ from scipy.special import (
 )
 
 from fastreg.reference.l1 import fit_l1
-from fastreg.reference.linear import fit
+from fastreg.reference.linear import cost, fit
 from fastreg.reference.losses import Array, Derivatives, Loss
 
 # z -> the mean, and its slope
@@ -59,7 +59,7 @@ def _half_deviance(
         return (y / mu - 1) ** 2 / (2 * y), mu**3
     if family == "negative_binomial":
         k = 1 / dispersion
-        value = xlog1py(y, k * (y - mu) / (mu * (k + y))) + k * np.log((mu + k) / (y + k))
+        value = xlog1py(y, k / (k + y) * (y / mu - 1)) + k * np.log1p((mu - y) / (y + k))
         return value, mu + mu**2 / k
     saturated = np.maximum(y, 0) ** (2 - p) / ((1 - p) * (2 - p))
     return saturated - y * mu ** (1 - p) / (1 - p) + mu ** (2 - p) / (2 - p), mu**p
@@ -92,6 +92,18 @@ def glm_loss(
     return loss
 
 
+def _with_barrier(loss: Loss, weight: float, offset: Array | float) -> Loss:
+    """The loss less `weight` times the log of the score."""
+
+    @np.errstate(all="ignore")
+    def barred(z: Array, y: Array) -> Derivatives:
+        (value, slope, curvature), score = loss(z, y), z + np.reshape(offset, (-1, 1))
+        value = np.where(score[:, 0] > 0, value - weight * np.log(score[:, 0]), np.inf)
+        return value, slope - weight / score, curvature + (weight / score / score)[:, None]
+
+    return barred
+
+
 def fit_glm(
     X: Array,
     y: Array,
@@ -115,16 +127,23 @@ def fit_glm(
             mean = np.average(y if link == "inverse" else abs(y), weights=weights)
             start[0, 0] = _SCORES[link](mean) - shift(offset)
     loss = glm_loss(family, link, power, dispersion, offset)
-    if alpha and l1_ratio:
-        return fit_l1(loss, X, y, alpha, l1_ratio, weights, fit_intercept, start=start)
     # Where the optimum may be a mean of exactly 0 or 1, approach it through targets that are not.
     has_edge = family != "gaussian" if link == "identity" else (family, link) == ("binomial", "log")
+    # No target keeps these means from the edge, so a barrier has to.
+    barred = family == "tweedie" and link == ("identity" if power < 1 else "inverse" * (power > 2))
+    barred |= (family, link) == ("inverse_gaussian", "inverse")
     coef = start
-    for pull in 10.0 ** -np.arange(1, 11) if has_edge and np.isin(y, (0, 1)).any() else [0]:
-        pulled = y + pull * (np.average(y, weights=weights) - y)
-        coef = fit(loss, X, pulled, alpha, weights, fit_intercept, start=coef)
-    # With the inverse link the search may end on the edge, which rounding could then cross.
-    return coef + 1e-11 * (start - coef) if link == "inverse" else coef
+    for pull in (
+        10.0 ** -np.arange(1, 11) if barred or (has_edge and np.isin(y, (0, 1)).any()) else [0]
+    ):
+        pulled = y if barred else y + pull * (np.average(y, weights=weights) - y)
+        weight = pull / 10 * cost(loss, start, X, y, 0.0, weights) if barred else 0
+        steering = _with_barrier(loss, weight, offset) if weight else loss
+        if alpha and l1_ratio:
+            coef = fit_l1(steering, X, pulled, alpha, l1_ratio, weights, fit_intercept, start=coef)
+        else:
+            coef = fit(steering, X, pulled, alpha, weights, fit_intercept, start=coef)
+    return coef
 
 
 def dirichlet(z: Array, y: Array) -> Derivatives:

@@ -5,7 +5,7 @@
 
 import numpy as np
 
-from fastreg.reference.linear import _in_user_units, cost, gradient, hessian, standardise
+from fastreg.reference.linear import _halved, _in_user_units, cost, gradient, hessian, standardise
 from fastreg.reference.losses import Array, Loss
 
 
@@ -67,9 +67,7 @@ def fit_l1(
         H, slope = hessian(loss, coef, *problem), gradient(loss, coef, *problem)
         target = _minimise_quadratic(H, slope.ravel(), coef.ravel(), up.ravel(), down.ravel())
         before, step = value(coef), target.reshape(coef.shape) - coef
-        while step.any() and not value(coef + step) <= before + 1e-14 * abs(before):
-            step /= 2
-        coef = coef + step
+        coef = coef + _halved(value, coef, step)
         if before - value(coef) <= 1e-15 * abs(before):
             break
     return _in_user_units(coef, centre, scale)

@@ -3,6 +3,8 @@
 `coef` has a row per score, with the intercept first. X is a dense array.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from fastreg.reference.losses import Array, Loss
@@ -82,6 +84,16 @@ def _in_user_units(coef: Array, centre: Array, scale: Array) -> Array:
     return np.column_stack([coef[:, 0] - slopes @ centre, slopes])
 
 
+def _halved(value: Callable[[Array], float], coef: Array, step: Array) -> Array:
+    """The step, halved until the value does not rise; zero if it never gets there."""
+    before = value(coef)
+    while 1e-15 * np.abs(coef).max() < np.abs(step).max() < np.inf:
+        if value(coef + step) <= before + 1e-14 * abs(before):
+            return step
+        step = step / 2
+    return np.zeros(step.shape)
+
+
 def fit(
     loss: Loss,
     X: Array,
@@ -112,9 +124,8 @@ def fit(
         step[free] = -np.linalg.lstsq(curvature, slope, rcond=1e-14)[0]
         if -slope @ step[free] <= 1e-15 * abs(value):
             return _in_user_units(coef + step, centre, scale)
-        while step.any() and not cost(loss, coef + step, *problem) <= value * (1 + 1e-14):
-            step /= 2
-        if np.array_equal(coef + step, coef):
+        step = _halved(lambda c: cost(loss, c, *problem), coef, step)
+        if not step.any():
             break
         coef = coef + step
     return _in_user_units(coef, centre, scale)

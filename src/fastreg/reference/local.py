@@ -43,7 +43,7 @@ def local_regression(
     extent = np.where(np.ptp(X, axis=0) > 0, np.ptp(X, axis=0), np.inf)
     if span is not None:
         centred = (X - X[0]) - np.average(X - X[0], axis=0, weights=counts)
-        tau = np.sqrt(np.average(centred**2, axis=0, weights=counts))
+        tau = np.hypot.reduce(centred * np.sqrt(counts / counts.sum())[:, None], initial=0)
     tau = np.where(np.isinf(extent), np.inf, tau)
 
     points, point_of = np.unique(X, axis=0, return_inverse=True)

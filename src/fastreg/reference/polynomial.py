@@ -56,6 +56,6 @@ def polynomial_regression(
     root = np.sqrt(weights)
     left = np.vstack([np.sqrt(alpha) * to_raw[1:], terms * root[:, None]])
     right = np.concatenate([np.zeros((len(powers) - 1, *y.shape[1:])), (y.T * root).T])
-    lengths = np.where(left.any(axis=0), np.linalg.norm(left, axis=0), 1)
+    lengths = np.where(left.any(axis=0), np.hypot.reduce(left), 1)
     coef = (np.linalg.lstsq(left / lengths, right)[0].T / lengths).T
     return (to_raw @ coef).T, terms @ coef

@@ -101,6 +101,7 @@ def sgd_cost(
 ) -> float:
     """The objective."""
     slopes = coef[1:]
+    weights = None if weights is None else weights / weights.max()
     mean = np.average(_loss(loss, coef[0] + X @ slopes, y, epsilon)[0], weights=weights)
     return float(mean + l2 * slopes @ slopes / 2 + l1 * np.abs(slopes).sum())
 
@@ -149,7 +150,7 @@ def scale_features(
     X: Array, method: str = "standard", weights: Array | None = None, centre: bool = True
 ) -> Array:
     """X scaled by the statistics of its own values that have weight and are not NaN."""
-    weights = np.ones(len(X)) if weights is None else weights
+    weights = np.ones(len(X)) if weights is None else weights / weights.max()
     seen = np.ma.masked_invalid(X[weights > 0])
     mean = np.ma.average(seen, 0, weights[weights > 0])
     spread = np.ma.max(seen, 0) - np.ma.min(seen, 0)
