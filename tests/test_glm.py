@@ -171,10 +171,6 @@ def test_l1_meets_its_optimality_conditions(case, rows, columns, l1_ratio, rng):
     z = draw_scores(rng, case, X[:, :2])
     offset = z.std() * rng.uniform(-0.1, 0.1, rows)
     y, model = draw_targets(rng, case, z), model_for(case, alpha=1e9, l1_ratio=l1_ratio)
-    if model._family().has_edge:
-        with pytest.raises(ValueError, match="l1_ratio must be 0"):
-            model.fit(X, y)
-        return
     loss = reference.glm_loss(*model._family(), offset)
 
     def gradient():

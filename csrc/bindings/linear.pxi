@@ -57,6 +57,7 @@ cdef extern from "solve/glm.h" nogil:
         fr_result search
         int64_t rank
         const double *runaway
+        c_bool longer
     fr_status fr_glm_fit(
         fr_run *run, const fr_glm *model, const fr_glm_settings *settings, double *coef,
         fr_glm_result *result
@@ -208,6 +209,7 @@ cdef class Glm:
         described = _described(&result.search)
         described["coef"] = coef
         described["rank"] = None if result.rank < 0 else result.rank
+        described["longer"] = result.longer
         described["runaway"] = _copied(result.runaway, coef.size) if result.runaway else None
         return described
 

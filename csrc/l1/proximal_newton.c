@@ -45,6 +45,11 @@ fr_status fr_proximal_init(fr_objective *o, const fr_penalty *penalty, fr_proxim
     return FR_OK;
 }
 
+void fr_proximal_expect_edge(fr_proximal *n) {
+    n->edge = true, n->rough = false, n->stride = 1;
+    n->by_matrix = isfinite(fr_matrix_cost(n->objective));
+}
+
 fr_status fr_proximal_start(fr_proximal *n) {
     fr_objective *o = n->objective;
     FR_TRY(o->evaluate(o, n->at.x, &n->at.value, n->at.gradient));
@@ -160,7 +165,7 @@ static void learn(fr_proximal *n) {
 /* Decides, after a step, what the next one's matrix will be. */
 static void review_matrix(fr_proximal *n, double length, double previous_gap) {
     const fr_objective *o = n->objective;
-    if (is_quadratic(o)) return;
+    if (is_quadratic(o) || n->edge) return;
     bool slow = length < 1 || n->gap > 0.1 * previous_gap;
     n->stale = slow || n->drift > MOST_DRIFT || takes_exact_hessians(o);
     if (length < 0.1) /* enough to shrink a step without curvature to the length that served */
@@ -178,6 +183,7 @@ fr_status fr_proximal_iterate(fr_proximal *n, const fr_options *options, fr_outc
     const double floor = 1e-14 * fabs(n->value) + options->negligible, previous_gap = n->gap;
     bool finished = false;
     double length = 0;
+    n->stale |= n->edge;
     if (!n->by_matrix) FR_TRY(propose_by_products(n, fmax(goal, floor), &finished));
     if (n->by_matrix) FR_TRY(propose_by_matrix(n, fmax(goal, floor), &finished));
 
@@ -186,7 +192,8 @@ fr_status fr_proximal_iterate(fr_proximal *n, const fr_options *options, fr_outc
     const double reach = fr_reach(o, n->step);
     const bool near = fabs(n->gap) <= goal, settled = reach < 0.1 || fabs(n->gap) <= floor;
     if (finished && near && (settled || ++n->presses > MOST_PRESSES)) {
-        fr_copy(n->target, n->at.x, o->size);
+        if (n->edge) FR_TRY(o->evaluate(o, n->target, &n->next.value, n->next.gradient));
+        if (!n->edge || isfinite(n->next.value)) fr_copy(n->target, n->at.x, o->size);
         n->value -= n->gap;
         *outcome = FR_CONVERGED;
         return FR_OK;

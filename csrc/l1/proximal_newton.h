@@ -17,6 +17,7 @@ typedef struct {
     /* The Hessian is held as a matrix. Set once products prove the dearer way; may be set early. */
     bool by_matrix;
     bool hard; /* products have failed */
+    bool edge; /* see fr_proximal_expect_edge */
 
     fr_point next;
     double *target, *target_gradient, *step;
@@ -31,6 +32,11 @@ typedef struct {
 
 /* The run owns the memory, some of which is allocated during later iterations. */
 fr_status fr_proximal_init(fr_objective *objective, const fr_penalty *penalty, fr_proximal *n);
+
+/* For an objective with a barrier at the edge of its domain. There single terms hold the curvature
+ * and any step changes it, so each Hessian is exact; and the last step is tried before it is taken.
+ */
+void fr_proximal_expect_edge(fr_proximal *n);
 
 /* Call before the first iteration, and whenever at.x or the penalty has changed. */
 fr_status fr_proximal_start(fr_proximal *n);

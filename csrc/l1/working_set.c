@@ -1,10 +1,12 @@
 #include "l1/working_set.h"
 #include "l1/select.h"
+#include "solve/glm_edge.h"
 
 enum { LEAST_ROOM = 64, MOST_ITERATIONS = 100000, SAMPLE_ITERATIONS = 25, WIDEST_SAMPLE = 16 };
 static const double SAMPLE_REDUNDANCY = 40;
 /* A set that may yet prove wrong is solved on only until its gap has shrunk by such a factor. */
 static const double ROUND_PROGRESS = 0.05, CHEAP_ROUND_PROGRESS = 1e-3;
+static const double FIRST_PULL = 1e-8, LEAST_PULL = 1e-12, PULL_STEP = 1e-3;
 
 static int64_t all_columns(const fr_l1 *s) { return s->whole.width - 1; }
 static bool is_whole(const fr_l1 *s) { return s->count == all_columns(s); }
@@ -18,8 +20,10 @@ fr_strength fr_strength_of(const fr_glm *model, double weight) {
 static void set_penalty(const fr_l1 *s, const fr_glm_objective *o, fr_penalty *p) {
     for (int64_t k = 0; k < o->model.scores; k++) {
         fr_penalise(p, k * o->width, (fr_strength){0}, !o->fixed[0] && k != s->anchor);
-        for (int64_t j = 1; j < o->width; j++)
-            fr_penalise(p, k * o->width + j, s->strength, o->columns.frame.scale[j - 1]);
+        for (int64_t j = 1; j < o->width; j++) {
+            bool out = s->closed && s->at.x[o == &s->whole ? j : 1 + s->columns[j - 1]] == 0;
+            fr_penalise(p, k * o->width + j, s->strength, out ? 0 : o->columns.frame.scale[j - 1]);
+        }
     }
     p->period = s->anchor >= 0 && !s->strength.positive ? o->width : 0;
 }
@@ -195,6 +199,7 @@ static fr_status open_working_set(fr_l1 *s, int64_t count) {
         to_working_set(s);
     }
     s->newton.hard = hard;
+    if (s->whole.traits.edge) fr_proximal_expect_edge(&s->newton);
     s->newton.by_matrix |= hard && fr_matrix_cost(s->newton.objective) < 100;
     return FR_OK;
 }
@@ -203,7 +208,8 @@ static fr_status open_working_set(fr_l1 *s, int64_t count) {
 static fr_status start_from_sample(fr_l1 *s) {
     fr_objective *o = &s->whole.base;
     int64_t stride = fr_min((int64_t)(o->redundancy / SAMPLE_REDUNDANCY), o->most_stride);
-    if (stride < 4 || s->loss.quadratic || s->whole.model.data->x->remote) return FR_OK;
+    if (stride < 4 || s->loss.quadratic || s->whole.traits.edge || s->whole.model.data->x->remote)
+        return FR_OK;
     fr_glm_use_sample(&s->whole, fr_min(stride, WIDEST_SAMPLE));
     fr_options options = {.tolerance = 0.5 / o->redundancy};
     fr_outcome outcome = FR_ITERATION_LIMIT;
@@ -267,8 +273,9 @@ static fr_status start_newton(fr_l1 *s) {
     return isfinite(s->newton.value) ? FR_OK : (s->whole.base.run->status = FR_NOT_FINITE);
 }
 
-fr_status fr_l1_solve(fr_l1 *s, fr_strength strength, const double *start, fr_options options,
-                      fr_result *result) {
+/* Carries on the result's count of iterations. */
+static fr_status solve_at(fr_l1 *s, fr_strength strength, const double *start, fr_options options,
+                          fr_result *result) {
     const fr_design *x = s->whole.model.data->x;
     options.max_iterations = fr_min(options.max_iterations, result->curve_room);
     options.negligible = s->loss.classes ? 1e-300 : s->whole.negligible;
@@ -285,7 +292,7 @@ fr_status fr_l1_solve(fr_l1 *s, fr_strength strength, const double *start, fr_op
         set_penalty(s, &s->part, &s->part_penalty);
         if (start) s->count = 0;
     }
-    result->outcome = FR_ITERATION_LIMIT, result->iterations = 0;
+    result->outcome = FR_ITERATION_LIMIT;
     for (bool started = false;; started = true) {
         bool opened = false, nearly_right = true;
         if (!is_whole(s)) {
@@ -306,10 +313,83 @@ fr_status fr_l1_solve(fr_l1 *s, fr_strength strength, const double *start, fr_op
     }
 }
 
+/* The least and the greatest pull of the penalty on a standardised slope of the size of y. */
+static void measure_pull(const fr_l1 *s, fr_strength strength, double *least, double *most) {
+    const double *scale = s->whole.columns.frame.scale, size = sqrt(2 * s->at.value);
+    *least = INFINITY, *most = 0;
+    for (int64_t j = 0; j < all_columns(s); j++) {
+        const double pull = (strength.l1 / size + strength.l2 * scale[j]) * scale[j];
+        if (scale[j] > 0 && pull < *least) *least = pull;
+        if (scale[j] > 0 && pull > *most) *most = pull;
+    }
+}
+
+/* Wide data can be fitted exactly in many ways, among which only the penalty chooses. One that is
+ * below the Hessian's rounding cannot move the search, but by then the choice has long been made:
+ * so the search starts under a stronger one. */
+static fr_status solve_wide(fr_l1 *s, fr_strength strength, const double *start, fr_options options,
+                            fr_result *result) {
+    double least, most;
+    FR_TRY(fr_l1_evaluate(s));
+    measure_pull(s, strength, &least, &most);
+    if (!(least > 0 && least < 10 * LEAST_PULL))
+        return solve_at(s, strength, start, options, result);
+    const double null = s->at.value;
+    bool settled = most <= LEAST_PULL;
+    for (double factor = FIRST_PULL / fmax(least, 1e-290); factor > 3 && factor * most > LEAST_PULL;
+         factor *= PULL_STEP) {
+        fr_strength stronger = {strength.l1 * factor, strength.l2 * factor, strength.positive};
+        FR_TRY(solve_at(s, stronger, NULL, options, result));
+        FR_TRY(fr_l1_evaluate(s));
+        /* The residual falls with the pull on the columns in use, which may be far below `most`. */
+        const double residual = sqrt(s->at.value / null);
+        if (residual < LEAST_PULL * fmin(factor, 1 / PULL_STEP)) {
+            settled = true;
+            break;
+        }
+    }
+    if (!settled || s->cold) return solve_at(s, strength, NULL, options, result);
+    /* From here on rounding alone would let columns in. Those in use only have to close the fit. */
+    const fr_outcome outcome = result->outcome;
+    options.max_iterations = fr_min(options.max_iterations, result->iterations + 3);
+    s->closed = true;
+    FR_TRY(solve_at(s, strength, NULL, options, result));
+    s->closed = false;
+    set_penalty(s, &s->whole, &s->penalty);
+    result->outcome = outcome;
+    return FR_OK;
+}
+
+fr_status fr_l1_solve(fr_l1 *s, fr_strength strength, const double *start, fr_options options,
+                      fr_result *result) {
+    const bool wide = s->whole.width >= s->whole.model.data->x->rows;
+    result->iterations = 0;
+    if (wide && s->cold && s->loss.quadratic && strength.l1 > 0)
+        return solve_wide(s, strength, start, options, result);
+    return solve_at(s, strength, start, options, result);
+}
+
 fr_status fr_l1_result(fr_run *run, int64_t max_iterations, fr_result *result) {
     *result = (fr_result){.curve_room = fr_min(max_iterations, MOST_ITERATIONS)};
     result->curve = fr_alloc_unset(run, result->curve_room, sizeof(double));
     return run->status;
+}
+
+static void set_barrier(fr_l1 *s, double barrier) {
+    s->whole.model.family.barrier = s->part.model.family.barrier = barrier;
+    s->whole.latest.valid = s->part.latest.valid = s->evaluated = false;
+    s->newton.stale = true;
+}
+
+/* As fr_glm_approach_edge does for a smooth fit. */
+static fr_status solve_with_edge(fr_l1 *s, fr_strength strength, const double *start,
+                                 fr_options options, fr_result *result) {
+    for (int stage = 0; stage < FR_BARRIER_STAGES; stage++) {
+        set_barrier(s, fr_barrier(stage));
+        FR_TRY(solve_at(s, strength, stage ? NULL : start, options, result));
+    }
+    fr_glm_excuse_stall(&s->whole, result);
+    return FR_OK;
 }
 
 fr_status fr_l1_fit(fr_run *run, const fr_glm *model, const fr_glm_settings *settings, double *coef,
@@ -318,8 +398,9 @@ fr_status fr_l1_fit(fr_run *run, const fr_glm *model, const fr_glm_settings *set
     *result = (fr_glm_result){.rank = -1};
     FR_TRY(fr_l1_result(run, settings->options.max_iterations, &result->search));
     FR_TRY(fr_l1_init(run, model, &s));
-    FR_TRY(fr_l1_solve(&s, fr_strength_of(model, s.whole.columns.weight),
-                       settings->warm ? coef : NULL, settings->options, &result->search));
+    FR_TRY((s.whole.traits.edge ? solve_with_edge : fr_l1_solve)(
+        &s, fr_strength_of(model, s.whole.columns.weight), settings->warm ? coef : NULL,
+        settings->options, &result->search));
     fr_l1_coefficients(&s, coef);
     return FR_OK;
 }

@@ -16,6 +16,7 @@ typedef struct {
     int64_t anchor; /* the score whose intercept stays at zero, if the scores may shift; or -1 */
     int64_t solves;
     bool cold;
+    bool closed; /* for one score: slopes at zero stay there */
 
     fr_glm_objective whole;
     fr_penalty penalty;

@@ -39,9 +39,10 @@ typedef struct {
     /* Far out, the curvature falls by a factor of e this many times in a unit of score. */
     double sharpness;
     double lowest, highest; /* the scores' range, unless they are equal */
-    bool edge;      /* the loss is finite at an end of that range, so the optimum may lie there */
-    bool inexact;   /* the second derivative may be negative, and something else stands for it */
-    bool unbounded; /* all of y is at one end of its range, so the intercept runs to infinity */
+    bool edge; /* the loss is finite at an end of that range, so the optimum may lie there */
+    double edge_order; /* if below 1: the loss there goes as the distance to this power */
+    bool inexact;      /* the second derivative may be negative, and something else stands for it */
+    bool unbounded;    /* all of y is at one end of its range, so the intercept runs to infinity */
 } fr_loss_traits;
 
 typedef struct {

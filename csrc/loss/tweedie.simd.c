@@ -8,6 +8,9 @@ static inline bool convex(fr_family family) {
 
 FR_INLINE by_log_mean formula(fr_family family, amount mean, vec y) {
     const double a = 2 - family.parameter;
+    /* Above a power of 1 the loss is infinitely steep at y = mu = 0, and would press mu into the
+     * rounding of its score. A y of the barrier's size holds it at about that size. */
+    if (family.barrier && family.parameter > 1 && a > 0) y = vmax(y, vset(family.barrier));
     vmask zero = (vmask)(y == 0.0), positive = (vmask)(y > 0.0);
     vec size = vexponentials(a * mean.log).exp;
     vec u = vlog(vselect(zero, vset(1), vabs(y))) - mean.log;
@@ -28,6 +31,7 @@ static fr_loss_traits start(fr_family family, int64_t scores, double *mean, doub
     fr_loss_traits traits = start_amounts(family.link, power, mean, mean_square);
     traits.sharpness = 2 - power;
     traits.edge = family.link == (power < 2 ? FR_IDENTITY : FR_INVERSE);
+    traits.edge_order = power > 1 && power < 2 ? 2 - power : 0;
     traits.inexact = !convex(family);
     return traits;
 }

@@ -1,5 +1,7 @@
 #include "optim/conjugate_gradient.h"
 
+#include <math.h>
+
 fr_status fr_cg_init(fr_cg *cg, fr_objective *objective) {
     int64_t width = fr_padded(objective->size);
     double *memory = fr_doubles(objective->run, 4 * width);
@@ -8,7 +10,15 @@ fr_status fr_cg_init(fr_cg *cg, fr_objective *objective) {
                   .inverse = memory,
                   .residual = memory + width,
                   .direction = memory + 2 * width,
-                  .product = memory + 3 * width};
+                  .product = memory + 3 * width,
+                  .flat = FR_FLAT};
+    return FR_OK;
+}
+
+fr_status fr_cg_linearise(fr_cg *cg, const double *x) {
+    FR_TRY(cg->objective->linearise(cg->objective, x, cg->inverse));
+    for (int64_t j = 0; j < cg->objective->size; j++)
+        cg->inverse[j] = fabs(cg->inverse[j]) > 1e-200 ? 1 / fabs(cg->inverse[j]) : 1;
     return FR_OK;
 }
 
@@ -32,7 +42,7 @@ fr_status fr_cg_step(fr_cg *cg, double *x, bool *moved) {
     FR_TRY(cg->objective->hessian_product(cg->objective, cg->direction, cg->product));
     cg->products++;
     double curvature = fr_dot(cg->direction, cg->product, size), before = cg->size;
-    cg->curved = curvature > 1e-14 * cg->stiffest * cg->span;
+    cg->curved = curvature > cg->flat * cg->stiffest * cg->span;
     *moved = before > 0 && cg->curved;
     if (!*moved) return FR_OK;
     if (curvature > cg->stiffest * cg->span) cg->stiffest = curvature / cg->span;

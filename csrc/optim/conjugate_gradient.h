@@ -4,6 +4,11 @@
 
 #include "optim/objective.h"
 
+/* Shares of the greatest curvature: below the first, a direction usually counts as flat; below the
+ * second, products cannot tell it from one that is. */
+#define FR_FLAT 1e-14
+#define FR_FAINTEST 1e-22
+
 typedef struct {
     fr_objective *objective;
     double *inverse; /* the diagonal preconditioner's; the caller fills it */
@@ -14,9 +19,13 @@ typedef struct {
     bool curved; /* false once `direction` has shown no positive curvature */
     double span,
         stiffest; /* direction' direction / inverse; the most curvature seen per unit of it */
+    double flat;  /* a curvature below this share of that counts as none */
 } fr_cg;
 
 fr_status fr_cg_init(fr_cg *cg, fr_objective *objective);
+
+/* Fixes the Hessian at x, and takes its diagonal as the preconditioner. */
+fr_status fr_cg_linearise(fr_cg *cg, const double *x);
 
 /* Sets x to zero. The right side b must stand in cg->residual. */
 void fr_cg_start(fr_cg *cg, double *x);

@@ -30,14 +30,16 @@ fr_status fr_newton_cg_step(fr_cg *cg, const fr_point *at, double goal, int64_t 
                             double *step, bool *finished) {
     fr_objective *objective = cg->objective;
     const int64_t size = objective->size;
-    FR_TRY(objective->linearise(objective, at->x, cg->inverse));
-    for (int64_t j = 0; j < size; j++)
-        cg->inverse[j] = fabs(cg->inverse[j]) > 1e-200 ? 1 / fabs(cg->inverse[j]) : 1;
+    FR_TRY(fr_cg_linearise(cg, at->x));
     fr_scale(-1, at->gradient, cg->residual, size);
     fr_cg_start(cg, step);
 
     const double first = cg->size;
     const int64_t begun = cg->products;
+    const double coarsest =
+        objective->resolution ? fr_linalg()->largest(objective->resolution, size) : 1;
+    const double faintest = fmax(FR_FAINTEST, 4 * coarsest * coarsest);
+    cg->flat = FR_FLAT;
     *finished = true;
     for (bool moved = true; cg->size > 1e-26 * first;) {
         if (cg->products >= budget) {
@@ -45,6 +47,11 @@ fr_status fr_newton_cg_step(fr_cg *cg, const fr_point *at, double goal, int64_t 
             break;
         }
         FR_TRY(fr_cg_step(cg, step, &moved));
+        /* A direction that seems flat, but has a slope far above rounding, is only faint. */
+        if (!moved && cg->flat > faintest && hidden_gap(cg) > 4 * goal + 1e-10 * fabs(at->value)) {
+            cg->flat = faintest;
+            continue;
+        }
         if (!moved) {
             double bend = objective->opaque ? -fr_dot(cg->direction, cg->product, size) : 0;
             if (bend > 0)

@@ -97,6 +97,7 @@ fr_status fr_glm_fit(fr_run *run, const fr_glm *model, const fr_glm_settings *se
     if (direction && !direction->sound) options.judge = fr_exact_newton(&o.base);
     FR_TRY(search(direction, &options, &o, x, found));
     if (o.traits.edge) FR_TRY(fr_glm_stay_inside(&o, x, found));
+    if (o.traits.edge) fr_glm_excuse_stall(&o, found);
     if (settings->solver == FR_GD) FR_TRY(fr_glm_look_ahead(&o, options, x, result));
     return fr_glm_conclude(&o, options, x, result);
 }

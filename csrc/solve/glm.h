@@ -22,6 +22,7 @@ typedef struct {
     /* If the optimum lies at infinity: for each unknown, how far it moves the scores on the way
      * there. Otherwise NULL. The run owns it. */
     const double *runaway;
+    bool longer; /* the fit is the best, but its slopes may not be the shortest that give it */
 } fr_glm_result;
 
 /* `coef` is [score][1 + columns], intercept first. Of equally good fits, gives the shortest. */

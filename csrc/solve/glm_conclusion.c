@@ -1,13 +1,13 @@
 #include "solve/glm_conclusion.h"
 #include "linalg/projection.h"
-#include "optim/conjugate_gradient.h"
-#include "runtime/random.h"
+#include "optim/faint_search.h"
+#include "optim/newton.h"
+#include "solve/glm_dependence.h"
 
 #include <math.h>
 
 /* Near a finite optimum the last step is tiny; on the way to infinity it moves a score by 1. */
 static const double RUNAWAY_CHANGE = 0.3;
-static const double SPARE_WORK = 2e9;
 enum { MOST_CHECK_ITERATIONS = 40 };
 
 static fr_status search_on(fr_glm_objective *o, fr_direction *direction, fr_options options,
@@ -17,8 +17,30 @@ static fr_status search_on(fr_glm_objective *o, fr_direction *direction, fr_opti
     return fr_minimize(direction, &options, x, found);
 }
 
+/* Such a fit has no way to infinity. Rows on the edge may hold so much of the curvature that other
+ * directions seem to have none, so dependent columns are sought under the squared loss. */
+static bool is_confined(const fr_glm_objective *o) {
+    return o->traits.edge && o->model.family.link != FR_LOG_LINK;
+}
+
+static const fr_loss *swap_loss(fr_glm_objective *o, const fr_loss *loss) {
+    const fr_loss *before = o->model.loss;
+    if (is_confined(o)) o->model.loss = loss, o->latest.valid = false;
+    return before;
+}
+
+static fr_status factor_columns(fr_glm_objective *o, const double *x, fr_metric *plain) {
+    const fr_loss *own = swap_loss(o, fr_squared_loss());
+    *plain = (fr_metric){.objective = &o->base, .stride = 1, .distinct = true};
+    FR_TRY(fr_metric_sample(plain, x));
+    FR_TRY(fr_metric_factor(plain, NULL));
+    swap_loss(o, own);
+    return FR_OK;
+}
+
 /* Overwrites `direction`, which the result then points to. */
 static void report_runaway(const fr_glm_objective *o, double *direction, fr_glm_result *result) {
+    if (is_confined(o)) return;
     fr_glm_centre_scores(o, direction);
     for (int64_t at = 0; at < o->base.size; at++)
         direction[at] = fabs(direction[at]) * o->base.reach[at];
@@ -41,6 +63,7 @@ static fr_status press_on(fr_glm_objective *o, fr_options options, double *x,
                           fr_glm_result *result) {
     fr_result *found = &result->search;
     bool moving;
+    if (is_confined(o)) return FR_OK;
     FR_TRY(still_moving(o, x, found->last_step, &moving));
     if (!moving) return FR_OK;
     double *step = found->last_step, before = found->value, goal = options.tolerance * fabs(before);
@@ -93,57 +116,40 @@ static fr_status find_flat_by_factor(fr_glm_objective *o, const fr_factor *f, do
     return FR_OK;
 }
 
-/* out = the solution of H out = H x that conjugate gradients find, to a relative error of `goal`
- * in value. It is the shortest in the preconditioner's norm. */
-static fr_status reproduce(fr_cg *cg, const double *x, double goal, int64_t budget, double *out,
-                           bool *finished) {
-    fr_objective *base = cg->objective;
-    FR_TRY(base->hessian_product(base, x, cg->residual));
-    const double energy = fr_dot(x, cg->residual, base->size) / 2;
-    fr_cg_start(cg, out);
-    for (bool moved = true; moved && budget-- > 0 && energy - cg->energy > goal * energy;)
-        FR_TRY(fr_cg_step(cg, out, &moved));
-    *finished = energy - cg->energy <= goal * energy;
-    return FR_OK;
+/* Without a factor, dependent columns and nearly equal ones both need a search of their own. */
+static fr_status conclude_by_products(fr_glm_objective *o, fr_options options, double *x,
+                                      fr_glm_result *result) {
+    fr_objective *base = &o->base;
+    fr_result *found = &result->search;
+    const double least = fabs(found->value), goal = options.tolerance * least + 1e8 * o->negligible;
+    fr_dependence d;
+    bool shortest = true, moved = false;
+    const fr_loss *own = swap_loss(o, fr_squared_loss());
+    FR_TRY(fr_find_dependence(o, x, &d));
+    swap_loss(o, own);
+    if (d.settled && !d.found) return FR_OK;
+    if (d.found) {
+        FR_TRY(classify_flat(o, d.probe, result));
+        if (result->runaway) return FR_OK;
+        FR_TRY(fr_shorten_dependent(&d, x, &shortest));
+        double value;
+        FR_TRY(fr_glm_remember(o, x, &value));
+        if (!shortest || !(value <= found->value + goal))
+            FR_TRY(search_on(o, fr_newton_cg(base), options, x, found));
+    }
+    result->longer = !shortest;
+    if (least > goal) FR_TRY(fr_follow_faint(base, goal, 20 * d.products, x, &moved));
+    return moved ? search_on(o, fr_newton_cg(base), options, x, found) : FR_OK;
 }
 
-/* Without a factor, the part of a random vector that H cannot reproduce shows a null space. */
-static fr_status shorten_by_products(fr_glm_objective *o, fr_options options, double *x,
-                                     fr_glm_result *result) {
-    fr_objective *base = &o->base;
-    const int64_t size = base->size;
-    double *probe = fr_doubles(base->run, size), *out = fr_doubles(base->run, size);
-    fr_cg cg;
-    bool finished;
-    FR_TRY(fr_cg_init(&cg, base));
-    FR_TRY(base->linearise(base, x, cg.inverse));
-    for (int64_t j = 0; j < size; j++) {
-        cg.inverse[j] = cg.inverse[j] > 0 ? 1 / cg.inverse[j] : 0;
-        probe[j] = fr_glm_held(o, j) ? 0 : fr_uniform((uint64_t)j) - 0.5;
-    }
-    FR_TRY(reproduce(&cg, probe, 1e-13, 1000, out, &finished));
-    fr_axpy(-1, out, probe, size);
-    fr_glm_centre_scores(o, probe);
-    if (!finished || fr_dot(probe, probe, size) < 1e-4) return FR_OK;
-    FR_TRY(classify_flat(o, probe, result));
-    if (result->runaway) return FR_OK;
-
-    double typical = 0;
-    for (int64_t j = 0; j < size; j++) {
-        double scale = j % o->width ? o->columns.frame.scale[j % o->width - 1] : 0;
-        cg.inverse[j] = scale > 0 ? 1 / (scale * scale) : 0;
-        typical += cg.inverse[j] / (double)size;
-    }
-    for (int64_t j = 0; j < size; j += o->width) cg.inverse[j] = typical;
-    /* In the user's units, columns of unequal size take many steps. Small problems can afford them.
-     */
-    const fr_design *design = o->model.data->x;
-    double work =
-        (double)design->rows * fr_products_work(design, size / o->width) + 10 * (double)size;
-    FR_TRY(
-        reproduce(&cg, x, 1e-14, 50 * cg.products + (int64_t)(SPARE_WORK / work), out, &finished));
-    fr_copy(out, x, size);
-    return search_on(o, fr_newton_cg(base), options, x, &result->search);
+/* Under the log link, a mean of 0 lies at infinity. A search that fits every row
+ * creeps on towards it, because the loss has no floor to be measured against. */
+static fr_status classify_perfect(fr_glm_objective *o, const double *x, fr_glm_result *result) {
+    double *moved = result->search.last_step, change;
+    for (int64_t at = 0; at < o->base.size; at++) moved[at] = x[at] - o->null_model[at];
+    FR_TRY(fr_glm_largest_change(o, NULL, moved, &change));
+    if (change * fmax(o->traits.sharpness, 1) > 15) report_runaway(o, moved, result);
+    return FR_OK;
 }
 
 fr_status fr_glm_conclude(fr_glm_objective *o, fr_options options, double *x,
@@ -160,10 +166,18 @@ fr_status fr_glm_conclude(fr_glm_objective *o, fr_options options, double *x,
         report_runaway(o, found->last_step, result);
     } else if (found->outcome == FR_CONVERGED) {
         FR_TRY(press_on(o, options, x, result));
+    } else if (o->alpha == 0 && o->model.family.link == FR_LOG_LINK &&
+               found->value <= 1e19 * o->negligible) {
+        FR_TRY(classify_perfect(o, x, result));
     }
     const fr_factor *f = found->factor;
+    fr_metric plain;
     if (found->outcome == FR_CONVERGED && !result->runaway) {
-        if (!f && o->alpha == 0) FR_TRY(shorten_by_products(o, options, x, result));
+        if (f && f->rank < size && is_confined(o)) {
+            FR_TRY(factor_columns(o, x, &plain));
+            f = &plain.factor;
+        }
+        if (!f && o->alpha == 0) FR_TRY(conclude_by_products(o, options, x, result));
         if (f && f->rank < size) {
             /* Shortening large unknowns moves far along a null vector, and magnifies its error. */
             large = cancellation(o, f, x, found->last_step);

@@ -6,6 +6,11 @@
 #include "optim/minimize.h"
 #include "solve/glm_objective.h"
 
+enum { FR_BARRIER_STAGES = 6 };
+
+/* The barrier's weight at each stage. The last is too weak to matter. */
+double fr_barrier(int stage);
+
 /* Follows the optimum under a shrinking log barrier. Leaves the objective with a barrier too weak
  * to matter, and x near enough to its optimum for any solver to finish. */
 fr_status fr_glm_approach_edge(fr_glm_objective *o, fr_options options, double *x,
@@ -13,5 +18,9 @@ fr_status fr_glm_approach_edge(fr_glm_objective *o, fr_options options, double *
 
 /* A search does not test its last step. Takes it back if it left the range. */
 fr_status fr_glm_stay_inside(fr_glm_objective *o, double *x, fr_result *found);
+
+/* Where the loss is infinitely steep at the edge, the rounding of a score beside it outweighs any
+ * tolerance. Counts a search that has stalled within that rounding as converged. */
+void fr_glm_excuse_stall(const fr_glm_objective *o, fr_result *found);
 
 #endif

@@ -74,13 +74,6 @@ class Family(NamedTuple):
             return self.name == "binomial"
         return self.link == "inverse" or (self.link == "identity" and self.name != "gaussian")
 
-    @property
-    def has_edge(self) -> bool:
-        """Whether the deviance is finite at such a bound, so that the optimum may lie on it."""
-        if self.name == "gaussian" or not self.bounds_scores:
-            return False
-        return self.power > 2 if self.link == "inverse" else self.power < 2
-
     def allows(self, y: Any) -> Any:
         """Whether y is in the family's range."""
         if self.name == "binomial":

@@ -98,11 +98,6 @@ def fit_family(
     """Minimise mean deviance / 2 + the penalty, for y that is in range."""
     if not alpha or (l1_ratio and intercept and _all_at_one_end(family, rows)):
         l1_ratio = 0.0  # the slopes are zero either way, and the smooth fit reports the separation
-    if l1_ratio and family.has_edge:
-        raise ValueError(
-            f"l1_ratio must be 0 for the {family.name} family with the {family.link} link, whose "
-            "optimum may lie on the edge of its range. Use another link."
-        )
     if family.is_linear and rows.offset is not None:
         rows = rows.changed(lambda block: _less_offset(block, block.y))
     # In the new unit, the user's scores are shift + stretch * z. A learning rate needs the old.

@@ -23,6 +23,10 @@ SOLVER_NAMES = {
 }
 _ITERATION_LIMITS = {"auto": 1000, "newton": 200, "newton-cg": 200}
 _CHEAP_ITERATION_LIMIT = 20_000
+_LONGER = (
+    "The fit is the best, but the solver stopped short of the shortest slopes that give it: "
+    "thousands of columns of very unequal size depend on each other. Scale X, or add a penalty."
+)
 
 
 class GradientDescent(BaseEstimator):
@@ -194,7 +198,7 @@ def _trouble(found: dict[str, Any], X: Features, settings: Settings) -> str | No
     if found["runaway"] is not None:
         return separation_message(found["runaway"].reshape(found["coef"].shape), X)
     if found["outcome"] == "converged":
-        return None
+        return _LONGER if found.get("longer") else None
     state = f"Its last estimate of the loss still to be gained was {abs(found['gap']):.1e}."
     other = "" if settings.solver == "auto" else ' or use solver="auto"'
     if found["outcome"] == "iteration limit":

@@ -1,0 +1,129 @@
+"""Optima that rounding all but hides: faint curvature, faint penalties, and the edge of a range."""
+
+import numpy as np
+import pytest
+import scipy.optimize
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import ConvergenceWarning
+
+import fastreg
+from fastreg import GeneralizedLinearRegressor as Glm
+from fastreg import LinearRegression, LogisticRegression, _runtime
+
+
+@pytest.fixture
+def matrix_free(monkeypatch):
+    """Leaves no room for the Hessian of 600 columns."""
+    monkeypatch.setattr(_runtime, "MEMORY_LIMIT", 12e6)
+
+
+def scattered(rng, rows, columns, per_row):
+    places = np.arange(rows).repeat(per_row), rng.integers(0, columns, rows * per_row)
+    return sp.csr_array((rng.normal(size=rows * per_row), places), (rows, columns))
+
+
+@pytest.mark.parametrize("closeness", [1e-6, 1e-7, 1e-8])
+@pytest.mark.parametrize("signal", [0.0, 0.5])
+@pytest.mark.parametrize("classes", [False, True])
+def test_nearly_equal_columns_without_a_matrix(classes, signal, closeness, matrix_free, rng):
+    X, (a, b) = scattered(rng, 6000, 600, 8), rng.normal(size=(2, 6000))
+    twin = a + closeness * b
+    y = X @ rng.normal(0, 0.1, 600) + signal * b + rng.logistic(size=6000)
+    model, y = (LogisticRegression(C=np.inf), y > 0) if classes else (LinearRegression(), y)
+
+    def fit(last):
+        return model.fit(sp.hstack([X, np.c_[a, last]], "csr"), y).coef_.ravel().copy()
+
+    expected, found = fit((twin - a) / closeness), fit(twin)
+    assert getattr(model, "rank_", None) is None
+    assert_allclose(np.r_[found[:-2], found[-1] * closeness], np.delete(expected, -2), atol=3e-5)
+
+
+def test_columns_equal_but_for_rounding_without_a_matrix(matrix_free, rng):
+    X, celsius = scattered(rng, 6000, 600, 8), rng.normal(15, 8, 6000)
+    X = sp.hstack([X, np.c_[celsius, celsius + 273.15]], "csr")
+    model = LinearRegression().fit(X, 3 * celsius + rng.normal(size=6000))
+    assert model.rank_ is None
+    assert_allclose(model.coef_[-2:], 1.5, 1e-2)
+
+
+@pytest.mark.parametrize("orders", [0, 3, 6])
+def test_the_shortest_slopes_of_wide_data_in_any_units(orders, rng):
+    X = scattered(rng, 100, 1200, 40) @ sp.diags_array(10 ** rng.uniform(-orders, orders, 1200))
+    y = rng.normal(size=100)
+    model = LinearRegression(fit_intercept=False).fit(X, y)
+    expected = np.linalg.lstsq(X.toarray(), y)[0]
+    assert model.rank_ is None
+    assert_allclose(model.coef_, expected, atol=1e-10 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("orders", [0, 3, 6])
+@pytest.mark.parametrize("classes", [0, 2, 3])
+def test_the_shortest_slopes_of_tall_data_in_any_units(classes, orders, matrix_free, rng):
+    X, units = scattered(rng, 6000, 600, 12), 10 ** rng.uniform(-orders, orders, 620)
+    X = sp.hstack([X, X[:, :20]], "csr") @ sp.diags_array(units)
+    model = LogisticRegression(C=np.inf) if classes else LinearRegression()
+    coef = np.atleast_2d(model.fit(X, rng.integers(0, classes or 9, 6000)).coef_)
+    # Copies share their effect in proportion to their sizes.
+    sizes = np.array([units[:20], units[600:]])
+    pairs = np.stack([coef[:, :20], coef[:, 600:]], axis=1)
+    effect = (pairs * sizes).sum(axis=1, keepdims=True)
+    length = np.hypot(*sizes)
+    assert_allclose(pairs * length, effect * sizes / length, atol=1e-7)
+
+
+@pytest.mark.parametrize("alpha", [1e-8, 1e-12, 1e-16, 1e-30])
+@pytest.mark.parametrize("orders", [(0, 0), (4, 4), (-2, 6)])
+def test_a_very_weak_lasso_on_wide_data_is_basis_pursuit(orders, alpha, rng):
+    X, y = rng.normal(size=(20, 300)) * 10 ** rng.uniform(*orders, 300), rng.normal(size=20)
+    model = fastreg.Lasso(alpha, fit_intercept=False).fit(X, y)
+    unit = np.abs(X).max()
+    best = scipy.optimize.linprog(np.ones(600), A_eq=np.c_[X, -X] / unit, b_eq=y).x / unit
+    assert np.count_nonzero(model.coef_) == 20
+    assert_allclose(model.coef_, best[:300] - best[300:], atol=1e-5 * best.max())
+
+
+@pytest.mark.parametrize("l1_ratio", [0.01, 0.5])
+def test_a_very_weak_elastic_net_keeps_its_choice(l1_ratio, rng):
+    X, y = rng.normal(size=(30, 400)), rng.normal(size=30)
+    weak, weaker = (fastreg.ElasticNet(a, l1_ratio=l1_ratio).fit(X, y) for a in (1e-8, 1e-18))
+    assert_array_equal(weaker.coef_ != 0, weak.coef_ != 0)
+    assert_allclose(weaker.coef_, weak.coef_, atol=1e-7)
+    assert_allclose(weaker.predict(X), y, atol=1e-13)
+
+
+@pytest.mark.parametrize(
+    ("family", "link", "power", "alpha"),
+    [
+        *(("tweedie", "identity", power, 0) for power in (0.5, 1.5, 1.7, 1.9)),
+        ("tweedie", "identity", 1.5, 0.01),
+        ("poisson", "identity", 1, 0.01),
+        ("binomial", "identity", 1, 0.01),
+        ("binomial", "log", 1, 0.01),
+    ],
+)
+def test_an_optimum_on_the_edge(family, link, power, alpha, rng):
+    X = rng.random((200, 3))
+    mean = np.maximum(3 * X[:, 0] - 0.5, 0)
+    y = 1.0 * (rng.random(200) < mean / 2) if family == "binomial" else rng.poisson(mean)
+    model = Glm(family, link, power=power, alpha=alpha, l1_ratio=1).fit(X, y)
+    fitted = model.predict(X)
+    assert 0 < (1 - fitted if link == "log" else fitted).min() < 1e-6
+    assert fastreg.verify(model, X, y)
+
+
+def test_dependent_columns_on_a_steep_edge(rng):
+    X = rng.random((200, 3))
+    y = rng.poisson(np.maximum(3 * X[:, 0] - 0.5, 0))
+    plain, twins = (
+        Glm("tweedie", "identity", power=1.9).fit(A, y) for A in (X, np.c_[X, 2 * X[:, 0]])
+    )
+    assert_allclose(twins.coef_[[0, 3]], plain.coef_[0] * np.array([1, 2]) / 5, 1e-6)
+
+
+@pytest.mark.parametrize("family", ["poisson", "negative_binomial"])
+def test_wide_counts_with_zeros_are_separated(family, rng):
+    for _ in range(5):
+        with pytest.warns(ConvergenceWarning, match="separation"):
+            Glm(family).fit(rng.normal(size=(8, 16)), np.r_[0, 0, rng.poisson(2, 6)])
