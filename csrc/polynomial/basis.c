@@ -84,7 +84,13 @@ static void find_steps(sample *s, int64_t degree, int64_t distinct, bool complet
     }
 }
 
-fr_status fr_choose_basis(fr_run *run, const fr_data *data, bool complete, const fr_basis *basis,
+/* Whether a penalty so outweighs a column's powers that scaling them up could overflow it. */
+static bool is_swamped(const sample *s, int64_t degree, double alpha) {
+    const double size = fr_linalg()->largest(s->x, s->count);
+    return size * size < 1e-20 * alpha && (double)degree * log10(size) < -50;
+}
+
+fr_status fr_choose_basis(fr_run *run, const fr_data *data, double alpha, const fr_basis *basis,
                           double *rounding) {
     const int64_t degree = basis->degree;
     int64_t count = fr_min(data->x->rows, SAMPLE_ROWS + ROWS_PER_DEGREE * degree);
@@ -105,8 +111,13 @@ fr_status fr_choose_basis(fr_run *run, const fr_data *data, bool complete, const
         FR_TRY(fr_poll(run));
         int64_t distinct = draw(data, j, rows, count, degree + 1, &s);
         fr_recurrence *steps = basis->steps + j * degree;
+        if (is_swamped(&s, degree, alpha * data->weight_unit)) {
+            basis->scales[j] = 1; /* the raw powers serve */
+            for (int64_t k = 0; k < degree; k++) steps[k] = (fr_recurrence){.gain = 1};
+            continue;
+        }
         basis->scales[j] = normalise(&s);
-        find_steps(&s, degree, distinct, complete, steps);
+        find_steps(&s, degree, distinct, alpha > 0, steps);
         rounding[j] = fr_input_rounding(data->x) * (1 + fabs(steps[0].centre * steps[0].gain));
     }
     fr_release(run, mark);

@@ -25,8 +25,9 @@ typedef struct {
 fr_status fr_expand(fr_run *run, const fr_design *x, const fr_basis *basis, fr_expansion *e);
 
 /* Fills the basis. Where a column has too few distinct values for a polynomial, that polynomial
- * is made zero unless `complete`. Sets each column's rounding, relative to its spread. */
-fr_status fr_choose_basis(fr_run *run, const fr_data *data, bool complete, const fr_basis *basis,
+ * is made zero unless there is a penalty, `alpha`. Sets each column's rounding, relative to its
+ * spread. */
+fr_status fr_choose_basis(fr_run *run, const fr_data *data, double alpha, const fr_basis *basis,
                           double *rounding);
 
 /* Writes terms as sums of raw monomials. */

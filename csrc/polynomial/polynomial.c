@@ -110,7 +110,7 @@ fr_status fr_fit_polynomial(fr_run *run, const fr_data *data, double alpha, cons
             return FR_OK;
         }
     }
-    FR_TRY(fr_choose_basis(run, data, alpha > 0, basis, rounding));
+    FR_TRY(fr_choose_basis(run, data, alpha, basis, rounding));
     FR_TRY(fr_make_converter(run, &e, &converter));
     fr_data expanded = *data;
     expanded.x = &e.design;
