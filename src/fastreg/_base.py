@@ -131,6 +131,20 @@ class Estimator(BaseEstimator):
             return features
         return self._read_like_fit(X, sparse=sparse, quick=True)
 
+    def _numbers(self, name: str) -> Array:
+        """A fitted attribute as contiguous float64. Users may have set it."""
+        try:
+            return np.ascontiguousarray(getattr(self, name), np.float64)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{name} must hold numbers only: {error}") from None
+
+    def _labels(self) -> Array:
+        """`classes_`, which users may have set."""
+        classes = np.asarray(self.__dict__["classes_"])
+        if classes.ndim != 1:
+            raise ValueError(f"classes_ must be a list of labels, not of shape {classes.shape}.")
+        return classes
+
     def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")

@@ -63,14 +63,16 @@ class LinearModel(Estimator):
 
     def _coefficients(self, columns: int) -> tuple[Array, Array]:
         """`coef_` and an intercept per score. Users may have set either, so both are checked."""
-        coef, intercept = self.coef_, self.intercept_
-        if type(coef) is not np.ndarray and sp.issparse(coef):
-            coef = coef.toarray()
-        coef = np.ascontiguousarray(coef, np.float64)
-        intercept = np.ascontiguousarray(intercept, np.float64)
+        if type(self.coef_) is not np.ndarray and sp.issparse(self.coef_):
+            coef = np.ascontiguousarray(self.coef_.toarray(), np.float64)
+        else:
+            coef = self._numbers("coef_")
+        intercept = self._numbers("intercept_")
         scores = coef.size // columns
         if coef.ndim > 2 or coef.shape[-1] != columns or not scores:
             raise ValueError(f"coef_ has shape {coef.shape}, but X has {columns} columns.")
+        if intercept.ndim > 1:
+            intercept = intercept.ravel()
         if intercept.size == scores:
             return coef, intercept
         if intercept.size == 1:
@@ -113,9 +115,9 @@ class LinearClassifier(ClassifierMixin, LinearModel):
 
     def _coefficients(self, columns: int) -> tuple[Array, Array]:
         coef, intercept = super()._coefficients(columns)
-        scores, classes = intercept.size, self.__dict__.get("classes_")
-        if classes is not None and max(scores, 2) != len(classes):
-            raise ValueError(f"coef_ has {scores} row(s), but classes_ has {len(classes)} labels.")
+        scores = intercept.size
+        if "classes_" in self.__dict__ and max(scores, 2) != (count := len(self._labels())):
+            raise ValueError(f"coef_ has {scores} row(s), but classes_ has {count} labels.")
         return coef, intercept
 
     @lazy_on_dask

@@ -83,20 +83,43 @@ class PolynomialRegression(MultiOutputMixin, RegressorMixin, Estimator):
             _steps=steps,
             _slopes=coef[:, 1:].copy(),
             _intercepts=coef[:, 0].copy(),
+            _raw=raw.copy(),
         )
         return self
 
     def predict(self, X: Any) -> Array:
         """The fitted values: a vector, or a column per target."""
         features = self._read_to_predict(X, sparse=False)
-        run, basis = _runtime.new_run(self.n_jobs), (self._scales, self._steps)
         try:
             values = _core.predict_polynomial(
-                run, features.design, *basis, self._slopes, self._intercepts
+                _runtime.new_run(self.n_jobs), features.design, *self._expansion()
             )
         except _core.NotFinite:
             raise not_finite_error(features) from None
-        return values[:, 0] if self.coef_.ndim == 1 else values
+        return values[:, 0] if np.ndim(self.coef_) == 1 else values
+
+    def _expansion(self) -> tuple[Array, Array, Array, Array]:
+        """The basis and its coefficients: the fit's own, unless the raw ones were set by hand."""
+        raw = self.__dict__.get("_raw")
+        coef, intercept = self._numbers("coef_"), self._numbers("intercept_")
+        if raw is None or (
+            coef.tobytes() == raw[:, 1:].tobytes() and intercept.tobytes() == raw[:, 0].tobytes()
+        ):
+            return self._scales, self._steps, self._slopes, self._intercepts
+        targets, terms = self._slopes.shape
+        if np.atleast_2d(coef).shape != (targets, terms) or intercept.size not in (1, targets):
+            raise ValueError(
+                f"coef_ has shape {coef.shape} and intercept_ {intercept.shape}, but the model has "
+                f"{terms} terms for each of {targets} target(s)."
+            )
+        powers = np.zeros_like(self._steps)
+        powers[..., 2] = 1
+        return (
+            np.ones_like(self._scales),
+            powers,
+            np.atleast_2d(coef),
+            np.resize(intercept, targets),
+        )
 
     @property
     def term_names_(self) -> Array:

@@ -160,10 +160,18 @@ class FeatureScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
             moments = moments._replace(low=np.nan_to_num(low), high=np.nan_to_num(high))
         return moments
 
+    def _per_column(self, name: str, columns: int) -> Array:
+        values = self._numbers(name)
+        if values.shape not in ((1,), (columns,)) or not np.isfinite(values).all():
+            raise ValueError(
+                f"{name} must be a finite number, or one for each of {columns} columns."
+            )
+        return values if len(values) == columns else values.repeat(columns)
+
     def _rescale(self, X: Features, inverse: bool) -> Any:
         X = self._written_out(X)
         matrix, shape = X.matrix, X.matrix.shape[1:]
-        offset, scale = _per_column(self.offset_, shape), _per_column(self.scale_, shape)
+        offset, scale = self._per_column("offset_", *shape), self._per_column("scale_", *shape)
         sparse = sp.issparse(matrix)
         if sparse and offset.any():
             raise _would_be_dense()
@@ -184,13 +192,6 @@ class FeatureScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
         tags.input_tags.sparse = self.method == "maxabs" or not self.with_mean
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-
-def _per_column(values: Any, shape: tuple[int, ...]) -> Array:
-    """Users may have set one number for all."""
-    if getattr(values, "shape", None) != shape:
-        values = np.broadcast_to(values, shape)
-    return np.ascontiguousarray(values, np.float64)
 
 
 def _would_be_dense() -> ValueError:

@@ -368,7 +368,7 @@ class SGDClassifier(LinearClassifier, SGDModel):
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Run one more epoch, over these rows. The first call must list all the `classes`."""
-        known = self.__dict__.get("classes_")
+        known = self._labels() if "classes_" in self.__dict__ else None
         if classes is not None:
             classes = np.unique(classes)
             if known is not None and not np.array_equal(classes, known):

@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 from fastreg import _core
 from fastreg._input import Array, not_finite_error, read_targets, read_weights
 from fastreg._linear import LinearModel
-from fastreg._parameters import flag
+from fastreg._parameters import flag, number
 from fastreg._scoring import RegressorMixin
 from fastreg._search import read_settings, read_start, search, warm_start
 
@@ -95,7 +95,8 @@ class SharesRegressor(RegressorMixin, LinearModel):
             start = warm_start(self, (count, width))
         if start is not None:
             start = np.vstack([self._to_ratios(start), np.zeros(width)])
-            start[-1, 0] = math.log(getattr(self, "precision_", 1.0) if self.warm_start else 1.0)
+            earlier = getattr(self, "precision_", 1.0) if self.warm_start else 1.0
+            start[-1, 0] = math.log(number("precision_", earlier, closed="neither"))
         try:
             found = search(problem, features, settings, start)
         except _core.NotFinite:
