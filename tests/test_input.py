@@ -193,3 +193,26 @@ def test_work_that_cannot_fit_is_refused_with_its_size(model, monkeypatch):
     monkeypatch.setattr(_runtime, "MEMORY_LIMIT", 2**30)
     with pytest.raises(MemoryError, match=r"at least [\d,.]+ GiB"):
         model.fit(sp.eye_array(4, 100_000, format="csr"), [0, 1, 0, 1])
+
+
+def test_rows_that_no_fold_reads_are_checked(data):
+    X, y = data
+    X[299, 1] = np.nan
+    model = fastreg.LogisticRegressionCV(Cs=[1], cv=[(range(99), range(99, 200))], refit=False)
+    with pytest.raises(ValueError, match="NaN in column 1, row 299"):
+        model.fit(X, y)
+
+
+@pytest.mark.parametrize(
+    "inner",
+    [
+        fastreg.OneVsRestClassifier(fastreg.LogisticRegression()),
+        fastreg.OneVsOneClassifier(fastreg.LogisticRegression()),
+        fastreg.LogisticRegressionCV(Cs=[1]),
+    ],
+)
+def test_a_pair_of_classes_names_the_row_of_all_x(inner, data):
+    X = data[0]
+    X[200, 1] = np.nan
+    with pytest.raises(ValueError, match=r"NaN in column 1, row 200\."):
+        fastreg.OneVsOneClassifier(inner).fit(X, np.arange(300) % 3)

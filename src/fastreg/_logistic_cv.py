@@ -159,6 +159,8 @@ class LogisticRegressionCV(LogisticModel):
             return converged
 
         try:
+            if not refit:  # the folds may leave rows unread
+                _core.Data(features.design, target.codes, None).measure(new_run(self.n_jobs), False)
             first = run_fold(0, count_threads(self.n_jobs))  # it guides the others' starts
             others = side_by_side(run_fold, range(1, len(splits)), self.n_jobs, rows * columns)
             converged = first and all(others)

@@ -2,7 +2,8 @@
 
 import contextlib
 import copy
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -31,6 +32,19 @@ _SURE = 745.0  # the log odds that stand for a probability of exactly 0 or 1
 _Problem = tuple[Array | None, Array]
 
 
+@contextlib.contextmanager
+def _numbered_as_in_x(rows: Array | None) -> Iterator[None]:
+    """A model that is given a copy of some rows numbers them anew in its errors."""
+    try:
+        yield
+    except ValueError as error:
+        found = re.match(r"X has [^\n]* row (\d+)", str(error))
+        if rows is not None and found and int(found[1]) < len(rows):
+            text = str(error)
+            error.args = (f"{text[: found.start(1)]}{rows[int(found[1])]}{text[found.end(1) :]}",)
+        raise
+
+
 def _fit_other(estimator: Any, X: Any, problem: _Problem, weights: Array | None) -> Any:
     rows, y = problem
     if rows is not None:
@@ -39,7 +53,8 @@ def _fit_other(estimator: Any, X: Any, problem: _Problem, weights: Array | None)
     model = (
         clone(estimator) if np.ptp(y if weights is None else y[weights > 0]) else DummyClassifier()
     )
-    model.fit(X, y, **({} if weights is None else {"sample_weight": weights}))
+    with _numbered_as_in_x(rows):
+        model.fit(X, y, **({} if weights is None else {"sample_weight": weights}))
     return model
 
 
@@ -158,14 +173,8 @@ class _CodeClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator):
             if not np.ptp(y if part_weights is None else y[part_weights > 0]):
                 return DummyClassifier().fit(X.matrix, y, part_weights)
             model.n_jobs = threads
-            try:
+            with _numbered_as_in_x(rows if hasattr(template, "cv") else None):
                 model.fit(part, y, part_weights)
-            except ValueError as error:
-                if str(error).startswith(
-                    ("X has NaN", "X has inf")
-                ):  # a copy would number its rows anew
-                    raise not_finite_error(X) from None
-                raise
             model.n_jobs = template.n_jobs
             return model
 
@@ -175,11 +184,13 @@ class _CodeClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator):
         """Rows, slopes and intercepts whose scores are the binary models' log odds. Without
         slopes, the rows are the log odds themselves."""
         self._require_fitted()
-        models = self.estimators_
-        if len(models) != self.code_book_.shape[1]:
+        models, code = self.estimators_, self.code_book_
+        count = len(models) if isinstance(models, (list, tuple)) else 0
+        shape = len(self._labels()), count
+        if getattr(code, "shape", None) != shape or not (count and np.isfinite(code).all()):
             raise ValueError(
-                f"estimators_ has {len(models)} models, but code_book_ has shape "
-                f"{self.code_book_.shape}."
+                f"estimators_ has {count} models and classes_ {shape[0]} labels, so code_book_ "
+                f"must be a finite array of shape {shape}."
             )
         if all(issubclass(kind, LinearClassifier) for kind in set(map(type, models))):
             features = self._read_to_predict(X)

@@ -38,7 +38,7 @@ def _echo(targets: int, many: bool) -> Ridge:
 
 def _r2(y: Array, predicted: Array, weights: Array | None) -> Array:
     """The mean R² over the targets, for predictions shaped (rows, alphas, targets)."""
-    weights = np.ones(len(y)) if weights is None else weights
+    weights = np.ones(len(y)) if weights is None else weights / weights.max()
     spread = np.einsum("i,ik->k", weights, (y - np.average(y, 0, weights)) ** 2)
     predicted -= y[:, None]
     errors = np.einsum("i,iak,iak->ak", weights, predicted, predicted)
@@ -171,6 +171,8 @@ class RidgeCV(LeastSquaresSummary, MultiOutputMixin, RegressorMixin, LinearRegre
         squares, rows = leave_one_out(
             X, table, weights, alphas, self.fit_intercept, want, self.n_jobs
         )
+        if scorer is None and not np.isfinite(squares).all():
+            raise _core.NotFinite
         apart = self.alpha_per_target and table.shape[1] > 1
         if scorer is None:
             scores = -(squares if apart else squares.mean(axis=0)) / len(y)
