@@ -8,11 +8,14 @@ import scipy.sparse as sp
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.linalg import fractional_matrix_power
 from scipy.stats import binom
 from support import draw_labels
 
 import fastreg
 from fastreg import GeneralizedLinearRegressor, LinearRegression, LogisticRegression
+from fastreg._families import Family
+from fastreg._likelihood import _saturated
 
 families, links = sm.families, sm.families.links
 ROBUST = ["HC0", "HC1", "HC2", "HC3"]
@@ -84,9 +87,7 @@ def test_glms_match_statsmodels(weight_type, options, family, rng):
         1e-6,
     )
     scale = ours.deviance / ours.n_obs if np.isfinite(ours.df_test) else 1
-    if options["family"] == "tweedie":
-        assert np.isnan(ours.aic)
-    elif (options["family"], weight_type) == ("binomial", "precision"):
+    if (options["family"], weight_type) == ("binomial", "precision"):
         expected = binom.logpmf(np.rint(y * w), w, theirs.mu).sum()
         assert_allclose(ours.log_likelihood, expected, 1e-8)
     elif weight_type == "frequency" or options["family"] not in ("poisson", "negative_binomial"):
@@ -301,3 +302,56 @@ def test_softmax_with_nothing_to_estimate_prints_nothing(capfd):
     summary = LogisticRegression(C=np.inf, fit_intercept=False).fit(X, y).summary(X, y)
     assert summary.aliased.all()
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("power", [1.02, 1.5, 1.95])
+@pytest.mark.parametrize("dispersion", [1e-9, 1e-3, 0.3, 5])
+def test_the_tweedie_density_has_its_mass_and_mean(dispersion, power):
+    """At a mean of 1, over log y."""
+    reach = 9 * np.sqrt(dispersion)
+    logs = np.linspace(*((-reach, reach) if reach < 1 else (-700, 6)), 8001)
+    logs = logs if reach < 1 else np.log(np.log1p(np.exp(logs / 4)) ** 4 * 30)
+    y, family = np.exp(logs), Family("tweedie", "log", power)
+    half_deviance = fastreg.reference.glm_loss("tweedie", "log", power)(np.zeros((len(y), 1)), y)[0]
+    density = np.exp(_saturated(family, y, 1.0, dispersion) - half_deviance / dispersion + logs)
+    at_zero = np.exp(-1 / (dispersion * (2 - power)))
+    moments = [at_zero + np.trapezoid(density, logs), np.trapezoid(density * y, logs)]
+    assert_allclose(moments, 1, 1e-4)
+
+
+@pytest.mark.parametrize("weight_type", ["frequency", "precision"])
+def test_softmax_leverage_corrections(weight_type, rng):
+    X, w = rng.normal(size=(60, 2)), rng.integers(1, 4, 60)
+    y = draw_labels(rng, X, 3)
+    model = LogisticRegression(C=np.inf).fit(X, y, w)
+    p = model.predict_proba(X)[:, 1:]
+    counts, precision = (w, np.ones(60)) if weight_type == "frequency" else (np.ones(60), w)
+    rows = [np.kron(np.eye(2), np.r_[1, x]) for x in X]
+    curvatures = [v * (np.diag(q) - np.outer(q, q)) for v, q in zip(precision, p, strict=True)]
+    slopes = (np.eye(3)[y, 1:] - p) * precision[:, None]
+    inverse = np.linalg.inv(
+        sum(n * A.T @ W @ A for n, A, W in zip(counts, rows, curvatures, strict=True))
+    )
+    for cov_type, power in ("HC2", -0.5), ("HC3", -1):
+        moves = np.array(
+            [
+                inverse
+                @ A.T
+                @ fractional_matrix_power(np.eye(2) - W @ A @ inverse @ A.T, power)
+                @ r
+                for A, W, r in zip(rows, curvatures, slopes, strict=True)
+            ]
+        ).real
+        summary = model.summary(X, y, w, cov_type=cov_type, weight_type=weight_type)
+        assert_allclose(summary.cov, (moves.T * counts) @ moves, 1e-7)
+
+
+@pytest.mark.parametrize("value", [0, 1e-9, 0.1, 1.7e9])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_any_departure_from_a_constant_column_has_no_interval(dtype, value, data):
+    X, y = np.c_[data[0], np.full(120, value)], data[1]
+    summary = LinearRegression().fit(X.astype(dtype), y).summary(X.astype(dtype), y)
+    for same in X, X.astype("f4"):
+        assert np.isfinite(summary.predict_interval(same)).all()
+    X[1, -1] += value * (1e-12 if dtype == "f8" else 1e-6) or 1e-100
+    assert np.isnan(summary.predict_interval(X[:3])[:, 0]).tolist() == [False, True, False]

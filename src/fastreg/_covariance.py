@@ -1,6 +1,6 @@
 """The covariance of fitted coefficients, worked out on whitened columns to keep its digits."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,11 @@ from fastreg._runtime import new_run
 
 _ROOT_ERROR = 1e-11
 _CHUNK_ENTRIES = 2**19
+_EPSILON = 2.0**-52
+
+
+def _rounding(X: Features) -> float:
+    return 2.0**-23 if getattr(X.matrix, "dtype", None) == np.float32 else _EPSILON
 
 
 def triangular_root(
@@ -39,10 +44,20 @@ class Whitening(NamedTuple):
     mean: Array
     basis: Array  # (1 + columns, rank); without an intercept its first row is zero
     null: Array  # the same for the dependences among the columns, each scaled to its largest term
+    rounding: float = _EPSILON  # of the values in X, relatively
 
     def uncentred(self, matrix: Array) -> Array:
         """Coefficients of (1, x - mean), in columns, as coefficients of (1, x)."""
         return np.vstack([matrix[0] - np.einsum("j,jr->r", self.mean, matrix[1:]), matrix[1:]])
+
+    def leeway(self, X: Features) -> Array:
+        """How far a row of X may depart from each dependence, and still be one that obeys it."""
+        terms = np.abs(self.null[1:])
+        rounding = (
+            4 * max(self.rounding, _rounding(X)) * np.einsum("j,jd->d", np.abs(self.mean), terms)
+        )
+        # A constant column has no spread to measure a departure against.
+        return rounding + 1e-5 * (np.count_nonzero(terms, axis=0) > 1)
 
     def chunks(self, X: Features, width: int = 1) -> Iterator[tuple[slice, Array]]:
         """(1, x - mean), for as many rows at a time as suits `width` copies of them."""
@@ -80,7 +95,7 @@ def whiten(
     sizes = np.abs(null[1:]) * np.hypot.reduce(root)[:, None] / np.sqrt(total)
     null[1:][sizes < 1e-6 * sizes.max(axis=0)] = 0
     null /= np.where(sizes.any(axis=0), sizes.max(axis=0), 1)
-    whitening = Whitening(mean, basis, null)
+    whitening = Whitening(mean, basis, null, _rounding(X))
     aliased = np.count_nonzero(null, axis=1) > 0
     offsets = np.einsum("j,jd->d", np.abs(mean), np.abs(null[1:]))
     aliased[0] = np.any(np.abs(whitening.uncentred(null)[0]) > 1e-6 * (offsets + sizes.any(axis=0)))
@@ -109,34 +124,61 @@ def softmax_information(
     return hessian + scipy.linalg.block_diag(*np.split(own, scores)), gradient.ravel()
 
 
+def _free_of(leverage: Array, rows: slice) -> Array:
+    free = 1 - leverage
+    if free.min() < 1e-9:
+        raise ValueError(
+            f"Row {rows.start + free.min(axis=1).argmin()} alone decides a coefficient (its "
+            'leverage is 1), so HC2 and HC3 are undefined. Drop it, or use cov_type="HC1".'
+        )
+    return free
+
+
+def leverage_corrected(slopes: Array, curvature: Array, power: int, rows: slice, t: Array) -> Array:
+    """The slopes of some rows with one score, over (1 - leverage)**(power / 2)."""
+    leverage = curvature[rows] * np.einsum("ir,ir->i", t, t)
+    return slopes[rows] * _free_of(leverage[:, None], rows) ** (-power / 2)
+
+
+def softmax_corrected(
+    slopes: Array, p: Array, precision: Array, root: Array, power: int, rows: slice, t: Array
+) -> Array:
+    """The same for softmax: (I - W V)**(-power / 2) times the slopes, where W is a row's curvature
+    and V the covariance of its scores. `root` is that of the inverse information."""
+    scores, u = p.shape[1], np.sqrt(p[rows])
+    spread = np.stack([t @ part for part in np.split(root, scores)], axis=1)
+    covariance = spread @ spread.mT
+    # W = L L', which turns the power into one of the symmetric L' V L.
+    rest = 1 + np.sqrt(np.maximum(1 - p[rows].sum(axis=1), 0))
+    L = u[:, :, None] * (np.eye(scores) - u[:, :, None] * (u / rest[:, None])[:, None])
+    L *= np.sqrt(precision[rows])[:, None, None]
+    leverage, vectors = np.linalg.eigh(L.mT @ covariance @ L)
+    free, L = _free_of(leverage, rows), L @ vectors
+    gain = 1 / (free if power == 2 else free + np.sqrt(free))  # (free**(-power / 2) - 1) / leverage
+    own = slopes[rows, :, None]
+    return (own + (L * gain[:, None]) @ (L.mT @ (covariance @ own)))[:, :, 0]
+
+
 def sandwich_filling(
     X: Features,
     whitening: Whitening,
     slopes: Array,
     counts: Array,
-    curvature: Array | None = None,
-    power: float = 0,
+    correct: Callable[[slice, Array], Array] | None = None,
     clusters: Array | None = None,
 ) -> Array:
     """The sum of the outer products of the rows' (or clusters') gradients on whitened columns.
 
-    A row has the gradient `slopes` and occurs `counts` times. Each outer product is divided by
-    (1 - leverage)**power, where the leverage comes from the row's `curvature`.
+    A row has the gradient `slopes` and occurs `counts` times. `correct` gives the slopes of some
+    rows in place of those, from their whitened columns.
     """
     size = slopes.shape[1] * whitening.basis.shape[1]
     total = np.zeros((size if clusters is None else clusters.max() + 1, size))
     for rows, centred in whitening.chunks(X, slopes.shape[1]):
         t = (centred * (counts[rows, None] > 0)) @ whitening.basis
         factor: Any = counts[rows] if clusters is not None else np.sqrt(counts[rows])
-        if power and curvature is not None:
-            free = 1 - curvature[rows] * np.einsum("ir,ir->i", t, t)
-            if free.min() < 1e-9:
-                raise ValueError(
-                    f"Row {rows.start + free.argmin()} alone decides a coefficient (its leverage "
-                    'is 1), so HC2 and HC3 are undefined. Drop it, or use cov_type="HC1".'
-                )
-            factor = factor * free ** (-power / 2)
-        gradients = _by_score(slopes[rows] * factor[:, None], t)
+        own = slopes[rows] if correct is None else correct(rows, t)
+        gradients = _by_score(own * factor[:, None], t)
         if clusters is None:
             total += gradients.T @ gradients
         else:

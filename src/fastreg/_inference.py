@@ -2,6 +2,7 @@
 
 import copy
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,9 @@ from fastreg import _core
 from fastreg._covariance import (
     Whitening,
     invert_root,
+    leverage_corrected,
     sandwich_filling,
+    softmax_corrected,
     softmax_information,
     whiten,
 )
@@ -51,7 +54,7 @@ class _Information(NamedTuple):
     aliased: Array
     root: Array | None  # of the inverse information; None for the identity
     slopes: Array  # (rows, scores), for a weight of 1
-    curvature: Array | None  # the same
+    curvature: Array | None  # the same; for softmax, the probabilities that make it
     decrement: float  # the deviance that a Newton step would gain
     deviance: float
     null_deviance: float
@@ -125,7 +128,7 @@ def _softmax(model: Any, sample: _Sample) -> _Information:
     shares = totals / totals.sum() if model.fit_intercept else 1 / classes
     deviance, null = -2 * weights @ logs[np.arange(rows), y], -2 * xlogy(totals, shares).sum()
     decrement = np.sum((gradient @ root) ** 2)
-    return _Information(whitening, aliased, root, slopes, None, decrement, deviance, null, math.nan)
+    return _Information(whitening, aliased, root, slopes, p, decrement, deviance, null, math.nan)
 
 
 def _read_sample(
@@ -136,7 +139,7 @@ def _read_sample(
     weights = read_weights(sample_weight, rows)
     if hasattr(model, "classes_"):
         labels, codes = read_labels(y, rows)
-        places = {label: k for k, label in enumerate(model.classes_.tolist())}
+        places = {label: k for k, label in enumerate(model._labels().tolist())}
         y = np.array([places.get(label, -1.0) for label in labels.tolist()], float)[
             codes.astype(np.intp)
         ]
@@ -179,15 +182,19 @@ def _robust_root(
     info: _Information, sample: _Sample, cov_type: str, clusters: Array | None
 ) -> Array:
     """A root of the sandwich covariance, on the whitened columns."""
-    if cov_type in ("HC2", "HC3") and info.root is not None:
-        raise ValueError('HC2 and HC3 are not defined for softmax. Use cov_type="HC1".')
     weights = np.ones(len(sample.y)) if sample.weights is None else sample.weights
-    counts, precision = (weights, 1.0) if sample.frequency else (np.sign(weights), weights)
-    curvature = np.ones(len(weights)) if info.curvature is None else info.curvature
-    slopes, power = (info.slopes.T * precision).T, {"HC2": 1, "HC3": 2}.get(cov_type, 0)
-    filling = sandwich_filling(
-        sample.X, info.whitening, slopes, counts, curvature * precision, power, clusters
-    )
+    counts, precision = weights, np.ones(len(weights))
+    if not sample.frequency:
+        counts, precision = np.sign(weights), weights
+    slopes, power = info.slopes * precision[:, None], {"HC2": 1, "HC3": 2}.get(cov_type)
+    correct, curvature = None, 1.0 if info.curvature is None else info.curvature
+    if power and info.root is None:
+        correct = partial(leverage_corrected, slopes, curvature * precision, power)
+    elif power and info.root is not None:
+        correct = partial(
+            softmax_corrected, slopes, np.asarray(curvature), precision, info.root, power
+        )
+    filling = sandwich_filling(sample.X, info.whitening, slopes, counts, correct, clusters)
     values, vectors = scipy.linalg.eigh(filling)
     root = vectors * np.sqrt(np.maximum(values, 0))
     return root if info.root is None else info.root @ (info.root.T @ root)
@@ -210,8 +217,9 @@ def summarise(
     )
     if (cov_type == "cluster") != (clusters is not None):
         raise ValueError('clusters and cov_type="cluster" go together.')
-    sample, coef = _read_sample(model, X, y, sample_weight, offset, weight_type), model._stacked()
+    sample = _read_sample(model, X, y, sample_weight, offset, weight_type)
     model._coefficients(sample.X.matrix.shape[1])  # refuses a coef_ of another width
+    coef = model._stacked()
     try:
         if family is None:
             info, coef = _softmax(model, sample), coef[1:] - coef[0]
@@ -266,7 +274,7 @@ def summarise(
         family="softmax" if family is None else family.name,
         link="logit" if family is None else family.link,
         terms=["intercept", *model.term_names_][first:],
-        classes=model.classes_.tolist() if hasattr(model, "classes_") else None,
+        classes=model._labels().tolist() if hasattr(model, "classes_") else None,
         coef=coef[:, first:].reshape(shape),
         aliased=info.aliased[first:],
         cov_type=cov_type,

@@ -9,6 +9,29 @@ from fastreg._families import Family
 from fastreg._input import Array
 
 
+def _compound_poisson(power: float, y: Array, precision: Array) -> Array:
+    """Tweedie's log density at its own mean y > 0: that of a Poisson number of gamma amounts.
+
+    The terms form a bell over that number. A wide one is summed in strides, which loses nothing.
+    """
+    log_rate = (2 - power) * np.log(y) + np.log(precision / (2 - power))
+    shape, rate = (2 - power) / (power - 1), np.exp(np.minimum(log_rate, 17))
+    stride = np.maximum(np.floor(np.sqrt(rate * (power - 1)) / 1.5), 1)
+    peak, total = np.maximum(np.rint(rate), 1), np.full(len(y), -np.inf)
+    gain, fixed = log_rate + shape * (log_rate + math.log(shape)), rate * (1 + shape)
+    for step in stride, -stride:
+        rows, count = np.flatnonzero(log_rate < 17), peak + np.minimum(step, 0)
+        while len(rows := rows[count[rows] >= 1]):
+            j = count[rows]
+            term = j * gain[rows] - gammaln(j + 1) - gammaln(j * shape) - fixed[rows]
+            total[rows] = np.logaddexp(total[rows], term)
+            count[rows] += step[rows]
+            rows = rows[term > total[rows] - 36]
+    # Past that rate the terms cancel, and the normal limit is the more accurate.
+    normal = (log_rate - math.log(2 * math.pi / (2 - power))) / 2
+    return np.where(log_rate < 17, total + np.log(stride), normal) - np.log(y)
+
+
 def _saturated(family: Family, y: Array, precision: Array | float, dispersion: float) -> Array:
     """Each row's log density at a mean of y, where y is an average of `precision` draws."""
     total, shape = precision * y, precision / dispersion
@@ -29,7 +52,11 @@ def _saturated(family: Family, y: Array, precision: Array | float, dispersion: f
             size = precision / family.dispersion
             ways = gammaln(total + size) - gammaln(size) - gammaln(total + 1)
             return ways + xlogy(total, total / (total + size)) - size * np.log1p(total / size)
-    return np.full(len(y), np.nan)  # Tweedie's density has no closed form
+        case "tweedie" if 1 < family.power < 2:
+            result, some = np.zeros(len(y)), y > 0
+            result[some] = _compound_poisson(family.power, y[some], (shape * np.ones(len(y)))[some])
+            return result
+    return np.full(len(y), np.nan)  # other Tweedie powers have no density, or no stable series
 
 
 def log_likelihood(

@@ -129,8 +129,9 @@ class Summary:
         more = {} if offset is None else {"offset": offset}
         centre, whitening = self._model.predict(features, **more).ravel(), self._whitening
         variance, basis = np.empty(len(centre)), whitening.basis @ self._root
+        leeway = whitening.leeway(features)
         for rows, centred in whitening.chunks(features):
-            outside = np.any(np.abs(centred @ whitening.null) > 1e-5, axis=1)
+            outside = np.any(np.abs(centred @ whitening.null) > leeway, axis=1)
             variance[rows] = np.where(outside, np.nan, np.sum((centred @ basis) ** 2, axis=1))
         if kind == "prediction":
             weights = read_weights(sample_weight, len(centre))
