@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.datasets import load_diabetes, load_iris
+from sklearn.pipeline import make_pipeline
 
 import fastreg
 from fastreg import plot
@@ -133,3 +134,13 @@ def test_the_band_does_not_depend_on_the_sum_of_fractional_weights(rng):
     axes = [plot.curve(model, X, y, w) for w in (weights, weights / weights.sum())]
     assert_allclose(*(ax.collections[1].get_paths()[0].vertices for ax in axes))
     assert len(plot.curve(model.fit(X[:2], y[:2]), X[:2], y[:2]).collections) == 1
+
+
+def test_what_cannot_be_drawn_is_refused(rng):
+    X, y = rng.normal(size=(30, 1)) * [1, 2], rng.normal(size=30)
+    model = fastreg.LinearRegression().fit(X, y)
+    for one in model, make_pipeline(fastreg.FeatureScaler(), fastreg.Ridge()).fit(X, y):
+        with pytest.raises(ValueError, match="takes no offset"):
+            plot.residuals(one, X, y, offset=y)
+    with pytest.raises(ValueError, match="Every term is aliased"):
+        plot.coefficients(model.summary(X, y))

@@ -3,6 +3,7 @@
 Each takes `ax=`, draws a new figure without it, and returns what it drew on.
 """
 
+import inspect
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -173,6 +174,13 @@ def path(model: Any, X: Any, y: Any, sample_weight: Any = None, *, ax: Any = Non
     return axes
 
 
+def _takes_offset(model: Any) -> bool:
+    if hasattr(model, "steps"):  # a pipeline passes it to its last step
+        return _takes_offset(model[-1])
+    parameters = inspect.signature(model.predict).parameters.values()
+    return any(p.name == "offset" or p.kind is p.VAR_KEYWORD for p in parameters)
+
+
 def residuals(
     model: Any, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, ax: Any = None
 ) -> Any:
@@ -187,6 +195,8 @@ def residuals(
     """
     if hasattr(model, "classes_"):
         raise ValueError('residuals needs a regressor; for two classes, family="binomial" is one.')
+    if offset is not None and not _takes_offset(model):
+        raise ValueError(f"{type(model).__name__} takes no offset. Subtract it from y.")
     if isinstance(model, Estimator):
         X = model._read_like_fit(X, sample_weight)  # a row without weight may hold any level
     fitted = np.squeeze(model.predict(X) if offset is None else model.predict(X, offset=offset))
@@ -200,7 +210,7 @@ def residuals(
         errors /= np.fmax(model._fitted_family().deviation(fitted), 1e-300)
     if (weights := read_weights(sample_weight, len(fitted))) is not None:
         fitted, errors = fitted[weights > 0], (errors * np.sqrt(weights))[weights > 0]
-    errors /= np.sqrt(np.mean(errors**2)) or 1
+    errors /= np.hypot.reduce(errors) / np.sqrt(len(errors)) or 1
     axes = _axes(ax, 1, 3, figsize=(11, 3.5))
     groups = np.array_split(np.argsort(fitted), np.clip(len(fitted) // 25, 1, 20))
     for one, values, label in (
@@ -234,6 +244,8 @@ def coefficients(
         raise TypeError("coefficients needs what model.summary(X, y) returns.")
     shown = ~summary.aliased
     shown[0] &= intercept or not summary._model.fit_intercept
+    if not shown.any():
+        raise ValueError("Every term is aliased, so none has an interval. Drop dependent columns.")
     coef = np.atleast_2d(summary.coef)[:, shown]
     ends = summary.conf_int(level).reshape(len(coef), -1, 2)[:, shown]
     places = np.arange(coef.shape[1])
