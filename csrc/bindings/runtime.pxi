@@ -32,6 +32,7 @@ cdef extern from "runtime/parallel.h" nogil:
         int threads
         double memory_limit
         double memory_wanted
+        int64_t until_failure
         c_bool (*interrupted)(void *host) noexcept nogil
         void *host
     void fr_release(fr_run *run, void *mark)
@@ -58,6 +59,9 @@ cdef class Run:
 
     def __dealloc__(self):
         fr_release(&self.c, NULL)
+
+    def fail_allocation(self, int64_t number):
+        self.c.until_failure = number
 
     cdef int check(self, fr_status status) except -1:
         if status == FR_OK:

@@ -52,7 +52,8 @@ static void forbid(char *start, char *end) {
 void *fr_alloc_unset(fr_run *run, int64_t count, size_t size) {
     double bytes = (double)count * (double)size;
     if (fr_require_memory(run, bytes)) return NULL;
-    fr_allocation *allocation = malloc(sizeof *allocation + ALIGNMENT + (size_t)count * size);
+    fr_allocation *allocation =
+        --run->until_failure ? malloc(sizeof *allocation + ALIGNMENT + (size_t)count * size) : NULL;
     if (!allocation) {
         refuse(run, bytes);
         return NULL;

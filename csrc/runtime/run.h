@@ -24,6 +24,7 @@ typedef struct {
     fr_status status;
     double memory_used, memory_wanted, next_poll;
     fr_allocation *allocations;
+    int64_t until_failure; /* for tests: if positive, the allocation of this number fails */
 } fr_run;
 
 #define FR_TRY(call)                                                                               \

@@ -14,6 +14,8 @@ class Run:
     """The threads and working memory of one call."""
 
     def __init__(self, threads: int, memory_limit: float) -> None: ...
+    def fail_allocation(self, number: int) -> None:
+        """For tests: makes that allocation fail, counting from 1."""
 
 def init_team(cores: int) -> None:
     """Say how many cores the calls of all threads share."""
