@@ -149,14 +149,26 @@ static fr_status shorten_by_products(fr_dependence *d, const int64_t *members, i
     return FR_OK;
 }
 
+/* Whether it would gain nothing to know just which unknowns take part. */
+static bool most_take_part(const fr_dependence *d) {
+    const fr_glm_objective *o = d->o;
+    double least = INFINITY, most = 0;
+    int64_t clear = 0;
+    for (int64_t j = 0; j < o->base.size; j++) {
+        clear += fabs(d->probe[j]) > 1e-3;
+        if (unit_of(o, j) > 0) least = fmin(least, unit_of(o, j)), most = fmax(most, unit_of(o, j));
+    }
+    return o->width > o->model.data->x->rows || (2 * clear > o->base.size && most < 30 * least);
+}
+
 fr_status fr_shorten_dependent(fr_dependence *d, double *x, bool *shortest) {
     fr_objective *base = &d->o->base;
-    const bool wide = d->o->width > d->o->model.data->x->rows;
+    const bool all = most_take_part(d);
     int64_t *members = fr_alloc_unset(base->run, base->size, sizeof *members), count = 0;
     FR_TRY(base->run->status);
-    if (!wide) FR_TRY(refine_probe(d));
+    if (!all) FR_TRY(refine_probe(d));
     for (int64_t j = 0; j < base->size; j++)
-        if (!fr_glm_held(d->o, j) && (wide || fabs(d->probe[j]) > LEAST_PART)) members[count++] = j;
+        if (!fr_glm_held(d->o, j) && (all || fabs(d->probe[j]) > LEAST_PART)) members[count++] = j;
     const int64_t budget =
         200 * d->products + (int64_t)(SPARE_WORK / (base->evaluate_work + 10 * (double)base->size));
     const bool few = count <= MOST_FACTORED;
