@@ -127,3 +127,10 @@ def test_wide_counts_with_zeros_are_separated(family, rng):
     for _ in range(5):
         with pytest.warns(ConvergenceWarning, match="separation"):
             Glm(family).fit(rng.normal(size=(8, 16)), np.r_[0, 0, rng.poisson(2, 6)])
+
+
+def test_the_negative_binomial_deviance_of_huge_counts(isa, rng):
+    """Far above 1 / dispersion, the family is the gamma."""
+    X, y = rng.normal(size=(50, 2)), rng.gamma(2, 1, 50)
+    huge = Glm("negative_binomial").fit(X, y * 1e150)
+    assert_allclose(huge.score(X, y * 1e150), Glm("gamma").fit(X, y).score(X, y), 1e-9)

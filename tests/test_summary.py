@@ -94,6 +94,12 @@ def test_glms_match_statsmodels(weight_type, options, family, rng):
         assert_allclose(ours.log_likelihood, theirs.model.loglike(theirs.params, scale), 1e-8)
 
 
+def test_a_deviance_beyond_float64_is_refused(data):
+    X, y, w = data[0], data[1] * 1e150, np.full(120, 1e40)
+    with pytest.raises(ValueError, match="overflowed float64"):
+        LinearRegression().fit(X, y, w).summary(X, y, w)
+
+
 def test_a_rate_with_its_exposure_as_precision_is_a_count_with_an_offset(rng):
     X, exposure = rng.normal(size=(100, 2)), rng.uniform(1, 5, 100)
     counts, model = rng.poisson(exposure), GeneralizedLinearRegressor("poisson")

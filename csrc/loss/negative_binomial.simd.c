@@ -7,7 +7,7 @@ FR_INLINE by_log_mean formula(fr_family family, amount mean, vec y) {
     const double k = 1 / family.parameter;
     vec mu = mean.mu, beyond = vset(0);
     if (family.link == FR_LOG_LINK) { /* far out on either side, the loss is a straight line */
-        vec near = vmin(vset(200), vmax(vset(-200), mean.log));
+        vec near = vmin(vset(350), vmax(vset(-350), mean.log));
         mu = vexponentials(near).exp, beyond = mean.log - near;
     }
     vec low = vmin(y, mu), high = vmax(y, mu), gap = high - low;

@@ -221,11 +221,14 @@ def summarise(
     model._coefficients(sample.X.matrix.shape[1])  # refuses a coef_ of another width
     coef = model._stacked()
     try:
-        if family is None:
-            info, coef = _softmax(model, sample), coef[1:] - coef[0]
-        else:
-            family.check_range(sample.y)
-            info = _one_score(model, family, sample, coef)
+        with np.errstate(over="ignore", invalid="ignore"):
+            if family is None:
+                info, coef = _softmax(model, sample), coef[1:] - coef[0]
+            else:
+                family.check_range(sample.y)
+                info = _one_score(model, family, sample, coef)
+        if math.isinf(info.null_deviance) and math.isinf(info.pearson):
+            raise _core.NotFinite
     except _core.NotFinite:
         raise not_finite_error(sample.X, sample.y) from None
 
