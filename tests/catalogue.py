@@ -47,6 +47,9 @@ MODELS = {
     "one-vs-rest": (fastreg.OneVsRestClassifier(LogisticRegression()), "three classes"),
     "one-vs-one": (fastreg.OneVsOneClassifier(LogisticRegression()), "three classes"),
     "codes": (fastreg.OutputCodeClassifier(LogisticRegression(), random_state=0), "three classes"),
+    "grouped ridge": (fastreg.GroupedModel(fastreg.Ridge()), "real"),
+    "grouped Poisson": (fastreg.GroupedModel(fastreg.PoissonRegressor()), "count"),
+    "grouped logistic": (fastreg.GroupedModel(LogisticRegression()), "two classes"),
     "scaler": (fastreg.FeatureScaler(with_mean=False), "real"),
 }
 
@@ -77,17 +80,23 @@ def takes_sparse(model):
     return model.__sklearn_tags__().input_tags.sparse
 
 
+def keys_for(model, X):
+    """What a model needs beside X: two groups, once there are rows enough."""
+    rows = np.arange(np.shape(X)[0])
+    return {"groups": rows % (1 + (len(rows) > 20))} if hasattr(model, "estimator_for") else {}
+
+
 def fit(model, X, y, weights=None):
     """Fits, and returns whether the data have an estimate. Any other warning is an error."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.filterwarnings("ignore", "The best .* edge of the grid|The least populated class")
         warnings.filterwarnings("always", "There is separation")
-        model.fit(X, y, sample_weight=weights)
+        model.fit(X, y, sample_weight=weights, **keys_for(model, X))
     return not caught
 
 
 def outputs(model, X):
     """What the model says of X, as dense numbers."""
     method = next(m for m in ("transform", "predict_proba", "predict") if hasattr(model, m))
-    values = getattr(model, method)(X)
+    values = getattr(model, method)(X, **keys_for(model, X))
     return values.toarray() if sp.issparse(values) else values

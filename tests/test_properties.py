@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from catalogue import MODELS, draw, each_model, fit, outputs, takes_sparse
+from catalogue import MODELS, draw, each_model, fit, keys_for, outputs, takes_sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator, clone
 from support import LAYOUTS
@@ -43,7 +43,7 @@ def assert_right(model, X, y, weights):
         assert np.isfinite(outputs(model, X)).all()
         # With no more rows than unknowns, SGD has only its penalty to steer by.
         loose = "SGD" in type(model).__name__ and X.shape[0] < 4 * X.shape[1]
-        assert loose or fastreg.verify(model, X, y, weights)
+        assert loose or fastreg.verify(model, X, y, weights, **keys_for(model, X))
 
 
 def test_the_catalogue_has_every_estimator():
@@ -60,7 +60,7 @@ def test_empty_data_is_refused(shape, name, rng):
     fit(fitted, *data)
     for form in np.asarray, pd.DataFrame, sp.csr_array if takes_sparse(model) else np.float32:
         with pytest.raises(ValueError, match=r"0 (sample|feature)"):
-            model.fit(form(X), y)
+            fit(model, form(X), y)
         with pytest.raises(ValueError, match=r"0 (sample|feature)"):
             outputs(fitted, form(X))
 
@@ -130,7 +130,7 @@ def test_sparse_indices_out_of_range(form, name, rng):
             bad = form(X)
             getattr(bad, array)[rng.integers(len(getattr(bad, array)))] = value
             with pytest.raises(ValueError, match="malformed sparse matrix"):
-                model.fit(bad, y)
+                fit(model, bad, y)
             with pytest.raises(ValueError, match="malformed sparse matrix"):
                 outputs(model, bad)
 

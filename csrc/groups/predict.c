@@ -94,6 +94,10 @@ static void visit(void *context, fr_block *block, double *faults) {
             for (int64_t i = 0; i < rows; i++) *faults += !isfinite(own[i]);
         }
         for (int64_t i = 0; i < rows; i++) own[i] += p->intercept[codes[i] * scores + k];
+        /* An intercept may be minus infinity, for a class that its group lacked, but never NaN. */
+        if (isnan(fr_linalg()->sum(own, ld))) {
+            for (int64_t i = 0; i < rows; i++) *faults += isnan(own[i]) != 0;
+        }
     }
     fr_store_prediction(block, z, scores, p->output, NULL, p->link, p->out);
 }

@@ -173,9 +173,8 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
 
     def _coefficients(self, columns: int) -> tuple[Array, Array]:
         """As [group][score][column] and [group][score]. Users may have set them."""
-        coef = np.ascontiguousarray(self.coef_, np.float64)
-        intercept = np.ascontiguousarray(self.intercept_, np.float64)
-        count, classes = len(self.groups_), self.__dict__.get("classes_")
+        coef, intercept = self._numbers("coef_"), self._numbers("intercept_")
+        count, classes = len(self.groups_), self._labels() if "classes_" in self.__dict__ else None
         if (
             coef.shape != (*intercept.shape, columns)
             or intercept.shape[0] != count
@@ -185,7 +184,8 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
         ):
             raise ValueError(
                 f"coef_ and intercept_ have shapes {coef.shape} and {intercept.shape}, which do "
-                f"not suit this model's {count} groups and X's {columns} columns."
+                f"not suit this model's {count} groups and X's {columns} columns"
+                f"{'' if classes is None else f', or classes_ of length {len(classes)}'}."
             )
         return coef, intercept.reshape(count, -1)
 
@@ -218,7 +218,7 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
         features, state = self._read_like_fit(X), self.__dict__
         offset = self._read_offset(offset, features.matrix.shape[0])
         if "classes_" in state:
-            return self.classes_.take(self._predict(features, groups, "classes"))
+            return self._labels().take(self._predict(features, groups, "classes"))
         if "family_" in state:
             return self._predict(features, groups, "means", offset, state["family_"]["link"])[:, 0]
         scores = self._predict(features, groups, "scores")
