@@ -180,6 +180,10 @@ def test_l1_meets_its_optimality_conditions(case, rows, columns, l1_ratio, rng):
     l1 = 0.6 * np.abs(gradient()[1:]).max()
     model.set_params(alpha=l1 / l1_ratio)
     slopes, used = gradient() / l1, model.coef_ != 0
+    if model.family == "binomial" and (edge := model.predict(X, offset=offset) > 1 - 1e-7).any():
+        A, free = np.c_[np.ones(rows), X][edge].T, np.r_[True, used]  # such rows push back
+        pull = -(slopes + np.r_[0, np.sign(model.coef_)])[free]
+        slopes += A @ scipy.optimize.nnls(A[free], pull)[0]
     assert 0 < used.sum() < columns and np.abs(slopes[1:][~used]).max() <= 1 + 1e-4
     assert_allclose(np.r_[slopes[0], slopes[1:][used] + np.sign(model.coef_[used])], 0, atol=1e-4)
     assert columns > 100 or fastreg.verify(model, X, y, w, offset=offset)
