@@ -17,7 +17,7 @@ from sklearn.utils.validation import has_fit_parameter, validate_data
 from fastreg import _codes
 from fastreg._base import Estimator
 from fastreg._classes import read_classes
-from fastreg._input import Array, Features, not_finite_error, read_features, read_weights
+from fastreg._input import Array, Features, read_features, read_weights
 from fastreg._linear import LinearClassifier, predict
 from fastreg._logistic import LogisticRegression
 from fastreg._parameters import integer, number
