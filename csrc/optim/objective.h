@@ -16,7 +16,8 @@ struct fr_objective {
      * terms, and with `rough` to single precision. */
     fr_status (*hessian)(fr_objective *self, const double *x, int64_t stride, bool rough,
                          fr_factor *h);
-    /* Fixes the point of the products that follow, and gives the Hessian's diagonal there. */
+    /* Fixes the point of the products that follow, and gives the Hessian's diagonal there. Where
+     * `reach` is set, `diagonal` may be NULL, which is cheaper. */
     fr_status (*linearise)(fr_objective *self, const double *x, double *diagonal);
     fr_status (*hessian_product)(fr_objective *self, const double *v, double *product);
 

@@ -37,7 +37,7 @@ typedef struct {
 } fr_errand;
 
 /* Each is defined beside its visitors, and ends with zeros. */
-extern const fr_errand fr_column_errands[], fr_glm_errands[], fr_glm_null_errands[],
-    fr_glm_cost_errands[], ls_factor_errands[], ls_refine_errands[];
+extern const fr_errand fr_column_errands[], fr_glm_errands[], fr_glm_hessian_errands[],
+    fr_glm_null_errands[], fr_glm_cost_errands[], ls_factor_errands[], ls_refine_errands[];
 
 #endif

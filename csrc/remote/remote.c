@@ -4,9 +4,9 @@
 
 #include <string.h>
 
-static const fr_errand *const ERRANDS[] = {fr_column_errands,   fr_glm_errands,
-                                           fr_glm_null_errands, fr_glm_cost_errands,
-                                           ls_factor_errands,   ls_refine_errands};
+static const fr_errand *const ERRANDS[] = {
+    fr_column_errands,   fr_glm_errands,    fr_glm_hessian_errands, fr_glm_null_errands,
+    fr_glm_cost_errands, ls_factor_errands, ls_refine_errands};
 static const double ROUND_DELAY = 8e7, BLOCK_DELAY = 1e7; /* cycles */
 
 typedef struct {

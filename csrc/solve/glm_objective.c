@@ -1,4 +1,5 @@
 #include "solve/glm_objective.h"
+#include "solve/glm_hessian.h"
 #include "solve/glm_null.h"
 #include "solve/glm_passes.h"
 

@@ -7,7 +7,4 @@
 /* Allocates their buffers, and sets the objective's functions. */
 fr_status fr_glm_passes_init(fr_glm_objective *o);
 
-/* From now on, an evaluation takes the exact Hessian in the same pass. */
-fr_status fr_glm_bring_hessians(fr_glm_objective *o);
-
 #endif
