@@ -17,7 +17,9 @@ import fastreg
 from fastreg import SGDClassifier, SGDRegressor, reference
 
 LOSSES = ["squared_error", "huber", "poisson", "hinge", "log_loss"]
-CLASSIFYING = LOSSES[3:]
+LOSSES += ["squared_hinge", "modified_huber", "epsilon_insensitive", "squared_epsilon_insensitive"]
+CLASSIFYING = LOSSES[3:7]
+REGRESSING = [loss for loss in LOSSES if loss not in CLASSIFYING]
 TEXTBOOK = {"learning_rate": "constant", "standardize": False, "tol": None, "random_state": 3}
 each_loss = pytest.mark.parametrize("loss", LOSSES)
 each_format = pytest.mark.parametrize("form", [np.asarray, sp.csr_array], ids=["dense", "sparse"])
@@ -105,7 +107,7 @@ class TestTextbook:
         for form in np.asarray, sp.csr_array:
             assert_allclose(stacked(model.fit(form(X), y))[0], expected, atol=1e-12)
 
-    @pytest.mark.parametrize("loss", ["squared_error", "huber", *CLASSIFYING])
+    @pytest.mark.parametrize("loss", [loss for loss in LOSSES if loss != "poisson"])
     @pytest.mark.parametrize("schedule", ["constant", "invscaling", "optimal"])
     @pytest.mark.parametrize("penalty", ["l2", "elasticnet"])
     def test_same_steps_as_scikit_learn(self, rng, loss, schedule, penalty):
@@ -117,7 +119,8 @@ class TestTextbook:
         theirs = getattr(linear_model, type(ours).__name__)(loss, **options).fit(X, y)
         for name in "coef_", "intercept_", "t_", "n_iter_":
             assert_allclose(getattr(ours, name), getattr(theirs, name), atol=1e-10, strict=True)
-        if loss == "log_loss":
+        assert hasattr(ours, "predict_proba") == hasattr(theirs, "predict_proba")
+        if hasattr(theirs, "predict_proba"):
             assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), 1e-9)
 
     @each_format
@@ -199,6 +202,10 @@ class TestAuto:
             ("poisson", load_diabetes),
             ("hinge", load_breast_cancer),
             ("log_loss", load_breast_cancer),
+            ("squared_hinge", load_breast_cancer),
+            ("modified_huber", load_breast_cancer),
+            ("epsilon_insensitive", load_diabetes),
+            ("squared_epsilon_insensitive", load_diabetes),
         ],
     )
     def test_real_data(self, loss, load):
@@ -244,7 +251,7 @@ class TestAuto:
         X[:, 1], X[:, 2] = 0, 0.1
         assert_array_equal(model_for(loss, penalty=None).fit(form(X), y).coef_[..., 1:3], 0)
 
-    @pytest.mark.parametrize("loss", LOSSES[:3])
+    @pytest.mark.parametrize("loss", REGRESSING)
     @pytest.mark.parametrize("value", [0, 7])
     def test_a_constant_target(self, rng, loss, value):
         X = rng.normal(size=(50, 2))
@@ -392,7 +399,7 @@ class TestContract:
                 call(form(X), y)
         assert pickle.dumps(model) == before
 
-    @pytest.mark.parametrize("loss", LOSSES[:3])
+    @pytest.mark.parametrize("loss", REGRESSING)
     @pytest.mark.parametrize("value", [np.nan, np.inf])
     def test_y_must_be_finite(self, rng, loss, value):
         X, y = problem(rng, loss)

@@ -46,7 +46,10 @@ cdef extern from "sgd/sgd.h" nogil:
     )
 
 
-SGD_LOSSES = ("squared_error", "huber", "poisson", "hinge", "log_loss")
+SGD_LOSSES = (
+    "squared_error", "huber", "poisson", "epsilon_insensitive", "squared_epsilon_insensitive",
+    "hinge", "squared_hinge", "modified_huber", "log_loss",
+)
 
 
 def sgd(

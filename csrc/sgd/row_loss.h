@@ -21,7 +21,20 @@ FR_INLINE vec row_loss(fr_sgd_loss loss, double epsilon, vec z, vec y) {
         return vexp(capped) * (1.0 + (z - capped)) - y +
                vkeep((vmask)(y != 0.0), y * (vlog(y) - z));
     }
+    case FR_SGD_INSENSITIVE: return vabs(residual - vclamp(residual, vset(epsilon)));
+    case FR_SGD_SQUARED_INSENSITIVE: {
+        vec excess = residual - vclamp(residual, vset(epsilon));
+        return excess * excess;
+    }
     case FR_SGD_HINGE: return vmax(zero, 1.0 - margin) + 0.0 * z;
+    case FR_SGD_SQUARED_HINGE: {
+        vec shortfall = vmax(zero, 1.0 - margin);
+        return shortfall * shortfall + 0.0 * z;
+    }
+    case FR_SGD_MODIFIED_HUBER: {
+        vec shortfall = vmax(zero, 1.0 - margin), capped = vmin(vset(2), shortfall);
+        return capped * (2.0 * shortfall - capped) + 0.0 * z;
+    }
     default: return vmax(zero, -margin) + vlog1p_positive(vexp_negative(-vabs(z))) + 0.0 * z;
     }
 }
@@ -36,7 +49,17 @@ FR_INLINE vec row_slope(fr_sgd_loss loss, double epsilon, vec z, vec y, vec *roo
     case FR_SGD_POISSON:
         *room = vabs(vmin(z - vlog(y), 1.0 + vmax(zero, z - epsilon)));
         return vexp(vmin(vset(epsilon + 40), z)) - y;
+    case FR_SGD_INSENSITIVE:
+        *room = vabs(residual);
+        return vkeep((vmask)(*room > epsilon), vselect((vmask)(z > y), vset(1), vset(-1)));
+    case FR_SGD_SQUARED_INSENSITIVE:
+        *room = vabs(residual);
+        return 2.0 * (residual - vclamp(residual, vset(epsilon)));
     case FR_SGD_HINGE: *room = vmax(zero, 1.0 - margin); return vkeep((vmask)(margin <= 1.0), -y);
+    case FR_SGD_SQUARED_HINGE: *room = vmax(zero, 1.0 - margin); return -2.0 * y * *room;
+    case FR_SGD_MODIFIED_HUBER:
+        *room = vmax(zero, 1.0 - margin);
+        return -2.0 * y * vmin(vset(2), *room);
     default: {
         vec small = vexp_negative(-vabs(z));
         *room = 2.0 + vmax(zero, -margin);

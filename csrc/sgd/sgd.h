@@ -10,7 +10,17 @@
 
 #include "design/pass.h"
 
-typedef enum { FR_SGD_SQUARED, FR_SGD_HUBER, FR_SGD_POISSON, FR_SGD_HINGE, FR_SGD_LOG } fr_sgd_loss;
+typedef enum {
+    FR_SGD_SQUARED,
+    FR_SGD_HUBER,
+    FR_SGD_POISSON,
+    FR_SGD_INSENSITIVE,
+    FR_SGD_SQUARED_INSENSITIVE,
+    FR_SGD_HINGE, /* this and the rest classify */
+    FR_SGD_SQUARED_HINGE,
+    FR_SGD_MODIFIED_HUBER,
+    FR_SGD_LOG,
+} fr_sgd_loss;
 
 typedef struct {
     /* X is CSR of under 2^32 columns, or dense with contiguous rows in rising order. A classifier's
@@ -18,8 +28,9 @@ typedef struct {
     const fr_data *data;
     double weight_unit; /* multiplies the weights */
     fr_sgd_loss loss;
-    /* Huber's threshold. For Poisson, the log of a usual y: from 40 above it exp is continued as a
-     * straight line, so that it cannot overflow. Infinity turns that off. */
+    /* Huber's threshold, or the residual that an insensitive loss ignores. For Poisson, the log of
+     * a usual y: from 40 above it exp is continued as a straight line, so that it cannot overflow.
+     * Infinity turns that off. */
     double epsilon;
     int64_t scores;
     bool intercept;

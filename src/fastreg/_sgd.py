@@ -80,10 +80,11 @@ class SGDRegressor(RegressorMixin, SGDModel):
 
     Parameters
     ----------
-    loss : {"squared_error", "huber", "poisson"}, default="squared_error"
-        "poisson" is half the deviance, with a log link.
+    loss : str, default="squared_error"
+        Or "huber", "epsilon_insensitive", "squared_epsilon_insensitive" or "poisson". The last is
+        half the deviance, with a log link.
     epsilon : float, default=0.1
-        The residual beyond which "huber" is linear.
+        The residual beyond which "huber" is linear, or up to which an insensitive loss is zero.
     penalty : {"l2", "l1", "elasticnet", None}, default="l2"
     alpha : float, default=1e-4
         The penalty's strength. It applies to `coef_` in the units of X.
@@ -141,7 +142,7 @@ class SGDRegressor(RegressorMixin, SGDModel):
     array([3000.])
     """
 
-    _losses = ("squared_error", "huber", "poisson")
+    _losses = ("squared_error", "huber", "poisson", "epsilon_insensitive", "squared_epsilon_insensitive")
 
     def __init__(
         self,
@@ -229,9 +230,16 @@ class SGDRegressor(RegressorMixin, SGDModel):
 
 
 def _has_probabilities(model: Any) -> bool:
-    if model.loss != "log_loss":
+    if model.loss not in ("log_loss", "modified_huber"):
         raise AttributeError(f"loss={model.loss!r} gives no probabilities. Use loss='log_loss'.")
     return True
+
+
+def _huber_probabilities(scores: Array) -> Array:
+    """The modified Huber loss is least at a score of 2 p - 1."""
+    own = 1 + (np.hstack([-scores, scores]) if scores.shape[1] == 1 else scores).clip(-1, 1)
+    own[~own.any(axis=1)] = 1
+    return own / own.sum(axis=1, keepdims=True)
 
 
 class SGDClassifier(LinearClassifier, SGDModel):
@@ -242,7 +250,7 @@ class SGDClassifier(LinearClassifier, SGDModel):
 
     Parameters
     ----------
-    loss : {"hinge", "log_loss"}, default="hinge"
+    loss : {"hinge", "log_loss", "squared_hinge", "modified_huber"}, default="hinge"
     class_weight : dict or "balanced", optional
         Multiplies the sample weights. "balanced" gives each class the same total.
     penalty : {"l2", "l1", "elasticnet", None}, default="l2"
@@ -303,7 +311,7 @@ class SGDClassifier(LinearClassifier, SGDModel):
     True
     """
 
-    _losses = ("hinge", "log_loss")
+    _losses = ("hinge", "log_loss", "squared_hinge", "modified_huber")
 
     def __init__(
         self,
@@ -384,11 +392,16 @@ class SGDClassifier(LinearClassifier, SGDModel):
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> Array:
         """The probability of each class: its own against the rest, rescaled to sum to 1."""
+        if self.loss == "modified_huber":
+            return _huber_probabilities(self._predict(X, "scores"))
         return self._predict(X, "probabilities", decoding="rivals")
 
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: Any) -> Array:
         """The log of `predict_proba`, accurate even where that rounds to 0."""
+        if self.loss == "modified_huber":
+            with np.errstate(divide="ignore"):
+                return np.log(self.predict_proba(X))
         return self._predict(X, "log", decoding="rivals")
 
     def _batch(

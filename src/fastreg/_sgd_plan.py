@@ -15,7 +15,7 @@ _L1_SHARES = {"l2": 0.0, "l1": 1.0, "elasticnet": None}
 
 # A guess at a classifier's mean curvature. Its first steps are the longer for it being low, which
 # nearly separable classes need. A short run has no time to calm down again, and guesses higher.
-_CURVATURES = {"hinge": 0.1, "log_loss": 0.03}
+_CURVATURES = {"hinge": 0.1, "log_loss": 0.03, "squared_hinge": 1.0, "modified_huber": 1.0}
 _SHORT_RUN, _SHORT_RUN_FACTOR = 20, 20
 
 
@@ -43,7 +43,12 @@ class Options(NamedTuple):
 
     @property
     def classifies(self) -> bool:
-        return self.loss in ("hinge", "log_loss")
+        return self.loss in _CURVATURES
+
+    @property
+    def robust(self) -> bool:
+        """Whether the loss grows only in proportion to an outlying y."""
+        return self.loss in ("huber", "epsilon_insensitive")
 
 
 def read_options(model: Any, losses: tuple[str, ...]) -> Options:
@@ -61,7 +66,7 @@ def read_options(model: Any, losses: tuple[str, ...]) -> Options:
     average = model.average
     return Options(
         loss=choice("loss", model.loss, losses),
-        epsilon=number("epsilon", model.epsilon, closed="neither") if model.loss == "huber" else 0,
+        epsilon=_epsilon(model),
         l2=alpha * (1 - share),
         l1=alpha * share,
         intercept=flag("fit_intercept", model.fit_intercept),
@@ -85,6 +90,12 @@ def read_options(model: Any, losses: tuple[str, ...]) -> Options:
     )
 
 
+def _epsilon(model: Any) -> float:
+    if model.loss == "huber":
+        return number("epsilon", model.epsilon, closed="neither")
+    return number("epsilon", model.epsilon) if model.loss.endswith("insensitive") else 0
+
+
 def _seed(random_state: Any) -> int:
     if isinstance(random_state, (int, np.integer)):
         return integer("random_state", random_state, 0) % 2**64
@@ -94,11 +105,13 @@ def _seed(random_state: Any) -> int:
 
 
 def null_loss(o: Options, y: float) -> float:
-    """The loss of a zero score on a target of that size."""
+    """The loss of a zero score on a target of that size, or a bound on it."""
     if o.classifies:
         return 1.0
     if o.loss == "poisson":
         return max(1.0, y * math.log(max(y, 1)))
+    if o.loss.endswith("insensitive"):
+        return y if o.robust else y * y
     slope = min(y, o.epsilon) if o.loss == "huber" else y
     return slope * (y - slope / 2)
 
@@ -131,7 +144,9 @@ def size_up(o: Options, y: Moments | None, scores: int) -> Target:
     loss = null_loss(o, spread)
     if o.loss == "huber":
         return Target(mean, o.epsilon / (o.epsilon + spread), 1e-4 * loss, loss, o.epsilon)
-    return Target(mean, 1, 1e-4 * loss, math.inf, 0)
+    if o.loss == "epsilon_insensitive":
+        return Target(mean, 1 / (o.epsilon + spread or 1), 1e-4 * loss, loss, o.epsilon)
+    return Target(mean, 1 if o.loss == "squared_error" else 2, 1e-4 * loss, math.inf, o.epsilon)
 
 
 class Frame(NamedTuple):

@@ -117,7 +117,7 @@ def _survey(
     )
     y = None
     if not o.classifies:
-        robust = o.loss == "huber" and o.schedule == "auto"
+        robust = o.robust and o.schedule == "auto"
         design = _core.dense_design((clipped(batch.y, usual) if robust else batch.y)[:, None])
         y = merged(past.get("y"), measure(design, usual, o.n_jobs))
         state["y"] = np.array(y)
@@ -318,7 +318,7 @@ def _inspect(o: Options, state: State, scores: int, loss: float) -> str | None:
         largest = float(max(-y.low[0], y.high[0]))
     worst = max(scores * plan.null_loss(o, largest), state.get("start_loss", 0))
     # A loss whose slope is bounded cannot feed on its own errors; it is only noisy.
-    if not loss <= worst * (10 if o.loss in ("squared_error", "poisson") else 1e6):
+    if not loss <= worst * (10 if o.loss.startswith(("squared", "poisson")) else 1e6):
         raise _diverged(o)
     if loss > 2 * worst:
         return (

@@ -1,6 +1,6 @@
 """Stochastic gradient descent on the weighted mean loss + l2 |slopes|**2 / 2 + l1 |slopes|_1.
 
-`coef` is a vector, with the intercept first. For "hinge" and "log_loss", y is 1 or -1.
+`coef` is a vector, with the intercept first. For a classifier's loss, y is 1 or -1.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -23,6 +23,21 @@ def _loss(name: str, z: Array, y: Array, epsilon: float, blur: float = 0) -> tup
         )
     if name == "poisson":
         return np.exp(z) - y + y * (np.log(np.where(y > 0, y, 1)) - z), np.exp(z) - y, np.exp(z)
+    if name.endswith("insensitive"):
+        excess, side = np.abs(z - y) - epsilon, np.sign(z - y)
+        if name.startswith("squared"):
+            excess = np.maximum(excess, 0)
+            return excess**2, 2 * side * excess, np.where(excess > 0, 2, blur)
+        if not blur:
+            return np.maximum(excess, 0), side * (excess > 0), np.zeros_like(z)
+        width, edges = blur * (y.std() or 1), np.array([z - y - epsilon, z - y + epsilon])
+        size = np.hypot(edges, width)
+        return size.mean(0) - epsilon, (edges / size).mean(0), ((width / size) ** 2 / size).mean(0)
+    if name in ("squared_hinge", "modified_huber"):
+        shortfall = np.maximum(1 - y * z, 0)
+        capped = np.minimum(shortfall, 2 if name == "modified_huber" else np.inf)
+        curved = (shortfall > 0) & (capped == shortfall)
+        return capped * (2 * shortfall - capped), -2 * y * capped, np.where(curved, 2, blur**2)
     if name == "hinge" and not blur:
         return np.maximum(0, 1 - y * z), -y * (y * z <= 1), np.zeros_like(z)
     width, shortfall = (blur, (1 - y * z) / blur) if name == "hinge" else (1, -y * z)
@@ -123,7 +138,7 @@ def sgd_optimum(
     size[size == 0] = 1
     A = np.column_stack([np.full(len(y), float(intercept)), (X - centre) / size])
     ridge, lasso = np.r_[0, l2 / size / size], np.r_[0, l1 / size]
-    unit = (y.std() or 1) if loss in ("squared_error", "huber") else 1
+    unit = (y.std() or 1) if loss in ("squared_error", "huber") or "epsilon" in loss else 1
 
     def blurred(w: Array, blur: float) -> tuple[float, Array, Array, Array]:
         with np.errstate(over="ignore", invalid="ignore"):
