@@ -71,6 +71,17 @@ def prior_shift(class_prior: Any, target: Classes) -> Array | float:
     return shift[1:] - shift[0] if len(labels) == 2 else shift - shift.mean()
 
 
+def declared_classes(classes: Any, known: Array | None) -> Array:
+    """A stream's sorted classes, from this call's `classes` and those of the model so far."""
+    if classes is not None:
+        classes = np.unique(classes)
+        if known is not None and not np.array_equal(classes, known):
+            raise ValueError(f"classes is {classes}, but the model was started with {known}.")
+    elif known is None:
+        raise ValueError("classes must be passed on the first call to partial_fit.")
+    return classes if known is None else known
+
+
 def read_batch_classes(
     y: Any, sample_weight: Any, class_weight: Any, rows: int, classes: Array
 ) -> Classes:

@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.dummy import DummyClassifier
 from sklearn.utils import Tags, _safe_indexing, check_random_state, get_tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter, validate_data
 
@@ -20,6 +21,7 @@ from fastreg._classes import read_classes
 from fastreg._input import Array, Features, read_features, read_weights
 from fastreg._linear import LinearClassifier, predict
 from fastreg._logistic import LogisticRegression
+from fastreg._multiclass_stream import add_batch
 from fastreg._parameters import integer, number
 from fastreg._runtime import side_by_side
 from fastreg._scoring import ClassifierMixin
@@ -112,11 +114,20 @@ class _CodeClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator):
             return rows, (sides > 0).astype(int)[codes[rows]]
 
         models = self._fit_all(X, problem, code.shape[1], np.mean(code != 0), weights)
-        state = {"classes_": classes, "n_classes_": len(classes), "code_book_": code}
+        state = self._described(classes, code)
         if get_tags(self.estimator).input_tags.pairwise:
             state["pairwise_indices_"] = [problem(c)[0] for c in range(code.shape[1])]
         self._store(X, estimators_=models, **state)
         return self
+
+    @available_if(lambda self: hasattr(self.estimator, "partial_fit"))
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Give each binary model its rows of a batch. The first call must list all `classes`."""
+        add_batch(self, X, y, classes, sample_weight)
+        return self
+
+    def _described(self, classes: Array, code: Array) -> dict[str, Any]:
+        return {"classes_": classes, "n_classes_": len(classes), "code_book_": code}
 
     def _read(self, X: Any, sample_weight: Any) -> tuple[Any, int]:
         """X for the binary models, and its length. fastreg's own share one reading of it."""
@@ -271,6 +282,7 @@ class OneVsRestClassifier(_CodeClassifier):
     """
 
     _decodings = None, "rivals"
+    multilabel_: bool
 
     def __init__(self, estimator: Any, *, n_jobs: int | None = None, verbose: int = 0) -> None:
         self.estimator = estimator
@@ -282,9 +294,7 @@ class OneVsRestClassifier(_CodeClassifier):
         integer("verbose", self.verbose, 0)
         y = y if y is None or hasattr(y, "shape") else np.asarray(y)
         if y is None or len(y.shape) != 2 or y.shape[1] == 1:
-            super().fit(X, y, sample_weight)
-            self.multilabel_ = False
-            return self
+            return super().fit(X, y, sample_weight)
         X, rows = self._read(X, sample_weight)
         labels = sp.csc_array(y if sp.issparse(y) else np.asarray(y))
         if labels.shape[0] != rows or not np.isin(labels.data, (0, 1)).all():
@@ -296,14 +306,8 @@ class OneVsRestClassifier(_CodeClassifier):
             X, lambda c: (None, labels[:, [c]].toarray()[:, 0].astype(int)), count, 1, weights
         )
         code = 2 * np.eye(count, dtype=np.int8) - 1
-        self._store(
-            X,
-            estimators_=models,
-            classes_=np.arange(count),
-            n_classes_=count,
-            code_book_=code,
-            multilabel_=True,
-        )
+        state = self._described(np.arange(count), code) | {"multilabel_": True}
+        self._store(X, estimators_=models, **state)
         return self
 
     def predict(self, X: Any) -> Array:
@@ -319,6 +323,9 @@ class OneVsRestClassifier(_CodeClassifier):
         if self.multilabel_:
             return predict(self, *self._odds(X, True), "means", "logistic")
         return super().predict_proba(X)
+
+    def _described(self, classes: Array, code: Array) -> dict[str, Any]:
+        return {**super()._described(classes, code), "multilabel_": False}
 
     def _code(self, classes: int) -> Array:
         return _codes.one_vs_rest(classes)

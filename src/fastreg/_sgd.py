@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from fastreg._classes import counted_weights, read_batch_classes, read_classes
+from fastreg._classes import counted_weights, declared_classes, read_batch_classes, read_classes
 from fastreg._input import Array, Features, numeric_copy, read_targets, read_weights
 from fastreg._linear import LinearClassifier, LinearModel
 from fastreg._scoring import RegressorMixin
@@ -142,7 +142,13 @@ class SGDRegressor(RegressorMixin, SGDModel):
     array([3000.])
     """
 
-    _losses = ("squared_error", "huber", "poisson", "epsilon_insensitive", "squared_epsilon_insensitive")
+    _losses = (
+        "squared_error",
+        "huber",
+        "poisson",
+        "epsilon_insensitive",
+        "squared_epsilon_insensitive",
+    )
 
     def __init__(
         self,
@@ -376,17 +382,8 @@ class SGDClassifier(LinearClassifier, SGDModel):
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Run one more epoch, over these rows. The first call must list all the `classes`."""
-        known = self._labels() if "classes_" in self.__dict__ else None
-        if classes is not None:
-            classes = np.unique(classes)
-            if known is not None and not np.array_equal(classes, known):
-                raise ValueError(f"classes is {classes}, but the model was started with {known}.")
-        elif known is None:
-            raise ValueError("classes must be passed on the first call to partial_fit.")
-        features = self._read_next(X, sample_weight)
-        batch, classes = self._batch(
-            features, y, sample_weight, classes if known is None else known
-        )
+        classes = declared_classes(classes, self._labels() if "classes_" in self.__dict__ else None)
+        batch, classes = self._batch(self._read_next(X, sample_weight), y, sample_weight, classes)
         return self._partial_fit(batch, classes_=classes)
 
     @available_if(_has_probabilities)

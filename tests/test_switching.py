@@ -1,0 +1,67 @@
+"""Programs written for scikit-learn's estimators run on their namesakes."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import linear_model, multiclass
+from sklearn.naive_bayes import GaussianNB
+from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency
+from support import draw_labels
+
+import fastreg
+
+pytestmark = pytest.mark.filterwarnings("ignore:The best .* is at the edge")
+WRAPPERS = ["OneVsRestClassifier", "OneVsOneClassifier", "OutputCodeClassifier"]
+
+
+class TestWrappersInBatches:
+    @pytest.mark.parametrize("name", WRAPPERS[:2])
+    @pytest.mark.parametrize("own", [True, False])
+    def test_as_scikit_learn_learns(self, rng, name, own):
+        X = rng.normal(size=(120, 4))
+        y = 3 + draw_labels(rng, X, 4)
+        options = {"loss": "log_loss", "learning_rate": "constant", "shuffle": False}
+        inner = linear_model.SGDClassifier(**options)
+        theirs = getattr(multiclass, name)(inner)
+        ours = getattr(fastreg, name)(
+            fastreg.SGDClassifier(standardize=False, **options) if own else inner
+        )
+        for rows in np.split(np.arange(120), [1, 3, 60]):
+            theirs.partial_fit(X[rows], y[rows], [3, 4, 5, 6])
+            ours = pickle.loads(pickle.dumps(ours.partial_fit(X[rows], y[rows], [6, 5, 4, 3])))
+            assert_allclose(ours.predict_proba(X).sum(axis=1), 1)
+        assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-10)
+
+    @pytest.mark.parametrize("name", WRAPPERS)
+    @pytest.mark.parametrize("form", [lambda X: X, lambda X: sp.csc_array(pd.get_dummies(X) * 1.0)])
+    def test_levels_that_come_later(self, rng, name, form):
+        y = np.r_[0, 0, 1, rng.integers(0, 3, 300)]
+        X = pd.DataFrame({"kind": pd.Categorical(np.array(list("xyz"))[y])})
+        model = getattr(fastreg, name)(fastreg.SGDClassifier(random_state=0))
+        model.partial_fit(form(X[:3]), y[:3], [0, 1, 2])
+        assert model.predict(form(X)).shape == y.shape
+        assert model.partial_fit(form(X), y, sample_weight=1 + y).score(form(X), y) == 1
+
+    @pytest.mark.parametrize("inner", [fastreg.SGDClassifier(), GaussianNB()], ids=repr)
+    def test_a_failure_changes_nothing(self, rng, inner):
+        X, y = rng.normal(size=(30, 2)), np.arange(30) % 3
+        model = fastreg.OneVsOneClassifier(inner)
+        with pytest.raises(ValueError, match="classes must be passed"):
+            model.partial_fit(X, y)
+        before = model.fit(X, y).predict_proba(X)
+        spoiled = np.where(y[:, None] == 2, np.nan, X)
+        for batch, message in ((spoiled, y), "NaN"), ((X, y + 1), "label 3"), ((X.T, y), "30 feat"):
+            with pytest.raises(ValueError, match=message):
+                model.partial_fit(*batch)
+        assert_array_equal(model.predict_proba(X), before)
+
+    def test_only_if_the_estimator_can(self):
+        assert not hasattr(fastreg.OneVsRestClassifier(fastreg.LogisticRegression()), "partial_fit")
+
+    @pytest.mark.parametrize("inner", [fastreg.SGDClassifier(), GaussianNB()], ids=repr)
+    def test_column_names(self, inner):
+        check_dataframe_column_names_consistency("wrapper", fastreg.OneVsRestClassifier(inner))
