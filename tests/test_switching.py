@@ -1,6 +1,7 @@
 """Programs written for scikit-learn's estimators run on their namesakes."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -65,3 +66,36 @@ class TestWrappersInBatches:
     @pytest.mark.parametrize("inner", [fastreg.SGDClassifier(), GaussianNB()], ids=repr)
     def test_column_names(self, inner):
         check_dataframe_column_names_consistency("wrapper", fastreg.OneVsRestClassifier(inner))
+
+
+@pytest.mark.parametrize(
+    "name", [n for n in fastreg.__all__ if hasattr(linear_model, n) or hasattr(multiclass, n)]
+)
+@pytest.mark.parametrize("classes", [2, 3])
+def test_every_attribute_and_method_is_there(rng, name, classes):
+    X, y = rng.normal(size=(60, 3)), 1 + np.arange(60) % classes
+    inner = [fastreg.SGDClassifier()] * (name in WRAPPERS)
+    ours = getattr(fastreg, name)(*inner).fit(X, y)
+    with warnings.catch_warnings(action="ignore"):
+        theirs = getattr(multiclass if inner else linear_model, name)(*inner).fit(X, y)
+    public = {key for key in dir(theirs) if key[0] != "_" and hasattr(theirs, key)}
+    missing = {key for key in public - set(theirs.get_params()) if not hasattr(ours, key)}
+    assert missing <= {"set_callbacks", "path"}
+
+
+@pytest.mark.parametrize("y", [np.arange(30) % 2, np.arange(30) % 3, np.eye(3)[np.arange(30) % 3]])
+def test_label_binarizer(rng, y):
+    X, inner = rng.normal(size=(30, 2)), fastreg.LogisticRegression()
+    ours, theirs = (m.OneVsRestClassifier(inner).fit(X, y) for m in (fastreg, multiclass))
+    assert ours.label_binarizer_.y_type_ == theirs.label_binarizer_.y_type_
+    assert_array_equal(*(m.label_binarizer_.transform(y).toarray() for m in (ours, theirs)))
+
+
+def test_a_sparsified_regressor(rng):
+    X = rng.normal(size=(100, 6))
+    model = fastreg.SGDRegressor(penalty="l1", alpha=0.1, random_state=0).fit(X, X[:, 0])
+    before = model.predict(X)
+    assert model.sparsify().sparsify().coef_.shape == (1, 6) and model.coef_.nnz == 1
+    assert_array_equal(model.predict(X), before, strict=True)
+    assert_array_equal(model.densify().predict(X), before, strict=True)
+    assert model.sparsify().partial_fit(X, X[:, 0]).coef_.shape == (6,)

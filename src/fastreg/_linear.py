@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -108,7 +108,24 @@ class LinearRegressor(LinearModel):
         return scores[:, 0] if np.ndim(self.coef_) == 1 else scores
 
 
-class LinearClassifier(ClassifierMixin, LinearModel):
+class Sparsifiable(LinearModel):
+    """A model whose `coef_` may be stored sparse."""
+
+    def sparsify(self) -> Self:
+        """Store `coef_` as a sparse array, which is smaller if it is mostly zeros."""
+        self._require_fitted()
+        self.coef_ = sp.csr_array(self.coef_.reshape(-1, self.coef_.shape[-1]))
+        return self
+
+    def densify(self) -> Self:
+        """Undo `sparsify`."""
+        self._require_fitted()
+        if sp.issparse(self.coef_):
+            self.coef_ = self.coef_.toarray()
+        return self
+
+
+class LinearClassifier(ClassifierMixin, Sparsifiable):
     """One score for two classes, and otherwise a score per class."""
 
     classes_: Array
@@ -130,16 +147,3 @@ class LinearClassifier(ClassifierMixin, LinearModel):
     def predict(self, X: Any) -> Array:
         """The class with the highest score for each row of X."""
         return self._predict(X, "classes")
-
-    def sparsify(self) -> "LinearClassifier":
-        """Store `coef_` as a sparse array, which is smaller if it is mostly zeros."""
-        self._require_fitted()
-        self.coef_ = sp.csr_array(self.coef_)
-        return self
-
-    def densify(self) -> "LinearClassifier":
-        """Undo `sparsify`."""
-        self._require_fitted()
-        if sp.issparse(self.coef_):
-            self.coef_ = self.coef_.toarray()
-        return self

@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.dummy import DummyClassifier
+from sklearn.preprocessing import LabelBinarizer
 from sklearn.utils import Tags, _safe_indexing, check_random_state, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.parallel import Parallel, delayed
@@ -214,7 +215,7 @@ class _CodeClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator):
         else:
             if hasattr(self, "n_features_in_") and len(getattr(X, "shape", ())) == 2:
                 validate_data(self, X, reset=False, skip_check_array=True)
-            kept = getattr(self, "pairwise_indices_", [None] * len(models))
+            kept = getattr(self, "pairwise_indices_", None) or [None] * len(models)
             inputs = (X if c is None else _safe_indexing(X, c, axis=1) for c in kept)
             odds = [_log_odds(m, x, probabilities) for m, x in zip(models, inputs, strict=True)]
         table = np.array(odds, np.float64).clip(-_LARGEST, _LARGEST)
@@ -324,6 +325,13 @@ class OneVsRestClassifier(_CodeClassifier):
             return predict(self, *self._odds(X, True), "means", "logistic")
         return super().predict_proba(X)
 
+    @property
+    def label_binarizer_(self) -> LabelBinarizer:
+        """What turns y into the binary models' targets."""
+        self._require_fitted()
+        labels = self.code_book_ > 0 if self.multilabel_ else self.classes_
+        return LabelBinarizer(sparse_output=True).fit(labels)
+
     def _described(self, classes: Array, code: Array) -> dict[str, Any]:
         return {**super()._described(classes, code), "multilabel_": False}
 
@@ -366,6 +374,9 @@ class OneVsOneClassifier(_CodeClassifier):
     def __init__(self, estimator: Any, *, n_jobs: int | None = None) -> None:
         self.estimator = estimator
         self.n_jobs = n_jobs
+
+    def _described(self, classes: Array, code: Array) -> dict[str, Any]:
+        return {**super()._described(classes, code), "pairwise_indices_": None}
 
     def _code(self, classes: int) -> Array:
         return _codes.one_vs_one(classes)

@@ -10,7 +10,7 @@ from sklearn.utils.metaestimators import available_if
 
 from fastreg._classes import counted_weights, declared_classes, read_batch_classes, read_classes
 from fastreg._input import Array, Features, numeric_copy, read_targets, read_weights
-from fastreg._linear import LinearClassifier, LinearModel
+from fastreg._linear import LinearClassifier, Sparsifiable
 from fastreg._scoring import RegressorMixin
 from fastreg._search import read_start, warm_start
 from fastreg._sgd_narrow import train_anew, train_more
@@ -18,7 +18,7 @@ from fastreg._sgd_plan import Options, read_options
 from fastreg._sgd_train import Batch, State, Trained
 
 
-class SGDModel(LinearModel):
+class SGDModel(Sparsifiable):
     """What the regressor and the classifier share."""
 
     _losses: tuple[str, ...]
