@@ -66,7 +66,9 @@ def test_in_a_pipeline_and_a_search(model):
     X, y = data_for(model)
     pipeline = make_pipeline(StandardScaler(), clone(model))
     grid = {f"{pipeline.steps[-1][0]}__fit_intercept": [False, True]}
-    search = GridSearchCV(pipeline, grid, cv=3).fit(X, y)
+    search = GridSearchCV(
+        pipeline, grid, cv=3, scoring="accuracy" if is_classifier(model) else None
+    ).fit(X, y)
     assert list(search.best_params_.values()) == [True]
     assert search.best_score_ > 0.4
 

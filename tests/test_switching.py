@@ -99,3 +99,15 @@ def test_a_sparsified_regressor(rng):
     assert_array_equal(model.predict(X), before, strict=True)
     assert_array_equal(model.densify().predict(X), before, strict=True)
     assert model.sparsify().partial_fit(X, X[:, 0]).coef_.shape == (6,)
+
+
+@pytest.mark.parametrize("scoring", ["neg_log_loss", "roc_auc", None])
+def test_logistic_cv_scores_as_it_chose(rng, scoring):
+    X, w = rng.normal(size=(90, 3)), rng.random(90)
+    y, options = draw_labels(rng, X, 2), {"Cs": [0.01, 1], "l1_ratios": [0], "scoring": scoring}
+    ours = fastreg.LogisticRegressionCV(**options).fit(X, y)
+    theirs = linear_model.LogisticRegressionCV(
+        **options, solver="newton-cg", tol=1e-12, use_legacy_attributes=False
+    ).fit(X, y)
+    assert_allclose(ours.scores_, theirs.scores_, 1e-8)
+    assert_allclose(ours.score(X, y, w), theirs.score(X, y, sample_weight=w), 1e-8)

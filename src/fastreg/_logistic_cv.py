@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from sklearn.metrics import log_loss
 
 from fastreg import _core
 from fastreg._classes import Classes, class_totals, counted_weights, read_classes
@@ -52,7 +53,8 @@ class LogisticRegressionCV(LogisticModel):
     cv : int, splitter or list of splits, optional
         By default five stratified folds.
     scoring : str or callable, default="neg_log_loss"
-        Rows of a class that a fold's training part lacks are left out of its log loss.
+        Chooses the penalty, and is what `score` gives; None is accuracy. Rows of a class that a
+        fold's training part lacks are left out of its log loss.
     refit : bool, default=True
         Fit all rows at the best mean score. Otherwise average each fold's best fit.
     fit_intercept, class_weight, class_prior, solver, tol, max_iter, random_state, verbose, n_jobs
@@ -206,6 +208,14 @@ class LogisticRegressionCV(LogisticModel):
         )
         return self
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The measure that `scoring` names: by default minus the mean log loss, not accuracy."""
+        if self.scoring == "neg_log_loss":  # its scorer refuses a y that lacks a class
+            chances = self.predict_proba(X)
+            return -log_loss(y, chances, sample_weight=sample_weight, labels=self.classes_)
+        scorer = read_scorer(self.scoring)
+        return scorer(self, X, y, sample_weight) if scorer else super().score(X, y, sample_weight)
+
     def _fit_path(
         self,
         fold: _Fold,
@@ -243,14 +253,14 @@ class LogisticRegressionCV(LogisticModel):
         present, n_jobs = fold.present, fold.settings.n_jobs
         codes = target.codes[test.rows].astype(np.intp)
         weights = None if weights is None else weights[test.rows]
-        if self.scoring is None or self.scoring == "neg_log_loss":
+        if self.scoring == "neg_log_loss":
             weights = present[codes] * (1.0 if weights is None else weights)
             if not weights.any():
                 return np.nan
             own = np.arange(len(codes)) * len(present) + codes
             logs = (test.predict(coef, "log", n_jobs).take(own) for coef in path)
             return [np.einsum("i,i", log, weights) / weights.sum() for log in logs]
-        scorer, model, scores = read_scorer(self.scoring), LogisticRegression(), []
+        scorer, model, scores = read_scorer(self.scoring or "accuracy"), LogisticRegression(), []
         assert scorer is not None
         model.classes_ = target.classes
         rows = test.copy() if callable(self.scoring) else None
