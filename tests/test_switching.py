@@ -8,8 +8,10 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn import linear_model, multiclass
+from sklearn import config_context, linear_model, multiclass
+from sklearn.model_selection import GroupKFold, cross_val_score
 from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency
 from support import draw_labels
 
@@ -111,3 +113,30 @@ def test_logistic_cv_scores_as_it_chose(rng, scoring):
     ).fit(X, y)
     assert_allclose(ours.scores_, theirs.scores_, 1e-8)
     assert_allclose(ours.score(X, y, w), theirs.score(X, y, sample_weight=w), 1e-8)
+
+
+class TestRouting:
+    @pytest.fixture(autouse=True)
+    def routing(self):
+        with config_context(enable_metadata_routing=True):
+            yield
+
+    @pytest.mark.parametrize("name", [n for n in fastreg.__all__ if n.endswith("CV")])
+    def test_groups_reach_a_splitter_that_uses_them(self, rng, name):
+        X, groups, make = rng.normal(size=(90, 3)), np.arange(90) % 6, getattr(fastreg, name)
+        y = draw_labels(rng, X, 2)
+        direct = make(cv=GroupKFold(3)).fit(X, y, groups=groups)
+        piped = make_pipeline(make(cv=GroupKFold(3))).fit(X, y, groups=groups)
+        assert_array_equal(piped[-1].coef_, direct.coef_)
+        outer = cross_val_score(make(), X, y, cv=GroupKFold(2), params={"groups": groups})
+        assert np.isfinite(outer).all()
+
+    @pytest.mark.parametrize("name", WRAPPERS[:2])
+    def test_weights_reach_an_estimator_that_asks(self, rng, name):
+        X, y, w = rng.normal(size=(60, 3)), np.arange(60) % 3, rng.random(60)
+        inner = fastreg.LogisticRegression().set_fit_request(sample_weight=True)
+        ours, theirs = (
+            make_pipeline(getattr(m, name)(inner)).fit(X, y, sample_weight=w)
+            for m in (fastreg, multiclass)
+        )
+        assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-9)

@@ -16,7 +16,7 @@ from fastreg._parameters import flag, integer, number, numbers
 from fastreg._runtime import new_run, side_by_side
 from fastreg._scoring import RegressorMixin
 from fastreg._search import Settings, progress_bar, read_settings
-from fastreg._selection import Subset, best_on_grid, folds
+from fastreg._selection import RoutesGroups, Subset, best_on_grid, folds
 
 _ITERATION_LIMIT = 1000
 
@@ -29,7 +29,7 @@ def _numbers(name: str, values: Any, high: float = np.inf) -> Array:
     return np.array(found)
 
 
-class _PathCV(LeastSquaresSummary, RegressorMixin, LinearRegressor):
+class _PathCV(RoutesGroups, LeastSquaresSummary, RegressorMixin, LinearRegressor):
     solver = "auto"
     eps: float
     alphas: Any

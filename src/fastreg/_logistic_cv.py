@@ -12,7 +12,7 @@ from fastreg._logistic import LogisticModel, LogisticRegression, logistic_proble
 from fastreg._parameters import flag, integer, number, numbers
 from fastreg._runtime import count_threads, new_run, side_by_side
 from fastreg._search import Settings, read_settings, search
-from fastreg._selection import Subset, best_on_grid, folds, read_scorer
+from fastreg._selection import RoutesGroups, Subset, best_on_grid, folds, read_scorer
 
 # The score of a class that a fold lacks, below the others': a probability of about 1e-18.
 _ABSENT = 40.0
@@ -42,7 +42,7 @@ def _next_start(
     return coef + (coef - previous) * (coef != 0) * min(1, share)
 
 
-class LogisticRegressionCV(LogisticModel):
+class LogisticRegressionCV(RoutesGroups, LogisticModel):
     """Logistic or softmax regression with `C` and `l1_ratio` chosen by cross-validation.
 
     Parameters

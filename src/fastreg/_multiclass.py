@@ -12,6 +12,7 @@ from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.dummy import DummyClassifier
 from sklearn.preprocessing import LabelBinarizer
 from sklearn.utils import Tags, _safe_indexing, check_random_state, get_tags
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter, validate_data
@@ -242,6 +243,16 @@ class _CodeClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator):
     def predict_proba(self, X: Any) -> Array:
         """The probability of each class. A model that gives only scores is read as log odds."""
         return self._predict(X, "probabilities")
+
+    def get_metadata_routing(self) -> Any:
+        """Unless told otherwise, the wrapper asks for weights just if its estimator does."""
+        routing, inner = super().get_metadata_routing(), get_routing_for_object(self.estimator)
+        for method in "fit", "partial_fit":
+            own = getattr(routing, method)
+            if own.requests.get("sample_weight") is None and hasattr(inner, method):
+                wanted = getattr(inner, method).requests.get("sample_weight")
+                own.add_request(param="sample_weight", alias=wanted)
+        return routing
 
     def __sklearn_is_fitted__(self) -> bool:
         return "estimators_" in self.__dict__

@@ -19,7 +19,7 @@ from fastreg._linear import LinearRegressor
 from fastreg._parameters import flag, numbers
 from fastreg._ridge_path import leave_one_out, ridge_fits
 from fastreg._scoring import RegressorMixin
-from fastreg._selection import Subset, best_on_grid, folds, read_scorer
+from fastreg._selection import RoutesGroups, Subset, best_on_grid, folds, read_scorer
 
 # Past this many columns, a solve per alpha may be matrix-free and is the cheaper way.
 _MOST_PATH_COLUMNS = 2000
@@ -45,7 +45,7 @@ def _r2(y: Array, predicted: Array, weights: Array | None) -> Array:
     return 1 - np.divide(errors, spread, out=1.0 * (errors > 0), where=spread > 0).mean(axis=1)
 
 
-class RidgeCV(LeastSquaresSummary, MultiOutputMixin, RegressorMixin, LinearRegressor):
+class RidgeCV(RoutesGroups, LeastSquaresSummary, MultiOutputMixin, RegressorMixin, LinearRegressor):
     """Ridge regression with `alpha` chosen by cross-validation.
 
     Parameters

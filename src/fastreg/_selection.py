@@ -7,10 +7,25 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from fastreg import _core
 from fastreg._input import Array, Features, PartOf
 from fastreg._runtime import new_run
+
+
+class RoutesGroups:
+    """With metadata routing on, `fit` asks for `groups` just if its splitter does."""
+
+    cv: Any
+
+    def get_metadata_routing(self) -> Any:
+        """The metadata that each method asks for."""
+        routing = super().get_metadata_routing()  # type: ignore[misc]
+        if routing.fit.requests.get("groups") is None:
+            wanted = get_routing_for_object(self.cv).split.requests.get("groups")
+            routing.fit.add_request(param="groups", alias=wanted or False)
+        return routing
 
 
 class Subset:
