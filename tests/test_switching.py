@@ -82,7 +82,7 @@ def test_every_attribute_and_method_is_there(rng, name, classes):
         theirs = getattr(multiclass if inner else linear_model, name)(*inner).fit(X, y)
     public = {key for key in dir(theirs) if key[0] != "_" and hasattr(theirs, key)}
     missing = {key for key in public - set(theirs.get_params()) if not hasattr(ours, key)}
-    assert missing <= {"set_callbacks", "path"}
+    assert missing <= {"set_callbacks", "param", "loss_functions"}  # the last two are undocumented
 
 
 @pytest.mark.parametrize("y", [np.arange(30) % 2, np.arange(30) % 3, np.eye(3)[np.arange(30) % 3]])
@@ -140,3 +140,24 @@ class TestRouting:
             for m in (fastreg, multiclass)
         )
         assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["ElasticNet", "ElasticNetCV", "LassoCV"])
+@pytest.mark.parametrize("form", [np.asarray, sp.csc_matrix])
+@pytest.mark.parametrize("shape", [(60, 5), (30, 700)])
+@pytest.mark.parametrize(
+    "options", [{"alphas": 6, "eps": 0.05}, {"alphas": [0.1, 1], "positive": True}]
+)
+def test_path(rng, name, form, shape, options):
+    X = rng.normal(0.2, size=shape)
+    y = X[:, 0] - X[:, 1] + rng.normal(size=len(X))
+    ours = getattr(fastreg, name).path(form(X), y, return_n_iter=True, **options)
+    theirs = getattr(linear_model, name).path(X, y, tol=1e-13, max_iter=10**5, **options)
+    for mine, expected in zip(ours[:3], theirs, strict=True):
+        assert_allclose(mine, expected, atol=1e-8, strict=True)
+    assert len(ours[3]) == len(ours[0])
+
+
+def test_path_names_bad_input():
+    with pytest.raises(ValueError, match="NaN in column 0, row 1"):
+        fastreg.Lasso.path([[0], [np.nan]], [0, 1])

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 
+from fastreg._lasso_path import elastic_net_path, lasso_path
 from fastreg._least_squares_fit import Fit, LeastSquares, Problem, solve_bounded
 from fastreg._parameters import flag, number
 from fastreg._search import warm_start
@@ -60,6 +61,7 @@ class ElasticNet(LeastSquares):
     """
 
     solver = "auto"
+    path: Any = staticmethod(elastic_net_path)
 
     def __init__(
         self,
@@ -137,6 +139,8 @@ class Lasso(ElasticNet):
     >>> fastreg.Lasso().fit(*load_diabetes(return_X_y=True)).coef_.round()
     array([  0.,   0., 368.,   6.,   0.,   0.,   0.,   0., 308.,   0.])
     """
+
+    path = staticmethod(lasso_path)
 
     def __init__(
         self,

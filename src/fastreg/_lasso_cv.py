@@ -10,23 +10,16 @@ from sklearn.exceptions import ConvergenceWarning
 from fastreg import _core
 from fastreg._inference import LeastSquaresSummary
 from fastreg._input import Array, not_finite_error, read_targets, read_weights
+from fastreg._lasso_path import alpha_grids, elastic_net_path, lasso_path, some_numbers
 from fastreg._lasso_search import solve_targets
 from fastreg._linear import LinearRegressor
-from fastreg._parameters import flag, integer, number, numbers
+from fastreg._parameters import flag
 from fastreg._runtime import new_run, side_by_side
 from fastreg._scoring import RegressorMixin
 from fastreg._search import Settings, progress_bar, read_settings
 from fastreg._selection import RoutesGroups, Subset, best_on_grid, folds
 
 _ITERATION_LIMIT = 1000
-
-
-def _numbers(name: str, values: Any, high: float = np.inf) -> Array:
-    closed = "left" if high == np.inf else "both"
-    found = numbers(name, values, high, closed=closed)
-    if not found:
-        raise ValueError(f"{name} is empty. Give at least one value.")
-    return np.array(found)
 
 
 class _PathCV(RoutesGroups, LeastSquaresSummary, RegressorMixin, LinearRegressor):
@@ -37,21 +30,6 @@ class _PathCV(RoutesGroups, LeastSquaresSummary, RegressorMixin, LinearRegressor
     fit_intercept: bool
     positive: bool
     alpha_: float
-
-    def _grids(self, ratios: Array, threshold: float) -> Array:
-        """Falling alphas, a row for each ratio. No slope is used from an L1 of `threshold` up."""
-        if not isinstance(self.alphas, (int, np.integer)):
-            if np.ndim(self.alphas) != 1:
-                raise ValueError(f"alphas must be a count or a list, not {self.alphas!r}.")
-            return np.tile(np.sort(_numbers("alphas", self.alphas))[::-1], (len(ratios), 1))
-        count, eps = integer("alphas", self.alphas, 1), number("eps", self.eps, closed="neither")
-        if not ratios.all():
-            raise ValueError(
-                "With l1_ratio=0 no alpha is the largest useful one. Give a list of alphas."
-            )
-        if threshold == 0:
-            return np.full((len(ratios), count), np.finfo(np.float64).resolution)
-        return np.outer(threshold / ratios, np.sort(np.geomspace(1, eps, count))[::-1])
 
     def _problem(self, data: _core.Data, solves: int, n_jobs: int | None) -> _core.Lasso:
         flags = flag("fit_intercept", self.fit_intercept), flag("positive", self.positive)
@@ -90,14 +68,14 @@ class _PathCV(RoutesGroups, LeastSquaresSummary, RegressorMixin, LinearRegressor
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Choose the penalty, and fit all rows with it. `groups` goes to the splitter."""
         settings = read_settings(self)
-        ratios = _numbers("l1_ratio", getattr(self, "l1_ratio", 1.0), 1)
+        ratios = some_numbers("l1_ratio", getattr(self, "l1_ratio", 1.0), 1)
         features = self._read_for_fit(X, sample_weight)
         rows = features.matrix.shape[0]
         y, weights = read_targets(y, rows), read_weights(sample_weight, rows)
         try:
             whole = self._problem(_core.Data(features.design, y, weights), 1, self.n_jobs)
             threshold = whole.threshold()
-            grids = self._grids(ratios, threshold)
+            grids = alpha_grids(self.alphas, self.eps, ratios, threshold)
             splits = folds(self.cv, features, y, groups, weights=weights)
             entries = len(splits[0][0].rows) * features.matrix.shape[1]
             errors, unfinished = self._errors(
@@ -176,6 +154,8 @@ class ElasticNetCV(_PathCV):
     (1.0, (2, 100, 5))
     """
 
+    path = staticmethod(elastic_net_path)
+
     def __init__(
         self,
         *,
@@ -216,6 +196,8 @@ class LassoCV(_PathCV):
     >>> round(float(model.alpha_), 5), model.at_edge_
     (0.00375, False)
     """
+
+    path = staticmethod(lasso_path)
 
     def __init__(
         self,
