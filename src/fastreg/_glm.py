@@ -58,7 +58,7 @@ class FamilyRegressor(Summarised, RegressorMixin, LinearModel):
         """Fit to X and y, with weights as counts, starting from the `_init`s if given.
 
         `offset` is added to each row's score: with the log link, it is the log of the exposure.
-        A model fitted with an offset requires one in `predict` and `score`.
+        A model fitted with an offset requires one in `predict`, `score` and `summary`.
         """
         family, alpha = self._family(), number("alpha", self.alpha)
         intercept, settings = flag("fit_intercept", self.fit_intercept), read_settings(self)

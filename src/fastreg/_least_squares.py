@@ -52,8 +52,8 @@ class _Streaming(LeastSquares):
         """Add these rows. The model is then the fit to all the rows so far.
 
         It needs a direct solver, and keeps a square matrix, also in a pickle. After `fit` it
-        continues if that was on at most 63 columns and the model has not been pickled since;
-        otherwise it raises.
+        continues if that was on at most 63 columns that are not nearly dependent, and the model
+        has not been pickled since; otherwise it raises.
 
         Examples
         --------

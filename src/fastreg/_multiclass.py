@@ -284,6 +284,7 @@ class OneVsRestClassifier(_CodeClassifier):
     classes_ : ndarray of shape (n_classes,)
     code_book_ : ndarray of shape (n_classes, n_estimators)
     multilabel_ : bool
+    label_binarizer_ : LabelBinarizer
 
     Examples
     --------
@@ -371,6 +372,8 @@ class OneVsOneClassifier(_CodeClassifier):
     estimators_ : list of n_classes * (n_classes - 1) / 2 models
     classes_ : ndarray of shape (n_classes,)
     code_book_ : ndarray of shape (n_classes, n_estimators)
+    pairwise_indices_ : list or None
+        Each model's training rows, if the estimator takes a precomputed kernel.
 
     Examples
     --------

@@ -32,6 +32,9 @@ class Summary:
         `r_squared` is the share of the null deviance that is explained.
     n_obs, df_resid, df_test : float
         Tests use Student's t with `df_test` degrees of freedom; infinity makes that the normal.
+    n_parameters : int
+        What `aic` and `bic` count.
+    classes : list or None
     family, link, cov_type, weight_type : str
 
     Examples
