@@ -90,13 +90,15 @@ def written(block):
 
 
 def test_every_public_name_has_one_entry():
-    assert sorted(names_in("\n".join(BLOCK.findall(PAGE.read_text())))) == sorted(fastreg.__all__)
+    assert sorted(names_in("\n".join(BLOCK.findall(PAGE.read_text("utf-8"))))) == sorted(
+        fastreg.__all__
+    )
 
 
 def test_entries_match_the_code():
-    page = PAGE.read_text()
+    page = PAGE.read_text("utf-8")
     assert page == BLOCK.sub(written, page), "Run python tests/test_api_page.py"
 
 
 if __name__ == "__main__":
-    PAGE.write_text(BLOCK.sub(written, PAGE.read_text()))
+    PAGE.write_text(BLOCK.sub(written, PAGE.read_text("utf-8")), "utf-8")

@@ -34,7 +34,7 @@ DOCSTRINGS = docstrings()
 
 def anchors(page):
     """The anchors that GitHub gives a page's headings."""
-    headings = re.findall(r"^#+ (.*)", FENCED.sub("", page.read_text()), re.MULTILINE)
+    headings = re.findall(r"^#+ (.*)", FENCED.sub("", page.read_text("utf-8")), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
@@ -51,25 +51,25 @@ def test_every_public_callable_has_an_example():
 
 
 def test_no_example_in_the_source_is_missed():
-    source = "".join(path.read_text() for path in (ROOT / "src").rglob("*.py"))
+    source = "".join(path.read_text("utf-8") for path in (ROOT / "src").rglob("*.py"))
     assert source.count(">>> ") == sum(text.count(">>> ") for text in DOCSTRINGS.values())
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda p: p.name
+    "page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: p.name
 )
 def test_page(page, tmp_path, monkeypatch):
     """A page's blocks share their names, in order, and state their claims as assertions."""
     monkeypatch.chdir(tmp_path)
     names = {}
-    for block in BLOCK.findall(page.read_text()):
+    for block in BLOCK.findall(page.read_text("utf-8")):
         exec(compile(block, page.name, "exec"), names)
     assert len(names) > 1
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
 def test_links(page):
-    text = FENCED.sub("", page.read_text())
+    text = FENCED.sub("", page.read_text("utf-8"))
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
         target = page.parent / path if path else page
         assert target.exists(), path
