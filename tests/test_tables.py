@@ -105,6 +105,8 @@ def estimators():
         cls = getattr(fastreg, name)
         if not (inspect.isclass(cls) and issubclass(cls, BaseEstimator) and hasattr(cls, "fit")):
             continue
+        if cls is fastreg.GroupedModel:  # it needs keys; test_groups.py gives it frames
+            continue
         parameters = inspect.signature(cls).parameters
         given = {"estimator": fastreg.LogisticRegression(), "random_state": 0, "degree": 1}
         yield cls(**{key: value for key, value in given.items() if key in parameters})
