@@ -134,3 +134,22 @@ def test_the_negative_binomial_deviance_of_huge_counts(isa, rng):
     X, y = rng.normal(size=(50, 2)), rng.gamma(2, 1, 50)
     huge = Glm("negative_binomial").fit(X, y * 1e150)
     assert_allclose(huge.score(X, y * 1e150), Glm("gamma").fit(X, y).score(X, y), 1e-9)
+
+
+@pytest.mark.parametrize("dtype, offset", [("f8", 1e6), ("f4", 273.15), ("f4", 1e4)])
+@pytest.mark.parametrize("name", ["logistic", "softmax", "poisson"])
+def test_columns_that_differ_by_rounding_alone_count_as_one(name, dtype, offset, rng):
+    for rows in 60, 200, 500, 30_000:
+        base = rng.normal(size=(rows, 2))
+        X = np.c_[base + offset, (base[:, 0] + offset) / 3].astype(dtype)
+        y = np.digitize(base[:, 0] + 2 * rng.normal(size=rows), [0, 1][: 1 + (name != "logistic")])
+        model = (
+            fastreg.PoissonRegressor(alpha=0)
+            if name == "poisson"
+            else fastreg.LogisticRegression(C=np.inf)
+        )
+        alone = np.atleast_2d(model.fit(X[:, :2], y).coef_)
+        shortest = np.c_[0.9 * alone[:, 0], alone[:, 1], 0.3 * alone[:, 0]]
+        assert_allclose(
+            np.atleast_2d(model.fit(X, y).coef_), shortest, atol=2e-3 if dtype == "f4" else 1e-5
+        )

@@ -170,8 +170,7 @@ def test_hard_columns(name, more, rng):
     X = np.c_[X, rng.normal(size=(len(g), more)).astype(X.dtype)]
     assert_as_alone(LinearRegression(), X, y, g, tolerance=2e-12)
     assert_as_alone(LinearRegression(), X, y + 1e9, g, rng.random(len(g)), tolerance=2e-12)
-    C = 1 if name == "dependent to rounding" else np.inf  # a lone fit needs the penalty too
-    assert_as_alone(LogisticRegression(C=C), X, y > 0, g, tolerance=1e-5)
+    assert_as_alone(LogisticRegression(C=np.inf), X, y > 0, g, tolerance=1e-5)
 
 
 @pytest.mark.parametrize("estimator", [LinearRegression(), Ridge(), Ridge(1e-8)], ids=repr)

@@ -15,7 +15,7 @@ typedef struct {
     double *residual, *direction, *product;
     double size;   /* residual' inverse residual */
     double energy; /* b'x / 2, which grows to its value at the solution */
-    int64_t products;
+    int64_t products, solves;
     bool curved; /* false once `direction` has shown no positive curvature */
     double span,
         stiffest; /* direction' direction / inverse; the most curvature seen per unit of it */

@@ -30,9 +30,20 @@ fr_status fr_metric_sample(fr_metric *m, const double *x) {
     return FR_OK;
 }
 
+/* Drops the columns that differ from others by no more than the rounding of the input. */
+static fr_status drop_rounding(fr_metric *m) {
+    fr_objective *o = m->objective;
+    const double coarsest = fr_coarsest(o);
+
+    if (fr_least_kept_pivot(&m->factor) > coarsest * coarsest * (double)(4 * o->size)) return FR_OK;
+    return fr_reveal_rank(o->run, &m->factor, 0, o->resolution);
+}
+
 fr_status fr_metric_factor(fr_metric *m, const fr_point *at) {
+    if (at) m->noise = 2 * fr_coarsest(m->objective) * sqrt(fabs(at->value));
     for (;;) {
         FR_TRY(fr_cholesky(m->objective->run, &m->factor, LEAST_PIVOT));
+        FR_TRY(drop_rounding(m));
         if (m->rough && !(m->factor.least_pivot > LEAST_ROUGH_PIVOT))
             m->rough = false;
         else if (m->stride > 1 && m->factor.rank < m->factor.size)
@@ -42,12 +53,28 @@ fr_status fr_metric_factor(fr_metric *m, const fr_point *at) {
         FR_TRY(fr_metric_sample(m, at->x));
     }
     if (m->distinct) return FR_OK;
-    if (m->factor.rank < m->factor.size)
+    if (m->factor.rank < m->factor.size) {
         FR_TRY(fr_recover_faint(m->objective, at, LEAST_PIVOT, &m->factor));
+        FR_TRY(drop_rounding(m));
+    }
     /* Nearly equal columns show at any point. Curvature that fades later is that of rows fitted
      * perfectly, and is not worth following. */
     m->distinct = fr_least_kept_pivot(&m->factor) > DISTINCT_PIVOT;
     return FR_OK;
+}
+
+/* Of a dependent column's copies in the parts, one is kept: the term that pins the parts' common
+ * shift gives it a curvature that the data does not. Its slope is rounding, like the others'. */
+static void ignore_last_copies(const fr_metric *m, double *v) {
+    const fr_factor *f = &m->factor;
+    const int64_t parts = m->objective->parts, width = f->size / parts;
+    for (int64_t j = 0; j < width; j++) {
+        int64_t kept = 0, at = j;
+        for (int64_t i = j; i < f->size; i += width) {
+            if (!fr_dropped(f, i)) kept++, at = i;
+        }
+        if (kept == 1 && fabs(v[at]) <= m->noise) v[at] = 0;
+    }
 }
 
 void fr_metric_solve(void *metric, double *v) {
@@ -55,12 +82,15 @@ void fr_metric_solve(void *metric, double *v) {
     const fr_factor *f = &m->factor;
     for (int64_t j = 0; j < f->size; j++) v[j] *= f->unit[j];
     fr_solve_lower(f, v);
+    if (m->objective->parts && f->rank < f->size) ignore_last_copies(m, v);
     for (int64_t i = f->size - 1; i >= 0; i--) {
         const double *row = f->r + i * f->ld;
         if (!fr_dropped(f, i))
             v[i] = (v[i] - fr_dot(row + i + 1, v + i + 1, f->size - i - 1)) / row[i];
+        else if (fabs(v[i]) > m->noise && v[i] * v[i] / LEAST_PIVOT > m->goal / 10)
+            v[i] /= LEAST_PIVOT;
         else
-            v[i] = v[i] * v[i] / LEAST_PIVOT > m->goal / 10 ? v[i] / LEAST_PIVOT : 0;
+            v[i] = 0;
     }
     for (int64_t j = 0; j < f->size; j++) v[j] *= f->unit[j];
 }

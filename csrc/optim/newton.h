@@ -10,6 +10,7 @@ typedef struct {
     int64_t stride;
     bool rough;
     bool distinct; /* no columns are nearly, but not quite, dependent */
+    double noise;  /* the slope that the rounding of the input can give a flat direction */
     double goal;   /* gaps far below this are not worth a step */
 } fr_metric;
 

@@ -6,13 +6,14 @@
 
 /* Where nothing bounds the curvature, it is taken to be at least this share of the diagonal. */
 static const double LEAST_SHARE = 1e-11;
-static const double TRIFLING_WORK = 1e5; /* cycles */
+static const double QUADRATIC_FORCING = 1e-12; /* a restart then renews the residual */
+static const double TRIFLING_WORK = 1e5;       /* cycles */
 
 /* An opaque function's products cost the caller an evaluation each, and may be good to only half
  * the digits. Its residual is squared below OPAQUE_FORCING, and to end a search below
  * OPAQUE_FLOOR, if that takes few products. */
 static const double OPAQUE_FORCING = 1e-4, OPAQUE_FLOOR = 1e-16;
-enum { FEW_PRODUCTS = 20, SCOUTING_PRODUCTS = 10 };
+enum { FEW_PRODUCTS = 20, SCOUTING_PRODUCTS = 10, DIAGONAL_AGE = 4 };
 
 /* The most that the part of the step not yet found can lower the value. */
 static double hidden_gap(const fr_cg *cg) {
@@ -26,18 +27,27 @@ static double hidden_gap(const fr_cg *cg) {
     return sum / 2;
 }
 
+/* The diagonal costs more than two products, and one that is a few steps old steers as well. */
+static fr_status linearise(fr_cg *cg, const double *x) {
+    fr_objective *o = cg->objective;
+    const int64_t solves = cg->solves++;
+    if (o->opaque || !solves) return fr_cg_linearise(cg, x);
+    if (!o->reach) return FR_OK; /* the curvature is the same everywhere */
+    return o->offers_rough && solves % DIAGONAL_AGE ? o->linearise(o, x, NULL)
+                                                    : fr_cg_linearise(cg, x);
+}
+
 fr_status fr_newton_cg_step(fr_cg *cg, const fr_point *at, double goal, int64_t budget,
                             double *step, bool *finished) {
     fr_objective *objective = cg->objective;
     const int64_t size = objective->size;
-    FR_TRY(fr_cg_linearise(cg, at->x));
+    FR_TRY(linearise(cg, at->x));
     fr_scale(-1, at->gradient, cg->residual, size);
     fr_cg_start(cg, step);
 
     const double first = cg->size;
     const int64_t begun = cg->products;
-    const double coarsest =
-        objective->resolution ? fr_linalg()->largest(objective->resolution, size) : 1;
+    const double coarsest = objective->resolution ? fr_coarsest(objective) : 1;
     const double faintest = fmax(FR_FAINTEST, 4 * coarsest * coarsest);
     cg->flat = FR_FLAT;
     *finished = true;
@@ -74,7 +84,8 @@ fr_status fr_newton_cg_step(fr_cg *cg, const fr_point *at, double goal, int64_t 
         }
         /* Newton's own error is about the square of the relative gap; solving finer is wasted. */
         double gap = cg->energy / (fabs(at->value) + cg->energy);
-        double forcing = fmin(0.1, fmax(sqrt(gap), 0.1 * goal / cg->energy));
+        double own_error = objective->reach ? sqrt(gap) : QUADRATIC_FORCING;
+        double forcing = fmin(0.1, fmax(own_error, 0.1 * goal / cg->energy));
         if (cg->size <= forcing * first) break;
     }
     return FR_OK;

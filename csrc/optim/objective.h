@@ -54,6 +54,11 @@ typedef struct {
 /* Replaces v with M^-1 v, for a positive semidefinite guess M at the Hessian. */
 typedef void fr_preconditioner(void *context, double *v);
 
+/* The largest resolution; zero without that hint. */
+static inline double fr_coarsest(const fr_objective *o) {
+    return o->resolution ? fr_linalg()->largest(o->resolution, o->size) : 0;
+}
+
 /* The largest |step[j]| reach[j]; zero without that hint. */
 double fr_reach(const fr_objective *objective, const double *step);
 

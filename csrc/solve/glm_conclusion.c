@@ -25,7 +25,7 @@ static bool is_confined(const fr_glm_objective *o) {
 
 static const fr_loss *swap_loss(fr_glm_objective *o, const fr_loss *loss) {
     const fr_loss *before = o->model.loss;
-    if (is_confined(o)) o->model.loss = loss, o->latest.valid = false;
+    if (is_confined(o)) o->model.loss = loss, o->latest.valid = o->ahead.valid = false;
     return before;
 }
 

@@ -108,6 +108,7 @@ fr_status fr_glm_evaluate_with_hessian(fr_glm_objective *o, const double *x) {
     FR_TRY(run_hessian_pass(o, &job, 1, o->ahead.sum));
     fr_copy(o->ahead.sum + job.gradient_at, o->sum, sum_size(o));
     fr_copy(x, o->ahead.x, o->base.size);
+    o->ahead.valid = true;
     return FR_OK;
 }
 
@@ -123,7 +124,7 @@ fr_status fr_glm_hessian(fr_objective *base, const double *x, int64_t stride, bo
     const int64_t scores = o->model.scores, width = o->width, size = fr_gram_size(width - 1, 0);
     fr_allocation *mark = fr_mark(base->run);
     double *sum = o->ahead.sum;
-    if (!(sum && sum[WEIGHT] > 0 && same_point(o, x, o->ahead.x))) {
+    if (!(o->ahead.valid && same_point(o, x, o->ahead.x))) {
         bool known = o->latest.valid && same_point(o, x, o->latest.x);
         hessian_job job = {o, score_pairs(o), rough, known ? o->latest.curvature : NULL, 0};
         sum = fr_alloc_unset(base->run, hessian_sum_size(o), sizeof(double));

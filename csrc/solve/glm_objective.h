@@ -70,6 +70,7 @@ typedef struct {
     /* Where a pass is dearer than a Hessian, each evaluation brings that sum along. */
     struct {
         double *x, *sum;
+        bool valid;
     } ahead;
 } fr_glm_objective;
 
