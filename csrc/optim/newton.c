@@ -64,17 +64,20 @@ fr_status fr_metric_factor(fr_metric *m, const fr_point *at) {
 }
 
 /* Of a dependent column's copies in the parts, one is kept: the term that pins the parts' common
- * shift gives it a curvature that the data does not. Its slope is rounding, like the others'. */
-static void ignore_last_copies(const fr_metric *m, double *v) {
+ * shift gives it a curvature that the data does not. Returns whether rounding along such
+ * copies makes up most of the gap, given the forward solve v. */
+static bool only_rounding_is_left(const fr_metric *m, const double *v) {
+    double rounding = 0, all = 0;
     const fr_factor *f = &m->factor;
     const int64_t parts = m->objective->parts, width = f->size / parts;
     for (int64_t j = 0; j < width; j++) {
         int64_t kept = 0, at = j;
         for (int64_t i = j; i < f->size; i += width) {
-            if (!fr_dropped(f, i)) kept++, at = i;
+            if (!fr_dropped(f, i)) kept++, at = i, all += v[i] * v[i];
         }
-        if (kept == 1 && fabs(v[at]) <= m->noise) v[at] = 0;
+        if (kept == 1 && fabs(v[at]) <= m->noise) rounding += v[at] * v[at];
     }
+    return rounding > all / 2;
 }
 
 void fr_metric_solve(void *metric, double *v) {
@@ -82,7 +85,8 @@ void fr_metric_solve(void *metric, double *v) {
     const fr_factor *f = &m->factor;
     for (int64_t j = 0; j < f->size; j++) v[j] *= f->unit[j];
     fr_solve_lower(f, v);
-    if (m->objective->parts && f->rank < f->size) ignore_last_copies(m, v);
+    if (m->objective->parts && f->rank < f->size && only_rounding_is_left(m, v))
+        fr_zero(v, f->size);
     for (int64_t i = f->size - 1; i >= 0; i--) {
         const double *row = f->r + i * f->ld;
         if (!fr_dropped(f, i))
