@@ -2,15 +2,7 @@
 
 from importlib.metadata import version as _version
 
-from fastreg import (  # noqa: F401  (registers with verify)
-    _verify_curves,
-    _verify_families,
-    _verify_groups,
-    _verify_selection,
-    _verify_sgd,
-    plot,
-    reference,
-)
+from fastreg import plot, reference
 from fastreg._glm import (
     GammaRegressor,
     GeneralizedLinearRegressor,

@@ -8,7 +8,7 @@ from fastreg import reference
 from fastreg._input import Array, read_targets, read_weights
 from fastreg._local import LocallyWeightedRegression
 from fastreg._polynomial import PolynomialRegression
-from fastreg._verify import TOLERANCE, Verification, check, dense_copy, require_memory, worst
+from fastreg._verify.base import TOLERANCE, Verification, check, dense_copy, require_memory, worst
 
 LOCAL_QUERIES = 100
 

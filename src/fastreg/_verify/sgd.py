@@ -10,7 +10,7 @@ from fastreg._input import read_weights
 from fastreg._scaler import FeatureScaler
 from fastreg._sgd import SGDClassifier, SGDRegressor
 from fastreg._sgd_plan import read_options
-from fastreg._verify import TOLERANCE, Verification, check, dense_copy, worst
+from fastreg._verify.base import TOLERANCE, Verification, check, dense_copy, worst
 
 SGD_TOLERANCE = 0.05
 

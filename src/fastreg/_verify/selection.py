@@ -12,7 +12,7 @@ from fastreg._logistic import LogisticRegression
 from fastreg._logistic_cv import LogisticRegressionCV
 from fastreg._multiclass import OneVsOneClassifier, OneVsRestClassifier, OutputCodeClassifier
 from fastreg._ridge_cv import RidgeCV
-from fastreg._verify import Verification, check, worst
+from fastreg._verify.base import Verification, check, worst
 
 
 def _as_chosen(model: Any, plain: Any, **chosen: str) -> Any:

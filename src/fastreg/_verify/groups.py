@@ -7,7 +7,7 @@ import numpy as np
 from fastreg._classes import counted_weights
 from fastreg._groups import GroupedModel
 from fastreg._groups_fit import by_rows, for_rows, read_rows, take_rows
-from fastreg._verify import Verification, check, worst
+from fastreg._verify.base import Verification, check, worst
 
 
 @check.register

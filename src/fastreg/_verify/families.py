@@ -8,8 +8,7 @@ from fastreg import reference
 from fastreg._glm import FamilyRegressor
 from fastreg._input import Array, read_targets, read_weights
 from fastreg._shares import SharesRegressor
-from fastreg._verify import TOLERANCE, Verification, check, dense_copy
-from fastreg.reference.linear import standardise
+from fastreg._verify.base import Verification, check, compare, dense_copy
 from fastreg.reference.losses import Loss
 
 
@@ -20,32 +19,13 @@ def _counted(weights: Array | None, rows: int) -> tuple[Any, Array]:
     return weights > 0, weights[weights > 0] / weights.max()
 
 
-def _compare(
-    loss: Loss,
-    coef: Array,
-    best: Array,
-    X: Array,
-    y: Array,
-    alpha: float,
-    weights: Array,
-    l1_ratio: float = 0.0,
-) -> Verification:
-    centre = standardise(X, alpha, weights, True)[1]
-    X = X - centre
-    coef, best = (np.column_stack([c[:, 0] + c[:, 1:] @ centre, c[:, 1:]]) for c in (coef, best))
-    value, least = (
-        reference.cost(loss, c, X, y, alpha * (1 - l1_ratio), weights)
-        + alpha * l1_ratio * np.abs(c[:, 1:]).sum()
-        for c in (coef, best)
+def _rounding(loss: Loss, X: Array, y: Array, coef: Array, centre: Array, scores: Array) -> float:
+    """It enters through the scores, and through the terms whose difference is the loss."""
+    _, slopes, curvature = loss(scores, y)
+    sizes = curvature.trace(axis1=1, axis2=2) * (1 + np.sum(scores**2, axis=1))
+    return 1e-15 * float(
+        np.median(sizes) + np.mean(np.abs(slopes) * (np.abs(scores) + scores.std()))
     )
-    scores, best_scores = (c[:, 0] + X @ c[:, 1:].T for c in (coef, best))
-    # Rounding enters through the scores, and through the terms whose difference is the loss.
-    _, slopes, curvature = loss(best_scores, y)
-    sizes = curvature.trace(axis1=1, axis2=2) * (1 + np.sum(best_scores**2, axis=1))
-    terms = np.median(sizes) + np.mean(np.abs(slopes) * (np.abs(best_scores) + best_scores.std()))
-    gap = (value - least) / (abs(least) + 1e-15 * terms / TOLERANCE + 1e-300)
-    error = np.abs(scores - best_scores).max() / (best_scores.std() or 1)
-    return Verification(float(gap), float(error), bool(gap <= TOLERANCE))
 
 
 @check.register
@@ -63,7 +43,7 @@ def _(
     start = None if model.fit_intercept else coef
     alpha, l1_ratio = model.alpha, model._l1_ratio()
     best = reference.fit_glm(X, y, *kind, alpha, weights, model.fit_intercept, start, l1_ratio)
-    return _compare(reference.glm_loss(*kind), coef, best, X, y, alpha, weights, l1_ratio)
+    return compare(_rounding, reference.glm_loss(*kind), coef, best, X, y, alpha, weights, l1_ratio)
 
 
 @check.register
@@ -78,4 +58,4 @@ def _(model: SharesRegressor, X: Any, y: Any, sample_weight: Any) -> Verificatio
     if len(coef) != y.shape[1]:
         raise ValueError(f"y has {y.shape[1]} shares, but the model was fitted to {len(coef)}.")
     best = reference.fit_dirichlet(X, y, weights, model.fit_intercept)
-    return _compare(reference.dirichlet, coef, best, X, y, 0.0, weights)
+    return compare(_rounding, reference.dirichlet, coef, best, X, y, 0.0, weights)

@@ -1,6 +1,7 @@
 """Checking a fitted model against the NumPy reference."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import singledispatch
 from typing import Any
 
@@ -8,18 +9,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastreg import reference
-from fastreg._classes import counted_weights, prior_shift, read_classes
 from fastreg._input import (
     Array,
     Features,
     not_finite_error,
-    read_targets,
-    read_weights,
 )
-from fastreg._lasso import ElasticNet
-from fastreg._lasso_cv import ElasticNetCV, LassoCV
-from fastreg._least_squares import LinearRegression, Ridge
-from fastreg._logistic import LogisticRegression
 from fastreg._runtime import MEMORY_LIMIT
 from fastreg.reference.linear import standardise
 from fastreg.reference.losses import Loss
@@ -101,7 +95,13 @@ def dense_copy(X: Features, y: Array, scores: int = 1) -> Array:
     return dense
 
 
-def _compare(
+# What the input's rounding leaves open of the objective, given: the loss, centred X, y, the model's
+# coefficients for it, the centre, and the reference's scores.
+Rounding = Callable[[Loss, Array, Array, Array, Array, Array], float]
+
+
+def compare(
+    rounding: Rounding,
     loss: Loss,
     coef: Array,
     best: Array,
@@ -111,6 +111,7 @@ def _compare(
     weights: Array | None,
     l1_ratio: float = 0.0,
 ) -> Verification:
+    """The objective at `coef` against that at `best`."""
     if weights is not None:
         X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
     # On centred columns, the rounding of a large offset is the same in every row.
@@ -125,10 +126,9 @@ def _compare(
     scores, best_scores = (c[:, 0] + X @ c[:, 1:].T for c in (coef, best))
     if loss is reference.softmax:
         scores, best_scores = (z - z.mean(axis=1, keepdims=True) for z in (scores, best_scores))
-    # Where the optimum is zero, what remains is the rounding of the scores.
-    terms = np.abs(coef[:, 0]) + np.abs(coef[:, 1:]) @ (np.abs(centre) + np.abs(X).max(axis=0))
-    rounding = max((1e-15 * terms.max()) ** 2, 1e-15 * (loss is not reference.squared), 1e-300)
-    gap = (value - least) / (abs(least) + rounding / TOLERANCE)
+    gap = (value - least) / (
+        abs(least) + rounding(loss, X, y, coef, centre, best_scores) / TOLERANCE + 1e-300
+    )
     error = np.abs(scores - best_scores).max() / (best_scores.std() or 1)
     return Verification(float(gap), float(error), bool(gap <= TOLERANCE))
 
@@ -136,63 +136,3 @@ def _compare(
 def worst(results: list[Verification]) -> Verification:
     gap, error = max(r.gap for r in results), max(r.score_error for r in results)
     return Verification(gap, error, all(results))
-
-
-def _total(weights: Array | None, rows: int) -> float:
-    return rows if weights is None else float(weights.sum())
-
-
-@check.register
-def _(model: LinearRegression | Ridge, X: Any, y: Any, sample_weight: Any) -> Verification:
-    return _check_squares(model, X, y, sample_weight, getattr(model, "alpha", 0.0), None)
-
-
-@check.register
-def _(model: ElasticNet, X: Any, y: Any, sample_weight: Any) -> Verification:
-    return _check_squares(model, X, y, sample_weight, model.alpha, model.l1_ratio)
-
-
-@check.register
-def _(model: LassoCV | ElasticNetCV, X: Any, y: Any, sample_weight: Any) -> Verification:
-    model._require_fitted()
-    return _check_squares(model, X, y, sample_weight, model.alpha_, getattr(model, "l1_ratio_", 1))
-
-
-def _check_squares(
-    model: Any, X: Any, y: Any, sample_weight: Any, alpha: Any, l1_ratio: float | None
-) -> Verification:
-    """`alpha` is against the mean loss if there is an `l1_ratio`, and otherwise against the sum."""
-    features = model._read_like_fit(X, sample_weight)
-    rows = features.matrix.shape[0]
-    y, weights = read_targets(y, rows, many=True), read_weights(sample_weight, rows)
-    X, coef = dense_copy(features, y), model._stacked()
-    alphas = np.broadcast_to(alpha, len(coef)) / (_total(weights, rows) if l1_ratio is None else 1)
-    ratio, positive, results = l1_ratio or 0.0, getattr(model, "positive", False), []
-    for row, target, alpha in zip(coef, y.reshape(rows, -1).T, alphas, strict=True):
-        loss, rest = reference.squared, (weights, model.fit_intercept)
-        if positive or alpha * ratio:
-            best = reference.fit_l1(loss, X, target, alpha, ratio, *rest, positive=positive)
-        else:
-            best = reference.least_squares(X, target, alpha, *rest)
-        found = _compare(loss, row[None], best, X, target, alpha, weights, ratio)
-        results.append(replace(found, ok=False) if positive and row[1:].min() < 0 else found)
-    return worst(results)
-
-
-@check.register
-def _(model: LogisticRegression, X: Any, y: Any, sample_weight: Any) -> Verification:
-    features = model._read_like_fit(X, counted_weights(y, sample_weight, model.class_weight))
-    rows = features.matrix.shape[0]
-    classes, codes, weights = target = read_classes(y, sample_weight, model.class_weight, rows)
-    if not np.array_equal(classes, model.classes_):
-        raise ValueError(f"y has classes {classes}, but the model was fitted to {model.classes_}.")
-    coef, y = model._stacked(), codes.astype(np.float64)
-    coef[:, 0] -= prior_shift(model.class_prior, target)
-    X, alpha = dense_copy(features, y, len(coef)), 1 / model.C / _total(weights, rows)
-    loss = reference.logistic if len(coef) == 1 else reference.softmax
-    rest = (weights, model.fit_intercept, len(coef))
-    if alpha and model.l1_ratio:
-        best = reference.fit_l1(loss, X, y, alpha, model.l1_ratio, *rest)
-    else:
-        best = reference.fit(loss, X, y, alpha, *rest)
-    return _compare(loss, coef, best, X, y, alpha, weights, model.l1_ratio)
