@@ -68,7 +68,7 @@ def test_least_squares_matches_statsmodels(weighted, fit_intercept, cov_type, fo
         ({"family": "binomial"}, families.Binomial()),
         ({"family": "binomial", "link": "probit"}, families.Binomial(links.Probit())),
     ],
-    ids=str,
+    ids=lambda value: str(value) if isinstance(value, dict) else type(value).__name__,
 )
 @pytest.mark.parametrize("weight_type", ["frequency", "precision"])
 def test_glms_match_statsmodels(weight_type, options, family, rng):
