@@ -1,31 +1,65 @@
 cdef extern from "solve/leave_one_out.h" nogil:
+    ctypedef struct fr_ridge_systems:
+        int64_t unknowns, targets, count
+        const double *root
+        const double *right
+        c_bool plain
+        const double *normal
+        const double *shifts
     ctypedef struct fr_ridge_family:
-        const fr_data *data
-        c_bool intercept
-        int64_t size, fits
-        const double *basis
-        const double *gains
-        const double *amounts
+        int64_t unknowns, targets, ld, fits
+        double norm
+    fr_status fr_ridge_family_init(fr_run *run, const fr_ridge_systems *systems, fr_ridge_family *f)
+    fr_status fr_ridge_family_solve(
+        fr_run *run, const fr_ridge_family *f, double *solutions, double *diagonals
+    )
     fr_status fr_leave_one_out(
-        fr_run *run, const fr_ridge_family *family, double *squares, double *residuals
+        fr_run *run, const fr_data *data, c_bool intercept, const fr_ridge_family *family,
+        double *squares, double *residuals
     )
 
 
-def leave_one_out(
-    Run run not None, Data data not None, bint intercept, basis, gains, amounts, bint want_residuals
-):
-    cdef fr_ridge_family family
-    cdef fr_status status
-    squares = np.empty((data.c.targets, len(gains)))
-    residuals = np.empty((data.design.c.rows, *squares.shape)) if want_residuals else None
-    cdef _Buffer a = _hold(basis), b = _hold(gains), c = _hold(amounts)
-    cdef _Buffer sums = _hold_output(squares), rows = _hold_output(residuals)
-    family.data, family.intercept = &data.c, intercept
-    family.fits, family.size = gains.shape
-    family.basis = <const double *>a.view.buf
-    family.gains = <const double *>b.view.buf
-    family.amounts = <const double *>c.view.buf
-    with nogil:
-        status = fr_leave_one_out(&run.c, &family, <double *>sums.view.buf, <double *>rows.view.buf)
-    run.check(status)
-    return squares, residuals
+cdef class RidgeFamily:
+    cdef fr_ridge_family c
+    cdef Run run
+    cdef readonly int64_t fits
+    cdef readonly double norm
+
+    def __cinit__(self, Run run not None, root, right, bint plain, normal, shifts):
+        cdef fr_ridge_systems systems
+        cdef fr_status status
+        cdef _Buffer a = _hold(root), b = _hold(right), c = _hold(normal), d = _hold(shifts)
+        systems.targets, systems.unknowns = right.shape
+        systems.root, systems.right = <const double *>a.view.buf, <const double *>b.view.buf
+        systems.normal, systems.shifts = <const double *>c.view.buf, <const double *>d.view.buf
+        systems.plain, systems.count = plain, len(shifts)
+        with nogil:
+            status = fr_ridge_family_init(&run.c, &systems, &self.c)
+        run.check(status)
+        self.run, self.fits, self.norm = run, self.c.fits, self.c.norm
+
+    def solve(self, bint want_diagonals):
+        cdef fr_status status
+        found = np.zeros((self.c.targets + want_diagonals, self.c.fits, self.c.ld))
+        cdef _Buffer out = _hold_output(found)
+        cdef double *solutions = <double *>out.view.buf
+        cdef double *diagonals = solutions + self.c.targets * self.c.fits * self.c.ld
+        with nogil:
+            status = fr_ridge_family_solve(
+                &self.run.c, &self.c, solutions, diagonals if want_diagonals else NULL
+            )
+        self.run.check(status)
+        return found[:, :, :self.c.unknowns]
+
+    def leave_one_out(self, Data data not None, bint intercept, bint want_residuals):
+        cdef fr_status status
+        squares = np.empty((self.c.targets, self.c.fits))
+        residuals = np.empty((data.design.c.rows, *squares.shape)) if want_residuals else None
+        cdef _Buffer sums = _hold_output(squares), rows = _hold_output(residuals)
+        with nogil:
+            status = fr_leave_one_out(
+                &self.run.c, &data.c, intercept, &self.c, <double *>sums.view.buf,
+                <double *>rows.view.buf
+            )
+        self.run.check(status)
+        return squares, residuals

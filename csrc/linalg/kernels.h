@@ -50,6 +50,14 @@ static inline void fr_axpy(double a, const double *x, double *y, int64_t count) 
     fr_linalg()->axpy(a, x, y, count);
 }
 
+/* The fr_product with these fields. */
+static inline void fr_multiply(double sign, const double *a, int64_t a_row, int64_t a_depth,
+                               const double *b, int64_t b_depth, double *c, int64_t c_row,
+                               int64_t rows, int64_t columns, int64_t depth) {
+    fr_linalg()->product(
+        &(fr_product){rows, columns, depth, sign, a, a_row, a_depth, b, b_depth, c, c_row});
+}
+
 static inline void fr_copy(const double *from, double *to, int64_t count) {
     __builtin_memcpy(to, from, (size_t)count * sizeof *to);
 }

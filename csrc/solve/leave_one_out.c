@@ -1,6 +1,6 @@
 #include "solve/leave_one_out.h"
 #include "design/columns.h"
-#include "linalg/kernels.h"
+#include "linalg/tridiagonal.h"
 
 #include <math.h>
 
@@ -9,39 +9,22 @@ static const double LEAST_FREEDOM = 1e-11;
 typedef struct {
     const fr_ridge_family *family;
     double *basis, *offsets; /* as the design takes them */
-    double *slopes;          /* [target][fit][size] */
     const double *y_mean;
     double mean_leverage, *residuals;
 } job;
 
-static void multiply(const double *left, int64_t rows, int64_t size, const double *t, int64_t ld,
-                     double *out) {
-    fr_zero(out, rows * ld);
-    fr_linalg()->product(&(fr_product){.rows = rows,
-                                       .columns = ld,
-                                       .depth = size,
-                                       .sign = 1,
-                                       .a = left,
-                                       .a_row = size,
-                                       .a_depth = 1,
-                                       .b = t,
-                                       .b_depth = ld,
-                                       .c = out,
-                                       .c_row = ld});
-}
-
 static void visit(void *context, fr_block *block, double *squares) {
     const job *j = context;
-    const fr_data *data = j->family->data;
+    const fr_data *data = block->data;
     const int64_t size = j->family->size, fits = j->family->fits, outputs = data->targets * fits;
     const int64_t ld = block->ld, rows = block->rows;
     double *t = block->arrays, *y = t + size * ld, *inflation = y + data->targets * ld;
     double *fitted = inflation + fits * ld, *weighted = fitted + outputs * ld;
     block->x->ops->scores(block, j->basis, j->offsets, size, t);
     fr_block_targets(data, block, y);
-    multiply(j->slopes, outputs, size, t, ld, fitted);
-    for (int64_t at = 0; at < size * ld; at++) t[at] *= t[at];
-    multiply(j->family->gains, fits, size, t, ld, inflation);
+    fr_zero(fitted, outputs * ld);
+    fr_multiply(1, j->family->amounts, size, 1, t, ld, fitted, ld, outputs, ld, size);
+    fr_tridiagonal_ops()->forms(j->family->lower, j->family->gains, fits, size, t, ld, ld, inflation);
 
     const double *w = block->weight, per_weight = 1 / data->weight_unit, least = j->mean_leverage;
     for (double *h = inflation; h < inflation + fits * ld; h += ld) {
@@ -61,31 +44,24 @@ static void visit(void *context, fr_block *block, double *squares) {
     }
 }
 
-fr_status fr_leave_one_out(fr_run *run, const fr_ridge_family *family, double *squares,
-                           double *residuals) {
-    const fr_data *data = family->data;
+fr_status fr_leave_one_out(fr_run *run, const fr_data *data, bool intercept,
+                           const fr_ridge_family *family, double *squares, double *residuals) {
     const int64_t columns = data->x->columns, size = family->size, stride = fr_score_stride(size);
     const int64_t targets = data->targets, outputs = targets * family->fits;
     fr_columns x, y;
-    FR_TRY(fr_measure_columns(run, data, family->intercept, &x));
-    FR_TRY(fr_measure_targets(run, data, family->intercept, &y));
+    FR_TRY(fr_measure_columns(run, data, intercept, &x));
+    FR_TRY(fr_measure_targets(run, data, intercept, &y));
     job j = {family,
              fr_doubles(run, fr_padded(columns) * stride),
              fr_doubles(run, size),
-             fr_doubles(run, outputs * size),
              y.frame.shift,
-             family->intercept / x.weight,
+             intercept / x.weight,
              residuals};
     FR_TRY(run->status);
     for (int64_t c = 0; c < columns; c++) {
-        fr_copy(family->basis + c * size, j.basis + c * stride, size);
-        if (family->intercept)
-            fr_axpy(x.frame.shift[c] - x.mean[c], family->basis + c * size, j.offsets, size);
-    }
-    for (int64_t at = 0; at < outputs * size; at++) {
-        int64_t out = at / size, k = at % size;
-        j.slopes[at] = family->gains[out % family->fits * size + k] *
-                       family->amounts[out / family->fits * size + k];
+        double *row = j.basis + c * stride;
+        for (int64_t k = 0; k < size; k++) row[k] = family->basis[k * family->ld + c];
+        if (intercept) fr_axpy(x.frame.shift[c] - x.mean[c], row, j.offsets, size);
     }
     int64_t products = outputs + family->fits;
     fr_pass pass = {.data = data,

@@ -267,16 +267,18 @@ def fit_polynomial(
 def predict_polynomial(
     run: Run, design: Design, scales: _Array, steps: _Array, slopes: _Array, intercepts: _Array
 ) -> _Array: ...
-def leave_one_out(
-    run: Run,
-    data: Data,
-    intercept: bool,
-    basis: _Array,
-    gains: _Array,
-    amounts: _Array,
-    want_residuals: bool,
-) -> tuple[_Array, _Array | None]:
-    """See `solve/leave_one_out.h`."""
+class RidgeFamily:
+    """See `solve/ridge_family.h`."""
+
+    fits: int
+    norm: float
+    def __init__(
+        self, run: Run, root: _Array, right: _Array, plain: bool, normal: _Array | None, shifts: _Array
+    ) -> None: ...
+    def solve(self, want_diagonals: bool) -> _Array:
+        """Shaped (targets, fits, unknowns), with the inverses' diagonals as one more target."""
+    def leave_one_out(self, data: Data, intercept: bool, want_residuals: bool) -> tuple[_Array, _Array | None]:
+        """See `solve/leave_one_out.h`."""
 
 def describe_columns(
     run: Run, data: Data, centre: bool, skip_nan: bool

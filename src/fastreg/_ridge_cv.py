@@ -9,7 +9,6 @@ from fastreg import _core
 from fastreg._inference import LeastSquaresSummary
 from fastreg._input import (
     Array,
-    Features,
     not_finite_error,
     read_targets,
     read_weights,
@@ -17,7 +16,7 @@ from fastreg._input import (
 from fastreg._least_squares import Ridge
 from fastreg._linear import LinearRegressor
 from fastreg._parameters import flag, numbers
-from fastreg._ridge_path import leave_one_out, ridge_fits
+from fastreg._ridge_path import LeftOut, RidgeProblem, leave_one_out, ridge_fits, separate_fits
 from fastreg._scoring import RegressorMixin
 from fastreg._selection import RoutesGroups, Subset, best_on_grid, folds, read_scorer
 
@@ -120,34 +119,44 @@ class RidgeCV(RoutesGroups, LeastSquaresSummary, MultiOutputMixin, RegressorMixi
         features = self._read_for_fit(X, sample_weight)
         rows = features.matrix.shape[0]
         y, weights = read_targets(y, rows, many=True), read_weights(sample_weight, rows)
-        attributes: dict[str, Any] = {}
+        problem = RidgeProblem(features, y.reshape(rows, -1), weights, self.fit_intercept, self.n_jobs)
+        rising, places = np.unique(alphas, return_inverse=True)
+        left_out = results = None
         try:
             if self.cv is None:
-                scores = self._leave_one_out(features, y, weights, alphas, attributes)
+                want = self.store_cv_results or self.scoring is not None
+                left_out = leave_one_out(problem, rising, want)
+                scores, results = self._score_rows(left_out, y, weights)
             else:
                 if not np.isfinite(y).all():
                     raise _core.NotFinite
                 splits = folds(self.cv, features, y, groups, weights=weights)
                 scores = np.mean(
-                    [self._score_fold(features, y, weights, alphas, *s) for s in splits], axis=0
+                    [self._score_fold(problem, y, rising, *s) for s in splits], axis=0
                 )
         except _core.NotFinite:
             raise not_finite_error(features, y) from None
 
+        scores, attributes = scores[..., places], {}
+        if self.store_cv_results and results is not None:
+            attributes["cv_results_"] = results[..., places].reshape(*y.shape, len(alphas))
         # As a loss, R² is what it leaves unexplained.
         top = 1 if self.scoring == "r2" or (self.scoring is None and self.cv is not None) else 0
         choices = [best_on_grid("alpha", alphas, top - row) for row in np.atleast_2d(scores)]
         best = np.array([index for index, _ in choices])
         alpha: Any = alphas[best] if scores.ndim == 2 else float(alphas[best[0]])
-        model = Ridge(alpha, fit_intercept=self.fit_intercept, n_jobs=self.n_jobs).fit(
-            features, y, weights
-        )
+        coef = left_out.fit(places[best]) if left_out else None
+        model = Ridge(alpha, fit_intercept=self.fit_intercept, n_jobs=self.n_jobs)
+        if coef is None:
+            model.fit(features, y, weights)
+        else:
+            model = _with_coefficients(coef, y.ndim == 2)
         self.__dict__.pop("cv_results_", None)
         self._set_fitted(
             features,
             **attributes,
-            coef_=model.coef_,
-            intercept_=model.intercept_,
+            coef_=np.ascontiguousarray(model.coef_),
+            intercept_=model.intercept_ if self.fit_intercept else 0.0,
             alpha_=alpha,
             scores_=scores,
             best_score_=scores[np.arange(len(best)), best] if scores.ndim == 2 else scores[best[0]],
@@ -158,19 +167,12 @@ class RidgeCV(RoutesGroups, LeastSquaresSummary, MultiOutputMixin, RegressorMixi
     def _is_penalised(self) -> bool:
         return True
 
-    def _leave_one_out(
-        self,
-        X: Features,
-        y: Array,
-        weights: Array | None,
-        alphas: Array,
-        attributes: dict[str, Any],
-    ) -> Array:
+    def _score_rows(
+        self, left_out: LeftOut, y: Array, weights: Array | None
+    ) -> tuple[Array, Array | None]:
+        """The scores, and what `cv_results_` would hold."""
         scorer, table = read_scorer(self.scoring), y.reshape(len(y), -1)
-        want = self.store_cv_results or scorer is not None
-        squares, rows = leave_one_out(
-            X, table, weights, alphas, self.fit_intercept, want, self.n_jobs
-        )
+        squares, rows, _ = left_out
         if scorer is None and not np.isfinite(squares).all():
             raise _core.NotFinite
         apart = self.alpha_per_target and table.shape[1] > 1
@@ -188,21 +190,16 @@ class RidgeCV(RoutesGroups, LeastSquaresSummary, MultiOutputMixin, RegressorMixi
             else:
                 echo = _echo(table.shape[1], y.ndim == 2)
                 scores = np.array([scorer(echo, p, y, weights) for p in rows.transpose(2, 0, 1)])
-        if self.store_cv_results and rows is not None:
-            attributes["cv_results_"] = rows.reshape(*y.shape, len(alphas))
-        return scores
+        return scores, rows
 
     def _score_fold(
-        self,
-        X: Features,
-        y: Array,
-        weights: Array | None,
-        alphas: Array,
-        train: Subset,
-        test: Subset,
+        self, problem: RidgeProblem, y: Array, alphas: Array, train: Subset, test: Subset
     ) -> Array:
-        table, many = y.reshape(len(y), -1), y.ndim == 2
-        coefs = self._fit_fold(table, weights, alphas, train)
+        table, weights, many = problem.y, problem.weights, y.ndim == 2
+        part = RidgeProblem(*train.select(table, weights), problem.intercept, problem.n_jobs)
+        height, columns = part.X.matrix.shape
+        together = alphas[0] > 0 and columns <= min(height, _MOST_PATH_COLUMNS)
+        coefs = (ridge_fits if together else separate_fits)(part, alphas)
         scorer, held = read_scorer(self.scoring), None if weights is None else weights[test.rows]
         if scorer is not None and callable(self.scoring):
             rows = test.copy()
@@ -215,14 +212,3 @@ class RidgeCV(RoutesGroups, LeastSquaresSummary, MultiOutputMixin, RegressorMixi
             return _r2(table[test.rows], predicted, held)
         echo = _echo(table.shape[1], many)
         return np.array([scorer(echo, p, y[test.rows], held) for p in predicted.transpose(1, 0, 2)])
-
-    def _fit_fold(self, y: Array, weights: Array | None, alphas: Array, train: Subset) -> Array:
-        """Coefficients shaped (alphas, targets, 1 + columns), the intercepts first."""
-        features, y, weights = train.select(y, weights)
-        rows, columns = features.matrix.shape
-        if alphas.min() == 0 or columns > min(rows, _MOST_PATH_COLUMNS):
-            ridge = Ridge(fit_intercept=self.fit_intercept, n_jobs=self.n_jobs)
-            return np.array(
-                [ridge.set_params(alpha=a).fit(features, y, weights)._stacked() for a in alphas]
-            )
-        return ridge_fits(features, y, weights, alphas, self.fit_intercept, self.n_jobs)

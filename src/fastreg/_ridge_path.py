@@ -1,124 +1,172 @@
-"""Ridge fits at many penalties from one factorisation."""
+"""Ridge fits at many penalties from one factorisation. The alphas are positive and rising."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.linalg
 import scipy.sparse as sp
 
 from fastreg import _core
-from fastreg._covariance import invert_root, triangular_root
+from fastreg._covariance import triangular_root
 from fastreg._input import Array, Features, numeric_copy, read_features
 from fastreg._least_squares import Ridge
 from fastreg._runtime import new_run
 from fastreg._selection import Subset
 
-
-class RidgePath(NamedTuple):
-    """At the a-th alpha, (X'WX + alpha)^-1 is basis diag(gains[a]) basis', and the slopes for
-    target k are basis (gains[a] * amounts[k])."""
-
-    basis: Array
-    gains: Array
-    amounts: Array
-
-    def slopes(self) -> Array:
-        """Shaped (alphas, targets, columns)."""
-        return np.einsum("js,as,ks->akj", self.basis, self.gains, self.amounts)
+# Up to this condition number, slopes that are a sum of the rows need no refinement.
+_MILD_CONDITION = 100
 
 
-def ridge_path(data: _core.Data, alphas: Array, intercept: bool, n_jobs: int | None) -> RidgePath:
-    """For positive alphas.
-
-    It takes the SVD of the inverse of R, where columns of huge values are negligible; in the SVD
-    of R they would swamp the rest.
-    """
-    coef, root = triangular_root(data, alphas.min(), intercept, n_jobs)
-    kept, inverse = invert_root(root)
-    _, values, rotation = scipy.linalg.svd(inverse, check_finite=False)
-    basis = np.zeros((len(root), len(kept)))
-    basis[kept] = scipy.linalg.blas.dgemm(1, inverse, rotation, trans_b=True)
-    amounts = np.einsum("si,ki->ks", rotation, np.einsum("ij,kj->ki", root[kept], coef[:, 1:]))
-    gains = 1 / (1 + (alphas - alphas.min())[:, None] * values**2)
-    return RidgePath(basis, gains, np.ascontiguousarray(amounts))
+class RidgeProblem(NamedTuple):
+    X: Features
+    y: Array  # a column per target
+    weights: Array | None
+    intercept: bool
+    n_jobs: int | None
 
 
-def ridge_fits(
-    X: Features, y: Array, weights: Array | None, alphas: Array, intercept: bool, n_jobs: int | None
-) -> Array:
+class LeftOut(NamedTuple):
+    squares: Array  # the weighted sums of squared residuals, as (targets, alphas)
+    residuals: Array | None  # (rows, targets, alphas)
+    # Given each target's index in the alphas, the fit to all rows if that comes cheaply.
+    fit: Callable[[Array], Array | None] = lambda _: None
+
+
+def _families(
+    alphas: Array, reduce: Callable[[float, Array], _core.RidgeFamily]
+) -> Iterator[_core.RidgeFamily]:
+    """As many as cover the alphas: one, unless they span too many powers of ten."""
+    while len(alphas):
+        family = reduce(alphas[0], alphas - alphas[0])
+        yield family
+        alphas = alphas[family.fits :]
+
+
+def _by_columns(
+    problem: RidgeProblem, data: _core.Data, alphas: Array
+) -> Iterator[_core.RidgeFamily]:
+    def reduce(alpha: float, shifts: Array) -> _core.RidgeFamily:
+        coef, root = triangular_root(data, alpha, problem.intercept, problem.n_jobs)
+        right = np.einsum("ij,kj->ki", root, coef[:, 1:], order="C")
+        return _core.RidgeFamily(new_run(problem.n_jobs), root, right, False, None, shifts)
+
+    return _families(alphas, reduce)
+
+
+def _measured(problem: RidgeProblem) -> tuple[_core.Data, Array]:
+    """The data, and the means of its columns."""
+    data = _core.Data(problem.X.design, problem.y, problem.weights)
+    return data, data.measure(new_run(problem.n_jobs), problem.intercept)
+
+
+def _with_intercepts(problem: RidgeProblem, slopes: Array, x_mean: Array) -> Array:
+    level = np.average(problem.y, 0, problem.weights) - np.einsum("...j,j", slopes, x_mean)
+    return np.concatenate([level[..., None] * problem.intercept, slopes], axis=-1)
+
+
+def ridge_fits(problem: RidgeProblem, alphas: Array) -> Array:
     """Coefficients shaped (alphas, targets, 1 + columns), the intercepts first."""
-    data = _core.Data(X.design, y, weights)
-    x_mean = data.measure(new_run(n_jobs), intercept)
-    slopes = ridge_path(data, alphas, intercept, n_jobs).slopes()
-    intercepts = np.average(y, 0, weights) - np.einsum("akj,j->ak", slopes, x_mean)
-    return np.concatenate([intercepts[:, :, None] * intercept, slopes], axis=2)
+    data, x_mean = _measured(problem)
+    slopes = np.hstack([family.solve(False) for family in _by_columns(problem, data, alphas)])
+    return _with_intercepts(problem, slopes.swapaxes(0, 1), x_mean)
 
 
-def leave_one_out(
-    X: Features,
-    y: Array,
-    weights: Array | None,
-    alphas: Array,
-    intercept: bool,
-    want_residuals: bool,
-    n_jobs: int | None,
-) -> tuple[Array, Array | None]:
-    """The weighted sums of squared leave-one-out residuals as (targets, alphas), and the residuals
-    as (rows, targets, alphas) if they are wanted. y has a column per target."""
+def separate_fits(problem: RidgeProblem, alphas: Array) -> Array:
+    """The same from a solve for each alpha, which may be zero."""
+    X, y, weights, intercept, n_jobs = problem
+    models = (Ridge(alpha, fit_intercept=intercept, n_jobs=n_jobs) for alpha in alphas)
+    return np.array([model.fit(X, y, weights)._stacked() for model in models])
+
+
+def _misses(problem: RidgeProblem, rows: Any, coefs: Array) -> Array:
+    """The residuals of some rows, as (rows, targets, alphas)."""
+    flat = coefs.reshape(-1, coefs.shape[2])
+    fitted = Subset(problem.X, rows).predict(flat, "scores", problem.n_jobs)
+    return problem.y[rows, :, None] - fitted.reshape(-1, *coefs.shape[:2]).swapaxes(1, 2)
+
+
+def _squares(weights: Array, residuals: Array) -> Array:
+    return np.einsum("i,ika,ika->ka", weights, residuals, residuals)
+
+
+def leave_one_out(problem: RidgeProblem, alphas: Array, want_residuals: bool) -> LeftOut:
+    X, _, weights, intercept, _ = problem
     rows, columns = X.matrix.shape
     counted = rows if weights is None else np.count_nonzero(weights)
     if counted <= intercept:
         raise ValueError("Leave-one-out needs two rows with weight, but X has 1 sample.")
-    data = _core.Data(X.design, y, weights)
-    data.measure(new_run(n_jobs), intercept)
-    if counted > columns + intercept:
-        path = ridge_path(data, alphas, intercept, n_jobs)
-        found = _core.leave_one_out(new_run(n_jobs), data, intercept, *path, want_residuals)
-        if not np.isnan(found[0]).any():
-            return found
+    data, x_mean = _measured(problem)
+    if counted <= columns + intercept:
+        return _by_rows(problem, x_mean, alphas)
+    families = list(_by_columns(problem, data, alphas))
+    if not want_residuals:
+        squares = np.hstack([family.leave_one_out(data, intercept, False)[0] for family in families])
+        if not np.isnan(squares).any():
+            return LeftOut(squares, None)
+    parts: list[Any] = [family.leave_one_out(data, intercept, True)[1] for family in families]
+    residuals = np.dstack(parts) if len(parts) > 1 else parts[0]
     weights = np.ones(rows) if weights is None else weights
-    if counted > columns + intercept:
-        residuals = _core.leave_one_out(new_run(n_jobs), data, intercept, *path, True)[1]
-        assert residuals is not None
-        # A row that alone decides a coefficient has to be left out in fact.
-        for row in np.flatnonzero(np.isnan(residuals).any(axis=(1, 2))):
-            others = weights * (np.arange(rows) != row)
-            coefs = ridge_fits(X, y, others, alphas, intercept, n_jobs)
-            fitted = Subset(X, [row]).predict(coefs.reshape(-1, 1 + columns), "scores", n_jobs)
-            residuals[row] = (y[row] - fitted.reshape(len(alphas), -1)).T
-    else:
-        residuals = _by_rows(numeric_copy(X, n_jobs=n_jobs), y, weights, alphas, intercept, n_jobs)
-    return np.einsum("i,ika,ika->ka", weights, residuals, residuals), residuals
+    # A row that alone decides a coefficient has to be left out in fact.
+    for row in np.flatnonzero(np.isnan(residuals).any(axis=(1, 2))):
+        others = problem._replace(weights=weights * (np.arange(rows) != row))
+        residuals[row] = _misses(problem, [row], ridge_fits(others, alphas))[0]
+    return LeftOut(_squares(weights, residuals), residuals)
 
 
-def _by_rows(
-    X: Features, y: Array, weights: Array, alphas: Array, intercept: bool, n_jobs: int | None
-) -> Array:
-    """The residuals where the fit can pass through every row, so that 1 - leverage would cancel.
+def _weighted_rows(problem: RidgeProblem, x_mean: Array, kept: Array, roots: Array) -> Any:
+    """The rows times the roots of their weights. If dense, centred and with one more column."""
+    matrix = numeric_copy(problem.X, n_jobs=problem.n_jobs).matrix
+    if sp.issparse(matrix):
+        return sp.diags_array(roots) @ sp.csr_array(matrix)[kept]
+    A = np.zeros((len(kept), matrix.shape[1] + 1))
+    np.subtract(matrix if len(kept) == len(matrix) else matrix[kept], x_mean, A[:, :-1])
+    # Centred rows are dependent. A constant column mends that, and a free intercept ignores it.
+    A[:, -1] = problem.intercept * np.abs(A[0]).max()
+    return A if problem.weights is None else np.multiply(A, roots[:, None], A)
 
-    With Z = (A A' + alpha)^-1 for the weighted rows A, they are (Z y)[i] / Z[i, i].
+
+def _by_rows(problem: RidgeProblem, x_mean: Array, alphas: Array) -> LeftOut:
+    """Where the fit can pass through every row, so that 1 - leverage would cancel.
+
+    With Z = (A A' + alpha)^-1 for the weighted rows A, the residuals are (Z y)[i] / Z[i, i] and the
+    slopes A' Z y. A free intercept confines Z to the vectors orthogonal to the weights' roots.
     """
+    X, y, weights, intercept, n_jobs = problem
     if not np.isfinite(y).all():
         raise _core.NotFinite
+    weights = np.ones(len(y)) if weights is None else weights
     kept, dropped = np.flatnonzero(weights), np.flatnonzero(weights == 0)
-    root_weights = np.sqrt(weights[kept])[:, None]
-    mean = np.average(y[kept], 0, weights[kept]) * intercept
-    if sp.issparse(X.matrix):
-        A = sp.diags_array(root_weights[:, 0]) @ sp.csr_array(X.matrix)[kept]
-    else:
-        A = (X.matrix[kept] - X.matrix[kept[0]].astype(np.float64) * intercept) * root_weights
-    transposed = _core.Data(read_features(A.T).design, np.zeros(A.shape[1]), None)
-    root = triangular_root(transposed, alphas.min(), False, n_jobs)[1]
-    # A free intercept confines the problem to the vectors orthogonal to the weights' roots.
-    free = scipy.linalg.qr(root_weights)[0][:, 1:] if intercept else np.eye(len(kept))
-    _, values, rotation = scipy.linalg.svd(root @ free, full_matrices=False, check_finite=False)
-    vectors = free @ rotation.T
-    gains = 1 / (np.maximum(values**2 - alphas.min(), 0)[:, None] + alphas)
-    amounts = vectors.T @ ((y[kept] - mean) * root_weights)
-    duals = np.tensordot(vectors, amounts[:, :, None] * gains[:, None], 1)
+    roots = np.sqrt(weights[kept])
+    A = _weighted_rows(problem, x_mean * intercept, kept, roots)
+    design = read_features(A.T).design
+    transposed = _core.Data(design, np.zeros(A.shape[1]), None)
+    right = np.ascontiguousarray((y[kept] - np.average(y[kept], 0, weights[kept]) * intercept).T * roots)
+    conditions: list[float] = []
+
+    def reduce(alpha: float, shifts: Array) -> _core.RidgeFamily:
+        root = triangular_root(transposed, alpha, False, n_jobs)[1]
+        np.fill_diagonal(root, np.where(root.diagonal(), root.diagonal(), alpha**0.5))
+        normal = roots if intercept else None
+        family = _core.RidgeFamily(new_run(n_jobs), root, right, True, normal, shifts)
+        largest = float(np.einsum("ij,ij->j", root, root).max())
+        conditions.extend(family.norm * (largest + float(s)) for s in shifts[: family.fits])
+        return family
+
+    found = np.hstack([family.solve(True) for family in _families(alphas, reduce)])
+    duals, diagonals = found[:-1], found[-1]
+
+    def fit(chosen: Array) -> Array | None:
+        if not np.take(conditions, chosen).max() <= _MILD_CONDITION:
+            return None
+        amounts = duals[np.arange(len(duals)), chosen]
+        slopes = _core.predict(new_run(n_jobs), design, amounts, np.zeros(len(duals)), "scores")
+        return _with_intercepts(problem, slopes[: X.matrix.shape[1]].T, x_mean)
+
     residuals = np.empty((*y.shape, len(alphas)))
-    residuals[kept] = duals / ((vectors**2 @ gains) * root_weights)[:, None]
-    for a, alpha in enumerate(alphas if len(dropped) else []):  # these rows are left out already
-        model = Ridge(alpha, fit_intercept=intercept, n_jobs=n_jobs).fit(X, y, weights)
-        residuals[dropped, :, a] = (y - model.predict(X).reshape(y.shape))[dropped]
-    return residuals
+    residuals[kept] = (duals / (diagonals * roots)).transpose(2, 0, 1)
+    if len(dropped):  # these rows are left out already
+        coefs = [fit(np.array([a])) for a in range(len(alphas))]
+        if any(coef is None for coef in coefs):
+            coefs = list(separate_fits(problem, alphas))
+        residuals[dropped] = _misses(problem, dropped, np.array(coefs))
+    return LeftOut(_squares(weights, residuals), residuals, fit)
