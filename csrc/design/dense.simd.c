@@ -29,13 +29,19 @@ static fr_plan plan(const fr_design *x, fr_use use, int64_t scores, bool sampled
         rows = fr_clamp(4096 / width, 48, 128);
     else /* held in the L1 cache */
         rows = fr_clamp(2048 / width, 16, 256);
+    /* A ragged block is copied, and columns are slow to copy: leave it few rows. */
+    if (by_column(x) && use == FR_USE_PRODUCTS && !sampled && width > 32 && x->rows < 16 * rows) {
+        int64_t blocks = fr_round_up(fr_ceil_div(x->rows, rows), 2);
+        rows = fr_max(x->rows / blocks, FR_PAD);
+    }
     rows = fr_min(rows / FR_PAD * FR_PAD, fr_padded(x->rows));
     work = width + fr_padded(scores);
     if (use == FR_USE_GRAM) { /* whole panels, twice over for several weightings */
         int64_t panels = fr_round_up(x->columns + 1 + scores, TILE_VECTORS * LANES);
         work = fr_max(work, fr_padded(panels) * (scores > 1 ? 2 : 1));
     }
-    return (fr_plan){rows, VIEW_DOUBLES + rows * (width + work + 1)};
+    const int64_t room = rows * (width + work + 1);
+    return (fr_plan){rows, VIEW_DOUBLES + room, use == FR_USE_PRODUCTS && !x->fill ? room : 0};
 }
 
 FR_INLINE void copy_rows(bool single, const fr_design *x, int64_t start, int64_t rows, double *out,

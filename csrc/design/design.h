@@ -110,6 +110,7 @@ typedef enum { FR_USE_PRODUCTS, FR_USE_GRAM, FR_USE_ROWS } fr_use;
 typedef struct {
     int64_t rows;    /* in a block; a multiple of FR_PAD, and at most FR_QR_ROWS for FR_USE_ROWS */
     int64_t scratch; /* doubles */
+    int64_t unset;   /* how many of those, at the end, need not start at zero */
 } fr_plan;
 
 typedef struct {

@@ -108,14 +108,15 @@ fr_status fr_run_pass(fr_run *run, const fr_pass *pass, double *total) {
     if (x->remote)
         return run->status ? run->status : x->remote->run_pass(x->remote, run, pass, total);
     layout l = {.pass = pass,
-                .plan = {fr_min(512, fr_padded(x->rows)), 0},
+                .plan = {.rows = fr_min(512, fr_padded(x->rows))},
                 .stride = fr_max(1, pass->stride)};
     if (pass->frame) l.plan = x->ops->plan(x, pass->use, pass->scores, l.stride > 1);
     l.blocks = fr_ceil_div(x->rows, l.plan.rows);
     fr_sum sum = {.terms = fr_ceil_div(l.blocks, l.stride),
                   .size = pass->size,
                   .term_work = (double)l.plan.rows * pass->row_work,
-                  .scratch = (1 + pass->arrays) * l.plan.rows + l.plan.scratch,
+                  .scratch = (1 + pass->arrays) * l.plan.rows + l.plan.scratch - l.plan.unset,
+.unset = l.plan.unset,
                   .context = &l,
                   .add = add_block,
                   .merge = pass->merge ? merge : NULL,

@@ -34,7 +34,7 @@ static fr_plan plan(const fr_design *x, fr_use use, int64_t scores, bool sampled
     int64_t lines = x->by_column ? x->columns : rows, work = rows * fr_padded(scores);
     if (use == FR_USE_GRAM)
         work += rows + 2 * (x->columns + 1 + scores) * (x->by_column ? rows : 1);
-    return (fr_plan){rows, FR_PAD + 2 * fr_padded(lines) + work + FR_PAD};
+    return (fr_plan){.rows = rows, .scratch = FR_PAD + 2 * fr_padded(lines) + work + FR_PAD};
 }
 
 /* The first position in [low, high) whose index is at least `index`; it is probably near `low`. */

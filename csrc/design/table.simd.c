@@ -38,7 +38,7 @@ static fr_plan plan(const fr_design *x, fr_use use, int64_t scores, bool sampled
         fr_plan own = dense->plan(&one_block, use, scores, sampled);
         scratch += fr_padded(own.scratch) * fr_ceil_div(rows, own.rows);
     }
-    return (fr_plan){rows, scratch};
+    return (fr_plan){.rows = rows, .scratch = scratch};
 }
 
 FR_INLINE void read_levels(int bytes, const fr_block *block, const fr_category *category,

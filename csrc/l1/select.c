@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { DENSE_ROWS = 32, SPARSE_ROWS = 2048 };
+enum { DENSE_ROWS = 64, SPARSE_ROWS = 2048 };
 
 typedef struct {
     const fr_design *x;
@@ -40,10 +40,15 @@ static void copy_dense(void *context, int64_t task, int thread) {
     (void)thread;
     const selection s = *(const selection *)context;
     const fr_design x = *s.x;
-    for (int64_t i = task * DENSE_ROWS; i < fr_min(x.rows, (task + 1) * DENSE_ROWS); i++) {
-        for (int64_t k = 0; k < s.count; k++) {
-            int64_t at = fr_stored_row(&x, i) * x.row_stride + fr_column_start(&x, s.columns[k]);
-            copy_value(x.single, x.values, at, s.values, i * s.count + k);
+    const int64_t first = task * DENSE_ROWS, end = fr_min(x.rows, first + DENSE_ROWS);
+    const int64_t span = x.row_stride == 1 ? FR_PAD : s.count; /* of columns to read together */
+    for (int64_t left = 0; left < s.count; left += span) {
+        const int64_t right = fr_min(s.count, left + span);
+        for (int64_t i = first; i < end; i++) {
+            const int64_t row = fr_stored_row(&x, i) * x.row_stride;
+            for (int64_t k = left; k < right; k++) {
+                copy_value(x.single, x.values, row + fr_column_start(&x, s.columns[k]), s.values, i * s.count + k);
+            }
         }
     }
 }

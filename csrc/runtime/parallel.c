@@ -122,14 +122,16 @@ fr_status fr_parallel_sum(fr_run *run, const fr_sum *sum, double *total) {
     wave w = {.sum = sum, .chunks = count_chunks(sum, work), .total = total};
     /* The spare line keeps neighbouring threads' writes apart. */
     w.part_size = fr_padded(sum->size) + FR_PAD;
-    w.scratch_size = fr_padded(sum->scratch) + FR_PAD;
+    w.scratch_size = fr_padded(sum->scratch + sum->unset) + FR_PAD;
     int threads = fr_threads_for(run, w.chunks, work);
     int64_t slots = threads == 1 ? 1 : threads * fr_max(1, WAVE_DOUBLES / w.part_size);
 
     fr_allocation *mark = fr_mark(run);
     w.parts = fr_alloc_unset(run, fr_min(slots, w.chunks - 1) * w.part_size, sizeof(double));
-    w.scratch = fr_doubles(run, threads * w.scratch_size);
+    w.scratch = fr_alloc_unset(run, threads * w.scratch_size, sizeof(double));
     FR_TRY(run->status);
+    for (int thread = 0; thread < threads; thread++)
+        memset(w.scratch + thread * w.scratch_size, 0, (size_t)fr_padded(sum->scratch) * sizeof(double));
     for (; w.first < w.chunks; w.first += slots) {
         w.count = fr_min(slots, w.chunks - w.first);
         FR_TRY(fr_parallel_for(run, w.count, work, add_chunk, &w));

@@ -24,6 +24,7 @@ typedef struct {
     int64_t terms, size;
     double term_work;
     int64_t scratch; /* doubles per thread, zero at first and kept from term to term */
+    int64_t unset;   /* so many more, which start with any value */
     void *context;
     void (*add)(void *context, int64_t term, double *sum, double *scratch);
     /* Optional, for sums that are not plain addition. All zeros must stand for the empty sum. */

@@ -157,7 +157,7 @@ static void sweep_rows(void *context, int64_t task, int thread) {
 
 /* With X and the coefficients as they lie. */
 static fr_status predict_in_place(fr_run *run, const fr_design *x, const fr_prediction *p) {
-    fr_plan plan = {fr_padded(fr_min(x->rows, 256)), 0};
+    fr_plan plan = {.rows = fr_padded(fr_min(x->rows, 256))};
     if (!x->starts) plan = fr_scorer()->plan(x, p->scores);
     double entry_work = (x->starts ? 3 : 0.125) * (double)p->scores + 0.5;
     double work = (double)x->rows * (x->row_entries * entry_work + output_work(p));
