@@ -102,8 +102,8 @@ FR_INLINE double value_of(reader r, int64_t line, int64_t at) {
     int64_t column = r.by_column ? line : index_of(r, at);
     if (r.shift) value -= r.shift[column];
     if (!r.scale) return value;
-    value *= r.scale[column];
-    return __builtin_fmin(value * value, 1e300); /* a row of zero weight may hold anything */
+    value *= r.scale[column], value *= value;
+    return value < 1e300 ? value : 1e300; /* a row of zero weight may hold anything */
 }
 
 FR_INLINE void sum_line(reader r, int vectors, int64_t line, int64_t at, int64_t end,

@@ -47,7 +47,7 @@ static void copy_dense(void *context, int64_t task, int thread) {
         for (int64_t i = first; i < end; i++) {
             const int64_t row = fr_stored_row(&x, i) * x.row_stride;
             for (int64_t k = left; k < right; k++) {
-                copy_value(x.single, x.values, row + fr_column_start(&x, s.columns[k]), s.values, i * s.count + k);
+                copy_value(x.single, x.values, row + fr_column_start(&x, s.columns[k]), s.values, i * fr_padded(s.count) + k);
             }
         }
     }
@@ -139,8 +139,8 @@ fr_status fr_select_columns(fr_run *run, const fr_design *x, const int64_t *colu
                             fr_design *copy) {
     selection s = {.x = x, .columns = columns, .count = count};
     if (x->ops->sparse) return select_sparse(run, &s, copy);
-    s.values = fr_alloc_unset(run, x->rows, (size_t)count * (x->single ? 4 : 8));
-    *copy = fr_dense_design(s.values, x->single, x->rows, count, count, 1);
+    s.values = fr_alloc_unset(run, x->rows, (size_t)fr_padded(count) * (x->single ? 4 : 8));
+    *copy = fr_dense_design(s.values, x->single, x->rows, count, fr_padded(count), 1);
     double work = 4 * (double)x->rows * (double)count;
     return fr_parallel_for(run, fr_ceil_div(x->rows, DENSE_ROWS), work, copy_dense, &s);
 }
