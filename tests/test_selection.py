@@ -46,6 +46,45 @@ def test_ridge_with_one_huge_column_and_a_duplicate(rng):
     assert fastreg.verify(model, X, y)
 
 
+@pytest.mark.parametrize("shape", [(3, 60), (49, 130), (97, 150), (260, 73), (190, 48)])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_leave_one_out_across_tiles_and_many_powers_of_ten(fit_intercept, shape, isa, rng):
+    X, y = rng.normal(size=shape), rng.normal(size=(shape[0], 2))
+    y[:, 1] += 3 * X[:, 0]
+    alphas = [1e12, *np.logspace(-6, 6, 5), 1.0]
+    options = {"fit_intercept": fit_intercept, "alpha_per_target": True}
+    model = RidgeCV(alphas, store_cv_results=True, **options).fit(X, y)
+    for row in 0, len(X) - 1:
+        others = np.arange(len(X)) != row
+        fits = (Ridge(a, fit_intercept=fit_intercept).fit(X[others], y[others]) for a in alphas)
+        errors = np.array([y[row] - fit.predict(X[[row]])[0] for fit in fits])
+        assert_allclose(model.cv_results_[row], errors.T**2, 1e-9)
+    for alpha in 1.0, 1e3:
+        model = RidgeCV([alpha, 1e-3 * alpha, 10 * alpha], **options).fit(X, y)
+        direct = Ridge(model.alpha_, fit_intercept=fit_intercept, solver="qr").fit(X, y)
+        assert_allclose(coefficients(model), coefficients(direct), 0, 1e-13)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("twist", ["twin rows", "empty row", "huge column", "heavy row", "offset"])
+def test_awkward_wide_leave_one_out(twist, layout, rng):
+    X, y, w = rng.normal(size=(27, 45)), rng.normal(size=27), np.ones(27)
+    X[3] = {"twin rows": X[11], "empty row": 0}.get(twist, X[3])
+    X[:, 5] *= 1e6 if twist == "huge column" else 1
+    X += 1e3 * (twist == "offset")
+    w[0] = 1e6 if twist == "heavy row" else 1
+    alphas = [1e-5, 1.0, 1e5]
+    model = RidgeCV(alphas, scoring="r2", store_cv_results=True).fit(layout(X), y, w)
+    expected = np.stack([refitted_without_each_row(X, y, w, a) for a in alphas], 1)
+    assert_allclose(model.cv_results_, expected, 1e-7, 1e-7)
+
+
+def test_ridge_has_the_same_bits_on_any_threads(rng):
+    X, y = rng.normal(size=(700, 720)), rng.normal(size=700)
+    one, two = (RidgeCV(n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 2))
+    assert np.array_equal(one.scores_, two.scores_) and np.array_equal(one.coef_, two.coef_)
+
+
 @pytest.mark.parametrize("targets", [(), (1,), (3,)])
 @pytest.mark.parametrize(
     "options",

@@ -71,6 +71,10 @@ cdef class Design:
     cdef fr_design c
     cdef object held
 
+    @property
+    def entries(self):
+        return self.c.rows * self.c.row_entries
+
     def inherit(self, rounding):
         cdef _Buffer held = _hold(rounding)
         self.held, self.c.rounding = (self.held, held), <const double *>held.view.buf

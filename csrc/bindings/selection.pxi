@@ -8,7 +8,7 @@ cdef extern from "solve/leave_one_out.h" nogil:
         const double *shifts
     ctypedef struct fr_ridge_family:
         int64_t unknowns, targets, ld, fits
-        double norm
+        double *conditions
     fr_status fr_ridge_family_init(fr_run *run, const fr_ridge_systems *systems, fr_ridge_family *f)
     fr_status fr_ridge_family_solve(
         fr_run *run, const fr_ridge_family *f, double *solutions, double *diagonals
@@ -22,8 +22,7 @@ cdef extern from "solve/leave_one_out.h" nogil:
 cdef class RidgeFamily:
     cdef fr_ridge_family c
     cdef Run run
-    cdef readonly int64_t fits
-    cdef readonly double norm
+    cdef readonly object conditions
 
     def __cinit__(self, Run run not None, root, right, bint plain, normal, shifts):
         cdef fr_ridge_systems systems
@@ -36,7 +35,7 @@ cdef class RidgeFamily:
         with nogil:
             status = fr_ridge_family_init(&run.c, &systems, &self.c)
         run.check(status)
-        self.run, self.fits, self.norm = run, self.c.fits, self.c.norm
+        self.run, self.conditions = run, _copied(self.c.conditions, self.c.fits)
 
     def solve(self, bint want_diagonals):
         cdef fr_status status

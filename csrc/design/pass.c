@@ -116,7 +116,7 @@ fr_status fr_run_pass(fr_run *run, const fr_pass *pass, double *total) {
                   .size = pass->size,
                   .term_work = (double)l.plan.rows * pass->row_work,
                   .scratch = (1 + pass->arrays) * l.plan.rows + l.plan.scratch - l.plan.unset,
-.unset = l.plan.unset,
+                  .unset = l.plan.unset,
                   .context = &l,
                   .add = add_block,
                   .merge = pass->merge ? merge : NULL,

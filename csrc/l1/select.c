@@ -47,7 +47,8 @@ static void copy_dense(void *context, int64_t task, int thread) {
         for (int64_t i = first; i < end; i++) {
             const int64_t row = fr_stored_row(&x, i) * x.row_stride;
             for (int64_t k = left; k < right; k++) {
-                copy_value(x.single, x.values, row + fr_column_start(&x, s.columns[k]), s.values, i * fr_padded(s.count) + k);
+                copy_value(x.single, x.values, row + fr_column_start(&x, s.columns[k]), s.values,
+                           i * fr_padded(s.count) + k);
             }
         }
     }

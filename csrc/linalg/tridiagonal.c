@@ -106,7 +106,8 @@ fr_status fr_tridiagonal_rotate(fr_run *run, const fr_tridiagonal *t, double *w,
     FR_TRY(run->status);
     for (int64_t i = 0; i < size; i++) {
         for (int64_t later = i + 1; later < size && later % PANEL; later++)
-            r.overlaps[i * PANEL + later % PANEL] = fr_dot(t->m + i * t->ld, t->m + later * t->ld, i);
+            r.overlaps[i * PANEL + later % PANEL] =
+                fr_dot(t->m + i * t->ld, t->m + later * t->ld, i);
     }
     FR_TRY(fr_parallel_for(run, strips, work, rotate_strip, &r));
     fr_release(run, mark);

@@ -131,7 +131,8 @@ fr_status fr_parallel_sum(fr_run *run, const fr_sum *sum, double *total) {
     w.scratch = fr_alloc_unset(run, threads * w.scratch_size, sizeof(double));
     FR_TRY(run->status);
     for (int thread = 0; thread < threads; thread++)
-        memset(w.scratch + thread * w.scratch_size, 0, (size_t)fr_padded(sum->scratch) * sizeof(double));
+        memset(w.scratch + thread * w.scratch_size, 0,
+               (size_t)fr_padded(sum->scratch) * sizeof(double));
     for (; w.first < w.chunks; w.first += slots) {
         w.count = fr_min(slots, w.chunks - w.first);
         FR_TRY(fr_parallel_for(run, w.count, work, add_chunk, &w));

@@ -24,7 +24,8 @@ static void visit(void *context, fr_block *block, double *squares) {
     fr_block_targets(data, block, y);
     fr_zero(fitted, outputs * ld);
     fr_multiply(1, j->family->amounts, size, 1, t, ld, fitted, ld, outputs, ld, size);
-    fr_tridiagonal_ops()->forms(j->family->lower, j->family->gains, fits, size, t, ld, ld, inflation);
+    fr_tridiagonal_ops()->forms(j->family->lower, j->family->gains, fits, size, t, ld, ld,
+                                inflation);
 
     const double *w = block->weight, per_weight = 1 / data->weight_unit, least = j->mean_leverage;
     for (double *h = inflation; h < inflation + fits * ld; h += ld) {

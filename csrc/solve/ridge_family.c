@@ -28,8 +28,10 @@ static void invert_strip(void *context, int64_t index, int thread) {
         const int64_t top = i / BLOCK * BLOCK;
         double *row = strip + i * STRIP, pivot = root[i * n + i];
         if (i == top)
-            fr_multiply(-1, root + i, 1, n, strip, STRIP, row, STRIP, fr_min(BLOCK, left - i), STRIP, i);
-        fr_multiply(-1, root + top * n + i, 1, n, strip + top * STRIP, STRIP, row, STRIP, 1, STRIP, i - top);
+            fr_multiply(-1, root + i, 1, n, strip, STRIP, row, STRIP, fr_min(BLOCK, left - i),
+                        STRIP, i);
+        fr_multiply(-1, root + top * n + i, 1, n, strip + top * STRIP, STRIP, row, STRIP, 1, STRIP,
+                    i - top);
         if (i < STRIP) row[i] += 1;
         fr_scale(pivot ? 1 / pivot : 0, row, row, STRIP);
         fr_copy(row, r->f->basis + (first + i) * r->f->ld + first, fr_min(STRIP, left));
@@ -96,6 +98,15 @@ static void solve_shift(const reduction *r, int64_t fit) {
     }
 }
 
+/* Of R'R. */
+static double largest_diagonal(const double *root, int64_t n, double *sums) {
+    fr_zero(sums, n);
+    for (int64_t i = 0; i < n; i++) {
+        for (int64_t j = i; j < n; j++) sums[j] += root[i * n + j] * root[i * n + j];
+    }
+    return fr_linalg()->largest(sums, n);
+}
+
 fr_status fr_ridge_family_init(fr_run *run, const fr_ridge_systems *s, fr_ridge_family *f) {
     const int64_t n = s->unknowns, room = fr_round_up(s->count, FR_FORMS_AT_ONCE) * n;
     *f = (fr_ridge_family){.unknowns = n,
@@ -106,13 +117,18 @@ fr_status fr_ridge_family_init(fr_run *run, const fr_ridge_systems *s, fr_ridge_
     f->basis = fr_doubles(run, n * f->ld);
     f->lower = fr_doubles(run, room), f->gains = fr_doubles(run, room);
     f->amounts = fr_doubles(run, s->targets * s->count * n);
+    f->conditions = fr_doubles(run, s->count);
     fr_allocation *mark = fr_mark(run);
     reduction r = {.systems = s, .f = f};
     FR_TRY(fr_tridiagonal_init(run, &r.t, n + 1));
     FR_TRY(reduce(run, &r));
-    f->norm = fr_linalg()->largest(r.t.diagonal, n) / r.unit / r.unit;
-    while (f->fits < s->count && s->shifts[f->fits] * f->norm <= MOST_GROWTH) f->fits++;
-    for (int64_t fit = 0; fit < f->fits; fit++) solve_shift(&r, fit);
+    const double norm = fr_linalg()->largest(r.t.diagonal, n) / r.unit / r.unit;
+    while (f->fits < s->count && s->shifts[f->fits] * norm <= MOST_GROWTH) f->fits++;
+    const double largest = largest_diagonal(s->root, n, r.scratch);
+    for (int64_t fit = 0; fit < f->fits; fit++) {
+        solve_shift(&r, fit);
+        f->conditions[fit] = norm * (largest + s->shifts[fit]);
+    }
     fr_release(run, mark);
     return FR_OK;
 }

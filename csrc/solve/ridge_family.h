@@ -24,7 +24,7 @@ typedef struct {
 typedef struct {
     int64_t unknowns, targets, size, ld;
     int64_t fits; /* the leading shifts that it serves: larger ones need a root of their own */
-    double norm;  /* about that of the inverse of R'R */
+    double *conditions;    /* about the condition number of each one's system */
     double *basis;         /* size x unknowns, in rows of ld */
     double *lower, *gains; /* [fit][size]: I + shift T, factored; see fr_tridiagonal_kernels */
     double *amounts;       /* [target][fit][size]: x is basis' amounts */

@@ -32,8 +32,9 @@ static fr_plan plan(const fr_design *x, int64_t scores) {
     if (!by_row && down_columns(x, scores)) rows = fr_clamp(3000 / scores, 264, 1032);
     if (x->rows * x->columns > 1 << 16) rows = fr_min(rows, x->rows / 4 + 1); /* for the threads */
     rows = fr_padded(fr_min(rows, x->rows));
-    return (fr_plan){.rows = rows, .scratch = by_row ? LANES * fr_min(x->columns, SPAN + LANES)
-                                  : rows * panel_depth(x, scores)};
+    return (fr_plan){.rows = rows,
+                     .scratch = by_row ? LANES * fr_min(x->columns, SPAN + LANES)
+                                       : rows * panel_depth(x, scores)};
 }
 
 /* LANES rows of at least LANES items, and the coefficients of the same columns. */

@@ -34,6 +34,9 @@ def apply_function(name: str, x: ArrayLike) -> _Array:
 class Design:
     """X, read in place."""
 
+    @property
+    def entries(self) -> float:
+        """How many are stored."""
     def take(self, rows: _Array) -> Design:
         """Some rows (int64, in range) of a whole design other than CSC, also in place."""
 
@@ -267,17 +270,25 @@ def fit_polynomial(
 def predict_polynomial(
     run: Run, design: Design, scales: _Array, steps: _Array, slopes: _Array, intercepts: _Array
 ) -> _Array: ...
+
 class RidgeFamily:
     """See `solve/ridge_family.h`."""
 
-    fits: int
-    norm: float
+    conditions: _Array  # one for each shift that it serves
     def __init__(
-        self, run: Run, root: _Array, right: _Array, plain: bool, normal: _Array | None, shifts: _Array
+        self,
+        run: Run,
+        root: _Array,
+        right: _Array,
+        plain: bool,
+        normal: _Array | None,
+        shifts: _Array,
     ) -> None: ...
     def solve(self, want_diagonals: bool) -> _Array:
         """Shaped (targets, fits, unknowns), with the inverses' diagonals as one more target."""
-    def leave_one_out(self, data: Data, intercept: bool, want_residuals: bool) -> tuple[_Array, _Array | None]:
+    def leave_one_out(
+        self, data: Data, intercept: bool, want_residuals: bool
+    ) -> tuple[_Array, _Array | None]:
         """See `solve/leave_one_out.h`."""
 
 def describe_columns(

@@ -9,15 +9,15 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastreg import _core
 from fastreg._inference import LeastSquaresSummary
-from fastreg._input import Array, not_finite_error, read_targets, read_weights
+from fastreg._input import Array, Features, not_finite_error, read_targets, read_weights
 from fastreg._lasso_path import alpha_grids, elastic_net_path, lasso_path, some_numbers
 from fastreg._lasso_search import solve_targets
 from fastreg._linear import LinearRegressor
 from fastreg._parameters import flag
-from fastreg._runtime import new_run, side_by_side
+from fastreg._runtime import new_run
 from fastreg._scoring import RegressorMixin
 from fastreg._search import Settings, progress_bar, read_settings
-from fastreg._selection import RoutesGroups, Subset, best_on_grid, folds
+from fastreg._selection import RoutesGroups, Subset, best_on_grid, each_fold, folds
 
 _ITERATION_LIMIT = 1000
 
@@ -37,12 +37,12 @@ class _PathCV(RoutesGroups, LeastSquaresSummary, RegressorMixin, LinearRegressor
 
     def _errors(
         self,
+        X: Features,
         splits: list[tuple[Subset, Subset]],
         rest: tuple[Array, Array | None],
         ratios: Array,
         grids: Array,
         settings: Settings,
-        entries: int,
     ) -> tuple[Array, int]:
         """The held-out errors by ratio, alpha and fold, and how many fits stopped short."""
         errors = np.empty((*grids.shape, len(splits)))
@@ -60,7 +60,7 @@ class _PathCV(RoutesGroups, LeastSquaresSummary, RegressorMixin, LinearRegressor
                         advance(errors[k, :, fold].min())
                 return unfinished
 
-            return errors, sum(side_by_side(run_fold, range(len(splits)), self.n_jobs, entries))
+            return errors, sum(each_fold(run_fold, splits, X, self.n_jobs))
 
     def _is_penalised(self) -> bool:
         return True
@@ -77,9 +77,8 @@ class _PathCV(RoutesGroups, LeastSquaresSummary, RegressorMixin, LinearRegressor
             threshold = whole.threshold()
             grids = alpha_grids(self.alphas, self.eps, ratios, threshold)
             splits = folds(self.cv, features, y, groups, weights=weights)
-            entries = len(splits[0][0].rows) * features.matrix.shape[1]
             errors, unfinished = self._errors(
-                splits, (y, weights), ratios, grids, settings, entries
+                features, splits, (y, weights), ratios, grids, settings
             )
             means = errors.mean(axis=2)
             if not np.isfinite(means).any():

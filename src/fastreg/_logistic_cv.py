@@ -10,12 +10,14 @@ from fastreg._classes import Classes, class_totals, counted_weights, read_classe
 from fastreg._input import Array, Features, not_finite_error, read_weights, recoded
 from fastreg._logistic import LogisticModel, LogisticRegression, logistic_problem
 from fastreg._parameters import flag, integer, number, numbers
-from fastreg._runtime import count_threads, new_run, side_by_side
+from fastreg._runtime import count_threads, new_run
 from fastreg._search import Settings, read_settings, search
-from fastreg._selection import RoutesGroups, Subset, best_on_grid, folds, read_scorer
+from fastreg._selection import RoutesGroups, Subset, best_on_grid, each_fold, folds, read_scorer
 
 # The score of a class that a fold lacks, below the others': a probability of about 1e-18.
 _ABSENT = 40.0
+# With more rows than this to each unknown, the folds' paths are so alike that one guides the rest.
+_ALIKE = 32
 
 
 class _Fold(NamedTuple):
@@ -25,21 +27,23 @@ class _Fold(NamedTuple):
     settings: Settings
 
 
-def _next_start(
-    done: list[tuple[int, Array]], c: int, alphas: Array, guide: Array | None
-) -> Array | None:
-    """A guess at the optimum for alphas[c], from the (index, optimum) pairs so far."""
+def _next_start(optima: list[Array], alphas: Array, guide: Array | None) -> Array | None:
+    """A guess at the optimum for the next of the falling `alphas`, from those so far."""
+    done = len(optima)
     if not done:
-        return None if guide is None else guide[c]
-    last, coef = done[-1]
+        return None if guide is None else guide[0]
     if guide is not None:
-        return coef + (guide[c] - guide[last]) * (coef != 0)
-    if len(done) == 1 or alphas[done[-2][0]] == alphas[last]:
-        return coef
-    # Where the penalty is weak, the optimum is nearly linear in it.
-    before, previous = done[-2]
-    share = (alphas[last] - alphas[c]) / (alphas[before] - alphas[last])
-    return coef + (coef - previous) * (coef != 0) * min(1, share)
+        return optima[-1] + (guide[done] - guide[done - 1]) * (optima[-1] != 0)
+    if done == 1:
+        return optima[0]
+    step = optima[-1] - optima[-2]
+    with np.errstate(all="ignore"):
+        if done == 2:  # where the penalty is weak, the optimum is nearly linear in it
+            share = (alphas[1] - alphas[2]) / (alphas[0] - alphas[1])
+        else:  # steps shrink at a steady rate, or not at all if the classes are separable
+            before = optima[-2] - optima[-3]
+            share = (step * before).sum() / (before * before).sum()
+    return optima[-1] + step * (optima[-1] != 0) * (min(share, 1) if share > 0 else 0)
 
 
 class LogisticRegressionCV(RoutesGroups, LogisticModel):
@@ -143,6 +147,7 @@ class LogisticRegressionCV(RoutesGroups, LogisticModel):
         paths = np.zeros((*shape, count if count > 2 else 1, 1 + columns))
         scores, iterations = np.full(shape, np.nan), np.ones(shape, int)
         complete = np.zeros(len(splits), bool)
+        guides = int(rows > _ALIKE * paths[0, 0, 0].size)
 
         def run_fold(f: int, threads: int) -> bool:
             part, codes, weights = splits[f][0].select(target.codes, target.weights)
@@ -155,7 +160,7 @@ class LogisticRegressionCV(RoutesGroups, LogisticModel):
             data.measure(new_run(threads), intercept)
             fold = _Fold(features, data, present, settings._replace(n_jobs=threads))
             for r, ratio in enumerate(ratios):
-                guide = paths[0, r] if f and complete[0] and complete[f] else None
+                guide = paths[0, r] if guides and f and complete[0] and complete[f] else None
                 converged &= self._fit_path(fold, Cs, ratio, guide, paths[f, r], iterations[f, r])
                 scores[f, r] = self._score_path(fold, paths[f, r], splits[f][1], target, held)
             return converged
@@ -163,9 +168,8 @@ class LogisticRegressionCV(RoutesGroups, LogisticModel):
         try:
             if not refit:  # the folds may leave rows unread
                 _core.Data(features.design, target.codes, None).measure(new_run(self.n_jobs), False)
-            first = run_fold(0, count_threads(self.n_jobs))  # it guides the others' starts
-            others = side_by_side(run_fold, range(1, len(splits)), self.n_jobs, rows * columns)
-            converged = first and all(others)
+            converged = not guides or run_fold(0, count_threads(self.n_jobs))
+            converged &= all(each_fold(run_fold, splits, features, self.n_jobs, first=guides))
             usable = ~np.isnan(scores).all(axis=(1, 2))
             if not usable.any():
                 raise ValueError("No fold of cv has two classes to train on and a row to score.")
@@ -230,13 +234,13 @@ class LogisticRegressionCV(RoutesGroups, LogisticModel):
         `guide` is the path of another fold with the same classes.
         """
         X, data, present, settings = fold
-        done: list[tuple[int, Array]] = []
-        converged = True
-        for c in np.argsort(Cs):
-            start = _next_start(done, c, 1 / Cs, guide)
+        optima: list[Array] = []
+        converged, order = True, np.argsort(Cs)
+        alphas, guide = 1 / Cs[order], None if guide is None else guide[order]
+        for c in order:
             problem = logistic_problem(data, int(present.sum()), Cs[c], ratio, self.fit_intercept)
-            found = search(problem, X, settings, start)
-            done.append((c, found.coef))
+            found = search(problem, X, settings, _next_start(optima, alphas, guide))
+            optima.append(found.coef)
             converged &= found.converged
             iterations[c] = len(found.curve)
             if present.all():

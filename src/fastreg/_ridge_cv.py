@@ -18,7 +18,7 @@ from fastreg._linear import LinearRegressor
 from fastreg._parameters import flag, numbers
 from fastreg._ridge_path import LeftOut, RidgeProblem, leave_one_out, ridge_fits, separate_fits
 from fastreg._scoring import RegressorMixin
-from fastreg._selection import RoutesGroups, Subset, best_on_grid, folds, read_scorer
+from fastreg._selection import RoutesGroups, Subset, best_on_grid, each_fold, folds, read_scorer
 
 # Past this many columns, a solve per alpha may be matrix-free and is the cheaper way.
 _MOST_PATH_COLUMNS = 2000
@@ -119,7 +119,9 @@ class RidgeCV(RoutesGroups, LeastSquaresSummary, MultiOutputMixin, RegressorMixi
         features = self._read_for_fit(X, sample_weight)
         rows = features.matrix.shape[0]
         y, weights = read_targets(y, rows, many=True), read_weights(sample_weight, rows)
-        problem = RidgeProblem(features, y.reshape(rows, -1), weights, self.fit_intercept, self.n_jobs)
+        problem = RidgeProblem(
+            features, y.reshape(rows, -1), weights, self.fit_intercept, self.n_jobs
+        )
         rising, places = np.unique(alphas, return_inverse=True)
         left_out = results = None
         try:
@@ -131,9 +133,13 @@ class RidgeCV(RoutesGroups, LeastSquaresSummary, MultiOutputMixin, RegressorMixi
                 if not np.isfinite(y).all():
                     raise _core.NotFinite
                 splits = folds(self.cv, features, y, groups, weights=weights)
-                scores = np.mean(
-                    [self._score_fold(problem, y, rising, *s) for s in splits], axis=0
-                )
+
+                def run_fold(fold: int, threads: int) -> Array:
+                    return self._score_fold(
+                        problem._replace(n_jobs=threads), y, rising, *splits[fold]
+                    )
+
+                scores = np.mean(each_fold(run_fold, splits, features, self.n_jobs), axis=0)
         except _core.NotFinite:
             raise not_finite_error(features, y) from None
 
@@ -146,17 +152,16 @@ class RidgeCV(RoutesGroups, LeastSquaresSummary, MultiOutputMixin, RegressorMixi
         best = np.array([index for index, _ in choices])
         alpha: Any = alphas[best] if scores.ndim == 2 else float(alphas[best[0]])
         coef = left_out.fit(places[best]) if left_out else None
-        model = Ridge(alpha, fit_intercept=self.fit_intercept, n_jobs=self.n_jobs)
         if coef is None:
-            model.fit(features, y, weights)
-        else:
-            model = _with_coefficients(coef, y.ndim == 2)
+            model = Ridge(alpha, fit_intercept=self.fit_intercept, n_jobs=self.n_jobs)
+            coef = model.fit(features, y, weights)._stacked()
+        slopes, intercept = coef[:, 1:].copy(), coef[:, 0].copy() if y.ndim == 2 else coef[0, 0]
         self.__dict__.pop("cv_results_", None)
         self._set_fitted(
             features,
             **attributes,
-            coef_=np.ascontiguousarray(model.coef_),
-            intercept_=model.intercept_ if self.fit_intercept else 0.0,
+            coef_=slopes[0] if len(slopes) == 1 else slopes,
+            intercept_=intercept if self.fit_intercept else 0.0,
             alpha_=alpha,
             scores_=scores,
             best_score_=scores[np.arange(len(best)), best] if scores.ndim == 2 else scores[best[0]],
@@ -206,7 +211,7 @@ class RidgeCV(RoutesGroups, LeastSquaresSummary, MultiOutputMixin, RegressorMixi
             return np.array(
                 [scorer(_with_coefficients(c, many), rows, y[test.rows], held) for c in coefs]
             )
-        predicted = test.predict(coefs.reshape(-1, coefs.shape[2]), "scores", self.n_jobs)
+        predicted = test.predict(coefs.reshape(-1, coefs.shape[2]), "scores", problem.n_jobs)
         predicted = predicted.reshape(-1, *coefs.shape[:2])
         if scorer is None:
             return _r2(table[test.rows], predicted, held)

@@ -1,6 +1,6 @@
 """Ridge fits at many penalties from one factorisation. The alphas are positive and rising."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from fastreg._least_squares import Ridge
 from fastreg._runtime import new_run
 from fastreg._selection import Subset
 
-# Up to this condition number, slopes that are a sum of the rows need no refinement.
+# Up to this condition number, a family's slopes need no refinement.
 _MILD_CONDITION = 100
 
 
@@ -28,23 +28,31 @@ class RidgeProblem(NamedTuple):
 class LeftOut(NamedTuple):
     squares: Array  # the weighted sums of squared residuals, as (targets, alphas)
     residuals: Array | None  # (rows, targets, alphas)
-    # Given each target's index in the alphas, the fit to all rows if that comes cheaply.
-    fit: Callable[[Array], Array | None] = lambda _: None
+    # Given each target's index in the alphas, the fit to all rows unless it needs refinement.
+    fit: Callable[[Array], Array | None]
 
 
 def _families(
     alphas: Array, reduce: Callable[[float, Array], _core.RidgeFamily]
-) -> Iterator[_core.RidgeFamily]:
+) -> list[_core.RidgeFamily]:
     """As many as cover the alphas: one, unless they span too many powers of ten."""
+    families = []
     while len(alphas):
-        family = reduce(alphas[0], alphas - alphas[0])
-        yield family
-        alphas = alphas[family.fits :]
+        families.append(reduce(alphas[0], alphas - alphas[0]))
+        alphas = alphas[len(families[-1].conditions) :]
+    return families
 
 
-def _by_columns(
-    problem: RidgeProblem, data: _core.Data, alphas: Array
-) -> Iterator[_core.RidgeFamily]:
+def _solved(families: list[_core.RidgeFamily], want_diagonals: bool = False) -> Array:
+    return np.hstack([family.solve(want_diagonals) for family in families])
+
+
+def _mild(families: list[_core.RidgeFamily], chosen: Array) -> bool:
+    conditions = np.concatenate([family.conditions for family in families])
+    return bool(conditions[chosen].max() <= _MILD_CONDITION)
+
+
+def _by_columns(problem: RidgeProblem, data: _core.Data, alphas: Array) -> list[_core.RidgeFamily]:
     def reduce(alpha: float, shifts: Array) -> _core.RidgeFamily:
         coef, root = triangular_root(data, alpha, problem.intercept, problem.n_jobs)
         right = np.einsum("ij,kj->ki", root, coef[:, 1:], order="C")
@@ -67,15 +75,20 @@ def _with_intercepts(problem: RidgeProblem, slopes: Array, x_mean: Array) -> Arr
 def ridge_fits(problem: RidgeProblem, alphas: Array) -> Array:
     """Coefficients shaped (alphas, targets, 1 + columns), the intercepts first."""
     data, x_mean = _measured(problem)
-    slopes = np.hstack([family.solve(False) for family in _by_columns(problem, data, alphas)])
+    slopes = _solved(_by_columns(problem, data, alphas))
     return _with_intercepts(problem, slopes.swapaxes(0, 1), x_mean)
 
 
 def separate_fits(problem: RidgeProblem, alphas: Array) -> Array:
     """The same from a solve for each alpha, which may be zero."""
     X, y, weights, intercept, n_jobs = problem
-    models = (Ridge(alpha, fit_intercept=intercept, n_jobs=n_jobs) for alpha in alphas)
-    return np.array([model.fit(X, y, weights)._stacked() for model in models])
+    coefs = np.empty((len(alphas), y.shape[1], 1 + X.matrix.shape[1]))
+    start: dict[str, Array] = {}
+    for coef, alpha in zip(coefs[::-1], alphas[::-1], strict=True):
+        model = Ridge(alpha, fit_intercept=intercept, n_jobs=n_jobs)
+        coef[:] = model.fit(X, y, weights, **(start if alpha else {}))._stacked()
+        start = {"coef_init": coef[:, 1:], "intercept_init": coef[:, 0]}
+    return coefs
 
 
 def _misses(problem: RidgeProblem, rows: Any, coefs: Array) -> Array:
@@ -90,7 +103,7 @@ def _squares(weights: Array, residuals: Array) -> Array:
 
 
 def leave_one_out(problem: RidgeProblem, alphas: Array, want_residuals: bool) -> LeftOut:
-    X, _, weights, intercept, _ = problem
+    X, y, weights, intercept, _ = problem
     rows, columns = X.matrix.shape
     counted = rows if weights is None else np.count_nonzero(weights)
     if counted <= intercept:
@@ -98,11 +111,19 @@ def leave_one_out(problem: RidgeProblem, alphas: Array, want_residuals: bool) ->
     data, x_mean = _measured(problem)
     if counted <= columns + intercept:
         return _by_rows(problem, x_mean, alphas)
-    families = list(_by_columns(problem, data, alphas))
+    families = _by_columns(problem, data, alphas)
+
+    def fit(chosen: Array) -> Array | None:
+        if not _mild(families, chosen):
+            return None
+        return _with_intercepts(problem, _solved(families)[np.arange(y.shape[1]), chosen], x_mean)
+
     if not want_residuals:
-        squares = np.hstack([family.leave_one_out(data, intercept, False)[0] for family in families])
+        squares = np.hstack(
+            [family.leave_one_out(data, intercept, False)[0] for family in families]
+        )
         if not np.isnan(squares).any():
-            return LeftOut(squares, None)
+            return LeftOut(squares, None, fit)
     parts: list[Any] = [family.leave_one_out(data, intercept, True)[1] for family in families]
     residuals = np.dstack(parts) if len(parts) > 1 else parts[0]
     weights = np.ones(rows) if weights is None else weights
@@ -110,7 +131,7 @@ def leave_one_out(problem: RidgeProblem, alphas: Array, want_residuals: bool) ->
     for row in np.flatnonzero(np.isnan(residuals).any(axis=(1, 2))):
         others = problem._replace(weights=weights * (np.arange(rows) != row))
         residuals[row] = _misses(problem, [row], ridge_fits(others, alphas))[0]
-    return LeftOut(_squares(weights, residuals), residuals)
+    return LeftOut(_squares(weights, residuals), residuals, fit)
 
 
 def _weighted_rows(problem: RidgeProblem, x_mean: Array, kept: Array, roots: Array) -> Any:
@@ -118,10 +139,10 @@ def _weighted_rows(problem: RidgeProblem, x_mean: Array, kept: Array, roots: Arr
     matrix = numeric_copy(problem.X, n_jobs=problem.n_jobs).matrix
     if sp.issparse(matrix):
         return sp.diags_array(roots) @ sp.csr_array(matrix)[kept]
-    A = np.zeros((len(kept), matrix.shape[1] + 1))
+    A = np.empty((len(kept), matrix.shape[1] + 1))
     np.subtract(matrix if len(kept) == len(matrix) else matrix[kept], x_mean, A[:, :-1])
     # Centred rows are dependent. A constant column mends that, and a free intercept ignores it.
-    A[:, -1] = problem.intercept * np.abs(A[0]).max()
+    A[:, -1] = problem.intercept * np.abs(A[0, :-1]).max()
     return A if problem.weights is None else np.multiply(A, roots[:, None], A)
 
 
@@ -140,23 +161,22 @@ def _by_rows(problem: RidgeProblem, x_mean: Array, alphas: Array) -> LeftOut:
     A = _weighted_rows(problem, x_mean * intercept, kept, roots)
     design = read_features(A.T).design
     transposed = _core.Data(design, np.zeros(A.shape[1]), None)
-    right = np.ascontiguousarray((y[kept] - np.average(y[kept], 0, weights[kept]) * intercept).T * roots)
-    conditions: list[float] = []
+    centred = y[kept] - np.average(y[kept], 0, weights[kept]) * intercept
+    right = np.multiply(centred.T, roots, order="C")
 
     def reduce(alpha: float, shifts: Array) -> _core.RidgeFamily:
         root = triangular_root(transposed, alpha, False, n_jobs)[1]
+        # A row that is lost to rounding is still held by the penalty.
         np.fill_diagonal(root, np.where(root.diagonal(), root.diagonal(), alpha**0.5))
         normal = roots if intercept else None
-        family = _core.RidgeFamily(new_run(n_jobs), root, right, True, normal, shifts)
-        largest = float(np.einsum("ij,ij->j", root, root).max())
-        conditions.extend(family.norm * (largest + float(s)) for s in shifts[: family.fits])
-        return family
+        return _core.RidgeFamily(new_run(n_jobs), root, right, True, normal, shifts)
 
-    found = np.hstack([family.solve(True) for family in _families(alphas, reduce)])
+    families = _families(alphas, reduce)
+    found = _solved(families, want_diagonals=True)
     duals, diagonals = found[:-1], found[-1]
 
     def fit(chosen: Array) -> Array | None:
-        if not np.take(conditions, chosen).max() <= _MILD_CONDITION:
+        if not _mild(families, chosen):
             return None
         amounts = duals[np.arange(len(duals)), chosen]
         slopes = _core.predict(new_run(n_jobs), design, amounts, np.zeros(len(duals)), "scores")

@@ -2,7 +2,6 @@
 
 import contextlib
 import ctypes
-import itertools
 import os
 import sys
 from collections.abc import Callable
@@ -73,9 +72,12 @@ def side_by_side(
     workers = min(threads, len(indices)) if entries < _SMALL_JOB else 1
     if workers <= 1:
         return [job(index, threads) for index in indices]
+    shares = [threads // workers] * len(indices)
+    if len(indices) % workers == 1:  # the last job will be left alone
+        shares[-1] = threads
     pool = ThreadPoolExecutor(workers)
     try:
-        return list(pool.map(job, indices, itertools.repeat(threads // workers)))
+        return list(pool.map(job, indices, shares))
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from sklearn.metrics import get_scorer
@@ -11,7 +11,9 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 
 from fastreg import _core
 from fastreg._input import Array, Features, PartOf
-from fastreg._runtime import new_run
+from fastreg._runtime import new_run, side_by_side
+
+_T = TypeVar("_T")
 
 
 class RoutesGroups:
@@ -101,6 +103,19 @@ def folds(
     if not found:
         raise ValueError("cv gave no fold with both training and test rows of positive weight.")
     return found
+
+
+def each_fold(
+    job: Callable[[int, int], _T],
+    splits: list[tuple[Subset, Subset]],
+    X: Features,
+    n_jobs: int | None,
+    first: int = 0,
+) -> list[_T]:
+    """[job(fold, threads) for each fold from `first` on], several at once if they are small."""
+    rows, columns = X.matrix.shape
+    entries = X.design.entries * len(splits[0][0].rows) / rows + columns
+    return side_by_side(job, range(first, len(splits)), n_jobs, entries)
 
 
 def read_scorer(scoring: Any) -> Callable[[Any, Any, Array, Array | None], float] | None:
