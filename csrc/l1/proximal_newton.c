@@ -4,7 +4,7 @@ static const double CHEAP_MATRIX = 10;   /* evaluations: products would take at 
 static const double SMALL_HESSIAN = 1e6; /* cycles: not worth approximating */
 static const double SMALL_CHECK = 2e7;   /* cycles: worth spending to be sure of the end */
 static const double REDUNDANCY = 100, LEAST_ROUGH_PIVOT = 1e-4, MOST_DRIFT = 0.3;
-static const double DECREASE = 1e-4, FARTHEST_REACH = 1e5;
+static const double DECREASE = 1e-4, TRUSTED_GAP = 1e-8, FARTHEST_REACH = 1e5;
 enum { MOST_TRIALS = 60, MOST_PRESSES = 40, MOST_PRODUCTS = 2000, LARGEST_MATRIX = 8192 };
 
 /* Without a reach, the curvature is the same everywhere: one exact Hessian serves for good. */
@@ -123,6 +123,16 @@ static fr_status propose_by_matrix(fr_proximal *n, double goal, bool *finished) 
     return FR_OK;
 }
 
+/* A quadratic is its own model, so far from the end the target needs no evaluation. */
+static bool trust_model(fr_proximal *n) {
+    const int64_t size = n->objective->size;
+    if (!is_quadratic(n->objective) || n->by_matrix || !(n->gap > TRUSTED_GAP * fabs(n->value)) || n->gap > fabs(n->value) / 2)
+        return false;
+    fr_copy(n->target, n->next.x, size), fr_copy(n->target_gradient, n->next.gradient, size);
+    n->next.value = n->at.value - n->gap - fr_penalty_change(n->penalty, n->at.x, n->target);
+    return true;
+}
+
 /* Backtracks until the value falls. Leaves `length` at zero if it never does. */
 static fr_status search_line(fr_proximal *n, double *length) {
     fr_objective *o = n->objective;
@@ -198,7 +208,7 @@ fr_status fr_proximal_iterate(fr_proximal *n, const fr_options *options, fr_outc
         *outcome = FR_CONVERGED;
         return FR_OK;
     }
-    FR_TRY(search_line(n, &length));
+    if (trust_model(n)) length = 1; else FR_TRY(search_line(n, &length));
     *outcome = FR_ITERATION_LIMIT;
     if (length > 0) {
         n->drift += length * reach;
