@@ -126,7 +126,8 @@ static fr_status propose_by_matrix(fr_proximal *n, double goal, bool *finished) 
 /* A quadratic is its own model, so far from the end the target needs no evaluation. */
 static bool trust_model(fr_proximal *n) {
     const int64_t size = n->objective->size;
-    if (!is_quadratic(n->objective) || n->by_matrix || !(n->gap > TRUSTED_GAP * fabs(n->value)) || n->gap > fabs(n->value) / 2)
+    if (!is_quadratic(n->objective) || n->by_matrix || !(n->gap > TRUSTED_GAP * fabs(n->value)) ||
+        n->gap > fabs(n->value) / 2)
         return false;
     fr_copy(n->target, n->next.x, size), fr_copy(n->target_gradient, n->next.gradient, size);
     n->next.value = n->at.value - n->gap - fr_penalty_change(n->penalty, n->at.x, n->target);
@@ -208,7 +209,10 @@ fr_status fr_proximal_iterate(fr_proximal *n, const fr_options *options, fr_outc
         *outcome = FR_CONVERGED;
         return FR_OK;
     }
-    if (trust_model(n)) length = 1; else FR_TRY(search_line(n, &length));
+    if (trust_model(n))
+        length = 1;
+    else
+        FR_TRY(search_line(n, &length));
     *outcome = FR_ITERATION_LIMIT;
     if (length > 0) {
         n->drift += length * reach;

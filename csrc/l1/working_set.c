@@ -5,7 +5,7 @@
 enum { LEAST_ROOM = 64, MOST_ITERATIONS = 100000, SAMPLE_ITERATIONS = 25, WIDEST_SAMPLE = 16 };
 static const double SAMPLE_REDUNDANCY = 40;
 /* A set that may yet prove wrong is solved on only until its gap has shrunk by such a factor. */
-static const double ROUND_PROGRESS = 0.05, CHEAP_ROUND_PROGRESS = 1e-3;
+static const double ROUND_PROGRESS = 0.05;
 static const double FIRST_PULL = 1e-8, LEAST_PULL = 1e-12, PULL_STEP = 1e-3;
 
 static int64_t all_columns(const fr_l1 *s) { return s->whole.width - 1; }
@@ -246,8 +246,6 @@ static fr_status move_to(fr_l1 *s, const double *start) {
 static fr_status run_round(fr_l1 *s, const fr_options *options, bool to_the_end,
                            fr_result *result) {
     fr_run *run = s->whole.base.run;
-    const bool cheap = 10 * s->newton.objective->evaluate_work < s->whole.base.evaluate_work;
-    const double progress = cheap ? CHEAP_ROUND_PROGRESS : ROUND_PROGRESS;
     double first_gap = -1;
     do {
         FR_TRY(fr_proximal_iterate(&s->newton, options, &result->outcome));
@@ -259,7 +257,7 @@ static fr_status run_round(fr_l1 *s, const fr_options *options, bool to_the_end,
         first_gap = fmax(first_gap, result->gap);
     } while (result->outcome == FR_ITERATION_LIMIT &&
              result->iterations < options->max_iterations &&
-             (to_the_end || result->gap > progress * first_gap));
+             (to_the_end || result->gap > ROUND_PROGRESS * first_gap));
     from_working_set(s);
     return FR_OK;
 }
