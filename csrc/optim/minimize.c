@@ -23,14 +23,8 @@ double fr_first_rate(const fr_objective *objective, const double *gradient) {
 }
 
 static fr_status record(fr_run *run, const fr_options *options, double value, fr_result *result) {
-    if (result->iterations == result->curve_room) {
-        result->curve_room = 4 * result->curve_room + 32;
-        double *longer = fr_doubles(run, result->curve_room);
-        FR_TRY(run->status);
-        if (result->iterations) fr_copy(result->curve, longer, result->iterations);
-        result->curve = longer;
-    }
-    result->curve[result->iterations++] = result->value = value;
+    FR_TRY(fr_append(run, value, &result->curve, &result->iterations, &result->curve_room));
+    result->value = value;
     if (options->observe && options->observe(options->host, value)) run->status = FR_INTERRUPTED;
     return fr_poll(run);
 }

@@ -73,6 +73,17 @@ void *fr_alloc(fr_run *run, int64_t count, size_t size) {
     return memory ? memset(memory, 0, (size_t)count * size) : NULL;
 }
 
+fr_status fr_append(fr_run *run, double value, double **list, int64_t *count, int64_t *room) {
+    if (*count == *room) {
+        double *longer = fr_doubles(run, 4 * *room + 32);
+        FR_TRY(run->status);
+        if (*count) memcpy(longer, *list, (size_t)*count * sizeof *longer);
+        *list = longer, *room = 4 * *room + 32;
+    }
+    (*list)[(*count)++] = value;
+    return FR_OK;
+}
+
 void fr_release(fr_run *run, fr_allocation *mark) {
     while (run->allocations != mark) {
         fr_allocation *last = run->allocations;

@@ -43,6 +43,9 @@ static inline double *fr_doubles(fr_run *run, int64_t count) {
     return fr_alloc(run, fr_padded(count), sizeof(double));
 }
 
+/* Adds a value to a list of `count` that has `room`, and moves it when full. All start at zero. */
+fr_status fr_append(fr_run *run, double value, double **list, int64_t *count, int64_t *room);
+
 /* Fails now if `bytes` more would pass the limit later. */
 fr_status fr_require_memory(fr_run *run, double bytes);
 

@@ -284,14 +284,7 @@ static bool after_round(descent *d, progress *p, double value) {
 
 static fr_status report_epoch(fr_run *run, fr_sgd_report *report, double objective) {
     if (!isfinite(objective)) return run->status = FR_NOT_FINITE;
-    int64_t count = report->epochs++;
-    if ((count & (count - 1)) == 0) { /* full at each power of two */
-        double *longer = fr_doubles(run, 2 * count + 1);
-        FR_TRY(run->status);
-        if (count) fr_copy(report->curve, longer, count);
-        report->curve = longer;
-    }
-    report->curve[count] = objective;
+    FR_TRY(fr_append(run, objective, &report->curve, &report->epochs, &report->curve_room));
     if (report->observe && report->observe(report->host, objective)) run->status = FR_INTERRUPTED;
     return run->status;
 }

@@ -85,7 +85,7 @@ typedef struct {
 typedef struct {
     bool (*observe)(void *host, double objective); /* after each epoch; true stops. May be NULL. */
     void *host;
-    int64_t epochs;
+    int64_t epochs, curve_room;
     double *curve; /* each epoch's mean loss, taken before each step, plus the penalty */
     bool converged;
     double final_loss;
