@@ -35,6 +35,7 @@ cdef extern from "design/columns.h" nogil:
     )
     fr_design fr_take_rows(const fr_design *x, const int64_t *index, int64_t count)
     int fr_sparse_design(fr_design *x, int64_t stored, int64_t *marks, int64_t *line)
+    c_bool fr_ordered_sparse_design(fr_design *x, int64_t stored)
     double fr_input_rounding(const fr_design *x)
     fr_data fr_weighted_data(const fr_design *x, const double *weights)
     fr_status fr_measure_columns(fr_run *run, const fr_data *data, c_bool centre, fr_columns *out)
@@ -120,10 +121,14 @@ cdef Design _compressed(shape, data, indices, indptr):
 
 def sparse_design(shape, bint by_column, data, indices, indptr):
     cdef Design design = _compressed(shape, data, indices, indptr)
-    cdef _Buffer marks = _hold_output(np.zeros(1 if by_column else shape[1], np.int64))
     cdef int64_t line = 0
     cdef int check
     design.c.by_column = by_column
+    with nogil:
+        check = fr_ordered_sparse_design(&design.c, design.c.room)
+    if check:
+        return design, "valid", 0
+    cdef _Buffer marks = _hold_output(np.zeros(1 if by_column else shape[1], np.int64))
     with nogil:
         check = fr_sparse_design(&design.c, design.c.room, <int64_t *>marks.view.buf, &line)
     return design, ("valid", "indptr", "indices", "not canonical")[check], line

@@ -101,11 +101,14 @@ static void carry_layout(fr_parcel *parcel, void **context) {
 
 const fr_errand fr_column_errands[] = {{add_moments, merge_moments, carry_layout}, {0}};
 
+/* b if either is NaN. fmax is a call. */
+static inline double greater(double a, double b) { return a > b ? a : b; }
+
 /* Reads off column j and improves its frame. Returns whether the old frame cost it digits. */
 static bool settle(const fr_design *x, const fr_moments *m, bool may_shift, int64_t j,
                    fr_columns *c) {
     double *shift = &c->frame.shift[j], *scale = &c->frame.scale[j];
-    double range = fmax(m->above[j], m->below[j]), scaled_range = range * *scale;
+    double range = greater(m->above[j], m->below[j]), scaled_range = range * *scale;
     if (range > 0 && !(scaled_range > 1e-100 && scaled_range < 1e100)) {
         *scale = fr_unit_for(range);
         return true;
@@ -118,11 +121,12 @@ static bool settle(const fr_design *x, const fr_moments *m, bool may_shift, int6
         if (!c->present[j]) return false;
     }
     double offset = m->sum[j] / weight;
-    double variance = fmax(0, m->squares[j] / weight - offset * offset);
+    double variance = greater(m->squares[j] / weight - offset * offset, 0);
     bool far = offset * offset > 1e4 * variance;
-    c->mean[j] = *shift + offset / *scale;
     c->deviation[j] = sqrt(variance) / *scale;
-    c->reach[j] = fmax(m->above[j] - offset / *scale, m->below[j] + offset / *scale);
+    offset /= *scale;
+    c->mean[j] = *shift + offset;
+    c->reach[j] = greater(m->above[j] - offset, m->below[j] + offset);
     /* Shifting a sparse column slows every product, so it is done only where it saves digits. */
     bool moved = may_shift && (far || !x->ops->sparse) && c->mean[j] != *shift;
     if (moved) *shift = c->mean[j], c->frame.shifted = true;

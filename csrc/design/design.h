@@ -93,6 +93,10 @@ typedef enum {
  * `marks` is zeroed scratch, one per column. */
 fr_sparse_check fr_sparse_design(fr_design *x, int64_t stored, int64_t *marks, int64_t *line);
 
+/* The same, faster and without scratch, for a valid design whose lines are in rising order.
+ * Returns false for any other. */
+bool fr_ordered_sparse_design(fr_design *x, int64_t stored);
+
 /* The coordinates in which X is read. A sparse design may shift only columns that are stored in
  * every row of positive weight. Both arrays are padded. */
 typedef struct {

@@ -4,9 +4,15 @@
 #include "runtime/random.h"
 
 #include <math.h>
+#include <string.h>
 
 double fr_unit_for(double size) {
-    return isfinite(size) ? ldexp(1, -(int)fr_clamp(ilogb(size), -1020, 1020)) : 1;
+    if (!isfinite(size)) return 1;
+    uint64_t bits; /* ilogb and ldexp would cost more than the rest of a column's statistics */
+    memcpy(&bits, &size, sizeof bits);
+    bits = (uint64_t)(1023 - fr_clamp((int64_t)(bits >> 52 & 0x7ff) - 1023, -1020, 1020)) << 52;
+    memcpy(&size, &bits, sizeof size);
+    return size;
 }
 
 fr_data fr_weighted_data(const fr_design *x, const double *weights) {

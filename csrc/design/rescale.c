@@ -12,22 +12,34 @@ typedef struct {
     atomic_bool infinite;
 } blocks;
 
-static double rescale_stored(const fr_rescaling *job, int64_t start, int64_t count) {
+FR_INLINE double rescale_run(bool single, const fr_rescaling *job, int64_t at, int64_t end,
+                             const double *scale, double largest) {
     const fr_design x = *job->x;
-    const double *scale = job->scale;
+    const bool inverse = job->inverse;
+    void *out = job->out;
+    for (; at < end; at++) {
+        double unit = scale[x.by_column ? 0 : fr_index_at(x.indices, at, x.long_indices)];
+        double value = fr_value_at(x.values, at, single);
+        value = inverse ? value * unit : value / unit;
+        if (single)
+            ((float *)out)[at] = (float)value;
+        else
+            ((double *)out)[at] = value;
+        largest = fabs(value) > largest ? fabs(value) : largest;
+    }
+    return largest;
+}
+
+/* A run is a column of CSC, or all the rows of CSR. */
+static double rescale_stored(const fr_rescaling *job, int64_t start, int64_t count) {
+    const fr_design *x = job->x;
     double largest = 0;
-    int64_t at = fr_index_at(x.starts, start, x.long_indices);
-    for (int64_t line = start; line < start + count; line++) {
-        for (int64_t end = fr_index_at(x.starts, line + 1, x.long_indices); at < end; at++) {
-            double unit = scale[x.by_column ? line : fr_index_at(x.indices, at, x.long_indices)];
-            double value = fr_value_at(x.values, at, x.single);
-            value = job->inverse ? value * unit : value / unit;
-            if (x.single)
-                ((float *)job->out)[at] = (float)value;
-            else
-                ((double *)job->out)[at] = value;
-            if (fabs(value) > largest) largest = fabs(value);
-        }
+    for (int64_t line = start, step = x->by_column ? 1 : count; line < start + count; line += step) {
+        int64_t at = fr_index_at(x->starts, line, x->long_indices);
+        int64_t end = fr_index_at(x->starts, line + step, x->long_indices);
+        const double *scale = job->scale + (x->by_column ? line : 0);
+        largest = x->single ? rescale_run(true, job, at, end, scale, largest)
+                            : rescale_run(false, job, at, end, scale, largest);
     }
     return largest;
 }
@@ -46,7 +58,7 @@ fr_status fr_rescale(fr_run *run, const fr_rescaling *job) {
     blocks b = {.job = job, .lines = x->by_column ? x->columns : x->rows};
     double entries = 1 + (double)x->rows * x->row_entries;
     /* Blocks of several huge pages, so that threads seldom wait for the same page fault. */
-    b.block_lines = fr_padded(1 + (int64_t)((double)b.lines * fmin(1, 0x1p20 / entries)));
+    b.block_lines = fr_padded(1 + (int64_t)((double)b.lines * fmin(1, (x->ops->sparse ? 0x1p18 : 0x1p20) / entries)));
     FR_TRY(
         fr_parallel_for(run, fr_ceil_div(b.lines, b.block_lines), 2 * entries, rescale_block, &b));
     return b.infinite ? run->status = FR_NOT_FINITE : FR_OK;

@@ -2,6 +2,7 @@
  * and in CSC the part of each column that lies within its rows. A product is then either a sum
  * along each line or a scatter from it, and the two formats swap the roles. */
 #include "design/formats.h"
+#include "design/pass.h"
 #include "linalg/double_double.h"
 #include "linalg/kernels.h"
 #include "simd/vector.h"
@@ -236,20 +237,34 @@ static void squares(fr_block *block, const double *v, int64_t count, double *sum
              value = value_of(r, line, at), true);                                                 \
              at++)
 
+FR_INLINE void add_moment(fr_moments m, int64_t j, double value, double weight, double scale) {
+    if (m.missing && value != value) m.missing[j] += weight, value = 0;
+    double weighted = value * weight * scale, above = m.above[j], below = m.below[j];
+    m.sum[j] += weighted;
+    if (!(weight > 0)) return;
+    m.squares[j] += weighted * (value * scale);
+    m.above[j] = vmax(vset(value), vset(above))[0];
+    m.below[j] = vmax(vset(-value), vset(below))[0];
+    m.stored[j]++;
+}
+
 static void moments(fr_block *block, const fr_moments *sums) {
     const reader r = reader_for(block);
-    const fr_moments m = *sums;
+    const sparse_view *view = view_of(block);
+    fr_moments m = *sums;
     const double *weight = block->weight, *scale = block->frame->scale;
     double value;
-    EACH_ENTRY(block, r) {
-        if (m.missing && value != value) m.missing[j] += weight[i], value = 0;
-        double weighted = value * weight[i] * scale[j];
-        m.sum[j] += weighted;
-        if (!(weight[i] > 0)) continue;
-        m.squares[j] += weighted * (value * scale[j]);
-        m.above[j] = value > m.above[j] ? value : m.above[j];
-        m.below[j] = -value > m.below[j] ? -value : m.below[j];
-        m.stored[j]++;
+    if (r.by_column || r.shift || m.missing || block->x->index || block->data->weights) {
+        EACH_ENTRY(block, r) add_moment(m, j, value, weight[i], scale[j]);
+        return;
+    }
+    /* The rows are alike, and one loop over all their entries has no ends of rows to mispredict. */
+    FR_UNROLL for (int type = 0; type < 4; type++) {
+        if (type != r.single + 2 * r.long_indices) continue;
+        for (int64_t at = view->begin[0], end = view->end[view->lines - 1]; at < end; at++) {
+            int64_t j = fr_index_at(r.indices, at, type & 2);
+            add_moment(m, j, fr_value_at(r.values, at, type & 1), 1, scale[j]);
+        }
     }
 }
 
