@@ -68,6 +68,10 @@ cdef _Buffer _hold_output(array):
     return _hold(array, PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE)
 
 
+cdef inline double *_doubles(_Buffer held) noexcept nogil:
+    return <double *>held.view.buf
+
+
 cdef class Design:
     cdef fr_design c
     cdef object held

@@ -1,17 +1,19 @@
-cdef extern from "design/columns.h" nogil:
-    ctypedef struct fr_described_columns "fr_columns":
-        double *mean
-        double *deviation
-        double *low
-        double *high
-        double *present
-        double *stored
-    fr_status fr_describe_columns(
-        fr_run *run, const fr_data *data, c_bool centre, c_bool skip_nan,
-        fr_described_columns *columns
+cdef extern from "design/statistics.h" nogil:
+    enum: FR_STATISTICS
+    ctypedef enum fr_scaling:
+        pass
+    ctypedef struct fr_statistics_kernels:
+        void (*merge)(
+            const double *earlier, double least_weight, const double *later, int64_t columns,
+            double *both
+        ) noexcept nogil
+        c_bool (*divisors)(
+            const double *table, int64_t columns, fr_scaling method, double *divisors, double *means
+        ) noexcept nogil
+    const fr_statistics_kernels *fr_statistics()
+    fr_status fr_tabulate_columns(
+        fr_run *run, const fr_data *data, c_bool centre, c_bool skip_nan, double *table
     )
-    ctypedef struct fr_unit_data "fr_data":
-        double weight_unit
 
 
 cdef extern from "design/rescale.h" nogil:
@@ -24,21 +26,36 @@ cdef extern from "design/rescale.h" nogil:
     fr_status fr_rescale(fr_run *run, const fr_rescaling *job)
 
 
-def describe_columns(Run run not None, Data data not None, bint centre, bint skip_nan):
-    cdef fr_described_columns c
+def describe_columns(Run run not None, Design design not None, weights, bint centre, bint skip_nan):
+    table = np.zeros((FR_STATISTICS, design.c.columns))
+    cdef _Buffer out = _hold_output(table), counts = _hold(weights)
+    cdef fr_data data
     cdef fr_status status
-    cdef int64_t columns = data.design.c.columns
     with nogil:
-        status = fr_describe_columns(&run.c, &data.c, centre, skip_nan, &c)
+        data = fr_weighted_data(&design.c, _doubles(counts))
+        status = fr_tabulate_columns(&run.c, &data, centre, skip_nan, _doubles(out))
     run.check(status)
-    return (
-        _copied(c.present, columns) / (<fr_unit_data *>&data.c).weight_unit,
-        _copied(c.mean, columns),
-        _copied(c.deviation, columns),
-        _copied(c.low, columns),
-        _copied(c.high, columns),
-        _copied(c.stored, columns),
-    )
+    return table
+
+
+def merge_statistics(earlier, double least_weight, later):
+    if earlier.shape != later.shape:
+        raise ValueError(f"X has {later.shape[1]} terms, but earlier had {earlier.shape[1]}.")
+    both = np.empty(later.shape)
+    cdef _Buffer a = _hold(earlier), b = _hold(later), out = _hold_output(both)
+    fr_statistics().merge(_doubles(a), least_weight, _doubles(b), b.view.shape[1], _doubles(out))
+    return both
+
+
+def column_divisors(table, str method):
+    divisors, means = np.empty(table.shape[1]), np.empty(table.shape[1])
+    cdef _Buffer held = _hold(table), first = _hold_output(divisors), second = _hold_output(means)
+    cdef fr_scaling scaling = <fr_scaling><int>("standard", "range", "maxabs").index(method)
+    if not fr_statistics().divisors(
+        _doubles(held), held.view.shape[1], scaling, _doubles(first), _doubles(second)
+    ):
+        raise NotFinite
+    return divisors, means
 
 
 def rescale(

@@ -10,14 +10,12 @@ cdef extern from "sgd/sgd.h" nogil:
         pass
     ctypedef struct fr_sgd_problem:
         const fr_data *data
-        double weight_unit, epsilon
+        double weight_unit, epsilon, l2, l1
         fr_sgd_loss loss
         int64_t scores
         c_bool intercept, plain
         const double *shift
         const double *scale
-        const double *l2
-        const double *l1
         const double *frequency
     ctypedef struct fr_sgd_settings:
         double rate, span, power, average_from, tolerance, floor, ceiling
@@ -29,8 +27,8 @@ cdef extern from "sgd/sgd.h" nogil:
         const int64_t *visits
         const double *validation
     ctypedef struct fr_sgd_state:
-        double *iterate
-        double *average
+        double *coef
+        double *lead
         double *paid
         double steps, level, mass, travel
     ctypedef struct fr_sgd_report:
@@ -46,6 +44,44 @@ cdef extern from "sgd/sgd.h" nogil:
     )
 
 
+cdef extern from "sgd/coordinates.h" nogil:
+    ctypedef struct fr_sgd_survey:
+        const double *table
+        int64_t columns
+        double rows
+    ctypedef struct fr_coordinate_kernels:
+        double (*choose)(
+            const fr_sgd_survey *all, const fr_sgd_survey *latest, c_bool intercept,
+            double penalty_size, double *frame
+        ) noexcept nogil
+        void (*temper)(
+            const fr_sgd_survey *before, const fr_sgd_survey *now, c_bool sparse, int64_t scores,
+            double *coef
+        ) noexcept nogil
+    const fr_coordinate_kernels *fr_coordinates()
+
+
+cdef fr_sgd_survey _survey(_Buffer table, double rows) noexcept:
+    return fr_sgd_survey(_doubles(table), table.view.shape[1], rows)
+
+
+def sgd_frame(table, double rows, latest, double latest_rows, bint intercept, double penalty_size):
+    frame = np.empty((3, table.shape[1]))
+    cdef _Buffer first = _hold(table), second = _hold(latest), out = _hold_output(frame)
+    cdef fr_sgd_survey whole = _survey(first, rows), batch
+    if latest is not None:
+        batch = _survey(second, latest_rows)
+    return frame, fr_coordinates().choose(
+        &whole, NULL if latest is None else &batch, intercept, penalty_size, _doubles(out)
+    )
+
+
+def sgd_temper(before, double rows_before, now, double rows, bint sparse, coef):
+    cdef _Buffer first = _hold(before), second = _hold(now), out = _hold_output(coef)
+    cdef fr_sgd_survey a = _survey(first, rows_before), b = _survey(second, rows)
+    fr_coordinates().temper(&a, &b, sparse, out.view.shape[0], _doubles(out))
+
+
 SGD_LOSSES = (
     "squared_error", "huber", "poisson", "epsilon_insensitive", "squared_epsilon_insensitive",
     "hinge", "squared_hinge", "modified_huber", "log_loss",
@@ -53,26 +89,27 @@ SGD_LOSSES = (
 
 
 def sgd(
-    Run run not None, Data data not None, columns, arrays, counters, observer, *, str loss,
+    Run run not None, Data data not None, frame, arrays, counters, observer, *, str loss,
+    double l2, double l1,
     double epsilon, double weight_unit, bint intercept, bint plain, double rate, double span,
     double power, bint guarded, str average, double average_from, bint shuffle, uint64_t seed,
     int64_t epochs, int64_t round_epochs, double tolerance, double floor, int64_t patience,
     double ceiling, str stall, visits, validation, int64_t check_rows
 ):
-    cdef _Buffer by_column = _hold(columns), out = _hold_output(arrays), held = _hold(validation)
-    cdef _Buffer listed = _hold(visits)
-    cdef const double *column = <const double *>by_column.view.buf
-    cdef int64_t width = data.design.c.columns, size = arrays[0].size
+    cdef _Buffer axes = _hold(frame), held = _hold(validation), listed = _hold(visits)
+    cdef _Buffer coef = _hold_output(arrays[0]), lead = _hold_output(arrays[1])
+    cdef _Buffer paid = _hold_output(arrays[2])
+    cdef int64_t width = data.design.c.columns
     cdef fr_sgd_problem p
     cdef fr_sgd_settings s
     cdef fr_sgd_state state
     cdef fr_sgd_report report
     cdef fr_status status
-    p.data, p.scores = &data.c, arrays.shape[1]
+    p.data, p.scores, p.l2, p.l1 = &data.c, coef.view.shape[0], l2, l1
     p.loss = <fr_sgd_loss><int>SGD_LOSSES.index(loss)
     p.epsilon, p.weight_unit, p.intercept, p.plain = epsilon, weight_unit, intercept, plain
-    p.shift, p.scale, p.l2 = column, column + width, column + 2 * width
-    p.l1, p.frequency = column + 3 * width, column + 4 * width
+    p.shift = _doubles(axes)
+    p.scale, p.frequency = p.shift + width, p.shift + 2 * width
     s.rate, s.span, s.power, s.guarded = rate, span, power, guarded
     s.average = <fr_sgd_average><int>("none", "all", "recent").index(average)
     s.stall = <fr_sgd_stall><int>("stop", "divide", "halve").index(stall)
@@ -81,8 +118,7 @@ def sgd(
     s.tolerance, s.floor, s.ceiling = tolerance, floor, ceiling
     s.validation = <const double *>held.view.buf
     s.visits, s.visit_count = <const int64_t *>listed.view.buf, listed.view.len // 8
-    state.iterate = <double *>out.view.buf
-    state.average, state.paid = state.iterate + size, state.iterate + 2 * size
+    state.coef, state.lead, state.paid = _doubles(coef), _doubles(lead), _doubles(paid)
     state.steps, state.level, state.mass, state.travel = counters
     host = (run, observer)
     memset(&report, 0, sizeof(report))

@@ -7,16 +7,16 @@
 
 #include "sgd/sgd.h"
 
-/* What a sparse entry needs of its column, in one cache line. */
+/* What a sparse entry needs of its column, side by side. */
 typedef struct {
-    double shift, scale, l1;
+    double shift, scale;
     float decay;
 } fr_sgd_column;
 
 /* The problem's columns as the kernels read them. The arrays are padded with zeros. */
 typedef struct {
     const fr_sgd_problem *problem;
-    double *shift, *scale, *decay, *l1; /* dense */
+    double *shift, *scale, *decay, *l1; /* the last two are the penalties on w */
     fr_sgd_column *columns;             /* sparse, unless plain */
 } fr_sgd_frame;
 

@@ -35,6 +35,10 @@ typedef struct {
     double *scores; /* of the batch's rows */
 } fr_learner;
 
+/* Between the learner and its rows of the state, the first of which is `score`. */
+void fr_load_learner(fr_learner *learner, const fr_sgd_state *state, int64_t score);
+void fr_store_learner(const fr_learner *learner, fr_sgd_state *state, int64_t score);
+
 typedef struct {
     void (*dense)(fr_learner *learner, const fr_sgd_batch *batch);
     void (*sparse)(fr_learner *learner, const fr_sgd_batch *batch);

@@ -96,10 +96,11 @@ static void sample(fr_learner *l) {
 
 static void settle(fr_learner *l) {
     const fr_sgd_problem *p = l->shared->problem;
+    const double *l1 = l->shared->frame.l1;
     sample(l);
     for (int64_t j = 0; l->shared->has_l1 && j < p->data->x->columns; j++) {
         for (int64_t k = 0, at = j * l->column_stride; k < l->count; k++, at += l->score_stride)
-            l->w[at] = pay_l1(false, vset(l->w[at]), l->paid + at, vset(l->travel * p->l1[j]))[0];
+            l->w[at] = pay_l1(false, vset(l->w[at]), l->paid + at, vset(l->travel * l1[j]))[0];
     }
 }
 
@@ -185,9 +186,8 @@ FR_INLINE vec sparse_product(bool many, const fr_sgd_entry *row, int64_t entries
 FR_INLINE void sparse_update(bool many, bool plain, bool extras, fr_learner *l,
                              const fr_sgd_entry *row, int64_t entries, int64_t k, vec step,
                              double rate) {
-    const fr_sgd_column *columns = l->shared->frame.columns;
     const double factor = l->factor, inverse = 1 / factor, travel = l->travel;
-    const double factor_sum = l->factor_sum, plain_l1 = l->shared->problem->l1[0];
+    const double factor_sum = l->factor_sum, *l1 = l->shared->frame.l1;
     double *w = l->w, *paid = l->paid, *excess = l->excess;
     if (plain) step *= inverse;
     for (int64_t e = 0; e < entries; e++) {
@@ -195,7 +195,7 @@ FR_INLINE void sparse_update(bool many, bool plain, bool extras, fr_learner *l,
         vec old = get(many, w + at);
         vec next = vfma(step, vset(row[e].z), plain ? old : old * (1 - rate * row[e].decay));
         if (extras && paid && row[e].z != 0) {
-            vec owed = vset(travel * (plain ? plain_l1 : columns[j].l1));
+            vec owed = vset(travel * l1[plain ? 0 : j]);
             next = pay_l1(many, next * factor, paid + at, owed) * inverse;
         }
         if (extras && excess)
@@ -221,7 +221,7 @@ FR_INLINE void sparse_rows(bool many, bool plain, fr_learner *l, const fr_sgd_ba
         double rate = batch->rate[i];
         l->travel += rate;
         if (plain) {
-            l->factor *= rate < s->fastest_decay ? 1 - rate * s->problem->l2[0] : 0;
+            l->factor *= rate < s->fastest_decay ? 1 - rate * s->problem->l2 : 0;
             if (l->factor < least_factor) sample(l);
         }
         for (int64_t k = 0; k < count; k += LANES) {

@@ -60,61 +60,24 @@ static fr_status share_columns(descent *d) {
     const int64_t columns = x->columns, width = fr_padded(columns);
     fr_sgd_shared *s = &d->shared;
     *s = (fr_sgd_shared){.problem = p, .settings = d->settings, .frame.problem = p, .period = 1};
-    s->has_l1 = fr_linalg()->largest(p->l1, columns) > 0;
-    s->fastest_decay = 1 / fr_linalg()->largest(p->l2, columns);
     if (d->settings->average == FR_AVERAGE_RECENT)
         s->period = 16 + (int64_t)(4 * (double)columns / (x->row_entries + 1));
     fr_sgd_frame *f = &s->frame;
-    if (!x->ops->sparse) {
-        f->shift = fr_doubles(d->run, 4 * width);
-        FR_TRY(d->run->status);
-        f->scale = f->shift + width, f->decay = f->scale + width, f->l1 = f->decay + width;
-        fr_copy(p->shift, f->shift, columns), fr_copy(p->scale, f->scale, columns);
-        fr_copy(p->l2, f->decay, columns), fr_copy(p->l1, f->l1, columns);
-    } else if (!p->plain) {
+    f->shift = fr_doubles(d->run, 4 * width);
+    if (x->ops->sparse && !p->plain)
         f->columns = fr_alloc_unset(d->run, columns, sizeof *f->columns);
-        FR_TRY(d->run->status);
-        for (int64_t j = 0; j < columns; j++) {
-            double decay = p->l2[j] / p->frequency[j];
-            f->columns[j] = (fr_sgd_column){p->shift[j], p->scale[j], p->l1[j], (float)decay};
-        }
+    FR_TRY(d->run->status);
+    f->scale = f->shift + width, f->decay = f->scale + width, f->l1 = f->decay + width;
+    fr_copy(p->shift, f->shift, columns), fr_copy(p->scale, f->scale, columns);
+    fr_scale(p->l1, p->scale, f->l1, columns), fr_scale(p->l2, p->scale, f->decay, columns);
+    for (int64_t j = 0; j < columns; j++) f->decay[j] *= p->scale[j];
+    for (int64_t j = 0; f->columns && j < columns; j++) {
+        float decay = (float)(f->decay[j] / p->frequency[j]);
+        f->columns[j] = (fr_sgd_column){p->shift[j], p->scale[j], decay};
     }
+    s->has_l1 = p->l1 > 0;
+    s->fastest_decay = 1 / fr_linalg()->largest(f->decay, columns);
     return FR_OK;
-}
-
-/* Copies between a learner's array and its rows of the state's, starting at `rows`. */
-static void exchange(const fr_learner *l, double *own, double *rows, bool load) {
-    const int64_t columns = l->shared->problem->data->x->columns;
-    for (int64_t k = 0; own && k < l->count; k++, rows += columns + 1) {
-        for (int64_t j = -1; j < columns; j++) {
-            double *item =
-                own + (j < 0 ? l->slopes + k : k * l->score_stride + j * l->column_stride);
-            *(load ? item : rows + j + 1) = *(load ? rows + j + 1 : item);
-        }
-    }
-}
-
-static void exchange_state(descent *d, bool load) {
-    const fr_sgd_problem *p = d->problem;
-    const int64_t columns = p->data->x->columns;
-    fr_sgd_state *state = d->state;
-    for (int64_t k = 0; load && d->shared.has_l1 && k < p->scores; k++) {
-        for (int64_t j = 0; j < columns; j++)
-            state->paid[k * (columns + 1) + j + 1] *= state->travel * p->l1[j];
-    }
-    for (int64_t g = 0, at = 0; g < d->learner_count; g++) {
-        fr_learner *l = d->learners + g;
-        exchange(l, l->w, state->iterate + at, load);
-        exchange(l, l->average, state->average + at, load);
-        exchange(l, l->paid, state->paid + at, load);
-        at += l->count * (columns + 1);
-    }
-    if (load) return;
-    state->mass = d->learners->mass, state->travel = d->learners->travel;
-    for (int64_t k = 0; d->shared.has_l1 && k < p->scores; k++) {
-        for (int64_t j = 0; j < columns; j++)
-            state->paid[k * (columns + 1) + j + 1] /= state->travel * p->l1[j] + 1e-300;
-    }
 }
 
 static fr_status make_learners(descent *d) {
@@ -127,8 +90,8 @@ static fr_status make_learners(descent *d) {
     /* An even number, so that two threads share them evenly. */
     d->learner_count = scores <= 4 ? 1 : 2 * fr_ceil_div(scores, 2 * FR_PAD);
     d->learners = fr_alloc(run, d->learner_count, sizeof *d->learners);
+    FR_TRY(run->status);
     for (int64_t g = 0; g < d->learner_count; g++) {
-        FR_TRY(run->status);
         int64_t first = g * scores / d->learner_count;
         int64_t count = (g + 1) * scores / d->learner_count - first;
         int64_t held = sparse && count > 1 ? FR_PAD : count, size = held * width + FR_PAD;
@@ -143,15 +106,15 @@ static fr_status make_learners(descent *d) {
             .average = average ? fr_doubles(run, size) : NULL,
             .paid = d->shared.has_l1 ? fr_doubles(run, size) : NULL,
             .excess = sparse && average == FR_AVERAGE_ALL ? fr_doubles(run, size) : NULL,
-            .travel = d->state->travel,
-            .mass = d->state->mass,
             .recency = average == FR_AVERAGE_RECENT ? RECENCY : 0,
             .factor = 1,
             .shrink = 1,
             .lag = 1,
             .scores = fr_doubles(run, d->batch_rows * (count > 1 ? FR_PAD : 1))};
+        FR_TRY(run->status);
+        fr_load_learner(d->learners + g, d->state, first);
     }
-    return run->status;
+    return FR_OK;
 }
 
 static fr_status make_batches(descent *d) {
@@ -238,16 +201,14 @@ static void swap_in_averages(descent *d) {
 
 /* Not finite if any coefficient is not. */
 static double penalty(const descent *d) {
-    const fr_sgd_problem *p = d->problem;
+    const fr_sgd_frame *f = &d->shared.frame;
     double sum = 0;
     for (const fr_learner *l = d->learners; l < d->learners + d->learner_count; l++) {
-        for (int64_t j = 0; j < p->data->x->columns; j++) {
-            double column = 0;
-            for (int64_t k = 0; k < l->count; k++) {
+        for (int64_t k = 0; k < l->count; k++) {
+            for (int64_t j = 0, columns = d->problem->data->x->columns; j < columns; j++) {
                 double w = fabs(l->w[k * l->score_stride + j * l->column_stride]);
-                column += w * (p->l1[j] + 0.5 * p->l2[j] * w);
+                sum += w * (f->l1[j] + 0.5 * f->decay[j] * w);
             }
-            sum += column;
         }
         sum += 0 * fr_linalg()->sum(l->w + l->slopes, l->count);
     }
@@ -330,16 +291,16 @@ fr_status fr_sgd(fr_run *run, const fr_sgd_problem *problem, const fr_sgd_settin
     else if (settings->patience && settings->average == FR_AVERAGE_RECENT)
         judged = rows_with(run, listed, settings->visits, problem->data->weights);
     /* More threads would only queue for the learners. Rows in the cache need no help to fetch. */
-    if (problem->scores == 1 && (double)x->rows * x->row_entries < 1e6) run->threads = 1;
+    if (problem->scores == 1 && (double)x->rows * (x->row_entries + 20) < 1e6) run->threads = 1;
     run->threads = (int)fr_min(run->threads, 3 + problem->scores / 2);
     FR_TRY(share_columns(&d));
     FR_TRY(make_batches(&d));
     FR_TRY(make_learners(&d));
-    exchange_state(&d, true);
     FR_TRY(run_epochs(&d, &rows, &judged, report));
     rows.count = fr_min(rows.count, settings->check_rows);
     if (rows.count) FR_TRY(measure(&d, &rows, false, &report->final_loss));
-    exchange_state(&d, false);
+    for (int64_t g = 0, score = 0; g < d.learner_count; score += d.learners[g++].count)
+        fr_store_learner(d.learners + g, state, score);
     report->shrink = d.learners->shrink, report->lag = d.learners->lag;
     return FR_OK;
 }

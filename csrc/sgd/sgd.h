@@ -1,9 +1,9 @@
 /* Stochastic gradient descent on
  *
- *     weighted mean of loss(b + sum over j of z[j] w[j]) + sum over j of l2[j] w[j]^2 / 2 + l1[j]
- * |w[j]|
+ *     weighted mean of loss(b + x c) + l2 |c|^2 / 2 + l1 |c|_1
  *
- * where z[j] = (x[j] - shift[j]) scale[j]. Each class is fitted against the rest, in the same pass.
+ * The steps are taken on z[j] = (x[j] - shift[j]) scale[j], whose slopes are w[j] = c[j] / scale[j].
+ * Each class is fitted against the rest, in the same pass.
  * The caller owns every array but the curve, which the run owns. */
 #ifndef FR_SGD_H
 #define FR_SGD_H
@@ -34,10 +34,11 @@ typedef struct {
     double epsilon;
     int64_t scores;
     bool intercept;
-    /* One per column. A sparse row applies l2[j] / frequency[j] to the columns that it stores,
-     * which on average is l2[j] to all of them. */
-    const double *shift, *scale, *l2, *l1, *frequency;
-    /* Shifts are 0, scales are 1 and penalties are equal: every row applies l2 to every column. */
+    double l2, l1;
+    /* One per column. A sparse row applies l2 / frequency[j] to the columns that it stores, which
+     * on average is l2 to all of them. */
+    const double *shift, *scale, *frequency;
+    /* Shifts are 0 and scales are 1: every row applies l2 to every column. */
     bool plain;
 } fr_sgd_problem;
 
@@ -74,7 +75,8 @@ typedef struct {
 
 /* Read at the start and written at the end. The arrays are [score][1 + column], b first. */
 typedef struct {
-    double *iterate, *average;
+    double *coef;  /* b and c: their average if it has any mass, and otherwise the latest iterate */
+    double *lead;  /* the latest iterate minus `coef` */
     double *paid;  /* the signed share of the cumulative L1 penalty that each w has received */
     double steps;  /* taken so far */
     double level;  /* what stalls have left of the rate */

@@ -292,9 +292,19 @@ class RidgeFamily:
         """See `solve/leave_one_out.h`."""
 
 def describe_columns(
-    run: Run, data: Data, centre: bool, skip_nan: bool
-) -> tuple[_Array, _Array, _Array, _Array, _Array, _Array]:
-    """Each column's weight, mean, deviation, low, high and count of stored entries."""
+    run: Run, design: Design, weights: _Array | None, centre: bool, skip_nan: bool
+) -> _Array:
+    """A table of statistics. See `design/statistics.h` for this and the next two."""
+
+def merge_statistics(earlier: _Array, least_weight: float, later: _Array) -> _Array: ...
+def column_divisors(table: _Array, method: str) -> tuple[_Array, _Array]:
+    """Each column's divisor and mean."""
+
+def narrow(run: Run, design: Design) -> tuple[Design, _Array, _Array]:
+    """CSR on the columns that it stores: its design, those columns, and its new indices."""
+
+def apply_patches(threads: int, patches: list[Any]) -> None:
+    """Applies all or none of them. Each is (whole, part, places, keep, heir): `design/narrow.h`."""
 
 def rescale(
     run: Run,
@@ -307,19 +317,32 @@ def rescale(
 ) -> _Array:
     """See `design/rescale.h`."""
 
+def sgd_frame(
+    table: _Array,
+    rows: float,
+    latest: _Array | None,
+    latest_rows: float,
+    intercept: bool,
+    penalty_size: float,
+) -> tuple[_Array, float]:
+    """See `sgd/coordinates.h` for this and the next."""
+
+def sgd_temper(
+    before: _Array, rows_before: float, now: _Array, rows: float, sparse: bool, coef: _Array
+) -> None: ...
 def sgd(
     run: Run,
     data: Data,
-    columns: _Array,
-    arrays: _Array,
+    frame: _Array,
+    arrays: tuple[_Array, _Array, _Array],
     counters: tuple[float, ...],
     observer: Callable[[float], None] | None,
     **options: Any,
 ) -> tuple[tuple[float, ...], _Array, bool, float, tuple[float, float]]:
     """See `sgd/sgd.h`. Returns counters, curve, converged, final_loss and (shrink, lag).
 
-    `columns` stacks shift, scale, l2, l1 and frequency. `arrays` stacks iterate, average and paid,
-    and is updated in place. `counters` is steps, level, mass and travel.
+    `frame` stacks shift, scale and frequency. `arrays` are coef, lead and paid, which are updated
+    in place. `counters` is steps, level, mass and travel.
     """
 
 GROUP_OUTCOMES: tuple[str, ...]

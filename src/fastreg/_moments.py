@@ -10,18 +10,16 @@ from fastreg._runtime import new_run
 
 
 class Moments(NamedTuple):
-    """An entry per column, over the rows of positive weight. See `design/columns.h`."""
+    """An entry per column, over the rows of positive weight. See `design/statistics.h`."""
 
-    weight: Array
-    mean: Array
-    deviation: Array
-    low: Array
-    high: Array
-    stored: Array
+    table: Array  # as models store it
 
-    def spread(self) -> Array:
-        """The deviation, or zero where it is only the rounding of the mean."""
-        return np.where(self.deviation > 4e-16 * np.abs(self.mean), self.deviation, 0)
+    weight = property(lambda self: self.table[0])
+    mean = property(lambda self: self.table[1])
+    deviation = property(lambda self: self.table[2])
+    low = property(lambda self: self.table[3])
+    high = property(lambda self: self.table[4])
+    stored = property(lambda self: self.table[5])
 
 
 def measure(
@@ -33,33 +31,11 @@ def measure(
     skip_nan: bool = False,
 ) -> Moments:
     """Raises `_core.NotFinite`. Without `centre` the extremes are exact, but include zero."""
-    data = _core.Data(design, np.empty(0), weights)
-    return Moments(*_core.describe_columns(new_run(n_jobs), data, centre, skip_nan))
+    return Moments(_core.describe_columns(new_run(n_jobs), design, weights, centre, skip_nan))
 
 
-def merged(earlier: Array | None, new: Moments) -> Moments:
-    """The statistics of both batches. `earlier` is stacked `Moments`, as models store them."""
+def merged(earlier: Array | None, new: Moments, least_weight: float = 0) -> Moments:
+    """The statistics of both batches. Zeros bring each `earlier` column up to `least_weight`."""
     if earlier is None:
         return new
-    old = Moments(*earlier)
-    weight = old.weight + new.weight
-    kept, added = (part.weight / np.where(weight > 0, weight, 1) for part in (old, new))
-    gap = new.mean - old.mean
-    within = np.hypot(np.sqrt(kept) * old.deviation, np.sqrt(added) * new.deviation)
-    return Moments(
-        weight,
-        old.mean + added * gap,
-        np.hypot(within, np.sqrt(kept * added) * gap),
-        np.minimum(np.where(kept > 0, old.low, new.low), np.where(added > 0, new.low, old.low)),
-        np.maximum(np.where(kept > 0, old.high, new.high), np.where(added > 0, new.high, old.high)),
-        old.stored + new.stored,
-    )
-
-
-def with_zeros(earlier: Array, weight: float) -> Array:
-    """Stacked `Moments`, after as many zeros as bring each column up to `weight`."""
-    missing = np.maximum(weight - earlier[0], 0)
-    if not missing.any():
-        return earlier
-    whole = merged(earlier, Moments(missing, *np.zeros((5, len(missing)))))
-    return np.array(whole._replace(weight=np.full(len(missing), weight)))
+    return Moments(_core.merge_statistics(np.ascontiguousarray(earlier), least_weight, new.table))

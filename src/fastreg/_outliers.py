@@ -9,6 +9,7 @@ from fastreg._input import Array
 from fastreg._moments import Moments
 
 _SAMPLE = 255
+_FEWEST = 8  # values, among which one can stand out
 
 
 def _sample(weights: Array | None, rows: int) -> Array:
@@ -43,17 +44,22 @@ def outlying_rows(X: Any, weights: Array | None, columns: Moments, rows: int) ->
     `columns` describes the `rows` rows of positive weight. Empty if such rows are not few.
     """
     none, sparse = np.empty(0, np.intp), sp.issparse(X)
-    count = columns.stored if sparse else rows
-    reach = np.maximum(columns.high - columns.mean, columns.mean - columns.low)
-    spread = columns.deviation * np.sqrt(rows / np.maximum(count, 1))
-    far = reach > np.sqrt(np.minimum(count / 4, 50)) * spread
-    suspects = np.flatnonzero(far & (count >= max(8, rows / 50)))
+    if rows < _FEWEST:
+        return none
+    if sparse:
+        common = (columns.stored >= max(_FEWEST, rows / 50)).nonzero()[0]
+        columns = Moments(columns.table.take(common, axis=1))
+    count, mean = columns.stored if sparse else rows, columns.mean
+    reach = np.maximum(columns.high - mean, mean - columns.low)
+    spread = columns.deviation * (rows / count) ** 0.5
+    suspects = (reach > np.minimum(count / 4, 50) ** 0.5 * spread).nonzero()[0]
     if not len(suspects):
         return none
+    spread, suspects = spread[suspects], common[suspects] if sparse else suspects
     chosen = _sample(weights, X.shape[0])
     sample = X[chosen][:, suspects].toarray() if sparse else X[np.ix_(chosen, suspects)]
     middle, usual = _middle_and_distance(sample)
-    spoiled = spread[suspects] / 10 > usual
+    spoiled = spread / 10 > usual
     if not spoiled.any():
         return none
     suspects, middle, limit = suspects[spoiled], middle[spoiled], 100 * usual[spoiled]

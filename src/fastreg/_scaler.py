@@ -125,39 +125,32 @@ class FeatureScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
         if centred and sp.issparse(X.matrix):
             raise _would_be_dense()
         weights = read_weights(sample_weight, X.matrix.shape[0])
-        moments = merged(earlier, self._measure(X, weights))
-        scale = moments.spread()
-        if method == "maxabs":
-            scale = np.maximum(-moments.low, moments.high)
-        elif method == "range":
-            with np.errstate(over="ignore"):
-                scale = np.where(scale > 0, moments.high - moments.low, 0)
-        if not np.isfinite(scale).all():
-            raise _infinite_error(X)
+        try:
+            moments = merged(earlier, self._measure(X, weights))
+            scale, mean = _core.column_divisors(moments.table, method)
+        except _core.NotFinite:
+            raise _infinite_error(X) from None
         self._set_fitted(
             X,
-            offset_=moments.mean if centred else np.zeros(len(scale)),
-            scale_=np.where(scale > 0, scale, 1),
-            mean_=np.where(moments.weight > 0, moments.mean, np.nan),
-            n_samples_seen_=moments.weight,
-            _moments=np.array(moments),
+            offset_=moments.mean.copy() if centred else np.zeros(len(scale)),
+            scale_=scale,
+            mean_=mean,
+            n_samples_seen_=moments.weight.copy(),
+            _moments=moments.table,
         )
         return self
 
     def _measure(self, X: Features, weights: Array | None) -> Moments:
         centre = self.method != "maxabs"
         try:
-            try:
-                moments = measure(X.design, weights, self.n_jobs, centre=centre)
-            except _core.NotFinite:
-                moments = measure(X.design, weights, self.n_jobs, centre=centre, skip_nan=True)
+            moments = measure(X.design, weights, self.n_jobs, centre=centre)
         except _core.NotFinite:
-            raise _infinite_error(X) from None
+            moments = measure(X.design, weights, self.n_jobs, centre=centre, skip_nan=True)
         if self.method == "range" and sp.issparse(X.matrix):
             # The engine counts zero among the extremes even of a column that has no zeros.
             rows = X.matrix if weights is None else X.matrix[weights > 0]
             low, high = (e.toarray().ravel() for e in (rows.nanmin(axis=0), rows.nanmax(axis=0)))
-            moments = moments._replace(low=np.nan_to_num(low), high=np.nan_to_num(high))
+            moments.low[:], moments.high[:] = np.nan_to_num(low), np.nan_to_num(high)
         return moments
 
     def _per_column(self, name: str, columns: int) -> Array:

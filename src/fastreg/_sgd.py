@@ -8,14 +8,16 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
+from fastreg import _core
 from fastreg._classes import counted_weights, declared_classes, read_batch_classes, read_classes
 from fastreg._input import Array, Features, numeric_copy, read_targets, read_weights
 from fastreg._linear import LinearClassifier, Sparsifiable
+from fastreg._runtime import count_threads
 from fastreg._scoring import RegressorMixin
 from fastreg._search import read_start, warm_start
-from fastreg._sgd_narrow import train_anew, train_more
+from fastreg._sgd_narrow import Outcome, train_anew, train_more
 from fastreg._sgd_plan import Options, read_options
-from fastreg._sgd_train import Batch, State, Trained
+from fastreg._sgd_train import Batch, State
 
 
 class SGDModel(Sparsifiable):
@@ -29,10 +31,10 @@ class SGDModel(Sparsifiable):
         options = read_options(self, self._losses)
         shape = batch.scores, batch.X.matrix.shape[1] + 1
         start = read_start(coef_init, intercept_init, shape)
-        found = train_anew(options, batch, warm_start(self, shape) if start is None else start)
-        if found.trouble:
-            warnings.warn(found.trouble, ConvergenceWarning, stacklevel=3)
-        return self._store(options, batch.X, found, attributes)
+        outcome = train_anew(options, batch, warm_start(self, shape) if start is None else start)
+        if outcome.found.trouble:
+            warnings.warn(outcome.found.trouble, ConvergenceWarning, stacklevel=3)
+        return self._store(options, batch.X, outcome, attributes)
 
     def _is_penalised(self) -> bool:
         return self.penalty is not None and super()._is_penalised()
@@ -55,13 +57,14 @@ class SGDModel(Sparsifiable):
         model = None
         if "coef_" in self.__dict__:
             model = self._coefficients(batch.X.matrix.shape[1])
-        found = train_more(options, batch, model, self.__dict__.get("_state", {}))
-        return self._store(options, batch.X, found, attributes)
+        outcome = train_more(options, batch, model, self.__dict__.get("_state", {}))
+        return self._store(options, batch.X, outcome, attributes)
 
-    def _store(self, o: Options, X: Features, found: Trained, attributes: dict[str, Any]) -> Self:
+    def _store(self, o: Options, X: Features, outcome: Outcome, attributes: dict[str, Any]) -> Self:
+        (slopes, found, patches), threads = outcome, count_threads(o.n_jobs)
         self._set_fitted(
             X,
-            coef_=np.ascontiguousarray(found.coef[:, 1:] if o.classifies else found.coef[0, 1:]),
+            coef_=slopes if o.classifies else slopes[0],
             intercept_=found.coef[:, 0].copy(),
             converged_=found.converged,
             n_iter_=len(found.curve),
@@ -70,6 +73,7 @@ class SGDModel(Sparsifiable):
             _state=found.state,
             **attributes,
         )
+        _core.apply_patches(threads, patches)
         return self
 
 
@@ -211,7 +215,7 @@ class SGDRegressor(RegressorMixin, SGDModel):
         return self._fit(batch, coef_init, intercept_init)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Run one more epoch, over these rows."""
+        """Run one more epoch, over these rows. Updates `coef_` in place."""
         return self._partial_fit(self._batch(self._read_next(X, sample_weight), y, sample_weight))
 
     def predict(self, X: Any) -> Array:

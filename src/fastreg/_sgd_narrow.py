@@ -1,81 +1,112 @@
-"""Where sparse X stores few of its columns, as hashed features do, training on those alone."""
+"""Where sparse X stores few of its columns, as hashed features do, training on those alone.
+
+A wide model is too large to copy for each batch. So training leaves it alone, and gives patches to
+apply to it in place once nothing can fail.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from fastreg._input import Array, not_finite_error, read_features
-from fastreg._search import read_start
+from fastreg import _core
+from fastreg._input import Array, Features
+from fastreg._runtime import new_run
 from fastreg._sgd_plan import Options
-from fastreg._sgd_train import Batch, State, Trained, train
+from fastreg._sgd_train import Batch, State, Trained, by_rows, train
 
-_NARROW_BELOW = 0.5  # stored entries per column
+_NARROW_BELOW = 0.75  # the share of columns that are stored
+_LOOK_BELOW = 8  # stored entries per column
 
 
-def train_anew(o: Options, batch: Batch, start: Array | None) -> Trained:
+class Patch(NamedTuple):
+    """See `design/narrow.h`."""
+
+    whole: Array
+    part: Array
+    places: Array | None
+    keep: float = 1
+    heir: Array | None = None
+
+
+class Outcome(NamedTuple):
+    """`slopes`, and the arrays in the state, hold their new values once they are patched."""
+
+    slopes: Array
+    found: Trained
+    patches: list[Patch]
+
+
+def train_anew(o: Options, batch: Batch, start: Array | None) -> Outcome:
     """A whole fit. From zero, the slope of a column that is never stored stays zero."""
-    X = batch.X.matrix
-    if start is None and sp.issparse(X) and X.nnz < 4 * _NARROW_BELOW * X.shape[1]:
-        return _train_stored(o, batch, None, None)
-    return train(o, batch, start, None)
+    rows, stored = _prepared(o, batch, narrow=start is None)
+    return _widened(train(o, rows, start, None, batch.X), batch, stored, None, {})
 
 
-def train_more(o: Options, batch: Batch, model: tuple[Array, Array] | None, past: State) -> Trained:
+def train_more(o: Options, batch: Batch, model: tuple[Array, Array] | None, past: State) -> Outcome:
     """One epoch from the `model`'s slopes and intercepts, if there is one yet."""
-    X = batch.X.matrix
-    # These change every slope in a way of its own, stored or not.
-    touches_all = not o.standardize and (o.l1 or o.average or o.schedule == "auto")
-    if sp.issparse(X) and X.nnz < _NARROW_BELOW * X.shape[1] and not touches_all:
-        return _train_stored(o, batch, model, past)
-    start = None if model is None else read_start(*model, (batch.scores, 1 + X.shape[1]))
-    return train(o, batch, start, past)
-
-
-def _renumbered(indices: Array, width: int) -> tuple[Array, Array]:
-    """The columns in use, always with column 0, and each index's place among them."""
-    if len(indices) < width / 16:
-        stored, places = np.unique(np.append(indices, 0), return_inverse=True)
-        return stored, places[:-1]
-    used = np.zeros(width, bool)
-    used[0] = used[indices] = True
-    return np.flatnonzero(used), (used.cumsum(dtype=indices.dtype) - 1)[indices]
-
-
-def _train_stored(
-    o: Options, batch: Batch, model: tuple[Array, Array] | None, past: State | None
-) -> Trained:
-    X = batch.X.matrix.tocsr()
-    rows, width = X.shape
-    values = X.data[: X.nnz]
-    if not np.isfinite(values).all():
-        raise not_finite_error(batch.X)
-    stored, indices = _renumbered(X.indices[: X.nnz], width)
-    places = np.append(0, 1 + stored)  # among the coefficients, which start with the intercept
-    narrow = read_features(sp.csr_array((values, indices, X.indptr), (rows, len(stored))))
-    whole_fit, past = past is None, past or {}
-    part = dict(past)
-    for key in {"lead", "paid", "X"} & set(past):
-        part[key] = past[key][:, stored if key == "X" else places]
-    start, coef = None, np.zeros((batch.scores, 1 + width))
+    averages = o.average or o.schedule == "auto"
+    if "lead" in past and not averages:  # the parameters have changed: go on from the average
+        steps, level, _, travel = past["counters"]
+        past = {**past, "counters": (steps, level, 0.0, travel)}
+        del past["lead"]
+    # Unless they are standardised, these change every slope in a way of its own, stored or not.
+    rows, stored = _prepared(o, batch, narrow=o.standardize or not (o.l1 or averages))
+    part, start, slopes = past, None, None
+    if stored is not None:
+        part = past | {
+            key: past[key].take(_places(key, stored), axis=1)
+            for key in past.keys() & {"lead", "paid", "X"}
+        }
     if model is not None:
-        slopes = model[0].reshape(batch.scores, width)
-        start = read_start(slopes[:, stored], model[1], (batch.scores, len(places)))
-    found = train(o, batch._replace(X=narrow), start, None if whole_fit else part)
+        slopes = model[0].reshape(batch.scores, -1)
+        own = slopes if stored is None else slopes.take(stored, axis=1)
+        start = np.concatenate((model[1].reshape(-1, 1), own), axis=1)
+        if not np.isfinite(start).all():
+            raise ValueError("coef_ or intercept_ has NaN or infinity.")
+    return _widened(train(o, rows, start, part, batch.X), batch, stored, slopes, past)
 
+
+def _prepared(o: Options, batch: Batch, narrow: bool) -> tuple[Batch, Array | None]:
+    """The batch as the engine takes it, and which columns it has if not all."""
+    X, stored = by_rows(batch.X, o.n_jobs), None
+    matrix, (rows, width) = X.matrix, X.matrix.shape
+    if narrow and not isinstance(matrix, np.ndarray) and matrix.nnz < _LOOK_BELOW * width:
+        design, columns, indices = _core.narrow(new_run(o.n_jobs), X.design)
+        if len(columns) < _NARROW_BELOW * width:
+            arrays = matrix.data[: len(indices)], indices, matrix.indptr
+            X, stored = Features(sp.csr_array(arrays, (rows, len(columns))), design), columns
+    return batch if X is batch.X else batch._replace(X=X), stored
+
+
+def _places(key: str, stored: Array) -> Array:
+    """Where the stored columns are in an array of the state. Coefficients have an intercept."""
+    return stored if key == "X" else np.concatenate(([0], stored + 1))
+
+
+def _own(array: Array | None, shape: tuple[int, int]) -> Array:
+    if array is None:
+        return np.zeros(shape)
+    return array if array.flags.carray else array.copy()
+
+
+def _widened(
+    found: Trained, batch: Batch, stored: Array | None, slopes: Array | None, past: State
+) -> Outcome:
+    learned, width = np.ascontiguousarray(found.coef[:, 1:]), batch.X.matrix.shape[1]
+    if stored is None:
+        if slopes is None or not slopes.flags.carray:
+            return Outcome(learned, found, [])
+        return Outcome(slopes, found, [Patch(slopes, learned, None)])
+    shrink, lag = (1, 1) if slopes is None else found.idle
+    slopes, state, patches = _own(slopes, (batch.scores, width)), found.state, []
     # The other slopes only shrink, or move with their averages towards their iterates.
-    state, (shrink, lag) = found.state, found.idle
-    if "lead" in past:
-        np.multiply(past["lead"], 1 - lag, out=coef)
-        coef[:, 1:] += slopes
-    elif model is not None:
-        np.multiply(slopes, shrink, out=coef[:, 1:])
-    coef[:, places] = found.coef
-    for key in {"lead", "paid"} & set(state):
-        factor = lag if key == "lead" else past.get("counters", [0])[-1] / state["counters"][-1]
-        whole = past[key] * factor if key in past else np.zeros(coef.shape)
-        whole[:, places] = state[key]
-        state[key] = whole
-    if "X" in state:  # too large to copy for each batch, so it changes in place, and last
-        table = np.require(past["X"], requirements="W") if "X" in past else np.zeros((6, width))
-        table[:, stored] = state["X"]
-        state["X"] = table
-    return found._replace(coef=coef)
+    for key in state.keys() & {"lead", "paid", "X"}:
+        part, keep = state[key], 1.0
+        if key in past and key != "X":
+            keep = lag if key == "lead" else past["counters"][-1] / state["counters"][-1]
+        state[key] = _own(past.get(key), (len(part), width + (key != "X")))
+        heir = slopes if key == "lead" else None
+        patches.append(Patch(state[key], part, _places(key, stored), keep, heir))
+    patches.append(Patch(slopes, learned, stored, 1 if "lead" in past else shrink))
+    return Outcome(slopes, found, patches)

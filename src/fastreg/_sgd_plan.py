@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import check_random_state
 
+from fastreg import _core
 from fastreg._input import Array
 from fastreg._moments import Moments
 from fastreg._parameters import choice, flag, integer, number
@@ -152,57 +153,34 @@ def size_up(o: Options, y: Moments | None, scores: int) -> Target:
 class Frame(NamedTuple):
     """The coordinates z = (x - shift) * scale in which steps are taken."""
 
-    shift: Array
-    scale: Array
-    frequency: Array  # the share of rows that store each column
+    axes: Array  # shift, scale, and the frequency: the share of rows that store each column
     dimension: float  # the mean of |z|**2, with 1 for the intercept
-
-    def into(self, coef: Array) -> Array:
-        """Rows of an intercept and slopes, from the user's coordinates into these."""
-        return np.column_stack(
-            [coef[:, 0] + _dot(coef[:, 1:], self.shift), coef[:, 1:] / self.scale]
-        )
-
-    def out_of(self, coef: Array) -> Array:
-        slopes = coef[:, 1:] * self.scale
-        return np.column_stack([coef[:, 0] - _dot(slopes, self.shift), slopes])
-
-
-def _dot(rows: Array, vector: Array) -> Array:
-    return np.einsum("kj,j->k", rows, vector)  # `@` would wake the BLAS threads
 
 
 def plain_frame(columns: int, dimension: float = 1) -> Frame:
-    return Frame(np.zeros(columns), np.ones(columns), np.ones(columns), dimension)
+    axes = np.ones((3, columns))
+    axes[0] = 0
+    return Frame(axes, dimension)
 
 
 def choose_frame(
-    o: Options, X: Moments, rows: float, seen: Array | None, curvature: float
+    o: Options, X: Moments, rows: float, latest: Moments | None, count: int, curvature: float
 ) -> Frame:
-    """Scales that even out the objective's curvature. The penalty is part of it.
-
-    For sparse X, `seen` is the share of the latest batch's rows that store each column.
-    """
-    sparse = seen is not None
+    """For sparse X, `latest` describes the `count` rows of the latest batch."""
     if not o.standardize:
         with np.errstate(over="ignore"):
             return plain_frame(len(X.mean), float(1 + np.sum(X.mean**2 + X.deviation**2)))
-    frequency = np.maximum(X.stored, 1) / rows if sparse else np.ones(len(X.mean))
-    centred = (X.stored == rows if sparse else True) & np.bool_(o.intercept)
-    size = np.where(centred, X.spread(), np.hypot(X.mean, X.deviation))
-    # Unit variance would make the entries of a rare column so large that all steps must be tiny.
-    stiffness = np.hypot(size, math.sqrt(o.l2 / curvature)) / frequency**0.25
-    scale = 1 / np.where(stiffness > 1e-300, stiffness, 1)
-    dimension = 1 + float(np.sum((size * scale) ** 2 * (1 if seen is None else seen / frequency)))
-    return Frame(np.where(centred, X.mean, 0), scale, frequency, dimension)
+    batch, penalty_size = None if latest is None else latest.table, math.sqrt(o.l2 / curvature)
+    axes, dimension = _core.sgd_frame(X.table, rows, batch, count, o.intercept, penalty_size)
+    return Frame(axes, 1 + dimension)
 
 
-def steadied(o: Options, frame: Frame, curvature: float) -> Frame:
+def steady(o: Options, frame: Frame, curvature: float) -> None:
     """A rare sparse column gets the L2 penalty of many rows at once, which must not overshoot."""
-    if not (o.l2 and o.standardize):
-        return frame
-    limit = np.sqrt(frame.frequency / (2 * first_rate(o, frame.dimension, curvature) * o.l2))
-    return frame._replace(scale=np.minimum(frame.scale, limit))
+    if o.l2 and o.standardize:
+        _, scale, frequency = frame.axes
+        limit = np.sqrt(frequency / (2 * first_rate(o, frame.dimension, curvature) * o.l2))
+        np.minimum(scale, limit, out=scale)
 
 
 def first_rate(o: Options, dimension: float, curvature: float) -> float:

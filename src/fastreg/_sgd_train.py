@@ -5,12 +5,11 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
 from fastreg import _core
 from fastreg import _sgd_plan as plan
 from fastreg._input import Array, Features, not_finite_error, read_features
-from fastreg._moments import Moments, measure, merged, with_zeros
+from fastreg._moments import Moments, measure, merged
 from fastreg._outliers import clipped, outlying_rows
 from fastreg._runtime import new_run
 from fastreg._search import progress_bar
@@ -20,11 +19,11 @@ _CHECK_ROWS = 2048
 
 # What `partial_fit` needs of the past, as numbers and arrays:
 #   rows, weight   how many rows of positive weight were seen, and their total weight
-#   X, y           stacked Moments, where the schedule uses them
+#   X, y           tables of Moments, where the schedule uses them
 #   X_weight       the weight behind X; a column with less has been zero since it was last stored
 #   dimension      the latest Frame's
 #   counters, paid see `sgd/sgd.h`
-#   lead           the latest iterate minus the coefficients, where those are an average
+#   lead           the same, where the coefficients are an average
 #   start_loss     the loss of a start that the user gave
 State = dict[str, Any]
 
@@ -47,12 +46,14 @@ class Trained(NamedTuple):
     idle: tuple[float, float]  # `shrink` and `lag` in `sgd/sgd.h`
 
 
-def train(o: Options, batch: Batch, start: Array | None, past: State | None) -> Trained:
-    """A whole fit if `past` is None, and otherwise one more epoch."""
+def train(
+    o: Options, batch: Batch, start: Array | None, past: State | None, given: Features
+) -> Trained:
+    """A whole fit if `past` is None, and otherwise one more epoch. Errors refer to `given`."""
     try:
-        return _train(o, batch._replace(X=_by_rows(batch.X, o.n_jobs)), start, past)
+        return _train(o, batch, start, past)
     except _core.NotFinite:
-        error = not_finite_error(batch.X, batch.y)
+        error = not_finite_error(given, batch.y)
     if o.schedule == "auto" or "overflowed" not in str(error):
         raise error
     raise _diverged(o)
@@ -67,10 +68,14 @@ def _diverged(o: Options) -> ValueError:
     )
 
 
-def _by_rows(X: Features, n_jobs: int | None) -> Features:
+def _is_sparse(X: Features) -> bool:
+    return not isinstance(X.matrix, np.ndarray)
+
+
+def by_rows(X: Features, n_jobs: int | None) -> Features:
     """X with each row's entries side by side, copied if they are not."""
     matrix = X.matrix
-    if sp.issparse(matrix):
+    if _is_sparse(X):
         if matrix.shape[1] >= 2**32:
             raise ValueError(f"X has {matrix.shape[1]:,} columns, but SGD takes fewer than 2**32.")
         return X if matrix.format == "csr" else read_features(matrix.tocsr())
@@ -110,8 +115,8 @@ def _survey(
     o: Options, batch: Batch, past: State, columns: Moments | None, usual: Array | None
 ) -> Survey:
     """`columns` are the batch's statistics under the weights `usual`, which also measure y."""
-    weights, matrix = batch.weights, batch.X.matrix
-    state = {**past, "rows": past.get("rows", 0) + _count(batch)}
+    weights, count = batch.weights, _count(batch)
+    state = {**past, "rows": past.get("rows", 0) + count}
     state["weight"] = past.get("weight", 0) + float(
         len(batch.y) if weights is None else weights.sum()
     )
@@ -120,21 +125,20 @@ def _survey(
         robust = o.robust and o.schedule == "auto"
         design = _core.dense_design((clipped(batch.y, usual) if robust else batch.y)[:, None])
         y = merged(past.get("y"), measure(design, usual, o.n_jobs))
-        state["y"] = np.array(y)
+        state["y"] = y.table
     target = plan.size_up(o, y, batch.scores)
     if columns is None:
-        return Survey(state, target, plan.plain_frame(matrix.shape[1]))
-    seen = columns.stored / _count(batch) if sp.issparse(matrix) else None
-    columns = merged(with_zeros(past["X"], past["X_weight"]) if "X" in past else None, columns)
-    state["X_weight"] = float(columns.weight[0])
-    state["X"] = np.array(columns)
-    frame = plan.choose_frame(o, columns, state["rows"], seen, target.curvature)
-    if seen is not None:  # one small batch says little about the length of a sparse row
+        return Survey(state, target, plan.plain_frame(batch.X.matrix.shape[1]))
+    latest = columns if _is_sparse(batch.X) else None
+    columns = merged(past.get("X"), columns, past.get("X_weight", 0))
+    state["X"], state["X_weight"] = columns.table, float(columns.weight[0])
+    frame = plan.choose_frame(o, columns, state["rows"], latest, count, target.curvature)
+    if latest:  # one small batch says little about the length of a sparse row
         recent = min(past.get("rows", 0), 1000)
-        kept = recent / (recent + _count(batch))
+        kept = recent / (recent + count)
         dimension = kept * past.get("dimension", frame.dimension) + (1 - kept) * frame.dimension
-        state["dimension"] = dimension
-        frame = plan.steadied(o, frame._replace(dimension=dimension), target.curvature)
+        state["dimension"], frame = dimension, Frame(frame.axes, dimension)
+        plan.steady(o, frame, target.curvature)
     if not math.isfinite(frame.dimension + target.floor):
         raise _core.NotFinite
     return Survey(state, target, frame)
@@ -161,7 +165,7 @@ def _train(o: Options, batch: Batch, start: Array | None, past: State | None) ->
         outlying = outlying_rows(X.matrix, weights, columns, _count(batch))
     survey = _survey(o, batch, past or {}, columns, weights)
     if past and "X" in past and start is not None and o.schedule == "auto" and not len(outlying):
-        _temper(start, survey.state, past, sp.issparse(X.matrix))
+        _temper(start, survey.state, past, _is_sparse(X))
     if not (columns and len(outlying)):
         return _descend(o, batch, survey, start, past)
 
@@ -169,7 +173,8 @@ def _train(o: Options, batch: Batch, start: Array | None, past: State | None) ->
     # scale, the outlying rows may never be satisfied. So a whole fit tries both.
     usual = np.ones(len(batch.y)) if weights is None else weights.copy()
     usual[outlying] = 0
-    columns = measure(X.design, usual, o.n_jobs)._replace(stored=columns.stored)
+    stored, columns = columns.stored, measure(X.design, usual, o.n_jobs)
+    columns.stored[:] = stored
     robust = _survey(o, batch, past or {}, columns, usual)
     if past is not None:
         return _descend(o, batch, robust, start, past)
@@ -183,21 +188,11 @@ def _train(o: Options, batch: Batch, start: Array | None, past: State | None) ->
 
 def _temper(start: Array, state: State, past: State, sparse: bool) -> None:
     """Shrinks slopes learned from a column's first few values, if those prove far too narrow."""
-    old, new = Moments(*past["X"]), Moments(*state["X"])
-    counts = (old.stored, new.stored) if sparse else (past["rows"], state["rows"])
-    if not np.any(counts[0] < 20):
-        return
-    before, now = (
-        m.deviation * np.sqrt(m.weight / np.maximum(n, 1))
-        for m, n in zip((old, new), counts, strict=True)
-    )
-    misled = np.flatnonzero((counts[0] < 20) & (before > 0) & (now > 2 * before))
+    tables = np.ascontiguousarray(past["X"]), past["rows"], state["X"], state["rows"]
+    _core.sgd_temper(*tables, sparse, start)
     if "lead" in state:
         state["lead"] = state["lead"].copy()
-    for coef in [start, state["lead"]] if "lead" in state else [start]:
-        excess = coef[:, 1 + misled] * (1 - 2 * before[misled] / now[misled])
-        coef[:, 1 + misled] -= excess
-        coef[:, 0] += np.sum(excess * old.mean[misled], axis=1)
+        _core.sgd_temper(*tables, sparse, state["lead"])
 
 
 def _revisiting(batch: Batch, survey: Survey, outlying: Array) -> tuple[Batch, Survey]:
@@ -208,21 +203,24 @@ def _revisiting(batch: Batch, survey: Survey, outlying: Array) -> tuple[Batch, S
     extra = np.tile(outlying, repeats)
     visits = np.insert(rows, np.arange(len(extra)) * len(rows) // len(extra), extra)
     weights[outlying] /= 1 + repeats
-    frame = survey.frame
-    if sp.issparse(matrix := batch.X.matrix):
+    axes, matrix = survey.frame.axes.copy(), batch.X.matrix
+    if _is_sparse(batch.X):
         added = repeats * np.bincount(matrix[outlying].indices, minlength=matrix.shape[1])
-        frame = frame._replace(frequency=(frame.frequency * len(rows) + added) / len(visits))
+        axes[2] = (axes[2] * len(rows) + added) / len(visits)
+    frame = survey.frame._replace(axes=axes)
     return batch._replace(weights=weights, visits=visits), survey._replace(frame=frame)
 
 
 def _run(
-    o: Options, batch: Batch, survey: Survey, arrays: Array, observer: Any = None, **changes: Any
+    o: Options, batch: Batch, survey: Survey, arrays: Any, observer: Any = None, **changes: Any
 ) -> tuple[tuple[float, ...], Array, bool, float, tuple[float, float]]:
     """One epoch in the engine, unless `changes` say otherwise."""
     state, target, frame = survey
     steps = state["rows"] if batch.visits is None else len(batch.visits)
     settings = {
         "loss": o.loss,
+        "l2": o.l2,
+        "l1": o.l1,
         "epsilon": target.epsilon,
         "weight_unit": steps / state["weight"],
         "intercept": o.intercept,
@@ -241,15 +239,13 @@ def _run(
         **plan.rates(o, frame.dimension, target.curvature),
         **changes,
     }
-    scale = frame.scale
-    columns = np.array([frame.shift, scale, o.l2 * scale * scale, o.l1 * scale, frame.frequency])
     data = _core.Data(batch.X.design, batch.y, batch.weights)
     counters = state.get("counters", (0.0, 1.0, 0.0, 0.0))
-    return _core.sgd(new_run(o.n_jobs), data, columns, arrays, counters, observer, **settings)
+    return _core.sgd(new_run(o.n_jobs), data, frame.axes, arrays, counters, observer, **settings)
 
 
 def _loss(o: Options, batch: Batch, survey: Survey, coef: Array) -> float:
-    arrays = np.array([survey.frame.into(coef)] * 3)
+    arrays = coef.copy(), np.zeros(coef.shape), np.zeros(coef.shape)
     return _run(o, batch, survey, arrays, epochs=0, check_rows=len(batch.y))[3]
 
 
@@ -262,25 +258,29 @@ def _descend(
     o: Options, batch: Batch, survey: Survey, start: Array | None, past: State | None
 ) -> Trained:
     state, target, frame = survey
-    arrays = np.zeros((3, batch.scores, 1 + len(frame.scale)))
-    iterate, average, paid = arrays
+    shape = batch.scores, 1 + batch.X.matrix.shape[1]
+    lead, paid = (state[key].copy() if key in state else np.zeros(shape) for key in ("lead", "paid"))
     if start is None:
-        iterate[:, 0] = target.start * o.intercept
+        coef = np.zeros(shape)
+        coef[:, 0] = target.start * o.intercept
     else:
-        average[:] = frame.into(start)
-        iterate[:] = frame.into(start + state["lead"]) if "lead" in state else average
-        paid[:] = state.get("paid", 0)
+        coef = start.copy()
         if not past and o.schedule != "auto":
             state["start_loss"] = _loss(o, batch, survey, start)
-        if o.standardize and (o.l1 or o.l2) and not past and sp.issparse(batch.X.matrix):
-            iterate[:, 1:][:, Moments(*state["X"]).stored == 0] = (
-                0  # no row would bring the penalty
-            )
+        if o.standardize and (o.l1 or o.l2) and not past and _is_sparse(batch.X):
+            coef[:, 1:][:, Moments(state["X"]).stored == 0] = 0  # no row would bring the penalty
+    arrays = coef, lead, paid
     limits = plan.stopping(o, frame.dimension, state["rows"]) if past is None else {}
     with progress_bar("sgd") if o.verbose else contextlib.nullcontext() as observer:
         counters, curve, converged, loss, idle = _run(o, batch, survey, arrays, observer, **limits)
 
-    coef = _keep(o, state, frame, arrays, counters)
+    steps, level, mass, travel = counters
+    # "auto" lowered its rate to settle on these rows, but must be free to learn from the next.
+    state["counters"] = steps, 1.0 if o.schedule == "auto" else level, mass, travel
+    if mass:
+        state["lead"] = lead
+    if o.l1:
+        state["paid"] = paid
     trouble = None if o.schedule == "auto" else _inspect(o, state, batch.scores, loss)
     if past is not None or o.tol is None:
         return Trained(coef, state, curve, False, None, idle)
@@ -292,29 +292,11 @@ def _descend(
     return Trained(coef, state, curve, not trouble, trouble, idle)
 
 
-def _keep(o: Options, state: State, frame: Frame, arrays: Array, counters: Any) -> Array:
-    """The model's coefficients. Puts the rest of the engine's results in `state`."""
-    steps, level, mass, travel = counters
-    # "auto" lowered its rate to settle on these rows, but must be free to learn from the next.
-    state["counters"] = steps, 1.0 if o.schedule == "auto" else level, mass, travel
-    state.pop("lead", None)
-    if o.l1:
-        state["paid"] = arrays[2].copy()
-    coef = frame.out_of(arrays[0])
-    if mass == 0:
-        return coef
-    if o.l1 and not o.average:  # an average alone would lose the exact zeros
-        arrays[1, :, 1:][coef[:, 1:] == 0] = 0
-    average = frame.out_of(arrays[1])
-    state["lead"] = coef - average
-    return average
-
-
 def _inspect(o: Options, state: State, scores: int, loss: float) -> str | None:
     """Raises if an explicit schedule has diverged, and says if its model is worse than none."""
     largest = 0.0
     if not o.classifies:
-        y = Moments(*state["y"])
+        y = Moments(state["y"])
         largest = float(max(-y.low[0], y.high[0]))
     worst = max(scores * plan.null_loss(o, largest), state.get("start_loss", 0))
     # A loss whose slope is bounded cannot feed on its own errors; it is only noisy.

@@ -1,0 +1,58 @@
+/* Between the caller's state, in the units of X, and the learners' arrays. */
+#include "sgd/learner.h"
+
+/* own = the coefficients in `row`, plus those in `more` unless it is NULL. */
+FR_INLINE void into_frame(const fr_learner *l, int64_t k, const double *row, const double *more,
+                          double *own) {
+    const fr_sgd_problem *p = l->shared->problem;
+    double offset = 0, *slopes = own + k * l->score_stride;
+    for (int64_t j = 0, columns = p->data->x->columns; j < columns; j++) {
+        double slope = more ? row[1 + j] + more[1 + j] : row[1 + j];
+        slopes[j * l->column_stride] = slope / p->scale[j];
+        offset += slope * p->shift[j];
+    }
+    own[l->slopes + k] = (more ? *row + *more : *row) + offset;
+}
+
+/* Slopes are zero where those of `pattern` are. */
+static void out_of_frame(const fr_learner *l, int64_t k, const double *own, const double *pattern,
+                         double *row) {
+    const fr_sgd_problem *p = l->shared->problem;
+    double offset = 0;
+    for (int64_t j = 0, at = k * l->score_stride, columns = p->data->x->columns; j < columns; j++) {
+        row[1 + j] = pattern && pattern[at] == 0 ? 0 : own[at] * p->scale[j];
+        offset += row[1 + j] * p->shift[j];
+        at += l->column_stride;
+    }
+    *row = own[l->slopes + k] - offset;
+}
+
+void fr_load_learner(fr_learner *l, const fr_sgd_state *state, int64_t score) {
+    const int64_t columns = l->shared->problem->data->x->columns;
+    l->mass = state->mass, l->travel = state->travel;
+    for (int64_t k = 0, at = score * (columns + 1); k < l->count; k++, at += columns + 1) {
+        into_frame(l, k, state->coef + at, state->lead + at, l->w);
+        if (l->average) into_frame(l, k, state->coef + at, NULL, l->average);
+        for (int64_t j = 0; l->paid && j < columns; j++) {
+            l->paid[k * l->score_stride + j * l->column_stride] =
+                state->paid[at + 1 + j] * (l->travel * l->shared->frame.l1[j]);
+        }
+    }
+}
+
+void fr_store_learner(const fr_learner *l, fr_sgd_state *state, int64_t score) {
+    const int64_t columns = l->shared->problem->data->x->columns;
+    /* An average alone would lose the exact zeros. */
+    const bool zeros = l->paid && l->shared->settings->average == FR_AVERAGE_RECENT;
+    state->mass = l->mass, state->travel = l->travel;
+    for (int64_t k = 0, at = score * (columns + 1); k < l->count; k++, at += columns + 1) {
+        double *coef = state->coef + at, *lead = state->lead + at;
+        out_of_frame(l, k, l->w, NULL, l->mass > 0 ? lead : coef);
+        if (l->mass > 0) out_of_frame(l, k, l->average, zeros ? l->w : NULL, coef);
+        for (int64_t j = 0; j <= columns; j++) lead[j] = l->mass > 0 ? lead[j] - coef[j] : 0;
+        for (int64_t j = 0; l->paid && j < columns; j++) {
+            state->paid[at + 1 + j] = l->paid[k * l->score_stride + j * l->column_stride] /
+                                      (l->travel * l->shared->frame.l1[j] + 1e-300);
+        }
+    }
+}
