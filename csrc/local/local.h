@@ -10,6 +10,7 @@
 #ifndef FR_LOCAL_H
 #define FR_LOCAL_H
 
+#include "design/design.h"
 #include "runtime/run.h"
 
 typedef enum {
@@ -45,6 +46,11 @@ typedef struct {
 } fr_local_queries;
 
 typedef struct fr_local_model fr_local_model;
+
+/* Copies a strided array to x, column after column, and returns whether it is finite. `limits`,
+ * which may be NULL, bound the copy. Both they and the array's `extremes` are a row of lows and then
+ * a row of highs. */
+bool fr_local_gather(const fr_design *design, const double *limits, double *x, double *extremes);
 
 /* Writes the order of a k-d tree over `x`, held column after column. */
 fr_status fr_local_order(fr_run *run, const double *x, int64_t rows, int64_t columns,

@@ -1,21 +1,17 @@
 /* The order of a k-d tree whose nodes are aligned runs of 2^k points. */
 #include "local/model.h"
+#include "local/select.h"
 #include "runtime/parallel.h"
 
 enum { SMALLEST_NODE = 16, WIDTH_SAMPLE = 64, TASK_ROWS = 2048 };
 
 typedef struct {
-    double key;
-    int64_t row;
-} item;
-
-typedef struct {
     const double *x, *metric;
     int64_t rows, columns, node_size, task_size;
-    item *items;
+    fr_keyed *items;
 } ordering;
 
-static int64_t widest_column(const ordering *o, const item *items, int64_t count) {
+static int64_t widest_column(const ordering *o, const fr_keyed *items, int64_t count) {
     int64_t widest = 0, step = fr_ceil_div(count, WIDTH_SAMPLE);
     double most = 0;
     for (int64_t j = 0; j < o->columns; j++) {
@@ -36,55 +32,23 @@ static int64_t widest_column(const ordering *o, const item *items, int64_t count
     return widest;
 }
 
-/* Moves the keys below (or `also_equal` to) the pivot to the front, and counts them. */
-FR_INLINE int64_t partition(item *items, int64_t count, double pivot, bool also_equal) {
-    int64_t front = 0;
-    for (int64_t i = 0; i < count; i++) {
-        item moved = items[i];
-        items[i] = items[front];
-        items[front] = moved;
-        front += also_equal ? moved.key <= pivot : moved.key < pivot;
-    }
-    return front;
-}
-
-static void move_smallest_to_front(item *items, int64_t count, int64_t wanted) {
-    uint64_t random = 1;
-    while (0 < wanted && wanted < count) {
-        double keys[3];
-        for (int k = 0; k < 3; k++) {
-            random = random * 6364136223846793005u + 1442695040888963407u;
-            keys[k] = items[(random >> 16) % (uint64_t)count].key;
-        }
-        double pivot =
-            fr_between(keys[0], fr_lesser(keys[1], keys[2]), fr_greater(keys[1], keys[2]));
-        int64_t front = partition(items, count, pivot, false);
-        if (front > wanted) {
-            count = front;
-            continue;
-        }
-        if (!front) front = partition(items, count, pivot, true);
-        items += front, count -= front, wanted -= front;
-    }
-}
-
 static void split_nodes(void *context, int64_t task, int thread) {
     (void)thread;
     const ordering *o = context;
     int64_t end = fr_min(o->rows, (task + 1) * o->task_size), half = o->node_size / 2;
     for (int64_t first = task * o->task_size; first + half < end; first += o->node_size) {
-        item *items = o->items + first;
+        fr_keyed *items = o->items + first;
         int64_t count = fr_min(o->node_size, end - first);
         const double *x = o->x + widest_column(o, items, count) * o->rows;
         for (int64_t i = 0; i < count; i++) items[i].key = x[items[i].row];
-        move_smallest_to_front(items, count, half);
+        fr_select_smallest(items, count, half);
     }
 }
 
 fr_status fr_local_order(fr_run *run, const double *x, int64_t rows, int64_t columns,
                          const double *metric, int64_t *order) {
     ordering o = {.x = x, .metric = metric, .rows = rows, .columns = columns, .node_size = 1};
-    o.items = fr_alloc_unset(run, rows, sizeof(item));
+    o.items = fr_alloc_unset(run, rows, sizeof(fr_keyed));
     FR_TRY(run->status);
     for (int64_t i = 0; i < rows; i++) o.items[i].row = i;
     while (o.node_size < rows) o.node_size *= 2;

@@ -228,6 +228,15 @@ def predict(
     """`kind` is "scores", "means", "probabilities", "log" or "classes", and `decoding` is
     "rivals", "votes" or "coupled". `labels` may hold no objects. See `solve/predict.h`."""
 
+def local_gather(design: Design, limits: _Array | None) -> tuple[_Array, _Array]:
+    """An array's columns as rows, within the limits, and its extremes. Raises `NotFinite`."""
+
+class Bisquare:
+    """Robustness weights, pass after pass. See `local/bisquare.h`."""
+
+    def __init__(self, run: Run, y: _Array, counts: _Array | None) -> None: ...
+    def weights(self, fitted: _Array) -> _Array: ...
+
 def local_order(run: Run, x: _Array, metric: _Array) -> _Array:
     """The order of a k-d tree over x, which has a row per column of X."""
 

@@ -11,16 +11,20 @@ from fastreg._input import (
     Array,
     Features,
     not_finite_error,
+    read_features,
     read_targets,
     read_weights,
 )
 from fastreg._local_points import Points, distinct_points, spreads, tree_order
-from fastreg._local_smoother import Bisquare, Smoother, Table, root_mean_square
+from fastreg._local_smoother import Smoother, Table, root_mean_square
 from fastreg._parameters import choice, integer, number
+from fastreg._runtime import new_run
 from fastreg._scoring import RegressorMixin
 
 WIDEST_TAU = 32  # spreads: the fit is then all but global
 FARTHEST_QUERY = 1e50  # extents: its squared distances must not overflow
+_MARGINS = np.array([[-FARTHEST_QUERY], [FARTHEST_QUERY]])
+_TABLE_NAMES = [f"_{name}" for name in Table._fields]  # as a model stores them
 
 
 class LocallyWeightedRegression(RegressorMixin, Estimator):
@@ -110,15 +114,15 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
         rows, columns = features.matrix.shape
         y, counts = read_targets(y, rows), read_weights(sample_weight, rows)
         tau = self._check_parameters(columns)
-        if not (np.isfinite(features.matrix).all() and np.isfinite(y).all()):
+        if not _is_finite(y):
             raise not_finite_error(features, y)
         try:
             with np.errstate(all="ignore"):
-                smoother, fitted = self._fit(features.matrix, y, counts, tau)
+                smoother, fitted = self._fit(features.design, y, counts, tau)
         except _core.NotFinite:
             raise not_finite_error(features, y) from None
-        table = {f"_{name}": value for name, value in smoother.table._asdict().items()}
-        self._set_fitted(features, **fitted, **table)
+        fitted.update(zip(_TABLE_NAMES, smoother.table, strict=True))
+        self._set_fitted(features, **fitted)
         self._cached_smoother = smoother
         return self
 
@@ -133,7 +137,7 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
         if isinstance(self.tau, str) and self.tau == "auto":
             return None
         tau = np.asarray(self.tau)
-        if tau.dtype.kind not in "iuf" or not (np.isfinite(tau) & (tau > 0)).all():
+        if tau.dtype.kind not in "iuf" or not all(0 < t < math.inf for t in tau.flat):
             raise ValueError(
                 f"tau must be 'auto', a positive number or one per column, not {self.tau!r}."
             )
@@ -144,32 +148,36 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
         return np.full(columns, tau, dtype=np.float64)
 
     def _fit(
-        self, X: Array, y: Array, counts: Array | None, tau: Array | None
+        self, X: _core.Design, y: Array, counts: Array | None, tau: Array | None
     ) -> tuple[Smoother, dict[str, Any]]:
-        x = np.ascontiguousarray(X.T, dtype=np.float64)
+        x, extremes = _core.local_gather(X, None)
         kept = None if counts is None or counts.all() else np.flatnonzero(counts)
         if kept is not None:
-            x = x.take(kept, axis=1)
-        low, high = x.min(axis=1), x.max(axis=1)
-        columns = np.flatnonzero(high > low) if (high > low).any() else np.array([0])
-        if len(columns) < len(x):
-            x, low, high = x[columns], low[columns], high[columns]
-        extent = np.where(high > low, high - low, 1)
-        if not np.isfinite(extent + 4 / extent).all():
+            x, extremes = _core.local_gather(_core.dense_design(x.take(kept, axis=1).T), None)
+        width, extent = len(x), extremes[1] - extremes[0]
+        (columns,) = extent.nonzero()
+        if len(columns) < width:
+            columns = columns if len(columns) else np.array([0])
+            x, extremes = x[columns], extremes.take(columns, axis=1)
+            extent = np.where(extent > 0, extent, 1)[columns]
+        low = extremes[0]
+        if not all(size + 4 / size < math.inf for size in extent.tolist()):
             raise _core.NotFinite
 
         points = distinct_points(x, low, extent)
         del x
         if kept is not None:
             points = points._replace(rows=kept[points.rows])
-        row_counts = np.ones(len(y)) if counts is None else counts
-        if tau is None:
-            widths = np.ones(X.shape[1])
-            widths[columns] = spreads(points.x, points.total(row_counts[points.rows]), low, extent)
-        else:
+        if tau is not None:
             widths = tau
+        else:
+            widths = np.ones(width)
+            if len(columns) > 1 or self.span is None:  # a span in one column needs no unit
+                row_counts = np.ones(len(points.rows)) if counts is None else counts[points.rows]
+                widths[columns] = spreads(points.x, points.total(row_counts), low, extent)
         sharpness = np.minimum(np.maximum(extent / widths[columns], 1e-150), 1e150)
-        metric, bandwidth = sharpness / sharpness.max() / extent, float(1 / sharpness.max())
+        sharpest = max(sharpness.tolist())
+        metric, bandwidth = sharpness / sharpest / extent, 1 / sharpest
         if len(columns) > 1:
             points = points.reordered(tree_order(points.x, metric, self.n_jobs))
 
@@ -185,12 +193,11 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
         if robustness is not None:
             robust_weights = np.zeros(len(y))
             robust_weights[points.rows] = robustness
-        margin = FARTHEST_QUERY * extent
         return smoother, {
             "tau_": None if self.span else widths * (smoother.table.bandwidth / bandwidth),
             "robust_weights_": robust_weights,
             "_columns": columns,
-            "_query_limits": np.array([low - margin, high + margin])[:, :, None],
+            "_query_limits": (extremes + _MARGINS * extent)[:, :, None],
         }
 
     def _smooth(
@@ -203,14 +210,14 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
         search: bool,
     ) -> tuple[Smoother, Array | None]:
         """The final smoother and the robustness weights, for rows in the order of the points."""
-        weights = row_counts = np.ones(len(y)) if counts is None else counts
+        weights = np.ones(len(y)) if counts is None else counts
         means, totals = points.mean(y, weights), points.total(weights)
-        rank = 0.0 if self.span is None else _rank(self.span, totals)
+        rank = 0.0 if self.span is None else _rank(self.span, len(y), None if counts is None else totals)
         table = Table(
             points.x, metric, means, totals, means, totals,
             self.kernel, int(self.degree), rank, bandwidth, robust=bool(self.robust_iter),
         )  # fmt: skip
-        bisquare = Bisquare(y, counts) if self.robust_iter else None
+        bisquare = _core.Bisquare(new_run(self.n_jobs), y, counts) if self.robust_iter else None
         robustness = None
         for passes_left in range(self.robust_iter, -1, -1):
             smoother = Smoother(table, self.n_jobs)
@@ -219,8 +226,8 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
             if bisquare and passes_left:
                 fitted = smoother.values(points.x, self.n_jobs)
                 robustness = bisquare.weights(points.spread_over_rows(fitted))
-                weights = row_counts * robustness
-                table = table._replace(y=points.mean(y, weights), weights=points.total(weights))
+                weights = robustness if counts is None else counts * robustness
+                table = Table(*table[:2], points.mean(y, weights), points.total(weights), *table[4:])
         if points.repeats is not None:
             scatter = root_mean_square(y - points.spread_over_rows(table.y), weights)
             smoother.table = smoother.table._replace(scatter=scatter)
@@ -229,20 +236,25 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
     def _smoother(self) -> Smoother:
         cached = getattr(self, "_cached_smoother", None)
         if cached is None or cached.table.x is not self.__dict__["_x"]:
-            table = Table(*(self.__dict__[f"_{name}"] for name in Table._fields))
+            table = Table(*(self.__dict__[name] for name in _TABLE_NAMES))
             cached = self._cached_smoother = Smoother(table, self.n_jobs)
         return cached
 
     def _evaluate(self, X: Features, **results: Array) -> Array:
         """The fit at each row of X. Fills the further results that are given."""
-        if not np.isfinite(X.matrix).all():
-            raise not_finite_error(X)
-        x = np.ascontiguousarray(X.matrix.T[self._columns], dtype=np.float64)
-        np.minimum(np.maximum(x, self._query_limits[0], out=x), self._query_limits[1], out=x)
+        varying = X
+        if len(self._columns) < X.matrix.shape[1]:
+            if not _is_finite(X.matrix):
+                raise not_finite_error(X)
+            varying = read_features(X.matrix[:, self._columns])
+        try:
+            x, _ = _core.local_gather(varying.design, self._query_limits)
+        except _core.NotFinite:
+            raise not_finite_error(X) from None
         smoother = self._smoother()
         order = tree_order(x, smoother.table.metric, self.n_jobs) if x.shape[1] > 1 else None
         value = smoother.values(x, self.n_jobs, order=order, **results)
-        if not np.isfinite(value).all():
+        if not _is_finite(value):
             raise not_finite_error(X)
         return value
 
@@ -290,9 +302,13 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
         return slopes
 
 
-def _rank(span: float, counts: Array) -> float:
+def _is_finite(values: Array) -> bool:
+    return np.count_nonzero(np.isfinite(values)) == values.size  # `all` costs more on a few
+
+
+def _rank(span: float, rows: int, counts: Array | None) -> float:
     """The count that a window must hold. Only whole counts are rounded down to a whole rank."""
-    rank = span * float(counts.sum())
-    if (counts == np.floor(counts)).all():
+    rank = span * (rows if counts is None else float(counts.sum()))
+    if counts is None or (counts == np.floor(counts)).all():
         rank = max(1, math.floor(rank + 1e-7))
     return rank * (1 - 1e-10)

@@ -45,23 +45,23 @@ class Points(NamedTuple):
 def distinct_points(x: Array, low: Array, extent: Array) -> Points:
     """The distinct columns of x, in an order that depends neither on theirs nor on the units."""
     if len(x) == 1:
-        order = np.argsort(x[0])
+        order = x[0].argsort()
         x = x.take(order, axis=1)
         new = x[0, 1:] != x[0, :-1]
     else:
         # Equal points have equal keys, and one sort of these is much faster than a sort per column.
         key = np.zeros(x.shape[1])
-        for j, column in enumerate(x):
-            key += (column - low[j]) * (1 / (j + np.pi) / extent[j])
-        order = np.argsort(key)
+        for j, (column, least, size) in enumerate(zip(x, low.tolist(), extent.tolist(), strict=True)):
+            key += (column - least) * (1 / (j + np.pi) / size)
+        order = key.argsort()
         key = key[order]
         new = key[1:] != key[:-1]
-        ties = np.flatnonzero(~new)
-        if any((column[order[ties]] != column[order[ties + 1]]).any() for column in x):
+        (ties,) = (~new).nonzero()
+        if len(ties) and any((column[order[ties]] != column[order[ties + 1]]).any() for column in x):
             order = np.lexsort(x)
             new = np.diff(x.take(order, axis=1)).any(axis=0)
         x = x.take(order, axis=1)
-    if new.all():
+    if np.count_nonzero(new) == len(new):
         return Points(x, order, None)
     starts = np.flatnonzero(np.concatenate(([True], new)))
     return Points(x.take(starts, axis=1), order, np.diff(starts, append=len(order)))
@@ -80,4 +80,4 @@ def spreads(x: Array, counts: Array, low: Array, extent: Array) -> Array:
 
 def tree_order(x: Array, metric: Array, n_jobs: int | None) -> Array:
     """An order in which neighbours in space are mostly neighbours in the list."""
-    return np.argsort(x[0]) if len(x) == 1 else _core.local_order(new_run(n_jobs), x, metric)
+    return x[0].argsort() if len(x) == 1 else _core.local_order(new_run(n_jobs), x, metric)

@@ -1,0 +1,34 @@
+#include "local/select.h"
+#include "local/model.h"
+
+/* Moves the keys below (or `also_equal` to) the pivot to the front, and counts them. */
+FR_INLINE int64_t partition(fr_keyed *items, int64_t count, double pivot, bool also_equal) {
+    int64_t front = 0;
+    for (int64_t i = 0; i < count; i++) {
+        fr_keyed moved = items[i];
+        items[i] = items[front];
+        items[front] = moved;
+        front += also_equal ? moved.key <= pivot : moved.key < pivot;
+    }
+    return front;
+}
+
+void fr_select_smallest(fr_keyed *items, int64_t count, int64_t wanted) {
+    uint64_t random = 1;
+    while (0 < wanted && wanted < count) {
+        double keys[3];
+        for (int k = 0; k < 3; k++) {
+            random = random * 6364136223846793005u + 1442695040888963407u;
+            keys[k] = items[(random >> 16) % (uint64_t)count].key;
+        }
+        double pivot =
+            fr_between(keys[0], fr_lesser(keys[1], keys[2]), fr_greater(keys[1], keys[2]));
+        int64_t front = partition(items, count, pivot, false);
+        if (front > wanted) {
+            count = front;
+            continue;
+        }
+        if (!front) front = partition(items, count, pivot, true);
+        items += front, count -= front, wanted -= front;
+    }
+}

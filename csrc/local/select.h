@@ -1,0 +1,15 @@
+/* Quickselect. */
+#ifndef FR_LOCAL_SELECT_H
+#define FR_LOCAL_SELECT_H
+
+#include <stdint.h>
+
+typedef struct {
+    double key; /* never NaN */
+    int64_t row;
+} fr_keyed;
+
+/* Moves the `wanted` smallest keys to the front, in no order. */
+void fr_select_smallest(fr_keyed *items, int64_t count, int64_t wanted);
+
+#endif
