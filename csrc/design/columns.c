@@ -1,4 +1,5 @@
 #include "design/columns.h"
+#include "design/formats.h"
 #include "linalg/kernels.h"
 #include "remote/errand.h"
 
@@ -58,28 +59,30 @@ fr_status fr_guess_frame(fr_run *run, const fr_data *data, bool centre, fr_frame
     return FR_OK;
 }
 
-/* The sum holds the two arrays that merge by maximum, then those that add, then the totals, and
- * then the missing weights if they are wanted. */
+/* The sum holds the two moments that merge by maximum, those that add, the missing weights if they
+ * are wanted, and then the totals. Sparse entries come in no order, so for them each column's
+ * moments lie side by side. */
 typedef struct {
     int64_t width, size;
-    bool skip_nan;
+    bool skip_nan, by_column;
 } layout;
 
 static fr_moments moments_in(double *sum, const layout *l) {
-    int64_t width = l->width;
+    const int64_t apart = l->by_column ? 1 : l->width;
     return (fr_moments){.above = sum,
-                        .below = sum + width,
-                        .sum = sum + 2 * width,
-                        .squares = sum + 3 * width,
-                        .stored = sum + 4 * width,
-                        .missing = l->skip_nan ? sum + MOMENTS * width + TOTALS : NULL};
+                        .below = sum + apart,
+                        .sum = sum + 2 * apart,
+                        .squares = sum + 3 * apart,
+                        .stored = sum + 4 * apart,
+                        .missing = l->skip_nan ? sum + MOMENTS * apart : NULL,
+                        .stride = l->by_column ? MOMENTS + l->skip_nan : 1};
 }
 
 static void add_moments(void *context, fr_block *block, double *sum) {
-    int64_t width = ((const layout *)context)->width, rows = block->rows;
+    int64_t rows = block->rows;
     fr_moments moments = moments_in(sum, context);
     block->x->ops->moments(block, &moments);
-    double *totals = sum + MOMENTS * width;
+    double *totals = sum + ((const layout *)context)->size - TOTALS;
     totals[0] += block->weighted ? fr_block_sum(block, block->weight) : (double)rows;
     totals[1] += block->weighted ? fr_dot(block->weight, block->weight, rows) : (double)rows;
     if (block->weighted && block->x->ops->sparse) {
@@ -88,51 +91,57 @@ static void add_moments(void *context, fr_block *block, double *sum) {
     totals[2] += (double)rows;
 }
 
+/* b if either is NaN. fmax is a call. */
+static inline double greater(double a, double b) { return a > b ? a : b; }
+
 static void merge_moments(void *context, double *total, double *part) {
-    int64_t width = ((const layout *)context)->width, size = ((const layout *)context)->size;
-    for (int64_t j = 0; j < 2 * width; j++) total[j] = part[j] > total[j] ? part[j] : total[j];
-    fr_axpy(1, part + 2 * width, total + 2 * width, size - 2 * width);
+    const layout *l = context;
+    const fr_moments to = moments_in(total, l), from = moments_in(part, l);
+    for (int64_t at = 0; at < l->width * to.stride; at += to.stride) {
+        to.above[at] = greater(from.above[at], to.above[at]), from.above[at] = 0;
+        to.below[at] = greater(from.below[at], to.below[at]), from.below[at] = 0;
+    }
+    fr_axpy(1, part, total, l->size);
 }
 
 static void carry_layout(fr_parcel *parcel, void **context) {
     layout *l = fr_carry_room(parcel, context, sizeof *l);
     FR_CARRY(parcel, l->width), FR_CARRY(parcel, l->size), FR_CARRY(parcel, l->skip_nan);
+    FR_CARRY(parcel, l->by_column);
 }
 
 const fr_errand fr_column_errands[] = {{add_moments, merge_moments, carry_layout}, {0}};
 
-/* b if either is NaN. fmax is a call. */
-static inline double greater(double a, double b) { return a > b ? a : b; }
-
 /* Reads off column j and improves its frame. Returns whether the old frame cost it digits. */
 static bool settle(const fr_design *x, const fr_moments *m, bool may_shift, int64_t j,
                    fr_columns *c) {
+    const int64_t at = j * m->stride;
     double *shift = &c->frame.shift[j], *scale = &c->frame.scale[j];
-    double range = greater(m->above[j], m->below[j]), scaled_range = range * *scale;
+    double range = greater(m->above[at], m->below[at]), scaled_range = range * *scale;
     if (range > 0 && !(scaled_range > 1e-100 && scaled_range < 1e100)) {
         *scale = fr_unit_for(range);
         return true;
     }
-    double weight = c->weight - (m->missing ? m->missing[j] : 0);
+    double weight = c->weight - (m->missing ? m->missing[at] : 0);
     if (c->low) {
-        c->low[j] = *shift - m->below[j], c->high[j] = *shift + m->above[j];
-        c->stored[j] = m->stored[j];
+        c->low[j] = *shift - m->below[at], c->high[j] = *shift + m->above[at];
+        c->stored[j] = m->stored[at];
         c->present[j] = weight > 1e-12 * c->weight ? weight : 0; /* the rest is rounding */
         if (!c->present[j]) return false;
     }
-    double offset = m->sum[j] / weight;
-    double variance = greater(m->squares[j] / weight - offset * offset, 0);
+    double offset = m->sum[at] / weight;
+    double variance = greater(m->squares[at] / weight - offset * offset, 0);
     bool far = offset * offset > 1e4 * variance;
     c->deviation[j] = sqrt(variance) / *scale;
     offset /= *scale;
     c->mean[j] = *shift + offset;
-    c->reach[j] = greater(m->above[j] - offset, m->below[j] + offset);
+    c->reach[j] = greater(m->above[at] - offset, m->below[at] + offset);
     /* Shifting a sparse column slows every product, so it is done only where it saves digits. */
     bool moved = may_shift && (far || !x->ops->sparse) && c->mean[j] != *shift;
     if (moved) *shift = c->mean[j], c->frame.shifted = true;
     if (range > 0) *scale = fr_unit_for(moved ? c->reach[j] + range * 1e-16 : range);
     /* A guess that met NaN may lie outside the column, which hides the nearer extreme. */
-    return moved && (far || (m->missing && !(m->above[j] > 0 && m->below[j] > 0)));
+    return moved && (far || (m->missing && !(m->above[at] > 0 && m->below[at] > 0)));
 }
 
 static fr_status copy_columns(fr_run *run, const fr_columns *from, fr_columns *to) {
@@ -152,7 +161,7 @@ static fr_status measure(fr_run *run, const fr_data *data, bool centre, bool ski
                          fr_columns *c) {
     const fr_design *x = data->x;
     int64_t width = fr_padded(x->columns);
-    layout l = {width, (MOMENTS + skip_nan) * width + TOTALS, skip_nan};
+    layout l = {width, (MOMENTS + skip_nan) * width + TOTALS, skip_nan, !x->remote && x->ops == fr_sparse()};
     c->x = x, c->centred = centre;
     FR_TRY(fr_guess_frame(run, data, centre, &c->frame));
     c->mean = fr_doubles(run, 3 * width);
@@ -167,17 +176,18 @@ static fr_status measure(fr_run *run, const fr_data *data, bool centre, bool ski
                     .size = l.size,
                     .context = &l,
                     .visit = add_moments,
-                    .merge = merge_moments};
+                    .merge = merge_moments,
+.merge_work = l.by_column ? (double)l.size : 0};
     fr_moments m = moments_in(sum, &l);
     bool again = true;
     for (int round = 0; again && round < MOST_ROUNDS; round++) {
         FR_TRY(fr_run_pass(run, &pass, sum));
-        const double *totals = sum + MOMENTS * width;
+        const double *totals = sum + l.size - TOTALS;
         c->weight = totals[0], c->weight_squares = totals[1];
         again = false;
-        for (int64_t j = 0; j < x->columns; j++) {
-            again |= settle(x, &m, centre && (!x->ops->sparse || m.stored[j] == totals[2]), j, c);
-            if (!isfinite(c->mean[j] + m.above[j] + m.below[j])) return run->status = FR_NOT_FINITE;
+        for (int64_t j = 0, at = 0; j < x->columns; j++, at += m.stride) {
+            again |= settle(x, &m, centre && (!x->ops->sparse || m.stored[at] == totals[2]), j, c);
+            if (!isfinite(c->mean[j] + m.above[at] + m.below[at])) return run->status = FR_NOT_FINITE;
         }
     }
     fr_release(run, mark);

@@ -1,5 +1,6 @@
 #include "design/narrow.h"
 #include "design/formats.h"
+#include "linalg/kernels.h"
 #include "runtime/parallel.h"
 
 enum { FADE_SPAN = 1 << 16 };
@@ -41,6 +42,7 @@ void fr_apply_patch(int threads, const fr_patch *patch) {
     }
     for (int64_t k = 0; k < p.rows; k++, p.whole += p.width, p.part += p.count) {
         *p.whole *= p.keep;
-        for (int64_t j = 0; j < p.count; j++) p.whole[p.places ? p.places[j] : j] = p.part[j];
+        if (!p.places) fr_copy(p.part, p.whole, p.count);
+        for (int64_t j = 0; p.places && j < p.count; j++) p.whole[p.places[j]] = p.part[j];
     }
 }

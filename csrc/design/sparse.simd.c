@@ -238,6 +238,7 @@ static void squares(fr_block *block, const double *v, int64_t count, double *sum
              at++)
 
 FR_INLINE void add_moment(fr_moments m, int64_t j, double value, double weight, double scale) {
+    j *= m.stride;
     if (m.missing && value != value) m.missing[j] += weight, value = 0;
     double weighted = value * weight * scale, above = m.above[j], below = m.below[j];
     m.sum[j] += weighted;

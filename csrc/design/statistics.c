@@ -2,12 +2,29 @@
 #include "design/columns.h"
 #include "design/narrow.h"
 
+#include <math.h>
+
 enum { MANY_COLUMNS = 1 << 13 };
+
+/* A stream may bring one row at a time, and then the passes would cost many times this. */
+static fr_status tabulate_row(fr_run *run, const fr_data *data, double *table) {
+    const int64_t width = data->x->columns;
+    double *row = fr_doubles(run, width), weight = data->weights ? *data->weights : 1;
+    FR_TRY(run->status);
+    data->x->ops->row(data->x, 0, row);
+    for (int64_t j = 0; j < width; j++) {
+        if (!isfinite(row[j])) return run->status = FR_NOT_FINITE;
+        table[FR_WEIGHT * width + j] = weight;
+        table[FR_MEAN * width + j] = table[FR_LOW * width + j] = table[FR_HIGH * width + j] = row[j];
+    }
+    return FR_OK;
+}
 
 fr_status fr_tabulate_columns(fr_run *run, const fr_data *data, bool centre, bool skip_nan,
                               double *table) {
     const fr_design *x = data->x;
     const int64_t width = x->columns;
+    if (x->rows == 1 && !x->ops->sparse && centre && !skip_nan) return tabulate_row(run, data, table);
     fr_data described = *data;
     fr_narrowed narrowed = {.design = *x};
     if (x->ops->sparse && !x->by_column && !x->index && width > MANY_COLUMNS &&

@@ -175,8 +175,11 @@ static int64_t point_below(const fr_local_data *data, double q) {
     return at;
 }
 
-static int64_t nearest_point(const fr_local_data *data, double q) {
-    int64_t at = point_below(data, q);
+/* Queries come in order, so `below` is often the answer for the last, or one less. */
+static int64_t nearest_point(const fr_local_data *data, double q, int64_t *below) {
+    int64_t at = *below;
+    bool near = at + 2 < data->rows && data->x[at] <= q && q < data->x[at + 2];
+    at = *below = near ? at + (data->x[at + 1] <= q) : point_below(data, q);
     return at + (at + 1 < data->rows && data->x[at + 1] - q < q - data->x[at]);
 }
 
@@ -241,13 +244,22 @@ static void fit_tile(const fr_local_worker *worker, tile *t, const int64_t *quer
     }
 }
 
-/* The best window is the last that reaches further left of q than right, or the next. */
-static double span_radius(const fr_local_model *model, double q) {
+FR_INLINE bool leans_left(const fr_local_model *model, int64_t window, double q) {
+    return model->data.x[model->window_end[window]] - q <= q - model->data.x[window];
+}
+
+/* The best window is the last that reaches further left of q than right, or the next. `last` is
+ * that of an earlier query, and is often within a few of it. */
+static double span_radius(const fr_local_model *model, double q, int64_t *last) {
+    enum { NEAR = 4 };
     const double *x = model->data.x;
     const int64_t *end = model->window_end;
-    int64_t at = 0;
-    for (int64_t size = model->windows; size > 1; size -= size / 2)
-        at += x[end[at + size / 2]] - q <= q - x[at + size / 2] ? size / 2 : 0;
+    int64_t at = *last, size = fr_min(NEAR, model->windows - at);
+    if ((at && !leans_left(model, at, q)) ||
+        (at + size < model->windows && leans_left(model, at + size, q)))
+        at = 0, size = model->windows;
+    for (; size > 1; size -= size / 2) at += leans_left(model, at + size / 2, q) ? size / 2 : 0;
+    *last = at;
     int64_t next = fr_min(at + 1, model->windows - 1);
     return model->data.metric[0] * fr_lesser(fr_greater(q - x[at], x[end[at]] - q),
                                              fr_greater(q - x[next], x[end[next]] - q));
@@ -257,14 +269,14 @@ static void fit_line(const fr_local_worker *worker, int64_t first, int64_t count
     const fr_local_model *model = worker->model;
     bool gaussian = model->data.kernel == FR_GAUSSIAN_KERNEL;
     tile t = {0};
-    int64_t queries[LANES], first_point = 0;
+    int64_t queries[LANES], first_point = 0, below = 0, window = 0;
     int filled = 0;
     for (int64_t position = first; position < first + count; position++) {
         int64_t query = fr_query_at(worker->queries, position);
         double q = worker->queries->x[query];
-        double bandwidth = model->windows ? span_radius(model, q) : worker->queries->bandwidth;
+        double bandwidth = model->windows ? span_radius(model, q, &window) : worker->queries->bandwidth;
         bandwidth = fr_between(bandwidth, NARROWEST, WIDEST);
-        int64_t point = nearest_point(&model->data, q);
+        int64_t point = nearest_point(&model->data, q, &below);
         double anchor = model->data.x[point], scale = model->data.metric[0] / bandwidth;
         double gap = (anchor - q) * scale;
         if (!(fabs(gap) < (gaussian ? FARTHEST : 0.999)) || bandwidth == NARROWEST) {

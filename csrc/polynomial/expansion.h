@@ -61,9 +61,11 @@ typedef struct {
 
 FR_DECLARE_KERNELS(fr_expansion_kernels, fr_expander)
 
+enum { MOST_VECTORS = 4 }; /* of rows, evaluated at once */
+
 /* The doubles that the exact products take from the end of a block's scratch. */
 static inline int64_t fr_expansion_scratch(const fr_expansion *e) {
-    return 2 * FR_PAD * e->basis.terms;
+    return MOST_VECTORS * 2 * FR_PAD * e->basis.terms;
 }
 
 static inline double fr_entry(const fr_design *x, int64_t row, int64_t column) {

@@ -74,7 +74,6 @@ FR_INLINE void put(layout where, double *out, int64_t ld, int64_t term, vdd valu
 
 /* For `vectors` runs of LANES rows, whose recurrences overlap in time. Rows from `end` on repeat
  * the one before. */
-enum { MOST_VECTORS = 4 };
 FR_INLINE void evaluate(const fr_expansion *e, int64_t start, int64_t end, int vectors,
                         layout where, double *out, int64_t ld) {
     const fr_design x = *e->x;
@@ -137,12 +136,15 @@ static void fill(const void *source, int64_t start, int64_t rows, double *out, i
     }
 }
 
-/* Returns the first term's low part; the others follow 2 LANES apart. */
+/* Returns the first term's low part; the others follow 2 LANES apart. Call it for each vector of
+ * the block in turn. */
 static const double *low_parts(const fr_block *block, int64_t i) {
     const fr_expansion *e = block->x->values;
     double *pairs = block->scratch + block->plan->scratch - fr_expansion_scratch(e);
-    evaluate(e, block->start + i, block->start + block->rows, 1, IN_PAIRS, pairs, 0);
-    return pairs + LANES;
+    const int64_t ld = 2 * e->basis.terms, within = i % (MOST_VECTORS * LANES);
+    if (!within)
+        evaluate(e, block->start + i, block->start + block->rows, MOST_VECTORS, IN_PAIRS, pairs, ld);
+    return pairs + within * ld + LANES;
 }
 
 static void exact_scores(fr_block *block, fr_exact coef, fr_exact z) {

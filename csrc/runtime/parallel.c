@@ -57,7 +57,7 @@ fr_status fr_parallel_for(fr_run *run, int64_t count, double work, fr_task *task
 }
 
 void fr_wait_for(const _Atomic int64_t *counter, int64_t value) {
-    for (int64_t spins = 0; *counter != value; spins++) {
+    for (int64_t spins = 0; *counter < value; spins++) {
         if (spins > 20000) give_way(); /* the other task may be waiting for this core */
     }
 }

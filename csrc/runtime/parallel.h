@@ -15,7 +15,7 @@ int fr_threads_for(const fr_run *run, int64_t count, double work);
 typedef void fr_task(void *context, int64_t index, int thread);
 fr_status fr_parallel_for(fr_run *run, int64_t count, double work, fr_task *task, void *context);
 
-/* Returns once another task has set `counter` to `value`. That task must have started already. */
+/* Returns once another task has raised `counter` to `value`. That task must have started. */
 void fr_wait_for(const _Atomic int64_t *counter, int64_t value);
 
 /* A sum of `terms` arrays of `size` doubles. Its bits do not depend on the number of threads:

@@ -246,7 +246,7 @@ FR_INLINE void sparse_rows(bool many, bool plain, fr_learner *l, const fr_sgd_ba
  * line in the middle of a step, if the batch is going to touch most of them. */
 static void take_over(fr_learner *l, const fr_sgd_batch *batch) {
     volatile double *w = l->w;
-    if (!batch->learn || l->slopes > 4 * batch->offsets[batch->count]) return;
+    if (!batch->learn || l->shared->ring || l->slopes > 4 * batch->offsets[batch->count]) return;
     for (int64_t at = 0; at < l->slopes; at += FR_PAD) w[at] = w[at];
 }
 

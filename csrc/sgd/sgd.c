@@ -3,6 +3,7 @@
 #include "design/formats.h"
 #include "linalg/kernels.h"
 #include "runtime/parallel.h"
+#include "runtime/pipeline.h"
 #include "runtime/random.h"
 #include "sgd/learner.h"
 
@@ -10,6 +11,9 @@
 
 /* A dense batch stays in the L2 cache. A sparse one must repay moving w to another core. */
 enum { BATCH_ROWS = 4096, BATCH_VALUES = 1 << 15, BATCH_ENTRIES = 1 << 17 };
+/* Sparse rows for a single learner go through a ring of small batches instead, so that w stays in
+ * one core's cache and the columns' scales in another's. */
+enum { RING_ENTRIES = 1 << 13 };
 enum { RECENCY = 3, MOST_HALVINGS = 5 };
 
 /* The rows of positive weight. */
@@ -25,9 +29,9 @@ typedef struct {
     fr_sgd_state *state;
     fr_sgd_shared shared;
     fr_learner *learners;
-    int64_t learner_count, batch_rows;
+    int64_t learner_count, batch_rows, batch_entries;
     double row_work;
-    fr_sgd_batch *batches; /* one per thread */
+    fr_sgd_batch *batches; /* one per thread, or the ring */
     const row_set *visiting;
     bool learning;
 } descent;
@@ -76,6 +80,7 @@ static fr_status share_columns(descent *d) {
         f->columns[j] = (fr_sgd_column){p->shift[j], p->scale[j], decay};
     }
     s->has_l1 = p->l1 > 0;
+    s->ring = x->ops->sparse && d->learner_count == 1;
     s->fastest_decay = 1 / fr_linalg()->largest(f->decay, columns);
     return FR_OK;
 }
@@ -87,8 +92,6 @@ static fr_status make_learners(descent *d) {
     const fr_sgd_average average = d->settings->average;
     const int64_t scores = p->scores, width = fr_padded(x->columns);
     fr_run *run = d->run;
-    /* An even number, so that two threads share them evenly. */
-    d->learner_count = scores <= 4 ? 1 : 2 * fr_ceil_div(scores, 2 * FR_PAD);
     d->learners = fr_alloc(run, d->learner_count, sizeof *d->learners);
     FR_TRY(run->status);
     for (int64_t g = 0; g < d->learner_count; g++) {
@@ -121,17 +124,19 @@ static fr_status make_batches(descent *d) {
     const fr_design *x = d->problem->data->x;
     const int64_t width = fr_padded(x->columns);
     fr_run *run = d->run;
-    double wanted = x->ops->sparse ? 0.8 * BATCH_ENTRIES / (x->row_entries + 1)
+    const int count = d->shared.ring ? FR_PIPELINE_SLOTS : run->threads;
+    d->batch_entries = d->shared.ring ? RING_ENTRIES : BATCH_ENTRIES;
+    double wanted = x->ops->sparse ? 0.8 * (double)d->batch_entries / (x->row_entries + 1)
                                    : (double)(BATCH_VALUES / width);
     int64_t rows = d->batch_rows = fr_clamp((int64_t)wanted, 1, fr_min(BATCH_ROWS, x->rows));
-    d->row_work = (double)d->problem->scores * (10 + x->row_entries) / 2;
-    d->batches = fr_alloc(run, run->threads, sizeof *d->batches);
+    d->row_work = (double)d->problem->scores * (10 + x->row_entries) * (x->ops->sparse ? 4 : 0.5);
+    d->batches = fr_alloc(run, count, sizeof *d->batches);
     FR_TRY(run->status);
-    for (fr_sgd_batch *b = d->batches; b < d->batches + run->threads; b++) {
+    for (fr_sgd_batch *b = d->batches; b < d->batches + count; b++) {
         b->y = fr_doubles(run, rows), b->weight = fr_doubles(run, rows);
         b->rate = fr_doubles(run, rows), b->norm = fr_doubles(run, rows);
         if (x->ops->sparse) {
-            b->entries = fr_alloc_unset(run, BATCH_ENTRIES + width, sizeof *b->entries);
+            b->entries = fr_alloc_unset(run, d->batch_entries + width, sizeof *b->entries);
             b->offsets = fr_alloc(run, rows + 1, sizeof(int64_t));
             b->sources = fr_alloc(run, rows, sizeof(int64_t));
         } else {
@@ -151,7 +156,7 @@ static void fetch(const descent *d, fr_sgd_batch *b, int64_t start, int64_t end)
         b->sources[i] = fr_index_at(x->starts, rows[i], x->long_indices);
         entries += fr_index_at(x->starts, rows[i] + 1, x->long_indices) - b->sources[i];
         b->offsets[i + 1] = entries;
-        if (entries >= BATCH_ENTRIES) count = i + 1;
+        if (entries >= d->batch_entries) count = i + 1;
     }
     b->rows = rows, b->count = count, b->weights = d->visiting->weights;
     b->steps = d->state->steps + (double)start, b->learn = d->learning;
@@ -159,35 +164,57 @@ static void fetch(const descent *d, fr_sgd_batch *b, int64_t start, int64_t end)
     fr_batches()->fetch(&d->shared.frame, b);
 }
 
-/* Tasks start in order and none is abandoned, so the rows before these are always on their way. */
-static void visit_batch(void *context, int64_t index, int thread) {
-    const descent *d = context;
+static int64_t end_of(const descent *d, int64_t index) {
+    return fr_min((index + 1) * d->batch_rows, d->visiting->count);
+}
+
+/* Learns the rows in `batch`, which begin batch `index`, and any others that did not fit in it. */
+static void learn(const descent *d, fr_sgd_batch *batch, int64_t index) {
     const fr_learner_kernels *kernels = fr_learners();
-    const int64_t end = fr_min((index + 1) * d->batch_rows, d->visiting->count);
-    fr_sgd_batch batch = d->batches[thread];
-    for (int64_t start = index * d->batch_rows; start < end; start += batch.count) {
-        fetch(d, &batch, start, end);
-        double weight = fr_linalg()->sum(batch.weight, batch.count);
+    for (int64_t start = index * d->batch_rows;; fetch(d, batch, start, end_of(d, index))) {
+        double weight = fr_linalg()->sum(batch->weight, batch->count);
         for (fr_learner *l = d->learners; l < d->learners + d->learner_count; l++) {
             fr_wait_for(&l->visited, start);
-            (batch.entries ? kernels->sparse : kernels->dense)(l, &batch);
+            (batch->entries ? kernels->sparse : kernels->dense)(l, batch);
             l->weight += weight;
-            l->visited = start + batch.count;
+            l->visited = start + batch->count;
         }
+        if ((start += batch->count) == end_of(d, index)) return;
     }
 }
 
+/* Tasks start in order and none is abandoned, so the rows before these are always on their way. */
+static void visit_batch(void *context, int64_t index, int thread) {
+    const descent *d = context;
+    fr_sgd_batch batch = d->batches[thread];
+    fetch(d, &batch, index * d->batch_rows, end_of(d, index));
+    learn(d, &batch, index);
+}
+
+static void fetch_into_ring(void *context, int64_t index) {
+    const descent *d = context;
+    fetch(d, d->batches + index % FR_PIPELINE_SLOTS, index * d->batch_rows, end_of(d, index));
+}
+
+static void learn_from_ring(void *context, int64_t index) {
+    const descent *d = context;
+    fr_sgd_batch batch = d->batches[index % FR_PIPELINE_SLOTS];
+    learn(d, &batch, index);
+}
+
 /* Visits the rows in order, and sets `loss` to their weighted mean loss. */
-static fr_status visit(descent *d, const row_set *set, bool learn, double *loss) {
-    d->visiting = set, d->learning = learn;
-    FR_TRY(fr_parallel_for(d->run, fr_ceil_div(set->count, d->batch_rows),
-                           d->row_work * (double)set->count, visit_batch, d));
-    if (learn) d->state->steps += (double)set->count;
+static fr_status visit(descent *d, const row_set *set, bool learning, double *loss) {
+    d->visiting = set, d->learning = learning;
+    const int64_t batches = fr_ceil_div(set->count, d->batch_rows);
+    const double work = d->row_work * (double)set->count;
+    FR_TRY(d->shared.ring ? fr_pipeline(d->run, batches, work, fetch_into_ring, learn_from_ring, d)
+                          : fr_parallel_for(d->run, batches, work, visit_batch, d));
+    if (learning) d->state->steps += (double)set->count;
     *loss = 0;
     for (fr_learner *l = d->learners; l < d->learners + d->learner_count; l++) {
         *loss += l->loss / l->weight;
         l->loss = l->weight = 0, l->visited = 0;
-        if (learn) fr_learners()->settle(l);
+        if (learning) fr_learners()->settle(l);
     }
     return fr_poll(d->run);
 }
@@ -290,8 +317,11 @@ fr_status fr_sgd(fr_run *run, const fr_sgd_problem *problem, const fr_sgd_settin
     /* An average settles long before the iterates do, so its own objective is worth a pass. */
     else if (settings->patience && settings->average == FR_AVERAGE_RECENT)
         judged = rows_with(run, listed, settings->visits, problem->data->weights);
+    /* An even number, so that two threads share them evenly. */
+    d.learner_count = problem->scores <= 4 ? 1 : 2 * fr_ceil_div(problem->scores, 2 * FR_PAD);
     /* More threads would only queue for the learners. Rows in the cache need no help to fetch. */
-    if (problem->scores == 1 && (double)x->rows * (x->row_entries + 20) < 1e6) run->threads = 1;
+    if (problem->scores == 1 && !x->ops->sparse && (double)x->rows * (x->row_entries + 20) < 1e6)
+        run->threads = 1;
     run->threads = (int)fr_min(run->threads, 3 + problem->scores / 2);
     FR_TRY(share_columns(&d));
     FR_TRY(make_batches(&d));
