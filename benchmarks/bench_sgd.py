@@ -56,10 +56,19 @@ def test_sgd(race, name):
     race(name, goal, lambda: ours.fit(X, y), {"scikit-learn": lambda: peer.fit(X, y)}, error)
 
 
-@pytest.mark.parametrize("name", ["stream", "stream-hashed"])
+STREAMS = {
+    "stream": lambda: w.dense(1_000, 50),
+    "stream-row": lambda: w.dense(20, 50),
+    "stream-hashed": lambda: w.zipf(1_000, 2**20, 50),
+}
+
+
+@pytest.mark.parametrize("name", STREAMS)
 def test_partial_fit(race, name):
-    X = w.dense(1_000, 50) if name == "stream" else w.zipf(1_000, 2**20, 50)
+    X = STREAMS[name]()
     y, classes = w.labels(X), np.arange(2)
+    if name == "stream-row":
+        X, y = X[:1], y[:1]
     ours, peer = fastreg.SGDClassifier(), linear_model.SGDClassifier()
     peers = {"scikit-learn": lambda: peer.partial_fit(X, y, classes)}
     race(f"sgd-{name}", 2, lambda: ours.partial_fit(X, y, classes), peers)

@@ -216,3 +216,17 @@ def test_a_pair_of_classes_names_the_row_of_all_x(inner, data):
     X[200, 1] = np.nan
     with pytest.raises(ValueError, match=r"NaN in column 1, row 200\."):
         fastreg.OneVsOneClassifier(inner).fit(X, np.arange(300) % 3)
+
+
+@pytest.mark.parametrize("index_type", [np.int32, np.int64])
+def test_the_check_of_sparse_indices_misses_nothing(rng, index_type):
+    for _ in range(2000):
+        starts = np.cumsum([0, *rng.integers(0, 3, 4)]).astype(index_type)
+        rows = [np.sort(rng.integers(-1, 9, count)) for count in np.diff(starts)]
+        rows = [row[::-1] if rng.random() < 0.1 else row for row in rows]
+        indices = np.concatenate(rows).astype(index_type)
+        expected = "not canonical" if any(len(set(row)) < len(row) for row in rows) else "valid"
+        if not np.isin(indices, range(8)).all():
+            expected = "indices"
+        check = fastreg._core.sparse_design((4, 8), False, np.ones(len(indices)), indices, starts)
+        assert check[1] == expected

@@ -128,3 +128,26 @@ def test_sparse_input_is_never_centred():
     for call in FeatureScaler().fit, FeatureScaler().fit(np.eye(3)).transform:
         with pytest.raises(ValueError, match="with_mean=False"):
             call(sp.eye_array(3))
+
+
+@pytest.mark.parametrize("method", ["standard", "maxabs"])
+def test_a_stream_of_wide_sparse_rows_is_the_same_as_all_of_them(isa, rng, method):
+    X = sp.random_array((40, 20_003), density=1e-3, format="csr", rng=rng)
+    weights, model = rng.uniform(1, 5, 40), FeatureScaler(method, with_mean=False)
+    model.partial_fit(X[:25], None, weights[:25]).partial_fit(X[25:], None, weights[25:])
+    X = X.toarray()
+    mean = np.average(X, 0, weights)
+    size = np.average((X - mean) ** 2, 0, weights) ** 0.5 if method == "standard" else X.max(0)
+    assert_allclose(model.scale_, np.where(size > 0, size, 1), 1e-12)
+    assert_allclose(model.mean_, mean, 1e-12)
+    assert_allclose(model.n_samples_seen_, weights.sum())
+
+
+@pytest.mark.parametrize("columns", [1, 3, 8, 11])
+def test_a_row_at_a_time(isa, rng, columns):
+    X, weights = rng.normal(size=(30, columns)), rng.uniform(1, 5, 30)
+    X[[0, 7], 0] = np.nan
+    model, whole = FeatureScaler("range"), FeatureScaler("range").fit(X, None, weights)
+    for row, weight in zip(X, weights, strict=True):
+        model.partial_fit(row[None], None, [weight])
+    assert_allclose(model._moments, whole._moments, 1e-12, 1e-15)

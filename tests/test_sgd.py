@@ -3,6 +3,7 @@
 import pickle
 import signal
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -321,6 +322,61 @@ class TestWideStreams:
             signs = np.where(y == k, 1.0, -1.0)
             value, least = (reference.sgd_cost("log_loss", c, X, signs, l2, l1) for c in pair)
             assert value < 1.05 * least
+
+
+class TestInPlace:
+    """`partial_fit` changes the model's own arrays, and only once it has succeeded."""
+
+    @staticmethod
+    def hashed(rng, rows=60, width=70_001):
+        X = sp.random_array((rows, width), density=5 / width, format="csr", rng=rng)
+        return X, rng.normal(size=rows)
+
+    @pytest.mark.parametrize("make", [SGDRegressor, linear_model.SGDRegressor])
+    @pytest.mark.parametrize("wide", [False, True])
+    def test_an_earlier_coef_follows_partial_fit_but_not_fit(self, rng, make, wide):
+        X, y = self.hashed(rng) if wide else problem(rng, "squared_error")
+        model = make(max_iter=2, tol=None).partial_fit(X, y)
+        taken, copied = model.coef_, model.coef_.copy()
+        assert_array_equal(model.partial_fit(X, y).coef_, taken)
+        assert not np.array_equal(taken, copied)
+        assert not np.shares_memory(model.fit(X, y).coef_, taken)
+
+    @pytest.mark.parametrize("options", [{}, {"penalty": "l1"}, TEXTBOOK])
+    def test_a_failure_on_wide_rows_changes_nothing(self, rng, options):
+        X, y = self.hashed(rng)
+        model = SGDRegressor(**options).partial_fit(X, y)
+        before, X.data[-1] = pickle.dumps(model), np.nan
+        with pytest.raises(ValueError, match=f"NaN in column {X.indices[-1]},"):
+            model.partial_fit(X, y)
+        assert pickle.dumps(model) == before
+
+    def test_a_read_only_model_is_copied(self, rng, tmp_path):
+        X, y = self.hashed(rng)
+        model = SGDRegressor(penalty="elasticnet", random_state=0).partial_fit(X, y)
+        joblib.dump(model, tmp_path / "model")
+        mapped = joblib.load(tmp_path / "model", mmap_mode="r")
+        assert_array_equal(mapped.partial_fit(X, y).coef_, model.partial_fit(X, y).coef_)
+
+    @pytest.mark.parametrize("options", [{"average": True}, {"standardize": False}])
+    def test_columns_that_a_batch_lacks_keep_up(self, isa, monkeypatch, many_cores, options):
+        def streamed():
+            rng = np.random.default_rng(0)
+            model = SGDRegressor(learning_rate="constant", alpha=0.1, random_state=0, **options)
+            for _ in range(4):
+                model.partial_fit(*self.hashed(rng, width=300_001))
+            return stacked(model)
+
+        narrowed = streamed()
+        monkeypatch.setattr(fastreg._sgd_narrow, "_NARROW_BELOW", 0)
+        assert_allclose(narrowed, streamed(), 1e-6, 1e-12)
+
+    @each_format
+    def test_a_stream_may_stop_averaging(self, rng, form):
+        X, y = problem(rng, "squared_error")
+        model = SGDRegressor(random_state=0).partial_fit(form(X), y)
+        model.set_params(learning_rate="constant").partial_fit(form(X), y + 10)
+        assert_allclose(model.intercept_, 11, atol=1)
 
 
 class TestContract:

@@ -12,11 +12,12 @@ static void rates(fr_sgd_batch *batch, double rate, double span, double power) {
     }
 }
 
-/* Past the first lines, the CPU's own prefetcher takes over. */
+/* Past the first lines, the CPU's own prefetcher takes over. The count of lines does not depend on
+ * `start`, so the loop's end can be predicted. */
 FR_INLINE void prefetch_bytes(const void *start, int64_t bytes) {
-    uintptr_t end = (uintptr_t)start + (uintptr_t)fr_min(bytes, 1024);
-    for (uintptr_t at = (uintptr_t)start & ~(uintptr_t)63; at < end; at += 64)
-        __builtin_prefetch((const void *)at);
+    const uintptr_t last = (uintptr_t)fr_min(bytes, 1024) - 1;
+    for (uintptr_t at = 0; at < last; at += 64) __builtin_prefetch((const void *)((uintptr_t)start + at));
+    __builtin_prefetch((const void *)((uintptr_t)start + last));
 }
 
 FR_INLINE void fetch_dense(bool single, const fr_sgd_frame *f, const fr_sgd_batch *b) {
@@ -57,12 +58,11 @@ FR_INLINE void fetch_sparse(bool single, bool wide, const fr_sgd_frame *f, const
     const int64_t item = single ? 4 : 8, index = wide ? 8 : 4, *offsets = b->offsets;
     const fr_sgd_column *columns = f->columns;
     fr_sgd_entry *entries = b->entries;
+    const int64_t usual = 1 + (int64_t)(1.2 * x.row_entries);
     for (int64_t i = -AHEAD; i < end; i++) {
         if (i + AHEAD < end) {
-            int64_t source = b->sources[i + AHEAD],
-                    count = offsets[i + AHEAD + 1] - offsets[i + AHEAD];
-            prefetch_bytes((const char *)x.values + source * item, count * item);
-            prefetch_bytes((const char *)x.indices + source * index, count * index);
+            prefetch_bytes((const char *)x.values + b->sources[i + AHEAD] * item, usual * item);
+            prefetch_bytes((const char *)x.indices + b->sources[i + AHEAD] * index, usual * index);
         }
         if (i < 0) continue;
         double norm = 0;

@@ -17,6 +17,7 @@ from fastreg._sgd_train import Batch, State, Trained, by_rows, train
 
 _NARROW_BELOW = 0.75  # the share of columns that are stored
 _LOOK_BELOW = 8  # stored entries per column
+_INTERCEPT = np.zeros(1, np.int64)
 
 
 class Patch(NamedTuple):
@@ -81,7 +82,7 @@ def _prepared(o: Options, batch: Batch, narrow: bool) -> tuple[Batch, Array | No
 
 def _places(key: str, stored: Array) -> Array:
     """Where the stored columns are in an array of the state. Coefficients have an intercept."""
-    return stored if key == "X" else np.concatenate(([0], stored + 1))
+    return stored if key == "X" else np.concatenate((_INTERCEPT, stored + 1))
 
 
 def _own(array: Array | None, shape: tuple[int, int]) -> Array:
