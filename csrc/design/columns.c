@@ -161,7 +161,8 @@ static fr_status measure(fr_run *run, const fr_data *data, bool centre, bool ski
                          fr_columns *c) {
     const fr_design *x = data->x;
     int64_t width = fr_padded(x->columns);
-    layout l = {width, (MOMENTS + skip_nan) * width + TOTALS, skip_nan, !x->remote && x->ops == fr_sparse()};
+    layout l = {width, (MOMENTS + skip_nan) * width + TOTALS, skip_nan,
+                !x->remote && x->ops == fr_sparse()};
     c->x = x, c->centred = centre;
     FR_TRY(fr_guess_frame(run, data, centre, &c->frame));
     c->mean = fr_doubles(run, 3 * width);
@@ -177,7 +178,7 @@ static fr_status measure(fr_run *run, const fr_data *data, bool centre, bool ski
                     .context = &l,
                     .visit = add_moments,
                     .merge = merge_moments,
-.merge_work = l.by_column ? (double)l.size : 0};
+                    .merge_work = l.by_column ? (double)l.size : 0};
     fr_moments m = moments_in(sum, &l);
     bool again = true;
     for (int round = 0; again && round < MOST_ROUNDS; round++) {
@@ -187,7 +188,8 @@ static fr_status measure(fr_run *run, const fr_data *data, bool centre, bool ski
         again = false;
         for (int64_t j = 0, at = 0; j < x->columns; j++, at += m.stride) {
             again |= settle(x, &m, centre && (!x->ops->sparse || m.stored[at] == totals[2]), j, c);
-            if (!isfinite(c->mean[j] + m.above[at] + m.below[at])) return run->status = FR_NOT_FINITE;
+            if (!isfinite(c->mean[j] + m.above[at] + m.below[at]))
+                return run->status = FR_NOT_FINITE;
         }
     }
     fr_release(run, mark);

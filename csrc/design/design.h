@@ -136,7 +136,7 @@ typedef struct {
     double *above, *below; /* the largest d and -d where w > 0, or zero */
     double *stored;        /* the count of stored entries where w > 0; sparse only */
     double *missing;       /* unless NULL, the weight of NaN entries, which the rest then skip */
-    int64_t stride; /* from column to column; 1 unless the design is CSR or CSC */
+    int64_t stride;        /* from column to column; 1 unless the design is CSR or CSC */
 } fr_moments;
 
 /* `count` sums of weights[c][i] a a', where a = (s[i][...], 1, extra[...][i]). Each is a matrix of

@@ -34,7 +34,8 @@ FR_INLINE double rescale_run(bool single, const fr_rescaling *job, int64_t at, i
 static double rescale_stored(const fr_rescaling *job, int64_t start, int64_t count) {
     const fr_design *x = job->x;
     double largest = 0;
-    for (int64_t line = start, step = x->by_column ? 1 : count; line < start + count; line += step) {
+    for (int64_t line = start, step = x->by_column ? 1 : count; line < start + count;
+         line += step) {
         int64_t at = fr_index_at(x->starts, line, x->long_indices);
         int64_t end = fr_index_at(x->starts, line + step, x->long_indices);
         const double *scale = job->scale + (x->by_column ? line : 0);
@@ -58,7 +59,8 @@ fr_status fr_rescale(fr_run *run, const fr_rescaling *job) {
     blocks b = {.job = job, .lines = x->by_column ? x->columns : x->rows};
     double entries = 1 + (double)x->rows * x->row_entries;
     /* Blocks of several huge pages, so that threads seldom wait for the same page fault. */
-    b.block_lines = fr_padded(1 + (int64_t)((double)b.lines * fmin(1, (x->ops->sparse ? 0x1p18 : 0x1p20) / entries)));
+    b.block_lines = fr_padded(
+        1 + (int64_t)((double)b.lines * fmin(1, (x->starts ? 0x1p18 : 0x1p20) / entries)));
     FR_TRY(
         fr_parallel_for(run, fr_ceil_div(b.lines, b.block_lines), 2 * entries, rescale_block, &b));
     return b.infinite ? run->status = FR_NOT_FINITE : FR_OK;

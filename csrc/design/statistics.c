@@ -15,7 +15,8 @@ static fr_status tabulate_row(fr_run *run, const fr_data *data, double *table) {
     for (int64_t j = 0; j < width; j++) {
         if (!isfinite(row[j])) return run->status = FR_NOT_FINITE;
         table[FR_WEIGHT * width + j] = weight;
-        table[FR_MEAN * width + j] = table[FR_LOW * width + j] = table[FR_HIGH * width + j] = row[j];
+        table[FR_MEAN * width + j] = table[FR_LOW * width + j] = table[FR_HIGH * width + j] =
+            row[j];
     }
     return FR_OK;
 }
@@ -24,7 +25,8 @@ fr_status fr_tabulate_columns(fr_run *run, const fr_data *data, bool centre, boo
                               double *table) {
     const fr_design *x = data->x;
     const int64_t width = x->columns;
-    if (x->rows == 1 && !x->ops->sparse && centre && !skip_nan) return tabulate_row(run, data, table);
+    if (x->rows == 1 && !x->ops->sparse && centre && !skip_nan)
+        return tabulate_row(run, data, table);
     fr_data described = *data;
     fr_narrowed narrowed = {.design = *x};
     if (x->ops->sparse && !x->by_column && !x->index && width > MANY_COLUMNS &&

@@ -274,7 +274,8 @@ static void fit_line(const fr_local_worker *worker, int64_t first, int64_t count
     for (int64_t position = first; position < first + count; position++) {
         int64_t query = fr_query_at(worker->queries, position);
         double q = worker->queries->x[query];
-        double bandwidth = model->windows ? span_radius(model, q, &window) : worker->queries->bandwidth;
+        double bandwidth =
+            model->windows ? span_radius(model, q, &window) : worker->queries->bandwidth;
         bandwidth = fr_between(bandwidth, NARROWEST, WIDEST);
         int64_t point = nearest_point(&model->data, q, &below);
         double anchor = model->data.x[point], scale = model->data.metric[0] / bandwidth;

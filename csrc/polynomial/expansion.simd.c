@@ -143,7 +143,8 @@ static const double *low_parts(const fr_block *block, int64_t i) {
     double *pairs = block->scratch + block->plan->scratch - fr_expansion_scratch(e);
     const int64_t ld = 2 * e->basis.terms, within = i % (MOST_VECTORS * LANES);
     if (!within)
-        evaluate(e, block->start + i, block->start + block->rows, MOST_VECTORS, IN_PAIRS, pairs, ld);
+        evaluate(e, block->start + i, block->start + block->rows, MOST_VECTORS, IN_PAIRS, pairs,
+                 ld);
     return pairs + within * ld + LANES;
 }
 

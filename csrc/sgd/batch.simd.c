@@ -16,7 +16,8 @@ static void rates(fr_sgd_batch *batch, double rate, double span, double power) {
  * `start`, so the loop's end can be predicted. */
 FR_INLINE void prefetch_bytes(const void *start, int64_t bytes) {
     const uintptr_t last = (uintptr_t)fr_min(bytes, 1024) - 1;
-    for (uintptr_t at = 0; at < last; at += 64) __builtin_prefetch((const void *)((uintptr_t)start + at));
+    for (uintptr_t at = 0; at < last; at += 64)
+        __builtin_prefetch((const void *)((uintptr_t)start + at));
     __builtin_prefetch((const void *)((uintptr_t)start + last));
 }
 

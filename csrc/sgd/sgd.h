@@ -2,9 +2,9 @@
  *
  *     weighted mean of loss(b + x c) + l2 |c|^2 / 2 + l1 |c|_1
  *
- * The steps are taken on z[j] = (x[j] - shift[j]) scale[j], whose slopes are w[j] = c[j] / scale[j].
- * Each class is fitted against the rest, in the same pass.
- * The caller owns every array but the curve, which the run owns. */
+ * The steps are taken on z[j] = (x[j] - shift[j]) scale[j], whose slopes are w[j] = c[j] /
+ * scale[j]. Each class is fitted against the rest, in the same pass. The caller owns every array
+ * but the curve, which the run owns. */
 #ifndef FR_SGD_H
 #define FR_SGD_H
 

@@ -212,7 +212,11 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
         """The final smoother and the robustness weights, for rows in the order of the points."""
         weights = np.ones(len(y)) if counts is None else counts
         means, totals = points.mean(y, weights), points.total(weights)
-        rank = 0.0 if self.span is None else _rank(self.span, len(y), None if counts is None else totals)
+        rank = (
+            0.0
+            if self.span is None
+            else _rank(self.span, len(y), None if counts is None else totals)
+        )
         table = Table(
             points.x, metric, means, totals, means, totals,
             self.kernel, int(self.degree), rank, bandwidth, robust=bool(self.robust_iter),
@@ -227,7 +231,7 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
                 fitted = smoother.values(points.x, self.n_jobs)
                 robustness = bisquare.weights(points.spread_over_rows(fitted))
                 weights = robustness if counts is None else counts * robustness
-                table = Table(*table[:2], points.mean(y, weights), points.total(weights), *table[4:])
+                table = table._replace(y=points.mean(y, weights), weights=points.total(weights))
         if points.repeats is not None:
             scatter = root_mean_square(y - points.spread_over_rows(table.y), weights)
             smoother.table = smoother.table._replace(scatter=scatter)

@@ -51,13 +51,17 @@ def distinct_points(x: Array, low: Array, extent: Array) -> Points:
     else:
         # Equal points have equal keys, and one sort of these is much faster than a sort per column.
         key = np.zeros(x.shape[1])
-        for j, (column, least, size) in enumerate(zip(x, low.tolist(), extent.tolist(), strict=True)):
+        for j, (column, least, size) in enumerate(
+            zip(x, low.tolist(), extent.tolist(), strict=True)
+        ):
             key += (column - least) * (1 / (j + np.pi) / size)
         order = key.argsort()
         key = key[order]
         new = key[1:] != key[:-1]
         (ties,) = (~new).nonzero()
-        if len(ties) and any((column[order[ties]] != column[order[ties + 1]]).any() for column in x):
+        if len(ties) and any(
+            (column[order[ties]] != column[order[ties + 1]]).any() for column in x
+        ):
             order = np.lexsort(x)
             new = np.diff(x.take(order, axis=1)).any(axis=0)
         x = x.take(order, axis=1)

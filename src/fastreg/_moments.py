@@ -1,7 +1,5 @@
 """Column statistics that can be merged from batch to batch."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from fastreg import _core
@@ -9,10 +7,11 @@ from fastreg._input import Array
 from fastreg._runtime import new_run
 
 
-class Moments(NamedTuple):
+class Moments:
     """An entry per column, over the rows of positive weight. See `design/statistics.h`."""
 
-    table: Array  # as models store it
+    def __init__(self, table: Array) -> None:
+        self.table = table  # as models store it
 
     weight = property(lambda self: self.table[0])
     mean = property(lambda self: self.table[1])

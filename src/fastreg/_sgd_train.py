@@ -259,7 +259,9 @@ def _descend(
 ) -> Trained:
     state, target, frame = survey
     shape = batch.scores, 1 + batch.X.matrix.shape[1]
-    lead, paid = (state[key].copy() if key in state else np.zeros(shape) for key in ("lead", "paid"))
+    lead, paid = (
+        state[key].copy() if key in state else np.zeros(shape) for key in ("lead", "paid")
+    )
     if start is None:
         coef = np.zeros(shape)
         coef[:, 0] = target.start * o.intercept
