@@ -83,9 +83,11 @@ def by_rows(X: Features, n_jobs: int | None) -> Features:
     if matrix.strides[0] >= 0 and (columns == 1 or matrix.strides[1] == matrix.itemsize):
         return X
     same = np.zeros(columns), np.ones(columns)
-    return read_features(
-        _core.rescale(new_run(n_jobs), X.design, *same, False, matrix.shape, False)
-    )
+    try:
+        copy = _core.rescale(new_run(n_jobs), X.design, *same, False, matrix.shape, False)
+    except _core.NotFinite:
+        raise not_finite_error(X) from None
+    return read_features(copy)
 
 
 def _hold_out(o: Options, batch: Batch) -> tuple[Array, Array]:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastreg import reference
-from fastreg._input import Array, read_targets, read_weights
+from fastreg._input import Array, read_features, read_targets, read_weights
 from fastreg._local import LocallyWeightedRegression
 from fastreg._polynomial import PolynomialRegression
 from fastreg._verify.base import TOLERANCE, Verification, check, dense_copy, require_memory, worst
@@ -41,7 +41,7 @@ def _(model: LocallyWeightedRegression, X: Any, y: Any, sample_weight: Any) -> V
         sample_weight=weights,
         robust_weights=robust,
     ).values
-    values = model._evaluate(features._replace(matrix=X[chosen]))
+    values = model._evaluate(read_features(X[chosen]))
     error = float(np.abs(values - expected).max() / _spread(y[used]))
     return Verification(error, error, error <= TOLERANCE)
 
