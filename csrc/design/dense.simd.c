@@ -28,7 +28,7 @@ static fr_plan plan(const fr_design *x, fr_use use, int64_t scores, bool sampled
     else if (scores > 1)
         rows = fr_clamp(4096 / width, 48, 128);
     else /* held in the L1 cache */
-        rows = fr_clamp(2048 / width, 16, 256);
+        rows = fr_clamp(2048 / width, width <= 512 ? 32 : 16, 256);
     /* A ragged block is copied, and columns are slow to copy: leave it few rows. */
     if (by_column(x) && use == FR_USE_PRODUCTS && !sampled && width > 32 && x->rows < 16 * rows) {
         int64_t blocks = fr_round_up(fr_ceil_div(x->rows, rows), 2);
