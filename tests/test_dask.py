@@ -138,6 +138,19 @@ def test_blocks_whose_own_optima_mislead(order, classes, rng):
     assert_same_fit(model, X, [y], [da.from_array(X[rows], (1500, 2)), y[rows]])
 
 
+def test_classes_that_share_a_matrix(rng):
+    X = rng.normal(size=(4000, 60))
+    y = draw_labels(rng, X, 16)
+    assert_same_fit(fastreg.LogisticRegression(), X, [y], [da.from_array(X, (2000, 60)), y])
+
+
+def test_wide_sparse_blocks_with_dependent_columns(rng):
+    X = sp.random_array((600, 1030), density=0.01, format="csr", rng=rng).toarray()
+    y, model = rng.normal(size=600), fastreg.LinearRegression()
+    found = clone(model).fit(blocks(X).map_blocks(sp.csr_array, meta=np.empty((0, 0))), y)
+    assert_allclose(found.coef_, model.fit(X, y).coef_, atol=1e-5)
+
+
 def test_separation_is_named(rng):
     X = pd.DataFrame({"a": rng.normal(size=200), "rare": np.arange(200) < 5})
     y = (rng.random(200) < 0.5) | X.rare

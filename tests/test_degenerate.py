@@ -153,3 +153,13 @@ def test_columns_that_differ_by_rounding_alone_count_as_one(name, dtype, offset,
         assert_allclose(
             np.atleast_2d(model.fit(X, y).coef_), shortest, atol=2e-3 if dtype == "f4" else 1e-5
         )
+
+
+@pytest.mark.parametrize("solver", ["auto", "newton", "lbfgs"])
+@pytest.mark.parametrize("shape", [(5, 9), (20, 50), (60, 110), (100, 120)])
+def test_more_columns_than_rows_give_the_shortest_slopes(shape, solver, rng):
+    X, z = rng.random(shape), rng.normal(size=shape[0])
+    X[1:, 0] = 0  # its one value lies far from the rest
+    shortest = np.linalg.pinv(X - X.mean(axis=0), 1e-10) @ z
+    assert_allclose(fastreg.LinearRegression(solver=solver).fit(X, z).coef_, shortest, atol=1e-6)
+    assert_allclose(Glm("gamma", solver=solver).fit(X, np.exp(z)).coef_, shortest, atol=1e-6)

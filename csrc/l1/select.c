@@ -16,6 +16,7 @@ typedef struct {
 } selection;
 
 bool fr_can_select(const fr_design *x) {
+    if (x->remote) return false;
     if (x->ops == fr_dense()) return !x->fill;
     /* A subset may repeat rows, and so hold more entries than its indices can count. */
     bool may_overflow = x->index && !x->long_indices && (double)x->rows * x->row_entries > 1e9;

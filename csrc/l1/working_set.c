@@ -283,7 +283,7 @@ static fr_status solve_at(fr_l1 *s, fr_strength strength, const double *start, f
     admit(s, &s->whole, &s->penalty, s->at.x);
 
     bool few = x->columns <= 2 * LEAST_ROOM || fr_matrix_cost(&s->whole.base) <= 2;
-    if (is_whole(s) ? start != NULL : few || x->remote || !fr_can_select(x)) {
+    if (is_whole(s) ? start != NULL : few || !fr_can_select(x)) {
         s->whole.curvature = NULL; /* released with the search that it served */
         FR_TRY(open_working_set(s, x->columns));
     } else if (s->count && !is_whole(s)) {

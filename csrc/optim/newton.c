@@ -10,7 +10,8 @@ static const double DISTINCT_PIVOT = 1e-9;
 
 bool fr_hessian_fits(const fr_objective *objective) {
     double size = (double)objective->size, copies = objective->run->threads + 2;
-    return size <= 8192 && 8 * size * size * copies <= objective->run->memory_limit / 2;
+    return !objective->underdetermined && size <= 8192 &&
+           8 * size * size * copies <= objective->run->memory_limit / 2;
 }
 
 double fr_hessian_cost(const fr_objective *objective, int64_t stride) {

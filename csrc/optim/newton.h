@@ -29,7 +29,7 @@ fr_status fr_metric_factor(fr_metric *metric, const fr_point *at);
  * zero, unless v is large enough there to matter. */
 void fr_metric_solve(void *metric, double *v);
 
-/* Whether the Hessian's matrix is small enough to hold. */
+/* Whether the Hessian's matrix is small enough to hold, and of use. */
 bool fr_hessian_fits(const fr_objective *objective);
 
 /* The cost of taking and factoring a Hessian, in evaluations. */

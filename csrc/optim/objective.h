@@ -40,6 +40,8 @@ struct fr_objective {
     int64_t parts;
     fr_status (*shared_hessian)(fr_objective *self, const double *x, fr_factor *h, double *shares);
     double shared_work;
+    /* The unknowns outnumber the terms, with no penalty. A factor would then misjudge its rank. */
+    bool underdetermined;
     /* Each unknown may be tied to just a few others, once those are accounted for. */
     bool may_be_local;
     /* Nothing is known of the function: it need not be convex, its unknowns have no natural

@@ -12,7 +12,8 @@ enum { WIDEST_START_STRIDE = 16, MOST_START_ITERATIONS = 25 };
 static fr_direction *new_direction(fr_glm_objective *o, const fr_glm_settings *settings) {
     fr_objective *objective = &o->base;
     switch (settings->solver) {
-    case FR_NEWTON: return fr_newton(objective);
+    case FR_NEWTON:
+        return objective->underdetermined ? fr_newton_cg(objective) : fr_newton(objective);
     case FR_NEWTON_CG: return fr_checked_newton_cg(objective);
     case FR_LBFGS: return fr_lbfgs(objective);
     case FR_BFGS: return fr_bfgs(objective);

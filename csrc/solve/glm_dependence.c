@@ -134,6 +134,8 @@ static fr_status shorten_by_products(fr_dependence *d, const int64_t *members, i
     for (int64_t j = 0; j < size; j++) cg->inverse[j] = fr_glm_held(d->o, j) ? 0 : mean;
     for (int64_t a = 0; a < count; a++)
         if (unit_of(d->o, members[a]) > 0) cg->inverse[members[a]] = d->spare[a];
+    /* Off the means, a null vector moves the intercept too, whose size must not count. */
+    for (int64_t j = 0; d->o->off_centre && j < size; j += d->o->width) cg->inverse[j] *= 1e8;
     cg->flat = 1e-30;
     fr_zero(d->out, size);
     FR_TRY(aim(d, x));
@@ -174,11 +176,11 @@ fr_status fr_shorten_dependent(fr_dependence *d, double *x, bool *shortest) {
     const bool few = count <= MOST_FACTORED;
     *shortest = !count;
     /* Columns of like size take about as many products as the probe did. */
-    if (count > 2 * d->products) {
+    if (count > 2 * d->products || base->underdetermined) {
+        const int64_t allowed = few && !base->underdetermined ? count : budget;
         double *trial = d->probe;
         fr_copy(x, trial, base->size);
-        FR_TRY(shorten_by_products(d, members, count, d->cg.products + (few ? count : budget),
-                                   trial, shortest));
+        FR_TRY(shorten_by_products(d, members, count, d->cg.products + allowed, trial, shortest));
         if (*shortest || !few) fr_copy(trial, x, base->size);
     }
     if (*shortest || !few) return FR_OK;

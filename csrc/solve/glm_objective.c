@@ -21,6 +21,7 @@ static fr_status centre_on_the_bulk(fr_glm_objective *o) {
         if (!(c->reach[j] > c->deviation[j] * sqrt(fmax(c->weight, 100) / 2))) continue;
         if (!typical.shift) FR_TRY(fr_guess_frame(o->base.run, data, true, &typical));
         c->mean[j] = c->frame.shift[j] = typical.shift[j];
+        o->off_centre = true;
     }
     return FR_OK;
 }
@@ -139,6 +140,7 @@ fr_status fr_glm_objective_init(fr_run *run, const fr_glm *model, fr_glm_objecti
     FR_TRY(draw_samples(o, rows, support));
     o->base.least_curvature = o->alpha > 0 ? least : NULL;
     o->base.reach = model->loss->quadratic ? NULL : reach;
+    o->base.underdetermined = o->alpha == 0 && width > x->rows;
     o->base.offers_rough = !x->ops->sparse;
     o->base.may_be_local = model->scores == 1 && !x->ops->sparse;
     fr_glm_use_sample(o, 1);

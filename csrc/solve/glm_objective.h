@@ -48,6 +48,7 @@ typedef struct {
     /* Per entry of a score's row. An entry that is `fixed` stays at zero. */
     double *centre, *penalty;
     bool *fixed;
+    bool off_centre;                /* some column is centred on a typical value, not on its mean */
     double *null_model, negligible; /* the unknowns that fit the intercepts alone */
     fr_loss_traits traits;
 

@@ -108,12 +108,16 @@ static fr_status shorten(solve *v) {
     const int64_t width = s->width, size = width * s->targets;
     double *rounded = fr_doubles(s->run, size);
     FR_TRY(s->run->status);
+    double least_unit = INFINITY;
+    for (int64_t j = 1; j < width; j++) least_unit = fmin(least_unit, ls_unit(s, j));
     for (double *t = v->null_vectors; t < v->null_vectors + v->null_count * width; t += width) {
         /* In the user's units, noise on a column of tiny values would swamp the rest. */
         double noise = noise_along(v, t) * fmin(sqrt(s->condition), 1e3);
         noise = fmin(noise, 1e-3 * fr_linalg()->largest(t, width));
-        for (int64_t j = 0; j < width; j++)
-            t[j] = !j || fabs(t[j]) > noise ? t[j] * ls_unit(s, j) : 0;
+        for (int64_t j = 0; j < width; j++) {
+            bool kept = !j || fabs(t[j]) > noise || ls_unit(s, j) < 16 * least_unit;
+            t[j] = kept ? t[j] * ls_unit(s, j) : 0;
+        }
     }
     for (int64_t at = 0; at < size; at++) rounded[at] = v->coef[at].high;
     FR_TRY(fr_shorten(s->run, v->null_vectors, v->null_count, rounded, s->targets, width, width));

@@ -1,6 +1,7 @@
 """Fitting every group: in the engine where the estimator's options allow, and else in a loop."""
 
 import copy
+import threading
 import warnings
 from typing import Any, NamedTuple
 
@@ -34,6 +35,7 @@ from fastreg._search import Settings, iteration_limit, read_settings, separation
 
 CHOSEN = ("alpha_", "C_", "l1_ratio_")  # by cross-validation
 _OUTCOME = {name: code for code, name in enumerate(_core.GROUP_OUTCOMES)}
+_CATCHING = threading.RLock()  # two threads in catch_warnings would restore each other's filters
 _NO_WEIGHT = "sample_weight is zero in every row."
 _FAMILIES = (GeneralizedLinearRegressor, PoissonRegressor, GammaRegressor, TweedieRegressor)
 
@@ -233,15 +235,15 @@ def _fit_alone(
     arguments, more = take_rows(data, rows)
     if arguments[2] is not None and not arguments[2].any():
         return _NO_WEIGHT
-    with warnings.catch_warnings(record=True) as caught:
+    with _CATCHING, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
             model.fit(*arguments, **more)
         except ValueError as error:
             return str(error)
-    for warning in caught:
-        if warning.category is ConvergenceWarning and not getattr(model, "converged_", True):
-            return str(warning.message)
+    if not getattr(model, "converged_", True):
+        said = [str(one.message) for one in caught if one.category is ConvergenceWarning]
+        return said[0] if said else "The solver stopped short of the optimum."
     coef, own = fits.coef[g], model._stacked()
     if data.classes is not None and len(coef) > 1:
         present = data.classes.searchsorted(model.classes_)

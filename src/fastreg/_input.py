@@ -236,6 +236,8 @@ def _require_target(y: Any) -> None:
 
 def read_targets(y: Any, rows: int, *, many: bool = False) -> Array:
     """Numeric y as contiguous float64: a vector, or with `many` perhaps a column per target."""
+    if type(y) is np.ndarray and y.dtype == _FLOAT64 and y.shape == (rows,) and y.flags.carray:
+        return y
     _require_target(y)
     return np.ascontiguousarray(_check_target_shape(_numbers("y", y), rows, many))
 
