@@ -1,7 +1,8 @@
 """Models stored by earlier releases still open and predict the same.
 
-tests/stored holds one file per format version, and none is ever rewritten. After raising
-FORMAT_VERSION, or adding an estimator, run this module to store what is missing.
+tests/stored holds two files per format version, of fits and of streams, and no model in them is
+ever rewritten. After raising FORMAT_VERSION, or adding an estimator, run this module to store what is
+missing.
 """
 
 import pickle
@@ -67,6 +68,20 @@ def test_stored_models_predict_as_they_did(path):
         assert_allclose(output(pickle.loads(stored)), expected, 1e-9, 1e-12, err_msg=name)
 
 
+def first_batch(name):
+    return getattr(fastreg, name)().partial_fit(table()[:20], np.cos(np.arange(20) ** 2))
+
+
+@pytest.mark.parametrize(
+    "path", sorted(FOLDER.glob("streams-*.pickle")), ids=lambda path: path.name
+)
+def test_stored_streams_resume(path):
+    y = np.cos(np.arange(45) ** 2)
+    for name, (stored, _) in load(path).items():
+        resumed = pickle.loads(stored).partial_fit(table()[20:], y[20:])
+        assert_allclose(resumed.coef_, getattr(fastreg, name)().fit(table(), y).coef_, 1e-10)
+
+
 def test_every_estimator_is_stored_in_the_current_format():
     assert sorted(load(FOLDER / f"format-{FORMAT_VERSION}.pickle")) == ESTIMATORS
 
@@ -85,10 +100,15 @@ def test_a_newer_format_is_refused():
         fastreg.Ridge().__setstate__(state)
 
 
-if __name__ == "__main__":
-    target = FOLDER / f"format-{FORMAT_VERSION}.pickle"
+def store(kind, names, make):
+    target = FOLDER / f"{kind}-{FORMAT_VERSION}.pickle"
     models = load(target) if target.exists() else {}
-    for missing in sorted(set(ESTIMATORS) - set(models)):
-        new = fitted(missing)
+    for missing in sorted(set(names) - set(models)):
+        new = make(missing)
         models[missing] = pickle.dumps(new), output(new)
-    target.write_bytes(pickle.dumps(models))
+        target.write_bytes(pickle.dumps(models))
+
+
+if __name__ == "__main__":
+    store("format", ESTIMATORS, fitted)
+    store("streams", ["LinearRegression", "Ridge"], first_batch)
