@@ -1,8 +1,8 @@
 """Models stored by earlier releases still open and predict the same.
 
 tests/stored holds two files per format version, of fits and of streams, and no model in them is
-ever rewritten. After raising FORMAT_VERSION, or adding an estimator, run this module to store what is
-missing.
+ever rewritten. After raising FORMAT_VERSION, or adding an estimator, run this module to store what
+is missing.
 """
 
 import pickle
