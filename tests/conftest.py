@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,8 @@ import pytest
 from fastreg import _core, _runtime
 
 os.environ.setdefault("MPLBACKEND", "agg")
+# A shell starts a background job with Ctrl-C ignored, and the tests of interrupts need it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
