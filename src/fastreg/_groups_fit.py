@@ -163,7 +163,7 @@ def fit_groups(model: Any, data: AllRows, codes: Array, count: int, n_jobs: int 
         coef = np.zeros((count, scores, 1 + columns))
         fits = Fits(coef, np.zeros(count, np.int64), np.bincount(codes), {}, {})
         waiting = list(range(count))
-        _refuse_not_finite(data)
+        data.refuse_not_finite()
     if waiting:
         order, starts = _core.sort_rows(_runtime.new_run(n_jobs), codes, count)
     for g in waiting:
@@ -172,12 +172,6 @@ def fit_groups(model: Any, data: AllRows, codes: Array, count: int, n_jobs: int 
     failed = list(fits.causes)
     fits.coef[failed], fits.iterations[failed] = np.nan, 0
     return fits
-
-
-def _refuse_not_finite(data: AllRows) -> None:
-    error = data.not_finite_error()
-    if str(error).startswith(("X has", "y has")):
-        raise error
 
 
 def _fit_in_engine(
@@ -205,7 +199,7 @@ def _fit_in_engine(
     if not outcomes.any():
         return fits, []
     if np.isin(outcomes, [_OUTCOME["not finite"], _OUTCOME["deferred"]]).any():
-        _refuse_not_finite(data)
+        data.refuse_not_finite()
     causes = {
         "no weight": _NO_WEIGHT,
         "one class": "y has only one class with any weight. A classifier needs at least 2 classes.",

@@ -8,9 +8,7 @@ from sklearn.base import MultiOutputMixin
 
 from fastreg import _core
 from fastreg._inference import LeastSquaresSummary
-from fastreg._input import (
-    Array,
-)
+from fastreg._input import Array
 from fastreg._lasso_search import solve_targets
 from fastreg._linear import LinearRegressor
 from fastreg._parameters import flag
@@ -94,17 +92,19 @@ class LeastSquares(LeastSquaresSummary, MultiOutputMixin, RegressorMixin, Linear
     def _solve(self, problem: Problem) -> Fit:
         if not flag("positive", self.positive):
             return _solve_freely(problem)
-        free = None
-        if problem.resumable and problem.settings.solver in DIRECT:
-            free = _solve_freely(problem)
-        if free is None or free.coef[:, 1:].min() < 0:
-            found = solve_bounded(problem, (0, problem.alpha / problem.rows.total_weight()), True)
-            if free is None and found.coef[:, 1:].all():
-                # Where the bound is idle, the direct solvers keep more digits.
-                free = _solve_freely(problem._replace(start=found.coef))
-            if free is None or free.coef[:, 1:].min() < 0:
-                return found._replace(seen=free.seen if free else None)
-        return free
+        # A model that `partial_fit` may continue needs the direct solve anyway, for its summary.
+        direct_first = problem.resumable and problem.settings.solver in DIRECT
+        free = _solve_freely(problem) if direct_first else None
+        if free and free.coef[:, 1:].min() >= 0:
+            return free
+        found = solve_bounded(problem, (0, problem.alpha / problem.rows.total_weight()), True)
+        if free:
+            return found._replace(seen=free.seen)
+        if not found.coef[:, 1:].all():
+            return found
+        # Where the bound is idle, the direct solvers keep more digits.
+        free = _solve_freely(problem._replace(start=found.coef))
+        return free if free.coef[:, 1:].min() >= 0 else found._replace(seen=free.seen)
 
     def _solve_all(self, problem: Problem) -> Fit:
         alphas, targets = problem.alpha, problem.rows.targets

@@ -72,6 +72,13 @@ class Rows:
     def not_finite_error(self) -> ValueError:
         return not_finite_error(self.X, self.y)
 
+    def refuse_not_finite(self) -> ValueError:
+        """Raise if X or y is at fault. Otherwise return the error that blames an overflow."""
+        error = self.not_finite_error()
+        if str(error).startswith(("X has", "y has")):
+            raise error
+        return error
+
 
 def read_rows(X: Features, y: Any, sample_weight: Any, offset: None = None) -> Rows:
     """With one or many numeric targets."""

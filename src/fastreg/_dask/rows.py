@@ -234,8 +234,6 @@ class BlockRows(Rows):
     def data(self) -> _core.Data:
         few, counts = self.stand_in, [s.count for s in self.layout]
         entries, pairs = np.average([s.costs for s in self.layout], 0, counts)
-        if not sp.issparse(few.X.matrix):
-            entries, pairs = _core.row_costs(few.X.design)
         data = _core.RemoteData(few.X.design, few.y, few.weights, few.offset)
         data.place(self.count, len(counts), entries, pairs, self._ask)
         return data
@@ -268,14 +266,8 @@ class BlockRows(Rows):
         return np.average([coef for _, coef in found], 0, shares) if sum(shares) > 0.5 else None
 
     def not_finite_error(self) -> ValueError:
-        def look(rows: Rows) -> ValueError:
-            error = rows.not_finite_error()
-            if str(error).startswith(("X has", "y has")):
-                raise error
-            return error
-
         try:
-            return self.each(look)[0]
+            return self.each(Rows.refuse_not_finite)[0]
         except ValueError as error:
             return error
 
