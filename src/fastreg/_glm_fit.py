@@ -7,7 +7,7 @@ import numpy as np
 
 from fastreg import _core
 from fastreg._families import LINKS, Family
-from fastreg._input import Array, read_features
+from fastreg._input import Array, overflow_error, read_features
 from fastreg._rows import Rows
 from fastreg._runtime import new_run
 from fastreg._search import Settings, Solution, search
@@ -86,6 +86,16 @@ def _least_squares(
     return Solution(coef, True, np.array([loss + penalty]), rank)
 
 
+def _no_start_error(family: Family) -> ValueError:
+    """Why finite data gave no finite loss."""
+    if not family.bounds_scores:
+        return overflow_error()
+    return ValueError(
+        f"Found no coefficients at which the {family.link} link gives every row a mean in the "
+        f"{family.name} family's range. Use fit_intercept=True, another link, or coef_init."
+    )
+
+
 def fit_family(
     family: Family,
     rows: Rows,
@@ -132,14 +142,7 @@ def fit_family(
             start = rows.guess(lambda part, _: family.problem(part, alpha, intercept))
         found = search(problem, rows.X, settings, start, depth=2, loss_unit=loss_unit)
     except _core.NotFinite:
-        error = rows.not_finite_error()
-        if family.bounds_scores and not str(error).startswith("X has"):
-            error = ValueError(
-                f"Found no coefficients at which the {family.link} link gives every row a mean in "
-                f"the {family.name} family's range. Use fit_intercept=True, another link, or "
-                "coef_init."
-            )
-        raise error from None
+        raise rows.find_not_finite() or _no_start_error(family) from None
     return found._replace(
         coef=shift + stretch * found.coef, curve=np.maximum(found.curve, 0) * loss_unit
     )

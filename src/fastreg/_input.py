@@ -354,8 +354,8 @@ def _not_finite(name: str, value: float, place: str) -> ValueError:
     return ValueError(f"{name} has {what} in {place}. Drop or impute it.")
 
 
-def not_finite_error(X: Features, y: Array | None = None) -> ValueError:
-    """The error that says where X or y is not finite, or that finite values overflowed."""
+def find_not_finite(X: Features, y: Array | None = None) -> ValueError | None:
+    """The error that says where X or y is not finite, if either is."""
     matrix = X.matrix.whole if isinstance(X.matrix, PartOf) else X.matrix
     if sp.issparse(matrix):
         matrix = _read_sparse(matrix).matrix  # raises if malformed: prediction checks as it goes
@@ -373,7 +373,16 @@ def not_finite_error(X: Features, y: Array | None = None) -> ValueError:
         return _not_finite("X", matrix.data[at], f"{X.column(int(column))}, row {row}")
     if y is not None and (at := _first_not_finite(y)):
         return _not_finite("y", y[at], f"column {at[1]}, row {at[0]}" if at[1:] else f"row {at[0]}")
+    return None
+
+
+def overflow_error() -> ValueError:
     return ValueError(
         "The computation overflowed float64. Rescale X and y, and check that any coefficients "
         "set by hand are finite."
     )
+
+
+def not_finite_error(X: Features, y: Array | None = None) -> ValueError:
+    """The error that explains a `_core.NotFinite`."""
+    return find_not_finite(X, y) or overflow_error()

@@ -76,7 +76,7 @@ def _each_target(problem: Problem, alphas: list[float]) -> Iterator[Problem]:
 def solve_bounded(problem: Problem, penalty: tuple[float, float], positive: bool) -> Fit:
     """With an L1 penalty or positive slopes. The strengths are against the mean."""
     rows, _, intercept, settings, start, _ = problem
-    if rows.targets > 1 and type(rows) is not Rows:  # the engine splits y only in memory
+    if rows.targets > 1 and not rows.in_memory:  # the engine splits y only in memory
         each = _each_target(problem, [0.0] * rows.targets)
         return _joined([solve_bounded(one, penalty, positive) for one in each])
     lasso = _core.Lasso(new_run(settings.n_jobs), rows.data(), intercept, positive, 1)

@@ -6,13 +6,22 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fastreg import _core
-from fastreg._input import Array, Features, not_finite_error, read_targets, read_weights
+from fastreg._input import (
+    Array,
+    Features,
+    find_not_finite,
+    overflow_error,
+    read_targets,
+    read_weights,
+)
 
 _T = TypeVar("_T")
 
 
 class Rows:
     """Checked rows in memory. A fit that goes through these methods also runs on Dask's blocks."""
+
+    in_memory = True
 
     def __init__(
         self, X: Features, y: Array, weights: Array | None = None, offset: Array | None = None
@@ -69,15 +78,15 @@ class Rows:
         """A start for the smooth `problem(rows, their share of the weight)`, if that saves time."""
         return None
 
-    def not_finite_error(self) -> ValueError:
-        return not_finite_error(self.X, self.y)
+    def find_not_finite(self) -> ValueError | None:
+        return find_not_finite(self.X, self.y)
 
-    def refuse_not_finite(self) -> ValueError:
-        """Raise if X or y is at fault. Otherwise return the error that blames an overflow."""
-        error = self.not_finite_error()
-        if str(error).startswith(("X has", "y has")):
+    def not_finite_error(self) -> ValueError:
+        return self.find_not_finite() or overflow_error()
+
+    def refuse_not_finite(self) -> None:
+        if error := self.find_not_finite():
             raise error
-        return error
 
 
 def read_rows(X: Features, y: Any, sample_weight: Any, offset: None = None) -> Rows:

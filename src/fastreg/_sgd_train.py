@@ -8,7 +8,14 @@ import numpy as np
 
 from fastreg import _core
 from fastreg import _sgd_plan as plan
-from fastreg._input import Array, Features, not_finite_error, read_features
+from fastreg._input import (
+    Array,
+    Features,
+    find_not_finite,
+    not_finite_error,
+    overflow_error,
+    read_features,
+)
 from fastreg._moments import Moments, measure, merged
 from fastreg._outliers import clipped, outlying_rows
 from fastreg._runtime import new_run
@@ -53,10 +60,8 @@ def train(
     try:
         return _train(o, batch, start, past)
     except _core.NotFinite:
-        error = not_finite_error(given, batch.y)
-    if o.schedule == "auto" or "overflowed" not in str(error):
-        raise error
-    raise _diverged(o)
+        error = find_not_finite(given, batch.y)
+    raise error or (overflow_error() if o.schedule == "auto" else _diverged(o))
 
 
 def _diverged(o: Options) -> ValueError:

@@ -193,6 +193,8 @@ def _stand_in(surveys: list[_Survey]) -> Rows:
 class BlockRows(Rows):
     """X, y and the offset are those of `stand_in`, except that X has the shape of the whole."""
 
+    in_memory = False
+
     def __init__(
         self,
         rounds: Rounds,
@@ -265,11 +267,12 @@ class BlockRows(Rows):
         shares = [share for share, _ in found]
         return np.average([coef for _, coef in found], 0, shares) if sum(shares) > 0.5 else None
 
-    def not_finite_error(self) -> ValueError:
+    def find_not_finite(self) -> ValueError | None:
         try:
-            return self.each(Rows.refuse_not_finite)[0]
+            self.each(Rows.refuse_not_finite)
         except ValueError as error:
             return error
+        return None
 
 
 def _require_numbers(X: Any) -> None:
