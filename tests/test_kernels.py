@@ -107,3 +107,14 @@ def test_a_subset_of_rows_is_as_good_as_a_copy(shuffled, layout, isa, rng):
     assert_allclose(coef, reference.least_squares(X[rows], y[rows], 0, w[rows]), 1e-8)
     expected = coef[0, 0] + X[rows] @ coef[0, 1:]
     assert_allclose(subset.predict(coef, "scores", None)[:, 0], expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("layout", ["C", "Fortran", "C float32"])
+def test_threads_share_the_blocks_of_a_wide_gram_matrix(layout, isa, rng):
+    X = np.float32(rng.normal(size=(1203, 531)) + 3).astype(float)
+    X[:, 300] = X[:, 7]  # dropped in a later panel of the factor
+    y, w = X[:, :9].sum(axis=1) + rng.normal(size=1203), rng.random(1203)
+    one, many = (fastreg.LinearRegression(n_jobs=n).fit(LAYOUTS[layout](X), y, w) for n in (1, 2))
+    assert np.array_equal(one.coef_, many.coef_)
+    assert one.rank_ == 530
+    assert_allclose(coefficients(one), reference.least_squares(X, y, 0, w)[0], atol=1e-10)

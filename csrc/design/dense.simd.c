@@ -2,7 +2,6 @@
 #include "design/dense_view.h"
 #include "design/formats.h"
 #include "linalg/kernels.h"
-#include "linalg/tile.h"
 #include "simd/compensated.h"
 
 enum { VIEW_DOUBLES = 2 * FR_PAD, ROWS_AHEAD = 8, CACHED_ENTRIES = 1 << 15 };
@@ -35,12 +34,12 @@ static fr_plan plan(const fr_design *x, fr_use use, int64_t scores, bool sampled
         rows = fr_max(x->rows / blocks, FR_PAD);
     }
     rows = fr_min(rows / FR_PAD * FR_PAD, fr_padded(x->rows));
-    work = width + fr_padded(scores);
-    if (use == FR_USE_GRAM) { /* whole panels, twice over for several weightings */
-        int64_t panels = fr_round_up(x->columns + 1 + scores, TILE_VECTORS * LANES);
-        work = fr_max(work, fr_padded(panels) * (scores > 1 ? 2 : 1));
+    work = rows * (width + fr_padded(scores));
+    if (use == FR_USE_GRAM) { /* twice over for several weightings; a tile may overhang by one */
+        int64_t strips = fr_ceil_div(x->columns + 1 + scores, LANES) * (scores > 1 ? 2 : 1) + 1;
+        work = fr_max(work, strips * strip_doubles(rows));
     }
-    const int64_t room = rows * (width + work + 1);
+    const int64_t room = rows * (width + 1) + work;
     return (fr_plan){rows, VIEW_DOUBLES + room, use == FR_USE_PRODUCTS && !x->fill ? room : 0};
 }
 

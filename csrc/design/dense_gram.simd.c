@@ -1,121 +1,190 @@
-/* The Gram matrix of a dense block. The block is packed into panels one register tile wide, each
- * contiguous, and the tiles on and above the diagonal are multiplied out. */
+/* The Gram matrix of a dense block. The block is packed into strips one vector wide, each
+ * contiguous, and the register tiles on and above the diagonal are multiplied out. */
 #include "design/dense_view.h"
 #include "linalg/tile.h"
+#include "runtime/parallel.h"
 
 enum { CACHED_WIDTH = 64 }; /* a sum no wider stays near enough in the cache */
+/* Where threads share a block: the columns that a task packs, and the rows of the sum it adds to.
+ */
+enum { TASK_COLUMNS = 256, TASK_ROWS = 64 };
 
-FR_INLINE int64_t lanes(bool narrow) { return narrow ? 2 * LANES : LANES; }
-FR_INLINE int64_t panel_width(bool narrow) { return TILE_VECTORS * lanes(narrow); }
+typedef struct {
+    const fr_block *block;
+    const fr_gram *gram;
+    const double *factor; /* that each row is packed with, or NULL */
+    /* The two operands, which differ only for several weightings. */
+    double *left, *right;
+    int64_t strip; /* doubles from one to the next */
+    int64_t width; /* columns, the ones and the extra columns */
+    double *sum;
+} packed;
 
-/* Where column j starts; its rows are a panel's width apart. */
-FR_INLINE char *column_at(bool narrow, const void *panels, int64_t rows, int64_t j) {
-    int64_t width = panel_width(narrow);
-    return (char *)panels + (j / width * width * rows + j % width) * (narrow ? 4 : 8);
+/* Where column j starts; its rows are a vector apart. */
+FR_INLINE void *column_at(bool narrow, const packed *p, double *strips, int64_t j) {
+    return (char *)(strips + j / lanes_of(narrow) * p->strip) +
+           j % lanes_of(narrow) * (narrow ? 4 : 8);
 }
 
-FR_INLINE void pack_panels(bool narrow, const fr_block *block, const fr_gram *gram,
-                           const double *factor, void *panels) {
-    const int64_t columns = block->x->columns, rows = block->ld, width = panel_width(narrow);
-    const dense_view *view = view_of(block);
-    const double *scale = block->frame->scale;
-    for (int64_t j = 0; j < columns; j += width) {
-        int64_t count = fr_min(width, columns - j);
-        void *out = column_at(narrow, panels, rows, j);
-        if (factor)
-            WITH_LAYOUT(view, pack_columns, narrow, block, scale, factor, j, count, out, width);
-        else
-            WITH_LAYOUT(view, pack_columns, narrow, block, scale, NULL, j, count, out, width);
+FR_INLINE void pack_strips(bool narrow, const packed *p, int64_t first, int64_t end) {
+    const fr_block *block = p->block;
+    packing to = {p->left, lanes_of(narrow), p->strip * (narrow ? 2 : 1), block->frame->scale,
+                  NULL};
+    if (!to.scale) __builtin_unreachable(); /* spares the loop a test */
+    if (p->factor) {
+        to.factor = p->factor;
+        WITH_LAYOUT(view_of(block), pack_columns, narrow, block, to, first, end);
+    } else {
+        WITH_LAYOUT(view_of(block), pack_columns, narrow, block, to, first, end);
     }
-    for (int64_t e = -1; e < gram->extra_count; e++) {
-        void *out = column_at(narrow, panels, rows, columns + 1 + e);
-        const double *extra = e < 0 ? NULL : gram->extra + e * rows;
+}
+
+static void pack_task(void *context, int64_t index, int thread) {
+    (void)thread;
+    const packed *p = context;
+    const int64_t first = index * TASK_COLUMNS;
+    const int64_t end = fr_min(first + TASK_COLUMNS, p->block->x->columns);
+    if (p->gram->rough)
+        pack_strips(true, p, first, end);
+    else
+        pack_strips(false, p, first, end);
+}
+
+FR_INLINE void pack_extras(bool narrow, const packed *p) {
+    const int64_t rows = p->block->ld;
+    const double *factor = p->factor;
+    for (int64_t e = -1; e < p->gram->extra_count; e++) {
+        void *out = column_at(narrow, p, p->left, p->block->x->columns + 1 + e);
+        const double *extra = e < 0 ? NULL : p->gram->extra + e * rows;
         for (int64_t i = 0; i < rows; i++) {
             double value = (extra ? extra[i] : 1) * (factor ? factor[i] : 1);
             if (narrow)
-                ((float *)out)[i * width] = (float)value;
+                ((float *)out)[i * lanes_of(true)] = (float)value;
             else
-                ((double *)out)[i * width] = value;
+                ((double *)out)[i * LANES] = value;
         }
     }
 }
 
-/* to = panels with row i multiplied by weights[i] */
-FR_INLINE void weigh_panels(bool narrow, const double *panels, int64_t count, int64_t rows,
-                            const double *weights, double *to) {
-    for (int64_t panel = 0; panel < count; panel++) {
-        for (int64_t i = 0; i < rows; i++) {
+/* right = left with row i multiplied by weights[i] */
+FR_INLINE void weigh_strips(bool narrow, const packed *p, const double *weights) {
+    const int64_t rows = p->block->ld, strip = p->strip;
+    const int64_t end = fr_ceil_div(p->width, lanes_of(narrow)) * strip;
+    const double *left = p->left;
+    double *right = p->right;
+    for (int64_t i = 0; i < rows; i += 4) {
+        vec factor[4];
+        FR_UNROLL for (int k = 0; k < 4; k++) {
             /* Subnormal floats are slow on some CPUs, and add nothing here. */
-            vecf rounded = vsetf(__builtin_fabs(weights[i]) > 1e-25 ? (float)weights[i] : 0);
-            FR_UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
-                int64_t at = ((panel * rows + i) * TILE_VECTORS + v) * LANES;
-                vec a = vload(panels + at);
-                vstore(to + at, narrow ? (vec)((vecf)a * rounded) : a * weights[i]);
+            const double w = weights[i + k];
+            factor[k] = narrow ? (vec)vsetf(__builtin_fabs(w) > 1e-25 ? (float)w : 0) : vset(w);
+        }
+        for (int64_t at = i * LANES; at < end; at += strip) {
+            FR_UNROLL for (int k = 0; k < 4; k++) {
+                vec a = vload(left + at + k * LANES);
+                vstore(right + at + k * LANES,
+                       narrow ? (vec)((vecf)a * (vecf)factor[k]) : a * factor[k]);
             }
         }
     }
 }
 
-/* sum += left' right, in the first `height` rows and `width` columns, on and above the diagonal */
-FR_INLINE void multiply_panels(bool narrow, const void *left, const void *right, int64_t rows,
-                               int64_t height, int64_t width, double *sum, int64_t ld,
-                               dense_view *view) {
-    const int64_t panel = panel_width(narrow), lane = lanes(narrow);
-    const int64_t tiles = fr_max(1, (width / panel + 1) * height / (2 * TILE_ROWS));
-    const int64_t lines = view->next_lines / tiles + 1;
-    for (int64_t first = 0; first < width; first += panel) {
-        int64_t end = fr_min(width, first + panel), bottom = fr_min(height, end);
-        for (int64_t i = 0; i < bottom; i += TILE_ROWS) {
-            int64_t j = fr_max(first, i / lane * lane), vectors = fr_ceil_div(end - j, lane);
-            const void *a = column_at(narrow, left, rows, i),
-                       *b = column_at(narrow, right, rows, j);
-            double *c = sum + i * ld + j;
-            prefetch(&view->next, lines);
-            for (int k = 0; width > CACHED_WIDTH && k < TILE_ROWS; k++) {
-                for (int64_t l = 0; l < panel; l += 8) __builtin_prefetch(c + k * ld + l, 1);
-            }
-            if (bottom - i == 1 && vectors == 1) {
-                tile_product(narrow, 1, 1, a, 1, panel, b, panel, rows, 1, c, ld);
-            } else if (vectors == 3) {
-                tile_product(narrow, TILE_ROWS, 3, a, 1, panel, b, panel, rows, 1, c, ld);
-            } else if (vectors == 2) {
-                tile_product(narrow, TILE_ROWS, 2, a, 1, panel, b, panel, rows, 1, c, ld);
-            } else if (i + TILE_ROWS < bottom && i % panel + 2 * TILE_ROWS <= panel) {
-
-                tile_product(narrow, 2 * TILE_ROWS, 1, a, 1, panel, b, panel, rows, 1, c, ld);
-                i += TILE_ROWS;
-            } else {
-                tile_product(narrow, TILE_ROWS, 1, a, 1, panel, b, panel, rows, 1, c, ld);
-            }
+/* sum += left' right in the rows top..bottom-1 and the panel of TILE_VECTORS strips that stops at
+ * column `end`, down to the diagonal. With a `next`, each tile fetches `lines` of it. */
+FR_INLINE void multiply_panel(bool narrow, const packed *p, int64_t top, int64_t bottom,
+                              int64_t end, prefetcher *next, int64_t lines) {
+    const int64_t lanes = lanes_of(narrow), panel = TILE_VECTORS * lanes, rows = p->block->ld;
+    const int64_t ld = fr_gram_ld(p->block->x->columns, p->gram->extra_count);
+    const int64_t strip = p->strip * (narrow ? 2 : 1);
+    const double per_step = 1 / (double)rows;
+    for (int64_t i = top; i < fr_min(bottom, end); i += TILE_ROWS) {
+        const int64_t j = fr_max(end - panel, i / lanes * lanes), vectors = (end - j) / lanes;
+        tile_operand a = {column_at(narrow, p, p->left, i), 1, strip, lanes};
+        tile_operand b = {column_at(narrow, p, p->right, j), 1, strip, lanes};
+        double *c = p->sum + i * ld + j;
+        tile_fetch fetch = {(uintptr_t)c, 0};
+        if (next && next->runs) {
+            fetch.at = next->at;
+            const int64_t bytes = (int64_t)take_run(next, fr_min(lines, rows / 2));
+            fetch.step = (uintptr_t)(int64_t)((double)bytes * per_step + 0.99);
+            prefetch(next, lines - bytes / 64);
         }
+        for (int k = 0; p->width > CACHED_WIDTH && k < TILE_ROWS; k++) {
+            for (int64_t l = 0; l < panel; l += 8) __builtin_prefetch(c + k * ld + l, 1);
+        }
+        if (vectors == 3)
+            tile_product(narrow, TILE_ROWS, 3, a, b, rows, 1, c, ld, &fetch);
+        else if (vectors == 2)
+            tile_product(narrow, TILE_ROWS, 2, a, b, rows, 1, c, ld, &fetch);
+        else if (bottom - i > 1)
+            tile_product(narrow, TILE_ROWS, 1, a, b, rows, 1, c, ld, &fetch);
+        else
+            tile_product(narrow, 1, 1, a, b, rows, 1, c, ld, &fetch);
     }
+}
+
+/* Panels count from the right, so that the one which may be narrower is also the shortest. */
+static void multiply(const packed *p, int64_t top, int64_t bottom, prefetcher *next,
+                     int64_t lines) {
+    const bool narrow = p->gram->rough;
+    const int64_t panel = TILE_VECTORS * lanes_of(narrow);
+    for (int64_t end = fr_round_up(p->width, lanes_of(narrow)); end > top; end -= panel) {
+        if (narrow)
+            multiply_panel(true, p, top, bottom, end, next, lines);
+        else
+            multiply_panel(false, p, top, bottom, end, next, lines);
+    }
+}
+
+static void multiply_task(void *context, int64_t index, int thread) {
+    (void)thread;
+    const packed *p = context;
+    const int64_t top = index * TASK_ROWS;
+    multiply(p, top, fr_min(top + TASK_ROWS, p->block->x->columns + 1), NULL, 0);
+}
+
+/* What the rows are packed with. One matrix needs one copy of the block, times the roots of the
+ * weights. */
+static const double *row_factors(const fr_block *block, const fr_gram *gram, double *factor) {
+    if (!gram->weights) return NULL;
+    for (int64_t i = 0; gram->count > 1 && i < block->ld; i++) factor[i] = block->weight[i] > 0;
+    for (int64_t i = 0; gram->count == 1 && i < block->ld; i += LANES) {
+        vec w = vload(gram->weights + i);
+        vstore(factor + i, vsqrt(gram->rough ? vkeep(~(vmask)(w < 1e-25), w) : w));
+    }
+    return factor;
 }
 
 FR_INLINE void add_gram(bool narrow, fr_block *block, const fr_gram *gram, double *sum) {
     dense_view *view = view_of(block);
     const int64_t columns = block->x->columns, rows = block->ld;
-    const int64_t width = columns + 1 + gram->extra_count;
-    const int64_t count = fr_ceil_div(width, panel_width(narrow));
-    double *factor = view->work, *panels = factor + rows;
-    double *weighed = gram->count > 1 ? panels + count * rows * TILE_VECTORS * LANES : panels;
+    packed p = {.block = block,
+                .gram = gram,
+                .factor = row_factors(block, gram, view->work),
+                .left = view->work + rows,
+                .strip = strip_doubles(rows),
+                .width = columns + 1 + gram->extra_count};
+    const int64_t strips = fr_ceil_div(p.width, lanes_of(narrow));
+    const int64_t panels = fr_ceil_div(strips, TILE_VECTORS),
+                  parts = fr_ceil_div(columns, TASK_COLUMNS);
+    p.right = gram->count > 1 ? p.left + strips * p.strip : p.left;
     view->centred = false;
 
-    /* One matrix needs one copy of the block, times the roots of the weights. */
-    if (gram->count > 1) {
-        for (int64_t i = 0; i < rows; i++) factor[i] = block->weight[i] > 0;
-    } else if (gram->weights) {
-        for (int64_t i = 0; i < rows; i += LANES) {
-            vec w = vload(gram->weights + i);
-            vstore(factor + i, vsqrt(narrow ? vkeep(~(vmask)(w < 1e-25), w) : w));
-        }
-    }
-    pack_panels(narrow, block, gram, gram->weights ? factor : NULL, panels);
+    /* A failure stays in the run, where the pass finds it. */
+    if (block->team)
+        fr_parallel_for(block->team, parts, 2 * (double)(rows * columns), pack_task, &p);
+    for (int64_t k = 0; !block->team && k < parts; k++) pack_task(&p, k, 0);
+    pack_extras(narrow, &p);
+    const int64_t tiles = fr_max(1, (panels + 1) * (columns + 1) / (2 * TILE_ROWS));
     for (int64_t c = 0; c < gram->count; c++) {
-        if (gram->count > 1)
-            weigh_panels(narrow, panels, count, rows, gram->weights + c * rows, weighed);
-        multiply_panels(narrow, panels, weighed, rows, columns + 1, width,
-                        sum + c * fr_gram_size(columns, gram->extra_count),
-                        fr_gram_ld(columns, gram->extra_count), view);
+        p.sum = sum + c * fr_gram_size(columns, gram->extra_count);
+        if (gram->count > 1) weigh_strips(narrow, &p, gram->weights + c * rows);
+        if (block->team)
+            fr_parallel_for(block->team, columns / TASK_ROWS + 1,
+                            (double)rows * fr_dense_gram_work((double)columns, narrow),
+                            multiply_task, &p);
+        else
+            multiply(&p, 0, columns + 1, &view->next, view->next_lines / (tiles * gram->count) + 1);
     }
 }
 

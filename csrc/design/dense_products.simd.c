@@ -123,8 +123,8 @@ FR_INLINE void one_transposed(bool single, bool by_column, fr_block *block, cons
 
 static void pack(fr_block *block, const double *scale, const double *factor, double *out,
                  int64_t ld) {
-    WITH_LAYOUT(view_of(block), pack_columns, false, block, scale, factor, 0, block->x->columns,
-                out, ld);
+    packing to = {out, ld, LANES, scale, factor};
+    WITH_LAYOUT(view_of(block), pack_columns, false, block, to, 0, block->x->columns);
 }
 
 void FR_KERNELS(fr_dense_rows)(fr_block *block, const double *factor, double *out, int64_t ld) {

@@ -32,6 +32,16 @@ FR_INLINE void prefetch(prefetcher *p, int64_t lines) {
     }
 }
 
+/* Takes about `lines` that lie together off the walk, and returns their bytes. */
+FR_INLINE uintptr_t take_run(prefetcher *p, int64_t lines) {
+    if (!p->runs) return 0;
+    const uintptr_t bytes =
+        64 * (uintptr_t)fr_min(lines, fr_ceil_div((int64_t)(p->run_end - p->at), 64));
+    p->at += bytes - 64;
+    prefetch(p, 1);
+    return bytes;
+}
+
 /* Stands at the start of the block's scratch. */
 typedef struct {
     const void *values;
@@ -68,29 +78,51 @@ FR_INLINE void load_square(bool single, bool by_column, bool want_columns, const
     if (by_column != want_columns) vtranspose(square);
 }
 
+/* A packed strip of so many rows. The spare line keeps strips in different cache sets. */
+static inline int64_t strip_doubles(int64_t rows) { return rows * LANES + FR_PAD; }
+
 enum { THIN_COLUMNS = 3 }; /* up to which a Gram matrix has a kernel of its own */
 enum { SQUARE_LINES = (LANES * LANES + 7) / 8 };
 
-/* out[i ld + j - first] = d[i][j] scale[j] factor[i] for `count` columns from `first`, in whole
- * vectors, as float if `narrow`. `scale` and `factor` may be NULL. */
-FR_INLINE void pack_columns(bool single, bool by_column, bool narrow, const fr_block *block,
-                            const double *scale, const double *factor, int64_t first, int64_t count,
-                            void *out, int64_t ld) {
-    const dense_view view = *view_of(block);
-    const int64_t rows = block->ld;
-    for (int64_t j = first; j < first + count; j += LANES) {
-        vec shift = vload(block->frame->shift + j), unit = scale ? vload(scale + j) : vset(1);
-        vmask inside = vfirst(view.columns - j);
-        for (int64_t i = 0; i < rows; i += LANES) {
-            vec square[LANES];
-            load_square(single, by_column, false, &view, i, j, square);
-            FR_UNROLL for (int k = 0; k < LANES; k++) {
-                vec row = vkeep(inside, (square[k] - shift) * unit);
-                if (factor) row *= factor[i + k];
-                vstore_as(out, (i + k) * ld + j - first, row, narrow);
-            }
-        }
+/* Where packed values go: those of row i and the v-th vector of columns to i row + v vector. */
+typedef struct {
+    void *out;
+    int64_t row, vector;
+    const double *scale, *factor; /* of each column and of each row; either may be NULL */
+} packing;
+
+FR_INLINE void pack_square(bool single, bool by_column, bool narrow, bool ragged,
+                           const dense_view *view, const double *shift, packing to, int64_t i,
+                           int64_t j) {
+    const uint64_t lanes = narrow ? 2 * LANES : LANES;
+    const int64_t at = (int64_t)((uint64_t)j / lanes) * to.vector + (int64_t)((uint64_t)j % lanes);
+    vec square[LANES], centre = vload(shift + j), unit = to.scale ? vload(to.scale + j) : vset(1);
+    load_square(single, by_column, false, view, i, j, square);
+    FR_UNROLL for (int k = 0; k < LANES; k++) {
+        vec row = (square[k] - centre) * unit;
+        if (ragged) row = vkeep(vfirst(view->columns - j), row);
+        if (to.factor) row *= to.factor[i + k];
+        vstore_as(to.out, at + (i + k) * to.row, row, narrow);
     }
+}
+
+/* Packs d[i][j] scale[j] factor[i] for the columns first..end-1, in whole vectors, as float if
+ * `narrow`. It goes the way that the block lies in memory. */
+FR_INLINE void pack_columns(bool single, bool by_column, bool narrow, const fr_block *block,
+                            packing to, int64_t first, int64_t end) {
+    const dense_view view = *view_of(block);
+    const double *shift = block->frame->shift;
+    const int64_t rows = block->ld, whole = end / LANES * LANES;
+    for (int64_t j = first; by_column && j < whole; j += LANES) {
+        for (int64_t i = 0; i < rows; i += LANES)
+            pack_square(single, true, narrow, false, &view, shift, to, i, j);
+    }
+    for (int64_t i = 0; !by_column && i < rows; i += LANES) {
+        for (int64_t j = first; j < whole; j += LANES)
+            pack_square(single, false, narrow, false, &view, shift, to, i, j);
+    }
+    for (int64_t i = 0; whole < end && i < rows; i += LANES)
+        pack_square(single, by_column, narrow, true, &view, shift, to, i, whole);
 }
 
 void FR_KERNELS(fr_dense_gram)(fr_block *block, const fr_gram *gram, double *sum);

@@ -7,7 +7,7 @@
 #ifndef FR_DESIGN_H
 #define FR_DESIGN_H
 
-#include "simd/isa.h"
+#include "runtime/run.h"
 
 typedef struct fr_design fr_design;
 typedef struct fr_design_ops fr_design_ops;
@@ -128,6 +128,7 @@ typedef struct {
     const fr_plan *plan;
     double *scratch; /* the design's; zero at first and kept from block to block */
     double *arrays;  /* the pass's */
+    fr_run *team;    /* unless NULL, blocks come one at a time, and `gram` shares out each */
 } fr_block;
 
 /* Sums over rows for each column, each array padded. With w the block's weights: */

@@ -6,6 +6,8 @@
 #include <math.h>
 #include <string.h>
 
+enum { SHARED_COLUMNS = 512, SHARED_ROWS = 1 << 16 };
+
 double fr_unit_for(double size) {
     if (!isfinite(size)) return 1;
     uint64_t bits; /* ilogb and ldexp would cost more than the rest of a column's statistics */
@@ -64,6 +66,7 @@ typedef struct {
     const fr_pass *pass;
     fr_plan plan;
     int64_t blocks, stride;
+    fr_run *team;
 } layout;
 
 /* A sample takes its block from a random place in each stretch, lest the rows have a period. */
@@ -88,6 +91,7 @@ static void add_block(void *context, int64_t term, double *sum, double *scratch)
                       .next = start_of(l, term + 1),
                       .weight = weight,
                       .plan = &l->plan,
+                      .team = l->team,
                       .arrays = weight + l->plan.rows};
     block.scratch = block.arrays + pass->arrays * l->plan.rows;
     block.weighted = data->weights || rows < block.ld;
@@ -109,6 +113,13 @@ static void merge(void *context, double *total, double *part, double *scratch) {
     pass->merge(pass->context, total, part);
 }
 
+/* Whether a Gram matrix is so large for its rows that a copy for each thread would not pay. */
+static bool shares_blocks(const fr_pass *pass) {
+    const fr_design *x = pass->data->x;
+    return pass->use == FR_USE_GRAM && !x->ops->sparse && !x->categories &&
+           x->columns >= SHARED_COLUMNS && x->rows / fr_max(1, pass->stride) <= SHARED_ROWS;
+}
+
 fr_status fr_run_pass(fr_run *run, const fr_pass *pass, double *total) {
     const fr_design *x = pass->data->x;
     if (x->remote)
@@ -118,7 +129,9 @@ fr_status fr_run_pass(fr_run *run, const fr_pass *pass, double *total) {
                 .stride = fr_max(1, pass->stride)};
     if (pass->frame) l.plan = x->ops->plan(x, pass->use, pass->scores, l.stride > 1);
     l.blocks = fr_ceil_div(x->rows, l.plan.rows);
-    fr_sum sum = {.terms = fr_ceil_div(l.blocks, l.stride),
+    if (shares_blocks(pass)) l.team = run;
+    fr_sum sum = {.in_order = l.team,
+                  .terms = fr_ceil_div(l.blocks, l.stride),
                   .size = pass->size,
                   .term_work = (double)l.plan.rows * pass->row_work,
                   .scratch = (1 + pass->arrays) * l.plan.rows + l.plan.scratch - l.plan.unset,

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-enum { PANEL = 64, STRIP = 48 };
+enum { PANEL = 128, GROUP = 8, STRIP = 48, WIDE_STRIP = 96 };
 
 fr_status fr_factor_init(fr_run *run, fr_factor *f, int64_t size, int64_t extra) {
     *f = (fr_factor){.size = size, .ld = fr_leading(size + extra)};
@@ -35,52 +35,74 @@ void fr_equilibrate_columns(fr_factor *f) {
     }
 }
 
-/* Subtracts from `rows` rows, starting at `row`, what the finished rows first..last-1 explain. */
-static void eliminate(const fr_factor *f, int64_t first, int64_t last, int64_t row, int64_t rows) {
-    int64_t column = row / FR_PAD * FR_PAD;
+/* Subtracts from `rows` rows, starting at `row`, what the finished rows first..last-1 explain, in
+ * the columns left..right-1. */
+static void eliminate(const fr_factor *f, int64_t first, int64_t last, int64_t row, int64_t rows,
+                      int64_t left, int64_t right) {
     const double *done = f->r + first * f->ld;
-    fr_linalg()->product(&(fr_product){.rows = rows,
-                                       .columns = f->size - column,
-                                       .depth = last - first,
-                                       .sign = -1,
-                                       .a = done + row,
-                                       .a_row = 1,
-                                       .a_depth = f->ld,
-                                       .b = done + column,
-                                       .b_depth = f->ld,
-                                       .c = f->r + row * f->ld + column,
-                                       .c_row = f->ld});
+    left = left / FR_PAD * FR_PAD;
+    fr_multiply(-1, done + row, 1, f->ld, done + left, f->ld, f->r + row * f->ld + left, f->ld,
+                rows, right - left, last - first);
 }
 
+/* The rows first..last-1, which are finished together and then taken out of those below. */
 typedef struct {
-    const fr_factor *f;
+    fr_factor *f;
     int64_t first, last;
+    double tolerance;
+    double factors[PANEL]; /* what each row is scaled by; zero if it is dropped */
 } panel;
+
+static void take_pivot(panel *p, int64_t i) {
+    fr_factor *f = p->f;
+    const double pivot = f->r[i * f->ld + i];
+    if (!(pivot >= f->least_pivot)) f->least_pivot = pivot;
+    p->factors[i - p->first] = pivot > p->tolerance ? 1 / sqrt(pivot) : 0;
+    f->rank += pivot > p->tolerance;
+    fr_zero(f->r + i * f->ld, i);
+}
+
+/* Finishes the panel's rows in some columns. Those of its own square come first: they hold the
+ * pivots. */
+static void finish_rows(panel *p, int64_t left, int64_t right) {
+    const fr_factor *f = p->f;
+    for (int64_t i = p->first; i < p->last; i++) {
+        const int64_t group = i / GROUP * GROUP, start = fr_max(left, i);
+        if (i == group && i > p->first)
+            eliminate(f, p->first, i, i, fr_min(GROUP, p->last - i), start, right);
+        if (i > group) eliminate(f, group, i, i, 1, start, right);
+        if (left == p->first) take_pivot(p, i);
+        double *row = f->r + i * f->ld + start, factor = p->factors[i - p->first];
+        factor ? fr_scale(factor, row, row, right - start) : fr_zero(row, right - start);
+    }
+}
+
+static void finish_strip(void *context, int64_t strip, int thread) {
+    (void)thread;
+    panel *p = context;
+    int64_t left = p->last + strip * WIDE_STRIP;
+    finish_rows(p, left, fr_min(left + WIDE_STRIP, p->f->size));
+}
 
 static void eliminate_strip(void *context, int64_t strip, int thread) {
     (void)thread;
     const panel *p = context;
-    int64_t row = p->last + strip * STRIP;
-    eliminate(p->f, p->first, p->last, row, fr_min(STRIP, p->f->size - row));
+    int64_t row = p->last + strip * STRIP, size = p->f->size;
+    eliminate(p->f, p->first, p->last, row, fr_min(STRIP, size - row), row, size);
 }
 
 fr_status fr_cholesky(fr_run *run, fr_factor *f, double tolerance) {
     f->rank = 0;
     f->least_pivot = 1;
     for (int64_t first = 0; first < f->size; first += PANEL) {
-        panel p = {f, first, fr_min(f->size, first + PANEL)};
-        for (int64_t i = first; i < p.last; i++) {
-            eliminate(f, first, i, i, 1);
-            double *row = f->r + i * f->ld, pivot = row[i];
-            if (!(pivot >= f->least_pivot)) f->least_pivot = pivot;
-            bool kept = pivot > tolerance;
-            fr_zero(row, kept ? i : f->size);
-            if (kept) fr_scale(1 / sqrt(pivot), row + i, row + i, f->size - i);
-            f->rank += kept;
-        }
-        int64_t left = f->size - p.last;
-        double work = (double)left * (double)left * PANEL / 12;
-        FR_TRY(fr_parallel_for(run, fr_ceil_div(left, STRIP), work, eliminate_strip, &p));
+        panel p = {f, first, fr_min(f->size, first + PANEL), tolerance, {0}};
+        finish_rows(&p, first, p.last);
+        const int64_t left = f->size - p.last;
+        const double work = (double)left * PANEL / 12;
+        FR_TRY(fr_parallel_for(run, fr_ceil_div(left, WIDE_STRIP), 2 * PANEL * work, finish_strip,
+                               &p));
+        FR_TRY(fr_parallel_for(run, fr_ceil_div(left, STRIP), (double)left * work, eliminate_strip,
+                               &p));
     }
     return FR_OK;
 }

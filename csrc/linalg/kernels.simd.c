@@ -52,8 +52,10 @@ static void axpy(double a, const double *x, double *y, int64_t count) {
 /* Covers the rows from i on with tiles of `rows`, as far as they fit, and returns the next row. */
 FR_INLINE int64_t product_rows(int rows, int vectors, const fr_product *p, int64_t i, int64_t j) {
     for (; i + rows <= p->rows; i += rows) {
-        tile_product(false, rows, vectors, p->a + i * p->a_row, p->a_row, p->a_depth, p->b + j,
-                     p->b_depth, p->depth, p->sign, p->c + i * p->c_row + j, p->c_row);
+        tile_operand a = {p->a + i * p->a_row, p->a_row, LANES * p->a_row, p->a_depth};
+        tile_operand b = {p->b + j, 1, LANES, p->b_depth};
+        tile_product(false, rows, vectors, a, b, p->depth, p->sign, p->c + i * p->c_row + j,
+                     p->c_row, NULL);
     }
     return i;
 }

@@ -5,7 +5,21 @@
 #include "simd/vector.h"
 
 /* Sized to the registers: TILE_ROWS x TILE_VECTORS sums, a row of B and one item of A. */
-enum { TILE_VECTORS = 3, TILE_ROWS = LANES == 2 ? 3 : LANES };
+enum { TILE_VECTORS = 3, TILE_ROWS = LANES == 2 ? 4 : LANES };
+
+/* The items in a vector of float (`single`) or double. */
+FR_INLINE int64_t lanes_of(bool single) { return single ? 2 * LANES : LANES; }
+
+/* An operand. Its item k of term d is at[k / lanes * vector + k % lanes * item + d * depth]. */
+typedef struct {
+    const void *at;
+    int64_t item, vector, depth;
+} tile_operand;
+
+/* Memory to fetch meanwhile, `step` bytes for each term. A burst would stall the sums. */
+typedef struct {
+    uintptr_t at, step;
+} tile_fetch;
 
 /* Only one of the two is used. Casting between them instead makes GCC spill registers. */
 typedef struct {
@@ -13,29 +27,29 @@ typedef struct {
     vecf narrow[2 * TILE_ROWS][TILE_VECTORS];
 } tile_sums;
 
-FR_INLINE void tile_term(bool single, int rows, int vectors, const void *a, int64_t a_row,
-                         int64_t a_at, const void *b, int64_t b_at, tile_sums *sums) {
+FR_INLINE void tile_term(bool single, int rows, int vectors, tile_operand a, tile_operand b,
+                         int64_t d, tile_sums *sums) {
     FR_UNROLL for (int i = 0; i < rows; i++) {
-        int64_t at = a_at + i * a_row;
+        int64_t left =
+            i / lanes_of(single) * a.vector + i % lanes_of(single) * a.item + d * a.depth;
         FR_UNROLL for (int v = 0; v < vectors; v++) {
-            if (single) {
-                vecf right = vloadf((const float *)b + b_at + 2 * LANES * v);
-                sums->narrow[i][v] =
-                    vfmaf(vsetf(((const float *)a)[at]), right, sums->narrow[i][v]);
-            } else {
-                vec right = vload((const double *)b + b_at + LANES * v);
-                sums->wide[i][v] = vfma(vset(((const double *)a)[at]), right, sums->wide[i][v]);
-            }
+            int64_t right = v * b.vector + d * b.depth;
+            if (single)
+                sums->narrow[i][v] = vfmaf(vsetf(((const float *)a.at)[left]),
+                                           vloadf((const float *)b.at + right), sums->narrow[i][v]);
+            else
+                sums->wide[i][v] = vfma(vset(((const double *)a.at)[left]),
+                                        vload((const double *)b.at + right), sums->wide[i][v]);
         }
     }
 }
 
-/* C[i][j] += sign * sum over d of A[i a_row + d a_depth] B[d b_depth + j], for i < rows and the j
- * of `vectors` vectors. With `single`, A, B and the sums are float; C is always double.
- * The first three arguments must be constants. */
-FR_INLINE void tile_product(bool single, int rows, int vectors, const void *a, int64_t a_row,
-                            int64_t a_depth, const void *b, int64_t b_depth, int64_t depth,
-                            double sign, double *c, int64_t c_row) {
+/* C[i][j] += sign * sum over d < depth of A's item i times B's item j, for i < rows and the j of
+ * `vectors` vectors. B's `item` is 1. With `single`, A, B and the sums are float; C is always
+ * double. The first three arguments must be constants. `fetch` may be NULL. */
+FR_INLINE void tile_product(bool single, int rows, int vectors, tile_operand a, tile_operand b,
+                            int64_t depth, double sign, double *c, int64_t c_row,
+                            const tile_fetch *fetch) {
     /* A few sums cannot hide the latency of an addition, so odd terms then get their own. */
     const bool split = rows * vectors <= 4;
     tile_sums sums, odd_sums;
@@ -45,14 +59,17 @@ FR_INLINE void tile_product(bool single, int rows, int vectors, const void *a, i
             sums.narrow[i][v] = odd_sums.narrow[i][v] = vsetf(0);
         }
     }
+    uintptr_t ahead = fetch ? fetch->at : 0;
     int64_t d = 0;
     for (; split && d + 1 < depth; d += 2) {
-        tile_term(single, rows, vectors, a, a_row, d * a_depth, b, d * b_depth, &sums);
-        tile_term(single, rows, vectors, a, a_row, (d + 1) * a_depth, b, (d + 1) * b_depth,
-                  &odd_sums);
+        if (fetch) __builtin_prefetch((const void *)ahead, 0, 2), ahead += 2 * fetch->step;
+        tile_term(single, rows, vectors, a, b, d, &sums);
+        tile_term(single, rows, vectors, a, b, d + 1, &odd_sums);
     }
+    /* Unrolled by hand, GCC would mix the terms and run out of registers. */
     _Pragma("GCC unroll 2") for (; d < depth; d++) {
-        tile_term(single, rows, vectors, a, a_row, d * a_depth, b, d * b_depth, &sums);
+        if (fetch) __builtin_prefetch((const void *)ahead, 0, 2), ahead += fetch->step;
+        tile_term(single, rows, vectors, a, b, d, &sums);
     }
     FR_UNROLL for (int i = 0; i < rows; i++) {
         FR_UNROLL for (int v = 0; v < vectors; v++) {

@@ -119,7 +119,7 @@ static int64_t count_chunks(const fr_sum *sum, double work) {
 
 fr_status fr_parallel_sum(fr_run *run, const fr_sum *sum, double *total) {
     double work = (double)sum->terms * sum->term_work;
-    wave w = {.sum = sum, .chunks = count_chunks(sum, work), .total = total};
+    wave w = {.sum = sum, .chunks = sum->in_order ? 1 : count_chunks(sum, work), .total = total};
     /* The spare line keeps neighbouring threads' writes apart. */
     w.part_size = fr_padded(sum->size) + FR_PAD;
     w.scratch_size = fr_padded(sum->scratch + sum->unset) + FR_PAD;

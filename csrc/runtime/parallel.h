@@ -30,6 +30,7 @@ typedef struct {
     /* Optional, for sums that are not plain addition. All zeros must stand for the empty sum. */
     void (*merge)(void *context, double *total, double *part, double *scratch);
     double merge_work;
+    bool in_order; /* all terms are added on the calling thread, and `add` may use the others */
 } fr_sum;
 
 /* Overwrites `total`. */

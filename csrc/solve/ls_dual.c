@@ -17,17 +17,34 @@ typedef struct {
     double unit; /* brings the largest column near 1 */
 } transpose;
 
-static void fill(const void *source, int64_t start, int64_t count, double *out, int64_t ld) {
-    const transpose *t = source;
-    const fr_design *x = t->x;
-    for (int64_t i = 0; i < x->rows; i++) {
-        const double factor = t->root[i] * t->unit;
-        for (int64_t j = start; j < start + count; j++) {
-            double value = fr_value_at(
-                x->values, fr_stored_row(x, i) * x->row_stride + fr_column_start(x, j), x->single);
-            out[(j - start) * ld + i] = (value - t->mean[j]) * factor;
+/* Columns of X as rows of `out`, from `rows` rows of X at once, so that whole lines are written. */
+FR_INLINE int64_t fill_from(bool single, int rows, const transpose *t, int64_t i, int64_t start,
+                            int64_t count, double *restrict out, int64_t ld) {
+    const fr_design x = *t->x;
+    for (; i + rows <= x.rows; i += rows) {
+        int64_t first[FR_PAD];
+        double factor[FR_PAD];
+        for (int k = 0; k < rows; k++) {
+            first[k] = fr_stored_row(&x, i + k) * x.row_stride;
+            factor[k] = t->root[i + k] * t->unit;
+        }
+        for (int64_t j = 0; j < count; j++) {
+            const int64_t column = fr_column_start(&x, start + j);
+            const double mean = t->mean[start + j];
+            FR_UNROLL for (int k = 0; k < rows; k++) {
+                double value = fr_value_at(x.values, first[k] + column, single);
+                out[j * ld + i + k] = (value - mean) * factor[k];
+            }
         }
     }
+    return i;
+}
+
+static void fill(const void *source, int64_t start, int64_t count, double *out, int64_t ld) {
+    const transpose *t = source;
+    int64_t done = t->x->single ? fill_from(true, FR_PAD, t, 0, start, count, out, ld)
+                                : fill_from(false, FR_PAD, t, 0, start, count, out, ld);
+    fill_from(t->x->single, 1, t, done, start, count, out, ld);
 }
 
 static void visit_gram(void *context, fr_block *block, double *sum) {

@@ -202,23 +202,36 @@ fr_status ls_refine_null_vectors(ls_system *s, double *vectors, int64_t count, d
 /* How one target's refinement stands. Lengths are equilibrated. */
 typedef struct {
     double error, allowed, last_correction;
-    bool exact; /* residuals in double would themselves err too much */
+    double length; /* of the slopes before refinement */
+    bool exact;    /* residuals in double would themselves err too much */
 } progress;
 
-static progress assess(const ls_system *s, int64_t target, const fr_dd *coef) {
-    const fr_design *x = s->data->x;
-    double squares = 0, leverage = 1;
+/* The raw intercept gathers the slopes' errors, each times its column's mean. This is how many
+ * times their length it may err by. `v` is scratch. */
+static double intercept_lever(const ls_system *s, double *v) {
+    const fr_factor *f = &s->factor;
+    double means = 1, leverage = 0;
+    v[0] = 1;
     for (int64_t j = 1; j < s->width; j++) {
-        if (fr_dropped(&s->factor, j)) continue;
-        double t = coef[j].high / ls_unit(s, j), offset = s->frame.shift[j - 1] * ls_unit(s, j);
-        squares += t * t, leverage += offset * offset * s->weight;
+        v[j] = -s->frame.shift[j - 1] * ls_unit(s, j) * sqrt(s->weight);
+        /* The factor's first row holds what the shift left of the mean. */
+        if (!fr_dropped(f, j)) means += pow(f->r[j] * f->r[0] - v[j], 2);
     }
+    /* The errors lie mostly where the data is thin, and the means may have little part there. */
+    fr_solve_lower(f, v);
+    for (int64_t j = 0; j < s->width; j++) leverage += fr_dropped(f, j) ? 0 : v[j] * v[j];
+    return sqrt(fmin(means, 16 * leverage / s->condition));
+}
+
+static progress assess(const ls_system *s, int64_t target, const fr_dd *coef, double lever) {
+    const fr_design *x = s->data->x;
+    double squares = 0;
+    for (int64_t j = 1; j < s->width; j++)
+        squares += fr_dropped(&s->factor, j) ? 0 : pow(coef[j].high / ls_unit(s, j), 2);
     double length = sqrt(squares), y_norm = s->y_norm[target];
-    /* The raw intercept gathers the slopes' errors, each times its column's offset. It is wanted
-     * to its own digits, or to those of the noise if it is smaller than that. */
+    /* The intercept is wanted to its own digits, or to those of the noise if it is smaller. */
     double intercept = fabs(ls_raw_intercept(s, target, coef).high) * sqrt(s->weight);
-    double allowed =
-        ACCURACY * fmin(length, fmax(intercept, s->residual_norm[target]) / sqrt(leverage));
+    double allowed = ACCURACY * fmin(length, fmax(intercept, s->residual_norm[target]) / lever);
     double averaging = fmin(1, 4 * sqrt((double)s->width / (double)x->rows));
     double plain_error =
         DBL_EPSILON * averaging * (sqrt(s->condition) * length + s->condition * y_norm);
@@ -226,6 +239,7 @@ static progress assess(const ls_system *s, int64_t target, const fr_dd *coef) {
     return (progress){.error = s->rounding * s->condition * (2 * length + averaging * y_norm),
                       .allowed = fmax(allowed, 1e-24 * y_norm),
                       .last_correction = INFINITY,
+                      .length = length,
                       .exact = plain_error > allowed};
 }
 
@@ -236,7 +250,10 @@ static bool correct(const ls_system *s, const double *correction, fr_dd *coef, p
     if (!(ratio < 0.7)) return false;
     for (int64_t j = 0; j < s->width; j++)
         coef[j] = fr_dd_add(coef[j], (fr_dd){correction[j] * ls_unit(s, j), 0});
-    p->error = length * fmin(1, fmax(4 * ratio, 4 * s->rounding * s->error_gain));
+    /* The bound assumes that roundings line up. The first correction shows how far they did. */
+    const double bound = 4 * s->rounding * s->error_gain;
+    const double contraction = fmax(bound / 8, fmin(bound, 16 * length / p->length));
+    p->error = length * fmin(1, ratio > 0 ? fmax(4 * ratio, bound) : contraction);
     p->last_correction = length;
     return true;
 }
@@ -248,8 +265,9 @@ fr_status ls_refine(ls_system *s, fr_dd *coef, bool forced, bool *converged) {
     double *rounded = fr_doubles(s->run, 2 * size);
     FR_TRY(s->run->status);
     double *slopes = rounded + size;
+    const double lever = intercept_lever(s, slopes);
     for (int64_t k = 0; k < targets; k++) {
-        each[k] = assess(s, k, coef + k * width);
+        each[k] = assess(s, k, coef + k * width, lever);
         if (forced) each[k].error = INFINITY;
     }
     *converged = true;
