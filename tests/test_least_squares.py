@@ -87,6 +87,24 @@ def test_many_columns_are_as_accurate_as_few(closeness, isa, rng):
     assert_allclose(LinearRegression().fit(X, X @ slopes + 3).coef_, slopes, 1e-12)
 
 
+@pytest.mark.parametrize("offset", [0, 300])
+@pytest.mark.parametrize("kind", ["plain", "levels", "repeats", "twins", "twins in most rows"])
+def test_refinement_stops_no_sooner_than_it_may(kind, offset, rng):
+    """Rows come in pairs whose residuals cancel, so the exact answer is known."""
+    X = np.round(rng.normal(size=(6000, 70)) * (2 if kind == "levels" else 2**20)) / 2**20
+    if kind == "repeats":
+        X = X[np.arange(6000) % 150]
+    if kind.startswith("twins"):
+        X[:, 1] = X[:, 0] + np.round(X[:, 1] * 2**7) / 2**20
+        X[1234, 1] += kind != "twins"
+    X, slopes, noise = X + offset, rng.integers(1, 10, 70), np.round(rng.normal(size=6000) * 8)
+    y = X @ slopes + 3000
+    scale = 2**-20 if kind == "levels" else 1
+    model = LinearRegression().fit(np.r_[X, X], np.r_[y + scale * noise, y - scale * noise])
+    assert_allclose(model.coef_, slopes, atol=1e-13 * np.linalg.norm(slopes), rtol=0)
+    assert_allclose(model.intercept_, 3000, 1e-13)
+
+
 @pytest.mark.parametrize("copies", [1, 300])
 @pytest.mark.parametrize(
     "name", ["Norris", "Longley", "NoInt1", "NoInt2", "Pontius", *(f"Wampler{i}" for i in "12345")]

@@ -71,6 +71,15 @@ def test_units(x_unit, y_unit, w_unit, rng):
     assert_allclose(model.coef_ * x_unit / y_unit, exact_ridge(X, y, 0, w)[1:], 1e-11)
 
 
+@pytest.mark.parametrize("size", [1, 5, 66, 71, 72, 400])
+def test_batches_around_the_number_of_columns(size, rng):
+    X = rng.integers(-99, 99, (800, 70)) + 1e6 * (np.arange(70) % 2)
+    slopes, w = rng.integers(1, 10, 70), rng.integers(0, 3, 800) + (np.arange(800) % size == 0)
+    model = streamed(fastreg.LinearRegression(), X, X @ slopes, w, range(size, 800, size))
+    assert_allclose(model.coef_, slopes, 1e-12)
+    assert model.rank_ == 70
+
+
 def test_longley(data_dir):
     X, y, certified = read_nist(data_dir, "Longley")
     model = streamed(fastreg.LinearRegression(), X, y, cuts=range(1, 16))

@@ -14,10 +14,13 @@ cdef extern from "solve/least_squares.h" nogil:
         int64_t columns, targets
         double *table
         double weight
-    fr_status fr_ls_summarise(
-        fr_run *run, const fr_data *data, c_bool intercept, fr_ls_summary *out
+    fr_status fr_ls_add_rows(
+        fr_run *run, const fr_data *data, c_bool intercept, fr_ls_summary *total
     )
-    fr_status fr_ls_merge(fr_run *run, fr_ls_summary *total, const fr_ls_summary *part)
+    fr_status fr_ls_solve_summary(
+        fr_run *run, const fr_ls_summary *summary, double input_rounding, double *slopes,
+        c_bool *solved
+    )
     ctypedef struct fr_ls_result:
         fr_ls_summary *summary
         c_bool solved
@@ -116,17 +119,21 @@ cdef class RowSummary:
     def weight(self):
         return self.c.weight
 
-    def measure(self, Run run not None, Data data not None, bint intercept):
+    def add(self, Run run not None, Data data not None, bint intercept):
         cdef fr_status status
         with nogil:
-            status = fr_ls_summarise(&run.c, &data.c, intercept, &self.c)
+            status = fr_ls_add_rows(&run.c, &data.c, intercept, &self.c)
         run.check(status)
 
-    def merge(self, Run run not None, RowSummary part not None):
+    def solve(self, Run run not None, double input_rounding):
+        slopes = np.empty((self.c.targets, self.c.columns))
+        cdef _Buffer out = _hold_output(slopes)
+        cdef c_bool solved = False
         cdef fr_status status
         with nogil:
-            status = fr_ls_merge(&run.c, &self.c, &part.c)
+            status = fr_ls_solve_summary(&run.c, &self.c, input_rounding, _doubles(out), &solved)
         run.check(status)
+        return slopes if solved else None
 
 
 def least_squares(

@@ -15,6 +15,10 @@
 static const double WORST_CONTRACTION = 1e-3;
 /* A summary is never refined. One from a fit errs only in how far later rows move that fit. */
 static const double SUMMARY_ERROR = 1e-12, FITTED_SUMMARY_ERROR = 1e-9;
+/* In a sample, exact dependence proves nothing, and the condition comes out a few times too high.
+ */
+static const double SAMPLE_DEPENDENCE = 1e-11, SAMPLE_CONDITION = 3e4;
+enum { LEAST_STRIDE = 32 };
 enum { ROUGH_COLUMNS = 64, NARROW_COLUMNS = 128, SPARSE_COLUMNS = 1024, MOST_COLUMNS = 16384 };
 
 typedef struct {
@@ -211,6 +215,25 @@ static fr_status try_normal_equations(solve *v, bool rough, bool *solved) {
     return *solved ? finish(v, false, solved) : FR_OK;
 }
 
+/* Whether the first rung is worth a try. Where a sample of the rows costs little beside it, that
+ * shows if the columns are too nearly dependent for float. */
+static fr_status suits_float(solve *v, bool *suits) {
+    ls_system *s = &v->s;
+    const fr_design *x = s->data->x;
+    const int64_t stride = 5 * x->rows / (6 * s->width);
+    *suits = !x->ops->sparse && !x->remote && x->columns >= ROUGH_COLUMNS + 16 * (s->targets - 1) &&
+             x->rows >= 2 * s->width;
+    if (!*suits || stride < LEAST_STRIDE) return FR_OK;
+    s->stride = stride;
+    FR_TRY(ls_normal_equations(s, false));
+    s->stride = 1;
+    take_right_sides(v);
+    fr_equilibrate(&s->factor);
+    FR_TRY(fr_cholesky(s->run, &s->factor, SAMPLE_DEPENDENCE));
+    *suits = fr_inverse_norm(&s->factor, 1, v->spare) <= SAMPLE_CONDITION;
+    return FR_OK;
+}
+
 static fr_status factor_by_qr(solve *v) {
     if (!v->measured) FR_TRY(set_frames(v, true));
     FR_TRY(ls_triangularise(&v->s));
@@ -302,34 +325,42 @@ static fr_status prepare(solve *v) {
     return set_frames(v, s->data->x->ops->sparse);
 }
 
-fr_status fr_ls_summarise(fr_run *run, const fr_data *data, bool intercept, fr_ls_summary *out) {
-    solve v = new_solve(run, data, intercept, 0);
-    ls_system *s = &v.s;
-    FR_TRY(prepare(&v));
-    double *right = v.spare + s->width;
-    bool precise = data->x->rows > s->width;
-    if (precise) {
-        FR_TRY(factor_normal_equations(&v, false));
-        FR_TRY(find_null_vectors(&v));
-        precise = !v.null_count && s->condition * s->rounding <= SUMMARY_ERROR;
+/* Leaves a factor, and its right sides Q'y after the first `width` of v->spare. */
+static fr_status factor_precisely(solve *v) {
+    ls_system *s = &v->s;
+    FR_TRY(factor_normal_equations(v, false));
+    FR_TRY(find_null_vectors(v));
+    if (v->null_count || !(s->condition * s->rounding <= SUMMARY_ERROR)) {
+        FR_TRY(factor_by_qr(v));
+        take_right_sides(v);
+        return FR_OK;
     }
-    for (double *z = right; precise && z < right + s->targets * s->width; z += s->width) {
+    for (int64_t k = 1; k <= s->targets; k++) {
+        double *z = v->spare + k * s->width;
         for (int64_t j = 0; j < s->width; j++) z[j] *= s->factor.unit[j];
         fr_solve_lower(&s->factor, z);
     }
-    if (!precise) {
-        FR_TRY(factor_by_qr(&v));
-        take_right_sides(&v);
-    }
-    ls_export(s, right, out);
     return FR_OK;
+}
+
+fr_status fr_ls_add_rows(fr_run *run, const fr_data *data, bool intercept, fr_ls_summary *total) {
+    solve v = new_solve(run, data, intercept, 0);
+    ls_system *s = &v.s;
+    FR_TRY(prepare(&v));
+    /* A factor of so few rows would cost more to make and to merge than the rows themselves. */
+    if (data->x->rows <= s->width) {
+        if (!v.measured) FR_TRY(set_frames(&v, true));
+        return ls_merge_rows(s, total);
+    }
+    FR_TRY(factor_precisely(&v));
+    return ls_merge_factor(s, v.spare + s->width, total);
 }
 
 fr_status fr_solve_least_squares(fr_run *run, const fr_least_squares *problem, double *coef,
                                  fr_ls_result *result) {
     const fr_design *x = problem->data->x;
     solve v = new_solve(run, problem->data, problem->intercept, problem->alpha);
-    const int64_t width = v.s.width, targets = v.s.targets;
+    const int64_t targets = v.s.targets;
     result->solved = false;
     bool precise = problem->root_error > 0;
     v.worst_error = precise ? fmin(problem->root_error, WORST_CONTRACTION) : WORST_CONTRACTION;
@@ -343,9 +374,9 @@ fr_status fr_solve_least_squares(fr_run *run, const fr_least_squares *problem, d
     FR_TRY(prepare(&v));
 
     bool solved = false, normal = problem->method != FR_LS_QR && !(wide && problem->alpha == 0);
-    if (normal && !precise && !x->ops->sparse && !x->remote &&
-        x->columns >= ROUGH_COLUMNS + 16 * (targets - 1) && x->rows >= 2 * width)
-        FR_TRY(try_normal_equations(&v, true, &solved));
+    bool rough = false;
+    if (normal && !precise) FR_TRY(suits_float(&v, &rough));
+    if (rough) FR_TRY(try_normal_equations(&v, true, &solved));
     if (normal && !solved) FR_TRY(try_normal_equations(&v, false, &solved));
     if (!solved) FR_TRY(solve_by_qr(&v));
     report(&v, coef, result);

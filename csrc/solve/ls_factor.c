@@ -48,6 +48,7 @@ fr_status ls_normal_equations(ls_system *s, bool rough) {
                     .frame = &s->frame,
                     .use = FR_USE_GRAM,
                     .scores = targets,
+                    .stride = s->stride,
                     .arrays = targets + 1,
                     .row_work = fr_gram_work(x, rough) + fr_products_work(x, targets) / 2,
                     .size = fr_padded(targets) + fr_gram_size(columns, targets),
@@ -69,7 +70,7 @@ fr_status ls_normal_equations(ls_system *s, bool rough) {
     }
     if (!s->intercept) fr_zero(f->r, f->ld);
     for (int64_t j = 0; j < s->width; j++)
-        f->r[j * f->ld + j] += root_penalty(s, j) * root_penalty(s, j);
+        f->r[j * f->ld + j] += pow(root_penalty(s, j), 2) / (double)fr_max(1, s->stride);
     for (int64_t k = 0; k < targets; k++) s->y_norm[k] = sqrt(sum[k]);
     fr_release(s->run, mark);
     return FR_OK;
@@ -80,8 +81,8 @@ static void absorb(const ls_system *s, double *r, double *rows, int64_t count, i
     fr_linalg()->qr_update(r, rows, count, s->factor.ld, first, s->width, s->width + s->targets);
 }
 
-static void visit_qr(void *context, fr_block *block, double *r) {
-    const ls_system *s = context;
+/* The block's (1, s, y) times the roots of its weights, in rows like the factor's. */
+static double *weighted_rows(const ls_system *s, fr_block *block) {
     const int64_t ld = s->factor.ld;
     double *y = block->arrays, *root = y + s->targets * block->ld, *rows = root + block->ld;
     load_targets(s, block, y);
@@ -93,7 +94,19 @@ static void visit_qr(void *context, fr_block *block, double *r) {
         fr_zero(row + s->width, ld - s->width);
         for (int64_t k = 0; k < s->targets; k++) row[s->width + k] = y[k * block->ld + i] * root[i];
     }
-    absorb(s, r, rows, block->rows, 0);
+    return rows;
+}
+
+static fr_pass rows_pass(const ls_system *s) {
+    return (fr_pass){.data = s->data,
+                     .frame = &s->frame,
+                     .use = FR_USE_ROWS,
+                     .scores = 1,
+                     .arrays = s->targets + 2 + s->factor.ld};
+}
+
+static void visit_qr(void *context, fr_block *block, double *r) {
+    absorb(context, r, weighted_rows(context, block), block->rows, 0);
 }
 
 static void merge_qr(void *context, double *total, double *part) {
@@ -105,17 +118,10 @@ static void merge_qr(void *context, double *total, double *part) {
 fr_status ls_triangularise(ls_system *s) {
     fr_factor *f = &s->factor;
     double width = (double)s->width, row_work = width * (width / 4 + (double)s->targets / 2 + 8);
-    fr_pass pass = {.data = s->data,
-                    .frame = &s->frame,
-                    .use = FR_USE_ROWS,
-                    .scores = 1,
-                    .arrays = s->targets + 2 + f->ld,
-                    .row_work = row_work,
-                    .size = s->width * f->ld,
-                    .context = s,
-                    .visit = visit_qr,
-                    .merge = merge_qr,
-                    .merge_work = width * row_work / 3};
+    fr_pass pass = rows_pass(s);
+    pass.row_work = row_work, pass.size = s->width * f->ld;
+    pass.context = s, pass.visit = visit_qr;
+    pass.merge = merge_qr, pass.merge_work = width * row_work / 3;
     FR_TRY(fr_run_pass(s->run, &pass, f->r));
     s->rounding = 2e-16;
 
@@ -130,6 +136,30 @@ fr_status ls_triangularise(ls_system *s) {
         absorb(s, f->r, rows, count, first);
     }
     fr_release(s->run, mark);
+    return FR_OK;
+}
+
+typedef struct {
+    const ls_system *s;
+    double *rows;
+} copy_job;
+
+static void visit_copy(void *context, fr_block *block, double *sum) {
+    (void)sum;
+    const copy_job *job = context;
+    const int64_t ld = job->s->factor.ld;
+    fr_copy(weighted_rows(job->s, block), job->rows + block->start * ld, block->rows * ld);
+}
+
+fr_status ls_centred_rows(ls_system *s, double *rows) {
+    const int64_t count = s->data->x->rows, ld = s->factor.ld;
+    fr_pass pass = rows_pass(s);
+    pass.row_work = 2 * (double)ld, pass.context = &(copy_job){s, rows}, pass.visit = visit_copy;
+    FR_TRY(fr_run_pass(s->run, &pass, NULL));
+    for (int64_t i = 0; i < count; i += FR_QR_ROWS) {
+        fr_linalg()->qr_update(s->factor.r, rows + i * ld, fr_min(FR_QR_ROWS, count - i), ld, 0, 1,
+                               s->width + s->targets);
+    }
     return FR_OK;
 }
 

@@ -12,10 +12,13 @@ typedef struct {
     double *table, weight;
 } fr_ls_summary;
 
-/* R'R errs by at most about 1e-12 in any direction, or as little as QR allows. */
-fr_status fr_ls_summarise(fr_run *run, const fr_data *data, bool intercept, fr_ls_summary *out);
+/* Makes `total` the summary of its own rows, if it has any weight, and those of `data`. Their part
+ * of R'R errs by at most about 1e-12 in any direction, or as little as QR allows. */
+fr_status fr_ls_add_rows(fr_run *run, const fr_data *data, bool intercept, fr_ls_summary *total);
 
-/* Makes `total` the summary of its own rows and those of `part`. */
-fr_status fr_ls_merge(fr_run *run, fr_ls_summary *total, const fr_ls_summary *part);
+/* The slopes, as [target][column], by back substitution. That is refused, and `solved` false, if
+ * R is ill conditioned or the relative `input_rounding` of X could account for a pivot. */
+fr_status fr_ls_solve_summary(fr_run *run, const fr_ls_summary *summary, double input_rounding,
+                              double *slopes, bool *solved);
 
 #endif

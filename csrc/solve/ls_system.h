@@ -18,6 +18,8 @@ typedef struct {
     bool intercept;
     double alpha; /* against the weights as passes see them */
 
+    int64_t stride; /* if above 1, the normal equations are those of a sample; see fr_pass */
+
     fr_frame frame, y_frame;
     fr_factor factor;      /* its extra columns are the right-hand sides */
     double weight;         /* the sum of the weights */
@@ -35,6 +37,10 @@ void ls_carry(fr_parcel *parcel, void *pointer);
  * equilibrated; the second leaves R and Q'y. Both include the penalty. */
 fr_status ls_normal_equations(ls_system *s, bool rough);
 fr_status ls_triangularise(ls_system *s);
+
+/* Writes the rows as ls_triangularise would take them in, each as long as the factor's, but with
+ * the intercept reflected out of them and into the factor's first row. */
+fr_status ls_centred_rows(ls_system *s, double *rows);
 
 /* The multiple of an equilibrated entry j that is the user's coefficient, for a y_scale of 1. */
 static inline double ls_unit(const ls_system *s, int64_t j) {
@@ -54,6 +60,10 @@ fr_status ls_refine_null_vectors(ls_system *s, double *vectors, int64_t count, d
 
 /* The summary that the equilibrated factor stands for, with `right` the Q'y of each target. */
 void ls_export(const ls_system *s, const double *right, fr_ls_summary *out);
+
+/* Add the system's rows to a summary: through its factor as above, or as they are. */
+fr_status ls_merge_factor(const ls_system *s, const double *right, fr_ls_summary *total);
+fr_status ls_merge_rows(ls_system *s, fr_ls_summary *total);
 
 /* More columns than rows: solves through the rows' Gram matrix, if that is well conditioned. */
 fr_status ls_solve_dual(ls_system *s, double *coef, fr_ls_result *result);

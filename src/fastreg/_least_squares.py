@@ -7,13 +7,11 @@ import scipy.linalg
 from sklearn.utils.metaestimators import available_if
 
 from fastreg import _core
-from fastreg._input import (
-    Array,
-)
+from fastreg._input import Array
 from fastreg._least_squares_fit import DIRECT, SOLVERS, Fit, LeastSquares, Problem
 from fastreg._parameters import flag, number, numbers
 from fastreg._rows import read_rows
-from fastreg._search import read_settings
+from fastreg._search import Settings, read_settings
 from fastreg._stream import Seen, add_rows
 
 
@@ -72,16 +70,24 @@ class _Streaming(LeastSquares):
         rows = read_rows(features, y, sample_weight)
         try:
             seen = add_rows(before, rows, intercept, settings.n_jobs)
-            rest = (np.asarray(alpha) - seen.alpha).tolist()
-            square = seen.root_rows(for_rank=alpha == 0)
-            fit = self._solve_all(Problem(square, rest, False, settings))
+            fit = self._solve_seen(seen, alpha, settings)
         except _core.NotFinite:
             raise rows.not_finite_error() from None
         fit.coef[:, 0] = seen.intercepts(fit.coef[:, 1:])
         attributes = self._attributes(fit, not seen.target_shape)
-        self._own(fit._replace(root=square.X.matrix), min(seen.rows, square.count), attributes)
+        self._own(fit._replace(root=seen.root), min(seen.rows, len(seen.root)), attributes)
         self._set_fitted(features, **attributes, _seen=seen._asdict(), _seen_in_fit=None)
         return self
+
+    def _solve_seen(self, seen: Seen, alpha: Any, settings: Settings) -> Fit:
+        """The slopes for these rows. The intercepts are left to the caller."""
+        plain = alpha == seen.alpha and not flag("positive", self.positive)
+        if plain and (slopes := seen.plain_slopes(settings.n_jobs)) is not None:
+            coef = np.empty((len(slopes), 1 + slopes.shape[1]))
+            coef[:, 1:] = slopes
+            return Fit(coef, slopes.shape[1], None, True, [])
+        rest = (np.asarray(alpha) - seen.alpha).tolist()
+        return self._solve_all(Problem(seen.root_rows(for_rank=alpha == 0), rest, False, settings))
 
     def _earlier_rows(self, alpha: Any) -> Seen:
         stored, fitted = self.__dict__.get("_seen"), self.__dict__.get("_seen_in_fit")

@@ -26,10 +26,19 @@ class Seen(NamedTuple):
     target_shape: tuple[int, ...]  # of a row's y
     alpha: float  # the penalty that a `fit` left in the table
 
+    @property
+    def root(self) -> Array:
+        return self.table[2:, : len(self.table) - 2]
+
+    def plain_slopes(self, n_jobs: int | None) -> Array | None:
+        """A row per target, unless the columns are so nearly dependent that they need more care."""
+        summary = _core.RowSummary(self.table, self.weight)
+        return summary.solve(new_run(n_jobs), self.input_rounding)
+
     def root_rows(self, for_rank: bool) -> Rows:
         """A square problem, without an intercept, that has the same slopes."""
         columns = len(self.table) - 2
-        X = read_features(self.table[2:, :columns])
+        X = read_features(self.root)
         if for_rank:
             spread = np.hypot.reduce(X.matrix, axis=0) / np.sqrt(self.weight)
             offset = np.abs(self.table[0, :columns]) / np.where(spread > 0, spread, np.inf)
@@ -65,17 +74,19 @@ def add_rows(before: Seen | None, rows: Rows, intercept: bool, n_jobs: int | Non
         )
     if before and before.intercept != intercept:
         raise ValueError("fit_intercept has changed since the earlier rows. Start a new model.")
-    run, summary = new_run(n_jobs), new_summary(rows)
-    if before and before.table.shape != summary.table.shape:
+    summary = new_summary(rows)
+    if before is None:
+        summary.table.fill(0)
+    elif before.table.shape == summary.table.shape:
+        summary.table[...] = before.table
+        summary = _core.RowSummary(summary.table, before.weight)
+    else:
         earlier = before.table.shape[1] + 2 - len(before.table)
         raise ValueError(f"y has {rows.targets} target(s), but the earlier rows had {earlier}.")
-    summary.measure(run, rows.data(), intercept)
+    summary.add(new_run(n_jobs), rows.data(), intercept)
     batch = Seen(*describe(rows, summary, intercept, 0.0))
     if before is None:
         return batch
-    summary.merge(
-        run, _core.RowSummary(np.array(before.table, np.float64, order="C"), before.weight)
-    )
     return before._replace(
         table=summary.table,
         weight=summary.weight,
