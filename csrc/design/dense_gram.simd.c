@@ -54,8 +54,21 @@ FR_INLINE void pack_extras(bool narrow, const packed *p) {
     const int64_t rows = p->block->ld;
     const double *factor = p->factor;
     for (int64_t e = -1; e < p->gram->extra_count; e++) {
-        void *out = column_at(narrow, p, p->left, p->block->x->columns + 1 + e);
+        const int64_t j = p->block->x->columns + 1 + e;
+        void *out = column_at(narrow, p, p->left, j);
         const double *extra = e < 0 ? NULL : p->gram->extra + e * rows;
+        if (extra && j % LANES == 0 && e + LANES <= p->gram->extra_count) {
+            for (int64_t i = 0; i < rows; i += LANES) {
+                vec square[LANES], by = factor ? vload(factor + i) : vset(1);
+                FR_UNROLL for (int k = 0; k < LANES; k++) square[k] =
+                    vload(extra + k * rows + i) * by;
+                vtranspose(square);
+                FR_UNROLL for (int k = 0; k < LANES; k++)
+                    vstore_as(out, (i + k) * lanes_of(narrow), square[k], narrow);
+            }
+            e += LANES - 1;
+            continue;
+        }
         for (int64_t i = 0; i < rows; i++) {
             double value = (extra ? extra[i] : 1) * (factor ? factor[i] : 1);
             if (narrow)
@@ -192,15 +205,15 @@ FR_INLINE void add_gram(bool narrow, fr_block *block, const fr_gram *gram, doubl
  */
 FR_INLINE void add_thin_gram(bool single, bool by_column, int columns, fr_block *block,
                              const fr_gram *gram, double *sum) {
-    dense_view *view = view_of(block);
+    dense_view view = *view_of(block);
     const fr_frame *frame = block->frame;
-    const int64_t lines = view->next_lines * LANES / block->ld + 1;
+    const int64_t lines = view.next_lines * LANES / block->ld + 1;
     vec sums[THIN_COLUMNS + 1][THIN_COLUMNS + 2] = {0};
     for (int64_t i = 0; i < block->ld; i += LANES) {
         vec a[THIN_COLUMNS + 2 + LANES], w = gram->weights ? vload(gram->weights + i) : vset(1);
-        prefetch(&view->next, lines);
+        prefetch(&view.next, lines);
         FR_UNROLL for (int j = 0; j < columns; j += LANES)
-            load_square(single, by_column, true, view, i, j, a + j);
+            load_square(single, by_column, true, &view, i, j, a + j);
         FR_UNROLL for (int j = 0; j < columns; j++) a[j] =
             (a[j] - frame->shift[j]) * frame->scale[j];
         a[columns] = vset(1), a[columns + 1] = gram->extra_count ? vload(gram->extra + i) : vset(0);

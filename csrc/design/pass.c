@@ -36,17 +36,15 @@ double fr_block_sum(const fr_block *block, const double *values) {
 
 void fr_block_targets(const fr_data *data, const fr_block *block, double *out) {
     const int64_t targets = data->targets, rows = block->rows;
-    for (int64_t k = 0; k < targets; k++, out += block->ld) {
-        if (data->y_bytes) {
-            fr_linalg()->widen((const uint8_t *)data->y + block->start, out, rows);
-        } else if (targets == 1) {
-            fr_copy((const double *)data->y + block->start, out, rows);
-        } else {
-            const double *y = (const double *)data->y + block->start * targets + k;
-            for (int64_t i = 0; i < rows; i++) out[i] = y[i * targets];
-        }
-        for (int64_t i = rows; i < block->ld; i++) out[i] = 0;
-    }
+    if (data->y_bytes)
+        fr_linalg()->widen((const uint8_t *)data->y + block->start, out, rows);
+    else if (targets == 1)
+        fr_copy((const double *)data->y + block->start, out, rows);
+    else
+        fr_linalg()->transpose((const double *)data->y + block->start * targets, targets, out,
+                               block->ld, rows, targets);
+    for (int64_t k = 0; rows < block->ld && k < targets; k++)
+        fr_zero(out + k * block->ld + rows, block->ld - rows);
     if (block->next < data->x->rows) {
         int64_t row_bytes = data->y_bytes ? 1 : 8 * targets;
         const char *next = (const char *)data->y + block->next * row_bytes;

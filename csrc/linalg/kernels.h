@@ -28,6 +28,11 @@ typedef struct {
     void (*widen)(const uint8_t *from, double *to, int64_t count);
     /* y = a x; they may be the same array. */
     void (*scale)(double a, const double *x, double *y, int64_t count);
+    /* x = (x - shift) a */
+    void (*standardise)(double shift, double a, double *x, int64_t count);
+    /* to[j][i] = from[i][j] for i < rows and j < columns */
+    void (*transpose)(const double *from, int64_t from_ld, double *to, int64_t to_ld, int64_t rows,
+                      int64_t columns);
     /* y += a x */
     void (*axpy)(double a, const double *x, double *y, int64_t count);
     void (*product)(const fr_product *product);

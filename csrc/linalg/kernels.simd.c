@@ -43,6 +43,28 @@ static void scale(double a, const double *x, double *y, int64_t count) {
     for (; i < count; i++) y[i] = a * x[i];
 }
 
+static void standardise(double shift, double a, double *x, int64_t count) {
+    for (int64_t i = 0; i < count; i++) x[i] = (x[i] - shift) * a;
+}
+
+static void transpose(const double *from, int64_t from_ld, double *to, int64_t to_ld, int64_t rows,
+                      int64_t columns) {
+    const int64_t bottom = rows / LANES * LANES, right = columns / LANES * LANES;
+    for (int64_t j = 0; j < right; j += LANES) {
+        for (int64_t i = 0; i < bottom; i += LANES) {
+            vec square[LANES];
+            FR_UNROLL for (int k = 0; k < LANES; k++) square[k] =
+                vload(from + (i + k) * from_ld + j);
+            vtranspose(square);
+            FR_UNROLL for (int k = 0; k < LANES; k++) vstore(to + (j + k) * to_ld + i, square[k]);
+        }
+    }
+    for (int64_t j = 0; j < columns; j++) {
+        for (int64_t i = j < right ? bottom : 0; i < rows; i++)
+            to[j * to_ld + i] = from[i * from_ld + j];
+    }
+}
+
 static void axpy(double a, const double *x, double *y, int64_t count) {
     int64_t i = 0;
     for (; i + LANES <= count; i += LANES) vstore(y + i, vfma(vset(a), vload(x + i), vload(y + i)));
@@ -123,5 +145,5 @@ static void qr_update(double *r, double *block, int64_t rows, int64_t ld, int64_
     }
 }
 
-const fr_linalg_kernels FR_KERNELS(fr_linalg) = {dot,   sum,  largest, widen,
-                                                 scale, axpy, product, qr_update};
+const fr_linalg_kernels FR_KERNELS(fr_linalg) = {
+    dot, sum, largest, widen, scale, standardise, transpose, axpy, product, qr_update};

@@ -12,7 +12,7 @@ static void load_targets(const ls_system *s, const fr_block *block, double *y) {
             for (int64_t i = 0; i < block->ld; i++)
                 y[i] = (y[i] - shift) * (block->weight[i] > 0 ? scale : 0);
         else
-            for (int64_t i = 0; i < block->ld; i++) y[i] = (y[i] - shift) * scale;
+            fr_linalg()->standardise(shift, scale, y, block->ld);
     }
 }
 

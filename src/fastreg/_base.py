@@ -64,13 +64,18 @@ class Estimator(BaseEstimator):
 
     def _set_fitted(self, X: Features, **attributes: Any) -> None:
         """Store a whole fit at once. Call it last, so that a failed fit changes nothing."""
-        attributes["n_features_in_"] = len(X.encoding) if X.encoding else X.matrix.shape[1]
-        for name, value in ("feature_names_in_", X.names), ("_encoding", X.encoding):
-            if value is None:
-                self.__dict__.pop(name, None)
-            else:
-                attributes[name] = value
-        self.__dict__.update(attributes)
+        state = self.__dict__
+        matrix, _, names, encoding = X
+        attributes["n_features_in_"] = len(encoding) if encoding else matrix.shape[1]
+        if names is not None:
+            attributes["feature_names_in_"] = names
+        elif "feature_names_in_" in state:
+            del state["feature_names_in_"]
+        if encoding is not None:
+            attributes["_encoding"] = encoding
+        elif "_encoding" in state:
+            del state["_encoding"]
+        state.update(attributes)
 
     def _read_like_fit(
         self,

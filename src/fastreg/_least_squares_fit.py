@@ -18,6 +18,7 @@ from fastreg._scoring import RegressorMixin
 from fastreg._search import SOLVER_NAMES, Settings, read_settings, read_start, search
 from fastreg._stream import MOST_COLUMNS_AFTER_FIT, describe, new_summary
 
+_ONE = np.ones(1, int)
 DIRECT = ("auto", "cholesky", "qr")
 SOLVERS = {**SOLVER_NAMES, "cholesky": "cholesky", "qr": "qr"}
 
@@ -132,13 +133,13 @@ class LeastSquares(LeastSquaresSummary, MultiOutputMixin, RegressorMixin, Linear
 
     def _attributes(self, fit: Fit, flat: bool) -> dict[str, Any]:
         """Those that all least-squares models have. `flat` is for a y that was a vector."""
-        coef, _, _, converged, curves, *_ = fit
+        coef, curves = fit.coef, fit.curves
         intercept = 0.0 if not self.fit_intercept else coef[0, 0] if flat else coef[:, 0].copy()
         return {
             "coef_": coef[0, 1:] if flat else coef[:, 1:].copy(),
             "intercept_": intercept,
-            "converged_": converged,
-            "n_iter_": np.array(list(map(len, curves)) if curves else [1] * len(coef)),
+            "converged_": fit.converged,
+            "n_iter_": np.array(list(map(len, curves))) if curves else _ONE.repeat(len(coef)),
             "loss_curve_": _summed(curves) if curves else np.empty(0),
         }
 
