@@ -230,3 +230,16 @@ def test_the_check_of_sparse_indices_misses_nothing(rng, index_type):
             expected = "indices"
         check = fastreg._core.sparse_design((4, 8), False, np.ones(len(indices)), indices, starts)
         assert check[1] == expected
+
+
+@pytest.mark.parametrize("form", [sp.csr_array, sp.csc_matrix])
+@pytest.mark.parametrize(
+    ("shape", "heavy"), [((200, 6), 1e13), ((200, 6), 1e17), ((150, 1100), 1e13)]
+)
+def test_a_huge_weight_on_a_sparse_row(shape, heavy, form, rng):
+    X = rng.normal(size=shape) * (rng.random(shape) < min(0.6, 30 / shape[1]))
+    y = np.exp(X @ rng.normal(size=shape[1]) / 9 + rng.normal(size=len(X)) / 3)
+    w = np.where(np.arange(len(X)) == 5, heavy, np.arange(len(X)) % 3)
+    for model in fastreg.Lasso(3 / heavy), fastreg.Ridge(positive=True):
+        expected = model.fit(X, y, w).predict(X)
+        np.testing.assert_allclose(model.fit(form(X), y, w).predict(X), expected, atol=1e-5)

@@ -15,6 +15,7 @@ from sklearn.utils import check_array
 
 from fastreg import _core, _encoding
 from fastreg._encoding import Coding, Encoding
+from fastreg._explicit_zeros import with_explicit_zeros
 from fastreg._frames import Coded, Frame, as_frame, as_one_array, frame_columns, packed
 from fastreg._table import Indicators, Table
 
@@ -61,7 +62,8 @@ def read_features(
     """X without a copy where its type allows, and otherwise converted once.
 
     Without `sparse` the matrix is always an array. The last two arguments decide which levels of a
-    frame's categories get an indicator; estimators pass them through `Estimator._read_for_fit`.
+    frame's categories get an indicator, and which zeros of a sparse X are stored; estimators pass
+    them through `Estimator._read_for_fit`.
     """
     if type(X) is np.ndarray and X.ndim == 2 and X.dtype in FLOATS and X.size and X.flags.aligned:
         return Features(X, _core.dense_design(X))
@@ -72,7 +74,11 @@ def read_features(
     if sp.issparse(X):
         if not sparse:
             raise TypeError("X is sparse, but this estimator needs dense data. Use X.toarray().")
-        return _read_sparse(X)
+        features, weights = _read_sparse(X), read_weights(sample_weight, X.shape[0])
+        if weights is None:
+            return features
+        filled = with_explicit_zeros(features.matrix, weights)
+        return features if filled is features.matrix else _read_sparse(filled)
     if (frame := as_frame(X)) is not None:
         features = _read_frame(frame, coding, sample_weight)
         return features if sparse else numeric_copy(features, sparse=False)
