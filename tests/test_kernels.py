@@ -118,3 +118,12 @@ def test_threads_share_the_blocks_of_a_wide_gram_matrix(layout, isa, rng):
     assert np.array_equal(one.coef_, many.coef_)
     assert one.rank_ == 530
     assert_allclose(coefficients(one), reference.least_squares(X, y, 0, w)[0], atol=1e-10)
+
+
+def test_more_threads_than_chunks_share_blocks_and_keep_the_bits(isa, rng):
+    data = _core.Data(read_features(rng.normal(size=(2500, 300))).design, rng.random(2500), None)
+    few, many = (
+        _core.least_squares(_core.Run(threads, 1e9), data, 0.0, True, "auto", True)[2]
+        for threads in (2, 9)
+    )
+    assert np.array_equal(few, many)

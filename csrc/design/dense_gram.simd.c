@@ -6,8 +6,8 @@
 
 enum { CACHED_WIDTH = 64 }; /* a sum no wider stays near enough in the cache */
 /* Where threads share a block: the columns that a task packs, and the rows of the sum it adds to.
- */
-enum { TASK_COLUMNS = 256, TASK_ROWS = 64 };
+ * Tall tasks pass less between the cores' caches. */
+enum { TASK_COLUMNS = 256, LEAST_TASK_ROWS = 32, MOST_TASK_ROWS = 128 };
 
 typedef struct {
     const fr_block *block;
@@ -18,6 +18,7 @@ typedef struct {
     int64_t strip; /* doubles from one to the next */
     int64_t width; /* columns, the ones and the extra columns */
     double *sum;
+    int64_t task_rows;
 } packed;
 
 /* Where column j starts; its rows are a vector apart. */
@@ -152,8 +153,8 @@ static void multiply(const packed *p, int64_t top, int64_t bottom, prefetcher *n
 static void multiply_task(void *context, int64_t index, int thread) {
     (void)thread;
     const packed *p = context;
-    const int64_t top = index * TASK_ROWS;
-    multiply(p, top, fr_min(top + TASK_ROWS, p->block->x->columns + 1), NULL, 0);
+    const int64_t top = index * p->task_rows;
+    multiply(p, top, fr_min(top + p->task_rows, p->block->x->columns + 1), NULL, 0);
 }
 
 /* What the rows are packed with. One matrix needs one copy of the block, times the roots of the
@@ -183,6 +184,11 @@ FR_INLINE void add_gram(bool narrow, fr_block *block, const fr_gram *gram, doubl
     p.right = gram->count > 1 ? p.left + strips * p.strip : p.left;
     view->centred = false;
 
+    if (block->team) {
+        const int64_t share = fr_round_up(columns / (4 * block->team->threads), LEAST_TASK_ROWS);
+        p.task_rows = fr_clamp(share, LEAST_TASK_ROWS, MOST_TASK_ROWS);
+    }
+
     /* A failure stays in the run, where the pass finds it. */
     if (block->team)
         fr_parallel_for(block->team, parts, 2 * (double)(rows * columns), pack_task, &p);
@@ -193,7 +199,7 @@ FR_INLINE void add_gram(bool narrow, fr_block *block, const fr_gram *gram, doubl
         p.sum = sum + c * fr_gram_size(columns, gram->extra_count);
         if (gram->count > 1) weigh_strips(narrow, &p, gram->weights + c * rows);
         if (block->team)
-            fr_parallel_for(block->team, columns / TASK_ROWS + 1,
+            fr_parallel_for(block->team, columns / p.task_rows + 1,
                             (double)rows * fr_dense_gram_work((double)columns, narrow),
                             multiply_task, &p);
         else

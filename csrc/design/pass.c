@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { SHARED_COLUMNS = 512, SHARED_ROWS = 1 << 16 };
+enum { SHARED_COLUMNS = 256, SHARED_ROWS = 4096 };
 
 double fr_unit_for(double size) {
     if (!isfinite(size)) return 1;
@@ -111,11 +111,14 @@ static void merge(void *context, double *total, double *part, double *scratch) {
     pass->merge(pass->context, total, part);
 }
 
-/* Whether a Gram matrix is so large for its rows that a copy for each thread would not pay. */
-static bool shares_blocks(const fr_pass *pass) {
+/* Each chunk of a sum needs a copy of it. Where that is a wide Gram matrix and the rows are few,
+ * the chunks are few too, and the threads do better to share each block. */
+static bool shares_blocks(const fr_run *run, const fr_pass *pass, fr_sum *sum) {
     const fr_design *x = pass->data->x;
-    return pass->use == FR_USE_GRAM && !x->ops->sparse && !x->categories &&
-           x->columns >= SHARED_COLUMNS && x->rows / fr_max(1, pass->stride) <= SHARED_ROWS;
+    if (pass->use != FR_USE_GRAM || x->ops->sparse || x->categories || x->columns < SHARED_COLUMNS)
+        return false;
+    sum->one_chunk = x->rows / fr_max(1, pass->stride) <= fr_min(4 * x->columns, SHARED_ROWS);
+    return run->threads >= 2 * fr_count_chunks(sum);
 }
 
 fr_status fr_run_pass(fr_run *run, const fr_pass *pass, double *total) {
@@ -127,9 +130,7 @@ fr_status fr_run_pass(fr_run *run, const fr_pass *pass, double *total) {
                 .stride = fr_max(1, pass->stride)};
     if (pass->frame) l.plan = x->ops->plan(x, pass->use, pass->scores, l.stride > 1);
     l.blocks = fr_ceil_div(x->rows, l.plan.rows);
-    if (shares_blocks(pass)) l.team = run;
-    fr_sum sum = {.in_order = l.team,
-                  .terms = fr_ceil_div(l.blocks, l.stride),
+    fr_sum sum = {.terms = fr_ceil_div(l.blocks, l.stride),
                   .size = pass->size,
                   .term_work = (double)l.plan.rows * pass->row_work,
                   .scratch = (1 + pass->arrays) * l.plan.rows + l.plan.scratch - l.plan.unset,
@@ -138,5 +139,7 @@ fr_status fr_run_pass(fr_run *run, const fr_pass *pass, double *total) {
                   .add = add_block,
                   .merge = pass->merge ? merge : NULL,
                   .merge_work = pass->merge_work};
+    sum.in_order = shares_blocks(run, pass, &sum);
+    if (sum.in_order) l.team = run;
     return fr_parallel_sum(run, &sum, total);
 }

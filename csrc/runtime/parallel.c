@@ -107,7 +107,9 @@ static fr_status merge_wave(fr_run *run, wave *w) {
 }
 
 /* A power of two, so that the usual thread counts share the chunks evenly. */
-static int64_t count_chunks(const fr_sum *sum, double work) {
+int64_t fr_count_chunks(const fr_sum *sum) {
+    if (sum->one_chunk) return 1;
+    const double work = (double)sum->terms * sum->term_work;
     double overhead = (double)sum->size + sum->merge_work;
     double wanted = fmin(USUAL_CHUNKS, work / fmax(CHUNK_WORK, 100 * overhead));
     wanted = fmax(wanted, fmin(4, work / fmax(CHUNK_WORK, 4 * overhead)));
@@ -119,11 +121,11 @@ static int64_t count_chunks(const fr_sum *sum, double work) {
 
 fr_status fr_parallel_sum(fr_run *run, const fr_sum *sum, double *total) {
     double work = (double)sum->terms * sum->term_work;
-    wave w = {.sum = sum, .chunks = sum->in_order ? 1 : count_chunks(sum, work), .total = total};
+    wave w = {.sum = sum, .chunks = fr_count_chunks(sum), .total = total};
     /* The spare line keeps neighbouring threads' writes apart. */
     w.part_size = fr_padded(sum->size) + FR_PAD;
     w.scratch_size = fr_padded(sum->scratch + sum->unset) + FR_PAD;
-    int threads = fr_threads_for(run, w.chunks, work);
+    int threads = sum->in_order ? 1 : fr_threads_for(run, w.chunks, work);
     int64_t slots = threads == 1 ? 1 : threads * fr_max(1, WAVE_DOUBLES / w.part_size);
 
     fr_allocation *mark = fr_mark(run);

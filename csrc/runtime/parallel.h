@@ -30,8 +30,13 @@ typedef struct {
     /* Optional, for sums that are not plain addition. All zeros must stand for the empty sum. */
     void (*merge)(void *context, double *total, double *part, double *scratch);
     double merge_work;
-    bool in_order; /* all terms are added on the calling thread, and `add` may use the others */
+    bool one_chunk;
+    /* Chunks are added on the calling thread, and `add` may use the others. The bits stay. */
+    bool in_order;
 } fr_sum;
+
+/* The most threads that can add terms at the same time. */
+int64_t fr_count_chunks(const fr_sum *sum);
 
 /* Overwrites `total`. */
 fr_status fr_parallel_sum(fr_run *run, const fr_sum *sum, double *total);
