@@ -228,6 +228,27 @@ def test_singular_values_survive_a_pickle(shape, rng):
     assert_allclose(pickle.loads(stored).singular_, expected, atol=1e-10)
 
 
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("kind", ["plain", "factor", "raw", "repeats", "weighted", "tiny"])
+def test_wide_ridge_keeps_its_digits_where_it_starts_in_float(kind, fit_intercept, isa, rng):
+    X, y = rng.normal(size=(300, 700)), rng.normal(size=(300, 2)) * [1, 0]
+    w = rng.integers(0, 9, 300) if kind == "weighted" else None
+    if kind == "factor":
+        X += 2 * rng.normal(size=(300, 1))
+    if kind == "raw":
+        X *= np.exp(rng.normal(size=700))
+    if kind == "repeats":
+        X[150:] = X[:150]
+    if kind == "tiny":
+        X *= 1e-30
+    root = np.sqrt(np.ones(300) if w is None else w)[:, None]
+    A, b = ((a - np.average(a, 0, w) * fit_intercept) * root for a in (X, y))
+    U, sizes, Vt = np.linalg.svd(A, full_matrices=False)
+    expected = (b.T @ U * sizes / (sizes**2 + 1)) @ Vt
+    found = Ridge(fit_intercept=fit_intercept).fit(X, y, w).coef_
+    assert_allclose(found, expected, rtol=0, atol=1e-11 * abs(expected).max())
+
+
 def test_constant_targets_and_columns():
     model = LinearRegression().fit(np.full((5000, 2), 0.1), np.full(5000, 0.3))
     assert coefficients(model).tolist() == [0.3, 0, 0] and model.rank_ == 0

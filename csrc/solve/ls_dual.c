@@ -1,71 +1,44 @@
 /* Least squares with more columns than rows. With A the centred rows times the roots of their
- * weights, coef = A'a where (A A' + alpha) a = the centred, weighted y: the shortest solution.
- * A' is a computed design, so its Gram matrix and products come from the usual passes. */
-#include "design/formats.h"
+ * weights, coef = A'v where (A A' + alpha) v = the centred, weighted y: the shortest solution. */
 #include "linalg/projection.h"
 #include "solve/ls_system.h"
-#include "solve/predict.h"
+#include "solve/weighted_rows.h"
 
 #include <math.h>
 
-/* A'a loses digits that no refinement of a can restore; past this, others do better. */
+/* A'v loses digits that no refinement of v can restore; past this, others do better. */
 static const double WORST_CONDITION = 1e7;
+/* With so many rows, a Gram matrix in float saves more than its refinement costs. */
+enum { ROUGH_ROWS = 256, MOST_PASSES = 8 };
+static const double WORST_ROUGH_CONDITION = 1e4, ACCURACY = 1e-13;
 
-typedef struct {
-    const fr_design *x;
-    const double *mean, *root;
-    double unit; /* brings the largest column near 1 */
-} transpose;
-
-/* Columns of X as rows of `out`, from `rows` rows of X at once, so that whole lines are written. */
-FR_INLINE int64_t fill_from(bool single, int rows, const transpose *t, int64_t i, int64_t start,
-                            int64_t count, double *restrict out, int64_t ld) {
-    const fr_design x = *t->x;
-    for (; i + rows <= x.rows; i += rows) {
-        int64_t first[FR_PAD];
-        double factor[FR_PAD];
-        for (int k = 0; k < rows; k++) {
-            first[k] = fr_stored_row(&x, i + k) * x.row_stride;
-            factor[k] = t->root[i + k] * t->unit;
-        }
-        for (int64_t j = 0; j < count; j++) {
-            const int64_t column = fr_column_start(&x, start + j);
-            const double mean = t->mean[start + j];
-            FR_UNROLL for (int k = 0; k < rows; k++) {
-                double value = fr_value_at(x.values, first[k] + column, single);
-                out[j * ld + i + k] = (value - mean) * factor[k];
-            }
-        }
-    }
-    return i;
-}
-
-static void fill(const void *source, int64_t start, int64_t count, double *out, int64_t ld) {
-    const transpose *t = source;
-    int64_t done = t->x->single ? fill_from(true, FR_PAD, t, 0, start, count, out, ld)
-                                : fill_from(false, FR_PAD, t, 0, start, count, out, ld);
-    fill_from(t->x->single, 1, t, done, start, count, out, ld);
+/* Alpha, in the unit of A. */
+static double penalty(const ls_system *s, const fr_weighted_rows *a) {
+    return s->alpha * a->unit * a->unit;
 }
 
 static void visit_gram(void *context, fr_block *block, double *sum) {
-    (void)context;
-    block->x->ops->gram(
-        block, &(fr_gram){.count = 1, .weights = block->weighted ? block->weight : NULL}, sum);
+    const double *weights = block->weighted ? block->weight : NULL;
+    block->x->ops->gram(block,
+                        &(fr_gram){.count = 1, .weights = weights, .rough = *(bool *)context}, sum);
 }
 
-/* f = A A' + alpha, equilibrated and factored. */
-static fr_status factor_rows(const ls_system *s, const fr_design *a, double alpha,
-                             const double *root, fr_factor *f) {
-    const int64_t n = a->columns, ld = fr_gram_ld(n, 0);
+/* The factor is of A A' + alpha, equilibrated. For `rough` see fr_gram. */
+static fr_status factor_rows(ls_system *s, const fr_weighted_rows *a, bool rough) {
+    const int64_t n = s->data->x->rows, ld = fr_gram_ld(n, 0);
+    const fr_design transposed = fr_rows_as_columns(a);
+    const double alpha = penalty(s, a), *root = a->root;
+    fr_factor *f = &s->factor;
     fr_frame frame;
-    fr_data data = fr_weighted_data(a, NULL);
-    FR_TRY(fr_factor_init(s->run, f, n, 0));
+    fr_data data = fr_weighted_data(&transposed, NULL);
+
     fr_allocation *mark = fr_mark(s->run);
     fr_pass pass = {.data = &data,
                     .frame = &frame,
                     .use = FR_USE_GRAM,
                     .scores = 1,
-                    .row_work = fr_gram_work(a, false),
+                    .row_work = fr_gram_work(&transposed, rough),
+                    .context = &rough,
                     .size = fr_gram_size(n, 0),
                     .visit = visit_gram};
     double *gram = fr_alloc_unset(s->run, pass.size, sizeof(double)), trace = 0;
@@ -82,74 +55,78 @@ static fr_status factor_rows(const ls_system *s, const fr_design *a, double alph
     }
     fr_release(s->run, mark);
     fr_equilibrate(f);
-    return fr_cholesky(s->run, f, 1 / WORST_CONDITION / 100);
+    return fr_cholesky(s->run, f, 1 / (rough ? WORST_ROUGH_CONDITION : WORST_CONDITION) / 100);
 }
 
-/* out = A'a, for `count` vectors a, with the results `ld` apart. */
-static fr_status expand(const ls_system *s, const fr_design *a, const double *amounts,
-                        int64_t count, double *out, int64_t ld) {
+/* One step of refinement: amounts += F^-1 (y - (A A' + alpha) amounts). Sets `change` to the
+ * largest relative length of a correction. */
+static fr_status refine(const ls_system *s, const fr_weighted_rows *a, const double *y,
+                        double *amounts, double *change) {
+    const fr_factor *f = &s->factor;
+    const int64_t n = f->size;
     fr_allocation *mark = fr_mark(s->run);
-    double *zeros = fr_doubles(s->run, count), *by_column = fr_doubles(s->run, a->rows * count);
-    FR_TRY(s->run->status);
-    FR_TRY(fr_predict(s->run, a, amounts, zeros, count, NULL, FR_SCORES, by_column));
-    for (int64_t k = 0; k < count; k++) {
-        for (int64_t j = 0; j < a->rows; j++) out[k * ld + j] = by_column[j * count + k];
+    double *step = fr_doubles(s->run, s->targets * n);
+    FR_TRY(fr_rows_gram_product(s->run, a, amounts, s->targets, step));
+    *change = 0;
+    for (int64_t k = 0; k < s->targets; k++, y += n, amounts += n, step += n) {
+        for (int64_t i = 0; i < n; i++) step[i] = y[i] - step[i] - penalty(s, a) * amounts[i];
+        fr_factor_solve(f, step);
+        fr_axpy(1, step, amounts, n);
+        const double length = fr_dot(amounts, amounts, n);
+        if (length > 0) *change = fmax(*change, sqrt(fr_dot(step, step, n) / length));
     }
     fr_release(s->run, mark);
     return FR_OK;
 }
 
-typedef struct {
-    const double *amounts; /* [row of X][stride] */
-    const double *zeros;
-    int64_t targets;
-} product_job;
-
-static void visit_product(void *context, fr_block *block, double *sum) {
-    const product_job *job = context;
-    double *z = block->arrays;
-    block->x->ops->scores(block, job->amounts, job->zeros, job->targets, z);
-    for (int64_t k = 0; k < job->targets; k++)
-        fr_zero(z + k * block->ld + block->rows, block->ld - block->rows);
-    block->x->ops->transposed(block, z, job->targets, sum);
+static void solve_each(const fr_factor *f, const double *right, int64_t targets, double *amounts) {
+    fr_copy(right, amounts, targets * f->size);
+    for (int64_t k = 0; k < targets; k++) fr_factor_solve(f, amounts + k * f->size);
 }
 
-/* One step of refinement: amounts += F^-1 (y - (A A' + alpha) amounts). Overwrites y. */
-static fr_status refine(const ls_system *s, const fr_design *a, double alpha, const fr_factor *f,
-                        double *y, double *amounts) {
-    const int64_t n = a->columns, targets = s->targets, stride = fr_score_stride(targets);
-    fr_frame frame;
-    fr_data data = fr_weighted_data(a, NULL);
-    double *by_row = fr_doubles(s->run, fr_padded(n) * stride);
-    double *sum = fr_doubles(s->run, fr_padded(n) * stride);
-    product_job job = {by_row, fr_doubles(s->run, targets), targets};
-    FR_TRY(fr_identity_frame(s->run, n, &frame));
-    for (int64_t at = 0; at < targets * n; at++) by_row[at % n * stride + at / n] = amounts[at];
-    fr_pass pass = {.data = &data,
-                    .frame = &frame,
-                    .scores = targets,
-                    .arrays = targets,
-                    .row_work = 2 * fr_products_work(a, targets),
-                    .size = fr_padded(n) * stride,
-                    .context = &job,
-                    .visit = visit_product};
-    FR_TRY(fr_run_pass(s->run, &pass, sum));
-    for (int64_t at = 0; at < targets * n; at++)
-        y[at] -= sum[at % n * stride + at / n] + alpha * amounts[at];
-    for (int64_t k = 0; k < targets; k++) fr_factor_solve(f, y + k * n);
-    fr_axpy(1, y, amounts, targets * n);
+/* Whether a few columns of large values would leave A A' too ill conditioned for float. Those that
+ * are each below 1 / rows of the whole are spread over all directions, and hold up the least. */
+static bool has_heavy_columns(const ls_system *s, const fr_weighted_rows *a, const fr_columns *x) {
+    const double rows = (double)x->x->rows, unit = a->unit;
+    double bulk = INFINITY, largest = 0;
+    for (int round = 0; round < 4; round++) {
+        const double most = bulk / rows;
+        bulk = 0;
+        for (int64_t j = 0; j < x->x->columns; j++) {
+            const double offset = x->mean[j] - x->frame.shift[j];
+            const double square = pow(x->deviation[j] * unit, 2) + pow(offset * unit, 2);
+            bulk += square <= most ? square : 0;
+            largest = square > largest ? square : largest;
+        }
+    }
+    return rows * largest > WORST_ROUGH_CONDITION * (bulk + penalty(s, a) * rows / x->weight);
+}
+
+/* With a penalty, tries the Gram matrix in float. */
+static fr_status solve_roughly(ls_system *s, const fr_weighted_rows *a, const double *right,
+                               double *amounts, bool *solved) {
+    fr_factor *f = &s->factor;
+    FR_TRY(factor_rows(s, a, true));
+    const double condition = fr_inverse_norm(f, 0, amounts);
+    if (f->rank < f->size || condition > WORST_ROUGH_CONDITION) return FR_OK;
+    solve_each(f, right, s->targets, amounts);
+    double before = 1, change;
+    for (int pass = 0; pass < MOST_PASSES && !*solved; pass++, before = change) {
+        FR_TRY(refine(s, a, right, amounts, &change));
+        *solved = change * fmin(1, fmax(8 * change / before, 1e-7 * condition)) <= ACCURACY;
+    }
     return FR_OK;
 }
 
 /* Dependent rows, such as repeats, cannot all be fitted: this removes from the right sides what
  * no coefficients can reach. `confirmed` is false if a dropped row only seemed dependent, as it
  * may beside a column of huge values. */
-static fr_status project_targets(const ls_system *s, const fr_design *a, const transpose *t,
-                                 const fr_columns *x, double *right, bool *confirmed) {
+static fr_status project_targets(const ls_system *s, const fr_weighted_rows *a, const fr_columns *x,
+                                 double *right, bool *confirmed) {
     const fr_factor *f = &s->factor;
     const int64_t n = f->size, count = n - f->rank;
     double *span = fr_doubles(s->run, count * n), *v = span;
-    double *images = fr_doubles(s->run, count * a->rows);
+
     FR_TRY(s->run->status);
     for (int64_t j = 0; j < n; j++) {
         if (!fr_dropped(f, j)) continue;
@@ -158,13 +135,28 @@ static fr_status project_targets(const ls_system *s, const fr_design *a, const t
         fr_scale(1 / fr_linalg()->largest(v, n), v, v, n);
         v += n;
     }
-    FR_TRY(expand(s, a, span, count, images, a->rows));
+    double *images;
+    FR_TRY(fr_combine_rows(s->run, a, span, count, &images));
     *confirmed = true;
-    for (int64_t at = 0; at < count * a->rows; at++) {
-        int64_t j = at % a->rows;
-        *confirmed &= fabs(images[at]) <= 1e-11 * t->unit * (x->reach[j] + fabs(x->mean[j]));
+    for (int64_t j = 0; j < s->data->x->columns; j++) {
+        const double allowed = 1e-11 * a->unit * (x->reach[j] + fabs(x->mean[j]));
+        for (int64_t k = 0; k < count; k++)
+            *confirmed &= fabs(images[j * fr_score_stride(count) + k]) <= allowed;
     }
     return *confirmed ? fr_shorten(s->run, span, count, right, s->targets, n, 0) : FR_OK;
+}
+
+/* `rank` is the most that A can have. May overwrite `right`. */
+static fr_status solve_precisely(ls_system *s, const fr_weighted_rows *a, const fr_columns *x,
+                                 int64_t rank, double *right, double *amounts, bool *solved) {
+    fr_factor *f = &s->factor;
+    FR_TRY(factor_rows(s, a, false));
+    double condition = fr_inverse_norm(f, 0, amounts), change;
+    *solved = (s->alpha > 0 ? f->rank == f->size : f->rank <= rank) && condition <= WORST_CONDITION;
+    if (*solved && f->rank < rank) FR_TRY(project_targets(s, a, x, right, solved));
+    if (!*solved) return FR_OK;
+    solve_each(f, right, s->targets, amounts);
+    return condition > 100 ? refine(s, a, right, amounts, &change) : FR_OK;
 }
 
 fr_status ls_solve_dual(ls_system *s, double *coef, fr_ls_result *result) {
@@ -189,13 +181,9 @@ fr_status ls_solve_dual(ls_system *s, double *coef, fr_ls_result *result) {
     if (s->alpha > 0) unit = fmin(unit, fr_unit_for(sqrt(s->alpha)));
     if (!isfinite(unit)) unit = 1;
 
-    transpose t = {data->x, x.frame.shift, root, unit};
-    fr_design a = fr_computed_design(fill, &t, columns, n);
-    const double alpha = s->alpha * unit * unit;
+    const fr_weighted_rows a = {data, &x.frame, root, unit};
     fr_factor *f = &s->factor;
-    FR_TRY(factor_rows(s, &a, alpha, root, f));
-    double condition = fr_inverse_norm(f, 0, amounts);
-    if ((s->alpha > 0 ? f->rank < n : f->rank > rank) || condition > WORST_CONDITION) return FR_OK;
+    FR_TRY(fr_factor_init(s->run, f, n, 0));
 
     for (int64_t k = 0; k < targets; k++) {
         for (int64_t i = 0; i < n; i++) {
@@ -203,15 +191,18 @@ fr_status ls_solve_dual(ls_system *s, double *coef, fr_ls_result *result) {
             right[k * n + i] = centred * root[i] * y.frame.scale[k];
         }
     }
-    bool confirmed = true;
-    if (f->rank < rank) FR_TRY(project_targets(s, &a, &t, &x, right, &confirmed));
-    if (!confirmed) return FR_OK;
-    fr_copy(right, amounts, targets * n);
-    for (int64_t k = 0; k < targets; k++) fr_factor_solve(f, amounts + k * n);
-    if (condition > 100) FR_TRY(refine(s, &a, alpha, f, right, amounts));
-    FR_TRY(expand(s, &a, amounts, targets, coef + 1, s->width));
+    bool solved = false;
+    if (penalty(s, &a) > 0 && n >= ROUGH_ROWS + 32 * (targets - 1) && 2 * columns >= 3 * n &&
+        !has_heavy_columns(s, &a, &x))
+        FR_TRY(solve_roughly(s, &a, right, amounts, &solved));
+    if (!solved) FR_TRY(solve_precisely(s, &a, &x, rank, right, amounts, &solved));
+    if (!solved) return FR_OK;
+    double *slopes;
+    FR_TRY(fr_combine_rows(s->run, &a, amounts, targets, &slopes));
     for (int64_t k = 0; k < targets; k++, coef += s->width) {
-        fr_scale(unit / y.frame.scale[k], coef + 1, coef + 1, columns);
+        const double factor = unit / y.frame.scale[k];
+        for (int64_t j = 0; j < columns; j++)
+            coef[1 + j] = slopes[j * fr_score_stride(targets) + k] * factor;
         coef[0] = y.frame.shift[k] - fr_dot(coef + 1, x.frame.shift, columns);
     }
     for (int64_t i = 0; i < n; i++) {
