@@ -79,6 +79,28 @@ def test_awkward_wide_leave_one_out(twist, layout, rng):
     assert_allclose(model.cv_results_, expected, 1e-7, 1e-7)
 
 
+@pytest.mark.parametrize("layout", ["C", "Fortran"])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("twist", ["none", "twin rows", "huge column", "heavy row", "offset"])
+def test_wide_leave_one_out_at_few_alphas(twist, fit_intercept, layout, isa, rng):
+    X, y, w = rng.normal(size=(53, 140)), rng.normal(size=(53, 2)), rng.uniform(1, 3, 53)
+    X[3] = X[11] if twist == "twin rows" else X[3]
+    X[:, 5] *= 1e5 if twist == "huge column" else 1
+    X = np.round(X * 2**20) / 2**20
+    w[0] *= 1e7 if twist == "heavy row" else 1
+    alphas, offset = [0.1, 1.0, 1e3], 2**30 * (twist == "offset" and fit_intercept)
+    options = {"fit_intercept": fit_intercept, "alpha_per_target": True}
+    model = RidgeCV(alphas, scoring="r2", store_cv_results=True, **options)
+    model.fit(LAYOUTS[layout](X + offset), y, w)
+    for row in 0, 3, 52:
+        others = np.arange(53) != row
+        fits = (Ridge(a, fit_intercept=fit_intercept, solver="qr") for a in alphas)
+        expected = [fit.fit(X[others], y[others], w[others]).predict(X[[row]])[0] for fit in fits]
+        assert_allclose(model.cv_results_[row].T, expected, 1e-9, 1e-9)
+    direct = Ridge(model.alpha_, fit_intercept=fit_intercept, solver="qr").fit(X, y, w)
+    assert_allclose(model.coef_, direct.coef_, 0, 1e-11)
+
+
 def test_ridge_has_the_same_bits_on_any_threads(rng):
     X, y = rng.normal(size=(700, 720)), rng.normal(size=700)
     one, two = (RidgeCV(n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 2))

@@ -19,6 +19,39 @@ cdef extern from "solve/leave_one_out.h" nogil:
     )
 
 
+cdef extern from "solve/dual_leave_one_out.h" nogil:
+    ctypedef struct fr_dual_path:
+        int64_t count
+        const double *alphas
+        double *conditions
+        double *residuals
+        double *coef
+        c_bool solved
+    c_bool fr_suits_dual(const fr_design *x)
+    fr_status fr_dual_leave_one_out(
+        fr_run *run, const fr_data *data, c_bool intercept, fr_dual_path *path
+    )
+
+
+def dual_leave_one_out(Run run not None, Data data not None, bint intercept, alphas):
+    if not fr_suits_dual(data.c.x):
+        return None
+    cdef fr_dual_path path
+    cdef fr_status status
+    path.count = len(alphas)
+    conditions = np.empty(path.count)
+    residuals = np.empty((data.c.x.rows, data.c.targets, path.count))
+    coef = np.empty((path.count, data.c.targets, 1 + data.c.x.columns))
+    cdef _Buffer a = _hold(alphas), b = _hold_output(conditions)
+    cdef _Buffer c = _hold_output(residuals), d = _hold_output(coef)
+    path.alphas, path.conditions = _doubles(a), _doubles(b)
+    path.residuals, path.coef = _doubles(c), _doubles(d)
+    with nogil:
+        status = fr_dual_leave_one_out(&run.c, &data.c, intercept, &path)
+    run.check(status)
+    return (residuals, coef, conditions) if path.solved else None
+
+
 cdef class RidgeFamily:
     cdef fr_ridge_family c
     cdef Run run

@@ -6,6 +6,7 @@
  *
  * The first two accept dependent columns if a pass over the data confirms them. */
 #include "linalg/projection.h"
+#include "solve/dual_system.h"
 #include "solve/ls_system.h"
 
 #include <float.h>
@@ -19,7 +20,7 @@ static const double SUMMARY_ERROR = 1e-12, FITTED_SUMMARY_ERROR = 1e-9;
  */
 static const double SAMPLE_DEPENDENCE = 1e-11, SAMPLE_CONDITION = 3e4;
 enum { LEAST_STRIDE = 32 };
-enum { ROUGH_COLUMNS = 64, NARROW_COLUMNS = 128, SPARSE_COLUMNS = 1024, MOST_COLUMNS = 16384 };
+enum { ROUGH_COLUMNS = 64, SPARSE_COLUMNS = 1024, MOST_COLUMNS = 16384 };
 
 typedef struct {
     ls_system s;
@@ -364,10 +365,12 @@ fr_status fr_solve_least_squares(fr_run *run, const fr_least_squares *problem, d
     result->solved = false;
     bool precise = problem->root_error > 0;
     v.worst_error = precise ? fmin(problem->root_error, WORST_CONTRACTION) : WORST_CONTRACTION;
-    bool wide = x->columns > x->rows, stored = !x->ops->sparse && !x->fill && !x->remote;
-    if (wide && stored && !precise && x->columns > NARROW_COLUMNS && problem->method != FR_LS_QR) {
+    const bool wide = x->columns > x->rows;
+    if (fr_suits_dual(x) && !precise && problem->method != FR_LS_QR) {
+        fr_allocation *mark = fr_mark(run);
         FR_TRY(ls_solve_dual(&v.s, coef, result));
         if (result->solved) return FR_OK;
+        fr_release(run, mark);
     }
     if (problem->method == FR_LS_AUTO && too_large(run, x, targets)) return FR_OK;
 

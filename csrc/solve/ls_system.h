@@ -66,7 +66,7 @@ fr_status ls_merge_factor(const ls_system *s, const double *right, fr_ls_summary
 fr_status ls_merge_rows(ls_system *s, fr_ls_summary *total);
 
 /* More columns than rows: solves through the rows' Gram matrix, if that is well conditioned. */
-fr_status ls_solve_dual(ls_system *s, double *coef, fr_ls_result *result);
+fr_status ls_solve_dual(const ls_system *s, double *coef, fr_ls_result *result);
 
 /* Replaces z with weight (z + y) for double-double z. */
 typedef struct {

@@ -1,5 +1,6 @@
 #include "solve/ridge_family.h"
 #include "design/pass.h"
+#include "linalg/inverse.h"
 #include "linalg/tridiagonal.h"
 #include "runtime/parallel.h"
 
@@ -7,7 +8,7 @@
 
 /* The rounding in T grows by the shift times its norm. */
 static const double MOST_GROWTH = 1e6;
-enum { STRIP = 24, BLOCK = 8 };
+enum { STRIP = FR_INVERSE_STRIP, BLOCK = 8 };
 
 typedef struct {
     const fr_ridge_systems *systems;
@@ -17,25 +18,15 @@ typedef struct {
     double *scratch; /* a strip of columns for each thread */
 } reduction;
 
-/* Some columns of R'^-1, by forward substitution. */
+/* Some columns of R'^-1. */
 static void invert_strip(void *context, int64_t index, int thread) {
     const reduction *r = context;
     const int64_t n = r->f->unknowns, first = index * STRIP, left = n - first;
-    const double *root = r->systems->root + first * n + first;
     double *strip = r->scratch + thread * n * STRIP;
-    fr_zero(strip, left * STRIP);
-    for (int64_t i = 0; i < left; i++) {
-        const int64_t top = i / BLOCK * BLOCK;
-        double *row = strip + i * STRIP, pivot = root[i * n + i];
-        if (i == top)
-            fr_multiply(-1, root + i, 1, n, strip, STRIP, row, STRIP, fr_min(BLOCK, left - i),
-                        STRIP, i);
-        fr_multiply(-1, root + top * n + i, 1, n, strip + top * STRIP, STRIP, row, STRIP, 1, STRIP,
-                    i - top);
-        if (i < STRIP) row[i] += 1;
-        fr_scale(pivot ? 1 / pivot : 0, row, row, STRIP);
-        fr_copy(row, r->f->basis + (first + i) * r->f->ld + first, fr_min(STRIP, left));
-    }
+    fr_invert_strip(r->systems->root + first * n + first, n, left, strip);
+    for (int64_t i = 0; i < left; i++)
+        fr_copy(strip + i * STRIP, r->f->basis + (first + i) * r->f->ld + first,
+                fr_min(STRIP, left));
 }
 
 /* Some columns of the lower triangle of unit^2 R'^-1 R^-1. */

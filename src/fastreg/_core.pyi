@@ -279,6 +279,10 @@ def fit_polynomial(
 def predict_polynomial(
     run: Run, design: Design, scales: _Array, steps: _Array, slopes: _Array, intercepts: _Array
 ) -> _Array: ...
+def dual_leave_one_out(
+    run: Run, data: Data, intercept: bool, alphas: _Array
+) -> tuple[_Array, _Array, _Array] | None:
+    """The residuals, coefficients and conditions of `solve/dual_leave_one_out.h`, if it serves."""
 
 class RidgeFamily:
     """See `solve/ridge_family.h`."""

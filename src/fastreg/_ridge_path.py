@@ -15,6 +15,7 @@ from fastreg._selection import Subset
 
 # Up to this condition number, a family's slopes need no refinement.
 _MILD_CONDITION = 100
+_FEW_ALPHAS = 6  # up to which wide data gets a factor for each
 
 
 class RidgeProblem(NamedTuple):
@@ -110,7 +111,7 @@ def leave_one_out(problem: RidgeProblem, alphas: Array, want_residuals: bool) ->
         raise ValueError("Leave-one-out needs two rows with weight, but X has 1 sample.")
     data, x_mean = _measured(problem)
     if counted <= columns + intercept:
-        return _by_rows(problem, x_mean, alphas)
+        return _by_separate_factors(problem, data, alphas) or _by_rows(problem, x_mean, alphas)
     families = _by_columns(problem, data, alphas)
 
     def fit(chosen: Array) -> Array | None:
@@ -131,6 +132,23 @@ def leave_one_out(problem: RidgeProblem, alphas: Array, want_residuals: bool) ->
     for row in np.flatnonzero(np.isnan(residuals).any(axis=(1, 2))):
         others = problem._replace(weights=weights * (np.arange(rows) != row))
         residuals[row] = _misses(problem, [row], ridge_fits(others, alphas))[0]
+    return LeftOut(_squares(weights, residuals), residuals, fit)
+
+
+def _by_separate_factors(problem: RidgeProblem, data: _core.Data, alphas: Array) -> LeftOut | None:
+    """For wide, dense and well-conditioned X at a few alphas."""
+    if len(alphas) > _FEW_ALPHAS:
+        return None
+    found = _core.dual_leave_one_out(new_run(problem.n_jobs), data, problem.intercept, alphas)
+    if found is None:
+        return None
+    residuals, coefs, conditions = found
+
+    def fit(chosen: Array) -> Array | None:
+        mild = conditions[chosen].max() <= _MILD_CONDITION
+        return coefs[chosen, np.arange(coefs.shape[1])] if mild else None
+
+    weights = np.ones(len(residuals)) if problem.weights is None else problem.weights
     return LeftOut(_squares(weights, residuals), residuals, fit)
 
 
