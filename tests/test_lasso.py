@@ -77,6 +77,20 @@ def test_a_sum_of_others_a_twin_and_a_constant(shape, rng):
     assert model.coef_[5] == 0 and 0 in model.coef_[:2] and model.coef_[3] > 2
 
 
+@pytest.mark.parametrize("layout", ["C", "Fortran", "Fortran float32"])
+@pytest.mark.parametrize("twins", [False, True])
+@pytest.mark.parametrize("used", [90, 420])
+def test_hundreds_of_columns_in_use(used, twins, layout, rng):
+    """Their Hessian starts in float, on a working set or on all the columns."""
+    X = np.float32(rng.normal(size=(8203, 420)) + 5)
+    if twins:
+        X[:, 1] = X[:, 0] + 1e-4 * X[:, 1]
+    X = X.astype(float)
+    y = X[:, :used] @ rng.normal(size=used) + rng.normal(size=len(X))
+    model = Lasso(0.03).fit(LAYOUTS[layout](X), y)
+    assert_optimal(reference.squared, model, X, y, 0.03, 1, None, False, 1e-7)
+
+
 def test_nearly_identical_columns(rng):
     a, b = rng.normal(size=(2, 300))
     X, y = np.c_[a, a + 1e-6 * b], b + 0.1 * rng.normal(size=300)

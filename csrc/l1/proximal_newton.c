@@ -7,7 +7,7 @@ static const double REDUNDANCY = 100, LEAST_ROUGH_PIVOT = 1e-4, MOST_DRIFT = 0.3
 static const double DECREASE = 1e-4, TRUSTED_GAP = 1e-8, FARTHEST_REACH = 1e5;
 enum { MOST_TRIALS = 60, MOST_PRESSES = 40, MOST_PRODUCTS = 2000, LARGEST_MATRIX = 8192 };
 
-/* Without a reach, the curvature is the same everywhere: one exact Hessian serves for good. */
+/* Without a reach, the curvature is the same everywhere: one Hessian serves for good. */
 static bool is_quadratic(const fr_objective *o) { return !o->reach; }
 
 static bool takes_exact_hessians(const fr_objective *o) {
@@ -40,7 +40,7 @@ fr_status fr_proximal_init(fr_objective *o, const fr_penalty *penalty, fr_proxim
                        .step = all + 6 * width,
                        .by_matrix = fr_matrix_cost(o) <= CHEAP_MATRIX,
                        .stride = first_stride(o),
-                       .rough = o->offers_rough && !takes_exact_hessians(o),
+                       .rough = o->offers_rough && o->hessian_work >= SMALL_HESSIAN,
                        .stale = true};
     return FR_OK;
 }
@@ -53,9 +53,13 @@ void fr_proximal_expect_edge(fr_proximal *n) {
 fr_status fr_proximal_start(fr_proximal *n) {
     fr_objective *o = n->objective;
     FR_TRY(o->evaluate(o, n->at.x, &n->at.value, n->at.gradient));
+    fr_proximal_resume(n);
+    return FR_OK;
+}
+
+void fr_proximal_resume(fr_proximal *n) {
     n->value = n->at.value + fr_penalty_change(n->penalty, NULL, n->at.x);
     n->gap = INFINITY, n->presses = 0;
-    return FR_OK;
 }
 
 static fr_status take_hessian(fr_proximal *n) {

@@ -41,6 +41,9 @@ void fr_proximal_expect_edge(fr_proximal *n);
 /* Call before the first iteration, and whenever at.x or the penalty has changed. */
 fr_status fr_proximal_start(fr_proximal *n);
 
+/* The same, where the caller has written the value and the gradient too. */
+void fr_proximal_resume(fr_proximal *n);
+
 /* One iteration, with the tolerances of `options`. FR_ITERATION_LIMIT means that more are due. */
 fr_status fr_proximal_iterate(fr_proximal *n, const fr_options *options, fr_outcome *outcome);
 

@@ -6,6 +6,7 @@
 #include <string.h>
 
 enum { DENSE_ROWS = 64, SPARSE_ROWS = 2048 };
+enum { LONG_COLUMN = 8192 }; /* contiguous columns so long are read as fast where they lie */
 
 typedef struct {
     const fr_design *x;
@@ -137,10 +138,24 @@ static fr_status select_sparse(fr_run *run, selection *s, fr_design *copy) {
     return FR_OK;
 }
 
+static fr_status select_in_place(fr_run *run, const selection *s, fr_design *part) {
+    const fr_design *x = s->x;
+    const void **columns = fr_alloc(run, s->count, sizeof *columns);
+    int64_t *starts = fr_alloc(run, s->count + 1, sizeof *starts);
+    FR_TRY(run->status);
+    for (int64_t k = 0; k < s->count; k++)
+        columns[k] =
+            (const char *)x->values + fr_column_start(x, s->columns[k]) * (x->single ? 4 : 8);
+    *part = fr_columns_design(columns, x->single, x->rows, s->count, starts);
+    return FR_OK;
+}
+
 fr_status fr_select_columns(fr_run *run, const fr_design *x, const int64_t *columns, int64_t count,
                             fr_design *copy) {
     selection s = {.x = x, .columns = columns, .count = count};
     if (x->ops->sparse) return select_sparse(run, &s, copy);
+    if (x->row_stride == 1 && !x->index && x->rows >= LONG_COLUMN)
+        return select_in_place(run, &s, copy);
     s.values = fr_alloc_unset(run, x->rows, (size_t)fr_padded(count) * (x->single ? 4 : 8));
     *copy = fr_dense_design(s.values, x->single, x->rows, count, fr_padded(count), 1);
     double work = 4 * (double)x->rows * (double)count;

@@ -8,7 +8,8 @@
 /* Whether the design is stored in a format that fr_select_columns reads. */
 bool fr_can_select(const fr_design *x);
 
-/* `columns` are in rising order. The copy has the same rows and type, and the run owns it. */
+/* `columns` are in rising order. The copy has the same rows and type, and the run owns it.
+ * Long, contiguous columns are not copied, but pointed to. */
 fr_status fr_select_columns(fr_run *run, const fr_design *x, const int64_t *columns, int64_t count,
                             fr_design *copy);
 

@@ -4,6 +4,7 @@
 
 enum { LEAST_ROOM = 64, MOST_ITERATIONS = 100000, SAMPLE_ITERATIONS = 25, WIDEST_SAMPLE = 16 };
 static const double SAMPLE_REDUNDANCY = 40;
+static const double PRODUCTS_FOR_A_SET = 16, PRODUCTS_TO_FINISH = 30;
 /* A set that may yet prove wrong is solved on only until its gap has shrunk by such a factor. */
 static const double ROUND_PROGRESS = 0.05;
 static const double FIRST_PULL = 1e-8, LEAST_PULL = 1e-12, PULL_STEP = 1e-3;
@@ -161,6 +162,11 @@ static void choose_columns(fr_l1 *s, int64_t count) {
     }
 }
 
+/* A quadratic needs one Hessian for all its steps. Whether that costs less than `products`. */
+static bool matrix_pays(const fr_l1 *s, const fr_objective *o, double products) {
+    return s->loss.quadratic && fr_matrix_cost(o) <= products;
+}
+
 /* A set that is too small costs another pass over all of X, and one too large slows each step. */
 static int64_t next_size(const fr_l1 *s, census c) {
     const fr_design *x = s->whole.model.data->x;
@@ -171,7 +177,10 @@ static int64_t next_size(const fr_l1 *s, census c) {
     if (s->count) most = fr_max(most, x->rows / 8);
     int64_t room = fr_min(most, c.wanting + c.wanting / 3 + c.used / 4);
     if (s->solves > 1) room = fr_max(room, c.used / 2); /* for the penalties still to come */
-    return fr_min(c.used + fr_max(room, LEAST_ROOM), x->columns / 2);
+    const int64_t size = c.used + fr_max(room, LEAST_ROOM);
+    if (s->count && size > x->columns / 3 && matrix_pays(s, &s->whole.base, PRODUCTS_TO_FINISH))
+        return x->columns;
+    return fr_min(size, x->columns / 2);
 }
 
 /* Starts the search afresh on `count` columns. */
@@ -198,6 +207,8 @@ static fr_status open_working_set(fr_l1 *s, int64_t count) {
         set_penalty(s, &s->part, &s->part_penalty);
         to_working_set(s);
     }
+    const double products = is_whole(s) ? PRODUCTS_TO_FINISH : PRODUCTS_FOR_A_SET;
+    s->newton.by_matrix |= matrix_pays(s, s->newton.objective, products);
     s->newton.hard = hard;
     if (s->whole.traits.edge) fr_proximal_expect_edge(&s->newton);
     s->newton.by_matrix |= hard && fr_matrix_cost(s->newton.objective) < 100;
@@ -263,9 +274,17 @@ static fr_status run_round(fr_l1 *s, const fr_options *options, bool to_the_end,
 }
 
 static fr_status start_newton(fr_l1 *s) {
-    FR_TRY(fr_proximal_start(&s->newton));
+    const int64_t size = s->penalty.size;
+    if (is_whole(s) && s->evaluated && s->loss.quadratic) {
+        fr_copy(s->at.x, s->newton.at.x, size),
+            fr_copy(s->at.gradient, s->newton.at.gradient, size);
+        s->newton.at.value = s->at.value;
+        fr_proximal_resume(&s->newton);
+    } else {
+        FR_TRY(fr_proximal_start(&s->newton));
+    }
     if (!isfinite(s->newton.value) && is_whole(s)) { /* a sample's optimum may be out of range */
-        fr_copy(s->at.x, s->newton.at.x, s->penalty.size);
+        fr_copy(s->at.x, s->newton.at.x, size);
         FR_TRY(fr_proximal_start(&s->newton));
     }
     return isfinite(s->newton.value) ? FR_OK : (s->whole.base.run->status = FR_NOT_FINITE);
