@@ -4,7 +4,7 @@
 
 enum { LEAST_ROOM = 64, MOST_ITERATIONS = 100000, SAMPLE_ITERATIONS = 25, WIDEST_SAMPLE = 16 };
 static const double SAMPLE_REDUNDANCY = 40;
-static const double PRODUCTS_FOR_A_SET = 16, PRODUCTS_TO_FINISH = 30;
+static const double PRODUCTS_TO_FINISH = 30;
 /* A set that may yet prove wrong is solved on only until its gap has shrunk by such a factor. */
 static const double ROUND_PROGRESS = 0.05;
 static const double FIRST_PULL = 1e-8, LEAST_PULL = 1e-12, PULL_STEP = 1e-3;
@@ -162,9 +162,9 @@ static void choose_columns(fr_l1 *s, int64_t count) {
     }
 }
 
-/* A quadratic needs one Hessian for all its steps. Whether that costs less than `products`. */
-static bool matrix_pays(const fr_l1 *s, const fr_objective *o, double products) {
-    return s->loss.quadratic && fr_matrix_cost(o) <= products;
+/* A quadratic needs one Hessian for all its steps. Whether that costs less than products. */
+static bool whole_matrix_pays(const fr_l1 *s) {
+    return s->loss.quadratic && fr_matrix_cost(&s->whole.base) <= PRODUCTS_TO_FINISH;
 }
 
 /* A set that is too small costs another pass over all of X, and one too large slows each step. */
@@ -178,8 +178,7 @@ static int64_t next_size(const fr_l1 *s, census c) {
     int64_t room = fr_min(most, c.wanting + c.wanting / 3 + c.used / 4);
     if (s->solves > 1) room = fr_max(room, c.used / 2); /* for the penalties still to come */
     const int64_t size = c.used + fr_max(room, LEAST_ROOM);
-    if (s->count && size > x->columns / 3 && matrix_pays(s, &s->whole.base, PRODUCTS_TO_FINISH))
-        return x->columns;
+    if (s->count && size > x->columns / 3 && whole_matrix_pays(s)) return x->columns;
     return fr_min(size, x->columns / 2);
 }
 
@@ -207,8 +206,7 @@ static fr_status open_working_set(fr_l1 *s, int64_t count) {
         set_penalty(s, &s->part, &s->part_penalty);
         to_working_set(s);
     }
-    const double products = is_whole(s) ? PRODUCTS_TO_FINISH : PRODUCTS_FOR_A_SET;
-    s->newton.by_matrix |= matrix_pays(s, s->newton.objective, products);
+    s->newton.by_matrix |= is_whole(s) && whole_matrix_pays(s);
     s->newton.hard = hard;
     if (s->whole.traits.edge) fr_proximal_expect_edge(&s->newton);
     s->newton.by_matrix |= hard && fr_matrix_cost(s->newton.objective) < 100;
