@@ -187,6 +187,14 @@ def test_positive_least_squares(shape, alpha, rng):
     assert_optimal(reference.squared, model, X, y, alpha / w.sum(), 0, w, positive=True)
 
 
+@pytest.mark.parametrize("shape", [(61, 301), (101, 2003), (53, 5003)])
+def test_wide_positive_least_squares_stops_at_an_exact_fit(shape, rng):
+    X, y = rng.normal(size=shape), rng.normal(size=shape[0])
+    model = LinearRegression(positive=True).fit(X, y)
+    assert_allclose(model.predict(X), y, atol=1e-12)
+    assert model.coef_.min() == 0 and np.count_nonzero(model.coef_) < 2 * len(y)
+
+
 def test_verify_rejects_a_negative_slope(rng):
     X = rng.normal(size=(50, 3))
     y = X @ [1, -1, 1]

@@ -14,6 +14,12 @@ static bool takes_exact_hessians(const fr_objective *o) {
     return is_quadratic(o) || o->hessian_work < SMALL_HESSIAN;
 }
 
+/* With few rows a quadratic's Hessian is singular, and its solver would chase the rounding. */
+static bool starts_rough(const fr_objective *o) {
+    return o->offers_rough && o->hessian_work >= SMALL_HESSIAN &&
+           (!is_quadratic(o) || o->redundancy >= 1.5);
+}
+
 static int64_t first_stride(const fr_objective *o) {
     if (takes_exact_hessians(o)) return 1;
     return fr_max(1, fr_min((int64_t)(o->redundancy / REDUNDANCY), o->most_stride));
@@ -40,7 +46,7 @@ fr_status fr_proximal_init(fr_objective *o, const fr_penalty *penalty, fr_proxim
                        .step = all + 6 * width,
                        .by_matrix = fr_matrix_cost(o) <= CHEAP_MATRIX,
                        .stride = first_stride(o),
-                       .rough = o->offers_rough && o->hessian_work >= SMALL_HESSIAN,
+                       .rough = starts_rough(o),
                        .stale = true};
     return FR_OK;
 }

@@ -170,6 +170,12 @@ static bool whole_matrix_pays(const fr_l1 *s) {
 /* A set that is too small costs another pass over all of X, and one too large slows each step. */
 static int64_t next_size(const fr_l1 *s, census c) {
     const fr_design *x = s->whole.model.data->x;
+    /* With no penalty, a set far past the number of rows has many optima, and is slow to choose. */
+    if (s->loss.quadratic && s->strength.l1 == 0 && s->strength.l2 == 0 && x->rows < x->columns) {
+        const int64_t room = fr_min(x->rows - c.used, fr_max(c.used, LEAST_ROOM));
+        const int64_t size = c.used + fr_max(room, x->rows / 4 + 4);
+        if (size <= x->columns / 2) return size;
+    }
     if (c.used > 2 * x->columns / 5) return x->columns;
     if (c.used + c.wanting > 3 * x->columns / 4 && x->rows > 8 * x->columns) return x->columns;
     /* Most that want in at first no longer do once the strongest are in. */
@@ -288,6 +294,13 @@ static fr_status start_newton(fr_l1 *s) {
     return isfinite(s->newton.value) ? FR_OK : (s->whole.base.run->status = FR_NOT_FINITE);
 }
 
+/* Whether the objective is zero to rounding. Then only rounding would let more columns in. */
+static bool fits_exactly(const fr_l1 *s) {
+    const double value = s->at.value + fr_penalty_change(&s->penalty, NULL, s->at.x);
+    const double terms = fr_dot(s->at.x, s->at.x, s->penalty.size);
+    return s->loss.quadratic && value <= 1e4 * (s->whole.negligible + 1e-33 * terms);
+}
+
 /* Carries on the result's count of iterations. */
 static fr_status solve_at(fr_l1 *s, fr_strength strength, const double *start, fr_options options,
                           fr_result *result) {
@@ -313,7 +326,7 @@ static fr_status solve_at(fr_l1 *s, fr_strength strength, const double *start, f
         if (!is_whole(s)) {
             FR_TRY(fr_l1_evaluate(s));
             census c = rank_columns(s);
-            opened = c.wanting_outside || !s->count;
+            opened = !s->count || (c.wanting_outside && !fits_exactly(s));
             nearly_right = c.wanting_outside <= c.used / 8;
             if (opened) result->outcome = FR_ITERATION_LIMIT;
             if (opened && result->iterations < options.max_iterations)
