@@ -9,9 +9,18 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
+from fastreg._alignment import check_column_order, check_row_order
 from fastreg._encoding import Coding, term_names
 from fastreg._frames import as_frame, is_dask
-from fastreg._input import Array, Features, column_names, numeric_copy, read_encoded, read_features
+from fastreg._input import (
+    Array,
+    Features,
+    column_labels,
+    column_names,
+    numeric_copy,
+    read_encoded,
+    read_features,
+)
 from fastreg._rows import Reader, Rows
 from fastreg._serving import read_few, read_numbers, read_raw
 
@@ -43,11 +52,21 @@ class Estimator(BaseEstimator):
         return alpha != 0 if type(alpha) in (int, float) else bool(np.any(np.not_equal(alpha, 0)))
 
     def _read_for_fit(
-        self, X: Any, sample_weight: Any, *, sparse: bool = True, more_to_come: bool = False
+        self,
+        X: Any,
+        sample_weight: Any,
+        *,
+        sparse: bool = True,
+        more_to_come: bool = False,
+        **beside: Any,
     ) -> Features:
-        """X for a new fit, with a frame's categories coded to suit this estimator."""
+        """X for a new fit, with a frame's categories coded to suit this estimator.
+
+        `beside` names the other arguments that have an entry for each row, such as y.
+        """
         if type(X) is np.ndarray:
             return read_features(X)
+        check_row_order(X, sample_weight=sample_weight, **beside)
         intercept = bool(getattr(self, "fit_intercept", True))
         coding = Coding(self._is_penalised(), intercept, more_to_come)
         return read_features(X, sparse=sparse, coding=coding, sample_weight=sample_weight)
@@ -60,21 +79,21 @@ class Estimator(BaseEstimator):
             from fastreg._dask import read_blocks
 
             return read_blocks(X, y, sample_weight, offset, reader, getattr(self, "n_jobs", None))
-        return reader(self._read_for_fit(X, sample_weight), y, sample_weight, offset)
+        return reader(
+            self._read_for_fit(X, sample_weight, y=y, offset=offset), y, sample_weight, offset
+        )
 
     def _set_fitted(self, X: Features, **attributes: Any) -> None:
         """Store a whole fit at once. Call it last, so that a failed fit changes nothing."""
         state = self.__dict__
-        matrix, _, names, encoding = X
+        matrix, _, names, encoding, labels = X
         attributes["n_features_in_"] = len(encoding) if encoding else matrix.shape[1]
-        if names is not None:
-            attributes["feature_names_in_"] = names
-        elif "feature_names_in_" in state:
-            del state["feature_names_in_"]
-        if encoding is not None:
-            attributes["_encoding"] = encoding
-        elif "_encoding" in state:
-            del state["_encoding"]
+        optional = ("feature_names_in_", names), ("_encoding", encoding), ("_column_labels", labels)
+        for name, value in optional:
+            if value is not None:
+                attributes[name] = value
+            elif name in state:
+                del state[name]
         state.update(attributes)
 
     def _read_like_fit(
@@ -105,7 +124,13 @@ class Estimator(BaseEstimator):
         if frame is None:
             X = X if isinstance(X, np.ndarray) or sp.issparse(X) else np.array(X, dtype=object)
             X = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
-        if frame is None or names is None or frame.columns != names.tolist():
+        if frame is not None and names is None and column_names(frame) is None:
+            check_column_order("X", state.get("_column_labels"), column_labels(frame))
+            if frame.shape[1] != state.get("n_features_in_"):
+                validate_data(
+                    self, np.empty((0, frame.shape[1])), reset=False, skip_check_array=True
+                )
+        elif frame is None or names is None or frame.columns != names.tolist():
             validate_data(self, X, reset=False, skip_check_array=True)
             names = names if frame is None else column_names(frame)
         elif quick and encoding:
@@ -114,7 +139,9 @@ class Estimator(BaseEstimator):
         elif quick and sparse and (numbers := read_numbers(frame, names)):
             return numbers
         terms = read_encoded(X if frame is None else frame, encoding, sample_weight, learning)
-        features = Features(terms.matrix, terms.design, names, encoding)
+        features = Features(
+            terms.matrix, terms.design, names, encoding, state.get("_column_labels")
+        )
         return features if sparse else numeric_copy(features, sparse=False)
 
     def _read_rows_like_fit(
@@ -122,6 +149,7 @@ class Estimator(BaseEstimator):
     ) -> Rows:
         """The same as `_read_rows`, for a fitted model."""
         if not is_dask(X):
+            check_row_order(X, y=y, sample_weight=sample_weight, offset=offset)
             return reader(self._read_like_fit(X, sample_weight), y, sample_weight, offset)
         from fastreg._dask import check_columns, read_blocks
 

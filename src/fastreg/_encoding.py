@@ -44,7 +44,7 @@ class Coding(NamedTuple):
     more_to_come: bool = False  # later batches may use the declared levels that this one lacks
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """A level as a built-in type, so that stored models need no frame library. None if missing."""
     if type(value) is str or value is None:
         return value
@@ -79,7 +79,7 @@ def _seen(name: Any, column: Coded, weights: NDArray[Any] | None) -> _Seen:
     if beyond is not None:
         raise _missing(name, beyond)
     codes = counts.nonzero()[0]
-    values = list(map(_plain, column.values(codes)))
+    values = list(map(plain, column.values(codes)))
     if None in values:
         raise _missing(name, _first_row(column, codes[values.index(None)], weights))
     return _Seen(codes, values, counts[codes])
@@ -121,7 +121,7 @@ def _levels(name: Any, column: Coded, seen: _Seen, coding: Coding) -> list[Any]:
     if column.kind in ("text", "sorted"):
         values = sorted(values, key=str)
     elif column.kind == "ranked" or coding.more_to_come:
-        values = list(map(_plain, column.values(np.arange(column.limit))))
+        values = list(map(plain, column.values(np.arange(column.limit))))
     return [value for value in dict.fromkeys(values) if value is not None]
 
 
@@ -131,7 +131,7 @@ def learn(
     """The encoding for a fit to these columns, and their terms under it."""
     encoding, parts, has_constant = [], [], coding.intercept
     for name, column in zip(names, columns, strict=True):
-        rule: Rule = {"name": _plain(name), "kind": "number", "levels": {}, "closed": True}
+        rule: Rule = {"name": plain(name), "kind": "number", "levels": {}, "closed": True}
         encoding.append(rule)
         if not isinstance(column, Coded):
             parts.append(column)
@@ -208,7 +208,7 @@ def _terms(
         # A known level keeps its term in rows of zero weight.
         others = np.flatnonzero(_core.count_codes(column.codes, None, column.limit)[0])
         others = np.setdiff1d(others, seen.codes, assume_unique=True)
-        level_of[others] = [levels.get(_plain(value), -1) for value in column.values(others)]
+        level_of[others] = [levels.get(plain(value), -1) for value in column.values(others)]
     if rule["kind"] == "rank":
         return level_of.astype(np.float64).take(column.codes)
     return Indicators(column.codes, level_of, _width(rule))

@@ -117,7 +117,7 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
             )
         estimator, n_jobs = clone(self.estimator), self._threads()
         counted = counted_weights(y, sample_weight, getattr(estimator, "class_weight", None))
-        features = by_rows(estimator._read_for_fit(X, counted))
+        features = by_rows(estimator._read_for_fit(X, counted, y=y, groups=groups, offset=offset))
         keys, codes = sort_keys(read_keys(groups, features.matrix.shape[0], n_jobs), n_jobs)
         data = read_rows(estimator, features, y, sample_weight, offset)
         coef, iterations, sizes, causes, chosen = fit_groups(
@@ -265,7 +265,14 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
 
     def _estimator_at(self, g: int) -> Any:
         model, state = clone(self.estimator), self.__dict__
-        shared = "n_features_in_", "feature_names_in_", "_encoding", "family_", "requires_offset_"
+        shared = (
+            "n_features_in_",
+            "feature_names_in_",
+            "_encoding",
+            "_column_labels",
+            "family_",
+            "requires_offset_",
+        )
         vars(model).update({name: state[name] for name in shared if name in state})
         vars(model).update({name: state[name][g] for name in CHOSEN if name in state})
         coef, intercept = self.coef_[g].copy(), self.intercept_[g].copy()

@@ -16,7 +16,7 @@ from sklearn.utils import check_array
 from fastreg import _core, _encoding
 from fastreg._encoding import Coding, Encoding
 from fastreg._explicit_zeros import with_explicit_zeros
-from fastreg._frames import Coded, Frame, as_frame, as_one_array, frame_columns, packed
+from fastreg._frames import Coded, Frame, as_frame, as_one_array, date_error, frame_columns, packed
 from fastreg._table import Indicators, Table
 
 Array = NDArray[Any]
@@ -37,13 +37,15 @@ class Features(NamedTuple):
     """X as the engine takes it: a float array of any strides, valid CSR or CSC, or a `Table`.
 
     The matrix has a column for each term. `names` and `encoding` have an entry for each column
-    that the user gave; there is an encoding only if some of those are not numbers.
+    that the user gave; there is an encoding only if some of those are not numbers. A frame whose
+    column labels are not all text has `labels` in place of `names`.
     """
 
     matrix: Any
     design: _core.Design
     names: Array | None = None
     encoding: Encoding | None = None
+    labels: list[Any] | None = None
 
     def column(self, index: int) -> str:
         """How messages refer to a column of the matrix."""
@@ -53,7 +55,8 @@ class Features(NamedTuple):
         """The same for several, of which some may share a description."""
         if self.encoding:
             return _encoding.describe(self.encoding, indices)
-        return [f"column {j if self.names is None else repr(self.names[j])}" for j in indices]
+        names = self.labels if self.names is None else self.names
+        return [f"column {j if names is None else repr(names[j])}" for j in indices]
 
 
 def read_features(
@@ -82,9 +85,24 @@ def read_features(
     if (frame := as_frame(X)) is not None:
         features = _read_frame(frame, coding, sample_weight)
         return features if sparse else numeric_copy(features, sparse=False)
-    matrix = check_array(_unmasked(X), dtype=list(FLOATS), ensure_all_finite=False, input_name="X")
-    matrix = np.require(matrix, requirements=["A", "E"])
+    matrix = np.require(_converted(X), requirements=["A", "E"])
     return Features(matrix, _core.dense_design(matrix))
+
+
+def _converted(X: Any) -> Array:
+    """Any other X as floats, or an error that says what to make of it."""
+    first = X[0] if isinstance(X, list) and X else X
+    if isinstance(first, dict) or getattr(getattr(X, "dtype", None), "names", None):
+        raise TypeError("X holds records or named columns. Make a frame, as with pd.DataFrame(X).")
+    if isinstance(X, np.ndarray) and X.dtype.kind in "mM":
+        raise date_error(0)
+    X = np.asarray(X) if isinstance(X, np.matrix) else _unmasked(X)
+    try:
+        return check_array(X, dtype=list(FLOATS), ensure_all_finite=False, input_name="X")
+    except ValueError as error:
+        if "convert string to float" not in str(error):
+            raise
+        raise ValueError(f"X has text ({error}). For categories, pass X as a frame.") from None
 
 
 def _plain_numbers(X: Any) -> Array | None:
@@ -126,6 +144,12 @@ def column_names(frame: Frame) -> Array | None:
     )
 
 
+def column_labels(frame: Frame) -> list[Any]:
+    """Of any type, as a model can store them."""
+    labels = frame.columns
+    return labels if set(map(type, labels)) == {int} else list(map(_encoding.plain, labels))
+
+
 def _count_rows(shape: tuple[int, ...]) -> int:
     if 0 in shape:
         check_array(np.empty(shape), input_name="X")  # raises, in scikit-learn's words
@@ -134,15 +158,21 @@ def _count_rows(shape: tuple[int, ...]) -> int:
 
 def _read_frame(frame: Frame, coding: Coding, sample_weight: Any) -> Features:
     rows, names = _count_rows(frame.shape), column_names(frame)
+    labels = column_labels(frame) if names is None else None
+    if "__index_level_0__" in frame.columns:
+        raise ValueError(
+            "X has the column '__index_level_0__', which is the index of the pandas frame that it "
+            "was written from. Drop the column, or rename it if it is meant as a feature."
+        )
     if (array := as_one_array(frame)) is not None:
-        return Features(*read_features(array)[:2], names)
+        return Features(*read_features(array)[:2], names, None, labels)
     columns, encoding = frame_columns(frame), None
     if any(type(column) is Coded for column in columns):
         weights = read_weights(sample_weight, rows)
         encoding, table = _encoding.learn(frame.columns, columns, rows, weights, coding)
     else:
         table = Table(rows, columns)
-    return Features(table, table.design, names, encoding)
+    return Features(table, table.design, names, encoding, labels)
 
 
 def read_encoded(X: Any, encoding: Encoding | None, sample_weight: Any, strict: bool) -> Features:
@@ -248,13 +278,22 @@ def read_targets(y: Any, rows: int, *, many: bool = False) -> Array:
     return np.ascontiguousarray(_check_target_shape(_numbers("y", y), rows, many))
 
 
+def label_array(y: Any) -> Array:
+    """As `np.asarray`, which would turn a NaN among text into the label "nan"."""
+    labels = np.asarray(y.astype(object).filled(np.nan) if np.ma.is_masked(y) else y)
+    if labels.dtype.kind == "U" and isinstance(y, (list, tuple)) and "nan" in labels:
+        objects = np.array(y, object)
+        return objects if np.any(objects != objects) else labels
+    return labels
+
+
 def read_labels(y: Any, rows: int) -> tuple[Array, Array]:
     """The sorted classes, and each row's index among them: as uint8, or float64 past 256."""
     _require_target(y)
     if type(y) is not np.ndarray:
         if sp.issparse(y):
             raise TypeError("y is sparse, but must be a dense array with one label a row.")
-        y = np.asarray(y.astype(object).filled(np.nan) if np.ma.is_masked(y) else y)
+        y = label_array(y)
     y = np.ascontiguousarray(_check_target_shape(y, rows, many=False))
     if y.dtype.kind == "T":  # the items of NumPy's StringDType only point to their text
         y = y.astype(object)

@@ -66,7 +66,7 @@ class _Streaming(LeastSquares):
             features = features._replace(names=getattr(self, "feature_names_in_", None))
             before = self._earlier_rows(alpha)
         else:
-            features = self._read_for_fit(X, sample_weight, more_to_come=True)
+            features = self._read_for_fit(X, sample_weight, more_to_come=True, y=y)
         rows = read_rows(features, y, sample_weight)
         try:
             seen = add_rows(before, rows, intercept, settings.n_jobs)

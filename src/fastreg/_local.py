@@ -110,7 +110,7 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
         -------
         self
         """
-        features = self._read_for_fit(X, sample_weight, sparse=False)
+        features = self._read_for_fit(X, sample_weight, sparse=False, y=y)
         rows, columns = features.matrix.shape
         y, counts = read_targets(y, rows), read_weights(sample_weight, rows)
         tau = self._check_parameters(columns)

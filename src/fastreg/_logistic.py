@@ -150,7 +150,7 @@ class LogisticRegression(LogisticModel):
             from fastreg._dask import read_labelled_blocks
 
             return read_labelled_blocks(X, y, sample_weight, self.class_weight, self.n_jobs)
-        features = self._read_for_fit(X, counted_weights(y, sample_weight, self.class_weight))
+        features = self._read_for_fit(X, counted_weights(y, sample_weight, self.class_weight), y=y)
         target = read_classes(y, sample_weight, self.class_weight, features.matrix.shape[0])
         return Rows(features, target.codes, target.weights), target
 

@@ -133,7 +133,7 @@ class LogisticRegressionCV(RoutesGroups, LogisticModel):
         """Choose `C_` and `l1_ratio_`, and fit to all rows. `groups` goes to the splitter."""
         (Cs, ratios), settings = self._grids(), read_settings(self)
         intercept, refit = flag("fit_intercept", self.fit_intercept), flag("refit", self.refit)
-        features = self._read_for_fit(X, counted_weights(y, sample_weight, self.class_weight))
+        features = self._read_for_fit(X, counted_weights(y, sample_weight, self.class_weight), y=y)
         rows, columns = features.matrix.shape
         target = read_classes(y, sample_weight, self.class_weight, rows)
         held = read_weights(sample_weight, rows)

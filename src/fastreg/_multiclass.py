@@ -18,9 +18,10 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter, validate_data
 
 from fastreg import _codes
+from fastreg._alignment import check_row_order
 from fastreg._base import Estimator
 from fastreg._classes import read_classes
-from fastreg._input import Array, Features, read_features, read_weights
+from fastreg._input import Array, Features, label_array, read_features, read_weights
 from fastreg._linear import LinearClassifier, predict
 from fastreg._logistic import LogisticRegression
 from fastreg._multiclass_stream import add_batch
@@ -101,6 +102,7 @@ class _CodeClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit a binary model to each column of the code, with weights as counts."""
+        check_row_order(X, y=y)
         X, rows = self._read(X, sample_weight)
         classes, codes, weights = read_classes(y, sample_weight, None, rows)
         code, codes = self._code(len(classes)), codes.astype(np.intp)
@@ -305,9 +307,10 @@ class OneVsRestClassifier(_CodeClassifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit a binary model to each class or label, with weights as counts."""
         integer("verbose", self.verbose, 0)
-        y = y if y is None or hasattr(y, "shape") else np.asarray(y)
+        y = y if y is None or hasattr(y, "shape") else label_array(y)
         if y is None or len(y.shape) != 2 or y.shape[1] == 1:
             return super().fit(X, y, sample_weight)
+        check_row_order(X, y=y)
         X, rows = self._read(X, sample_weight)
         labels = sp.csc_array(y if sp.issparse(y) else np.asarray(y))
         if labels.shape[0] != rows or not np.isin(labels.data, (0, 1)).all():

@@ -64,7 +64,7 @@ class PolynomialRegression(MultiOutputMixin, RegressorMixin, Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to dense X and one or many targets y, with weights as counts."""
         degree, alpha = integer("degree", self.degree, 1), number("alpha", self.alpha)
-        features = self._read_for_fit(X, sample_weight, sparse=False)
+        features = self._read_for_fit(X, sample_weight, sparse=False, y=y)
         rows, columns = features.matrix.shape
         y, weights = read_targets(y, rows, many=True), read_weights(sample_weight, rows)
         terms, data = count_terms(columns, degree), _core.Data(features.design, y, weights)

@@ -8,6 +8,7 @@ from sklearn import base
 from sklearn.metrics import accuracy_score, r2_score
 
 from fastreg import _core
+from fastreg._alignment import check_row_order
 from fastreg._frames import is_dask, packed
 from fastreg._input import Array, read_weights
 from fastreg._runtime import new_run
@@ -24,6 +25,7 @@ def _plain(y: Any, predicted: Array) -> Array | None:
 class RegressorMixin(base.RegressorMixin):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², the share of the variance of y that is explained; its mean over several targets."""
+        check_row_order(X, y=y, sample_weight=sample_weight)
         predicted = self.predict(X)
         if is_dask(predicted):
             from fastreg._dask import r_squared
@@ -58,6 +60,7 @@ def _hits(y: Array, predicted: Array, classes: Array) -> Array | None:
 class ClassifierMixin(base.ClassifierMixin):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy: the weighted share of rows whose class is predicted."""
+        check_row_order(X, y=y, sample_weight=sample_weight)
         predicted = self.predict(X)
         if is_dask(predicted):
             from fastreg._dask import accuracy

@@ -39,8 +39,8 @@ class SGDModel(Sparsifiable):
     def _is_penalised(self) -> bool:
         return self.penalty is not None and super()._is_penalised()
 
-    def _read_first(self, X: Any, sample_weight: Any, more_to_come: bool = False) -> Features:
-        features = self._read_for_fit(X, sample_weight, more_to_come=more_to_come)
+    def _read_first(self, X: Any, sample_weight: Any, **options: Any) -> Features:
+        features = self._read_for_fit(X, sample_weight, **options)
         return numeric_copy(features, n_jobs=self.n_jobs)
 
     def _read_next(self, X: Any, sample_weight: Any) -> Features:
@@ -211,7 +211,7 @@ class SGDRegressor(RegressorMixin, SGDModel):
         intercept_init: Any = None,
     ) -> Self:
         """Fit to X and y, with weights as counts, starting from the `_init`s if given."""
-        batch = self._batch(self._read_first(X, sample_weight), y, sample_weight)
+        batch = self._batch(self._read_first(X, sample_weight, y=y), y, sample_weight)
         return self._fit(batch, coef_init, intercept_init)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -380,7 +380,7 @@ class SGDClassifier(LinearClassifier, SGDModel):
         intercept_init: Any = None,
     ) -> Self:
         """Fit to X and labels y, with weights as counts, starting from the `_init`s if given."""
-        features = self._read_first(X, counted_weights(y, sample_weight, self.class_weight))
+        features = self._read_first(X, counted_weights(y, sample_weight, self.class_weight), y=y)
         batch, classes = self._batch(features, y, sample_weight)
         return self._fit(batch, coef_init, intercept_init, classes_=classes)
 

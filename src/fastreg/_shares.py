@@ -84,7 +84,7 @@ class SharesRegressor(RegressorMixin, LinearModel):
     ) -> Self:
         """Fit to X and shares y, with weights as counts, starting from the `_init`s if given."""
         intercept, settings = flag("fit_intercept", self.fit_intercept), read_settings(self)
-        features = self._read_for_fit(X, sample_weight)
+        features = self._read_for_fit(X, sample_weight, y=y)
         rows = features.matrix.shape[0]
         y, weights = self._read_shares(y, rows), read_weights(sample_weight, rows)
         data = _core.Data(features.design, y, weights)
