@@ -231,6 +231,7 @@ REFUSED = {
     "times": (cycle(datetime.datetime(2024, 1, 5, 3)), "dates or times in column 'bad'"),
     "durations": (cycle(datetime.timedelta(3)), "dates or times in column 'bad'"),
     "dates as text": (cycle("2024-01-05", "2024-02-06 10:30"), "dates or times in column 'bad'"),
+    "dates in words": (cycle("Jan 5, 2024", "6 March 2024"), "dates or times in column 'bad'"),
     "commas": (cycle("1,5", "2,25"), "mostly numbers in column 'bad'.*'1,5'.*categorical"),
     "spaces": (cycle(" 12", "7 ", "1e3"), "mostly numbers in column 'bad'"),
     "n/a": (cycle("n/a", "n/a", "n/a", "3", "-4.5"), "mostly numbers in column 'bad'.*'n/a'"),
@@ -276,6 +277,22 @@ def test_odd_frames(make, y):
         model.fit(make({"one": cycle("a")}), y)
     with pytest.raises(ValueError, match="0 sample"):
         model.fit(prices[:0], y[:0])
+
+
+@pytest.mark.parametrize("convert", [pl.from_pandas, pa.table])
+@pytest.mark.parametrize("types", ["i1 i1", "u8 i8", "f4 f4", "f4 f8", "i2 f4", "? f8", "? ?"])
+def test_small_frames_of_any_numbers(types, convert, rng):
+    X, y = rng.integers(0, 2, (300, 2)), rng.normal(size=300)
+    frame = pd.DataFrame(X, columns=["a", "b"]).astype(dict(zip("ab", types.split(), strict=True)))
+    model, plain = (fastreg.LinearRegression().fit(A, y) for A in (convert(frame), X))
+    assert_allclose(coefficients(model), coefficients(plain), 1e-10)
+    for rows in 1, 300:
+        assert_allclose(model.predict(convert(frame[:rows])), plain.predict(X[:rows]), 1e-10)
+    frame = pa.table(frame).to_pandas(types_mapper=pd.ArrowDtype)
+    frame.loc[7, "a"] = None
+    for rows in 8, 300:
+        with pytest.raises(ValueError, match="NaN in column 'a', row 7"):
+            model.predict(convert(frame[:rows]))
 
 
 def test_other_kinds_of_frame(frame, y):

@@ -66,6 +66,22 @@ def code_keys(Run run not None, items):
     return codes, first
 
 
+def code_objects(list items not None):
+    codes = np.empty(len(items), np.int32)
+    cdef _Buffer held = _hold_output(codes)
+    cdef dict seen = {}
+    cdef list first = []
+    cdef Py_ssize_t row
+    for row in range(held.view.shape[0]):
+        item = items[row]
+        code = seen.get(item)
+        if code is None:
+            code = seen[item] = len(first)
+            first.append(row)
+        (<int32_t *>held.view.buf)[row] = code
+    return codes, np.array(first, np.int64)
+
+
 def recode_keys(Run run not None, codes, table):
     cdef _Buffer out = _hold_output(codes), lookup = _hold(table)
     cdef fr_status status

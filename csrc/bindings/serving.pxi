@@ -26,8 +26,12 @@ def unchecked_design(shape, data, indices, places, bint coordinates):
     return design
 
 
+cdef inline bint _is_row(row):
+    return type(row) is list or type(row) is tuple
+
+
 def from_lists(list rows):
-    if not rows or type(rows[0]) is not list or not rows[0]:
+    if not rows or not _is_row(rows[0]) or not rows[0]:
         return None
     cdef Py_ssize_t i, count = len(rows), columns = len(rows[0])
     result = np.empty((count, columns))
@@ -37,9 +41,9 @@ def from_lists(list rows):
         return None
     for i in range(count):
         row = rows[i]
-        if type(row) is not list or len(<list>row) != columns:
+        if not _is_row(row) or len(row) != columns:
             return None
-        for value in <list>row:
+        for value in row:
             if type(value) is not float and type(value) is not int:
                 return None
             out[0] = value

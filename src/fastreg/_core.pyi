@@ -55,7 +55,7 @@ def unchecked_design(
     raise NotFinite if it is malformed."""
 
 def from_lists(rows: list[Any]) -> _Array | None:
-    """Lists of floats and ints, all of one length, as a matrix. None for anything else."""
+    """Lists or tuples of floats and ints, of one length, as a matrix. None for anything else."""
 
 def r_squared(run: Run, y: _Array, predicted: _Array, weights: _Array | None) -> float:
     """See `solve/residuals.h`."""
@@ -362,6 +362,9 @@ GROUP_OUTCOMES: tuple[str, ...]
 
 def code_keys(run: Run, items: _Array) -> tuple[_Array, _Array]:
     """An int32 code for each item, equal where their bytes are, and each code's first row."""
+
+def code_objects(items: list[Any]) -> tuple[_Array, _Array]:
+    """The same for objects, by equality and as they appear. The list must be the caller's own."""
 
 def recode_keys(run: Run, codes: _Array, table: _Array) -> None:
     """Replaces `codes` with table[codes]. Both are int32."""

@@ -3,7 +3,7 @@
 An *encoding* has a rule for each column. Fitted models store it, so it is plain lists and dicts.
 """
 
-import re
+import warnings
 from collections.abc import Iterable
 from typing import Any, NamedTuple, TypedDict
 
@@ -11,17 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastreg import _core
-from fastreg._frames import Coded, Column, date_error, from_objects
+from fastreg._columns import Coded, Column, from_objects
 from fastreg._table import Indicators, Table
+from fastreg._text import check_text, find_respelling
 
-_NUMBER = re.compile(r"\s*[-+(\u2212]?[$€£]?\s*[-+]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s*[%$€£)]?\s*")
-_DATE = re.compile(
-    r"\s*((\d{4}([-/.])\d\d?\3\d\d?|\d\d?([-/.])(\d\d?|[A-Za-z]{3})\4(\d\d){1,2})"
-    r"([T ]\s*\d\d?:\d\d.*)?|\d\d?:\d\d:\d\d.*)\s*"
-)
-_DIGIT = re.compile(r"\d")
-_JUDGED_VALUES = 500  # of a text column: the most common
-_FEW_LEVELS, _DISTINCT_SHARE = 10, 0.8
+_UNSEEN = -2  # in place of a level's rank or indicator
 
 
 class Rule(TypedDict):
@@ -79,45 +73,18 @@ def _seen(name: Any, column: Coded, weights: NDArray[Any] | None) -> _Seen:
     if beyond is not None:
         raise _missing(name, beyond)
     codes = counts.nonzero()[0]
-    values = list(map(plain, column.values(codes)))
+    values = column.values(codes)
+    if set(map(type, values)) != {str}:
+        values = list(map(plain, values))
     if None in values:
         raise _missing(name, _first_row(column, codes[values.index(None)], weights))
     return _Seen(codes, values, counts[codes])
 
 
-def _check_text(name: Any, seen: _Seen) -> None:
-    """Refuses text that is probably not meant as categories."""
-    # Most columns are a few words, and both patterns need a digit.
-    if len(seen.values) <= _FEW_LEVELS and not _DIGIT.search("".join(map(str, seen.values))):
-        return
-    common = np.argsort(-seen.counts, kind="stable")[:_JUDGED_VALUES]
-    texts, counts = [str(seen.values[k]) for k in common.tolist()], seen.counts[common]
-
-    def mostly(pattern: re.Pattern[str]) -> list[bool] | None:
-        hits = [bool(pattern.fullmatch(text)) for text in texts]
-        return hits if 2 * sum(hits) > len(hits) or 2 * counts[hits].sum() > counts.sum() else None
-
-    if mostly(_DATE):
-        raise date_error(name)
-    remedy = "If the values are categories, give the column a categorical type."
-    if hits := mostly(_NUMBER):
-        others = "" if all(hits) else f", beside {texts[hits.index(False)]!r}"
-        raise ValueError(
-            f"X has text that is mostly numbers in column {name!r}, such as "
-            f"{texts[hits.index(True)]!r}{others}. Convert it to numbers. {remedy}"
-        )
-    distinct, rows = len(seen.values), int(seen.counts.sum())
-    if distinct > max(_FEW_LEVELS, _DISTINCT_SHARE * rows):
-        raise ValueError(
-            f"X has text that is nearly all distinct in column {name!r}: {distinct:,} values in "
-            f"{rows:,} rows, like an identifier. Drop the column, or group its values. {remedy}"
-        )
-
-
 def _levels(name: Any, column: Coded, seen: _Seen, coding: Coding) -> list[Any]:
     values = seen.values
     if column.kind == "text":
-        _check_text(name, seen)
+        check_text(name, values, seen.counts)
     if column.kind in ("text", "sorted"):
         values = sorted(values, key=str)
     elif column.kind == "ranked" or coding.more_to_come:
@@ -193,17 +160,19 @@ def require_numbers(name: Any, column: Column) -> NDArray[Any]:
 def _terms(
     rule: Rule, column: Coded, seen: _Seen, weights: NDArray[Any] | None, *, strict: bool
 ) -> Any:
-    unseen, levels = -2, rule["levels"]
-    places = [levels.get(value, unseen) for value in seen.values]
-    if unseen in places:
-        k = places.index(unseen)
+    levels = rule["levels"]
+    places = [levels.get(value, _UNSEEN) for value in seen.values]
+    if _UNSEEN in places:
+        k = places.index(_UNSEEN)
         _check_type(rule, seen.values[k])
-    if unseen in places and (strict or rule["closed"]):
-        row = _first_row(column, seen.codes[k], weights)
-        raise _unseen_error(rule, seen.values[k], row, strict)
+        if strict or rule["closed"]:
+            row = _first_row(column, seen.codes[k], weights)
+            raise _unseen_error(rule, seen.values[k], row, strict)
+        _warn_of_slips(rule, seen.values)
+        places = [max(place, -1) for place in places]
     level_of = np.empty(column.limit, np.int32)
     level_of.fill(-1)
-    level_of[seen.codes] = np.maximum(places, -1) if unseen in places else places
+    level_of[seen.codes] = places
     if weights is not None and seen.counts.sum() < len(column.codes):
         # A known level keeps its term in rows of zero weight.
         others = np.flatnonzero(_core.count_codes(column.codes, None, column.limit)[0])
@@ -221,6 +190,25 @@ def _check_type(rule: Rule, value: Any) -> None:
             f"X has {value!r} in column {rule['name']!r}, but the levels of the fit are of another "
             f"type, like {next(iter(rule['levels']))!r}. Give the column the type that it had then."
         )
+
+
+def _warn_of_slips(rule: Rule, values: list[Any]) -> None:
+    """Under a penalty an unseen level contributes zero, so a misspelt one would pass unnoticed."""
+    levels = rule["levels"]
+    unseen = [value for value in values if value not in levels]
+    if found := find_respelling(unseen, levels):
+        slip = f"The fit saw {found[1]!r} and not the {found[0]!r}"
+    elif len(unseen) == len(values) > 1:
+        slip = (
+            f"The fit saw levels like {next(iter(levels))!r}, but none of those like {unseen[0]!r}"
+        )
+    else:
+        return
+    warnings.warn(
+        f"{slip} that X has in column {rule['name']!r}. An unseen level contributes zero; if that "
+        "is not meant, write the levels as they were in the fit.",
+        stacklevel=2,
+    )
 
 
 def _unseen_error(rule: Rule, value: Any, row: int, learning: bool) -> ValueError:

@@ -14,9 +14,10 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import check_array
 
 from fastreg import _core, _encoding
+from fastreg._columns import Coded, date_error, frame_columns
 from fastreg._encoding import Coding, Encoding
 from fastreg._explicit_zeros import with_explicit_zeros
-from fastreg._frames import Coded, Frame, as_frame, as_one_array, date_error, frame_columns, packed
+from fastreg._frames import Frame, as_frame, as_one_array, packed
 from fastreg._table import Indicators, Table
 
 Array = NDArray[Any]
@@ -130,8 +131,18 @@ def numeric_copy(X: Features, *, sparse: bool = True, n_jobs: int | None = None)
     """
     if type(X.matrix) is not Table:
         return X
-    copy = read_features(X.matrix.copy(sparse=sparse, n_jobs=n_jobs))
-    return X._replace(matrix=copy.matrix, design=copy.design)
+    return with_matrix(X, X.matrix.copy(sparse=sparse, n_jobs=n_jobs))
+
+
+def with_matrix(X: Features, matrix: Any) -> Features:
+    """The same terms, in another matrix."""
+    own = read_features(matrix)
+    return X._replace(matrix=own.matrix, design=own.design)
+
+
+def by_rows(X: Features) -> Features:
+    """CSC cannot pick out rows, so it is copied once."""
+    return with_matrix(X, X.matrix.tocsr()) if getattr(X.matrix, "format", None) == "csc" else X
 
 
 def column_names(frame: Frame) -> Array | None:
@@ -300,10 +311,7 @@ def read_labels(y: Any, rows: int) -> tuple[Array, Array]:
     if encoded := _core.encode_labels(y):
         codes, first = encoded
     elif y.dtype == object:
-        seen: dict[Any, int] = {}
-        places = np.fromiter(map(seen.setdefault, y, range(rows)), np.intp, rows)
-        first = np.fromiter(seen.values(), np.intp)
-        codes = np.searchsorted(first, places)
+        codes, first = _core.code_objects(y.tolist())
     else:
         _, first, codes = np.unique(y, return_index=True, return_inverse=True)
     labels = y[first]

@@ -3,17 +3,20 @@
 import contextlib
 import datetime
 import itertools
+import sys
 from typing import Any, NamedTuple, cast
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
 from fastreg import _core
-from fastreg._frames import Coded, _from_arrow, _from_polars, as_frame, is_dask
-from fastreg._input import Array, _check_length
+from fastreg._columns import Coded, from_arrow, from_polars
+from fastreg._frames import as_frame, is_dask
+from fastreg._input import Array, _check_length, column_labels
 from fastreg._runtime import new_run
 
 _SAMPLE = 4096  # objects, which show whether the rows share them
+_FEW_ROWS = 512  # which are sooner looked up one by one than coded
 
 
 class Keys(NamedTuple):
@@ -24,28 +27,29 @@ class Keys(NamedTuple):
     first: Array  # the first row with each code
 
 
-def read_keys(groups: Any, rows: int, n_jobs: int | None) -> Keys:
+class _BadKeys(Exception):
+    """What is wrong with some keys, to follow the name of their argument."""
+
+
+def read_keys(groups: Any, rows: int, n_jobs: int | None, name: str = "groups") -> Keys:
     """From a vector or series of keys, or from several columns of them."""
-    if groups is None:
-        raise ValueError("groups is missing. Pass each row's key as groups=.")
-    if is_dask(groups):
-        raise TypeError(
-            "groups is a Dask collection, but must be in memory. Pass groups.compute()."
-        )
-    columns = [_read_column(column, rows, n_jobs) for column in _columns(groups)]
+    try:
+        columns = [_read_column(name, column, rows, n_jobs) for column in _columns(groups)]
+    except _BadKeys as fault:
+        raise ValueError(f"{name} {fault}") from None
     if not columns:
-        raise ValueError("groups has no columns. Give it one for each part of the key.")
-    codes, _, first = columns[0]
+        raise ValueError(f"{name} has no columns. Give it one for each part of the key.")
+    if len(columns) == 1:
+        return columns[0]
+    codes = columns[0].codes
     for column in columns[1:]:
         pairs = codes * np.int64(len(column.values))
         pairs += column.codes
         codes, first = _core.code_keys(new_run(n_jobs), pairs)
-    if len(columns) == 1:
-        return columns[0]
     return Keys(codes, _tuples([column.values[column.codes[first]] for column in columns]), first)
 
 
-def sort_keys(keys: Keys, n_jobs: int | None) -> tuple[Array, Array]:
+def sort_keys(keys: Keys, n_jobs: int | None, name: str = "groups") -> tuple[Array, Array]:
     """The sorted, distinct keys, and each row's index among them."""
     values = keys.values
     if values.dtype == object:
@@ -56,7 +60,7 @@ def sort_keys(keys: Keys, n_jobs: int | None) -> tuple[Array, Array]:
             parts = [part for item in items for part in (item if type(item) is tuple else [item])]
             kinds = " and ".join(sorted({type(part).__name__ for part in parts}))
             raise ValueError(
-                f"groups has keys of type {kinds}, which cannot be sorted. Convert them to one "
+                f"{name} has keys of type {kinds}, which cannot be sorted. Convert them to one "
                 "type, such as text."
             ) from None
         distinct, table = _objects(ranks), np.fromiter(map(ranks.get, items), np.intp, len(items))
@@ -89,6 +93,36 @@ def find_keys(known: Array, values: Array) -> Array:
     return np.fromiter(map(index.get, listed(values), itertools.repeat(-1)), np.intp, len(values))
 
 
+def find_few(known: Array, groups: Any, rows: int) -> Array | None:
+    """A short cut to each row's index in `known`. None unless a few plain keys are all there."""
+    if rows > _FEW_ROWS:
+        return None
+    if type(groups) is list and len(groups) == rows:
+        types = set(map(type, groups))
+        if types == {int}:
+            groups = np.array(groups)
+        elif types == {str} and isinstance(known[0], str):
+            groups = np.array(groups, known.dtype.kind)
+    if type(groups) is not np.ndarray or groups.shape != (rows,):
+        return None
+    kind = groups.dtype.kind
+    if kind != known.dtype.kind or kind not in "iuUO":
+        return None
+    if kind == "O" and set(map(type, (known[0], *groups))) != {str}:
+        return None
+    places = known.searchsorted(groups)
+    found = known.take(places, mode="clip") == groups
+    return places.astype(np.int32) if np.count_nonzero(found) == rows else None
+
+
+def key_labels(groups: Any) -> list[Any] | None:
+    """The labels of several key columns, if they have any."""
+    if isinstance(groups, (np.ndarray, list, tuple)) or len(getattr(groups, "shape", ())) != 2:
+        return None
+    frame = as_frame(groups)
+    return frame and column_labels(frame)
+
+
 def listed(values: Array) -> list[Any]:
     """Keys as Python's own types, but for times that are too fine or too remote for those."""
     if values.dtype.kind not in "mM":
@@ -116,6 +150,15 @@ def _tuples(columns: list[Array]) -> Array:
 
 
 def _columns(groups: Any) -> list[Any]:
+    if groups is None:
+        raise _BadKeys(
+            "is missing. Pass each row's key as groups=. In scikit-learn's searches, also turn on "
+            "metadata routing and leave scoring unset."
+        )
+    if isinstance(groups, str):
+        raise _BadKeys(f"must have a key for each row, such as a frame's column, not {groups!r}.")
+    if is_dask(groups):
+        raise TypeError("Keys must be in memory, not in a Dask collection. Pass their .compute().")
     if isinstance(groups, (list, tuple)):
         if groups and all(getattr(item, "shape", ()) for item in groups[:2]):
             return list(groups)
@@ -138,17 +181,15 @@ def _columns(groups: Any) -> list[Any]:
     return [groups]
 
 
-def _missing(row: Any) -> ValueError:
-    return ValueError(
-        f"groups has a missing key in row {row}. Drop that row, or give it a key of its own."
-    )
+def _missing(row: Any) -> _BadKeys:
+    return _BadKeys(f"has a missing key in row {row}. Drop that row, or give it a key of its own.")
 
 
-def _read_column(column: Any, rows: int, n_jobs: int | None) -> Keys:
+def _read_column(name: str, column: Any, rows: int, n_jobs: int | None) -> Keys:
     items, take = (column, None) if type(column) is np.ndarray else _stand_ins(column)
     if items.ndim != 1:
-        raise ValueError(f"groups must have a key for each row, but its shape is {items.shape}.")
-    _check_length("groups", items, rows)
+        raise _BadKeys(f"must have a key for each row, but its shape is {items.shape}.")
+    _check_length(name, items, rows)
     if items.dtype.kind == "T":  # the items of NumPy's StringDType only point to their text
         items = items.astype(object)
     if items.dtype == object:
@@ -164,7 +205,7 @@ def _read_column(column: Any, rows: int, n_jobs: int | None) -> Keys:
 def _stand_ins(column: Any) -> tuple[Array, Any]:
     """An array that is equal where the keys are. Unless it holds the keys, also a function from
     some rows to theirs."""
-    pd, pl, pa = (getattr(nw.dependencies, f"get_{n}")() for n in ("pandas", "polars", "pyarrow"))
+    pd, pl, pa = map(sys.modules.get, ("pandas", "polars", "pyarrow"))
     if pd and isinstance(column, (pd.Series, pd.Index, pd.api.extensions.ExtensionArray)):
         if isinstance(column.dtype, np.dtype):
             return column.to_numpy(), None
@@ -177,16 +218,15 @@ def _stand_ins(column: Any) -> tuple[Array, Any]:
         if column.null_count():
             raise _missing(column.is_null().arg_max())
         if column.dtype in (pl.String, pl.Categorical, pl.Enum):
-            return cast(Coded, _from_polars(column)).codes, lambda rows: column.gather(
-                rows
-            ).to_list()
+            coded = cast(Coded, from_polars(column))
+            return coded.codes, lambda rows: coded.values(coded.codes[rows])
         return column.to_numpy(), None
     if pa and isinstance(column, (pa.Array, pa.ChunkedArray)):
         column = pa.chunked_array(column if isinstance(column, pa.ChunkedArray) else [column])
         if column.null_count:
             raise _missing(np.argmax(column.is_null().to_numpy()))
         if column.type in (pa.string(), pa.large_string()) or pa.types.is_dictionary(column.type):
-            coded = cast(Coded, _from_arrow("groups", column))
+            coded = cast(Coded, from_arrow("groups", column))
             return coded.codes, lambda rows: column.take(rows).to_pylist()
         return column.to_numpy(), None
     if np.ma.is_masked(column):
@@ -199,16 +239,14 @@ def _code_objects(items: Array, n_jobs: int | None) -> tuple[Array, Array]:
     sample = items[:: 1 + len(items) // _SAMPLE]
     if len(set(map(id, sample))) < 0.99 * len(sample):
         return _core.code_keys(new_run(n_jobs), items)
-    seen: dict[Any, int] = {}
     try:
-        places = np.fromiter(map(seen.setdefault, items, itertools.count()), np.int64, len(items))
+        return _core.code_objects(items.tolist())
     except TypeError as error:
         raise _unhashable(error) from None
-    return _core.code_keys(new_run(n_jobs), places)
 
 
-def _unhashable(error: TypeError) -> ValueError:
-    return ValueError(f"groups has a value that cannot be a key ({error}). Use a tuple or text.")
+def _unhashable(error: TypeError) -> _BadKeys:
+    return _BadKeys(f"has a value that cannot be a key ({error}). Use a tuple or text.")
 
 
 def _is_missing(item: Any) -> bool:

@@ -3,15 +3,16 @@
 Each gives None for anything irregular. The general readers then accept it, or word the error.
 """
 
-import contextlib
+import sys
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from fastreg import _core
+from fastreg._columns import pandas_arrays, values_of
 from fastreg._encoding import Encoding, count_terms
-from fastreg._frames import Frame, as_one_array, few_values
+from fastreg._frames import Frame, as_one_array, pandas_list
 from fastreg._input import FLOATS, Array, Features
 
 _CSR = (sp.csr_array, sp.csr_matrix)
@@ -59,18 +60,45 @@ def _is_packed(vector: Array) -> bool:
 
 def read_numbers(frame: Frame, names: Any) -> Features | None:
     """A frame for a model without categories. The design may be raw, as `read_raw`'s."""
-    array = None
     if frame.library == "polars" and frame.shape[0] * frame.shape[1] <= _FEW_NUMBERS:
-        with contextlib.suppress(ValueError, OverflowError):  # a time that Python cannot hold
-            array = _core.from_lists(list(map(list, frame.native.rows())))
-    raw = read_raw(as_one_array(frame) if array is None else array, len(names))
+        try:
+            if (array := _core.from_lists(frame.native.rows())) is not None:
+                return Features(array, _core.dense_design(array), names)
+        except (ValueError, OverflowError):  # a time that Python's types cannot hold
+            return None
+    raw = read_raw(as_one_array(frame), len(names))
     return raw and Features(raw.matrix, raw.design, names)
+
+
+def _few_values(frame: Frame) -> list[tuple[Any, bool]] | None:
+    """For each column of a short frame, its values as Python objects and whether it declares
+    categories that may be numbers. None if a value cannot be had."""
+    native = frame.native
+    try:
+        if frame.library == "polars":
+            return [(values, False) for values in zip(*native.rows(), strict=True)]
+        if frame.library == "pandas":
+            return list(map(_pandas_values, pandas_arrays(native)))
+        coded = sys.modules["pyarrow"].DictionaryType
+        pairs = zip(native.columns, native.schema.types, strict=True)
+        return [(column.to_pylist(), type(dtype) is coded) for column, dtype in pairs]
+    except (ValueError, OverflowError):  # a time that Python's types cannot hold
+        return None
+
+
+def _pandas_values(array: Any) -> tuple[list[Any], bool]:
+    if type(array) is np.ndarray:
+        return array.tolist(), False
+    if type(array) is not sys.modules["pandas"].Categorical:
+        return pandas_list(array), array.dtype.kind not in "fiub"
+    codes = array.codes
+    return values_of(array.categories)(codes) if codes.min() >= 0 else [None], True
 
 
 def read_few(frame: Frame, encoding: Encoding, names: Any) -> Features | None:
     """The terms of a few rows, written out in float64 from their values as Python objects."""
     rows = frame.shape[0]
-    if not 0 < rows <= _FEW_ROWS or (columns := few_values(frame)) is None:
+    if not 0 < rows <= _FEW_ROWS or (columns := _few_values(frame)) is None:
         return None
     numbers, places, ones, term = [], [], [], 0
     for rule, (values, coded) in zip(encoding, columns, strict=True):
