@@ -16,6 +16,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.exceptions import FitFailedWarning, NotFittedError
 from sklearn.metrics import d2_tweedie_score, r2_score
 from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.pipeline import make_pipeline
 from support import LAYOUTS
 
 import fastreg
@@ -390,6 +391,21 @@ def test_verify_sees_one_wrong_group(rng):
     assert not fastreg.verify(model, X, y, groups=g)
 
 
+@pytest.mark.parametrize("layout", ["C", "Fortran float32", "CSR"])
+@pytest.mark.parametrize(("columns", "targets"), [(2, 2), (7, 11), (70, 3)])
+@pytest.mark.parametrize(
+    "estimator", [LinearRegression(), Ridge(3.0, fit_intercept=False)], ids=repr
+)
+def test_targets_that_share_a_solve(estimator, columns, targets, layout, rng, isa):
+    X, _, g = sample(rng, sizes=(1, 5, 90, 131), columns=columns)
+    Y, w = rng.normal(size=(len(g), targets)) + X[:, :1], rng.integers(1, 4, len(g))
+    for weights in None, w:
+        assert_as_alone(estimator, LAYOUTS[layout](X), Y, g, weights)
+    Y[9, -1] = np.nan
+    with pytest.raises(ValueError, match=f"y has NaN in column {targets - 1}, row 9"):
+        GroupedModel(estimator).fit(X, Y, groups=g)
+
+
 def test_a_group_has_a_summary(rng):
     X, y, g = sample(rng)
     own = GroupedModel(LinearRegression()).fit(X, y, groups=g).estimator_for(1)
@@ -401,9 +417,10 @@ def test_in_a_search_and_a_pickle(rng):
     X, y, g = sample(rng)
     with config_context(enable_metadata_routing=True), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The groups parameter is ignored")
-        model = GroupedModel(Ridge()).set_fit_request(groups=True).set_score_request(groups=True)
-        search = GridSearchCV(model, {"estimator__alpha": [1e6, 1]}, cv=KFold(3))
+        search = GridSearchCV(GroupedModel(Ridge()), {"estimator__alpha": [1e6, 1]}, cv=KFold(3))
         best = search.fit(X, y, groups=g).best_estimator_
+        piped = make_pipeline(best).fit(X, y, groups=g).predict(X, groups=g)
+    assert_array_equal(piped, best.predict(X, groups=g))
     assert best.estimator.alpha == 1
     stored = pickle.loads(pickle.dumps(best))
     assert_array_equal(stored.predict(X, groups=g), best.predict(X, groups=g))

@@ -16,6 +16,27 @@ static inline void store(void *values, int64_t at, double value, bool single) {
         ((double *)values)[at] = value;
 }
 
+FR_INLINE void gather_columns(bool single, const fr_design *design, void *out) {
+    const fr_design x = *design;
+    for (int64_t j = 0; j < x.columns; j++) {
+        const int64_t own = fr_column_start(&x, j);
+        const int64_t next = fr_column_start(&x, fr_min(j + 1, x.columns - 1));
+        for (int64_t i = 0; i < x.rows; i++) {
+            const int64_t at = x.index[i] * x.row_stride;
+            __builtin_prefetch((const char *)x.values + (next + at) * (single ? 4 : 8), 0, 2);
+            store(out, j * x.rows + i, fr_value_at(x.values, own + at, single), single);
+        }
+    }
+}
+
+fr_status fr_gather_rows(fr_run *run, fr_design *x) {
+    void *values = fr_alloc_unset(run, x->rows * x->columns, x->single ? 4 : 8);
+    FR_TRY(run->status);
+    x->single ? gather_columns(true, x, values) : gather_columns(false, x, values);
+    *x = fr_dense_design(values, x->single, x->rows, x->columns, 1, x->rows);
+    return FR_OK;
+}
+
 static inline void append(copy *c, int64_t column, double value) {
     if (!c->places[column]) c->kept[c->columns] = column, c->places[column] = ++c->columns;
     c->indices[c->stored] = c->places[column] - 1;

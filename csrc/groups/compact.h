@@ -1,9 +1,13 @@
-/* A small group uses few of a sparse design's columns, and the slopes of the rest are zero. */
+/* Copies of a small group's rows, which cost less to read again than the rows where they lie. */
 #ifndef FR_COMPACT_H
 #define FR_COMPACT_H
 
 #include "design/design.h"
 #include "runtime/run.h"
+
+/* Replaces a stored dense design that has an index with a copy in Fortran order, which the run
+ * owns. */
+fr_status fr_gather_rows(fr_run *run, fr_design *x);
 
 /* Copies the rows of a CSR design or a table to CSR, without the columns in which they store
  * nothing, but with at least one. `kept` is set to each new column's old index. The run owns both.

@@ -18,7 +18,8 @@ typedef enum {
 
 /* The caller owns every array. */
 typedef struct {
-    /* Over all rows, with one target, and not CSC. The link must allow every score. */
+    /* Over all rows, and not CSC. The link must allow every score. Only direct least squares may
+     * have several targets, with a score for each. */
     const fr_glm *model;
     fr_glm_settings settings;
     bool labels;   /* y is a class, and each group is fitted to the classes that it has */

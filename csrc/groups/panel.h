@@ -11,10 +11,11 @@
 enum { FR_PANEL_WIDTH = 64 }; /* the most unknowns, the intercept included */
 
 typedef struct {
-    int64_t rows, width;
+    int64_t rows, width, targets;
     /* width + 2 columns, fr_leading(rows) apart: ones, X, and two to work in. */
     double *columns;
-    /* For each row, padded with zeros. `offset` may be NULL. */
+    /* For each row, padded with zeros. `offset` may be NULL. Several targets are rows x targets,
+     * with no padding. */
     double *y, *weight, *offset;
     bool weighted; /* false if every row's weight is 1 */
     double total;  /* of the weights; positive */
@@ -28,7 +29,7 @@ typedef struct {
     /* Copies X from a stored dense design. Any index must be followed by `more` valid entries,
      * which are the rows that will be wanted next. */
     void (*load)(const fr_panel *panel, const fr_design *x, int64_t more);
-    /* Both overwrite the columns, and give `width` coefficients with the intercept first. */
+    /* Both overwrite the columns, and give `width` coefficients a target, the intercept first. */
     bool (*least_squares)(const fr_panel *panel, double *coef);
     /* For a loss with one score. `iterations` holds the limit, and then the count. */
     bool (*newton)(const fr_panel *panel, const fr_loss *loss, fr_family family, double *coef,

@@ -187,23 +187,35 @@ static double weigh(const centred *s, const double *from, double *v) {
     return sqrt(vsum(squares));
 }
 
-/* The normal equations, and one step of refinement. */
+/* The normal equations, which are inverted already, and one step of refinement. */
+static bool solve_target(centred *s, int64_t target, double *coef) {
+    const fr_panel *p = s->p;
+    double right[FR_PANEL_WIDTH], x[FR_PANEL_WIDTH], y_shift;
+    double *y = p->columns + p->width * s->ld, *r = y + s->ld;
+    if (p->targets > 1) {
+        fr_zero(y + s->count - FR_PAD, FR_PAD);
+        for (int64_t i = 0; i < p->rows; i++) y[i] = p->y[i * p->targets + target];
+    }
+    const double y_reach = centre_column(s, p->targets > 1 ? y : p->y, y, &y_shift);
+    const double y_norm = weigh(s, y, r);
+    if (!(y_norm < 1e50 && (y_norm > 1e-50 || y_reach == 0))) return false;
+    transposed(s, r, right);
+    solve(&s->system, right, x);
+
+    scores(s, y, -1, x, r);
+    const double residual = weigh(s, r, r);
+    transposed(s, r, right);
+    return refine(&s->system, x, right, (refinement){y_shift, y_norm, residual, 1, 1}, coef);
+}
+
 static bool least_squares(const fr_panel *p, double *coef) {
     centred s;
-    double right[FR_PANEL_WIDTH], x[FR_PANEL_WIDTH], y_shift;
     centre(p, &s);
-    double *y = p->columns + p->width * s.ld, *r = y + s.ld;
-    const double y_reach = centre_column(&s, p->y, y, &y_shift);
     if (!form_matrix(&s, p->weight) || !invert(&s.system)) return false;
-    const double y_norm = weigh(&s, y, r);
-    if (!(y_norm < 1e50 && (y_norm > 1e-50 || y_reach == 0))) return false;
-    transposed(&s, r, right);
-    solve(&s.system, right, x);
-
-    scores(&s, y, -1, x, r);
-    const double residual = weigh(&s, r, r);
-    transposed(&s, r, right);
-    return refine(&s.system, x, right, (refinement){y_shift, y_norm, residual, 1, 1}, coef);
+    for (int64_t k = 0; k < p->targets; k++) {
+        if (!solve_target(&s, k, coef + k * p->width)) return false;
+    }
+    return true;
 }
 
 /* The best intercept without slopes, or near it. False if the loss needs the engine's care. */

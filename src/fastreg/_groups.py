@@ -11,12 +11,23 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
 from fastreg import _core
+from fastreg._alignment import check_column_order, check_row_order
 from fastreg._base import Estimator
 from fastreg._classes import counted_weights
 from fastreg._glm import FamilyRegressor, GeneralizedLinearRegressor
-from fastreg._groups_fit import CHOSEN, by_rows, fit_groups, read_rows
-from fastreg._input import Array, Features, not_finite_error, read_offset
-from fastreg._keys import find_keys, listed, read_keys, recoded, shown, sort_keys
+from fastreg._groups_fit import CHOSEN, fit_groups
+from fastreg._groups_rows import read_pool
+from fastreg._input import Array, Features, by_rows, not_finite_error, read_offset
+from fastreg._keys import (
+    find_few,
+    find_keys,
+    key_labels,
+    listed,
+    read_keys,
+    recoded,
+    shown,
+    sort_keys,
+)
 from fastreg._lasso_cv import ElasticNetCV, LassoCV
 from fastreg._least_squares_fit import LeastSquares
 from fastreg._logistic import LogisticModel
@@ -25,6 +36,7 @@ from fastreg._runtime import new_run
 
 _SUPPORTED = (LeastSquares, LogisticModel, FamilyRegressor, RidgeCV, LassoCV, ElasticNetCV)
 _SHOWN_CAUSES, _SHOWN_KEYS = 3, 5
+_KEYS = {"groups": True}
 
 
 def _classifies(model: "GroupedModel") -> bool:
@@ -41,6 +53,24 @@ def _report(failures: dict[Any, str]) -> str:
         more = f" and {len(keys) - _SHOWN_KEYS:,} more" if len(keys) > _SHOWN_KEYS else ""
         lines.append(f"\n  {', '.join(map(shown, keys[:_SHOWN_KEYS]))}{more}: {cause}")
     return "".join(lines)
+
+
+def _announce_failures(keys: Array, causes: dict[int, str]) -> tuple[Array, dict[Any, str]]:
+    """Whether each group was fitted, and the cause for each key that was not."""
+    fitted = np.ones(len(keys), bool)
+    if not (failed := sorted(causes)):
+        return fitted, {}
+    fitted[failed] = False
+    failures = dict(zip(listed(keys[failed]), [causes[g] for g in failed], strict=True))
+    if len(failed) == len(keys):
+        raise ValueError(f"No group could be fitted.{_report(failures)}")
+    warnings.warn(
+        f"{len(failed):,} of {len(keys):,} groups could not be fitted; failures_ has each one's "
+        f"cause.{_report(failures)}",
+        FitFailedWarning,
+        stacklevel=3,
+    )
+    return fitted, failures
 
 
 class GroupedModel(MetaEstimatorMixin, Estimator):
@@ -93,6 +123,11 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
     failures_: dict[Any, str]
     family_: dict[str, Any]
 
+    # No method works without the keys, so with metadata routing on they need not be asked for.
+    __metadata_request__fit = __metadata_request__score = __metadata_request__predict = _KEYS
+    __metadata_request__decision_function = __metadata_request__predict_proba = _KEYS
+    __metadata_request__predict_log_proba = _KEYS
+
     def __init__(self, estimator: Any, *, n_jobs: int | None = None) -> None:
         self.estimator = estimator
         self.n_jobs = n_jobs
@@ -115,44 +150,45 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
                 f"linear estimators, such as fastreg.Ridge(), not {kind.__module__}."
                 f"{kind.__name__}. Fit other estimators in a loop over the groups."
             )
-        estimator, n_jobs = clone(self.estimator), self._threads()
+        estimator, n_jobs = self.estimator, self._threads()
         counted = counted_weights(y, sample_weight, getattr(estimator, "class_weight", None))
         features = by_rows(estimator._read_for_fit(X, counted, y=y, groups=groups, offset=offset))
         keys, codes = sort_keys(read_keys(groups, features.matrix.shape[0], n_jobs), n_jobs)
-        data = read_rows(estimator, features, y, sample_weight, offset)
-        coef, iterations, sizes, causes, chosen = fit_groups(
-            estimator, data, codes, len(keys), n_jobs
-        )
+        pool = read_pool(estimator, features, y, sample_weight, offset)
+        fits = fit_groups(estimator, pool, codes, len(keys), n_jobs)
+        fitted, failures = _announce_failures(keys, fits.causes)
 
-        failed, fitted = sorted(causes), np.ones(len(keys), bool)
-        fitted[failed] = False
-        failures = dict(zip(listed(keys[failed]), [causes[g] for g in failed], strict=True))
-        if not fitted.any():
-            raise ValueError(f"No group could be fitted.{_report(failures)}")
-        if failures:
-            warnings.warn(
-                f"{len(failures):,} of {len(keys):,} groups could not be fitted; failures_ has "
-                f"each one's cause.{_report(failures)}",
-                FitFailedWarning,
-                stacklevel=2,
-            )
-        if data.classes is None and data.y.ndim == 1:
-            coef = coef[:, 0]
-        state = {"groups_": keys, "fitted_": fitted, "failures_": failures, **chosen}
-        state.update(coef_=coef[..., 1:].copy(), intercept_=coef[..., 0].copy())
-        if data.classes is not None:
-            state["classes_"] = data.classes
+        coef = fits.coef[:, 0] if pool.classes is None and pool.rows.y.ndim == 1 else fits.coef
+        optional: dict[str, Any] = dict(fits.chosen)
+        if pool.classes is not None:
+            optional["classes_"] = pool.classes
         if isinstance(estimator, FamilyRegressor):
-            state.update(family_=estimator._family()._asdict(), requires_offset_=offset is not None)
+            optional["family_"] = estimator._family()._asdict()
+            optional["requires_offset_"] = offset is not None
         for stale in "classes_", "family_", "requires_offset_", *CHOSEN:
             self.__dict__.pop(stale, None)
-        self._set_fitted(features, **state, n_samples_=sizes, n_iter_=iterations)
+        self._set_fitted(
+            features,
+            groups_=keys,
+            coef_=coef[..., 1:].copy(),
+            intercept_=coef[..., 0].copy(),
+            fitted_=fitted,
+            failures_=failures,
+            n_samples_=fits.sizes,
+            n_iter_=fits.iterations,
+            _key_labels=key_labels(groups),
+            **optional,
+        )
         return self
 
     def _places(self, groups: Any, rows: int, *, fitted: bool = True) -> Array:
         """Each row's index in `groups_`."""
+        few = find_few(self.groups_, groups, rows)
+        if few is not None and np.count_nonzero(self.fitted_.take(few)) == rows:
+            return few
         n_jobs = self._threads()
         keys = read_keys(groups, rows, n_jobs)
+        check_column_order("groups", self.__dict__.get("_key_labels"), key_labels(groups))
         places = find_keys(self.groups_, keys.values)
         usable = (places >= 0) & (self.fitted_[places] if fitted else True)
         if usable.all():
@@ -189,6 +225,10 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
             )
         return coef, intercept.reshape(count, -1)
 
+    def _read(self, X: Any, sample_weight: Any = None, **beside: Any) -> Features:
+        check_row_order(X, sample_weight=sample_weight, **beside)
+        return self._read_like_fit(X, sample_weight)
+
     def _read_offset(self, offset: Any, rows: int) -> Array | None:
         if offset is not None and "family_" not in self.__dict__:
             raise ValueError(f"offset was given, but {type(self.estimator).__name__} takes none.")
@@ -215,7 +255,7 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
 
         A key that is unknown, or whose group failed, is a ValueError.
         """
-        features, state = self._read_like_fit(X), self.__dict__
+        features, state = self._read(X, groups=groups, offset=offset), self.__dict__
         offset = self._read_offset(offset, features.matrix.shape[0])
         if "classes_" in state:
             return self._labels().take(self._predict(features, groups, "classes"))
@@ -227,24 +267,24 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
     @available_if(_classifies)
     def decision_function(self, X: Any, *, groups: Any = None) -> Array:
         """The scores: for two classes a vector, positive towards `classes_[1]`."""
-        scores = self._predict(self._read_like_fit(X), groups, "scores")
+        scores = self._predict(self._read(X, groups=groups), groups, "scores")
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     @available_if(_classifies)
     def predict_proba(self, X: Any, *, groups: Any = None) -> Array:
         """The probability of each of `classes_`: zero for one that the row's group lacked."""
-        return self._predict(self._read_like_fit(X), groups, "probabilities")
+        return self._predict(self._read(X, groups=groups), groups, "probabilities")
 
     @available_if(_classifies)
     def predict_log_proba(self, X: Any, *, groups: Any = None) -> Array:
         """The log of `predict_proba`, accurate even where that rounds to 0 or 1."""
-        return self._predict(self._read_like_fit(X), groups, "log")
+        return self._predict(self._read(X, groups=groups), groups, "log")
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, offset: Any = None
     ) -> float:
         """The estimator's own score (R², accuracy or D²), over the rows of all groups together."""
-        features = self._read_like_fit(X, sample_weight)
+        features = self._read(X, sample_weight, y=y, groups=groups, offset=offset)
         if "family_" not in self.__dict__:
             metric = accuracy_score if "classes_" in self.__dict__ else r2_score
             predicted = self.predict(features, groups=groups, offset=offset)

@@ -6,45 +6,48 @@ import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from fastreg import _core, _runtime
-from fastreg._classes import read_classes
 from fastreg._glm import (
-    FamilyRegressor,
     GammaRegressor,
     GeneralizedLinearRegressor,
     PoissonRegressor,
     TweedieRegressor,
 )
-from fastreg._input import (
-    Array,
-    Features,
-    read_features,
-    read_offset,
-    read_targets,
-    read_weights,
-)
+from fastreg._groups_rows import Pool, for_one_group, is_balanced, offset_keyword
+from fastreg._input import Array
 from fastreg._lasso import ElasticNet, Lasso
 from fastreg._least_squares import LinearRegression, Ridge
 from fastreg._least_squares_fit import SOLVERS
-from fastreg._logistic import LogisticModel, LogisticRegression, logistic_problem
+from fastreg._logistic import LogisticRegression, logistic_problem
 from fastreg._parameters import flag, number, numbers
 from fastreg._rows import Rows
 from fastreg._search import Settings, iteration_limit, read_settings, separation_message
 
 CHOSEN = ("alpha_", "C_", "l1_ratio_")  # by cross-validation
-_OUTCOME = {name: code for code, name in enumerate(_core.GROUP_OUTCOMES)}
-_CATCHING = threading.RLock()  # two threads in catch_warnings would restore each other's filters
-_NO_WEIGHT = "sample_weight is zero in every row."
+
+# The engine fits these exact types. A subclass may fit in its own way.
+_DIRECT = (LinearRegression, Ridge)
 _FAMILIES = (GeneralizedLinearRegressor, PoissonRegressor, GammaRegressor, TweedieRegressor)
+_ITERATIVE = (Lasso, ElasticNet, LogisticRegression, *_FAMILIES)
 
-
-class AllRows(Rows):
-    """The rows of all groups. A classifier's y is indices into `classes`, and its weights include
-    any dict of class weights."""
-
-    classes: Array | None = None
+_OUTCOME = {name: code for code, name in enumerate(_core.GROUP_OUTCOMES)}
+_CAUSES = {
+    "no weight": "sample_weight is zero in every row.",
+    "one class": "y has only one class with any weight. A classifier needs at least 2 classes.",
+    "iteration limit": (
+        "The solver stopped short of the optimum after {limit} iterations. Raise max_iter."
+    ),
+    "stalled": (
+        "The solver stopped short of the optimum: rounding hides any further descent. Look for "
+        "extreme values or nearly identical columns in X, or add a penalty."
+    ),
+    "not finite": "The computation overflowed float64. Rescale X and y.",
+}
+_CATCHING = threading.RLock()  # two threads in catch_warnings would restore each other's filters
 
 
 class Fits(NamedTuple):
@@ -55,138 +58,88 @@ class Fits(NamedTuple):
     chosen: dict[str, Array]  # each group's value of any of CHOSEN
 
 
-def read_rows(estimator: Any, X: Features, y: Any, sample_weight: Any, offset: Any) -> AllRows:
-    rows = X.matrix.shape[0]
-    if offset is not None and not isinstance(estimator, FamilyRegressor):
-        raise ValueError(f"offset was given, but {type(estimator).__name__} takes none.")
-    if isinstance(estimator, LogisticModel):
-        factors = None if _is_balanced(estimator) else estimator.class_weight
-        classes, codes, weights = read_classes(y, sample_weight, factors, rows)
-        data = AllRows(X, codes, weights)
-        data.classes = classes
-        return data
-    y = read_targets(y, rows, many=estimator.__sklearn_tags__().target_tags.multi_output)
-    if isinstance(estimator, FamilyRegressor):
-        estimator._family().check_range(y)
-    return AllRows(X, y, read_weights(sample_weight, rows), read_offset(offset, rows))
-
-
-def by_rows(X: Features) -> Features:
-    """CSC cannot pick out rows, so it is copied once."""
-    if getattr(X.matrix, "format", None) != "csc":
-        return X
-    return _with_matrix(X, X.matrix.tocsr())
-
-
-def _with_matrix(X: Features, matrix: Any) -> Features:
-    own = read_features(matrix)
-    return X._replace(matrix=own.matrix, design=own.design)
-
-
-def take_rows(data: AllRows, rows: Array) -> tuple[tuple[Features, Array, Any], dict[str, Any]]:
-    """A copy of some rows, as the arguments of `fit`."""
-    y = data.y[rows] if data.classes is None else data.classes[data.y[rows].astype(np.intp)]
-    weights = None if data.weights is None else data.weights[rows]
-    more = {} if data.offset is None else {"offset": data.offset[rows]}
-    return (_with_matrix(data.X, data.X.matrix[rows]), y, weights), more
-
-
-def for_rows(estimator: Any) -> Any:
-    """A shallow copy of the estimator for `take_rows`, whose weights include the classes' own."""
-    model = copy.copy(estimator)
-    if isinstance(model, LogisticModel) and not _is_balanced(model):
-        model.class_weight = None
-    return model
-
-
-def _is_balanced(estimator: Any) -> bool:
-    class_weight = getattr(estimator, "class_weight", None)
-    return isinstance(class_weight, str) and class_weight == "balanced"
-
-
-def _problems(model: Any, data: AllRows, settings: Settings) -> list[_core.Glm]:
-    """The engine's objective for each target. Empty if an option needs the estimator's own fit."""
-    intercept, kind = flag("fit_intercept", model.fit_intercept), type(model)
-    if settings.rate or settings.raw or settings.solver not in _core.SOLVERS:
-        return []
-    l1_ratio = number("l1_ratio", getattr(model, "l1_ratio", 0), 0, 1, closed="both")
-    if data.classes is not None:
-        C = number("C", model.C, closed="right")
-        problem = logistic_problem(data.data(), len(data.classes), C, l1_ratio, intercept)
-        return [problem] if model.class_prior is None else []
-    if kind in _FAMILIES:
-        family, alpha = model._family(), number("alpha", model.alpha)
-        if family.bounds_scores:
-            return []
-        shifted = family.is_linear and data.offset is not None
-        rows = data.with_y(data.y - data.offset) if shifted else data
-        return [family.problem(rows, alpha, intercept, l1_ratio if alpha else 0)]
-    alpha, is_ridge = getattr(model, "alpha", 0), kind is Ridge
-    alphas = numbers("alpha", alpha) if is_ridge else [number("alpha", alpha)]
-    if len(alphas) not in (1, data.targets):
-        raise ValueError(f"alpha has {len(alphas)} entries, but y has {data.targets} targets.")
-    if flag("positive", model.positive):
-        return []
-    return [
-        _core.Glm(
-            data.target(k).data(),
-            "squared",
-            1,
-            alpha,
-            is_ridge,
-            intercept,
-            l1_ratio if alpha else 0,
-        )
-        for k, alpha in enumerate(np.broadcast_to(alphas, data.targets))
-    ]
-
-
-def fit_groups(model: Any, data: AllRows, codes: Array, count: int, n_jobs: int | None) -> Fits:
-    """`model` is an unfitted estimator. `codes` gives each row's group, of `count`."""
-    scores, columns = data.targets, data.X.matrix.shape[1]
-    if data.classes is not None and len(data.classes) > 2:
-        scores = len(data.classes)
-    if (needed := 16 * count * scores * (1 + columns)) > _runtime.MEMORY_LIMIT:
+def fit_groups(model: Any, pool: Pool, codes: Array, count: int, n_jobs: int | None) -> Fits:
+    """Reads only the parameters of `model`. `codes` gives each row's group, of `count`."""
+    shape = count, pool.scores, 1 + pool.rows.X.matrix.shape[1]
+    if (needed := 16 * count * shape[1] * shape[2]) > _runtime.MEMORY_LIMIT:
         raise MemoryError(
-            f"The coefficients of {count:,} groups with {columns:,} terms would take "
+            f"The coefficients of {count:,} groups with {shape[2] - 1:,} terms would take "
             f"{needed / 2**30:,.1f} GiB, which is more than is available."
         )
-    problems = []
-    # A subclass may fit in its own way.
-    if type(model) in (LinearRegression, Ridge, Lasso, ElasticNet, LogisticRegression, *_FAMILIES):
-        is_squares = isinstance(model, (LinearRegression, Ridge))
-        settings = read_settings(model, SOLVERS) if is_squares else read_settings(model)
-        problems = _problems(model, data, settings)
-    if problems:
-        fits, waiting = _fit_in_engine(model, problems, settings, data, codes, count, n_jobs)
+    if done := _fit_in_engine(model, pool, codes, count, n_jobs):
+        fits, waiting = done
     else:
-        coef = np.zeros((count, scores, 1 + columns))
-        fits = Fits(coef, np.zeros(count, np.int64), np.bincount(codes), {}, {})
+        pool.rows.refuse_not_finite()
+        fits = Fits(np.zeros(shape), np.zeros(count, np.int64), np.bincount(codes), {}, {})
         waiting = list(range(count))
-        data.refuse_not_finite()
     if waiting:
         order, starts = _core.sort_rows(_runtime.new_run(n_jobs), codes, count)
-    for g in waiting:
-        if cause := _fit_alone(model, data, order[starts[g] : starts[g + 1]], fits, g, n_jobs):
-            fits.causes[g] = cause
-    failed = list(fits.causes)
-    fits.coef[failed], fits.iterations[failed] = np.nan, 0
+        template = for_one_group(clone(model))
+        template.n_jobs, template.verbose = n_jobs, 0
+        for g in waiting:
+            own = copy.copy(template)
+            if cause := _fit_alone(own, pool.take(order[starts[g] : starts[g + 1]])):
+                fits.causes[g] = cause
+            else:
+                _record(own, pool.classes, fits, g)
+    if failed := list(fits.causes):
+        fits.coef[failed], fits.iterations[failed] = np.nan, 0
     return fits
 
 
+def _problems(model: Any, pool: Pool, settings: Settings) -> list[_core.Glm]:
+    """The engine's objectives. Empty if an option needs the estimator's own fit."""
+    rows, intercept = pool.rows, flag("fit_intercept", model.fit_intercept)
+    if settings.rate or settings.raw or settings.solver not in _core.SOLVERS:
+        return []
+    l1_ratio = number("l1_ratio", getattr(model, "l1_ratio", 0), 0, 1, closed="both")
+    if pool.classes is not None:
+        C = number("C", model.C, closed="right")
+        problem = logistic_problem(rows.data(), len(pool.classes), C, l1_ratio, intercept)
+        return [problem] if model.class_prior is None else []
+    if type(model) not in _FAMILIES:
+        return _squared_problems(model, rows, settings, intercept, l1_ratio)
+    family, alpha = model._family(), number("alpha", model.alpha)
+    if family.bounds_scores:
+        return []
+    if family.is_linear and rows.offset is not None:
+        rows = rows.with_y(rows.y - rows.offset)
+    return [family.problem(rows, alpha, intercept, l1_ratio if alpha else 0)]
+
+
+def _squared_problems(
+    model: Any, rows: Rows, settings: Settings, intercept: bool, l1_ratio: float
+) -> list[_core.Glm]:
+    """One for all targets if a direct solve serves them all, and otherwise one for each."""
+    given, for_sum = getattr(model, "alpha", 0), type(model) is Ridge
+    alphas = numbers("alpha", given) if for_sum else [number("alpha", given)]
+    if len(alphas) not in (1, rows.targets):
+        raise ValueError(f"alpha has {len(alphas)} entries, but y has {rows.targets} targets.")
+    if flag("positive", model.positive):
+        return []
+
+    def problem(part: Rows, alpha: float) -> _core.Glm:
+        share = l1_ratio if alpha else 0
+        return _core.Glm(part.data(), "squared", part.targets, alpha, for_sum, intercept, share)
+
+    direct = type(model) in _DIRECT and settings.solver == "auto"
+    if rows.targets == 1 or (direct and len(alphas) == 1 and not sp.issparse(rows.X.matrix)):
+        return [problem(rows, alphas[0])]
+    return [problem(rows.target(k), a) for k, a in enumerate(np.broadcast_to(alphas, rows.targets))]
+
+
 def _fit_in_engine(
-    model: Any,
-    problems: list[_core.Glm],
-    settings: Settings,
-    data: AllRows,
-    codes: Array,
-    count: int,
-    n_jobs: int | None,
-) -> tuple[Fits, list[int]]:
-    """The fits, and the groups that are left for the estimator's own `fit`."""
+    model: Any, pool: Pool, codes: Array, count: int, n_jobs: int | None
+) -> tuple[Fits, list[int]] | None:
+    """The fits, and the groups that are left for the estimator's own `fit`. None if all are."""
+    if type(model) not in _DIRECT + _ITERATIVE:
+        return None
+    settings = read_settings(model, SOLVERS) if type(model) in _DIRECT else read_settings(model)
+    if not (problems := _problems(model, pool, settings)):
+        return None
     limit = iteration_limit(settings)
-    power = model._family().power if isinstance(model, FamilyRegressor) else 0
-    options = settings.solver, settings.tol, limit, data.classes is not None, _is_balanced(model)
+    power = model._family().power if type(model) in _FAMILIES else 0
+    options = settings.solver, settings.tol, limit, pool.classes is not None, is_balanced(model)
     each = [
         _core.fit_groups(_runtime.new_run(n_jobs), problem, codes, count, *options, power)
         for problem in problems
@@ -196,51 +149,40 @@ def _fit_in_engine(
         coef = np.concatenate([one[0] for one in each], axis=1)
         outcomes, iterations = (np.max([one[k] for one in each], axis=0) for k in (1, 2))
     fits = Fits(coef, iterations, sizes, {}, {})
-    if not outcomes.any():
+    if not np.count_nonzero(outcomes):
         return fits, []
-    if np.isin(outcomes, [_OUTCOME["not finite"], _OUTCOME["deferred"]]).any():
-        data.refuse_not_finite()
-    causes = {
-        "no weight": _NO_WEIGHT,
-        "one class": "y has only one class with any weight. A classifier needs at least 2 classes.",
-        "iteration limit": (
-            f"The solver stopped short of the optimum after {limit} iterations. Raise max_iter."
-        ),
-        "stalled": (
-            "The solver stopped short of the optimum: rounding hides any further descent. Look "
-            "for extreme values or nearly identical columns in X, or add a penalty."
-        ),
-        "not finite": "The computation overflowed float64. Rescale X and y.",
-    }
-    for name, cause in causes.items():
-        failed = np.flatnonzero(outcomes == _OUTCOME[name]).tolist()
-        fits.causes.update(dict.fromkeys(failed, cause))
-    for g in np.flatnonzero(outcomes == _OUTCOME["separated"]).tolist():
-        fits.causes[g] = separation_message(coef[g], data.X)
-    return fits, np.flatnonzero(outcomes == _OUTCOME["deferred"]).tolist()
+
+    groups = {name: np.flatnonzero(outcomes == code).tolist() for name, code in _OUTCOME.items()}
+    if groups["not finite"] or groups["deferred"]:
+        pool.rows.refuse_not_finite()
+    for name, cause in _CAUSES.items():
+        fits.causes.update(dict.fromkeys(groups[name], cause.format(limit=limit)))
+    for g in groups["separated"]:
+        fits.causes[g] = separation_message(coef[g], pool.rows.X)
+    return fits, groups["deferred"]
 
 
-def _fit_alone(
-    estimator: Any, data: AllRows, rows: Array, fits: Fits, g: int, n_jobs: int | None
-) -> str | None:
-    """Fills in group g by the estimator's own `fit`, or returns why that failed."""
-    model = for_rows(estimator)
-    model.n_jobs, model.verbose = n_jobs, 0
-    arguments, more = take_rows(data, rows)
-    if arguments[2] is not None and not arguments[2].any():
-        return _NO_WEIGHT
+def _fit_alone(model: Any, rows: Rows) -> str | None:
+    """Fits one group by the estimator's own `fit`, and returns the cause if that fails."""
+    if rows.weights is not None and not rows.weights.any():
+        return _CAUSES["no weight"]
     with _CATCHING, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
-            model.fit(*arguments, **more)
+            model.fit(rows.X, rows.y, rows.weights, **offset_keyword(rows))
         except ValueError as error:
             return str(error)
-    if not getattr(model, "converged_", True):
-        said = [str(one.message) for one in caught if one.category is ConvergenceWarning]
-        return said[0] if said else "The solver stopped short of the optimum."
+    if getattr(model, "converged_", True):
+        return None
+    said = [str(one.message) for one in caught if one.category is ConvergenceWarning]
+    return said[0] if said else "The solver stopped short of the optimum."
+
+
+def _record(model: Any, classes: Array | None, fits: Fits, g: int) -> None:
+    """Fills in group g from its fitted estimator."""
     coef, own = fits.coef[g], model._stacked()
-    if data.classes is not None and len(coef) > 1:
-        present = data.classes.searchsorted(model.classes_)
+    if classes is not None and len(coef) > 1:
+        present = classes.searchsorted(model.classes_)
         coef[:, 0], coef[present] = -np.inf, 0
         coef[present[-len(own) :]] = own
     else:
@@ -251,4 +193,3 @@ def _fit_alone(
         if name not in fits.chosen:
             fits.chosen[name] = np.full((len(fits.coef), *np.shape(value)), np.nan)
         fits.chosen[name][g] = value
-    return None

@@ -6,7 +6,8 @@ import numpy as np
 
 from fastreg._classes import counted_weights
 from fastreg._groups import GroupedModel
-from fastreg._groups_fit import by_rows, for_rows, read_rows, take_rows
+from fastreg._groups_rows import for_one_group, offset_keyword, read_pool
+from fastreg._input import by_rows
 from fastreg._verify.base import Verification, check, worst
 
 
@@ -18,13 +19,13 @@ def _(
     counted = counted_weights(y, sample_weight, getattr(model.estimator, "class_weight", None))
     features = by_rows(model._read_like_fit(X, counted))
     places = model._places(groups, features.matrix.shape[0], fitted=False)
-    data = read_rows(model.estimator, features, y, sample_weight, offset)
+    pool = read_pool(model.estimator, features, y, sample_weight, offset)
     members = np.split(np.argsort(places, kind="stable"), np.bincount(places).cumsum()[:-1])
     results = []
     for g, rows in enumerate(members):
         if len(rows) and model.fitted_[g]:
-            arguments, more = take_rows(data, rows)
-            results.append(check(for_rows(model._estimator_at(g)), *arguments, **more))
+            own, part = for_one_group(model._estimator_at(g)), pool.take(rows)
+            results.append(check(own, part.X, part.y, part.weights, **offset_keyword(part)))
     if not results:
         raise ValueError("groups has no key whose model was fitted, so there is nothing to verify.")
     return worst(results)

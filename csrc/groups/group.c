@@ -1,0 +1,277 @@
+#include "groups/group.h"
+#include "design/columns.h"
+#include "groups/compact.h"
+#include "linalg/kernels.h"
+#include "solve/least_squares.h"
+
+#include <math.h>
+
+enum { PANEL_ENTRIES = 1 << 18, ROWS_AHEAD = 48 };
+
+bool fr_is_least_squares(const fr_groups *groups) {
+    const fr_glm *model = groups->model;
+    return model->loss->quadratic && !(model->l1_ratio > 0) && groups->settings.solver == FR_AUTO;
+}
+
+static bool uses_panels(const fr_groups *groups) {
+    const fr_glm *model = groups->model;
+    return groups->settings.solver == FR_AUTO && !(model->l1_ratio > 0 && model->alpha > 0);
+}
+
+bool fr_fits_panel(const fr_groups *groups, int64_t rows, int64_t columns) {
+    return uses_panels(groups) && columns < FR_PANEL_WIDTH && rows * (columns + 3) <= PANEL_ENTRIES;
+}
+
+static int64_t count_classes(const fr_glm *model) { return fr_max(2, model->scores); }
+
+fr_status fr_open_group_space(fr_run *run, const fr_groups *groups, int64_t rows,
+                              fr_group_space *w) {
+    const fr_glm *model = groups->model;
+    const fr_data *data = model->data;
+    const int64_t length = fr_padded(rows) + FR_PAD, columns = data->x->columns;
+    fr_panel *p = &w->panel;
+    *w = (fr_group_space){.groups = groups,
+                          .totals = fr_doubles(run, count_classes(model)),
+                          .places = fr_doubles(run, count_classes(model))};
+    if (data->x->ops->sparse) w->columns = fr_alloc(run, columns, sizeof *w->columns);
+    p->targets = data->targets, p->intercept = model->intercept;
+    p->rounding = 2 * fr_input_rounding(data->x);
+    p->y = fr_alloc_unset(run, length * data->targets, sizeof(double));
+    p->weight = fr_alloc_unset(run, length, sizeof(double));
+    if (data->offset) p->offset = fr_alloc_unset(run, length, sizeof(double));
+    if (!uses_panels(groups)) return run->status;
+    const int64_t most = fr_min(columns + 3, FR_PANEL_WIDTH + 2);
+    const int64_t entries = fr_min(most * rows, PANEL_ENTRIES) + most * 2 * FR_PAD;
+    p->columns = fr_alloc_unset(run, entries, sizeof(double));
+    p->matrix = fr_alloc_unset(run, FR_PANEL_WIDTH * FR_PANEL_WIDTH, sizeof(double));
+    return run->status;
+}
+
+FR_INLINE void gather(bool bytes, const void *values, const fr_design *x, int64_t more,
+                      double *out) {
+    const int64_t *index = x->index, rows = x->rows;
+    fr_zero(out + fr_padded(rows) - FR_PAD, FR_PAD);
+    for (int64_t i = 0; i < rows; i++) {
+        const int64_t ahead = index[fr_min(i + ROWS_AHEAD, rows + more - 1)];
+        __builtin_prefetch((const char *)values + ahead * (bytes ? 1 : 8));
+        out[i] = bytes ? ((const uint8_t *)values)[index[i]] : ((const double *)values)[index[i]];
+    }
+}
+
+static void gather_targets(const fr_data *data, const fr_design *x, int64_t more, double *out) {
+    const double *y = data->y;
+    const int64_t targets = data->targets;
+    for (int64_t i = 0; i < x->rows; i++) {
+        const double *ahead =
+            y + x->index[fr_min(i + ROWS_AHEAD / 2, x->rows + more - 1)] * targets;
+        for (int64_t k = 0; k < targets; k += 8) __builtin_prefetch(ahead + k);
+        __builtin_prefetch(ahead + targets - 1);
+        for (int64_t k = 0; k < targets; k++) out[i * targets + k] = y[x->index[i] * targets + k];
+    }
+}
+
+static void gather_vectors(fr_group_space *w, const fr_design *x, int64_t more) {
+    const fr_data *data = w->groups->model->data;
+    fr_panel *p = &w->panel;
+    p->rows = x->rows, p->weighted = data->weights, p->total = (double)x->rows;
+    if (data->targets > 1)
+        gather_targets(data, x, more, p->y);
+    else if (data->y_bytes)
+        gather(true, data->y, x, more, p->y);
+    else
+        gather(false, data->y, x, more, p->y);
+    if (data->offset) gather(false, data->offset, x, more, p->offset);
+    if (data->weights) {
+        gather(false, data->weights, x, more, p->weight);
+        p->total = fr_linalg()->sum(p->weight, x->rows);
+    } else {
+        for (int64_t i = w->ones; i < x->rows; i++) p->weight[i] = 1;
+        fr_zero(p->weight + x->rows, FR_PAD);
+        w->ones = x->rows;
+    }
+}
+
+/* Numbers the classes that have weight from zero, balances them if asked, and counts them. */
+static int64_t prepare_classes(fr_group_space *w) {
+    const fr_groups *groups = w->groups;
+    const int64_t classes = count_classes(groups->model);
+    fr_panel *p = &w->panel;
+    fr_zero(w->totals, classes);
+    if (classes == 2 && !p->weighted) {
+        w->totals[1] = fr_linalg()->sum(p->y, p->rows), w->totals[0] = p->total - w->totals[1];
+    } else {
+        for (int64_t i = 0; i < p->rows; i++) w->totals[(int64_t)p->y[i]] += p->weight[i];
+    }
+    int64_t present = 0;
+    for (int64_t k = 0; k < classes; k++) w->places[k] = w->totals[k] > 0 ? (double)present++ : 0;
+    if (groups->balanced) {
+        const double share = p->total / (double)present;
+        for (int64_t i = 0; i < p->rows; i++) {
+            if (p->weight[i] > 0) p->weight[i] *= share / w->totals[(int64_t)p->y[i]];
+        }
+        p->weighted = true, w->ones = 0;
+    }
+    for (int64_t i = 0; present < classes && i < p->rows; i++)
+        p->y[i] = w->places[(int64_t)p->y[i]];
+    return present;
+}
+
+/* Moves the scores of the `present` classes to their rows among all classes. */
+static void spread_classes(const fr_group_space *w, int64_t present, double *coef) {
+    const int64_t width = 1 + w->groups->model->data->x->columns;
+    for (int64_t k = w->groups->model->scores - 1; k >= 0; k--) {
+        /* Of two classes, only the second has a score. */
+        const int64_t from = w->totals[k] > 0 ? (int64_t)w->places[k] - (present == 2) : -1;
+        if (from < 0) fr_zero(coef + k * width, width);
+        if (from >= 0 && from != k) fr_copy(coef + from * width, coef + k * width, width);
+        if (!(w->totals[k] > 0)) coef[k * width] = -INFINITY;
+    }
+}
+
+/* The losses of amounts work best on y of about 1. Returns the power of two that y is divided by,
+ * which with the log link moves only the intercept. */
+static double rescale_amounts(fr_group_space *w, fr_glm *model) {
+    const fr_panel *p = &w->panel;
+    double size = 0;
+    for (int64_t i = 0; i < p->rows; i++) size += p->weight[i] * fabs(p->y[i]);
+    size /= p->total;
+    if (size == 0 || (size > 1.0 / 64 && size < 64)) return 1;
+    if (!model->intercept || !(size > 1e-30 && size < 1e30)) return NAN;
+    const double unit = 1 / fr_unit_for(size);
+    fr_scale(1 / unit, p->y, p->y, p->rows);
+    model->alpha /= pow(unit, 2 - w->groups->power);
+    if (model->loss == fr_loss_named("negative_binomial")) model->family.parameter *= unit;
+    return isfinite(model->alpha) ? unit : NAN;
+}
+
+static bool try_panel(fr_group_space *w, const fr_glm *model, const fr_group *group) {
+    const fr_design *x = &group->x;
+    const fr_groups *groups = w->groups;
+    fr_panel *p = &w->panel;
+    if (x->ops->sparse || model->scores > p->targets || !fr_fits_panel(groups, x->rows, x->columns))
+        return false;
+    p->width = 1 + x->columns;
+    p->alpha = model->alpha * (model->alpha_is_for_sum ? 1 : p->total);
+    fr_panels()->load(p, x, group->more);
+    if (fr_is_least_squares(groups)) return fr_panels()->least_squares(p, group->coef);
+    *group->iterations = groups->settings.options.max_iterations;
+    return fr_panels()->newton(p, model->loss, model->family, group->coef, group->iterations);
+}
+
+/* Whether y is always 0, or a chance that is always 1, so that no intercept is large enough. */
+static bool all_at_one_end(const fr_panel *p, const fr_glm *model) {
+    if (model->loss->quadratic || !model->intercept) return false;
+    bool zeros = true, ones = model->family.link >= FR_LOGIT;
+    for (int64_t i = 0; i < p->rows; i++) {
+        if (p->weight[i] > 0) zeros &= p->y[i] == 0, ones &= p->y[i] == 1;
+    }
+    return zeros || ones;
+}
+
+static fr_group_outcome use_engine(fr_group_space *w, fr_run *run, fr_glm model,
+                                   const fr_group *group) {
+    const fr_design *x = &group->x;
+    double *coef = group->coef;
+    const fr_groups *groups = w->groups;
+    const fr_panel *p = &w->panel;
+    const int64_t size = model.scores * (1 + x->columns);
+    fr_data data = fr_weighted_data(x, p->weighted ? p->weight : NULL);
+    data.y = p->y, data.targets = p->targets, data.offset = p->offset;
+    model.data = &data;
+    if (fr_is_least_squares(groups)) {
+        fr_least_squares problem = {.data = &data,
+                                    .alpha = model.alpha * (model.alpha_is_for_sum ? 1 : p->total),
+                                    .intercept = model.intercept};
+        fr_ls_result direct = {0};
+        if (fr_solve_least_squares(run, &problem, coef, &direct)) return FR_GROUP_NOT_FINITE;
+        if (direct.solved) return FR_GROUP_FITTED;
+        if (p->targets > 1) return FR_GROUP_DEFERRED;
+    }
+    /* The slopes are then zero either way, and the smooth fit reports the separation. */
+    if (model.l1_ratio > 0 && all_at_one_end(p, &model)) model.l1_ratio = 0;
+    fr_glm_result found;
+    fr_zero(coef, size);
+    if (fr_glm_fit(run, &model, &groups->settings, coef, &found)) return FR_GROUP_NOT_FINITE;
+    *group->iterations = fr_max(1, found.search.iterations);
+    if (found.runaway) {
+        fr_copy(found.runaway, coef, size);
+        return FR_GROUP_SEPARATED;
+    }
+    if (found.search.outcome == FR_CONVERGED) return FR_GROUP_FITTED;
+    return found.search.outcome == FR_ITERATION_LIMIT ? FR_GROUP_ITERATION_LIMIT : FR_GROUP_STALLED;
+}
+
+/* Input that is not finite is refused even in a group that could not have been fitted anyway. */
+static fr_group_outcome unless_not_finite(fr_group_space *w, fr_run *run, const fr_design *x,
+                                          fr_group_outcome outcome) {
+    const fr_data data = fr_weighted_data(x, NULL);
+    fr_columns columns;
+    if (fr_measure_columns(run, &data, true, &columns)) return FR_GROUP_NOT_FINITE;
+    return isfinite(fr_linalg()->sum(w->panel.y, x->rows * w->panel.targets)) ? outcome
+                                                                              : FR_GROUP_NOT_FINITE;
+}
+
+static fr_group_outcome solve(fr_group_space *w, fr_run *run, const fr_glm *model, fr_group group) {
+    const fr_design *x = &group.x;
+    if (try_panel(w, model, &group)) return FR_GROUP_FITTED;
+    /* The engine reads X many times, and here each value lies in a cache line of its own. */
+    const bool scattered =
+        x->index && !x->ops->sparse && (x->column_starts || x->column_stride != 1);
+    if (scattered && x->rows * x->columns <= 4 * PANEL_ENTRIES && fr_gather_rows(run, &group.x))
+        return FR_GROUP_NOT_FINITE;
+    return use_engine(w, run, *model, &group);
+}
+
+/* Solves for the columns that a small sparse group uses. */
+static fr_group_outcome solve_compacted(fr_group_space *w, fr_run *run, const fr_glm *model,
+                                        fr_group group) {
+    fr_group own = {.iterations = group.iterations};
+    const fr_design *x = &own.x;
+    const int64_t *kept;
+    if (fr_compact_rows(run, &group.x, w->columns, &own.x, &kept)) return FR_GROUP_NOT_FINITE;
+    /* Only a dense design has the direct method for more columns than rows. */
+    const bool wide = fr_is_least_squares(w->groups) && x->columns > x->rows &&
+                      x->rows * x->columns <= 4 * PANEL_ENTRIES;
+    if (wide || fr_fits_panel(w->groups, x->rows, x->columns)) fr_expand_rows(run, &own.x);
+    own.coef = fr_doubles(run, model->scores * (1 + x->columns));
+    if (run->status) return FR_GROUP_NOT_FINITE;
+    const fr_group_outcome outcome = solve(w, run, model, own);
+    for (int64_t k = 0; k < model->scores; k++) {
+        const double *found = own.coef + k * (1 + x->columns);
+        double *coef = group.coef + k * (1 + group.x.columns);
+        coef[0] = found[0];
+        for (int64_t j = 0; j < x->columns; j++) coef[1 + kept[j]] = found[1 + j];
+    }
+    return outcome;
+}
+
+fr_group_outcome fr_fit_group(fr_run *run, fr_group_space *w, fr_group group) {
+    const fr_groups *groups = w->groups;
+    const fr_design *x = &group.x;
+    fr_glm model = *groups->model;
+    double unit = 1;
+    int64_t present = 0;
+
+    gather_vectors(w, x, group.more);
+    if (!(w->panel.total > 0)) return unless_not_finite(w, run, x, FR_GROUP_NO_WEIGHT);
+    if (!isfinite(w->panel.total)) return FR_GROUP_DEFERRED;
+    if (groups->labels) {
+        present = prepare_classes(w);
+        if (present < 2) return unless_not_finite(w, run, x, FR_GROUP_ONE_CLASS);
+        model.scores = present == 2 ? 1 : present;
+        if (present == 2) model.loss = fr_logistic_loss();
+    } else if (model.family.link == FR_LOG_LINK) {
+        unit = rescale_amounts(w, &model);
+        if (isnan(unit)) return FR_GROUP_DEFERRED;
+    }
+    *group.iterations = 1;
+    const fr_group_outcome outcome = x->ops->sparse && !group.large
+                                         ? solve_compacted(w, run, &model, group)
+                                         : solve(w, run, &model, group);
+    if (outcome != FR_GROUP_FITTED) return outcome;
+    if (!isfinite(fr_linalg()->sum(group.coef, model.scores * (1 + x->columns))))
+        return FR_GROUP_NOT_FINITE;
+    if (unit != 1) group.coef[0] += log(unit);
+    if (groups->labels && groups->model->scores > 1) spread_classes(w, present, group.coef);
+    return FR_GROUP_FITTED;
+}
