@@ -97,3 +97,56 @@ def test_a_matrix_is_an_array(rng):
     X, y = rng.normal(size=(9, 2)), rng.normal(size=9)
     found = fastreg.Ridge().fit(np.matrix(X), y).predict(np.matrix(X))
     assert_allclose(found, fastreg.Ridge().fit(X, y).predict(X), strict=True)
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_misspelt_levels(make, rng):
+    def frame(*cities):
+        return make({"city": list(cities) * 5})
+
+    model = fastreg.Ridge().fit(frame("Oslo", "New York"), rng.normal(size=10))
+    assert model.predict(frame("Bern", "Oslo"))[0] == model.intercept_
+    for slip, level in ("oslo", "Oslo"), (" Oslo", "Oslo"), ("NEW YORK ", "New York"):
+        with pytest.warns(UserWarning, match=f"saw '{level}' and not the '{slip}'.*'city'"):
+            model.predict(frame("Oslo", slip))
+    with pytest.warns(UserWarning, match="none of those like 'NO'"):
+        model.predict(frame("NO", "US"))
+    with pytest.warns(UserWarning, match="both 'Oslo' and 'Oslo ' in column 'city'"):
+        model.fit(frame("Oslo", "Oslo "), rng.normal(size=10))
+    assert len(model.fit(frame("Aa", "aa"), rng.normal(size=10)).coef_) == 2
+
+
+def test_bins_that_were_cut_again(rng):
+    x = rng.normal(size=50)
+    model = fastreg.Ridge().fit(pd.DataFrame({"x": pd.cut(x, 3)}), x)
+    with pytest.warns(UserWarning, match="none of those"):
+        model.predict(pd.DataFrame({"x": pd.cut(2 * x, 3)}))
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame])
+def test_key_columns_in_another_order(make, rng):
+    X, keys = rng.normal(size=(40, 1)), make({"u": np.arange(40) % 2, "v": np.arange(40) // 20})
+    model = fastreg.GroupedModel(fastreg.Ridge()).fit(X, X[:, 0], groups=keys)
+    assert_allclose(model.predict(X, groups=keys), model.predict(X, groups=keys.to_numpy()))
+    with pytest.raises(ValueError, match="groups has the column 'v' where the fit had 'u'"):
+        model.predict(X, groups=keys[["v", "u"]])
+    with pytest.raises(ValueError, match="such as a frame's column, not 'u'"):
+        model.predict(X, groups="u")
+
+
+def test_keys_in_another_order_than_their_index(rng):
+    X, keys = pd.DataFrame(rng.normal(size=(40, 1))), pd.Series(np.arange(40) // 20)
+    model = fastreg.GroupedModel(fastreg.Ridge())
+    for call in (
+        lambda **given: model.fit(X, X[0], **given),
+        lambda **given: model.predict(X, **given),
+    ):
+        with pytest.warns(UserWarning, match="groups has the index of X in another order"):
+            call(groups=keys[::-1])
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_a_binary_model_cannot_weigh_the_classes_of_y(method):
+    model = fastreg.OneVsOneClassifier(fastreg.SGDClassifier(class_weight={0: 1, 1: 1, 2: 9}))
+    with pytest.raises(ValueError, match="compute_sample_weight"):
+        getattr(model, method)(np.eye(3), [0, 1, 2])

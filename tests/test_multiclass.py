@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
-from sklearn import multiclass
+from sklearn import config_context, multiclass
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
@@ -145,3 +145,22 @@ def test_a_label_that_is_constant_where_there_is_weight(rng):
     assert fastreg.verify(model, frame, y, weights)
     assert model.set_params(estimator=SVC()).fit(X, y, weights).predict(X)[:, 1].all()
     assert model.term_names_.tolist() == ["x0", "x1"]
+
+
+def test_weights_reach_the_steps_of_a_pipeline(rng):
+    X, w = rng.normal(size=(90, 2)), rng.integers(1, 4, 90)
+    y = draw_labels(rng, X, 3)
+    expected = fastreg.OneVsOneClassifier(LogisticRegression()).fit(X, y, w).decision_function(X)
+    with config_context(enable_metadata_routing=True):
+        inner = make_pipeline(LogisticRegression().set_fit_request(sample_weight=True))
+        model = make_pipeline(fastreg.OneVsOneClassifier(inner)).fit(X, y, sample_weight=w)
+        assert_allclose(model.decision_function(X), expected, atol=1e-8)
+
+
+def test_several_labels_in_a_frame(rng):
+    X = rng.normal(size=(60, 2))
+    Y, model = X + rng.normal(size=(60, 2)) > 0, fastreg.OneVsRestClassifier(LogisticRegression())
+    expected = model.fit(X, Y).predict_proba(X)
+    assert_allclose(model.fit(X, pd.DataFrame(Y).convert_dtypes()).predict_proba(X), expected)
+    with pytest.raises(ValueError, match="only 0 and 1"):
+        model.fit(X, np.where(Y, "yes", "no"))

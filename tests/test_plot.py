@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_diabetes, load_iris
 from sklearn.pipeline import make_pipeline
 
@@ -144,3 +145,15 @@ def test_what_cannot_be_drawn_is_refused(rng):
             plot.residuals(one, X, y, offset=y)
     with pytest.raises(ValueError, match="Every term is aliased"):
         plot.coefficients(model.summary(X, y))
+
+
+def test_a_curve_through_a_step_that_picks_columns_by_name(rng):
+    X, y = pd.DataFrame({"dose": rng.normal(size=30)}), rng.normal(size=30)
+    picked = make_column_transformer(("passthrough", ["dose"]))
+    line = plot.curve(make_pipeline(picked, fastreg.Ridge()).fit(X, y), X, y).lines[0]
+    plain = fastreg.Ridge().fit(X.to_numpy(), y)
+    assert_allclose(line.get_ydata(), plain.predict(line.get_xdata()[:, None]))
+    with pytest.raises(ValueError, match="curve needs a regressor"):
+        plot.curve(fastreg.LogisticRegression().fit(X, y > 0), X, y > 0)
+    with pytest.raises(TypeError, match="cross-validated"):
+        plot.path(make_pipeline(fastreg.RidgeCV()).fit(X, y), X, y)

@@ -12,12 +12,14 @@ from sklearn.utils.validation import validate_data
 from fastreg._classes import declared_classes, read_batch_classes
 from fastreg._input import Array, Features, numeric_copy
 from fastreg._linear import LinearClassifier
+from fastreg._multiclass_fit import check_class_weight
 from fastreg._selection import Subset
 
 
 def add_batch(wrapper: Any, X: Any, y: Any, classes: Any, sample_weight: Any) -> None:
     """Updates copies of the binary models, so that a failure changes nothing."""
     state = wrapper.__dict__
+    check_class_weight(wrapper.estimator)
     if state.get("multilabel_"):
         raise ValueError("partial_fit takes one label a row, but this model has several.")
     classes = declared_classes(classes, wrapper._labels() if "classes_" in state else None)

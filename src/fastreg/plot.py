@@ -4,17 +4,21 @@ Each takes `ax=`, draws a new figure without it, and returns what it drew on.
 """
 
 import inspect
+import sys
 import warnings
 from collections.abc import Mapping
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from scipy.special import ndtri
 
 import fastreg
 from fastreg._base import Estimator
+from fastreg._frames import as_frame
 from fastreg._input import (
     Array,
+    column_names,
     not_finite_error,
     read_features,
     read_labels,
@@ -72,9 +76,13 @@ def _plain_columns(model: Any, X: Any, count: int) -> tuple[Array, list[str]]:
     return features.matrix, [_text(name) for name in names]
 
 
-def _predict_at(model: Any, grid: Array) -> Array:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "X does not have valid feature names")
+def _predict_at(model: Any, X: Any, grid: Array) -> Array:
+    """For new points, which the model gets in the kind of container that X is."""
+    if (frame := as_frame(X)) is not None and column_names(frame) is not None:
+        columns = dict(zip(frame.columns, grid.T, strict=True))
+        grid = nw.from_dict(columns, backend=sys.modules[frame.library]).to_native()
+    with warnings.catch_warnings():  # reading X has warned once already
+        warnings.filterwarnings("ignore", "X (does not have valid|has) feature names")
         return model.predict(grid, offset=0) if hasattr(model, "family_") else model.predict(grid)
 
 
@@ -96,13 +104,8 @@ def convergence(models: Any, *, ax: Any = None) -> Any:
     ax, least = _axes(ax), min(values.min() for values in curves)
     floor = 1e-15 * abs(least) or 1e-300
     for (name, _), values in zip(named, curves, strict=True):
-        steps = np.arange(1, len(values) + 1)
-        ax.loglog(
-            steps,
-            np.maximum(values - least, floor),
-            ".-" if len(values) < 50 else "-",
-            label=_text(name),
-        )
+        steps, gaps = np.arange(1, len(values) + 1), np.maximum(values - least, floor)
+        ax.loglog(steps, gaps, ".-" if len(values) < 50 else "-", label=_text(name))
     ax.set(xlabel="iteration", ylabel="loss above the least")
     ax.legend(frameon=False)
     return ax
@@ -110,7 +113,7 @@ def convergence(models: Any, *, ax: Any = None) -> Any:
 
 def _validation(model: Any) -> tuple[str, Array, Array, str, Any]:
     """The parameter, its grid, the scores as (grid, folds), their name, and a model to refit."""
-    shared = {"fit_intercept": model.fit_intercept, "n_jobs": model.n_jobs}
+    shared = {"fit_intercept": getattr(model, "fit_intercept", True), "n_jobs": model.n_jobs}
     if isinstance(model, fastreg.LogisticRegressionCV):
         scores = model.scores_[:, np.argmin(abs(model.l1_ratios_ - model.l1_ratio_))].T
         plain = fastreg.LogisticRegression(
@@ -118,13 +121,8 @@ def _validation(model: Any) -> tuple[str, Array, Array, str, Any]:
         )
         return "C", model.Cs_, scores, "score", plain
     if isinstance(model, fastreg.RidgeCV) and model.scores_.ndim == 1:
-        return (
-            "alpha",
-            np.ravel(model.alphas),
-            model.scores_[:, None],
-            "score",
-            fastreg.Ridge(**shared),
-        )
+        scores = model.scores_[:, None]
+        return "alpha", np.ravel(model.alphas), scores, "score", fastreg.Ridge(**shared)
     if hasattr(model, "mse_path_"):
         grids, ratio = np.atleast_2d(model.alphas_), getattr(model, "l1_ratio_", 1.0)
         ratios = np.ravel(getattr(model, "l1_ratio", 1.0))
@@ -149,6 +147,8 @@ def path(model: Any, X: Any, y: Any, sample_weight: Any = None, *, ax: Any = Non
         What it was fitted with. They are fitted again at each penalty.
     ax : two axes, optional
     """
+    if not isinstance(model, Estimator):
+        raise TypeError("path needs one of fastreg's cross-validated models, such as LassoCV.")
     features = model._read_like_fit(X, sample_weight)
     name, grid, scores, measure, plain = _validation(model)
     order = [i for i in np.argsort(grid if name == "C" else -grid) if 0 < grid[i] < np.inf]
@@ -174,6 +174,11 @@ def path(model: Any, X: Any, y: Any, sample_weight: Any = None, *, ax: Any = Non
     return axes
 
 
+def _require_regressor(plot: str, model: Any) -> None:
+    if hasattr(model, "classes_"):
+        raise ValueError(f'{plot} needs a regressor; for two classes, family="binomial" is one.')
+
+
 def _takes_offset(model: Any) -> bool:
     if hasattr(model, "steps"):  # a pipeline passes it to its last step
         return _takes_offset(model[-1])
@@ -181,20 +186,10 @@ def _takes_offset(model: Any) -> bool:
     return any(p.name == "offset" or p.kind is p.VAR_KEYWORD for p in parameters)
 
 
-def residuals(
-    model: Any, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, ax: Any = None
-) -> Any:
-    """A regressor's residuals against its fitted values, their size, and their normal quantiles.
-
-    They are Pearson residuals for a GLM, times the roots of the weights, and scaled to a root mean
-    square of 1. The line joins their means in up to 20 equal groups.
-
-    Parameters
-    ----------
-    ax : three axes, optional
-    """
-    if hasattr(model, "classes_"):
-        raise ValueError('residuals needs a regressor; for two classes, family="binomial" is one.')
+def _standardised(
+    model: Any, X: Any, y: Any, sample_weight: Any, offset: Any
+) -> tuple[Array, Array]:
+    """The fitted values and the residuals of the rows that have weight."""
     if offset is not None and not _takes_offset(model):
         raise ValueError(f"{type(model).__name__} takes no offset. Subtract it from y.")
     if isinstance(model, Estimator):
@@ -211,6 +206,23 @@ def residuals(
     if (weights := read_weights(sample_weight, len(fitted))) is not None:
         fitted, errors = fitted[weights > 0], (errors * np.sqrt(weights))[weights > 0]
     errors /= np.hypot.reduce(errors) / np.sqrt(len(errors)) or 1
+    return fitted, errors
+
+
+def residuals(
+    model: Any, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, ax: Any = None
+) -> Any:
+    """A regressor's residuals against its fitted values, their size, and their normal quantiles.
+
+    They are Pearson residuals for a GLM, times the roots of the weights, and scaled to a root mean
+    square of 1. The line joins their means in up to 20 equal groups.
+
+    Parameters
+    ----------
+    ax : three axes, optional
+    """
+    _require_regressor("residuals", model)
+    fitted, errors = _standardised(model, X, y, sample_weight, offset)
     axes = _axes(ax, 1, 3, figsize=(11, 3.5))
     groups = np.array_split(np.argsort(fitted), np.clip(len(fitted) // 25, 1, 20))
     for one, values, label in (
@@ -222,9 +234,8 @@ def residuals(
         one.set(xlabel="fitted value", ylabel=label)
     axes[0].axhline(0, color="0.4", lw=1)
     normal = ndtri((np.arange(len(errors)) + 0.5) / len(errors))
-    picks = np.unique(
-        normal.searchsorted(np.linspace(normal[0], normal[-1], 2000))
-    )  # keeps the tails
+    # Even steps in the quantile thin out the middle and keep the tails.
+    picks = np.unique(normal.searchsorted(np.linspace(normal[0], normal[-1], 2000)))
     axes[2].axline((0, 0), slope=1, color="0.4", lw=1)
     _dots(axes[2], normal[picks], np.sort(errors)[picks])
     axes[2].set(xlabel="normal quantile", ylabel="residual")
@@ -264,9 +275,10 @@ def coefficients(
     return ax
 
 
-def _band(model: Any, X: Any, y: Any, weights: Any, grid: Any, level: float) -> Array | None:
+def _band(model: Any, x: Array, y: Array, weights: Any, line: Array, level: float) -> Array | None:
+    """The ends of a confidence interval at each point of `line`, if the model has one."""
     if isinstance(model, fastreg.LocallyWeightedRegression):
-        values, errors = model.predict(grid, return_std=True)
+        values, errors = model.predict(read_features(line[:, None]), return_std=True)
         return values[:, None] + np.outer(errors, ndtri([(1 - level) / 2, (1 + level) / 2]))
     if (
         not isinstance(model, (fastreg.LinearRegression, fastreg.PolynomialRegression))
@@ -274,22 +286,20 @@ def _band(model: Any, X: Any, y: Any, weights: Any, grid: Any, level: float) -> 
         or (getattr(model, "positive", False) and not np.all(model.coef_))
     ):
         return None
-    # The same fit on Legendre polynomials, which a summary can describe.
-    points, degree = grid.matrix[:, 0], getattr(model, "degree", 1)
-    weights = read_weights(weights, len(y))
+    degree, weights = getattr(model, "degree", 1), read_weights(weights, len(y))
     counts = weights is None or np.array_equal(weights, np.rint(weights))
     n = len(y) if weights is None else weights.sum() if counts else np.count_nonzero(weights)
-    if n <= degree + 1 or not np.ptp(points):
+    if n <= degree + 1 or not np.ptp(line):
         return None
-    span = points[[0, -1]] if degree > 1 else np.array([-1, 1])
+    # The same fit on Legendre polynomials, which a summary can describe.
+    span = line[[0, -1]] if degree > 1 else np.array([-1, 1])
     rows, queries = (
-        np.polynomial.legendre.legvander((2 * x - span.sum()) / np.ptp(span), degree)[:, 1:]
-        for x in (X, points)
+        np.polynomial.legendre.legvander((2 * points - span.sum()) / np.ptp(span), degree)[:, 1:]
+        for points in (x, line)
     )
-    line = fastreg.LinearRegression(fit_intercept=getattr(model, "fit_intercept", True)).fit(
-        rows, y, weights
-    )
-    summary = line.summary(rows, y, weights, weight_type="frequency" if counts else "precision")
+    same = fastreg.LinearRegression(fit_intercept=getattr(model, "fit_intercept", True))
+    same.fit(rows, y, weights)
+    summary = same.summary(rows, y, weights, weight_type="frequency" if counts else "precision")
     return summary.predict_interval(queries, level, kind="confidence")
 
 
@@ -301,14 +311,15 @@ def curve(
     Local regression has a band, as do linear and polynomial regression without a penalty.
     For those, weights are counts if they are whole numbers, and otherwise precisions.
     """
+    _require_regressor("curve", model)
     points, (name,) = _plain_columns(model, X, 1)
     x, target = points[:, 0], read_targets(np.ravel(y), len(points))
     line = np.linspace(x.min(), x.max(), 400, dtype=np.float64)
-    grid, ax = read_features(line[:, None]), _axes(ax)
+    ax = _axes(ax)
     _dots(ax, x, target, color="0.5")
-    if (band := _band(model, x, target, sample_weight, grid, level)) is not None:
+    if (band := _band(model, x, target, sample_weight, line, level)) is not None:
         ax.fill_between(line, *band.T, alpha=0.3, lw=0)
-    ax.plot(line, _predict_at(model, grid.matrix))
+    ax.plot(line, _predict_at(model, X, line[:, None]))
     ax.set(xlabel=name, ylabel=_text(getattr(y, "name", None) or "y"))
     return ax
 
@@ -322,7 +333,7 @@ def decision_boundary(model: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
     low, high = points.min(axis=0) - margin, points.max(axis=0) + margin
     mesh = np.stack(np.meshgrid(*np.linspace(low, high, 500).T), axis=-1)
     grid = mesh.reshape(-1, 2)
-    regions = model.classes_.searchsorted(_predict_at(model, grid))
+    regions = model.classes_.searchsorted(_predict_at(model, X, grid))
     ax = _axes(ax)
     from matplotlib.colors import to_rgba_array
 
