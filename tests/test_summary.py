@@ -10,7 +10,8 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import fractional_matrix_power
 from scipy.stats import binom
-from support import draw_labels
+from scipy.stats import t as student
+from support import LAYOUTS, draw_labels
 
 import fastreg
 from fastreg import GeneralizedLinearRegressor, LinearRegression, LogisticRegression
@@ -361,3 +362,72 @@ def test_any_departure_from_a_constant_column_has_no_interval(dtype, value, data
         assert np.isfinite(summary.predict_interval(same)).all()
     X[1, -1] += value * (1e-12 if dtype == "f8" else 1e-6) or 1e-100
     assert np.isnan(summary.predict_interval(X[:3])[:, 0]).tolist() == [False, True, False]
+
+
+def written_sandwich(A, y, cov_type, groups):
+    """By the textbook, for well-scaled columns."""
+    inverse = np.linalg.pinv(A)
+    residuals, leverage = y - A @ (inverse @ y), np.einsum("ij,ji->i", A, inverse)
+    moves = inverse * residuals / (1 - leverage if cov_type == "HC3" else 1)
+    if groups is not None:
+        (rows, terms), count = A.shape, len(set(groups))
+        moves = moves @ (groups[:, None] == np.unique(groups))
+        moves *= np.sqrt(count / (count - 1) * (rows - 1) / (rows - terms))
+    return moves @ moves.T
+
+
+@pytest.mark.parametrize("layout", [*LAYOUTS, "table"])
+@pytest.mark.parametrize("cov_type", ["HC0", "HC3", "cluster"])
+@pytest.mark.parametrize("shape", [(37, 1), (1301, 9), (700, 70)], ids=str)
+def test_robust_errors_in_every_layout(shape, cov_type, layout, rng, isa):
+    rows, columns = shape
+    X = rng.integers(-8, 9, shape) * (rng.random(shape) < 0.5) / 4.0
+    levels = rng.permutation(rows) % 5
+    A = np.c_[np.ones(rows), X, levels[:, None] == np.arange(1, 5)]
+    y = A @ rng.normal(size=columns + 5) + rng.normal(size=rows) * (1 + levels)
+    X[:, 0] += 2**12  # exact in float32
+    if layout == "table":
+        X = pd.DataFrame(X).add_prefix("x").assign(level=pd.Categorical(levels))
+    else:
+        X = LAYOUTS[layout](np.c_[X, A[:, -4:]])
+    groups = rng.integers(0, 20, rows) / 2 if cov_type == "cluster" else None
+    summary = LinearRegression().fit(X, y).summary(X, y, cov_type=cov_type, clusters=groups)
+    expected = written_sandwich(A, y, cov_type, groups)
+    assert_allclose(summary.cov[1:, 1:], expected[1:, 1:], 1e-9, 1e-12)
+    X = X.tocsr() if sp.issparse(X) else X
+    for some in slice(1), slice(None):
+        reach = np.diff(summary.predict_interval(X[some], kind="confidence"))[:, 0] / 2
+        errors = np.sqrt(np.einsum("ij,ij->i", A @ expected, A))
+        assert_allclose(reach, student.ppf(0.975, summary.df_test) * errors[some], 1e-7)
+
+
+def test_a_column_that_varies_only_where_the_residuals_are_zero():
+    X, y = np.c_[[0, 0, 0, 0, 1.0]], np.array([1, 3, 0, 4, 8.0])
+    summary = LinearRegression().fit(X, y).summary(X, y, cov_type="HC0")
+    assert_allclose(summary.cov, written_sandwich(np.c_[np.ones(5), X], y, "HC0", None))
+    with pytest.raises(ValueError, match="Row 4 alone"):
+        LinearRegression().fit(X, y).summary(X, y, cov_type="HC3")
+
+
+def test_clusters_are_keys_of_any_kind(data):
+    (X, y), codes = data, np.arange(120) % 7
+    model = LinearRegression().fit(X, y)
+    expected = model.summary(X, y, clusters=codes).cov
+    text = [f"firm {code}" for code in codes]
+    for keys in text, pd.DataFrame({"firm": text}), np.datetime64("2024") + codes, codes / 3:
+        assert_allclose(model.summary(X, y, clusters=keys).cov, expected, 1e-10)
+    for keys, message in [
+        ([*text[:-1], np.nan], "clusters has a missing key in row 119"),
+        (np.c_[codes, codes], "no two-way clustering"),
+        (codes[1:], "clusters has 119"),
+        (codes * 0, "at least two"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            model.summary(X, y, clusters=keys)
+
+
+def test_leverages_of_many_columns(rng):
+    X, y = rng.normal(size=(500, 270)), rng.normal(size=500)
+    summary = LinearRegression().fit(X, y).summary(X, y, cov_type="HC3")
+    expected = written_sandwich(np.c_[np.ones(500), X], y, "HC3", None)
+    assert_allclose(summary.std_err**2, expected.diagonal(), 1e-9)

@@ -84,7 +84,7 @@ class Data:
     """A design with its targets (float64, or uint8 codes), weights and offset, all contiguous."""
 
     def __init__(
-        self, design: Design, y: _Array, weights: _Array | None, offset: _Array | None = None
+        self, design: Design, y: _Array | None, weights: _Array | None, offset: _Array | None = None
     ) -> None: ...
     def measure(self, run: Run, centre: bool) -> _Array:
         """Take the column statistics once, for several fits; returns the means. Keeps the run."""
@@ -357,6 +357,11 @@ def sgd(
     `frame` stacks shift, scale and frequency. `arrays` are coef, lead and paid, which are updated
     in place. `counters` is steps, level, mass and travel.
     """
+
+def squared_lengths(run: Run, data: Data, mean: _Array, basis: _Array) -> _Array:
+    """See `solve/influence.h` for this and the next. The basis must have a column."""
+
+def cluster_sums(run: Run, data: Data, mean: _Array, codes: _Array, count: int) -> _Array: ...
 
 GROUP_OUTCOMES: tuple[str, ...]
 

@@ -59,6 +59,14 @@ def _saturated(family: Family, y: Array, precision: Array | float, dispersion: f
     return np.full(len(y), np.nan)  # other Tweedie powers have no density, or no stable series
 
 
+def _tallied(y: Array, weights: Array | None) -> tuple[Array, Array | None]:
+    """Counts take few values, so each is given once, with its frequency."""
+    if y.max() < len(y) / 4 and np.array_equal(whole := y.astype(np.intp), y):
+        weights = np.bincount(whole, weights)
+        y = np.arange(float(len(weights)))
+    return y, weights
+
+
 def log_likelihood(
     family: Family, y: Array, weights: Array | None, frequency: bool, deviance: float, n: float
 ) -> float:
@@ -67,7 +75,11 @@ def log_likelihood(
         return math.inf
     if family.name == "binomial" and np.count_nonzero(y) == np.count_nonzero(y == 1):
         return -deviance / 2
-    if weights is None:
+    if frequency and family.name in ("poisson", "negative_binomial"):
+        y, weights = _tallied(y, weights)
+    if family.name == "gaussian" and frequency:
+        best = -n * math.log(2 * math.pi * dispersion) / 2
+    elif weights is None:
         best = _saturated(family, y, 1.0, dispersion).sum()
     elif frequency:
         best = np.sum(weights * _saturated(family, y, 1.0, dispersion), where=weights > 0)

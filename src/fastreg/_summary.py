@@ -9,9 +9,23 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from fastreg._covariance import Whitening
+from fastreg._covariance import Whitening, lengths
 from fastreg._input import Array, read_weights
 from fastreg._parameters import choice, number
+
+
+def _one_line(name: Any) -> str:
+    return "".join(c if c.isprintable() else " " for c in str(name))
+
+
+def _test_cells(error: float, statistic: float, p: float, lower: float, upper: float) -> list[str]:
+    return [
+        f"{error:#.4g}",
+        f"{statistic:.2f}" if abs(statistic) < 1e6 else f"{statistic:.1e}",
+        "<1e-300" if p < 1e-300 else f"{p:.1e}" if p < 1e-3 else f"{p:.3f}",
+        f"{lower:#.4g}",
+        f"{upper:#.4g}",
+    ]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -65,15 +79,17 @@ class Summary:
     _whitening: Whitening
     _root: Array  # the same as _spread, on the whitened columns
 
+    def _each_aliased(self) -> Array:
+        return np.resize(self.aliased, self.coef.size)
+
     @property
     def cov(self) -> Array:
-        spread = np.where(np.resize(self.aliased, self.coef.size)[:, None], np.nan, self._spread)
+        spread = np.where(self._each_aliased()[:, None], np.nan, self._spread)
         return spread @ spread.T
 
     @property
     def std_err(self) -> Array:
-        errors = np.hypot.reduce(self._spread, axis=1, initial=0).reshape(self.coef.shape)
-        return np.where(self.aliased, np.nan, errors)
+        return np.where(self.aliased, np.nan, lengths(self._spread).reshape(self.coef.shape))
 
     @property
     def statistic(self) -> Array:
@@ -131,11 +147,10 @@ class Summary:
         features = self._model._read_like_fit(X)
         more = {} if offset is None else {"offset": offset}
         centre, whitening = self._model.predict(features, **more).ravel(), self._whitening
-        variance, basis = np.empty(len(centre)), whitening.basis @ self._root
-        leeway = whitening.leeway(features)
-        for rows, centred in whitening.chunks(features):
-            outside = np.any(np.abs(centred @ whitening.null) > leeway, axis=1)
-            variance[rows] = np.where(outside, np.nan, np.sum((centred @ basis) ** 2, axis=1))
+        n_jobs = self._model.n_jobs
+        variance = whitening.squared_lengths(features, whitening.basis @ self._root, n_jobs)
+        if whitening.null.size:
+            variance[whitening.breaks_dependence(features, n_jobs)] = np.nan
         if kind == "prediction":
             weights = read_weights(sample_weight, len(centre))
             if weights is None and self.weight_type == "precision":
@@ -163,7 +178,7 @@ class Summary:
 
     def to_frame(self, backend: Any = "pandas", level: float = 0.95) -> Any:
         """The coefficients as a "pandas", "polars" or "pyarrow" table, a row for each."""
-        columns = self._columns(level) | {"aliased": np.resize(self.aliased, self.coef.size)}
+        columns = self._columns(level) | {"aliased": self._each_aliased()}
         return nw.from_dict(columns, backend=backend).to_native()
 
     def _cells(self) -> tuple[list[list[str]], int]:
@@ -172,34 +187,17 @@ class Summary:
         named = len(columns) - 6
         header = [*(name.replace("_", " ") for name in list(columns)[:-2]), "2.5%", "97.5%"]
         rows = [header]
-        for values, aliased in zip(
-            zip(*columns.values(), strict=True),
-            np.resize(self.aliased, self.coef.size),
-            strict=True,
-        ):
-            coef, error, statistic, p, lower, upper = values[named:]
-            p_text = "<1e-300" if p < 1e-300 else f"{p:.1e}" if p < 1e-3 else f"{p:.3f}"
-            tests = [
-                f"{error:#.4g}",
-                f"{statistic:.2f}" if abs(statistic) < 1e6 else f"{statistic:.1e}",
-                p_text,
-                f"{lower:#.4g}",
-                f"{upper:#.4g}",
-            ]
-            names = ["".join(c if c.isprintable() else " " for c in str(v)) for v in values[:named]]
-            rows.append(
-                [*names, f"{coef:#.5g}", *(["aliased", "", "", "", ""] if aliased else tests)]
-            )
+        for *values, aliased in zip(*columns.values(), self._each_aliased(), strict=True):
+            coef, *tests = values[named:]
+            cells = ["aliased", "", "", "", ""] if aliased else _test_cells(*tests)
+            rows.append([*map(_one_line, values[:named]), f"{coef:#.5g}", *cells])
         return rows, named
 
     def _notes(self) -> tuple[list[str], list[str]]:
         """The lines above the table and below it."""
         linear = (self.family, self.link) == ("gaussian", "identity")
-        title = (
-            "Least squares"
-            if linear
-            else f"{self.family.replace('_', ' ').capitalize()} regression, {self.link} link"
-        )
+        family = self.family.replace("_", " ").capitalize()
+        title = "Least squares" if linear else f"{family} regression, {self.link} link"
         if self.classes is not None:
             compared = "each class" if self.coef.ndim == 2 else repr(self.classes[1])
             title += f": {compared} against {self.classes[0]!r}"

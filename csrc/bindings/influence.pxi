@@ -1,0 +1,32 @@
+cdef extern from "solve/influence.h" nogil:
+    fr_status fr_squared_lengths(
+        fr_run *run, const fr_data *data, const double *mean, const double *basis, int64_t rank,
+        double *out
+    )
+    fr_status fr_cluster_sums(
+        fr_run *run, const fr_data *data, const double *mean, const int32_t *codes, double *out
+    )
+
+
+def squared_lengths(Run run not None, Data data not None, mean, basis):
+    result = np.empty(data.design.c.rows)
+    cdef _Buffer centre = _hold(mean), matrix = _hold(basis), out = _hold_output(result)
+    cdef fr_status status
+    with nogil:
+        status = fr_squared_lengths(
+            &run.c, &data.c, _doubles(centre), _doubles(matrix), matrix.view.shape[1], _doubles(out)
+        )
+    run.check(status)
+    return result
+
+
+def cluster_sums(Run run not None, Data data not None, mean, codes, int64_t count):
+    result = np.zeros((count, 1 + data.design.c.columns))
+    cdef _Buffer centre = _hold(mean), members = _hold(codes), out = _hold_output(result)
+    cdef fr_status status
+    with nogil:
+        status = fr_cluster_sums(
+            &run.c, &data.c, _doubles(centre), <const int32_t *>members.view.buf, _doubles(out)
+        )
+    run.check(status)
+    return result

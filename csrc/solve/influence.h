@@ -1,0 +1,16 @@
+/* What robust errors and intervals need from each row, a[i] = (1, x[i] - mean).
+ * The caller owns every array. Rows of zero weight may give any value. */
+#ifndef FR_INFLUENCE_H
+#define FR_INFLUENCE_H
+
+#include "design/pass.h"
+
+/* out[i] = |a[i] basis|^2, for a basis of 1 + columns rows and `rank` columns. */
+fr_status fr_squared_lengths(fr_run *run, const fr_data *data, const double *mean,
+                             const double *basis, int64_t rank, double *out);
+
+/* out[codes[i]] += y[i] a[i], in rows of 1 + columns. y is one column of doubles. */
+fr_status fr_cluster_sums(fr_run *run, const fr_data *data, const double *mean,
+                          const int32_t *codes, double *out);
+
+#endif
