@@ -53,6 +53,25 @@ def test_scores_of_any_shape_and_layout(classes, isa, rng):
         assert_array_equal(model.predict(X), z.argmax(axis=1))
 
 
+@pytest.mark.parametrize("classes", [8, 15, 29, 131])
+@pytest.mark.parametrize("shape", [(97, 17), (101, 129), (499, 523)], ids=str)
+def test_many_scores_of_long_rows(shape, classes, isa, rng):
+    model = classifier(rng, shape[1], classes)
+    for dtype in "f8", "f4", "i2":
+        X = (3 * rng.normal(size=shape)).astype(dtype)
+        X[-1] = X[0]
+        expected = X.astype(float) @ model.coef_.T + model.intercept_
+        for form in X, X[::-1].copy()[::-1], X.repeat(2, axis=1)[:, ::2]:
+            found = model.decision_function(form)
+            assert np.abs(found - expected).max() < 1e-12
+            if shape[1] > 128 and classes > 16:  # the last rows of a block go another way
+                assert_array_equal(found[-1], found[0])
+    X = X.astype(float)
+    X[-1, -1] = np.inf
+    with pytest.raises(ValueError, match=f"infinity in column {shape[1] - 1}, row {shape[0] - 1}"):
+        model.predict(X)
+
+
 @pytest.mark.parametrize("dtype", INTEGERS)
 def test_integers_over_their_whole_range(dtype, isa, rng):
     X = rng.integers(0, 256, (70, 40 * np.dtype(dtype).itemsize), np.uint8)

@@ -26,4 +26,13 @@ typedef struct {
 
 FR_DECLARE_KERNELS(fr_score_kernels, fr_scorer)
 
+/* What `dense` hands its job to where that suits. */
+typedef struct {
+    bool (*suits)(const fr_design *x, int64_t scores);
+    fr_plan (*plan)(const fr_design *x, int64_t scores);
+    void (*add)(const fr_scoring *job);
+} fr_tiled_score_kernels;
+
+FR_DECLARE_KERNELS(fr_tiled_score_kernels, fr_tiled_scorer)
+
 #endif

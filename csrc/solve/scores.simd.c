@@ -27,6 +27,8 @@ static int64_t panel_depth(const fr_design *x, int64_t scores) {
 }
 
 static fr_plan plan(const fr_design *x, int64_t scores) {
+    if (FR_KERNELS(fr_tiled_scorer).suits(x, scores))
+        return FR_KERNELS(fr_tiled_scorer).plan(x, scores);
     const bool by_row = along_rows(x, scores);
     int64_t rows = by_row ? fr_clamp(2048 / scores, 48, 264) : scores <= 16 ? 504 : 120;
     if (!by_row && down_columns(x, scores)) rows = fr_clamp(3000 / scores, 264, 1032);
@@ -193,7 +195,9 @@ static void by_panels(const fr_scoring *job) {
 static void dense(const fr_scoring *job) {
     const fr_design *x = job->x;
     const bool by_row = along_rows(x, job->scores);
-    if (!job->coef || (!by_row && !down_columns(x, job->scores)))
+    if (job->coef && FR_KERNELS(fr_tiled_scorer).suits(x, job->scores))
+        FR_KERNELS(fr_tiled_scorer).add(job);
+    else if (!job->coef || (!by_row && !down_columns(x, job->scores)))
         by_panels(job);
     else if (!by_row)
         x->single ? columns_in_place(true, job) : columns_in_place(false, job);
