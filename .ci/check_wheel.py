@@ -1,6 +1,9 @@
-"""Checks an installed wheel: it brings its own OpenMP, which gets along with scikit-learn's."""
+"""Checks an installed wheel: it brings its own OpenMP with its licence, and gets along with
+scikit-learn's."""
 
+import importlib.metadata
 import multiprocessing
+import re
 import sys
 from pathlib import Path
 
@@ -20,7 +23,18 @@ def fit():
     return fastreg.LogisticRegression().fit(X, y)
 
 
+def check_licences():
+    names = {file.name for file in importlib.metadata.files("fastreg-native")}
+    bundled = [
+        found[1] for name in names if (found := re.match(r"(lib[a-z]+).*\.(so|dylib|dll)", name))
+    ]
+    assert bundled or sys.platform != "linux"
+    for library in bundled:
+        assert f"{library}.txt" in names, f"The wheel bundles {library} without its licence."
+
+
 def main():
+    check_licences()
     fastreg.show_config()
     openmp = threadpoolctl.ThreadpoolController().select(user_api="openmp").info()
     assert openmp
