@@ -105,7 +105,7 @@ static bool rows_lie_together(const fr_groups *groups) {
     return 4 * together > 3 * SAMPLE;
 }
 
-/* The sums must be few beside the rows, and stay in cache. Without an intercept they lack the
+/* The sums must not far outnumber the rows, and stay in cache. Without an intercept they lack the
  * total weight. */
 static bool suits_sums(const fr_groups *groups) {
     const fr_glm *model = groups->model;
@@ -113,7 +113,7 @@ static bool suits_sums(const fr_groups *groups) {
     return fr_is_least_squares(groups) && model->scores == 1 && !x->ops->sparse &&
            x->columns <= FR_SUMS_COLUMNS &&
            (model->intercept || model->alpha_is_for_sum || model->alpha == 0) &&
-           groups->count * fr_group_sums()->size(x->columns) <= fr_min(x->rows, MOST_SUMS) &&
+           groups->count * fr_group_sums()->size(x->columns) <= fr_min(4 * x->rows, MOST_SUMS) &&
            !rows_lie_together(groups);
 }
 

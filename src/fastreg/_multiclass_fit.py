@@ -21,6 +21,7 @@ from fastreg._runtime import count_threads, side_by_side
 from fastreg._selection import Subset
 
 _TINY_JOB = 2**11  # entries of X, below which threads would only wait for the interpreter
+_SMALL_COPY = 2**19  # entries
 
 # A binary problem: its rows (None for all) and their labels, 0 or 1.
 _Problem = tuple[Array | None, Array]
@@ -110,7 +111,13 @@ def _fit_own(
     template: Any, X: Features, problem: _Problem, weights: Array | None, threads: int
 ) -> Any:
     (rows, y), plain = problem, type(template) is LogisticRegression
-    copied = rows if hasattr(template, "cv") else None  # its folds must see only these rows
+    # Folds must see only these rows. A small copy costs less than picking them out in each pass.
+    small = (
+        rows is not None
+        and type(X.matrix) is np.ndarray
+        and len(rows) * X.matrix.shape[1] <= _SMALL_COPY
+    )
+    copied = rows if small or hasattr(template, "cv") else None
     if copied is not None:
         X, weights = with_matrix(X, X.matrix[copied]), None if weights is None else weights[copied]
     elif rows is not None:
