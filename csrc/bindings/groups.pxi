@@ -7,6 +7,9 @@ cdef extern from "groups/keys.h" nogil:
         const int64_t **first, int64_t *distinct
     )
     fr_status fr_recode_keys(fr_run *run, int32_t *codes, int64_t rows, const int32_t *table)
+
+
+cdef extern from "groups/members.h" nogil:
     fr_status fr_sort_rows(
         fr_run *run, const int32_t *codes, int64_t rows, int64_t groups, const c_bool *wanted,
         int64_t *order, int64_t *starts

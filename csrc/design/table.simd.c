@@ -46,14 +46,16 @@ FR_INLINE void read_levels(int bytes, const fr_block *block, const fr_category *
     const fr_codes codes = {category->codes.items, bytes};
     const int32_t *level_of = category->level_of;
     const int64_t *index = block->x->index, start = block->start, rows = block->rows;
-    if (index)
+    if (index) {
         for (int64_t i = 0; i < rows; i++) level[i] = level_of[fr_code_at(codes, index[start + i])];
-    else
-        FR_UNROLL for (int64_t i = 0; i < rows; i++) level[i] =
-            level_of[fr_code_at(codes, start + i)];
+    } else {
+        FR_UNROLL for (int64_t i = 0; i < rows; i++) {
+            level[i] = level_of[fr_code_at(codes, start + i)];
+        }
+    }
     for (int64_t i = rows; i < block->ld; i++) level[i] = -1;
     for (int64_t i = 0, ld = block->ld; i < ld; i++) {
-        const int32_t none = level[i] >> 31;
+        const int32_t none = level[i] >> 31; /* -1 or 0, without a branch */
         on[i] = 1 + none, level[i] &= ~none;
     }
 }
@@ -226,10 +228,8 @@ static void moments(fr_block *block, const fr_moments *sums) {
     const fr_table *table = view_of(block)->table;
     const fr_moments m = *sums;
     const fr_frame frame = *block->frame;
-    double *work = work_of(block), *counted = take(&work, block->ld);
+    double *work = work_of(block), *counted = counted_rows(block, &work);
     double *spare = take(&work, 2 * block->ld) + 2 * block->ld;
-    for (int64_t i = 0; i < block->ld; i += LANES)
-        vstore(counted + i, vkeep((vmask)(vload(block->weight + i) > 0.0), vset(1)));
     if (table->numbers.columns)
         number_moments(block, sums, fr_linalg()->sum(counted, block->ld), work);
     for (int64_t c = 0; c < table->category_count; c++) {

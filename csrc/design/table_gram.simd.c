@@ -53,14 +53,6 @@ static void add_dense_by_dense(const job *g, double *sum, double *work) {
     }
 }
 
-/* 1 for a row of positive weight. The others may hold any numbers, so they are left out. */
-static double *counted_rows(const fr_block *block, double **work) {
-    double *counted = take(work, block->ld);
-    for (int64_t i = 0; i < block->ld; i += LANES)
-        vstore(counted + i, vkeep((vmask)(vload(block->weight + i) > 0.0), vset(1)));
-    return counted;
-}
-
 /* The dense items row by row. */
 static double *pack_dense_items(const job *g, double **work) {
     fr_block *block = g->block;

@@ -33,6 +33,14 @@ static inline double *take_zeros(double **work, int64_t count) {
     return *work;
 }
 
+/* 1 for a row of positive weight. The others may hold any numbers, so they are left out. */
+static inline double *counted_rows(const fr_block *block, double **work) {
+    double *counted = take(work, block->ld);
+    for (int64_t i = 0; i < block->ld; i += LANES)
+        vstore(counted + i, vkeep((vmask)(vload(block->weight + i) > 0.0), vset(1)));
+    return counted;
+}
+
 /* What s is where column j has a one. */
 static inline double scaled_one(const fr_frame *frame, int64_t j) {
     return (1 - frame->shift[j]) * frame->scale[j];

@@ -1,6 +1,6 @@
 #include "groups/fit.h"
 #include "groups/group.h"
-#include "groups/keys.h"
+#include "groups/members.h"
 #include "groups/sums.h"
 #include "runtime/parallel.h"
 #include "runtime/random.h"

@@ -1,39 +1,9 @@
 #include "groups/keys.h"
-#include "runtime/parallel.h"
+#include "groups/slices.h"
+#include "solve/tags.h"
 
-#include <string.h>
+enum { FIRST_BITS = 6 };
 
-/* The rows are cut into a part for each thread, and parts into slices to answer interrupts. */
-enum { SLICE = 1 << 19, ROW_WORK = 6, FIRST_BITS = 6 };
-
-typedef void slice_task(void *context, int64_t part, int64_t begin, int64_t end);
-
-typedef struct {
-    int64_t rows, parts, done;
-    slice_task *task;
-    void *context;
-} slices;
-
-static void run_slice(void *context, int64_t part, int thread) {
-    (void)thread;
-    const slices *s = context;
-    const int64_t begin = part * s->rows / s->parts + s->done;
-    s->task(s->context, part, begin, fr_min(begin + SLICE, (part + 1) * s->rows / s->parts));
-}
-
-static int64_t count_parts(const fr_run *run, int64_t rows) {
-    return fr_threads_for(run, rows, ROW_WORK * (double)rows);
-}
-
-static fr_status each_slice(fr_run *run, int64_t rows, int64_t parts, slice_task *task,
-                            void *context) {
-    slices s = {rows, parts, 0, task, context};
-    for (; s.done * parts < rows; s.done += SLICE)
-        FR_TRY(fr_parallel_for(run, parts, ROW_WORK * (double)rows, run_slice, &s));
-    return run->status;
-}
-
-/* The tag is the item itself if that has 8 bytes or fewer, and otherwise its hash. */
 typedef struct {
     uint64_t tag;
     int64_t taken; /* 1 + the code; zero in an empty slot */
@@ -55,33 +25,6 @@ typedef struct {
     key_table *tables;
 } coding;
 
-static const uint64_t GOLDEN = 0x9e3779b97f4a7c15;
-
-FR_INLINE uint64_t home(uint64_t tag, int bits) {
-    return (tag ^ tag >> 32) * GOLDEN >> (64 - bits);
-}
-
-FR_INLINE uint64_t word_at(const char *item, size_t bytes) {
-    uint64_t word = 0;
-    memcpy(&word, item, bytes);
-    return word;
-}
-
-FR_INLINE uint64_t tag_of(const char *item, int64_t size) {
-    if (size <= 8) return word_at(item, (size_t)size);
-    uint64_t hash = word_at(item + size - 8, 8);
-    for (int64_t at = 0; at < size - 8; at += 8)
-        hash = (hash ^ hash >> 29) * GOLDEN + word_at(item + at, 8);
-    return hash;
-}
-
-FR_INLINE bool same_long_items(const char *a, const char *b, int64_t size) {
-    uint64_t difference = word_at(a + size - 8, 8) ^ word_at(b + size - 8, 8);
-    for (int64_t at = 0; at < size - 8; at += 8)
-        difference |= word_at(a + at, 8) ^ word_at(b + at, 8);
-    return !difference;
-}
-
 /* Small tables stay emptier, since a probe that misses costs more than their memory. */
 static bool grow(key_table *t) {
     const int bits = t->slots ? t->bits + 2 : FIRST_BITS;
@@ -92,7 +35,7 @@ static bool grow(key_table *t) {
     if (t->memory.status) return false;
     for (int64_t old = 0; t->slots && old < (int64_t)1 << t->bits; old++) {
         if (!t->slots[old].taken) continue;
-        uint64_t at = home(t->slots[old].tag, bits);
+        uint64_t at = fr_home_slot(t->slots[old].tag, bits);
         while (slots[at].taken) at = (at + 1) & (uint64_t)(size - 1);
         slots[at] = t->slots[old];
     }
@@ -103,15 +46,15 @@ static bool grow(key_table *t) {
 
 /* The code of the item in `row`, which is added if it is new. The table must have room. */
 FR_INLINE int32_t code_of(key_table *t, const char *items, int64_t size, int64_t row) {
-    const uint64_t tag = tag_of(items + row * size, size);
-    for (uint64_t at = home(tag, t->bits);; at = (at + 1) & (((uint64_t)1 << t->bits) - 1)) {
+    const uint64_t tag = fr_tag_of(items + row * size, size);
+    for (uint64_t at = fr_home_slot(tag, t->bits);;
+         at = (at + 1) & (((uint64_t)1 << t->bits) - 1)) {
         slot *s = t->slots + at;
         if (!s->taken) {
             t->first[t->count++] = row;
             *s = (slot){tag, t->count};
-        } else if (s->tag != tag ||
-                   (size > 8 && !same_long_items(items + row * size,
-                                                 items + t->first[s->taken - 1] * size, size))) {
+        } else if (s->tag != tag || !fr_same_items(items + row * size,
+                                                   items + t->first[s->taken - 1] * size, size)) {
             continue;
         }
         return (int32_t)(s->taken - 1);
@@ -155,17 +98,17 @@ static fr_status require_table(fr_run *run, const key_table *t) {
 
 static fr_status code_and_merge(fr_run *run, coding *c, int64_t rows, int64_t parts) {
     key_table *all = c->tables;
-    FR_TRY(each_slice(run, rows, parts, code_slice, c));
+    FR_TRY(fr_each_slice(run, rows, parts, code_slice, c));
     for (key_table *t = all; t < all + parts; t++) FR_TRY(require_table(run, t));
     for (key_table *t = all + 1; t < all + parts; t++) {
         t->merged = fr_alloc_unset(run, t->count, sizeof *t->merged);
         for (int64_t k = 0; k < t->count; k++) {
-            if (k % SLICE == 0) FR_TRY(fr_poll(run));
+            if (k % FR_SLICE == 0) FR_TRY(fr_poll(run));
             if (all->count == all->room && !grow(all)) return require_table(run, all);
             t->merged[k] = code_of(all, c->items, c->size, t->first[k]);
         }
     }
-    return each_slice(run, rows, parts, merge_slice, c);
+    return fr_each_slice(run, rows, parts, merge_slice, c);
 }
 
 /* Integers that lie close together index a table, and need no hash. */
@@ -184,9 +127,9 @@ FR_INLINE void rank_rows(ranking_pass pass, int size, const ranking *job, int64_
     const ranking r = *job;
     int64_t *ends = r.ends + part * FR_PAD, least = ends[0], most = ends[1];
     for (int64_t i = begin; i < end; i++) {
-        const int64_t value = size == 8   ? (int64_t)word_at((const char *)r.items + 8 * i, 8)
-                              : size == 4 ? (int32_t)word_at((const char *)r.items + 4 * i, 4)
-                              : size == 2 ? (int16_t)word_at((const char *)r.items + 2 * i, 2)
+        const int64_t value = size == 8   ? (int64_t)fr_word_at((const char *)r.items + 8 * i, 8)
+                              : size == 4 ? (int32_t)fr_word_at((const char *)r.items + 4 * i, 4)
+                              : size == 2 ? (int16_t)fr_word_at((const char *)r.items + 2 * i, 2)
                                           : ((const int8_t *)r.items)[i];
         if (pass == MEASURE) {
             least = fr_min(least, value), most = fr_max(most, value);
@@ -228,28 +171,29 @@ static void rank_slice(void *context, int64_t part, int64_t begin, int64_t end) 
 /* Leaves `distinct` at zero if the items are too far apart. */
 static fr_status code_by_rank(fr_run *run, ranking *r, int64_t rows, const int64_t **first,
                               int64_t *distinct) {
-    int64_t parts = count_parts(run, rows), most = INT64_MIN;
+    int64_t parts = fr_count_parts(run, rows), most = INT64_MIN;
     r->ends = fr_alloc_unset(run, parts * FR_PAD, sizeof *r->ends), r->least = INT64_MAX;
     FR_TRY(run->status);
     for (int64_t k = 0; k < parts; k++)
         r->ends[k * FR_PAD] = r->least, r->ends[k * FR_PAD + 1] = most;
-    FR_TRY(each_slice(run, rows, parts, measure_slice, r));
-    for (int64_t k = 0; k < parts; k++)
-        r->least = fr_min(r->least, r->ends[k * FR_PAD]),
+    FR_TRY(fr_each_slice(run, rows, parts, measure_slice, r));
+    for (int64_t k = 0; k < parts; k++) {
+        r->least = fr_min(r->least, r->ends[k * FR_PAD]);
         most = fr_max(most, r->ends[k * FR_PAD + 1]);
+    }
     if ((uint64_t)most - (uint64_t)r->least >= (uint64_t)fr_min(rows, INT32_MAX)) return FR_OK;
 
     r->span = most - r->least + 1, parts = fr_min(parts, rows / r->span);
     r->found = fr_alloc(run, parts * r->span, sizeof *r->found);
     r->table = fr_alloc(run, r->span, sizeof *r->table);
-    FR_TRY(each_slice(run, rows, parts, mark_slice, r));
+    FR_TRY(fr_each_slice(run, rows, parts, mark_slice, r));
     for (int64_t at = 0; at < r->span; at++) {
         int64_t row = 0;
         for (int64_t k = 0; k < parts && !row; k++) row = r->found[k * r->span + at];
         if (row) r->table[at] = (int32_t)*distinct, r->found[(*distinct)++] = row - 1;
     }
     *first = r->found;
-    return each_slice(run, rows, count_parts(run, rows), rank_slice, r);
+    return fr_each_slice(run, rows, fr_count_parts(run, rows), rank_slice, r);
 }
 
 fr_status fr_code_keys(fr_run *run, const void *items, int64_t rows, int64_t size, int32_t *codes,
@@ -259,7 +203,7 @@ fr_status fr_code_keys(fr_run *run, const void *items, int64_t rows, int64_t siz
     if (size == 1 || size == 2 || size == 4 || size == 8)
         FR_TRY(code_by_rank(run, &r, rows, first, distinct));
     if (*distinct) return FR_OK;
-    const int64_t parts = count_parts(run, rows);
+    const int64_t parts = fr_count_parts(run, rows);
     coding c = {items, size, codes, fr_alloc(run, parts, sizeof(key_table))};
     FR_TRY(run->status);
     for (int64_t k = 0; k < parts; k++) c.tables[k].memory.memory_limit = run->memory_limit;
@@ -284,61 +228,6 @@ static void recode_slice(void *context, int64_t part, int64_t begin, int64_t end
 }
 
 fr_status fr_recode_keys(fr_run *run, int32_t *codes, int64_t rows, const int32_t *table) {
-    return each_slice(run, rows, count_parts(run, rows), recode_slice, &(recoding){codes, table});
-}
-
-typedef struct {
-    const int32_t *codes;
-    int64_t *places, ld; /* [part][group]: first a count, then where its next row goes */
-    int64_t parts, *order;
-    const bool *wanted;
-} sorting;
-
-static void count_slice(void *context, int64_t part, int64_t begin, int64_t end) {
-    const sorting s = *(const sorting *)context;
-    int64_t *counts = s.places + part * s.ld;
-    for (int64_t i = begin; i < end; i++) counts[s.codes[i]]++;
-}
-
-static void place_slice(void *context, int64_t part, int64_t begin, int64_t end) {
-    enum { AHEAD = 16 };
-    const sorting s = *(const sorting *)context;
-    int64_t *places = s.places + part * s.ld;
-    for (int64_t i = begin; i < end; i++) {
-        if (s.wanted && !s.wanted[s.codes[i]]) continue;
-        if (i + AHEAD < end) __builtin_prefetch(s.order + places[s.codes[i + AHEAD]], 1);
-        s.order[places[s.codes[i]]++] = i;
-    }
-}
-
-static fr_status count_by_part(fr_run *run, sorting *s, int64_t rows, int64_t groups) {
-    s->parts = fr_clamp(rows / groups, 1, count_parts(run, rows)), s->ld = fr_padded(groups);
-    s->places = fr_alloc(run, s->parts * s->ld, sizeof *s->places);
-    return each_slice(run, rows, s->parts, count_slice, s);
-}
-
-fr_status fr_count_rows(fr_run *run, const int32_t *codes, int64_t rows, int64_t groups,
-                        int64_t *sizes) {
-    sorting s = {.codes = codes};
-    FR_TRY(count_by_part(run, &s, rows, groups));
-    for (int64_t g = 0; g < groups; g++) {
-        sizes[g] = 0;
-        for (int64_t part = 0; part < s.parts; part++) sizes[g] += s.places[part * s.ld + g];
-    }
-    return FR_OK;
-}
-
-fr_status fr_sort_rows(fr_run *run, const int32_t *codes, int64_t rows, int64_t groups,
-                       const bool *wanted, int64_t *order, int64_t *starts) {
-    sorting s = {.codes = codes, .order = order, .wanted = wanted};
-    FR_TRY(count_by_part(run, &s, rows, groups));
-    starts[0] = 0;
-    for (int64_t g = 0, next = 0; g < groups; starts[++g] = next) {
-        for (int64_t part = 0; part < s.parts; part++) {
-            int64_t *place = s.places + part * s.ld + g;
-            const int64_t count = !wanted || wanted[g] ? *place : 0;
-            *place = next, next += count;
-        }
-    }
-    return each_slice(run, rows, s.parts, place_slice, &s);
+    return fr_each_slice(run, rows, fr_count_parts(run, rows), recode_slice,
+                         &(recoding){codes, table});
 }

@@ -1,5 +1,4 @@
-/* From a key for each row to a code for each row, and from codes to each group's rows.
- * No result depends on the number of threads. */
+/* From a key for each row to a code for each row. No result depends on the number of threads. */
 #ifndef FR_KEYS_H
 #define FR_KEYS_H
 
@@ -13,14 +12,5 @@ fr_status fr_code_keys(fr_run *run, const void *items, int64_t rows, int64_t siz
 
 /* codes[i] = table[codes[i]] */
 fr_status fr_recode_keys(fr_run *run, int32_t *codes, int64_t rows, const int32_t *table);
-
-/* sizes[g] = the number of rows in group g */
-fr_status fr_count_rows(fr_run *run, const int32_t *codes, int64_t rows, int64_t groups,
-                        int64_t *sizes);
-
-/* Lists the rows of group g, rising, in order[starts[g]] to order[starts[g + 1] - 1]. Unless
- * `wanted` is NULL, a group that it does not mark gets no rows. */
-fr_status fr_sort_rows(fr_run *run, const int32_t *codes, int64_t rows, int64_t groups,
-                       const bool *wanted, int64_t *order, int64_t *starts);
 
 #endif

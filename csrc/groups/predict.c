@@ -99,7 +99,7 @@ static void visit(void *context, fr_block *block, double *faults) {
             for (int64_t i = 0; i < rows; i++) *faults += isnan(own[i]) != 0;
         }
     }
-    fr_store_prediction(block, z, scores, p->output, NULL, p->link, p->out);
+    fr_store_prediction(block, z, scores, p->output, p->link, p->out);
 }
 
 fr_status fr_predict_groups(fr_run *run, const fr_group_prediction *p) {

@@ -69,6 +69,41 @@ FR_INLINE void prefetch(const double *from, int64_t count) {
     FR_UNROLL for (int64_t at = 0; at < count; at += 8) __builtin_prefetch(from + at);
 }
 
+/* In these three, d is a shifted row. */
+FR_INLINE vmask tiny_items(int64_t columns, const vec *d) {
+    vmask tiny = {0};
+    FR_UNROLL for (int k = 0; k < stride_for(columns) / LANES; k++) {
+        tiny |= (vmask)(vabs(d[k]) < TINY) & (vmask)(vabs(d[k]) > 0.0);
+    }
+    return tiny;
+}
+
+FR_INLINE void add_row_to_equations(int64_t columns, const vec *d, double w, double *sum) {
+    const vec y = vset(d[(columns + 1) / LANES][(columns + 1) % LANES]);
+    FR_UNROLL for (int j = 0; j <= columns; j++) {
+        const vec factor = vset((w * d[j / LANES])[j % LANES]);
+        FR_UNROLL for (int k = j / LANES; k < stride_for(columns) / LANES; k++, sum += LANES) {
+            const bool holds_y_squares = j == 1 && k == 0;
+            const vec a = holds_y_squares ? vselect(vfirst(1), w * y, factor) : factor;
+            const vec b = holds_y_squares ? vselect(vfirst(1), y, d[k]) : d[k];
+            vstore(sum, vfma(a, b, vload(sum)));
+        }
+    }
+}
+
+/* Replaces the row's y with its residual. */
+FR_INLINE void add_row_to_slopes(int64_t columns, vec *d, double w, const double *coef,
+                                 double *sum) {
+    const int64_t vectors = stride_for(columns) / LANES, y = columns + 1;
+    vec terms = vset(0);
+    FR_UNROLL for (int k = 0; k < vectors; k++) terms = vfma(d[k], vload(coef + k * LANES), terms);
+    const vec r = vset(-vsum(terms));
+    d[y / LANES] = vselect(vfirst(y % LANES + 1) & ~vfirst(y % LANES), r, d[y / LANES]);
+    FR_UNROLL for (int k = 0; k < vectors; k++) {
+        vstore(sum + k * LANES, vfma(w * r, d[k], vload(sum + k * LANES)));
+    }
+}
+
 FR_INLINE void add_block(int64_t columns, const sums *job, bool refining, int64_t block,
                          double *sum, double *staged) {
     const sums s = *job;
@@ -77,7 +112,6 @@ FR_INLINE void add_block(int64_t columns, const sums *job, bool refining, int64_
     const int64_t stride = stride_for(columns), size = refining ? stride : size_for(columns);
     const int32_t *codes = s.groups->codes + start;
     const double *weights = data->weights, *shifts = refining ? s.means : s.shifts;
-    const vmask y_lane = vfirst((columns + 1) % LANES + 1) & ~vfirst((columns + 1) % LANES);
     vmask tiny = {0};
     stage(data, columns, start, rows, staged);
     /* The next block's rows load meanwhile. The CPU follows separate columns by itself. */
@@ -98,29 +132,10 @@ FR_INLINE void add_block(int64_t columns, const sums *job, bool refining, int64_
         }
         if (refining) {
             prefetch(s.coef + ahead * stride, stride);
-            vec terms = vset(0);
-            FR_UNROLL for (int k = 0; k < stride / LANES; k++) {
-                terms = vfma(d[k], vload(s.coef + g * stride + k * LANES), terms);
-            }
-            const vec r = vset(-vsum(terms));
-            d[(columns + 1) / LANES] = vselect(y_lane, r, d[(columns + 1) / LANES]);
-            FR_UNROLL for (int k = 0; k < stride / LANES; k++) {
-                vstore(own + k * LANES, vfma(w * r, d[k], vload(own + k * LANES)));
-            }
-            continue;
-        }
-        FR_UNROLL for (int k = 0; k < stride / LANES; k++) {
-            tiny |= (vmask)(vabs(d[k]) < TINY) & (vmask)(vabs(d[k]) > 0.0);
-        }
-        if (weights && w < TINY && w > 0) tiny = ~(vmask){0};
-        const vec y = vset(d[(columns + 1) / LANES][(columns + 1) % LANES]);
-        FR_UNROLL for (int j = 0; j <= columns; j++) {
-            const vec factor = vset((w * d[j / LANES])[j % LANES]);
-            FR_UNROLL for (int k = j / LANES; k < stride / LANES; k++, own += LANES) {
-                const vec a = j == 1 && k == 0 ? vselect(vfirst(1), w * y, factor) : factor;
-                const vec b = j == 1 && k == 0 ? vselect(vfirst(1), y, d[k]) : d[k];
-                vstore(own, vfma(a, b, vload(own)));
-            }
+            add_row_to_slopes(columns, d, w, s.coef + g * stride, own);
+        } else {
+            tiny |= weights && w < TINY && w > 0 ? ~(vmask){0} : tiny_items(columns, d);
+            add_row_to_equations(columns, d, w, own);
         }
     }
     if (!refining) sum[s.groups->count * size] += vsum(vkeep(tiny, vset(1)));
@@ -225,8 +240,7 @@ FR_INLINE void refine_groups(int64_t columns, const sums *s, int64_t batch) {
         if (!s->pending[g] || !set_up(columns, s, g, &own) || !s->solvable[g]) continue;
         const double *x = s->coef + g * stride, rows = (double)s->groups->sizes[g];
         double *slope = s->slopes + g * stride, coef[WIDTH];
-        /* These sums run through the rows one by one, and so gather more rounding than a panel's.
-         */
+        /* These sums take the rows one by one, and so gather more rounding than a panel's. */
         const refinement known = {.y_shift = own.system.shift[width],
                                   .y_norm = sqrt(own.raw_y_squares),
                                   .residual = sqrt(slope[width]),

@@ -1,19 +1,7 @@
 #include "solve/labels.h"
-
-#include <string.h>
+#include "solve/tags.h"
 
 enum { SLOT_BITS = 11, SLOTS = 1 << SLOT_BITS };
-
-/* The item itself if it fits in 8 bytes, and otherwise a hash of it. */
-FR_INLINE uint64_t key_of(const char *item, int64_t size) {
-    uint64_t key = 0, word;
-    if (size <= 8) return memcpy(&key, item, (size_t)size), key;
-    for (int64_t at = 0; at < size; at += 8) {
-        memcpy(&word, item + fr_min(at, size - 8), 8);
-        key = (key ^ key >> 29) * 0xbf58476d1ce4e5b9 + word;
-    }
-    return key;
-}
 
 FR_INLINE int encode(const char *items, int64_t count, int64_t size, uint8_t *restrict codes,
                      int64_t *restrict first) {
@@ -22,7 +10,7 @@ FR_INLINE int encode(const char *items, int64_t count, int64_t size, uint8_t *re
     int found = 0;
     for (int64_t i = 0; i < count; i++) {
         const char *item = items + i * size;
-        uint64_t key = key_of(item, size), slot = key * 0x9e3779b97f4a7c15 >> (64 - SLOT_BITS);
+        uint64_t key = fr_tag_of(item, size), slot = fr_home_slot(key, SLOT_BITS);
         for (int entry;; slot = (slot + 1) % SLOTS) {
             if (__builtin_expect(!(entry = slots[slot]), 0)) {
                 if (found == FR_MOST_CODES) return -1;
@@ -31,7 +19,7 @@ FR_INLINE int encode(const char *items, int64_t count, int64_t size, uint8_t *re
             }
             codes[i] = (uint8_t)(entry - 1);
             if (__builtin_expect(keys[entry] == key, 1) &&
-                (size <= 8 || !memcmp(item, items + first[entry - 1] * size, (size_t)size)))
+                fr_same_items(item, items + first[entry - 1] * size, size))
                 break;
         }
     }

@@ -77,8 +77,8 @@ static void write_output(const fr_prediction *p, int64_t start, int64_t rows, do
 }
 
 void fr_store_prediction(const fr_block *block, double *z, int64_t scores, fr_output output,
-                         const fr_loss *loss, fr_link link, void *out) {
-    fr_prediction p = {.scores = scores, .output = output, .loss = loss, .link = link, .out = out};
+                         fr_link link, void *out) {
+    fr_prediction p = {.scores = scores, .output = output, .link = link, .out = out};
     write_output(&p, block->start, block->rows, z);
 }
 

@@ -22,9 +22,9 @@ fr_status fr_predict_linked(fr_run *run, const fr_design *x, const double *coef,
                             const double *offset, fr_link link, double *out);
 
 /* Turns a block's scores into `output`, and writes that to the block's rows of `out`. z is
- * overwritten, and must follow a spare array. FR_MEANS uses `link` if `loss` is NULL. */
+ * overwritten, and must follow a spare array. `link` serves FR_MEANS. */
 void fr_store_prediction(const fr_block *block, double *z, int64_t scores, fr_output output,
-                         const fr_loss *loss, fr_link link, void *out);
+                         fr_link link, void *out);
 
 /* How the log odds of binary models become a score for each class. */
 typedef enum {
