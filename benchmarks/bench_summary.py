@@ -15,6 +15,8 @@ import fastreg
         ("logistic", (500_000, 50), "classical", 10),
         ("poisson", (500_000, 50), "classical", 10),
         ("linear", (77_773, 31), "HC3", 2),
+        ("linear", (300_007, 3), "HC1", 2),
+        ("linear", (53, 3), "HC0", 2),
     ],
 )
 def test_fit_and_summary(race, name, shape, cov_type, goal):
