@@ -73,6 +73,13 @@ def _converted(X: Any) -> Frame | None:
     return as_frame(other.to_arrow()) if isinstance(other, nw.DataFrame) else None
 
 
+def unwrapped(values: Any) -> Any:
+    """The array under a pandas series of a NumPy type, which NumPy is slow to find by itself."""
+    if type(values) is getattr(sys.modules.get("pandas"), "Series", None):
+        return values.to_numpy() if isinstance(values.dtype, np.dtype) else values
+    return values
+
+
 def packed(array: NDArray[Any], dtype: Any) -> NDArray[Any]:
     """Contiguous, aligned and of this type; a copy only if it has to be."""
     array = np.ascontiguousarray(array, dtype)

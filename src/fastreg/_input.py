@@ -17,7 +17,7 @@ from fastreg import _core, _encoding
 from fastreg._columns import Coded, date_error, frame_columns
 from fastreg._encoding import Coding, Encoding
 from fastreg._explicit_zeros import with_explicit_zeros
-from fastreg._frames import Frame, as_frame, as_one_array, packed
+from fastreg._frames import Frame, as_frame, as_one_array, packed, unwrapped
 from fastreg._table import Indicators, Table
 
 Array = NDArray[Any]
@@ -240,6 +240,7 @@ def _read_sparse(X: Any) -> Features:
 
 
 def _numbers(name: str, values: Any) -> Array:
+    values = unwrapped(values)
     if type(values) is np.ndarray and values.dtype == _FLOAT64 and values.flags.aligned:
         return values
     if sp.issparse(values):
@@ -291,6 +292,7 @@ def read_targets(y: Any, rows: int, *, many: bool = False) -> Array:
 
 def label_array(y: Any) -> Array:
     """As `np.asarray`, which would turn a NaN among text into the label "nan"."""
+    y = unwrapped(y)
     labels = np.asarray(y.astype(object).filled(np.nan) if np.ma.is_masked(y) else y)
     if labels.dtype.kind == "U" and isinstance(y, (list, tuple)) and "nan" in labels:
         objects = np.array(y, object)
