@@ -104,8 +104,8 @@ def memory():
     X = rng.normal(size=(60, 3))
     for model in models():
         y, name = target(model, len(X)), type(model).__name__
-        fits = 100_000 if name in ("LinearRegression", "LogisticRegression") else 500
-        for count in 100, fits:
+        fits = 100_000 if name in ("LinearRegression", "LogisticRegression") else 3000
+        for count in 3000, fits:  # the interpreter's caches and the threads' heaps fill at first
             before = resident()
             for _ in range(count):
                 model.fit(X, y).predict(X)
