@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 from catalogue import draw, each_model, fit, keys_for, outputs
 from numpy.testing import assert_allclose
+from sklearn.model_selection import GroupKFold
 
 import fastreg
 
@@ -50,6 +51,9 @@ def test_rows_in_another_order_than_their_index(name, rng):
             model.fit(X, *given, **keys)
         said = [str(w.message).split()[0] for w in caught if "another order" in str(w.message)]
         assert said == ([] if (name, culprit) == ("scaler", "y") else [culprit])
+        if hasattr(model, "score"):
+            with pytest.warns(UserWarning, match=f"{culprit} has the index of X in another order"):
+                model.score(X, *given, **keys)
 
 
 @pytest.mark.parametrize("index", [range(9), list("abcdefghi"), [1, 1, 2, 2, 3, 3, 4, 4, 5]])
@@ -132,6 +136,14 @@ def test_key_columns_in_another_order(make, rng):
         model.predict(X, groups=keys[["v", "u"]])
     with pytest.raises(ValueError, match="such as a frame's column, not 'u'"):
         model.predict(X, groups="u")
+
+
+@pytest.mark.parametrize("make", [fastreg.RidgeCV, fastreg.LassoCV, fastreg.LogisticRegressionCV])
+@pytest.mark.filterwarnings("ignore:The best")
+def test_fold_groups_in_another_order_than_their_index(make, rng):
+    X, keys = pd.DataFrame(rng.normal(size=(40, 1))), pd.Series(np.arange(40) // 10)
+    with pytest.warns(UserWarning, match="groups has the index of X in another order"):
+        make(cv=GroupKFold(2)).fit(X, np.arange(40) % 2, groups=keys[::-1])
 
 
 def test_keys_in_another_order_than_their_index(rng):

@@ -69,7 +69,7 @@ class _PathCV(RoutesGroups, LeastSquaresSummary, RegressorMixin, LinearRegressor
         """Choose the penalty, and fit all rows with it. `groups` goes to the splitter."""
         settings = read_settings(self)
         ratios = some_numbers("l1_ratio", getattr(self, "l1_ratio", 1.0), 1)
-        features = self._read_for_fit(X, sample_weight, y=y)
+        features = self._read_for_fit(X, sample_weight, y=y, groups=groups)
         rows = features.matrix.shape[0]
         y, weights = read_targets(y, rows), read_weights(sample_weight, rows)
         try:

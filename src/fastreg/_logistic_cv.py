@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.metrics import log_loss
 
 from fastreg import _core
+from fastreg._alignment import check_row_order
 from fastreg._classes import Classes, class_totals, counted_weights, read_classes
 from fastreg._input import Array, Features, not_finite_error, read_weights, recoded
 from fastreg._logistic import LogisticModel, LogisticRegression, logistic_problem
@@ -133,7 +134,9 @@ class LogisticRegressionCV(RoutesGroups, LogisticModel):
         """Choose `C_` and `l1_ratio_`, and fit to all rows. `groups` goes to the splitter."""
         (Cs, ratios), settings = self._grids(), read_settings(self)
         intercept, refit = flag("fit_intercept", self.fit_intercept), flag("refit", self.refit)
-        features = self._read_for_fit(X, counted_weights(y, sample_weight, self.class_weight), y=y)
+        features = self._read_for_fit(
+            X, counted_weights(y, sample_weight, self.class_weight), y=y, groups=groups
+        )
         rows, columns = features.matrix.shape
         target = read_classes(y, sample_weight, self.class_weight, rows)
         held = read_weights(sample_weight, rows)
@@ -214,11 +217,13 @@ class LogisticRegressionCV(RoutesGroups, LogisticModel):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The measure that `scoring` names: by default minus the mean log loss, not accuracy."""
+        if (scorer := read_scorer(self.scoring)) is None:
+            return super().score(X, y, sample_weight)
+        check_row_order(X, y=y, sample_weight=sample_weight)
         if self.scoring == "neg_log_loss":  # its scorer refuses a y that lacks a class
             chances = self.predict_proba(X)
             return -log_loss(y, chances, sample_weight=sample_weight, labels=self.classes_)
-        scorer = read_scorer(self.scoring)
-        return scorer(self, X, y, sample_weight) if scorer else super().score(X, y, sample_weight)
+        return scorer(self, X, y, sample_weight)
 
     def _fit_path(
         self,

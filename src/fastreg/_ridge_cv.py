@@ -116,7 +116,7 @@ class RidgeCV(RoutesGroups, LeastSquaresSummary, MultiOutputMixin, RegressorMixi
                 raise ValueError(f"{name}=True needs leave-one-out: set cv=None.")
         if groups is not None and self.cv is None:
             raise ValueError("groups needs a splitter that uses them, such as cv=GroupKFold().")
-        features = self._read_for_fit(X, sample_weight, y=y)
+        features = self._read_for_fit(X, sample_weight, y=y, groups=groups)
         rows = features.matrix.shape[0]
         y, weights = read_targets(y, rows, many=True), read_weights(sample_weight, rows)
         problem = RidgeProblem(
