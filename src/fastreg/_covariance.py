@@ -117,10 +117,11 @@ def whiten(
     kept, inverse = invert_root(root)
     basis = np.zeros((1 + len(root), intercept + len(kept)))
     basis[0, :intercept] = total**-0.5
-    basis[1 + kept, intercept:] = inverse
     if len(kept) == len(root):
+        basis[1:, intercept:] = inverse
         null, aliased = np.zeros((len(basis), 0)), np.zeros(len(basis), bool)
     else:
+        basis[1 + kept, intercept:] = inverse
         null, aliased = _dependences(root, kept, inverse, mean, total)
     return Whitening(mean, basis, null, _rounding(X)), explained, aliased
 

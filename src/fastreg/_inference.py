@@ -83,8 +83,8 @@ def _read_clusters(clusters: Any, rows: Rows, n_jobs: int | None) -> tuple[Array
 
 def _differentiate(model: Any, family: Family | None, rows: Rows) -> tuple[Array, Information]:
     """Also gives a row of coefficients for each score that has estimates."""
-    model._coefficients(rows.X.matrix.shape[1])  # refuses a coef_ of another width
-    coef = model._stacked()
+    slopes, intercept = model._coefficients(rows.X.matrix.shape[1])
+    coef = np.concatenate([intercept[:, None], slopes.reshape(len(intercept), -1)], axis=1)
     try:
         with np.errstate(all="ignore"):
             if family is None:

@@ -38,7 +38,7 @@ def _weighted_dot(a: Array, b: Array, weights: Array | None) -> float:
 
 def _largest(values: Array, weights: Array | None) -> float:
     counted = values if weights is None else values[weights > 0]
-    return float(max(counted.max(), -counted.min()))
+    return float(np.abs(counted).max())
 
 
 def _working_values(
