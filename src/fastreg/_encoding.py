@@ -199,9 +199,8 @@ def _warn_of_slips(rule: Rule, values: list[Any]) -> None:
     if found := find_respelling(unseen, levels):
         slip = f"The fit saw {found[1]!r} and not the {found[0]!r}"
     elif len(unseen) == len(values) > 1:
-        slip = (
-            f"The fit saw levels like {next(iter(levels))!r}, but none of those like {unseen[0]!r}"
-        )
+        known = next(iter(levels))
+        slip = f"The fit saw levels like {known!r}, but none of those like {unseen[0]!r}"
     else:
         return
     warnings.warn(

@@ -36,6 +36,8 @@ from fastreg._runtime import new_run
 
 _SUPPORTED = (LeastSquares, LogisticModel, FamilyRegressor, RidgeCV, LassoCV, ElasticNetCV)
 _SHOWN_CAUSES, _SHOWN_KEYS = 3, 5
+_OF_FAMILIES = ("family_", "requires_offset_")
+_SHARED = ("n_features_in_", "feature_names_in_", "_encoding", "_column_labels", *_OF_FAMILIES)
 _KEYS = {"groups": True}
 
 
@@ -165,7 +167,7 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
         if isinstance(estimator, FamilyRegressor):
             optional["family_"] = estimator._family()._asdict()
             optional["requires_offset_"] = offset is not None
-        for stale in "classes_", "family_", "requires_offset_", *CHOSEN:
+        for stale in "classes_", *_OF_FAMILIES, *CHOSEN:
             self.__dict__.pop(stale, None)
         self._set_fitted(
             features,
@@ -305,15 +307,7 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
 
     def _estimator_at(self, g: int) -> Any:
         model, state = clone(self.estimator), self.__dict__
-        shared = (
-            "n_features_in_",
-            "feature_names_in_",
-            "_encoding",
-            "_column_labels",
-            "family_",
-            "requires_offset_",
-        )
-        vars(model).update({name: state[name] for name in shared if name in state})
+        vars(model).update({name: state[name] for name in _SHARED if name in state})
         vars(model).update({name: state[name][g] for name in CHOSEN if name in state})
         coef, intercept = self.coef_[g].copy(), self.intercept_[g].copy()
         if "classes_" in state:

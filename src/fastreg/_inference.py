@@ -73,9 +73,7 @@ def _read_clusters(clusters: Any, rows: Rows, n_jobs: int | None) -> tuple[Array
             "one label for each combination."
         )
     keys, codes = sort_keys(read_keys(clusters, rows.count, n_jobs, "clusters"), n_jobs, "clusters")
-    counted = (
-        len(keys) if rows.weights is None else np.count_nonzero(np.bincount(codes, rows.weights))
-    )
+    counted = np.count_nonzero(np.bincount(codes, rows.weights))
     if counted < 2:
         raise ValueError("clusters must have at least two clusters with weight.")
     return codes, len(keys), int(counted)
@@ -137,9 +135,8 @@ def summarise(
         )
     dispersion = info.pearson / free if has_scale else 1.0
     # Small weights shrink the decrement. An estimated dispersion shrinks with it; a fixed one not.
-    _require_optimum(
-        model, info, dispersion if has_scale or weights is None else min(1, weights.max())
-    )
+    unit = dispersion if has_scale or weights is None else min(1, weights.max())
+    _require_optimum(model, info, unit)
 
     df = free
     if cov_type == "classical":

@@ -53,11 +53,8 @@ def _working_values(
     live = (spread > 0) & (gain != 0)
     if rows.weights is not None:
         live &= rows.weights > 0
-    return (
-        (working, curvature)
-        if live.all()
-        else (np.where(live, working, 0), np.where(live, curvature, 0))
-    )
+    working[~live] = curvature[~live] = 0
+    return working, curvature
 
 
 def _squares_about_mean(rows: Rows, intercept: bool) -> float:

@@ -19,9 +19,10 @@ def _read_indicators(y: Any, rows: int) -> Any:
     """Several labels a row, as CSC."""
     y = y if sp.issparse(y) else np.asarray(y)
     values = y.tocoo().data if sp.issparse(y) else y
-    known = (
-        set(values.flat) <= {0, 1} if values.dtype.kind in "OU" else np.isin(values, (0, 1)).all()
-    )
+    if values.dtype.kind in "OU":  # pandas' NA cannot be compared
+        known = set(values.flat) <= {0, 1}
+    else:
+        known = bool(np.isin(values, (0, 1)).all())
     if y.shape[0] != rows or not known:
         raise ValueError(
             f"A y of several columns must hold only 0 and 1, in {rows} rows as X does. "

@@ -112,11 +112,7 @@ def _fit_own(
 ) -> Any:
     (rows, y), plain = problem, type(template) is LogisticRegression
     # Folds must see only these rows. A small copy costs less than picking them out in each pass.
-    small = (
-        rows is not None
-        and type(X.matrix) is np.ndarray
-        and len(rows) * X.matrix.shape[1] <= _SMALL_COPY
-    )
+    small = type(X.matrix) is np.ndarray and len(y) * X.matrix.shape[1] <= _SMALL_COPY
     copied = rows if small or hasattr(template, "cv") else None
     if copied is not None:
         X, weights = with_matrix(X, X.matrix[copied]), None if weights is None else weights[copied]

@@ -28,9 +28,9 @@ def robust_root(
     if frequency and weights is not None:
         slopes = slopes * np.sqrt(weights)[:, None]
     filling = None if info.root is not None else _by_engine(rows.X, info.whitening, slopes, n_jobs)
-    return _sandwiched(
-        info, _by_chunks(rows.X, info.whitening, slopes) if filling is None else filling
-    )
+    if filling is None:
+        filling = _by_chunks(rows.X, info.whitening, slopes)
+    return _sandwiched(info, filling)
 
 
 def clustered_root(
