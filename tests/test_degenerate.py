@@ -1,5 +1,7 @@
 """Optima that rounding all but hides: faint curvature, faint penalties, and the edge of a range."""
 
+import warnings
+
 import numpy as np
 import pytest
 import scipy.optimize
@@ -46,6 +48,19 @@ def test_columns_equal_but_for_rounding_without_a_matrix(matrix_free, rng):
     model = LinearRegression().fit(X, 3 * celsius + rng.normal(size=6000))
     assert model.rank_ is None
     assert_allclose(model.coef_[-2:], 1.5, 1e-2)
+
+
+@pytest.mark.parametrize("offset", [0, 30, 273.15, 1e4])
+@pytest.mark.parametrize("classes", [0, 2, 3])
+def test_float32_rounding_is_no_difference_without_a_matrix(classes, offset, matrix_free, rng):
+    X, a = scattered(rng, 6000, 600, 12), rng.normal(size=(6000, 1))
+    X = sp.hstack([X, a + offset, (a + offset) / 3], "csr", "f4")
+    y = a[:, 0] + 2 * rng.normal(size=6000)
+    model = LogisticRegression(C=np.inf) if classes else LinearRegression()
+    y = np.digitize(y, [0, 1][: classes - 1]) if classes else y
+    alone = np.atleast_2d(model.fit(X[:, :-1], y).coef_)
+    shortest = np.c_[alone[:, :-1], alone[:, -1:] * [0.9, 0.3]]
+    assert_allclose(np.atleast_2d(model.fit(X, y).coef_), shortest, atol=1e-5 + 3e-7 * offset)
 
 
 @pytest.mark.parametrize("orders", [0, 3, 6])
@@ -163,3 +178,73 @@ def test_more_columns_than_rows_give_the_shortest_slopes(shape, solver, rng):
     shortest = np.linalg.pinv(X - X.mean(axis=0), 1e-10) @ z
     assert_allclose(fastreg.LinearRegression(solver=solver).fit(X, z).coef_, shortest, atol=1e-6)
     assert_allclose(Glm("gamma", solver=solver).fit(X, np.exp(z)).coef_, shortest, atol=1e-6)
+
+
+@pytest.mark.parametrize("rows", [200, 1000])
+def test_many_classes_on_columns_that_differ_by_coarse_rounding(rows):
+    for rng in map(np.random.default_rng, range(20)):
+        base = rng.normal(size=(rows, 3))
+        X = np.float32(np.c_[base + 1e4, (base[:, 0] + 1e4) / 3])
+        y = np.argmax(base @ rng.normal(size=(3, 5)) * 0.4 + rng.gumbel(size=(rows, 5)), axis=1)
+        alone, model = (LogisticRegression(C=np.inf).fit(A, y) for A in (X[:, :3], X))
+        assert_allclose(model.coef_[:, [0, 3]], alone.coef_[:, :1] * [0.9, 0.3], atol=3e-3)
+        assert model.n_iter_[0] < 25
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 0.5])
+def test_softmax_under_weights_of_any_size_is_right_or_says_so(l1_ratio):
+    converged = 0
+    for rng in map(np.random.default_rng, range(40)):
+        X, y, w = rng.normal(size=(40, 1)), rng.integers(0, 3, 40), 10 ** rng.uniform(-150, 150, 40)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            model = LogisticRegression(l1_ratio=l1_ratio).fit(X, y, w)
+        assert not model.converged_ or fastreg.verify(model, X, y, w)
+        converged += model.converged_
+    assert converged >= 34
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+@pytest.mark.parametrize("family", ["poisson", "binomial"])
+@pytest.mark.parametrize("twist", ["offset", "weights"])
+def test_rows_on_the_edge_stay_in_range(twist, family, l1_ratio):
+    for rng in map(np.random.default_rng, range(5)):
+        X, w = rng.random((200, 3)), 10 ** rng.uniform(-10, 10, 200) if twist == "weights" else None
+        mean = np.maximum(3 * X[:, 0] - 0.5, 0)
+        y = 1.0 * (rng.random(200) < mean / 2) if family == "binomial" else rng.poisson(mean)
+        X[:, 0] += 1.7e9 * (twist == "offset")
+        model = Glm(family, "identity", alpha=1e-3 * l1_ratio, l1_ratio=1).fit(X, y, w)
+        assert np.isfinite(model.score(X, y))
+        assert fastreg.verify(model, X, y, w)
+
+
+def test_wide_counts_under_the_identity_link_are_fitted_exactly():
+    for rng in map(np.random.default_rng, range(20)):
+        X, y = np.float32(rng.normal(size=(31, 33))), rng.poisson(1.5, 31)
+        assert_allclose(Glm("poisson", "identity").fit(X, y).predict(X), y, atol=1e-7)
+
+
+@pytest.mark.parametrize("size", [1e-150, 1e150])
+@pytest.mark.parametrize("family", ["poisson", "gamma", "negative_binomial"])
+def test_verify_takes_targets_of_any_size(family, size, rng):
+    X, y = rng.normal(size=(60, 2)), rng.gamma(2, size, 60)
+    for intercept in True, False:
+        assert fastreg.verify(Glm(family, fit_intercept=intercept).fit(X, y), X, y)
+
+
+@pytest.mark.parametrize("outlier", [1e8, 1e30, 1e150])
+def test_a_penalised_polynomial_beside_an_outlier_beats_its_own_linear_part(outlier):
+    """The square of that column fits the outlying row at no cost."""
+    for rng in map(np.random.default_rng, range(20)):
+        X, y = rng.normal(size=(40, 5)), rng.normal(size=40)
+        X[0, 0] = outlier
+        full, part = fastreg.PolynomialRegression(2, 1).fit(X, y), fastreg.Ridge().fit(X[1:], y[1:])
+        cost = np.sum((y - full.predict(X)) ** 2) + np.sum(full.coef_**2)
+        assert cost < np.sum((y - part.predict(X))[1:] ** 2) + np.sum(part.coef_**2)
+
+
+def test_a_penalised_polynomial_in_columns_of_any_size(rng):
+    """Only their product can matter of the huge column and the tiny one."""
+    X, y = rng.normal(size=(60, 3)) * [1, 1e150, 1e-150], rng.normal(size=60)
+    model = fastreg.PolynomialRegression(2, 1).fit(X, y)
+    terms = np.prod(X[:, None] ** model.powers_, axis=2)
+    assert_allclose(model.coef_, fastreg.Ridge().fit(terms, y).coef_, atol=1e-9)

@@ -198,6 +198,18 @@ static void review_matrix(fr_proximal *n, double length, double previous_gap) {
     if (length < 1 || (slow && n->drift < MOST_DRIFT)) n->stride = fr_max(1, n->stride / 4);
 }
 
+static fr_status take_last_step(fr_proximal *n, double slack) {
+    fr_objective *o = n->objective;
+    if (!fr_is_safe(o, n->step)) {
+        FR_TRY(o->evaluate(o, n->target, &n->next.value, n->next.gradient));
+        if (!(n->next.value + fr_penalty_change(n->penalty, NULL, n->target) <= n->value + slack))
+            return FR_OK;
+    }
+    fr_copy(n->target, n->at.x, o->size);
+    n->value -= n->gap;
+    return FR_OK;
+}
+
 fr_status fr_proximal_iterate(fr_proximal *n, const fr_options *options, fr_outcome *outcome) {
     fr_objective *o = n->objective;
     const double goal = options->tolerance * fabs(n->value) + options->negligible;
@@ -213,11 +225,8 @@ fr_status fr_proximal_iterate(fr_proximal *n, const fr_options *options, fr_outc
     const double reach = fr_reach(o, n->step);
     const bool near = fabs(n->gap) <= goal, settled = reach < 0.1 || fabs(n->gap) <= floor;
     if (finished && near && (settled || ++n->presses > MOST_PRESSES)) {
-        if (n->edge) FR_TRY(o->evaluate(o, n->target, &n->next.value, n->next.gradient));
-        if (!n->edge || isfinite(n->next.value)) fr_copy(n->target, n->at.x, o->size);
-        n->value -= n->gap;
         *outcome = FR_CONVERGED;
-        return FR_OK;
+        return take_last_step(n, fmax(goal, floor));
     }
     if (trust_model(n))
         length = 1;

@@ -417,6 +417,7 @@ static fr_status solve_with_edge(fr_l1 *s, fr_strength strength, const double *s
         FR_TRY(solve_at(s, strength, stage ? NULL : start, options, result));
     }
     fr_glm_excuse_stall(&s->whole, result);
+    fr_glm_leave_room(&s->whole, s->at.x);
     return FR_OK;
 }
 

@@ -34,23 +34,27 @@ FR_INLINE double amount_rows(amount_formula *formula, bool positive, fr_link lin
     for (int64_t i = 0; i < r.count; i += LANES) {
         vec z = vload(scores + i), w = vload(r.weight + i);
         by_log_mean at = formula(r.family, amount_at(link, z), vload(r.y + i));
-        vec rate = vset(1); /* of log mu by z */
+        vec rate = vset(1), barrier = vset(0); /* the rate is of log mu by z */
         if (link != FR_LOG_LINK) {
-            const double sign = link == FR_IDENTITY ? 1 : -1, barrier = r.family.barrier;
+            const double sign = link == FR_IDENTITY ? 1 : -1;
             rate = sign / z;
             at.curvature -= sign * at.slope;
-            if (barrier) { /* z - 1 - log z */
-                at.value += barrier * (z - 1.0 - vlog(z));
-                at.slope += sign * barrier * (z - 1.0), at.curvature += barrier;
-            }
             if (positive) at.value = vselect((vmask)(z > 0.0), at.value, vset(INFINITY));
         }
+        vec slope = vweigh(w, at.slope * rate);
         sum += vweigh(w, at.value);
-        vstore(scores + i, vweigh(w, at.slope * rate));
+        if (link != FR_LOG_LINK && r.family.barrier) { /* z - 1 - log z */
+            barrier = barrier_weight(r.family, w);
+            sum += vweigh(barrier, z - 1.0 - vlog(z));
+            slope += vweigh(barrier, 1.0 - vabs(rate));
+        }
+        vstore(scores + i, slope);
         if (!curvature) continue;
         /* Near the fit this is Newton's method still; far from it, a step is shortened. */
         vec second = vmax(vmax(vset(0), at.expected / 8.0), at.curvature);
-        vstore(curvature + i, vweigh(w, second * rate * rate));
+        second = vweigh(w, second * rate * rate);
+        if (link != FR_LOG_LINK) second += vweigh(barrier, rate * rate);
+        vstore(curvature + i, second);
     }
     return vsum(sum);
 }

@@ -2,35 +2,35 @@
  * case where y is 0 or 1. */
 #include "loss/chances.h"
 
-FR_INLINE pointwise formula(fr_link link, const fr_loss_rows *rows, vec z, vec y) {
-    chance at = chance_at(link, z);
-    /* A little of each outcome in every row is the barrier. */
-    vec yes = y + (link == FR_IDENTITY ? rows->family.barrier : 0);
-    vec no = 1.0 - y + rows->family.barrier;
-    vec value = vweigh(yes, at.yes.value) + vweigh(no, at.no.value);
-    if (link == FR_LOG_LINK) value = vselect((vmask)(z < 0.0), value, vset(INFINITY));
-    if (link == FR_IDENTITY) value = vselect((vmask)(z * (1.0 - z) > 0.0), value, vset(INFINITY));
-    return (pointwise){value, vweigh(yes, at.yes.slope) + vweigh(no, at.no.slope),
-                       vweigh(yes, at.yes.curvature) + vweigh(no, at.no.curvature)};
-}
-
-#define FORMULA(name, link)                                                                        \
-    FR_INLINE pointwise name(const fr_loss_rows *rows, vec z, vec y) {                             \
-        return formula(link, rows, z, y);                                                          \
+FR_INLINE double outcome_rows(fr_link link, const fr_loss_rows *rows, double *scores, double *curvature) {
+    const fr_loss_rows r = *rows;
+    vec sum = vset(0);
+    for (int64_t i = 0; i < r.count; i += LANES) {
+        vec z = vload(scores + i), y = vload(r.y + i), w = vload(r.weight + i);
+        vec yes = w * y, no = w * (1.0 - y);
+        chance at = chance_at(link, z);
+        if (link == FR_LOG_LINK || link == FR_IDENTITY) {
+            /* A little of each outcome in every row is the barrier. */
+            no += barrier_weight(r.family, w);
+            if (link == FR_IDENTITY) yes += barrier_weight(r.family, w);
+            vmask inside = (vmask)((link == FR_IDENTITY ? z * (1.0 - z) : -z) > 0.0);
+            sum += vweigh(w, vkeep(~inside, vset(INFINITY)));
+        }
+        sum += vweigh(yes, at.yes.value) + vweigh(no, at.no.value);
+        vstore(scores + i, vweigh(yes, at.yes.slope) + vweigh(no, at.no.slope));
+        if (curvature)
+            vstore(curvature + i, vweigh(yes, at.yes.curvature) + vweigh(no, at.no.curvature));
     }
-FORMULA(with_logit, FR_LOGIT)
-FORMULA(with_probit, FR_PROBIT)
-FORMULA(with_cloglog, FR_CLOGLOG)
-FORMULA(with_log, FR_LOG_LINK)
-FORMULA(with_identity, FR_IDENTITY)
+    return vsum(sum);
+}
 
 static double evaluate_outcomes(const fr_loss_rows *rows, double *z, double *curvature) {
     switch (rows->family.link) {
-    case FR_LOGIT: return evaluate_pointwise(with_logit, rows, z, curvature);
-    case FR_PROBIT: return evaluate_pointwise(with_probit, rows, z, curvature);
-    case FR_CLOGLOG: return evaluate_pointwise(with_cloglog, rows, z, curvature);
-    case FR_LOG_LINK: return evaluate_pointwise(with_log, rows, z, curvature);
-    default: return evaluate_pointwise(with_identity, rows, z, curvature);
+    case FR_LOGIT: return outcome_rows(FR_LOGIT, rows, z, curvature);
+    case FR_PROBIT: return outcome_rows(FR_PROBIT, rows, z, curvature);
+    case FR_CLOGLOG: return outcome_rows(FR_CLOGLOG, rows, z, curvature);
+    case FR_LOG_LINK: return outcome_rows(FR_LOG_LINK, rows, z, curvature);
+    default: return outcome_rows(FR_IDENTITY, rows, z, curvature);
     }
 }
 

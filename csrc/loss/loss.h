@@ -16,6 +16,7 @@ typedef struct {
     fr_link link;
     double parameter; /* Tweedie's power, or the negative binomial's dispersion */
     double barrier;   /* the weight of a log barrier at each edge; see fr_loss_traits */
+    double least_weight; /* a lighter row has the barrier of one with this weight */
 } fr_family;
 
 typedef struct {

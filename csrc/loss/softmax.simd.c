@@ -43,22 +43,37 @@ static double evaluate(const fr_loss_rows *rows, double *scores, double *curvatu
     return vsum(sum);
 }
 
+/* 1 - p[k]. Where that has lost its digits, the sum of the others has not. */
+FR_INLINE vec complement(const double *p, int64_t k, int64_t scores, int64_t count) {
+    const vec rest = 1.0 - vload(p + k * count);
+    const vmask lost = (vmask)(rest < 1e-8);
+    if (vsum(vkeep(lost, vset(1))) == 0) return rest;
+    vec others = vset(0);
+    for (int64_t l = 0; l < scores; l++) {
+        if (l != k) others += vload(p + l * count);
+    }
+    return others;
+}
+
 static void curvature_entry(const fr_loss_rows *rows, const double *p, int64_t k, int64_t l,
                             double *out) {
     const int64_t count = rows->count;
     for (int64_t i = 0; i < count; i += LANES) {
-        vec other = vset(k == l) - vload(p + l * count + i);
+        vec other = k == l ? complement(p + i, k, rows->scores, count) : -vload(p + l * count + i);
         vstore(out + i, vload(rows->weight + i) * vload(p + k * count + i) * other);
     }
 }
 
+/* p (u - p'u). The mean is removed twice, since it all but equals the u of a class near p = 1. */
 static void curvature_product(const fr_loss_rows *rows, const double *p, double *u) {
     const int64_t count = rows->count, end = count * rows->scores;
     for (int64_t i = 0; i < count; i += LANES) {
-        vec mean = vset(0), w = vload(rows->weight + i);
+        vec mean = vset(0), rest = vset(0), w = vload(rows->weight + i);
         for (int64_t at = i; at < end; at += count) mean = vfma(vload(p + at), vload(u + at), mean);
         for (int64_t at = i; at < end; at += count)
-            vstore(u + at, vweigh(w, vload(p + at) * (vload(u + at) - mean)));
+            rest = vfma(vload(p + at), vload(u + at) - mean, rest);
+        for (int64_t at = i; at < end; at += count)
+            vstore(u + at, vweigh(w, vload(p + at) * (vload(u + at) - mean - rest)));
     }
 }
 
@@ -81,7 +96,6 @@ static fr_loss_traits start(fr_family family, int64_t scores, double *shares, do
         rarest = fmin(rarest, shares[k]);
         shares[k] = log(fmax(shares[k], 1e-300));
     }
-    /* Below this loss, 1 - p is lost in the curvature. */
     return (fr_loss_traits){.negligible = 1e-14 * impurity, .concentration = 0.5 / rarest - 1};
 }
 

@@ -1,13 +1,16 @@
 /* (z - y)^2 / 2 */
 #include "loss/pointwise.h"
 
-FR_INLINE pointwise formula(const fr_loss_rows *rows, vec z, vec y) {
-    (void)rows;
-    return (pointwise){0.5 * (z - y) * (z - y), z - y, vset(1)};
-}
-
 static double evaluate(const fr_loss_rows *rows, double *z, double *curvature) {
-    return evaluate_pointwise(formula, rows, z, curvature);
+    const fr_loss_rows r = *rows;
+    vec sum = vset(0);
+    for (int64_t i = 0; i < r.count; i += LANES) {
+        vec w = vload(r.weight + i), residual = vload(z + i) - vload(r.y + i);
+        sum += vweigh(w, 0.5 * residual * residual);
+        vstore(z + i, vweigh(w, residual));
+        if (curvature) vstore(curvature + i, w);
+    }
+    return vsum(sum);
 }
 
 static void mean(int64_t count, int64_t scores, double *z) { (void)count, (void)scores, (void)z; }

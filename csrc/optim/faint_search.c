@@ -7,15 +7,10 @@
 static const double SOUGHT = 1e-19; /* the least curvature, as a share of the diagonal */
 enum { MOST_STEPS = 30, MOST_PRODUCTS = 10000 };
 
-/* The share of the diagonal that the rounding of the input can account for. */
-static double rounding_share(const fr_objective *o, int64_t j) {
-    return o->resolution ? 4 * o->resolution[j] * o->resolution[j] : 0;
-}
-
 static double hidden_gap(const fr_cg *cg) {
     double sum = 0;
     for (int64_t j = 0; j < cg->objective->size; j++) {
-        double share = fmax(SOUGHT, rounding_share(cg->objective, j));
+        double share = fmax(SOUGHT, 4 * fr_rounding_share(cg->objective, j));
         sum += cg->residual[j] * cg->residual[j] * cg->inverse[j] / share;
     }
     return sum / 2;
@@ -34,10 +29,7 @@ static fr_status solve(fr_cg *cg, const fr_point *at, double goal, int64_t patie
         FR_TRY(fr_cg_step(cg, step, &moved));
         if (!moved || products > (cg->energy > goal ? MOST_PRODUCTS : patience)) return FR_OK;
     }
-    double rounding = 0;
-    for (int64_t j = 0; j < o->size; j++)
-        rounding += step[j] * step[j] / cg->inverse[j] * rounding_share(o, j);
-    *found = cg->energy > goal && 2 * cg->energy > rounding;
+    *found = cg->energy > goal && cg->energy > 4 * fr_cg_rounding(cg, step);
     return FR_OK;
 }
 

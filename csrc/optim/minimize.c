@@ -91,11 +91,23 @@ static void advance(search *s, double length) {
     direction->learn(direction, before.x, before.gradient, length);
 }
 
+/* A step of no slope may still be long, where the curvature has faded, and raise the value. */
+static fr_status take_last_step(search *s, const double *step) {
+    fr_objective *objective = s->direction->objective;
+    if (!fr_is_safe(objective, step)) {
+        double slope;
+        FR_TRY(fr_step_to(objective, &s->at, step, 1, &s->next, &slope));
+        if (!(s->next.value <= s->at.value + goal_at(s, false) + noise_at(s))) return FR_OK;
+    }
+    s->at.value -= fr_gap(&s->at, step, objective->size);
+    fr_axpy(1, step, s->at.x, objective->size);
+    return FR_OK;
+}
+
 /* Ends the search on the step that `rule` proposed, unless a lower point turns up. */
 static fr_status finish(search *s, const fr_direction *rule, bool stalled) {
     fr_direction *direction = s->direction;
     fr_stopping *stopping = s->options->stopping;
-    const int64_t size = direction->objective->size;
     bool confirmed = true;
     /* The judge's step stays in s->step, where it tells the caller of a runaway. */
     double *step = direction->fixed ? s->own_step : s->step;
@@ -106,8 +118,7 @@ static fr_status finish(search *s, const fr_direction *rule, bool stalled) {
         s->at = s->next, s->next = before;
         if (!confirmed && direction->restart) direction->restart(direction);
     } else if (!stalled) {
-        s->at.value -= fr_gap(&s->at, step, size);
-        fr_axpy(1, step, s->at.x, size);
+        FR_TRY(take_last_step(s, step));
     }
     if (confirmed) s->result->outcome = FR_CONVERGED;
     s->lost = false;

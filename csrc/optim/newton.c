@@ -40,6 +40,45 @@ static fr_status drop_rounding(fr_metric *m) {
     return fr_reveal_rank(o->run, &m->factor, 0, o->resolution);
 }
 
+/* The copy of column j that the factor keeps, if it keeps just one; otherwise -1. */
+static int64_t lone_copy(const fr_factor *f, int64_t j, int64_t width) {
+    int64_t kept = 0, at = -1;
+    for (; j < f->size; j += width) {
+        if (!fr_dropped(f, j)) kept++, at = j;
+    }
+    return kept == 1 ? at : -1;
+}
+
+static void remove_held(const fr_metric *m, double *v) {
+    const int64_t size = m->factor.size;
+    for (const double *w = m->held; w < m->held + m->held_count * size; w += size)
+        fr_axpy(-fr_dot(w, v, size), w, v, size);
+}
+
+/* Of a dependent column's copies in the parts, the factor keeps one: the term that pins the parts'
+ * common shift gives it a curvature that the data does not. Steps must leave that one alone too. */
+static fr_status hold_lone_copies(fr_metric *m) {
+    const fr_factor *f = &m->factor;
+    m->held_count = 0;
+    if (!m->objective->parts || f->rank == f->size) return FR_OK;
+    const int64_t width = f->size / m->objective->parts;
+    if (!m->held) m->held = fr_doubles(m->objective->run, width * f->size);
+    FR_TRY(m->objective->run->status);
+    for (int64_t j = 0; j < width; j++) {
+        const int64_t at = lone_copy(f, j, width);
+        if (at < 0) continue;
+        double *w = m->held + m->held_count * f->size;
+        fr_zero(w, f->size);
+        w[at] = 1;
+        fr_solve_lower(f, w);
+        for (int64_t i = 0; i < f->size; i++) w[i] = fr_dropped(f, i) ? 0 : w[i];
+        remove_held(m, w);
+        fr_scale(1 / sqrt(fr_dot(w, w, f->size)), w, w, f->size);
+        m->held_count++;
+    }
+    return FR_OK;
+}
+
 fr_status fr_metric_factor(fr_metric *m, const fr_point *at) {
     if (at) m->noise = 2 * fr_coarsest(m->objective) * sqrt(fabs(at->value));
     for (;;) {
@@ -53,32 +92,14 @@ fr_status fr_metric_factor(fr_metric *m, const fr_point *at) {
             break;
         FR_TRY(fr_metric_sample(m, at->x));
     }
-    if (m->distinct) return FR_OK;
-    if (m->factor.rank < m->factor.size) {
+    if (!m->distinct && m->factor.rank < m->factor.size) {
         FR_TRY(fr_recover_faint(m->objective, at, LEAST_PIVOT, &m->factor));
         FR_TRY(drop_rounding(m));
     }
     /* Nearly equal columns show at any point. Curvature that fades later is that of rows fitted
      * perfectly, and is not worth following. */
-    m->distinct = fr_least_kept_pivot(&m->factor) > DISTINCT_PIVOT;
-    return FR_OK;
-}
-
-/* Of a dependent column's copies in the parts, one is kept: the term that pins the parts' common
- * shift gives it a curvature that the data does not. Returns whether rounding along such
- * copies makes up most of the gap, given the forward solve v. */
-static bool only_rounding_is_left(const fr_metric *m, const double *v) {
-    double rounding = 0, all = 0;
-    const fr_factor *f = &m->factor;
-    const int64_t parts = m->objective->parts, width = f->size / parts;
-    for (int64_t j = 0; j < width; j++) {
-        int64_t kept = 0, at = j;
-        for (int64_t i = j; i < f->size; i += width) {
-            if (!fr_dropped(f, i)) kept++, at = i, all += v[i] * v[i];
-        }
-        if (kept == 1 && fabs(v[at]) <= m->noise) rounding += v[at] * v[at];
-    }
-    return rounding > all / 2;
+    m->distinct = m->distinct || fr_least_kept_pivot(&m->factor) > DISTINCT_PIVOT;
+    return hold_lone_copies(m);
 }
 
 void fr_metric_solve(void *metric, double *v) {
@@ -86,8 +107,7 @@ void fr_metric_solve(void *metric, double *v) {
     const fr_factor *f = &m->factor;
     for (int64_t j = 0; j < f->size; j++) v[j] *= f->unit[j];
     fr_solve_lower(f, v);
-    if (m->objective->parts && f->rank < f->size && only_rounding_is_left(m, v))
-        fr_zero(v, f->size);
+    remove_held(m, v);
     for (int64_t i = f->size - 1; i >= 0; i--) {
         const double *row = f->r + i * f->ld;
         if (!fr_dropped(f, i))

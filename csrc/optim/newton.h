@@ -12,6 +12,10 @@ typedef struct {
     bool distinct; /* no columns are nearly, but not quite, dependent */
     double noise;  /* the slope that the rounding of the input can give a flat direction */
     double goal;   /* gaps far below this are not worth a step */
+    /* Orthonormal rows that span R'^-1 e, for each unknown e that the factor keeps but steps may
+     * not move. */
+    double *held;
+    int64_t held_count;
 } fr_metric;
 
 static inline fr_metric fr_metric_for(fr_objective *objective, int64_t stride) {

@@ -37,16 +37,29 @@ static fr_status linearise(fr_cg *cg, const double *x) {
                                                     : fr_cg_linearise(cg, x);
 }
 
-fr_status fr_newton_cg_step(fr_cg *cg, const fr_point *at, double goal, int64_t budget,
-                            double *step, bool *finished) {
+/* Columns that differ by rounding alone would be followed, far and slowly, along v. Nothing is
+ * lost by holding the unknown that has the most part in it. */
+static void hold_one(fr_cg *cg, const double *v) {
+    int64_t chosen = 0;
+    double most = 0;
+    for (int64_t j = 0; j < cg->objective->size; j++) {
+        const double part = cg->held[j] ? 0 : v[j] * v[j] / cg->inverse[j];
+        if (part > most) most = part, chosen = j;
+    }
+    cg->held[chosen] = true, cg->inverse[chosen] = 0;
+}
+
+/* Sets `blurred` to a direction that owes its slope and curvature to rounding, if it meets one. */
+static fr_status solve(fr_cg *cg, const fr_point *at, double goal, int64_t budget, double *step,
+                       bool *finished, const double **blurred) {
     fr_objective *objective = cg->objective;
     const int64_t size = objective->size;
-    FR_TRY(linearise(cg, at->x));
     fr_scale(-1, at->gradient, cg->residual, size);
     fr_cg_start(cg, step);
 
     const double first = cg->size;
     const int64_t begun = cg->products;
+    const bool coarse = fr_is_coarse(objective);
     const double coarsest = objective->resolution ? fr_coarsest(objective) : 1;
     const double faintest = fmax(FR_FAINTEST, 4 * coarsest * coarsest);
     cg->flat = FR_FLAT;
@@ -57,6 +70,10 @@ fr_status fr_newton_cg_step(fr_cg *cg, const fr_point *at, double goal, int64_t 
             break;
         }
         FR_TRY(fr_cg_step(cg, step, &moved));
+        if (coarse && cg->energy > goal && (!moved || cg->energy <= fr_cg_rounding(cg, step))) {
+            *blurred = moved ? step : cg->direction;
+            break;
+        }
         /* A direction that seems flat, but has a slope far above rounding, is only faint. */
         if (!moved && cg->flat > faintest && hidden_gap(cg) > 4 * goal + 1e-10 * fabs(at->value)) {
             cg->flat = faintest;
@@ -89,6 +106,17 @@ fr_status fr_newton_cg_step(fr_cg *cg, const fr_point *at, double goal, int64_t 
         if (cg->size <= forcing * first) break;
     }
     return FR_OK;
+}
+
+fr_status fr_newton_cg_step(fr_cg *cg, const fr_point *at, double goal, int64_t budget,
+                            double *step, bool *finished) {
+    FR_TRY(linearise(cg, at->x));
+    for (;;) {
+        const double *blurred = NULL;
+        FR_TRY(solve(cg, at, goal, budget, step, finished, &blurred));
+        if (!blurred) return FR_OK;
+        hold_one(cg, blurred);
+    }
 }
 
 typedef struct {
@@ -135,6 +163,12 @@ fr_direction *fr_newton_cg(fr_objective *objective) {
         return NULL;
     self->base = (fr_direction){objective, propose, .sound = true};
     return &self->base;
+}
+
+fr_direction *fr_newton_cg_holding(fr_objective *objective, bool *held) {
+    newton_cg *self = (newton_cg *)fr_newton_cg(objective);
+    if (self) self->cg.held = held;
+    return self ? &self->base : NULL;
 }
 
 fr_direction *fr_checked_newton_cg(fr_objective *objective) {

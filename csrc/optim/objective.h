@@ -44,6 +44,8 @@ struct fr_objective {
     bool underdetermined;
     /* Each unknown may be tied to just a few others, once those are accounted for. */
     bool may_be_local;
+    /* The minimum may lie on the edge of the domain, so the least step may leave it. */
+    bool confined;
     /* Nothing is known of the function: it need not be convex, its unknowns have no natural
      * scale, and its second derivatives may be differences. */
     bool opaque;
@@ -61,7 +63,17 @@ static inline double fr_coarsest(const fr_objective *o) {
     return o->resolution ? fr_linalg()->largest(o->resolution, o->size) : 0;
 }
 
+/* The share of the diagonal that the rounding of the input can account for. */
+static inline double fr_rounding_share(const fr_objective *o, int64_t j) {
+    return o->resolution ? o->resolution[j] * o->resolution[j] : 0;
+}
+
 /* The largest |step[j]| reach[j]; zero without that hint. */
 double fr_reach(const fr_objective *objective, const double *step);
+
+/* Whether a step is too short to do harm, so that it may be taken without a look at its end. */
+static inline bool fr_is_safe(const fr_objective *objective, const double *step) {
+    return !objective->confined && fr_reach(objective, step) < 0.3;
+}
 
 #endif

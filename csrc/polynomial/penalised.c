@@ -61,7 +61,8 @@ static fr_status try_normal_equations(problem *p, fr_exact coef, bool *solved) {
     return FR_OK;
 }
 
-/* Leaves the data's R and Q'y in the factor, less the rows that are only rounding. */
+/* Leaves the data's R and Q'y in the factor, less the rows that are only rounding, and each
+ * term's rounding in p->spare. */
 static fr_status reduce_data(problem *p) {
     ls_system *s = &p->s;
     fr_factor *f = &s->factor;
@@ -71,10 +72,12 @@ static fr_status reduce_data(problem *p) {
     for (int64_t a = 0; a < s->width; a++) p->spare[a] = noise;
     FR_TRY(fr_reveal_rank(s->run, f, s->targets, p->spare));
     for (int64_t a = 0; a < s->width; a++) {
-        double *row = f->r + a * f->ld;
+        double *row = f->r + a * f->ld, length = 0;
         if (fr_dropped(f, a)) fr_zero(row, f->ld);
         fr_zero(row, a);
         for (int64_t b = a; b < s->width; b++) row[b] = row[b] == 0 ? 0 : row[b] / f->unit[b];
+        for (int64_t b = 0; b <= a; b++) length = hypot(length, f->r[b * f->ld + a]);
+        p->spare[a] = noise * length;
     }
     return FR_OK;
 }
@@ -86,22 +89,33 @@ static void swap_rows(fr_exact a, fr_exact b, int64_t count) {
     }
 }
 
+/* Rotates a row that is zero before column `start` into the factor r, and leaves it zero. */
+static void absorb(const ls_system *s, fr_exact r, fr_exact row, int64_t start) {
+    const int64_t end = fr_padded(s->width + s->targets);
+    for (int64_t a = start; a < s->width; a++) {
+        int64_t first = a / FR_PAD * FR_PAD, at = a - first;
+        fr_exact top = from(r, a * s->factor.ld + first), bottom = from(row, first);
+        if (bottom.high[at] == 0) continue;
+        if (fabs(bottom.high[at]) > fabs(top.high[at])) swap_rows(top, bottom, end - first);
+        fr_expander()->rotate(quotient(item(bottom, at), item(top, at)), top, bottom, end - first);
+        set_item(bottom, at, (fr_dd){0, 0});
+    }
+    fr_zero(row.high, end), fr_zero(row.low, end);
+}
+
 static fr_status solve_by_rotations(problem *p, fr_exact coef) {
     const ls_system *s = &p->s;
-    const int64_t width = s->width, ld = s->factor.ld, end = fr_padded(width + s->targets);
+    const int64_t width = s->width, ld = s->factor.ld;
     fr_exact r = {s->factor.r, fr_doubles(s->run, width * ld)};
     FR_TRY(reduce_data(p));
-    for (int64_t row = width - 1; row > 0; row--) {
+    for (int64_t a = width - 1; a > 0; a--) {
         FR_TRY(fr_poll(s->run));
-        for (int64_t a = row; a < width; a++) {
-            int64_t first = a / FR_PAD * FR_PAD, at = a - first;
-            fr_exact top = from(r, a * ld + first), bottom = from(p->penalty, row * ld + first);
-            if (bottom.high[at] == 0) continue;
-            if (fabs(bottom.high[at]) > fabs(top.high[at])) swap_rows(top, bottom, end - first);
-            fr_expander()->rotate(quotient(item(bottom, at), item(top, at)), top, bottom,
-                                  end - first);
-            set_item(bottom, at, (fr_dd){0, 0});
-        }
+        fr_exact row = from(p->penalty, a * ld);
+        absorb(s, r, row, a);
+        if (s->factor.rank == width) continue;
+        /* Terms that cancel in the data do so only to their rounding, and that has its cost too. */
+        row.high[a] = p->spare[a];
+        absorb(s, r, row, a);
     }
     for (int64_t k = 0; k < s->targets; k++) {
         fr_exact own = from(coef, k * width);

@@ -5,6 +5,9 @@
 /* However coarse the input, a term that is this far from the others is a term of its own. */
 static const double MOST_ROUNDING = 1e-4;
 
+/* A raw coefficient that is this small beside its terms is only their rounding. */
+static const double CANCELLED = 1e-29;
+
 /* Raw coefficients of one column can be far smaller than the terms that sum to them, so they are
  * refined in full for as long as that takes only milliseconds. */
 enum { THOROUGH_ENTRIES = 1 << 18 };
@@ -78,19 +81,22 @@ static fr_status convert(fr_run *run, const fr_converter *c, int64_t targets, fr
                          double *raw) {
     const int64_t terms = c->e->basis.terms;
     fr_dd *sums = fr_alloc(run, targets * terms, sizeof *sums);
+    double *sizes = fr_doubles(run, targets * terms);
     FR_TRY(run->status);
     for (int64_t a = 0; a < terms; a++) {
         int64_t count = fr_convert_term(c, a);
         for (int64_t first = 0; first < targets * terms; first += terms) {
             fr_dd own = {coef.high[first + a], coef.low[first + a]};
             for (int64_t i = 0; i < count; i++) {
-                fr_dd *sum = &sums[first + c->monomials[i]];
-                *sum = fr_dd_add(*sum, fr_dd_product(own, c->values[i]));
+                const int64_t at = first + c->monomials[i];
+                const fr_dd part = fr_dd_product(own, c->values[i]);
+                sums[at] = fr_dd_add(sums[at], part), sizes[at] += fabs(part.high);
             }
         }
     }
     for (int64_t at = 0; at < targets * terms; at++) {
         if (!isfinite(raw[at] = sums[at].high)) return run->status = FR_NOT_FINITE;
+        if (fabs(raw[at]) < CANCELLED * sizes[at]) raw[at] = 0;
     }
     return FR_OK;
 }

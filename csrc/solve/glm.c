@@ -93,12 +93,11 @@ fr_status fr_glm_fit(fr_run *run, const fr_glm *model, const fr_glm_settings *se
     options.negligible = o.alpha > 0 && model->loss->classes ? 1e-300 : o.negligible;
     /* The last step squares the error only if the curvature is the true one. */
     if (o.traits.inexact) options.tolerance *= 1e-4;
-    if (o.traits.edge) FR_TRY(fr_glm_approach_edge(&o, options, x, found));
+    if (o.traits.edge) FR_TRY(fr_glm_approach_edge(&o, &options, x, found));
     fr_direction *direction = new_direction(&o, settings);
     if (direction && !direction->sound) options.judge = fr_exact_newton(&o.base);
     FR_TRY(search(direction, &options, &o, x, found));
-    if (o.traits.edge) FR_TRY(fr_glm_stay_inside(&o, x, found));
-    if (o.traits.edge) fr_glm_excuse_stall(&o, found);
+    if (o.traits.edge) fr_glm_excuse_stall(&o, found), fr_glm_leave_room(&o, x);
     if (settings->solver == FR_GD) FR_TRY(fr_glm_look_ahead(&o, options, x, result));
     return fr_glm_conclude(&o, options, x, result);
 }

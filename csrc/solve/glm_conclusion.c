@@ -2,6 +2,7 @@
 #include "linalg/projection.h"
 #include "optim/faint_search.h"
 #include "optim/newton.h"
+#include "optim/newton_cg.h"
 #include "solve/glm_dependence.h"
 
 #include <math.h>
@@ -132,6 +133,11 @@ static fr_status conclude_by_products(fr_glm_objective *o, fr_options options, d
         FR_TRY(classify_flat(o, d.probe, result));
         if (result->runaway) return FR_OK;
         FR_TRY(fr_shorten_dependent(&d, x, &shortest));
+        bool *redundant = fr_redundant(&d);
+        if (redundant) {
+            FR_TRY(search_on(o, fr_newton_cg_holding(base, redundant), options, x, found));
+            return fr_shorten_by_factor(&d, x);
+        }
         double value;
         FR_TRY(fr_glm_remember(o, x, &value));
         if (!shortest || !(value <= found->value + goal))

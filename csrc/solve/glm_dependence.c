@@ -54,15 +54,25 @@ fr_status fr_find_dependence(fr_glm_objective *o, const double *x, fr_dependence
     for (int64_t j = 0; j < size; j++)
         d->probe[j] = fr_glm_held(o, j) ? 0 : fr_uniform((uint64_t)j) - 0.5;
     FR_TRY(aim(d, d->probe));
-    const double energy = (1 - 1e-13) * fr_dot(d->probe, cg->residual, size) / 2;
+    const double energy = fr_dot(d->probe, cg->residual, size) / 2;
+    const bool coarse = fr_is_coarse(base);
+    double unseen = LEAST_PIVOT * energy, *rest = d->spare;
     fr_cg_start(cg, d->out);
-    for (bool moved = true; moved && cg->products < PROBE_PRODUCTS && cg->energy < energy;)
+    for (bool moved = true; moved && cg->products < PROBE_PRODUCTS && energy - cg->energy > unseen;) {
         FR_TRY(fr_cg_step(cg, d->out, &moved));
+        if (!coarse) continue;
+        for (int64_t j = 0; j < size; j++) rest[j] = d->probe[j] - d->out[j];
+        fr_glm_centre_scores(o, rest);
+        unseen = fmax(LEAST_PIVOT * energy, fr_cg_rounding(cg, rest));
+    }
     fr_axpy(-1, d->out, d->probe, size);
     fr_glm_centre_scores(o, d->probe);
-    d->products = cg->products + 1, d->settled = cg->energy >= energy;
+    double diagonal = 0;
+    for (int64_t j = 0; j < size; j++) diagonal += d->probe[j] * d->probe[j] / cg->inverse[j];
+    if (coarse && 2 * fr_cg_rounding(cg, d->probe) > LEAST_PIVOT * diagonal) d->blur = sqrt(unseen);
+    d->products = cg->products + 1, d->settled = energy - cg->energy <= unseen;
     const double left = squares(d, d->probe);
-    if (d->settled && left > FAINT && left < CLEAR) FR_TRY(refine_probe(d));
+    if (d->settled && !d->blur && left > FAINT && left < CLEAR) FR_TRY(refine_probe(d));
     d->found = d->settled && squares(d, d->probe) > FAINT;
     return FR_OK;
 }
@@ -72,9 +82,10 @@ static double unit_of(const fr_glm_objective *o, int64_t at) {
     return at % o->width ? o->columns.frame.scale[at % o->width - 1] : 0;
 }
 
-/* Factors the Hessian of the `count` unknowns in `members`, at a product for each. */
-static fr_status factor_members(fr_dependence *d, const int64_t *members, int64_t count,
-                                fr_factor *f) {
+/* Factors the Hessian of the `count` unknowns that take part, at a product for each. */
+static fr_status factor_members(fr_dependence *d, int64_t count) {
+    const int64_t *members = d->members;
+    fr_factor *f = &d->factor;
     fr_objective *base = &d->o->base;
     FR_TRY(fr_factor_init(base->run, f, count, 0));
     fr_zero(d->spare, base->size);
@@ -86,15 +97,16 @@ static fr_status factor_members(fr_dependence *d, const int64_t *members, int64_
         for (int64_t b = a; b < count; b++) f->r[a * f->ld + b] = d->out[members[b]];
     }
     fr_equilibrate(f);
-    return fr_cholesky(base->run, f, LEAST_PIVOT);
+    FR_TRY(fr_cholesky(base->run, f, LEAST_PIVOT));
+    if (!fr_is_coarse(base)) return FR_OK;
+    for (int64_t a = 0; a < count; a++) d->out[a] = base->resolution[members[a]];
+    return fr_reveal_rank(base->run, f, 0, d->out);
 }
 
-/* Few unknowns take part: their null vectors are found one by one, so units do not matter. */
-static fr_status shorten_by_factor(fr_dependence *d, const int64_t *members, int64_t count,
-                                   double *x) {
+fr_status fr_shorten_by_factor(fr_dependence *d, double *x) {
     fr_run *run = d->o->base.run;
-    fr_factor f;
-    FR_TRY(factor_members(d, members, count, &f));
+    const fr_factor f = d->factor;
+    const int64_t *members = d->members, count = f.size;
     if (f.rank == count) return FR_OK;
     double *span = fr_doubles(run, (count - f.rank) * count), *unit = d->out, *own = d->spare;
     FR_TRY(run->status);
@@ -165,18 +177,19 @@ static bool most_take_part(const fr_dependence *d) {
 
 fr_status fr_shorten_dependent(fr_dependence *d, double *x, bool *shortest) {
     fr_objective *base = &d->o->base;
-    const bool all = most_take_part(d);
+    const bool all = most_take_part(d) && !d->blur;
     int64_t *members = fr_alloc_unset(base->run, base->size, sizeof *members), count = 0;
     FR_TRY(base->run->status);
-    if (!all) FR_TRY(refine_probe(d));
+    d->members = members;
+    if (!all && !d->blur) FR_TRY(refine_probe(d));
     for (int64_t j = 0; j < base->size; j++)
-        if (!fr_glm_held(d->o, j) && (all || fabs(d->probe[j]) > LEAST_PART)) members[count++] = j;
+        if (!fr_glm_held(d->o, j) && (all || fabs(d->probe[j]) > LEAST_PART + d->blur)) members[count++] = j;
     const int64_t budget =
         200 * d->products + (int64_t)(SPARE_WORK / (base->evaluate_work + 10 * (double)base->size));
     const bool few = count <= MOST_FACTORED;
     *shortest = !count;
     /* Columns of like size take about as many products as the probe did. */
-    if (count > 2 * d->products || base->underdetermined) {
+    if ((count > 2 * d->products && !(d->blur && few)) || base->underdetermined) {
         const int64_t allowed = few && !base->underdetermined ? count : budget;
         double *trial = d->probe;
         fr_copy(x, trial, base->size);
@@ -185,5 +198,14 @@ fr_status fr_shorten_dependent(fr_dependence *d, double *x, bool *shortest) {
     }
     if (*shortest || !few) return FR_OK;
     *shortest = true;
-    return shorten_by_factor(d, members, count, x);
+    FR_TRY(factor_members(d, count));
+    return fr_shorten_by_factor(d, x);
+}
+
+bool *fr_redundant(const fr_dependence *d) {
+    if (!fr_is_coarse(&d->o->base) || d->factor.rank == d->factor.size) return NULL;
+    bool *redundant = fr_alloc(d->o->base.run, d->o->base.size, sizeof *redundant);
+    for (int64_t a = 0; redundant && a < d->factor.size; a++)
+        redundant[d->members[a]] = fr_dropped(&d->factor, a);
+    return redundant;
 }

@@ -1,6 +1,7 @@
 #include "solve/glm_edge.h"
 #include "optim/direction.h"
 
+#include <float.h>
 #include <math.h>
 
 enum { EASY_STAGE = 5 }; /* iterations */
@@ -14,15 +15,19 @@ void fr_glm_excuse_stall(const fr_glm_objective *o, fr_result *found) {
         found->outcome = FR_CONVERGED;
 }
 
-fr_status fr_glm_stay_inside(fr_glm_objective *o, double *x, fr_result *found) {
-    double value;
-    FR_TRY(fr_glm_remember(o, x, &value));
-    if (!isfinite(value)) fr_axpy(-1, found->last_step, x, o->base.size);
-    return FR_OK;
+void fr_glm_leave_room(const fr_glm_objective *o, double *x) {
+    const double null = o->null_model[0];
+    const double room = fmin(null - o->traits.lowest, o->traits.highest - null);
+    double rounding = 0;
+    for (int64_t j = 1; j < o->width; j++)
+        rounding += DBL_EPSILON * fabs(x[j] * o->columns.frame.scale[j - 1] * o->columns.mean[j - 1]);
+    if (!o->model.intercept || !(room > 1e3 * rounding)) return;
+    for (int64_t j = 0; j < o->width; j++) x[j] += 2 * rounding / room * (o->null_model[j] - x[j]);
 }
 
-fr_status fr_glm_approach_edge(fr_glm_objective *o, fr_options options, double *x,
+fr_status fr_glm_approach_edge(fr_glm_objective *o, fr_options *final, double *x,
                                fr_result *found) {
+    fr_options options = *final;
     options.tolerance = 0;
     bool pressed = false;
     for (int stage = 0; stage < FR_BARRIER_STAGES - 1; stage++) {
@@ -34,11 +39,13 @@ fr_status fr_glm_approach_edge(fr_glm_objective *o, fr_options options, double *
         fr_direction *direction = pressed ? fr_exact_newton(&o->base) : fr_adaptive(&o->base);
         FR_TRY(o->base.run->status);
         FR_TRY(fr_minimize(direction, &options, x, found));
-        FR_TRY(fr_glm_stay_inside(o, x, found));
         /* Single rows near the edge come to hold the curvature, and samples miss them. */
         pressed |= stage > 0 && found->iterations - before > EASY_STAGE;
     }
     o->model.family.barrier = fr_barrier(FR_BARRIER_STAGES - 1);
     o->known.x = NULL;
+    /* Of a perfect fit's value, only the barrier is left. */
+    const double share = 100 * o->model.family.barrier / found->value;
+    final->tolerance = fmax(final->tolerance, fmin(share * share, 1e-4));
     return FR_OK;
 }

@@ -12,12 +12,13 @@ enum { FR_BARRIER_STAGES = 6 };
 double fr_barrier(int stage);
 
 /* Follows the optimum under a shrinking log barrier. Leaves the objective with a barrier too weak
- * to matter, and x near enough to its optimum for any solver to finish. */
-fr_status fr_glm_approach_edge(fr_glm_objective *o, fr_options options, double *x,
+ * to matter, x near enough to its optimum for any solver to finish, and a tolerance that it can meet. */
+fr_status fr_glm_approach_edge(fr_glm_objective *o, fr_options *options, double *x,
                                fr_result *found);
 
-/* A search does not test its last step. Takes it back if it left the range. */
-fr_status fr_glm_stay_inside(fr_glm_objective *o, double *x, fr_result *found);
+/* Where columns lie far from zero, the user's scores carry the rounding of a large intercept. Moves
+ * x towards the null model, just so far that this cannot put a row out of range. */
+void fr_glm_leave_room(const fr_glm_objective *o, double *x);
 
 /* Where the loss is infinitely steep at the edge, the rounding of a score beside it outweighs any
  * tolerance. Counts a search that has stalled within that rounding as converged. */

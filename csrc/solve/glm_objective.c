@@ -61,6 +61,7 @@ void fr_glm_carry(fr_parcel *parcel, fr_glm *model) {
     fr_carry_loss(parcel, &model->loss);
     FR_CARRY(parcel, model->scores), FR_CARRY(parcel, model->family.link);
     FR_CARRY(parcel, model->family.parameter), FR_CARRY(parcel, model->family.barrier);
+    FR_CARRY(parcel, model->family.least_weight);
 }
 
 /* Each pass over remote rows is a round trip, so few passes count for more than cheap ones. */
@@ -108,6 +109,7 @@ fr_status fr_glm_objective_init(fr_run *run, const fr_glm *model, fr_glm_objecti
     const double balance = 1 / (1 + o->traits.concentration);
     FR_TRY(centre_on_the_bulk(o));
 
+    o->model.family.least_weight = 0.1 * o->columns.weight / (double)x->rows;
     o->alpha = model->alpha;
     if (model->alpha_is_for_sum) o->alpha *= model->data->weight_unit / o->columns.weight;
     o->penalty[0] = reach[0] = 1;
@@ -141,6 +143,7 @@ fr_status fr_glm_objective_init(fr_run *run, const fr_glm *model, fr_glm_objecti
     o->base.least_curvature = o->alpha > 0 ? least : NULL;
     o->base.reach = model->loss->quadratic ? NULL : reach;
     o->base.underdetermined = o->alpha == 0 && width > x->rows;
+    o->base.confined = o->traits.edge;
     o->base.offers_rough = !x->ops->sparse;
     o->base.may_be_local = model->scores == 1 && !x->ops->sparse;
     fr_glm_use_sample(o, 1);

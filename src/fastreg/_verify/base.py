@@ -100,6 +100,11 @@ def dense_copy(X: Features, y: Array, scores: int = 1) -> Array:
 Rounding = Callable[[Loss, Array, Array, Array, Array, Array], float]
 
 
+def moved(coef: Array, origin: Array) -> Array:
+    """The coefficients that give the same scores on X - origin."""
+    return np.column_stack([coef[:, 0] + coef[:, 1:] @ origin, coef[:, 1:]])
+
+
 def compare(
     rounding: Rounding,
     loss: Loss,
@@ -117,7 +122,10 @@ def compare(
     # On centred columns, the rounding of a large offset is the same in every row.
     centre = standardise(X, alpha, weights, True)[1]
     X = X - centre
-    coef, best = (np.column_stack([c[:, 0] + c[:, 1:] @ centre, c[:, 1:]]) for c in (coef, best))
+    coef, best = moved(coef, centre), moved(best, centre)
+    if loss is reference.softmax:  # a large shift that they share would round every score
+        coef[:, 0] -= coef[:, 0].mean()
+        best[:, 0] -= best[:, 0].mean()
     value, least = (
         reference.cost(loss, c, X, y, alpha * (1 - l1_ratio), weights)
         + alpha * l1_ratio * np.abs(c[:, 1:]).sum()

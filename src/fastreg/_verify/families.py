@@ -1,5 +1,6 @@
 """`verify` for generalised linear models, and for Dirichlet and beta regression."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from fastreg import reference
 from fastreg._glm import FamilyRegressor
 from fastreg._input import Array, read_targets, read_weights
 from fastreg._shares import SharesRegressor
-from fastreg._verify.base import Verification, check, compare, dense_copy
+from fastreg._verify.base import Verification, check, compare, dense_copy, moved
 from fastreg.reference.losses import Loss
 
 
@@ -19,13 +20,17 @@ def _counted(weights: Array | None, rows: int) -> tuple[Any, Array]:
     return weights > 0, weights[weights > 0] / weights.max()
 
 
-def _rounding(loss: Loss, X: Array, y: Array, coef: Array, centre: Array, scores: Array) -> float:
-    """It enters through the scores, and through the terms whose difference is the loss."""
+def _rounding(
+    loss: Loss, X: Array, y: Array, coef: Array, centre: Array, scores: Array, far: float = 0.0
+) -> float:
+    """It enters through the scores, and through the terms whose difference is the loss.
+
+    Rows on the edge of their range also feel the rounding of terms of size `far`.
+    """
     _, slopes, curvature = loss(scores, y)
     sizes = curvature.trace(axis1=1, axis2=2) * (1 + np.sum(scores**2, axis=1))
-    return 1e-15 * float(
-        np.median(sizes) + np.mean(np.abs(slopes) * (np.abs(scores) + scores.std()))
-    )
+    parts = np.median(sizes), np.mean(np.abs(slopes) * (np.abs(scores) + scores.std() + far))
+    return 1e-15 * float(np.nan_to_num(parts, posinf=0).sum())
 
 
 @check.register
@@ -39,11 +44,17 @@ def _(
     kept, weights = _counted(read_weights(sample_weight, rows), rows)
     X, y, coef = dense_copy(features, y)[kept], y[kept], model._stacked()
     kind = *family, 0.0 if offset is None else offset[kept]
+    far = 0.0
+    if model.fit_intercept and family.bounds_scores:  # keeps the reference's scores in range
+        far = float(np.abs(coef[0, 1:]) @ np.abs(X[0]))
+        far += 0 if y.any() else 1e5  # zeros have no scale: the means end under 1e-10
+        X, coef = X - X[0], moved(coef, X[0])
     # Without an intercept, the model's own slopes are the only ones known to be in range.
     start = None if model.fit_intercept else coef
     alpha, l1_ratio = model.alpha, model._l1_ratio()
     best = reference.fit_glm(X, y, *kind, alpha, weights, model.fit_intercept, start, l1_ratio)
-    return compare(_rounding, reference.glm_loss(*kind), coef, best, X, y, alpha, weights, l1_ratio)
+    rounding = partial(_rounding, far=far)
+    return compare(rounding, reference.glm_loss(*kind), coef, best, X, y, alpha, weights, l1_ratio)
 
 
 @check.register

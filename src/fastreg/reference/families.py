@@ -6,6 +6,7 @@ These losses give the mean of the curvature over y, which is never negative.
 import numpy as np
 from scipy.special import (
     digamma,
+    expit,
     gammaln,
     log_expit,
     log_ndtr,
@@ -13,19 +14,18 @@ from scipy.special import (
     ndtri,
     polygamma,
     softmax,
-    xlog1py,
     xlogy,
 )
 
 from fastreg.reference.l1 import fit_l1
 from fastreg.reference.linear import cost, fit
-from fastreg.reference.losses import Array, Derivatives, Loss
+from fastreg.reference.losses import Array, Derivatives, Loss, squared
 
-# z -> the mean, and its slope
+# z -> the mean, its log, and the log's slope
 _MEANS = {
-    "identity": lambda z: (z, np.ones_like(z)),
-    "log": lambda z: (np.exp(z), np.exp(z)),
-    "inverse": lambda z: (1 / z, -1 / z**2),
+    "identity": lambda z: (z, np.log(z), 1 / z),
+    "log": lambda z: (np.exp(z), z, np.ones_like(z)),
+    "inverse": lambda z: (1 / z, -np.log(z), -1 / z),
 }
 # z -> the logs of the mean, of 1 - the mean, and of the mean's slope
 _CHANCES = {
@@ -46,23 +46,26 @@ _SCORES = {
 
 
 def _half_deviance(
-    family: str, y: Array, mu: Array, p: float, dispersion: float
-) -> tuple[Array, Array]:
-    """Half the deviance, and the variance function."""
+    family: str, y: Array, mu: Array, log_mu: Array, p: float, dispersion: float
+) -> Derivatives:
+    """Half the deviance, with its slope and mean curvature by log mu, in forms that stay finite."""
     if family == "gaussian":
-        return (y - mu) ** 2 / 2, np.ones_like(mu)
+        return (y - mu) ** 2 / 2, (mu - y) * mu, mu**2
+    u = log_mu - np.log(y)
     if family == "poisson":
-        return np.where(y > 0, y * (mu / y - 1 - np.log(mu / y)), mu), mu
+        return np.where(y > 0, np.where(u < 1, y * np.expm1(u), mu - y) - y * u, mu), mu - y, mu
     if family == "gamma":
-        return y / mu - 1 - np.log(y / mu), mu**2
+        return np.expm1(-u) + u, -np.expm1(-u), np.ones_like(mu)
     if family == "inverse_gaussian":
-        return (y / mu - 1) ** 2 / (2 * y), mu**3
+        return (y / mu - 1) ** 2 / (2 * y), (1 - y / mu) / mu, 1 / mu
     if family == "negative_binomial":
-        k = 1 / dispersion
-        value = xlog1py(y, k / (k + y) * (y / mu - 1)) + k * np.log1p((mu - y) / (y + k))
-        return value, mu + mu**2 / k
+        k, odds = 1 / dispersion, log_mu + np.log(dispersion)
+        value = np.where(y > 0, -y * (log_expit(odds) + np.log1p(k / y)), 0)
+        value -= k * (log_expit(-odds) + np.log1p(y / k))
+        return value, k * expit(odds) - y * expit(-odds), k * expit(odds)
     saturated = np.maximum(y, 0) ** (2 - p) / ((1 - p) * (2 - p))
-    return saturated - y * mu ** (1 - p) / (1 - p) + mu ** (2 - p) / (2 - p), mu**p
+    seen, expected = np.where(y == 0, 0, y * np.exp((1 - p) * log_mu)), np.exp((2 - p) * log_mu)
+    return saturated - seen / (1 - p) + expected / (2 - p), expected - seen, expected
 
 
 def glm_loss(
@@ -81,11 +84,12 @@ def glm_loss(
             value = xlogy(y, y) - y * p + xlogy(1 - y, 1 - y) - (1 - y) * q
             slope = (1 - y) * np.exp(rate - q) - y * np.exp(rate - p)
             curvature, inside = np.exp(2 * rate - p - q), np.isfinite(value)
+        elif (family, link) == ("gaussian", "identity"):
+            return squared(z + np.reshape(offset, (-1, 1)), y)
         else:
-            mu, rate = _MEANS[link](z[:, 0] + offset)
-            value, variance = _half_deviance(family, y, mu, power, dispersion)
-            gain = np.where(rate == 0, 0, rate / variance)
-            slope, curvature = (mu - y) * gain, rate * gain
+            mu, log_mu, rate = _MEANS[link](z[:, 0] + offset)
+            value, slope, curvature = _half_deviance(family, y, mu, log_mu, power, dispersion)
+            slope, curvature = slope * rate, curvature * rate * rate
             inside = (mu >= 0) | (family == "gaussian")
         return np.where(inside, value, np.inf), slope[:, None], curvature[:, None, None]
 
@@ -132,17 +136,20 @@ def fit_glm(
     # No target keeps these means from the edge, so a barrier has to.
     barred = family == "tweedie" and link == ("identity" if power < 1 else "inverse" * (power > 2))
     barred |= (family, link) == ("inverse_gaussian", "inverse")
-    coef = start
+    weights = np.ones(len(y)) if weights is None else weights
+    coef, typical = start, np.average(y, weights=weights)
     for pull in (
         10.0 ** -np.arange(1, 11) if barred or (has_edge and np.isin(y, (0, 1)).any()) else [0]
     ):
-        pulled = y if barred else y + pull * (np.average(y, weights=weights) - y)
+        # Every row gains the same weight of the mean target, however light it is.
+        added = 0 if barred else pull * weights.mean() * (weights > 0)
+        pulled, total = y + added / (weights + added + 1e-300) * (typical - y), weights + added
         weight = pull / 10 * cost(loss, start, X, y, 0.0, weights) if barred else 0
         steering = _with_barrier(loss, weight, offset) if weight else loss
         if alpha and l1_ratio:
-            coef = fit_l1(steering, X, pulled, alpha, l1_ratio, weights, fit_intercept, start=coef)
+            coef = fit_l1(steering, X, pulled, alpha, l1_ratio, total, fit_intercept, start=coef)
         else:
-            coef = fit(steering, X, pulled, alpha, weights, fit_intercept, start=coef)
+            coef = fit(steering, X, pulled, alpha, total, fit_intercept, start=coef)
     return coef
 
 

@@ -117,17 +117,19 @@ def fit(
     if free is None:
         free = np.ones(coef.shape, bool)
         free[:, 0] = fit_intercept
+    free = free & _with_ones(Z).any(axis=0)
     for _ in range(200):
         value, slope = cost(loss, coef, *problem), gradient(loss, coef, *problem)[free]
         curvature = hessian(loss, coef, *problem)[np.ix_(free.ravel(), free.ravel())]
+        if not np.isfinite(curvature).all():
+            break
         step = np.zeros(coef.shape)
         step[free] = -np.linalg.lstsq(curvature, slope, rcond=1e-14)[0]
-        if -slope @ step[free] <= 1e-15 * abs(value):
-            return _in_user_units(coef + step, centre, scale)
+        last = -slope @ step[free] <= 1e-15 * abs(value)
         step = _halved(lambda c: cost(loss, c, *problem), coef, step)
-        if not step.any():
-            break
         coef = coef + step
+        if last or not step.any():
+            break
     return _in_user_units(coef, centre, scale)
 
 

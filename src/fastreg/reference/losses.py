@@ -33,4 +33,7 @@ def softmax(z: Array, y: Array) -> Derivatives:
     z = z - z[own][:, None]
     value = np.logaddexp.reduce(z, axis=1)
     p = np.exp(z - value[:, None])
-    return value, p - own, p[:, :, None] * (np.eye(z.shape[1]) - p[:, None, :])
+    apart = 1 - np.eye(z.shape[1])
+    rest = p @ apart  # 1 - p, with all its digits
+    curvature = p[:, :, None] * np.where(apart, -p[:, None, :], rest[:, :, None])
+    return value, np.where(own, -rest, p), curvature
