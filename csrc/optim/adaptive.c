@@ -8,8 +8,10 @@
  * Slow progress moves it to FACTORED, and there to a fresh Hessian or a larger sample.
  *
  * A penalty bounds the gap by the gradient alone, so that a search may end without any Hessian.
- * Where that is dear and the unknowns fall into like parts, a penalised search starts in a fourth
- * mode, SHARED: one small matrix stands for all the parts, until progress is slow. */
+ * Where that is dear, a penalised search opens with L-BFGS on a cheap guess, for as long as that
+ * promises to be faster:
+ *   SHARED      the unknowns fall into like parts, and one small matrix stands for all of them;
+ *   DIAGONAL    otherwise. */
 #include "optim/history.h"
 #include "optim/neighbours.h"
 #include "optim/newton.h"
@@ -24,11 +26,16 @@ static const double TRIFLING_WORK = 3e6; /* cycles */
 
 static const double SLOW = 60; /* evaluations still to go, beyond which Newton-CG does better */
 
-typedef enum { FACTORED, NEIGHBOURS, PRODUCTS, SHARED } mode;
+static const double EARLY_GAP = 1e-3; /* of the value */
+/* Cycles of an evaluation for each unknown, below which L-BFGS's own work outweighs its gain. */
+static const double AMPLE_WORK = 100;
+enum { SPAN = 8 }; /* steps over which a noisy rate of progress is measured */
+
+typedef enum { FACTORED, NEIGHBOURS, PRODUCTS, SHARED, DIAGONAL } mode;
 
 typedef struct {
     fr_direction base;
-    mode mode, fallback; /* the second follows SHARED */
+    mode mode, fallback; /* the second follows an opening */
     fr_shared_metric shared;
 
     fr_metric metric;
@@ -40,7 +47,7 @@ typedef struct {
     int64_t age;        /* steps since the last one */
     double extra_steps; /* taken to be sure of the end */
     double *moved;      /* their sum */
-    double gaps[3];     /* proposed at the last of them, the newest first */
+    double gaps[SPAN];     /* proposed at the last of them, the newest first */
 } adaptive;
 
 static int64_t stride_for(const fr_objective *o, double redundancy) {
@@ -53,6 +60,8 @@ static void use_factor(adaptive *self) {
     self->outdated = true;
 }
 
+static bool is_opening(const adaptive *self) { return self->mode >= SHARED; }
+
 static void fall_back(adaptive *self) { self->mode = self->fallback, self->outdated = true; }
 
 static fr_status renew(adaptive *self, const fr_point *at) {
@@ -62,6 +71,7 @@ static fr_status renew(adaptive *self, const fr_point *at) {
     self->age = self->history.count = 0;
     fr_zero(self->moved, o->size);
     if (self->mode == SHARED) return fr_shared_update(&self->shared, at->x);
+    if (self->mode == DIAGONAL) return fr_cg_linearise(&self->cg, at->x);
 
     FR_TRY(fr_metric_sample(&self->metric, at->x));
     if (self->mode == FACTORED) return fr_metric_factor(&self->metric, at);
@@ -69,11 +79,18 @@ static fr_status renew(adaptive *self, const fr_point *at) {
     return fr_find_neighbours(o->run, &self->metric.factor, 4 / sqrt(rows), &self->neighbours);
 }
 
+static void diagonal_solve(void *context, double *v) {
+    const fr_cg *cg = context;
+    for (int64_t j = 0; j < cg->objective->size; j++) v[j] *= cg->inverse[j];
+}
+
 static double quasi_newton_step(adaptive *self, const fr_point *at, double *step) {
     if (self->mode == FACTORED)
         fr_history_step(&self->history, at->gradient, fr_metric_solve, &self->metric, step);
     else if (self->mode == NEIGHBOURS)
         fr_history_step(&self->history, at->gradient, fr_neighbours_solve, &self->neighbours, step);
+    else if (self->mode == DIAGONAL)
+        fr_history_step(&self->history, at->gradient, diagonal_solve, &self->cg, step);
     else
         fr_history_step(&self->history, at->gradient, fr_shared_solve, &self->shared, step);
 
@@ -82,7 +99,7 @@ static double quasi_newton_step(adaptive *self, const fr_point *at, double *step
 
 /* The steps that the gap would take, at its recent rate, to shrink by this factor. */
 static double steps_to_shrink(const adaptive *self, double gap, double factor) {
-    int64_t span = fr_min(self->age, 3);
+    int64_t span = fr_min(self->age, self->mode == DIAGONAL ? SPAN : 3);
     return log(factor) / log(fmin(pow(gap / self->gaps[span - 1], 1 / (double)span), 0.95));
 }
 
@@ -142,11 +159,25 @@ static void review_shared(adaptive *self, const fr_point *at, double gap, double
     }
 }
 
+/* While the gap is large the curvature is still changing, and a Hessian would soon be stale. */
+static void review_diagonal(adaptive *self, const fr_point *at, double gap, double goal) {
+    const fr_objective *o = self->base.objective;
+    const double cost = fmin(fr_hessian_cost(o, self->good_stride), SLOW);
+    if (gap <= goal) {
+        if (!can_be_sure(self, at, gap, goal, cost)) fall_back(self);
+    } else if (self->age && (gap < EARLY_GAP * at->value || (double)self->age > cost)) {
+        const double factor = fmin(goal / gap, 5 * goal / sure_gap(o, at));
+        if (steps_to_shrink(self, gap, factor) > 1.3 * cost + 10) fall_back(self);
+    }
+}
+
 /* Sets `outdated` if the proposal with this gap is too poor to use, or to stop on. */
 static fr_status review(adaptive *self, const fr_point *at, double gap, double goal) {
     fr_objective *o = self->base.objective;
     if (self->mode == SHARED) {
         review_shared(self, at, gap, goal);
+    } else if (self->mode == DIAGONAL) {
+        review_diagonal(self, at, gap, goal);
     } else if (self->mode == NEIGHBOURS) {
         if (gap <= goal) return confirm_neighbours(self, at, goal);
         if (self->age && worth_renewing(self, self->good_stride, at->value, gap, goal))
@@ -175,6 +206,10 @@ static fr_status propose(fr_direction *base, const fr_point *at, double goal, do
     adaptive *self = (adaptive *)base;
     self->metric.goal = goal;
     double gap;
+    if (self->mode == DIAGONAL && self->outdated && sure_gap(base->objective, at) < goal / 100) {
+        fr_zero(step, base->objective->size); /* the start is the end */
+        return FR_OK;
+    }
     do {
         if (self->mode == PRODUCTS) {
             bool finished;
@@ -189,8 +224,9 @@ static fr_status propose(fr_direction *base, const fr_point *at, double goal, do
         gap = quasi_newton_step(self, at, step);
         FR_TRY(review(self, at, gap, goal));
     } while (self->outdated);
-    self->gaps[2] = self->gaps[1], self->gaps[1] = self->gaps[0], self->gaps[0] = gap;
-    if (self->mode != SHARED) base->factor = &self->metric.factor;
+    for (int k = SPAN - 1; k > 0; k--) self->gaps[k] = self->gaps[k - 1];
+    self->gaps[0] = gap;
+    if (!is_opening(self)) base->factor = &self->metric.factor;
     return FR_OK;
 }
 
@@ -207,7 +243,7 @@ static void learn(fr_direction *base, const double *s, const double *y, double l
 
 static bool restart(fr_direction *base) {
     adaptive *self = (adaptive *)base;
-    if (self->mode == SHARED) {
+    if (is_opening(self)) {
         fall_back(self);
         return true;
     }
@@ -218,6 +254,17 @@ static bool restart(fr_direction *base) {
     self->metric.rough = false;
     use_factor(self);
     return true;
+}
+
+/* The mode to start in, given the cost of a good Hessian and the mode that suits it. */
+static mode opening(const fr_objective *o, double cost, mode usual) {
+    if (!o->least_curvature || cost <= AFFORDABLE || cost * o->evaluate_work <= TRIFLING_WORK)
+        return usual;
+    const bool tall = o->redundancy * (double)o->parts > SHARED_REDUNDANCY;
+    if (tall && fr_shared_cost(o) < AFFORDABLE / 2) return SHARED;
+    /* On a quadratic, conjugate gradients are L-BFGS at its best. */
+    const bool pays = o->reach && o->evaluate_work > AMPLE_WORK * (double)o->size;
+    return pays && usual != NEIGHBOURS ? DIAGONAL : usual;
 }
 
 fr_direction *fr_adaptive(fr_objective *o) {
@@ -239,14 +286,11 @@ fr_direction *fr_adaptive(fr_objective *o) {
     } else if (!fits || (cost > DEAR && cost * o->evaluate_work > TRIFLING_WORK / 3)) {
         self->mode = PRODUCTS;
         self->budget = fits ? (int64_t)(3 * cost) : INT64_MAX;
-        if (fr_cg_init(&self->cg, o)) return NULL;
     }
     self->fallback = self->mode, self->shared.objective = o;
-    const bool tall = o->redundancy * (double)o->parts > SHARED_REDUNDANCY;
-    if (o->least_curvature && tall && cost > AFFORDABLE &&
-        cost * o->evaluate_work > TRIFLING_WORK && fr_shared_cost(o) < AFFORDABLE / 2)
-        self->mode = SHARED;
-    return &self->base;
+    self->mode = opening(o, cost, self->fallback);
+    const bool needs_cg = self->mode == DIAGONAL || self->fallback == PRODUCTS;
+    return needs_cg && fr_cg_init(&self->cg, o) ? NULL : &self->base;
 }
 
 fr_direction *fr_exact_newton(fr_objective *o) {
