@@ -131,12 +131,20 @@ void FR_KERNELS(fr_dense_rows)(fr_block *block, const double *factor, double *ou
     pack(block, block->frame->scale, factor, out, ld);
 }
 
-/* The block's d, row by row, followed by room for a value per row and score. */
-static double *centred(fr_block *block) {
+/* The block's d, row by row and `*ld` apart: in place if it stands so already. */
+static const double *centred(fr_block *block, int64_t *ld) {
     dense_view *view = view_of(block);
-    if (!view->centred) pack(block, NULL, NULL, view->work, fr_padded(view->columns));
+    const bool in_place = !block->frame->shifted && !view->single && !view->by_column;
+    *ld = in_place ? view->stride : fr_padded(view->columns);
+    if (in_place) return view->values;
+    if (!view->centred) pack(block, NULL, NULL, view->work, *ld);
     view->centred = true;
     return view->work;
+}
+
+/* Room for a value per row and score, after that for d. */
+static double *room_by_row(const fr_block *block) {
+    return view_of(block)->work + block->ld * fr_padded(block->x->columns);
 }
 
 /* The product in slices of rows, between which half of the next block is fetched. */
@@ -157,8 +165,9 @@ void FR_KERNELS(fr_dense_scores)(fr_block *block, const double *coef, const doub
         WITH_LAYOUT(view_of(block), one_score, block, coef, *intercept, z);
         return;
     }
-    int64_t columns = block->x->columns, width = fr_padded(columns), stride = fr_padded(scores);
-    double *d = centred(block), *by_row = d + block->ld * width;
+    int64_t columns = block->x->columns, width, stride = fr_padded(scores);
+    const double *d = centred(block, &width);
+    double *by_row = room_by_row(block);
     fr_zero(by_row, block->ld * stride);
     sliced_product(block, (fr_product){.rows = block->ld,
                                        .columns = scores,
@@ -185,10 +194,11 @@ void FR_KERNELS(fr_dense_scores)(fr_block *block, const double *coef, const doub
     }
 }
 
-/* sum += d' v, for a d that stands row by row in the view's work. */
-static void add_transposed(fr_block *block, const double *v, int64_t scores, double *sum) {
-    int64_t columns = block->x->columns, width = fr_padded(columns), stride = fr_padded(scores);
-    double *d = view_of(block)->work, *by_row = d + block->ld * width;
+/* sum += d' v, for a d whose rows are `width` apart. */
+static void add_transposed(fr_block *block, const double *d, int64_t width, const double *v,
+                           int64_t scores, double *sum) {
+    int64_t columns = block->x->columns, stride = fr_padded(scores);
+    double *by_row = room_by_row(block);
     if (scores == 1) {
         sliced_product(block, (fr_product){.rows = 1,
                                            .columns = columns,
@@ -231,8 +241,9 @@ void FR_KERNELS(fr_dense_transposed)(fr_block *block, const double *v, int64_t s
         WITH_LAYOUT(view_of(block), one_transposed, block, v, sum);
         return;
     }
-    centred(block);
-    add_transposed(block, v, scores, sum);
+    int64_t width;
+    const double *d = centred(block, &width);
+    add_transposed(block, d, width, v, scores, sum);
 }
 
 void FR_KERNELS(fr_dense_squares)(fr_block *block, const double *v, int64_t scores, double *sum) {
@@ -245,5 +256,5 @@ void FR_KERNELS(fr_dense_squares)(fr_block *block, const double *v, int64_t scor
         for (double *s = view->work + i * width; s < view->work + (i + 1) * width; s += LANES)
             vstore(s, vkeep(counted, vload(s) * vload(s)));
     }
-    add_transposed(block, v, scores, sum);
+    add_transposed(block, view->work, width, v, scores, sum);
 }
