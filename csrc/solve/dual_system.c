@@ -41,26 +41,8 @@ fr_status fr_dual_init(fr_run *run, const fr_data *data, bool intercept, double 
     return FR_OK;
 }
 
-static void visit_gram(void *context, fr_block *block, double *sum) {
-    const double *weights = block->weighted ? block->weight : NULL;
-    block->x->ops->gram(block,
-                        &(fr_gram){.count = 1, .weights = weights, .rough = *(bool *)context}, sum);
-}
-
 fr_status fr_dual_gram(fr_dual *d, bool rough) {
-    const fr_design transposed = fr_rows_as_columns(&d->a);
-    const fr_data data = fr_weighted_data(&transposed, NULL);
-    fr_frame frame;
-    fr_pass pass = {.data = &data,
-                    .frame = &frame,
-                    .use = FR_USE_GRAM,
-                    .scores = 1,
-                    .row_work = fr_gram_work(&transposed, rough),
-                    .context = &rough,
-                    .size = fr_gram_size(d->size, 0),
-                    .visit = visit_gram};
-    FR_TRY(fr_identity_frame(d->run, d->size, &frame));
-    return fr_run_pass(d->run, &pass, d->gram);
+    return fr_rows_gram(d->run, &d->a, rough, d->gram);
 }
 
 fr_status fr_dual_factor(fr_dual *d, double alpha, double worst_condition, double *condition) {

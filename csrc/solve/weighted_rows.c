@@ -1,4 +1,5 @@
 #include "solve/weighted_rows.h"
+#include "design/columns.h"
 #include "design/formats.h"
 #include "linalg/kernels.h"
 
@@ -54,6 +55,28 @@ static void fill(const void *source, int64_t start, int64_t count, double *out, 
 
 fr_design fr_rows_as_columns(const fr_weighted_rows *a) {
     return fr_computed_design(fill, a, a->data->x->columns, a->data->x->rows);
+}
+
+static void visit_gram(void *context, fr_block *block, double *sum) {
+    const double *weights = block->weighted ? block->weight : NULL;
+    block->x->ops->gram(block,
+                        &(fr_gram){.count = 1, .weights = weights, .rough = *(bool *)context}, sum);
+}
+
+fr_status fr_rows_gram(fr_run *run, const fr_weighted_rows *a, bool rough, double *gram) {
+    const fr_design transposed = fr_rows_as_columns(a);
+    const fr_data data = fr_weighted_data(&transposed, NULL);
+    fr_frame frame;
+    fr_pass pass = {.data = &data,
+                    .frame = &frame,
+                    .use = FR_USE_GRAM,
+                    .scores = 1,
+                    .row_work = fr_gram_work(&transposed, rough),
+                    .context = &rough,
+                    .size = fr_gram_size(transposed.columns, 0),
+                    .visit = visit_gram};
+    FR_TRY(fr_identity_frame(run, transposed.columns, &frame));
+    return fr_run_pass(run, &pass, gram);
 }
 
 /* A product with A or A', from X as it lies. */

@@ -15,6 +15,9 @@ typedef struct {
 /* A' as a computed design, which points to `a`. */
 fr_design fr_rows_as_columns(const fr_weighted_rows *a);
 
+/* gram = A A', laid out as fr_gram's. */
+fr_status fr_rows_gram(fr_run *run, const fr_weighted_rows *a, bool rough, double *gram);
+
 /* A'v for `count` vectors v, as [column][fr_score_stride(count)]. The run owns it. */
 fr_status fr_combine_rows(fr_run *run, const fr_weighted_rows *a, const double *v, int64_t count,
                           double **out);
