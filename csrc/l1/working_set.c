@@ -306,7 +306,7 @@ static fr_status solve_at(fr_l1 *s, fr_strength strength, const double *start, f
                           fr_result *result) {
     const fr_design *x = s->whole.model.data->x;
     options.max_iterations = fr_min(options.max_iterations, result->curve_room);
-    options.negligible = s->loss.classes ? 1e-300 : s->whole.negligible;
+    options.negligible = s->loss.classes ? 1e-300 : s->whole.traits.negligible;
     s->strength = strength, s->solves++;
     set_penalty(s, &s->whole, &s->penalty);
     if (start) FR_TRY(move_to(s, start));

@@ -2,7 +2,8 @@
  * case where y is 0 or 1. */
 #include "loss/chances.h"
 
-FR_INLINE double outcome_rows(fr_link link, const fr_loss_rows *rows, double *scores, double *curvature) {
+FR_INLINE double outcome_rows(fr_link link, const fr_loss_rows *rows, double *scores,
+                              double *curvature) {
     const fr_loss_rows r = *rows;
     vec sum = vset(0);
     for (int64_t i = 0; i < r.count; i += LANES) {

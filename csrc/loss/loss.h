@@ -14,8 +14,8 @@ typedef enum { FR_IDENTITY, FR_LOG_LINK, FR_INVERSE, FR_LOGIT, FR_PROBIT, FR_CLO
 /* Which member of a family is meant. A loss without choices ignores it. */
 typedef struct {
     fr_link link;
-    double parameter; /* Tweedie's power, or the negative binomial's dispersion */
-    double barrier;   /* the weight of a log barrier at each edge; see fr_loss_traits */
+    double parameter;    /* Tweedie's power, or the negative binomial's dispersion */
+    double barrier;      /* the weight of a log barrier at each edge; see fr_loss_traits */
     double least_weight; /* a lighter row has the barrier of one with this weight */
 } fr_family;
 

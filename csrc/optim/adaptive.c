@@ -26,7 +26,8 @@ static const double TRIFLING_WORK = 3e6; /* cycles */
 
 static const double SLOW = 60; /* evaluations still to go, beyond which Newton-CG does better */
 
-static const double EARLY_GAP = 1e-3; /* of the value */
+static const double MOST_EXPLAINED = 0.75; /* see stretch_first_step */
+static const double EARLY_GAP = 1e-3; /* of the value: above it, the curvature is still changing */
 /* Cycles of an evaluation for each unknown, below which L-BFGS's own work outweighs its gain. */
 static const double AMPLE_WORK = 100;
 enum { SPAN = 8 }; /* steps over which a noisy rate of progress is measured */
@@ -47,7 +48,7 @@ typedef struct {
     int64_t age;        /* steps since the last one */
     double extra_steps; /* taken to be sure of the end */
     double *moved;      /* their sum */
-    double gaps[SPAN];     /* proposed at the last of them, the newest first */
+    double gaps[SPAN];  /* proposed at the last of them, the newest first */
 } adaptive;
 
 static int64_t stride_for(const fr_objective *o, double redundancy) {
@@ -159,7 +160,7 @@ static void review_shared(adaptive *self, const fr_point *at, double gap, double
     }
 }
 
-/* While the gap is large the curvature is still changing, and a Hessian would soon be stale. */
+/* Early on, a Hessian would soon be stale, however slow the progress without one. */
 static void review_diagonal(adaptive *self, const fr_point *at, double gap, double goal) {
     const fr_objective *o = self->base.objective;
     const double cost = fmin(fr_hessian_cost(o, self->good_stride), SLOW);
@@ -202,12 +203,21 @@ static fr_status review(adaptive *self, const fr_point *at, double gap, double g
     return FR_OK;
 }
 
+/* From even odds, Newton's step is the least-squares fit to the labels, and twice its gap is that
+ * fit's R^2. For normal classes, the optimum lies 1 / (1 - R^2) times as far. Going there
+ * outdates the Hessian, so it pays only where another costs little. */
+static void stretch_first_step(adaptive *self, double gap, double *step) {
+    fr_objective *o = self->base.objective;
+    if (o->start == FR_EVEN_ODDS && o->hessian_work < TRIFLING_WORK && self->mode == FACTORED)
+        fr_scale(1 / (1 - fmin(2 * gap, MOST_EXPLAINED)), step, step, o->size);
+}
+
 static fr_status propose(fr_direction *base, const fr_point *at, double goal, double *step) {
     adaptive *self = (adaptive *)base;
     self->metric.goal = goal;
     double gap;
-    if (self->mode == DIAGONAL && self->outdated && sure_gap(base->objective, at) < goal / 100) {
-        fr_zero(step, base->objective->size); /* the start is the end */
+    if (base->objective->start == FR_SOLVED && sure_gap(base->objective, at) < goal / 100) {
+        fr_zero(step, base->objective->size);
         return FR_OK;
     }
     do {
@@ -224,6 +234,8 @@ static fr_status propose(fr_direction *base, const fr_point *at, double goal, do
         gap = quasi_newton_step(self, at, step);
         FR_TRY(review(self, at, gap, goal));
     } while (self->outdated);
+    stretch_first_step(self, gap, step);
+    base->objective->start = FR_ANY_START;
     for (int k = SPAN - 1; k > 0; k--) self->gaps[k] = self->gaps[k - 1];
     self->gaps[0] = gap;
     if (!is_opening(self)) base->factor = &self->metric.factor;

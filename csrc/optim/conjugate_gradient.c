@@ -8,7 +8,8 @@ fr_status fr_cg_init(fr_cg *cg, fr_objective *objective) {
     bool *held = fr_alloc(objective->run, width, sizeof *held);
     FR_TRY(objective->run->status);
     *cg = (fr_cg){.objective = objective,
-                  .inverse = memory, .held = held,
+                  .inverse = memory,
+                  .held = held,
                   .residual = memory + width,
                   .direction = memory + 2 * width,
                   .product = memory + 3 * width,

@@ -17,10 +17,10 @@ typedef struct {
     double size;   /* residual' inverse residual */
     double energy; /* b'x / 2, which grows to its value at the solution */
     int64_t products, solves;
-    bool curved; /* false once `direction` has shown no positive curvature */
-    double span,
-        stiffest; /* direction' direction / inverse; the most curvature seen per unit of it */
-    double flat;  /* a curvature below this share of that counts as none */
+    bool curved;     /* false once `direction` has shown no positive curvature */
+    double span;     /* direction' direction / inverse */
+    double stiffest; /* the most curvature seen per unit of that */
+    double flat;     /* a curvature below this share of that counts as none */
 } fr_cg;
 
 fr_status fr_cg_init(fr_cg *cg, fr_objective *objective);

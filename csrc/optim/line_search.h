@@ -1,3 +1,4 @@
+/* How far to go along a step. */
 #ifndef FR_LINE_SEARCH_H
 #define FR_LINE_SEARCH_H
 

@@ -44,6 +44,9 @@ struct fr_objective {
     bool underdetermined;
     /* Each unknown may be tied to just a few others, once those are accounted for. */
     bool may_be_local;
+    /* The search starts where a logistic loss gives all rows the same odds, or at what is thought
+     * to be the minimum. */
+    enum { FR_ANY_START, FR_EVEN_ODDS, FR_SOLVED } start;
     /* The minimum may lie on the edge of the domain, so the least step may leave it. */
     bool confined;
     /* Nothing is known of the function: it need not be convex, its unknowns have no natural

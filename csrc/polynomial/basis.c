@@ -113,7 +113,8 @@ fr_status fr_choose_basis(fr_run *run, const fr_data *data, double alpha, const 
         fr_recurrence *steps = basis->steps + j * degree;
         if (is_swamped(&s, degree, alpha * data->weight_unit)) {
             /* Plain powers serve, scaled as far as is safe: a product with a huge column counts. */
-            basis->scales[j] = fr_unit_for(fmax(fr_linalg()->largest(s.x, s.count), pow(1e-100, 1 / (double)degree)));
+            basis->scales[j] = fr_unit_for(
+                fmax(fr_linalg()->largest(s.x, s.count), pow(1e-100, 1 / (double)degree)));
             for (int64_t k = 0; k < degree; k++) steps[k] = (fr_recurrence){.gain = 1};
             continue;
         }

@@ -122,7 +122,8 @@ static fr_status conclude_by_products(fr_glm_objective *o, fr_options options, d
                                       fr_glm_result *result) {
     fr_objective *base = &o->base;
     fr_result *found = &result->search;
-    const double least = fabs(found->value), goal = options.tolerance * least + 1e8 * o->negligible;
+    const double least = fabs(found->value),
+                 goal = options.tolerance * least + 1e8 * o->traits.negligible;
     fr_dependence d;
     bool shortest = true, moved = false;
     const fr_loss *own = swap_loss(o, fr_squared_loss());
@@ -167,13 +168,13 @@ fr_status fr_glm_conclude(fr_glm_objective *o, fr_options options, double *x,
         fr_zero(found->last_step, size); /* the intercept alone */
         report_runaway(o, found->last_step, result);
     } else if (o->alpha == 0 && o->model.loss->classes && !o->traits.edge &&
-               found->value <= 1e6 * o->negligible) {
+               found->value <= 1e6 * o->traits.negligible) {
         fr_copy(x, found->last_step, size); /* every row is fitted perfectly */
         report_runaway(o, found->last_step, result);
     } else if (found->outcome == FR_CONVERGED) {
         FR_TRY(press_on(o, options, x, result));
     } else if (o->alpha == 0 && o->model.family.link == FR_LOG_LINK &&
-               found->value <= 1e19 * o->negligible) {
+               found->value <= 1e19 * o->traits.negligible) {
         FR_TRY(classify_perfect(o, x, result));
     }
     const fr_factor *f = found->factor;

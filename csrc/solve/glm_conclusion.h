@@ -1,3 +1,4 @@
+/* What follows the search for a generalised linear model. */
 #ifndef FR_GLM_CONCLUSION_H
 #define FR_GLM_CONCLUSION_H
 

@@ -1,3 +1,4 @@
+/* The loss of given coefficients, for scoring: it needs no statistics of X. */
 #ifndef FR_GLM_COST_H
 #define FR_GLM_COST_H
 

@@ -58,7 +58,8 @@ fr_status fr_find_dependence(fr_glm_objective *o, const double *x, fr_dependence
     const bool coarse = fr_is_coarse(base);
     double unseen = LEAST_PIVOT * energy, *rest = d->spare;
     fr_cg_start(cg, d->out);
-    for (bool moved = true; moved && cg->products < PROBE_PRODUCTS && energy - cg->energy > unseen;) {
+    for (bool moved = true;
+         moved && cg->products < PROBE_PRODUCTS && energy - cg->energy > unseen;) {
         FR_TRY(fr_cg_step(cg, d->out, &moved));
         if (!coarse) continue;
         for (int64_t j = 0; j < size; j++) rest[j] = d->probe[j] - d->out[j];
@@ -183,7 +184,8 @@ fr_status fr_shorten_dependent(fr_dependence *d, double *x, bool *shortest) {
     d->members = members;
     if (!all && !d->blur) FR_TRY(refine_probe(d));
     for (int64_t j = 0; j < base->size; j++)
-        if (!fr_glm_held(d->o, j) && (all || fabs(d->probe[j]) > LEAST_PART + d->blur)) members[count++] = j;
+        if (!fr_glm_held(d->o, j) && (all || fabs(d->probe[j]) > LEAST_PART + d->blur))
+            members[count++] = j;
     const int64_t budget =
         200 * d->products + (int64_t)(SPARE_WORK / (base->evaluate_work + 10 * (double)base->size));
     const bool few = count <= MOST_FACTORED;

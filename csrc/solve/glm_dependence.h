@@ -15,7 +15,8 @@ typedef struct {
     bool found;
     /* If those directions owe a curvature to the rounding of the input: the probe's error. */
     double blur;
-    /* Once they are found one by one: the unknowns that take part, and the factor of their Hessian. */
+    /* Once they are found one by one: the unknowns that take part, and the factor of their Hessian.
+     */
     int64_t *members;
     fr_factor factor;
     double *out, *spare;

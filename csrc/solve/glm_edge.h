@@ -12,7 +12,8 @@ enum { FR_BARRIER_STAGES = 6 };
 double fr_barrier(int stage);
 
 /* Follows the optimum under a shrinking log barrier. Leaves the objective with a barrier too weak
- * to matter, x near enough to its optimum for any solver to finish, and a tolerance that it can meet. */
+ * to matter, x near enough to its optimum for any solver to finish, and a tolerance that it can
+ * meet. */
 fr_status fr_glm_approach_edge(fr_glm_objective *o, fr_options *options, double *x,
                                fr_result *found);
 

@@ -90,7 +90,6 @@ fr_status fr_glm_fit_null(fr_glm_objective *o) {
     fr_scale(1 / o->columns.weight, sum + OFFSET, sum + OFFSET, pass.size - OFFSET);
     if (!isfinite(sum[SQUARES] + means[0])) return o->base.run->status = FR_NOT_FINITE;
     o->traits = model->loss->start(model->family, model->scores, means, sum[SQUARES]);
-    o->negligible = o->traits.negligible;
     if (data->offset) means[0] = allow_for_offset(o, sum, means[0]) - job.origin;
     for (int64_t k = 0; k < model->scores; k++)
         o->null_model[k * o->width] = fr_glm_held(o, k * o->width) ? 0 : means[k];

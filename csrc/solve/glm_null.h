@@ -1,3 +1,4 @@
+/* The model without slopes. */
 #ifndef FR_GLM_NULL_H
 #define FR_GLM_NULL_H
 

@@ -20,10 +20,24 @@ static fr_status centre_on_the_bulk(fr_glm_objective *o) {
     for (int64_t j = 0; j < data->x->columns; j++) {
         if (!(c->reach[j] > c->deviation[j] * sqrt(fmax(c->weight, 100) / 2))) continue;
         if (!typical.shift) FR_TRY(fr_guess_frame(o->base.run, data, true, &typical));
+        if (typical.shift[j] && fabs(c->mean[j] - typical.shift[j]) * typical.scale[j] < 100)
+            continue;
         c->mean[j] = c->frame.shift[j] = typical.shift[j];
         o->off_centre = true;
     }
     return FR_OK;
+}
+
+/* Several scores are faster to find from X as it stands, which costs no digits near the origin. */
+static void spare_the_shift(fr_glm_objective *o) {
+    const fr_design *x = o->model.data->x;
+    fr_columns *c = &o->columns;
+    if (o->model.scores == 1 || x->ops->sparse || o->off_centre) return;
+    for (int64_t j = 0; j < x->columns; j++) {
+        if (fabs(c->mean[j]) > 2 * c->deviation[j]) return;
+    }
+    fr_zero(c->frame.shift, x->columns);
+    c->frame.shifted = false;
 }
 
 /* Scales column j so that its variance and its penalty add up to 1. Returns its support: the
@@ -108,6 +122,7 @@ fr_status fr_glm_objective_init(fr_run *run, const fr_glm *model, fr_glm_objecti
     FR_TRY(fr_glm_fit_null(o));
     const double balance = 1 / (1 + o->traits.concentration);
     FR_TRY(centre_on_the_bulk(o));
+    spare_the_shift(o);
 
     o->model.family.least_weight = 0.1 * o->columns.weight / (double)x->rows;
     o->alpha = model->alpha;

@@ -48,23 +48,21 @@ typedef struct {
     /* Per entry of a score's row. An entry that is `fixed` stays at zero. */
     double *centre, *penalty;
     bool *fixed;
-    bool off_centre;                /* some column is centred on a typical value, not on its mean */
-    double *null_model, negligible; /* the unknowns that fit the intercepts alone */
+    bool off_centre;    /* some column is centred on a typical value, not on its mean */
+    double *null_model; /* the unknowns that fit the intercepts alone */
     fr_loss_traits traits;
 
     double rows_redundancy;
     int64_t rows_most_stride;
     const fr_samples *samples; /* if not NULL, these take the place of samples of blocks */
     double *coef, *intercepts, *sum, *curvature;
-    /* With few rows and one score, an evaluation of them all leaves its curvature for the Hessian.
-     */
+    /* With few rows and one score, a whole evaluation leaves its curvature for the Hessian. */
     struct {
         double *x, *curvature;
         bool valid;
     } latest;
     fr_point known; /* see fr_glm_remember */
-    /* Remote rows keep no curvature: each pass finds it again, from these `coef` and `intercepts`.
-     */
+    /* Remote rows keep no curvature: each pass finds it again from these. */
     struct {
         double *coef, *intercepts;
     } anchor;

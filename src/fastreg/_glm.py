@@ -13,11 +13,7 @@ from fastreg._families import Family, read_family
 from fastreg._frames import is_dask
 from fastreg._glm_fit import fit_family, null_deviance
 from fastreg._inference import Summarised
-from fastreg._input import (
-    Array,
-    not_finite_error,
-    read_offset,
-)
+from fastreg._input import Array, not_finite_error, read_offset
 from fastreg._linear import LinearModel
 from fastreg._parameters import flag, number
 from fastreg._runtime import new_run
@@ -125,9 +121,8 @@ class FamilyRegressor(Summarised, RegressorMixin, LinearModel):
         slopes, intercept = self._one_score(rows.X.matrix.shape[1])
         own = family.mean_deviance(rows, np.append(intercept, slopes), self.n_jobs)
         if not math.isfinite(own):
-            rows.each(
-                lambda block: len(self.predict(block.X, block.offset))
-            )  # raises if X is at fault
+            # This raises if X is at fault.
+            rows.each(lambda block: len(self.predict(block.X, block.offset)))
             return -math.inf
         null = null_deviance(family, rows, self.n_jobs)
         return 1 - own / null if null > 0 else float(own == 0)

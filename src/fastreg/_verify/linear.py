@@ -7,11 +7,7 @@ import numpy as np
 
 from fastreg import reference
 from fastreg._classes import counted_weights, prior_shift, read_classes
-from fastreg._input import (
-    Array,
-    read_targets,
-    read_weights,
-)
+from fastreg._input import Array, read_targets, read_weights
 from fastreg._lasso import ElasticNet
 from fastreg._lasso_cv import ElasticNetCV, LassoCV
 from fastreg._least_squares import LinearRegression, Ridge

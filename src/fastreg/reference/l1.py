@@ -5,7 +5,15 @@
 
 import numpy as np
 
-from fastreg.reference.linear import _halved, _in_user_units, cost, gradient, hessian, standardise
+from fastreg.reference.linear import (
+    _halved,
+    _in_standard_units,
+    _in_user_units,
+    cost,
+    gradient,
+    hessian,
+    standardise,
+)
 from fastreg.reference.losses import Array, Loss
 
 
@@ -62,7 +70,7 @@ def fit_l1(
 
     coef = np.zeros(up.shape)
     if start is not None:
-        coef = np.column_stack([start[:, 0] + start[:, 1:] @ centre, start[:, 1:] * scale])
+        coef = _in_standard_units(start, centre, scale)
     for _ in range(200):
         H, slope = hessian(loss, coef, *problem), gradient(loss, coef, *problem)
         target = _minimise_quadratic(H, slope.ravel(), coef.ravel(), up.ravel(), down.ravel())

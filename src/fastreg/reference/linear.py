@@ -79,6 +79,10 @@ def standardise(
     return (X - centre) / scale, centre, scale
 
 
+def _in_standard_units(coef: Array, centre: Array, scale: Array) -> Array:
+    return np.column_stack([coef[:, 0] + coef[:, 1:] @ centre, coef[:, 1:] * scale])
+
+
 def _in_user_units(coef: Array, centre: Array, scale: Array) -> Array:
     slopes = coef[:, 1:] / scale
     return np.column_stack([coef[:, 0] - slopes @ centre, slopes])
@@ -113,7 +117,7 @@ def fit(
     problem = (Z, y, (np.sqrt(alpha) / scale) ** 2, weights)
     coef = np.zeros((scores, 1 + X.shape[1]))
     if start is not None:
-        coef = np.column_stack([start[:, 0] + start[:, 1:] @ centre, start[:, 1:] * scale])
+        coef = _in_standard_units(start, centre, scale)
     if free is None:
         free = np.ones(coef.shape, bool)
         free[:, 0] = fit_intercept

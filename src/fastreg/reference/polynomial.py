@@ -2,12 +2,10 @@
 
 import math
 from itertools import combinations_with_replacement
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from fastreg.reference.losses import Array
 
 
 def polynomial_powers(columns: int, degree: int) -> Array:
