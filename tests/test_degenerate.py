@@ -194,13 +194,13 @@ def test_many_classes_on_columns_that_differ_by_coarse_rounding(rows):
 @pytest.mark.parametrize("l1_ratio", [0, 0.5])
 def test_softmax_under_weights_of_any_size_is_right_or_says_so(l1_ratio):
     converged = 0
-    for rng in map(np.random.default_rng, range(40)):
+    for rng in map(np.random.default_rng, [*range(80), 164]):
         X, y, w = rng.normal(size=(40, 1)), rng.integers(0, 3, 40), 10 ** rng.uniform(-150, 150, 40)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             model = LogisticRegression(l1_ratio=l1_ratio).fit(X, y, w)
         assert not model.converged_ or fastreg.verify(model, X, y, w)
         converged += model.converged_
-    assert converged >= 34
+    assert converged >= 68
 
 
 @pytest.mark.parametrize("l1_ratio", [0, 1])
@@ -248,3 +248,8 @@ def test_a_penalised_polynomial_in_columns_of_any_size(rng):
     model = fastreg.PolynomialRegression(2, 1).fit(X, y)
     terms = np.prod(X[:, None] ** model.powers_, axis=2)
     assert_allclose(model.coef_, fastreg.Ridge().fit(terms, y).coef_, atol=1e-9)
+
+
+def test_counts_that_are_all_zero_under_the_identity_link(rng):
+    X, y = rng.normal(size=(60, 2)), np.zeros(60)
+    assert fastreg.verify(Glm("poisson", "identity").fit(X, y), X, y)

@@ -77,7 +77,14 @@ static fr_status take_hessian(fr_proximal *n) {
     }
     fr_factor h = {.size = o->size, .ld = q->ld, .r = q->h};
     FR_TRY(o->hessian(o, n->at.x, n->stride, n->rough, &h));
-    for (int64_t j = 0; j < o->size; j++) q->h[j * q->ld + j] += n->restraint;
+    for (int64_t j = 0; j < o->size; j++) {
+        double *diagonal = q->h + j * q->ld + j;
+        const double slope = n->at.gradient[j];
+        /* No loss falls below zero, so a slope whose curvature has underflowed cannot go on far. */
+        if (!is_quadratic(o) && n->value > 0)
+            *diagonal = fmax(*diagonal, 1e-4 * slope * (slope / n->value));
+        *diagonal += n->restraint;
+    }
     fr_quadratic_reset(q, n->rough ? 1e-7 : 2e-16);
     n->stale = false, n->drift = 0;
     return FR_OK;
@@ -94,6 +101,10 @@ static void measure_step(fr_proximal *n) {
     double smooth =
         fr_dot(n->at.gradient, n->step, size) + fr_dot(n->target_gradient, n->step, size);
     n->gap = -smooth / 2 - fr_penalty_change(n->penalty, n->at.x, n->target);
+    /* A huge step along a flat direction leaves a gap that is all rounding. */
+    double rounding = 0;
+    for (int64_t j = 0; j < size; j++) rounding += 1e-16 * fabs(n->at.gradient[j] * n->step[j]);
+    if (!is_quadratic(n->objective) && fabs(n->gap) < rounding) n->gap = rounding;
 }
 
 static fr_status propose_by_products(fr_proximal *n, double goal, bool *finished) {

@@ -298,7 +298,7 @@ static fr_status start_newton(fr_l1 *s) {
 static bool fits_exactly(const fr_l1 *s) {
     const double value = s->at.value + fr_penalty_change(&s->penalty, NULL, s->at.x);
     const double terms = fr_dot(s->at.x, s->at.x, s->penalty.size);
-    return s->loss.quadratic && value <= 1e4 * (s->whole.negligible + 1e-33 * terms);
+    return s->loss.quadratic && value <= 1e4 * (s->whole.traits.negligible + 1e-33 * terms);
 }
 
 /* Carries on the result's count of iterations. */

@@ -78,12 +78,17 @@ static fr_status press_on(fr_glm_objective *o, fr_options options, double *x,
     return FR_OK;
 }
 
-/* A direction without curvature either moves no score, or moves only those of rows that are
- * fitted perfectly. Reports the second kind as a runaway. */
+/* A direction without curvature either moves no score, or moves only those of rows that are fitted
+ * perfectly. The second kind is a runaway; or with a penalty, is no null vector, and is zeroed. */
 static fr_status classify_flat(fr_glm_objective *o, double *direction, fr_glm_result *result) {
     double change = 0;
-    if (o->base.reach && o->alpha == 0) FR_TRY(fr_glm_largest_change(o, NULL, direction, &change));
-    if (change > 0.01 * fr_reach(&o->base, direction)) report_runaway(o, direction, result);
+    fr_glm_centre_scores(o, direction);
+    if (o->base.reach) FR_TRY(fr_glm_largest_change(o, NULL, direction, &change));
+    if (!(change > 0.01 * fr_reach(&o->base, direction))) return FR_OK;
+    if (o->alpha == 0)
+        report_runaway(o, direction, result);
+    else
+        fr_zero(direction, o->base.size);
     return FR_OK;
 }
 

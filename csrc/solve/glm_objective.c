@@ -16,12 +16,10 @@ static fr_status centre_on_the_bulk(fr_glm_objective *o) {
     const fr_data *data = o->model.data;
     fr_columns *c = &o->columns;
     fr_frame typical = {0};
-    if (!o->model.intercept || data->x->ops->sparse) return FR_OK;
+    if (!o->model.intercept || o->model.on_means || data->x->ops->sparse) return FR_OK;
     for (int64_t j = 0; j < data->x->columns; j++) {
         if (!(c->reach[j] > c->deviation[j] * sqrt(fmax(c->weight, 100) / 2))) continue;
         if (!typical.shift) FR_TRY(fr_guess_frame(o->base.run, data, true, &typical));
-        if (typical.shift[j] && fabs(c->mean[j] - typical.shift[j]) * typical.scale[j] < 100)
-            continue;
         c->mean[j] = c->frame.shift[j] = typical.shift[j];
         o->off_centre = true;
     }

@@ -24,6 +24,7 @@ typedef struct {
     double alpha;
     bool alpha_is_for_sum; /* alpha is given against the weighted sum of the loss, not its mean */
     bool intercept;
+    bool on_means; /* centres even a column with one far row on its mean */
     fr_family family;
     /* For fr_glm_fit: the share of alpha that is on |coef|_1, and a bar on negative slopes. */
     double l1_ratio;

@@ -52,6 +52,7 @@ static fr_status fit_square(const fr_glm_objective *o, const fr_factor *f, doubl
     fr_data data = *o->model.data;
     fr_glm model = o->model;
     data.x = &square, model.data = &data;
+    model.on_means = true; /* else the columns together would stand in for the intercept */
     fr_glm_settings settings = {.options = {.tolerance = 1e-13, .max_iterations = max_iterations}};
     return fr_glm_fit(o->base.run, &model, &settings, coef, &(fr_glm_result){0});
 }

@@ -27,6 +27,8 @@ def _rounding(
 
     Rows on the edge of their range also feel the rounding of terms of size `far`.
     """
+    if not y.any():  # zeros have no scale, and a barrier keeps the means about 1e-11 above them
+        return 1e-10
     _, slopes, curvature = loss(scores, y)
     sizes = curvature.trace(axis1=1, axis2=2) * (1 + np.sum(scores**2, axis=1))
     parts = np.median(sizes), np.mean(np.abs(slopes) * (np.abs(scores) + scores.std() + far))
@@ -47,7 +49,6 @@ def _(
     far = 0.0
     if model.fit_intercept and family.bounds_scores:  # keeps the reference's scores in range
         far = float(np.abs(coef[0, 1:]) @ np.abs(X[0]))
-        far += 0 if y.any() else 1e5  # zeros have no scale: the means end under 1e-10
         X, coef = X - X[0], moved(coef, X[0])
     # Without an intercept, the model's own slopes are the only ones known to be in range.
     start = None if model.fit_intercept else coef
