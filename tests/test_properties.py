@@ -41,9 +41,7 @@ def any_weights(rng, rows):
 def assert_right(model, X, y, weights):
     if fit(model, X, y, weights):
         assert np.isfinite(outputs(model, X)).all()
-        # With no more rows than unknowns, SGD has only its penalty to steer by.
-        loose = "SGD" in type(model).__name__ and X.shape[0] < 4 * X.shape[1]
-        assert loose or fastreg.verify(model, X, y, weights, **keys_for(model, X))
+        assert fastreg.verify(model, X, y, weights, **keys_for(model, X))
 
 
 def test_the_catalogue_has_every_estimator():

@@ -44,6 +44,20 @@ cdef extern from "sgd/sgd.h" nogil:
     )
 
 
+cdef extern from "sgd/dual.h" nogil:
+    ctypedef struct fr_dual_settings:
+        double damping, one, unit, tolerance, ceiling
+        const int64_t *visits
+        int64_t first_class, visit_count, last, epochs
+        c_bool shuffle, warm, trusting
+        uint64_t seed
+        const double *floors
+    fr_status fr_dual_ascent(
+        fr_run *run, const fr_sgd_problem *problem, const fr_dual_settings *settings, double *coef,
+        double *objectives, fr_sgd_report *report
+    )
+
+
 cdef extern from "sgd/coordinates.h" nogil:
     ctypedef struct fr_sgd_survey:
         const double *table
@@ -88,28 +102,68 @@ SGD_LOSSES = (
 )
 
 
-def sgd(
-    Run run not None, Data data not None, frame, arrays, counters, observer, *, str loss,
-    double l2, double l1,
-    double epsilon, double weight_unit, bint intercept, bint plain, double rate, double span,
-    double power, bint guarded, str average, double average_from, bint shuffle, uint64_t seed,
-    int64_t epochs, int64_t round_epochs, double tolerance, double floor, int64_t patience,
-    double ceiling, str stall, visits, validation, int64_t check_rows
+cdef class SgdProblem:
+    cdef fr_sgd_problem c
+    cdef object held
+
+    def __cinit__(
+        self, Data data not None, frame, int64_t scores, str loss, double epsilon, double l2,
+        double l1, double weight_unit, bint intercept, bint plain
+    ):
+        cdef _Buffer axes = _hold(frame)
+        cdef fr_sgd_problem *p = &self.c
+        self.held = data, axes
+        p.data, p.scores, p.l2, p.l1 = &data.c, scores, l2, l1
+        p.loss = <fr_sgd_loss><int>SGD_LOSSES.index(loss)
+        p.epsilon, p.weight_unit, p.intercept, p.plain = epsilon, weight_unit, intercept, plain
+        p.shift = _doubles(axes)
+        p.scale = p.shift + data.design.c.columns
+        p.frequency = p.scale + data.design.c.columns
+
+
+cdef fr_sgd_report _new_sgd_report(tuple host) noexcept:
+    cdef fr_sgd_report report
+    memset(&report, 0, sizeof(report))
+    if host[1] is not None:
+        report.observe, report.host = _observe, <void *>host
+    return report
+
+
+def dual_ascent(
+    Run run not None, SgdProblem problem not None, coef, objectives, observer, *, double damping,
+    double one, double unit, visits, int64_t last, bint shuffle, uint64_t seed, int64_t epochs,
+    double tolerance, double ceiling, floors, bint warm, bint trusting, int64_t first_class
 ):
-    cdef _Buffer axes = _hold(frame), held = _hold(validation), listed = _hold(visits)
+    cdef _Buffer listed = _hold(visits), lowest = _hold(floors)
+    cdef _Buffer fit = _hold_output(coef), reached = _hold_output(objectives)
+    cdef double *start = _doubles(fit)
+    cdef double *values = _doubles(reached)
+    cdef fr_dual_settings s
+    cdef fr_status status
+    s.damping, s.one, s.unit, s.first_class = damping, one, unit, first_class
+    s.warm, s.trusting, s.shuffle, s.seed = warm, trusting, shuffle, seed
+    s.visits, s.visit_count, s.last = <const int64_t *>listed.view.buf, listed.view.len // 8, last
+    s.epochs, s.tolerance, s.ceiling, s.floors = epochs, tolerance, ceiling, _doubles(lowest)
+    host = (run, observer)
+    cdef fr_sgd_report report = _new_sgd_report(host)
+    with nogil:
+        status = fr_dual_ascent(&run.c, &problem.c, &s, start, values, &report)
+    run.check(status)
+    return _copied(report.curve, report.epochs), report.converged
+
+
+def sgd(
+    Run run not None, SgdProblem problem not None, arrays, counters, observer, *, double rate,
+    double span, double power, bint guarded, str average, double average_from, bint shuffle,
+    uint64_t seed, int64_t epochs, int64_t round_epochs, double tolerance, double floor,
+    int64_t patience, double ceiling, str stall, visits, validation, int64_t check_rows
+):
+    cdef _Buffer held = _hold(validation), listed = _hold(visits)
     cdef _Buffer coef = _hold_output(arrays[0]), lead = _hold_output(arrays[1])
     cdef _Buffer paid = _hold_output(arrays[2])
-    cdef int64_t width = data.design.c.columns
-    cdef fr_sgd_problem p
     cdef fr_sgd_settings s
     cdef fr_sgd_state state
-    cdef fr_sgd_report report
     cdef fr_status status
-    p.data, p.scores, p.l2, p.l1 = &data.c, coef.view.shape[0], l2, l1
-    p.loss = <fr_sgd_loss><int>SGD_LOSSES.index(loss)
-    p.epsilon, p.weight_unit, p.intercept, p.plain = epsilon, weight_unit, intercept, plain
-    p.shift = _doubles(axes)
-    p.scale, p.frequency = p.shift + width, p.shift + 2 * width
     s.rate, s.span, s.power, s.guarded = rate, span, power, guarded
     s.average = <fr_sgd_average><int>("none", "all", "recent").index(average)
     s.stall = <fr_sgd_stall><int>("stop", "divide", "halve").index(stall)
@@ -121,11 +175,9 @@ def sgd(
     state.coef, state.lead, state.paid = _doubles(coef), _doubles(lead), _doubles(paid)
     state.steps, state.level, state.mass, state.travel = counters
     host = (run, observer)
-    memset(&report, 0, sizeof(report))
-    if observer is not None:
-        report.observe, report.host = _observe, <void *>host
+    cdef fr_sgd_report report = _new_sgd_report(host)
     with nogil:
-        status = fr_sgd(&run.c, &p, &s, &state, &report)
+        status = fr_sgd(&run.c, &problem.c, &s, &state, &report)
     run.check(status)
     counters = (state.steps, state.level, state.mass, state.travel)
     curve = _copied(report.curve, report.epochs)

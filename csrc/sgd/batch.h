@@ -13,12 +13,21 @@ typedef struct {
     float decay;
 } fr_sgd_column;
 
-/* The problem's columns as the kernels read them. The arrays are padded with zeros. */
+/* The problem's columns as the kernels read them. The arrays are padded with zeros, and have
+ * FR_PAD more for the intercept. */
 typedef struct {
     const fr_sgd_problem *problem;
     double *shift, *scale, *decay, *l1; /* the last two are the penalties on w */
     fr_sgd_column *columns;             /* sparse, unless plain */
 } fr_sgd_frame;
+
+/* Between a `row` of coefficients in the units of X, intercept first, and slopes w[j stride] with
+ * an intercept in the frame. The first adds `more` to the row and returns the intercept. The second
+ * leaves zero where `pattern`, laid out like w, is zero. Either of those may be NULL. */
+double fr_into_frame(const fr_sgd_problem *problem, const double *row, const double *more,
+                     double *w, int64_t stride);
+void fr_out_of_frame(const fr_sgd_problem *problem, const double *w, int64_t stride,
+                     double intercept, const double *pattern, double *row);
 
 typedef struct {
     double z;
@@ -40,9 +49,13 @@ typedef struct {
     int64_t *offsets, *sources;
 } fr_sgd_batch;
 
+/* After t steps the rate is rate (1 + t / span)^-power. A visit starts from t = `steps`. */
 typedef struct {
-    /* Sets the rates to rate (1 + t / span)^-power. */
-    void (*rates)(fr_sgd_batch *batch, double rate, double span, double power);
+    double rate, span, power, steps;
+} fr_sgd_rates;
+
+typedef struct {
+    void (*rates)(fr_sgd_batch *batch, const fr_sgd_rates *rates);
     /* Fills in y, weight, norm, and z or the entries. */
     void (*fetch)(const fr_sgd_frame *frame, const fr_sgd_batch *batch);
 } fr_batch_kernels;

@@ -2,7 +2,8 @@
 #include "design/formats.h"
 #include "simd/elementary.h"
 
-static void rates(fr_sgd_batch *batch, double rate, double span, double power) {
+static void rates(fr_sgd_batch *batch, const fr_sgd_rates *schedule) {
+    const double rate = schedule->rate, span = schedule->span, power = schedule->power;
     for (int64_t i = 0; i < batch->count; i += LANES) {
         vec age = 1.0 + ((vec){EACH_LANE(LANE_INDEX, 0)} + (batch->steps + (double)i)) / span;
         vec fall = power == 0     ? vset(1)

@@ -17,7 +17,7 @@ typedef struct {
 } fr_sgd_shared;
 
 typedef struct {
-    const fr_sgd_shared *shared;
+    _Alignas(64) const fr_sgd_shared *shared;
     int64_t first, count; /* the class of its first score, and how many scores */
     /* w[j] of score k is at k score_stride + j column_stride, and b at slopes + k. */
     int64_t score_stride, column_stride, slopes;
@@ -30,10 +30,7 @@ typedef struct {
      * is factor_sum w - excess, so that neither costs a pass over the columns at each step. */
     double factor, factor_sum, *excess;
     double loss, weight; /* sums over the rows visited */
-    char before[64];     /* keeps the waiting threads' reads off the lines that are being written */
-    _Atomic int64_t visited; /* how many those are; the thread that has the next row may go on */
-    char after[64];
-    double *scores; /* of the batch's rows */
+    double *scores;      /* of the batch's rows */
 } fr_learner;
 
 /* Between the learner and its rows of the state, the first of which is `score`. */

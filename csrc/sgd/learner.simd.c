@@ -6,19 +6,6 @@
 #include "sgd/learner.h"
 #include "sgd/row_loss.h"
 
-FR_INLINE vec get(bool many, const double *from) { return many ? vload(from) : (vec){*from}; }
-
-FR_INLINE void put(bool many, double *to, vec a) {
-    if (many)
-        vstore(to, a);
-    else
-        *to = a[0];
-}
-
-FR_INLINE vec targets(fr_sgd_loss loss, vec y, vec classes) {
-    return loss < FR_SGD_HINGE ? y : vselect((vmask)(y == classes), vset(1), vset(-1));
-}
-
 FR_INLINE vec classes_from(int64_t first) {
     return (vec){EACH_LANE(LANE_INDEX, 0)} + (double)first;
 }

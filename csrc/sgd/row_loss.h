@@ -7,6 +7,21 @@
 
 FR_INLINE vec vclamp(vec a, vec limit) { return vmin(limit, vmax(-limit, a)); }
 
+/* A whole vector if `many`, and otherwise one value in the first lane. */
+FR_INLINE vec get(bool many, const double *from) { return many ? vload(from) : (vec){*from}; }
+
+FR_INLINE void put(bool many, double *to, vec a) {
+    if (many)
+        vstore(to, a);
+    else
+        *to = a[0];
+}
+
+/* y as the loss takes it, for the scores of these classes. */
+FR_INLINE vec targets(fr_sgd_loss loss, vec y, vec classes) {
+    return loss < FR_SGD_HINGE ? y : vselect((vmask)(y == classes), vset(1), vset(-1));
+}
+
 /* Not finite if z is not. */
 FR_INLINE vec row_loss(fr_sgd_loss loss, double epsilon, vec z, vec y) {
     vec zero = vset(0), residual = z - y, margin = z * y;

@@ -1,30 +1,39 @@
 /* Between the caller's state, in the units of X, and the learners' arrays. */
 #include "sgd/learner.h"
 
-/* own = the coefficients in `row`, plus those in `more` unless it is NULL. */
-FR_INLINE void into_frame(const fr_learner *l, int64_t k, const double *row, const double *more,
-                          double *own) {
-    const fr_sgd_problem *p = l->shared->problem;
-    double offset = 0, *slopes = own + k * l->score_stride;
+double fr_into_frame(const fr_sgd_problem *p, const double *row, const double *more, double *w,
+                     int64_t stride) {
+    double offset = 0;
     for (int64_t j = 0, columns = p->data->x->columns; j < columns; j++) {
         double slope = more ? row[1 + j] + more[1 + j] : row[1 + j];
-        slopes[j * l->column_stride] = slope / p->scale[j];
+        w[j * stride] = slope / p->scale[j];
         offset += slope * p->shift[j];
     }
-    own[l->slopes + k] = (more ? *row + *more : *row) + offset;
+    return (more ? *row + *more : *row) + offset;
 }
 
-/* Slopes are zero where those of `pattern` are. */
+void fr_out_of_frame(const fr_sgd_problem *p, const double *w, int64_t stride, double intercept,
+                     const double *pattern, double *row) {
+    double offset = 0;
+    for (int64_t j = 0, columns = p->data->x->columns; j < columns; j++) {
+        row[1 + j] = pattern && pattern[j * stride] == 0 ? 0 : w[j * stride] * p->scale[j];
+        offset += row[1 + j] * p->shift[j];
+    }
+    *row = intercept - offset;
+}
+
+/* The same for score k of one of the learner's arrays. */
+static void into_frame(const fr_learner *l, int64_t k, const double *row, const double *more,
+                       double *own) {
+    own[l->slopes + k] =
+        fr_into_frame(l->shared->problem, row, more, own + k * l->score_stride, l->column_stride);
+}
+
 static void out_of_frame(const fr_learner *l, int64_t k, const double *own, const double *pattern,
                          double *row) {
-    const fr_sgd_problem *p = l->shared->problem;
-    double offset = 0;
-    for (int64_t j = 0, at = k * l->score_stride, columns = p->data->x->columns; j < columns; j++) {
-        row[1 + j] = pattern && pattern[at] == 0 ? 0 : own[at] * p->scale[j];
-        offset += row[1 + j] * p->shift[j];
-        at += l->column_stride;
-    }
-    *row = own[l->slopes + k] - offset;
+    const int64_t at = k * l->score_stride;
+    fr_out_of_frame(l->shared->problem, own + at, l->column_stride, own[l->slopes + k],
+                    pattern ? pattern + at : NULL, row);
 }
 
 void fr_load_learner(fr_learner *l, const fr_sgd_state *state, int64_t score) {

@@ -343,10 +343,37 @@ def sgd_frame(
 def sgd_temper(
     before: _Array, rows_before: float, now: _Array, rows: float, sparse: bool, coef: _Array
 ) -> None: ...
+
+class SgdProblem:
+    """See `sgd/sgd.h`. `frame` stacks shift, scale and frequency."""
+
+    def __init__(
+        self,
+        data: Data,
+        frame: _Array,
+        scores: int,
+        loss: str,
+        epsilon: float,
+        l2: float,
+        l1: float,
+        weight_unit: float,
+        intercept: bool,
+        plain: bool,
+    ) -> None: ...
+
+def dual_ascent(
+    run: Run,
+    problem: SgdProblem,
+    coef: _Array,
+    objectives: _Array,
+    observer: Callable[[float], None] | None,
+    **options: Any,
+) -> tuple[_Array, bool]:
+    """See `sgd/dual.h`. Updates `coef` and `objectives`, and returns curve and converged."""
+
 def sgd(
     run: Run,
-    data: Data,
-    frame: _Array,
+    problem: SgdProblem,
     arrays: tuple[_Array, _Array, _Array],
     counters: tuple[float, ...],
     observer: Callable[[float], None] | None,
@@ -354,8 +381,8 @@ def sgd(
 ) -> tuple[tuple[float, ...], _Array, bool, float, tuple[float, float]]:
     """See `sgd/sgd.h`. Returns counters, curve, converged, final_loss and (shrink, lag).
 
-    `frame` stacks shift, scale and frequency. `arrays` are coef, lead and paid, which are updated
-    in place. `counters` is steps, level, mass and travel.
+    `arrays` are coef, lead and paid, which are updated in place. `counters` is steps, level, mass
+    and travel.
     """
 
 def squared_lengths(run: Run, data: Data, mean: _Array, basis: _Array) -> _Array:

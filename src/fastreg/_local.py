@@ -219,7 +219,7 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
         )
         table = Table(
             points.x, metric, means, totals, means, totals,
-            self.kernel, int(self.degree), rank, bandwidth, robust=bool(self.robust_iter),
+            str(self.kernel), int(self.degree), rank, bandwidth, robust=bool(self.robust_iter),
         )  # fmt: skip
         bisquare = _core.Bisquare(new_run(self.n_jobs), y, counts) if self.robust_iter else None
         robustness = None

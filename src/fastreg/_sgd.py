@@ -15,9 +15,9 @@ from fastreg._linear import LinearClassifier, Sparsifiable
 from fastreg._runtime import count_threads
 from fastreg._scoring import RegressorMixin
 from fastreg._search import read_start, warm_start
+from fastreg._sgd_batch import Batch, State
 from fastreg._sgd_narrow import Outcome, train_anew, train_more
 from fastreg._sgd_plan import Options, read_options
-from fastreg._sgd_train import Batch, State
 
 
 class SGDModel(Sparsifiable):

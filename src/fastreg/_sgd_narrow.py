@@ -12,8 +12,9 @@ import scipy.sparse as sp
 from fastreg import _core
 from fastreg._input import Array, Features
 from fastreg._runtime import new_run
+from fastreg._sgd_batch import Batch, State, Trained, by_rows
 from fastreg._sgd_plan import Options
-from fastreg._sgd_train import Batch, State, Trained, by_rows, train
+from fastreg._sgd_train import train
 
 _NARROW_BELOW = 0.75  # the share of columns that are stored
 _LOOK_BELOW = 8  # stored entries per column

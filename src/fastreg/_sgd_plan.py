@@ -47,6 +47,12 @@ class Options(NamedTuple):
         return self.loss in _CURVATURES
 
     @property
+    def remembers(self) -> bool:
+        """Whether a whole fit takes the steps of `sgd/dual.h`, which run to a known gap."""
+        automatic = self.schedule == "auto" and self.standardize and not self.average
+        return automatic and self.tol is not None and not self.held_out
+
+    @property
     def robust(self) -> bool:
         """Whether the loss grows only in proportion to an outlying y."""
         return self.loss in ("huber", "epsilon_insensitive")
@@ -66,7 +72,7 @@ def read_options(model: Any, losses: tuple[str, ...]) -> Options:
     fraction = number("validation_fraction", model.validation_fraction, 0, 1, closed="neither")
     average = model.average
     return Options(
-        loss=choice("loss", model.loss, losses),
+        loss=str(choice("loss", model.loss, losses)),
         epsilon=_epsilon(model),
         l2=alpha * (1 - share),
         l1=alpha * share,

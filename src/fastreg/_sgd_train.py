@@ -1,56 +1,30 @@
 """One call of stochastic gradient descent: from checked input to coefficients and new state."""
 
-import contextlib
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from fastreg import _core
 from fastreg import _sgd_plan as plan
-from fastreg._input import (
-    Array,
-    Features,
-    find_not_finite,
-    not_finite_error,
-    overflow_error,
-    read_features,
-)
-from fastreg._moments import Moments, measure, merged
-from fastreg._outliers import clipped, outlying_rows
+from fastreg._input import Array, Features, find_not_finite, overflow_error
+from fastreg._moments import Moments, measure
+from fastreg._outliers import outlying_rows
 from fastreg._runtime import new_run
-from fastreg._search import progress_bar
-from fastreg._sgd_plan import Frame, Options
+from fastreg._sgd_batch import (
+    Batch,
+    State,
+    Survey,
+    Trained,
+    engine_problem,
+    is_sparse,
+    survey_of,
+    watching,
+)
+from fastreg._sgd_dual import ascend, ascend_twice
+from fastreg._sgd_plan import Options
 
 _CHECK_ROWS = 2048
-
-# What `partial_fit` needs of the past, as numbers and arrays:
-#   rows, weight   how many rows of positive weight were seen, and their total weight
-#   X, y           tables of Moments, where the schedule uses them
-#   X_weight       the weight behind X; a column with less has been zero since it was last stored
-#   dimension      the latest Frame's
-#   counters, paid see `sgd/sgd.h`
-#   lead           the same, where the coefficients are an average
-#   start_loss     the loss of a start that the user gave
-State = dict[str, Any]
-
-
-class Batch(NamedTuple):
-    X: Features
-    y: Array  # targets, or class indices
-    weights: Array | None
-    scores: int
-    validation: Array | None = None  # the weights of the rows held out
-    visits: Array | None = None  # an epoch's rows, if not each of positive weight once
-
-
-class Trained(NamedTuple):
-    coef: Array  # a row per score, the intercept first
-    state: State
-    curve: Array
-    converged: bool
-    trouble: str | None
-    idle: tuple[float, float]  # `shrink` and `lag` in `sgd/sgd.h`
 
 
 def train(
@@ -73,28 +47,6 @@ def _diverged(o: Options) -> ValueError:
     )
 
 
-def _is_sparse(X: Features) -> bool:
-    return not isinstance(X.matrix, np.ndarray)
-
-
-def by_rows(X: Features, n_jobs: int | None) -> Features:
-    """X with each row's entries side by side, copied if they are not."""
-    matrix = X.matrix
-    if _is_sparse(X):
-        if matrix.shape[1] >= 2**32:
-            raise ValueError(f"X has {matrix.shape[1]:,} columns, but SGD takes fewer than 2**32.")
-        return X if matrix.format == "csr" else read_features(matrix.tocsr())
-    columns = matrix.shape[1]
-    if matrix.strides[0] >= 0 and (columns == 1 or matrix.strides[1] == matrix.itemsize):
-        return X
-    same = np.zeros(columns), np.ones(columns)
-    try:
-        copy = _core.rescale(new_run(n_jobs), X.design, *same, False, matrix.shape, False)
-    except _core.NotFinite:
-        raise not_finite_error(X) from None
-    return read_features(copy)
-
-
 def _hold_out(o: Options, batch: Batch) -> tuple[Array, Array]:
     """Weights for training and for validation. Each class is split in proportion."""
     weights = np.ones(len(batch.y)) if batch.weights is None else batch.weights
@@ -110,51 +62,6 @@ def _hold_out(o: Options, batch: Batch) -> tuple[Array, Array]:
     return weights - validation, validation
 
 
-class Survey(NamedTuple):
-    """What a batch is like, together with those before it."""
-
-    state: State
-    target: plan.Target
-    frame: Frame
-
-
-def _survey(
-    o: Options, batch: Batch, past: State, columns: Moments | None, usual: Array | None
-) -> Survey:
-    """`columns` are the batch's statistics under the weights `usual`, which also measure y."""
-    weights, count = batch.weights, _count(batch)
-    state = {**past, "rows": past.get("rows", 0) + count}
-    state["weight"] = past.get("weight", 0) + float(
-        len(batch.y) if weights is None else weights.sum()
-    )
-    y = None
-    if not o.classifies:
-        robust = o.robust and o.schedule == "auto"
-        design = _core.dense_design((clipped(batch.y, usual) if robust else batch.y)[:, None])
-        y = merged(past.get("y"), measure(design, usual, o.n_jobs))
-        state["y"] = y.table
-    target = plan.size_up(o, y, batch.scores)
-    if columns is None:
-        return Survey(state, target, plan.plain_frame(batch.X.matrix.shape[1]))
-    latest = columns if _is_sparse(batch.X) else None
-    columns = merged(past.get("X"), columns, past.get("X_weight", 0))
-    state["X"], state["X_weight"] = columns.table, float(columns.weight[0])
-    frame = plan.choose_frame(o, columns, state["rows"], latest, count, target.curvature)
-    if latest:  # one small batch says little about the length of a sparse row
-        recent = min(past.get("rows", 0), 1000)
-        kept = recent / (recent + count)
-        dimension = kept * past.get("dimension", frame.dimension) + (1 - kept) * frame.dimension
-        state["dimension"], frame = dimension, Frame(frame.axes, dimension)
-        plan.steady(o, frame, target.curvature)
-    if not math.isfinite(frame.dimension + target.floor):
-        raise _core.NotFinite
-    return Survey(state, target, frame)
-
-
-def _count(batch: Batch) -> int:
-    return len(batch.y) if batch.weights is None else int(np.count_nonzero(batch.weights))
-
-
 def _train(o: Options, batch: Batch, start: Array | None, past: State | None) -> Trained:
     if o.held_out:
         training, validation = _hold_out(o, batch)
@@ -164,16 +71,19 @@ def _train(o: Options, batch: Batch, start: Array | None, past: State | None) ->
     X, weights, columns, outlying = batch.X, batch.weights, None, np.empty(0, np.intp)
     if o.standardize or o.schedule == "auto":
         columns = measure(X.design, weights, o.n_jobs)
-    elif _count(batch) < len(batch.y):  # no step visits a row of zero weight, to find NaN there
+    elif batch.rows < len(batch.y):  # no step visits a row of zero weight, to find NaN there
         _core.predict(
             new_run(o.n_jobs), X.design, np.zeros(X.matrix.shape[1]), np.zeros(1), "scores"
         )
     if columns and o.schedule == "auto":
-        outlying = outlying_rows(X.matrix, weights, columns, _count(batch))
-    survey = _survey(o, batch, past or {}, columns, weights)
+        outlying = outlying_rows(X.matrix, weights, columns, batch.rows)
+    survey = survey_of(o, batch, past or {}, columns, weights)
     if past and "X" in past and start is not None and o.schedule == "auto" and not len(outlying):
-        _temper(start, survey.state, past, _is_sparse(X))
+        _temper(start, survey.state, past, is_sparse(X))
+    remembers = past is None and o.remembers
     if not (columns and len(outlying)):
+        if remembers:
+            return ascend(o, batch, survey, start)
         return _descend(o, batch, survey, start, past)
 
     # On a scale set by outlying rows the others hardly differ, and teach nothing. On the others'
@@ -182,9 +92,11 @@ def _train(o: Options, batch: Batch, start: Array | None, past: State | None) ->
     usual[outlying] = 0
     stored, columns = columns.stored, measure(X.design, usual, o.n_jobs)
     columns.stored[:] = stored
-    robust = _survey(o, batch, past or {}, columns, usual)
+    robust = survey_of(o, batch, past or {}, columns, usual)
     if past is not None:
         return _descend(o, batch, robust, start, past)
+    if remembers:
+        return ascend_twice(o, batch, survey, robust, outlying, start)
     patient = o._replace(patience=3 * o.patience)  # the outlying rows make the objective noisy
     fits = [
         _descend(o, batch, survey, start, None),
@@ -211,7 +123,7 @@ def _revisiting(batch: Batch, survey: Survey, outlying: Array) -> tuple[Batch, S
     visits = np.insert(rows, np.arange(len(extra)) * len(rows) // len(extra), extra)
     weights[outlying] /= 1 + repeats
     axes, matrix = survey.frame.axes.copy(), batch.X.matrix
-    if _is_sparse(batch.X):
+    if is_sparse(batch.X):
         added = repeats * np.bincount(matrix[outlying].indices, minlength=matrix.shape[1])
         axes[2] = (axes[2] * len(rows) + added) / len(visits)
     frame = survey.frame._replace(axes=axes)
@@ -223,15 +135,7 @@ def _run(
 ) -> tuple[tuple[float, ...], Array, bool, float, tuple[float, float]]:
     """One epoch in the engine, unless `changes` say otherwise."""
     state, target, frame = survey
-    steps = state["rows"] if batch.visits is None else len(batch.visits)
     settings = {
-        "loss": o.loss,
-        "l2": o.l2,
-        "l1": o.l1,
-        "epsilon": target.epsilon,
-        "weight_unit": steps / state["weight"],
-        "intercept": o.intercept,
-        "plain": not o.standardize,
         "shuffle": o.shuffle,
         "seed": o.seed,
         "tolerance": 1e-3 if o.tol is None else o.tol,
@@ -246,9 +150,9 @@ def _run(
         **plan.rates(o, frame.dimension, target.curvature),
         **changes,
     }
-    data = _core.Data(batch.X.design, batch.y, batch.weights)
+    problem = engine_problem(o, batch, survey)
     counters = state.get("counters", (0.0, 1.0, 0.0, 0.0))
-    return _core.sgd(new_run(o.n_jobs), data, frame.axes, arrays, counters, observer, **settings)
+    return _core.sgd(new_run(o.n_jobs), problem, arrays, counters, observer, **settings)
 
 
 def _loss(o: Options, batch: Batch, survey: Survey, coef: Array) -> float:
@@ -276,11 +180,11 @@ def _descend(
         coef = start.copy()
         if not past and o.schedule != "auto":
             state["start_loss"] = _loss(o, batch, survey, start)
-        if o.standardize and (o.l1 or o.l2) and not past and _is_sparse(batch.X):
+        if o.standardize and (o.l1 or o.l2) and not past and is_sparse(batch.X):
             coef[:, 1:][:, Moments(state["X"]).stored == 0] = 0  # no row would bring the penalty
     arrays = coef, lead, paid
     limits = plan.stopping(o, frame.dimension, state["rows"]) if past is None else {}
-    with progress_bar("sgd") if o.verbose else contextlib.nullcontext() as observer:
+    with watching(o) as observer:
         counters, curve, converged, loss, idle = _run(o, batch, survey, arrays, observer, **limits)
 
     steps, level, mass, travel = counters

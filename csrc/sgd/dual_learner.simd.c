@@ -1,0 +1,158 @@
+#include "sgd/dual_step.h"
+
+/* The score of a row this long is mostly rounding, and so is its gap. */
+static const double HUGE_NORM = 1e18;
+
+/* The weights from entry j on, or the one at j if not `many`. */
+FR_INLINE vec weights_at(bool many, bool has_l1, const fr_dual_learner *l, int64_t j) {
+    vec unshrunk = get(many, l->unshrunk + j);
+    return has_l1 ? unshrunk - vclamp(unshrunk, get(many, l->thresholds + j)) : unshrunk;
+}
+
+typedef struct {
+    double score, reach; /* z . w, and the sum of z^2 reach */
+} products;
+
+FR_INLINE products dense_products(bool has_l1, const fr_dual_learner *l, const double *row,
+                                  int64_t width) {
+    vec score[2] = {{0}}, reach[2] = {{0}};
+    for (int64_t j = 0; j < width; j += 2 * LANES) {
+        FR_UNROLL for (int k = 0; k < 2; k++) {
+            if (k && j + LANES >= width) break;
+            const int64_t at = j + k * LANES;
+            vec z = vload(row + at);
+            score[k] = vfma(z, weights_at(true, has_l1, l, at), score[k]);
+            reach[k] = vfma(z * z, vload(l->reach + at), reach[k]);
+        }
+    }
+    return (products){vsum(score[0] + score[1]), vsum(reach[0] + reach[1])};
+}
+
+FR_INLINE products sparse_products(bool has_l1, const fr_dual_learner *l, const fr_sgd_entry *row,
+                                   int64_t entries) {
+    products sum = {0, 0};
+    for (int64_t e = 0; e < entries; e++) {
+        sum.score += row[e].z * weights_at(false, has_l1, l, row[e].column)[0];
+        sum.reach += row[e].z * row[e].z * l->reach[row[e].column];
+    }
+    return sum;
+}
+
+FR_INLINE products products_of(bool sparse, bool has_l1, const fr_dual_learner *l,
+                               const fr_sgd_batch *b, int64_t i) {
+    const fr_sgd_problem *p = l->frame->problem;
+    products sum = sparse ? sparse_products(has_l1, l, b->entries + b->offsets[i],
+                                            b->offsets[i + 1] - b->offsets[i])
+                          : dense_products(has_l1, l, b->z + i * l->width, p->data->x->columns);
+    return (products){sum.score + (l->origin + l->one * l->unshrunk[l->width]),
+                      sum.reach + l->one * l->one * l->reach[l->width]};
+}
+
+FR_INLINE void add_row(bool sparse, fr_dual_learner *l, const fr_sgd_batch *b, int64_t i,
+                       double multiple) {
+    const fr_sgd_problem *p = l->frame->problem;
+    const double *reach = l->reach;
+    double *to = l->unshrunk;
+    to[l->width] += multiple * l->one * reach[l->width];
+    if (sparse) {
+        const fr_sgd_entry *e = b->entries + b->offsets[i], *end = b->entries + b->offsets[i + 1];
+        for (; e < end; e++) to[e->column] += multiple * (e->z * reach[e->column]);
+        return;
+    }
+    const double *row = b->z + i * l->width;
+    for (int64_t j = 0, columns = p->data->x->columns; j < columns; j += LANES)
+        vstore(to + j, vfma(vset(multiple), vload(row + j) * vload(reach + j), vload(to + j)));
+}
+
+FR_INLINE void visit_rows(bool stepping, bool sparse, bool has_l1, fr_dual_learner *l,
+                          const fr_sgd_batch *b) {
+    const fr_sgd_problem *p = l->frame->problem;
+    const loss_shape shape = shape_of(p);
+    for (int64_t i = 0; i < b->count; i++) {
+        if (i + 8 < b->count) __builtin_prefetch(l->rows + b->rows[i + 8]);
+        products row = products_of(sparse, has_l1, l, b, i);
+        l->scores[i] = row.score;
+        if (!stepping) continue;
+        double y = targets(p->loss, vset(b->y[i]), vset((double)l->label))[0];
+        double share = l->share * b->weight[i];
+        double change = remember(shape, l->rows + b->rows[i], row.score, y, share * row.reach);
+        if (change != 0) add_row(sparse, l, b, i, share * change);
+    }
+}
+
+FR_INLINE void visit(bool stepping, fr_dual_learner *l, const fr_sgd_batch *b) {
+    FR_UNROLL for (int type = 0; type < 4; type++) {
+        if (type == !!b->entries + 2 * !!l->thresholds)
+            visit_rows(stepping, type & 1, type & 2, l, b);
+    }
+}
+
+static void step(fr_dual_learner *l, const fr_sgd_batch *b) { visit(true, l, b); }
+
+static void measure(fr_dual_learner *l, const fr_sgd_batch *b) {
+    const fr_sgd_problem *p = l->frame->problem;
+    const loss_shape shape = shape_of(p);
+    visit(false, l, b);
+    row_terms sum = {{0}, {0}, {0}};
+    for (int64_t i = 0; i < b->count; i += LANES) {
+        vec slopes = vset(0), scores = slopes, weight = vload(b->weight + i);
+        FR_UNROLL for (int k = 0; k < LANES; k++) {
+            fr_row_memory row = l->rows[b->rows[fr_min(i + k, b->count - 1)]];
+            slopes[k] = row.slope, scores[k] = row.score;
+        }
+        vec y = targets(p->loss, vload(b->y + i), vset((double)l->label));
+        row_terms row = terms_of(p, shape, vload(l->scores + i), y, slopes, scores);
+        vmask real = vfirst(b->count - i);
+        sum.loss += vkeep(real, weight * row.loss);
+        sum.bound += vkeep(real, weight * row.bound);
+        sum.gap += vkeep(real & (vmask)(vload(b->norm + i) * weight < HUGE_NORM), weight * row.gap);
+    }
+    l->sums.loss += l->share * vsum(sum.loss);
+    l->sums.bound += l->share * vsum(sum.bound);
+    l->sums.gap += l->share * vsum(sum.gap);
+}
+
+static void recount(fr_dual_learner *l, const fr_sgd_batch *b) {
+    for (int64_t i = 0; i < b->count; i++)
+        add_row(b->entries, l, b, i, -l->share * b->weight[i] * l->rows[b->rows[i]].slope);
+}
+
+static fr_dual_position locate(fr_dual_learner *l) {
+    const double *decay = l->frame->decay, *l1 = l->frame->l1;
+    vec penalty = vset(0), size = penalty, distance = penalty, turn = penalty;
+    for (int64_t j = 0; j < l->size; j += LANES) {
+        vec w = weights_at(true, l->thresholds, l, j), away = w - vload(l->centre + j);
+        vstore(l->w + j, w);
+        penalty += vabs(w) * (vload(l1 + j) + 0.5 * vload(decay + j) * vabs(w));
+        size += w * w;
+        distance += away * away;
+        turn += away * (w - vload(l->previous + j));
+    }
+    return (fr_dual_position){vsum(penalty), vsum(size), vsum(distance), vsum(turn)};
+}
+
+static fr_dual_strain strain(const fr_dual_learner *l, double stiffness) {
+    vec work = vset(0), length = work;
+    for (int64_t j = 0; j < l->size; j += LANES) {
+        vec pull = l->damping * (vload(l->w + j) - vload(l->centre + j));
+        vec move = pull / (vload(l->frame->decay + j) + stiffness);
+        work += pull * move, length += move * move;
+    }
+    return (fr_dual_strain){vsum(work), vsum(length)};
+}
+
+static void recentre(fr_dual_learner *l, double damping, double momentum) {
+    const double before = l->damping;
+    for (int64_t j = 0; j < l->size; j += LANES) {
+        vec w = vload(l->w + j), old = vload(l->centre + j), decay = vload(l->frame->decay + j);
+        vec centre = w + momentum * (w - vload(l->previous + j));
+        vec reach = 1.0 / (decay + damping);
+        vec of_rows = vload(l->unshrunk + j) * (decay + before) - before * old;
+        vstore(l->unshrunk + j, reach * (of_rows + damping * centre));
+        vstore(l->reach + j, reach), vstore(l->centre + j, centre), vstore(l->previous + j, w);
+        if (l->thresholds) vstore(l->thresholds + j, reach * vload(l->frame->l1 + j));
+    }
+    l->damping = damping;
+}
+
+const fr_dual_kernels FR_KERNELS(fr_duals) = {step, measure, recount, locate, strain, recentre};

@@ -1,0 +1,176 @@
+#include "sgd/feed.h"
+#include "design/formats.h"
+#include "linalg/kernels.h"
+#include "runtime/parallel.h"
+#include "runtime/pipeline.h"
+#include "runtime/random.h"
+
+#include <math.h>
+
+/* A dense batch stays in the L2 cache. A sparse one must repay moving w to another core. */
+enum { BATCH_ROWS = 4096, BATCH_VALUES = 1 << 15, BATCH_ENTRIES = 1 << 17 };
+/* Sparse rows for a single learner go through a ring of small batches instead, so that w stays in
+ * one core's cache and the columns' scales in another's. */
+enum { RING_ENTRIES = 1 << 13 };
+
+/* How many rows a learner has had. The thread that holds the next one may go on. */
+struct fr_turn {
+    _Alignas(64) _Atomic int64_t rows;
+};
+
+fr_row_set fr_rows_with(fr_run *run, int64_t rows, const int64_t *listed, const double *weights) {
+    fr_row_set set = {fr_alloc_unset(run, rows, sizeof(int64_t)), 0, weights};
+    if (!set.rows) return set;
+    for (int64_t i = 0; i < rows; i++) {
+        int64_t row = set.rows[set.count] = listed ? listed[i] : i;
+        set.count += !weights || weights[row] > 0;
+    }
+    return set;
+}
+
+fr_status fr_shuffle_rows(fr_run *run, int64_t *rows, int64_t count, uint64_t first) {
+    for (int64_t i = 1; i < count; i++) {
+        int64_t other = (int64_t)(fr_uniform(first + (uint64_t)i) * (double)(i + 1)), row = rows[i];
+        rows[i] = rows[other], rows[other] = row;
+        if (i % (1 << 20) == 0) FR_TRY(fr_poll(run));
+    }
+    return FR_OK;
+}
+
+static fr_status make_frame(fr_run *run, const fr_sgd_problem *p, fr_sgd_frame *f) {
+    const fr_design *x = p->data->x;
+    const int64_t columns = x->columns, room = fr_padded(columns) + FR_PAD;
+    *f = (fr_sgd_frame){.problem = p, .shift = fr_doubles(run, 4 * room)};
+    if (x->ops->sparse && !p->plain) f->columns = fr_alloc_unset(run, columns, sizeof *f->columns);
+    FR_TRY(run->status);
+    f->scale = f->shift + room, f->decay = f->scale + room, f->l1 = f->decay + room;
+    fr_copy(p->shift, f->shift, columns), fr_copy(p->scale, f->scale, columns);
+    fr_scale(p->l1, p->scale, f->l1, columns), fr_scale(p->l2, p->scale, f->decay, columns);
+    for (int64_t j = 0; j < columns; j++) f->decay[j] *= p->scale[j];
+    for (int64_t j = 0; f->columns && j < columns; j++) {
+        float decay = (float)(f->decay[j] / p->frequency[j]);
+        f->columns[j] = (fr_sgd_column){p->shift[j], p->scale[j], decay};
+    }
+    return FR_OK;
+}
+
+static fr_status make_batches(fr_feed *f, const fr_design *x) {
+    const int64_t width = fr_padded(x->columns);
+    fr_run *run = f->run;
+    const int count = f->ring ? FR_PIPELINE_SLOTS : run->threads;
+    f->batch_entries = f->ring ? RING_ENTRIES : BATCH_ENTRIES;
+    double wanted = x->ops->sparse ? 0.8 * (double)f->batch_entries / (x->row_entries + 1)
+                                   : (double)(BATCH_VALUES / width);
+    int64_t rows = f->batch_rows = fr_clamp((int64_t)wanted, 1, fr_min(BATCH_ROWS, x->rows));
+    f->batches = fr_alloc(run, count, sizeof *f->batches);
+    FR_TRY(run->status);
+    for (fr_sgd_batch *b = f->batches; b < f->batches + count; b++) {
+        b->y = fr_doubles(run, rows), b->weight = fr_doubles(run, rows);
+        b->rate = fr_doubles(run, rows), b->norm = fr_doubles(run, rows);
+        if (x->ops->sparse) {
+            b->entries = fr_alloc_unset(run, f->batch_entries + width, sizeof *b->entries);
+            b->offsets = fr_alloc(run, rows + 1, sizeof(int64_t));
+            b->sources = fr_alloc(run, rows, sizeof(int64_t));
+        } else {
+            b->z = fr_alloc_unset(run, rows * width, sizeof(double));
+        }
+    }
+    return run->status;
+}
+
+fr_status fr_open_feed(fr_run *run, const fr_sgd_problem *p, int64_t learners, fr_feed *f) {
+    const fr_design *x = p->data->x;
+    const bool sparse = x->ops->sparse;
+    /* More threads would only queue for the learners. Rows in the cache need no help to fetch. */
+    if (p->scores == 1 && !sparse && (double)x->rows * (x->row_entries + 20) < 1e6)
+        run->threads = 1;
+    run->threads = (int)fr_min(run->threads, 3 + p->scores / 2);
+    *f = (fr_feed){.run = run,
+                   .ring = sparse && learners == 1,
+                   .learners = learners,
+                   .row_work = (double)p->scores * (10 + x->row_entries) * (sparse ? 4 : 0.5),
+                   .turns = fr_alloc(run, learners, sizeof *f->turns)};
+    FR_TRY(make_frame(run, p, &f->frame));
+    return make_batches(f, x);
+}
+
+typedef struct {
+    const fr_feed *feed;
+    const fr_row_set *set;
+    const fr_sgd_rates *rates;
+    fr_sgd_learn *learn;
+    void *context;
+} visit;
+
+static int64_t end_of(const visit *v, int64_t index) {
+    return fr_min((index + 1) * v->feed->batch_rows, v->set->count);
+}
+
+/* Fetches rows `start` to `end` - 1 of the set, or as many as the batch can hold. */
+static void fetch(const visit *v, fr_sgd_batch *b, int64_t start, int64_t end) {
+    const fr_design *x = v->feed->frame.problem->data->x;
+    const int64_t *rows = v->set->rows + start;
+    int64_t count = end - start;
+    for (int64_t i = 0, entries = 0; x->ops->sparse && i < count; i++) {
+        b->sources[i] = fr_index_at(x->starts, rows[i], x->long_indices);
+        entries += fr_index_at(x->starts, rows[i] + 1, x->long_indices) - b->sources[i];
+        b->offsets[i + 1] = entries;
+        if (entries >= v->feed->batch_entries) count = i + 1;
+    }
+    b->rows = rows, b->count = count, b->weights = v->set->weights, b->learn = v->rates;
+    if (v->rates) {
+        b->steps = v->rates->steps + (double)start;
+        fr_batches()->rates(b, v->rates);
+    }
+    fr_batches()->fetch(&v->feed->frame, b);
+}
+
+/* Hands on the rows in `batch`, which begin batch `index`, and any that did not fit in it. */
+static void hand_on(const visit *v, fr_sgd_batch *batch, int64_t index) {
+    for (int64_t start = index * v->feed->batch_rows;; fetch(v, batch, start, end_of(v, index))) {
+        for (int64_t k = 0; k < v->feed->learners; k++) {
+            fr_wait_for(&v->feed->turns[k].rows, start);
+            v->learn(v->context, k, batch);
+            v->feed->turns[k].rows = start + batch->count;
+        }
+        if ((start += batch->count) == end_of(v, index)) return;
+    }
+}
+
+/* Tasks start in order and none is abandoned, so the rows before these are always on their way. */
+static void visit_batch(void *context, int64_t index, int thread) {
+    const visit *v = context;
+    fr_sgd_batch batch = v->feed->batches[thread];
+    fetch(v, &batch, index * v->feed->batch_rows, end_of(v, index));
+    hand_on(v, &batch, index);
+}
+
+static void fetch_into_ring(void *context, int64_t index) {
+    const visit *v = context;
+    fr_sgd_batch *batch = v->feed->batches + index % FR_PIPELINE_SLOTS;
+    fetch(v, batch, index * v->feed->batch_rows, end_of(v, index));
+}
+
+static void learn_from_ring(void *context, int64_t index) {
+    const visit *v = context;
+    fr_sgd_batch batch = v->feed->batches[index % FR_PIPELINE_SLOTS];
+    hand_on(v, &batch, index);
+}
+
+fr_status fr_feed_rows(const fr_feed *f, const fr_row_set *set, const fr_sgd_rates *rates,
+                       fr_sgd_learn *learn, void *context) {
+    visit v = {f, set, rates, learn, context};
+    const int64_t batches = fr_ceil_div(set->count, f->batch_rows);
+    const double work = f->row_work * (double)set->count;
+    for (int64_t k = 0; k < f->learners; k++) f->turns[k].rows = 0;
+    FR_TRY(f->ring ? fr_pipeline(f->run, batches, work, fetch_into_ring, learn_from_ring, &v)
+                   : fr_parallel_for(f->run, batches, work, visit_batch, &v));
+    return fr_poll(f->run);
+}
+
+fr_status fr_report_epoch(fr_run *run, fr_sgd_report *report, double objective) {
+    if (!isfinite(objective)) return run->status = FR_NOT_FINITE;
+    FR_TRY(fr_append(run, objective, &report->curve, &report->epochs, &report->curve_room));
+    if (report->observe && report->observe(report->host, objective)) run->status = FR_INTERRUPTED;
+    return run->status;
+}
