@@ -86,6 +86,28 @@ def test_indicators(degree, isa, rng):
     check(X, wave(rng, X), X[:12], tau=X.std(axis=0) * [0.3, 0.8, 0.8, 0.8, 0.3], degree=degree)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_indicators_that_only_light_rows_tell_apart(seed, isa):
+    rng = np.random.default_rng(seed)
+    X = np.c_[rng.normal(size=150), np.eye(3)[rng.integers(0, 3, 150)], rng.random((150, 2)) < 0.3]
+    queries = np.r_[X[:2], rng.permuted(X, axis=0)[:4]]
+    check(X, wave(rng, X), queries, tau=X.std(axis=0) * rng.uniform(0.2, 0.5), degree=2)
+
+
+@pytest.mark.parametrize("light", [1e-8, 1e-13, 1e-16])
+@pytest.mark.parametrize("rows", [40, 3000])
+def test_a_group_of_light_rows_gets_its_own_fit(light, rows, isa, rng):
+    """The indicators are equal but in those rows, which so have a line of their own."""
+    x, group = rng.normal(size=rows), np.arange(rows) % 3
+    X, y = np.c_[x, group > 0, group > 1], rng.normal(size=rows)
+    weights = np.where(group == 1, light, 1)
+    terms = np.c_[np.eye(3)[group], np.eye(3)[group] * x[:, None], x**2]
+    square = np.linalg.lstsq(terms * weights[:, None] ** 0.5, y * weights**0.5, 0)[0][-1]
+    line = np.polyfit(x[group == 1], (y - square * x**2)[group == 1], 1)
+    model = Local(1e20, degree=2).fit(X, y, weights)
+    assert_allclose(model.predict([[0.5, 1, 0]]), np.polyval([square, *line], 0.5), 0, 1e-9)
+
+
 def test_collinear_columns_over_several_blocks(isa, rng):
     x = rng.normal(15, 8, (5000, 1))
     X, y = np.c_[x, x + 273.15], wave(rng, x)

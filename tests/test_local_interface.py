@@ -91,6 +91,11 @@ def test_float32_and_strided_input(data):
     assert_array_equal(Local().fit(X, y).predict(X), Local().fit(wide, y).predict(wide))
 
 
+def test_a_kernel_from_a_grid_of_strings(data):
+    model = Local(kernel=np.array(["tricube"])[0]).fit(*data)
+    assert_array_equal(model.tau_, Local(kernel="tricube").fit(*data).tau_)
+
+
 def test_state_is_plain(data):
     model = Local(robust_iter=1).fit(*data)
     expected = model.predict(data[0], return_std=True)

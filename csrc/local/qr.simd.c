@@ -2,10 +2,9 @@
  *
  * Weights are relative to the nearest point's, and x and y are offsets from the heaviest point's,
  * so a point that outweighs the rest by any factor leaves no rounding in the other terms. Terms
- * enter by degree, and one that the earlier terms explain is left out. */
-#include "local/distance.h"
-
-#include <float.h>
+ * enter by degree, and one that the earlier terms explain is left out. Where they all but explain
+ * one, the solution is refined. */
+#include "local/qr_refine.h"
 
 /* A term is left out if its squared length falls to this share of all that went into it. */
 static const double RANK_TOLERANCE = 1e-20, ROUNDING_TOLERANCE = 1e-30;
@@ -17,38 +16,13 @@ static const double TIE = 1e-9;
  * may, only those that underflow. */
 static const double USUAL_REACH = 140, FULL_REACH = 745;
 
-/* Multiplies every row, so that the squares of the lightest are still normal numbers. */
-static const double BOOST = 0x1p200;
-
-typedef struct {
-    const fr_local_worker *worker;
-    const fr_local_model *model;
-    probe from;
-    int64_t left_out;
-    double bandwidth;
-    double nearest; /* excess */
-    bool ties;      /* no point is inside the tricube's radius, so the nearest count alike */
-
-    const double *weights, *y;
-    int64_t leaves, anchor;
-    double *roots; /* square roots of the weights, for each listed leaf */
-
-    int64_t filled, capacity, steps;
-    bool compressed;
-    double *rows;    /* a column of `capacity` per term, then y */
-    double *kernels; /* one more column: each row's root, less that of its point's weight */
-    double *upper;   /* per step: each column's coefficient on the pivot */
-    double *pivot_lengths, *lengths, *full_lengths, *least_lengths; /* squared */
-    double *solution, *at, *scales, *offsets;
-} problem;
-
 static int64_t capacity_for(const fr_local_model *model) {
     return fr_padded(fr_min(model->data.rows, model->terms + QR_BLOCK)) + FR_PAD;
 }
 
 static double scratch(const fr_local_model *model) {
     double steps = (double)fr_min(model->data.rows, model->terms);
-    return ((double)model->terms + 1) * ((double)capacity_for(model) + steps + 5) +
+    return ((double)model->terms + 1) * ((double)capacity_for(model) + steps + 5 + REFINING) +
            (double)capacity_for(model) + (2 + FR_PAD) * ((double)model->data.columns + 1);
 }
 
@@ -65,7 +39,8 @@ static void lay_out(problem *p) {
     p->full_lengths = p->lengths + width;
     p->least_lengths = p->full_lengths + width;
     p->solution = p->least_lengths + width;
-    p->at = p->solution + width;
+    p->refining = p->solution + width;
+    p->at = p->refining + REFINING * width;
     p->scales = p->at + columns;
 }
 
@@ -129,26 +104,6 @@ static bool weigh(problem *p, double reach) {
         }
     }
     return heaviest > 0;
-}
-
-static double anchor_x(const problem *p, int64_t column) {
-    return p->model->data.x[column * p->model->data.rows + p->anchor];
-}
-
-/* Sets the offsets v of a vector of points. What is only the rounding of x becomes zero. */
-FR_INLINE void load_offsets(const problem *p, int64_t leaf, int i) {
-    vstore(p->offsets, vset(1));
-    for (int64_t j = 0; p->model->data.degree && j < p->model->data.columns; j++) {
-        double anchor = anchor_x(p, j);
-        vec step = vload(fr_leaf_column(p->model, leaf, j) + i) - anchor;
-        vmask real = (vmask)(vabs(step) > 2 * DBL_EPSILON * fabs(anchor));
-        vstore(p->offsets + (j + 1) * LANES, vkeep(real, step * p->scales[j]));
-    }
-}
-
-FR_INLINE vec term_of(const problem *p, int64_t a) {
-    fr_pair factors = p->model->factors[a];
-    return vload(p->offsets + factors.first * LANES) * vload(p->offsets + factors.second * LANES);
 }
 
 static double dot(const double *a, const double *b, int64_t count) {
@@ -219,7 +174,7 @@ static void orthogonalise(problem *p, double tolerance) {
 static void compress(problem *p) {
     orthogonalise(p, ROUNDING_TOLERANCE);
     int64_t width = p->model->terms + 1;
-    p->filled = fr_padded(p->steps), p->compressed = true;
+    p->filled = fr_padded(p->steps), p->compressed = true, p->residual += p->lengths[width - 1];
     for (int64_t step = 0; step < p->filled; step++) {
         double length = step < p->steps ? sqrt(p->pivot_lengths[step]) : 0;
         for (int64_t a = 0; a < width; a++)
@@ -230,22 +185,18 @@ static void compress(problem *p) {
 
 static void factorise(problem *p) {
     const fr_local_model *model = p->model;
-    double origin = p->y[p->anchor], shrink = 1 / model->y_spread;
-    p->filled = 0, p->compressed = false;
+    p->filled = 0, p->compressed = false, p->residual = 0;
     for (int64_t k = 0; k < p->leaves; k++) {
         int64_t leaf = p->worker->leaves[k];
         for (int i = 0; i < LEAF; i += LANES) {
-            vec root = vload(p->roots + k * LEAF + i), y = vset(0);
+            vec root = vload(p->roots + k * LEAF + i);
             if (vsum(root) == 0) continue;
             if (p->filled + LANES > p->capacity) compress(p);
             double *to = p->rows + p->filled;
             load_offsets(p, leaf, i);
             for (int64_t a = 0; a < model->terms; a++)
                 vstore(to + a * p->capacity, root * term_of(p, a));
-            for (int lane = 0; lane < LANES; lane++)
-                y[lane] = p->y[fr_min(leaf * LEAF + i + lane, model->data.rows - 1)];
-            y = vkeep((vmask)(root > 0.0), (y - origin) * shrink);
-            vstore(to + model->terms * p->capacity, root * y);
+            vstore(to + model->terms * p->capacity, root * y_offsets(p, leaf, i, root));
             if (p->worker->queries->variance) {
                 vec kernel = root / vsqrt(vload(p->weights + leaf * LEAF + i));
                 vstore(p->kernels + p->filled, vkeep((vmask)(root > 0.0), kernel));
@@ -254,6 +205,7 @@ static void factorise(problem *p) {
         }
     }
     orthogonalise(p, RANK_TOLERANCE);
+    p->residual += p->lengths[model->terms];
 }
 
 /* No term exceeds 1, so this bounds what the points beyond the usual reach add to any length. */
@@ -277,37 +229,6 @@ static bool try_weights(problem *p, const double *weights, const double *y) {
     return true;
 }
 
-/* Turns coefficients on the orthogonal columns, `stride` apart, into coefficients on the terms. */
-static void back_substitute(const problem *p, const double *orthogonal, int64_t stride) {
-    int64_t terms = p->model->terms;
-    memset(p->solution, 0, (size_t)terms * sizeof *p->solution);
-    for (int64_t step = p->steps; step--;) {
-        double value = orthogonal[step * stride];
-        for (int64_t later = step + 1; later < p->steps; later++) {
-            int64_t a = p->worker->pivots[later];
-            value -= p->upper[step * (terms + 1) + a] * p->solution[a];
-        }
-        p->solution[p->worker->pivots[step]] = value;
-    }
-}
-
-/* Solves G l = z for the terms z at the query, and returns z'l. Leaves l in `solution`, and its
- * coefficients on the orthogonal columns in `full_lengths`. */
-static double solve_for_query(const problem *p) {
-    int64_t terms = p->model->terms;
-    double *z = p->lengths, *orthogonal = p->full_lengths, leverage = 0;
-    for (int64_t a = 0; a < terms; a++)
-        z[a] = p->at[p->model->factors[a].first] * p->at[p->model->factors[a].second];
-    for (int64_t step = 0; step < p->steps; step++) {
-        double pivot = z[p->worker->pivots[step]];
-        for (int64_t a = 0; a < terms; a++) z[a] -= pivot * p->upper[step * (terms + 1) + a];
-        orthogonal[step] = pivot / p->pivot_lengths[step];
-        leverage += pivot * orthogonal[step];
-    }
-    back_substitute(p, orthogonal, 1);
-    return leverage * BOOST * BOOST;
-}
-
 /* Going backwards removes the rounding that heavy rows left in the later orthogonal columns. */
 static double variance_from_columns(const problem *p) {
     double *shares = p->rows + p->model->terms * p->capacity;
@@ -321,21 +242,33 @@ static double variance_from_columns(const problem *p) {
     return dot(shares, shares, p->filled);
 }
 
-static double variance(const problem *p) {
-    if (!p->compressed) return variance_from_columns(p);
+static double variance_from_rows(const problem *p) {
     vec sum = vset(0);
     for (int64_t k = 0; k < p->leaves; k++) {
         int64_t leaf = p->worker->leaves[k];
         for (int i = 0; i < LEAF; i += LANES) {
-            vec root = vload(p->roots + k * LEAF + i), share = vset(0);
+            vec root = vload(p->roots + k * LEAF + i);
             if (vsum(root) == 0) continue;
             load_offsets(p, leaf, i);
-            for (int64_t a = 0; a < p->model->terms; a++) share += p->solution[a] * term_of(p, a);
-            share = share * root * root;
+            vec share = residual_of(p, vset(0)) * root * root;
             sum += vkeep((vmask)(root > 0.0), share * share / vload(p->weights + leaf * LEAF + i));
         }
     }
     return vsum(sum);
+}
+
+/* Rounding in the rows that dominate a term acts on their residuals, and so moves the term's
+ * coefficient. Where light rows alone tell the term from the others, they cannot hold it still.
+ * Needs the query's coefficients on the orthogonal columns. */
+static bool rounding_may_show(const problem *p) {
+    const fr_local_queries *queries = p->worker->queries;
+    for (int64_t step = 0; step < p->steps; step++) {
+        double size = p->least_lengths[p->worker->pivots[step]] / RANK_TOLERANCE;
+        if (p->pivot_lengths[step] > 1e-5 * size) continue;
+        double error = DBL_EPSILON * sqrt(size) * sqrt(p->residual) * fabs(p->full_lengths[step]);
+        if (error > 1e-11 || queries->slopes || queries->variance) return true;
+    }
+    return false;
 }
 
 static void store(problem *p, int64_t query) {
@@ -344,15 +277,24 @@ static void store(problem *p, int64_t query) {
     p->at[0] = 1;
     for (int64_t j = 0; j < model->data.columns; j++)
         p->at[j + 1] = (fr_coordinate(queries, query, j) - anchor_x(p, j)) * p->scales[j];
-    back_substitute(p, p->upper + model->terms, model->terms + 1);
+    for (int64_t a = 0; a < model->terms; a++)
+        p->lengths[a] = p->at[model->factors[a].first] * p->at[model->factors[a].second];
+    double leverage =
+        eliminate(p, p->lengths, p->full_lengths) * BOOST * BOOST * model->count_scale;
+    const bool delicate = rounding_may_show(p);
+    back_substitute(p, p->upper + model->terms, model->terms + 1, p->solution);
+    if (delicate) refine(p, true);
     fr_store_polynomial(p->worker, query, p->solution, p->at, p->scales, 1, p->y[p->anchor]);
-    if (!queries->variance && !queries->leverage) return;
 
-    double leverage = solve_for_query(p) * model->count_scale;
     if (model->data.kernel == FR_GAUSSIAN_KERNEL)
         leverage *= exp(0.5 * p->nearest / (p->bandwidth * p->bandwidth));
     if (queries->leverage) queries->leverage[query] = p->ties ? INFINITY : leverage;
-    if (queries->variance) queries->variance[query] = variance(p) * model->count_scale;
+    if (!queries->variance) return;
+    back_substitute(p, p->full_lengths, 1, p->solution);
+    memset(low_parts(p), 0, (size_t)model->terms * sizeof(double));
+    if (delicate) refine(p, false);
+    double variance = delicate || p->compressed ? variance_from_rows(p) : variance_from_columns(p);
+    queries->variance[query] = variance * model->count_scale;
 }
 
 static double inverse_extent(const fr_local_model *model, int64_t column) {

@@ -97,9 +97,9 @@ class SGDRegressor(RegressorMixin, SGDModel):
     fit_intercept : bool, default=True
         The intercept is not penalised.
     learning_rate : str, default="auto"
-        "auto" sets its own rate, shortens any step that would overshoot its row, and averages
-        recent iterates. At step t, "constant" is `eta0`, "invscaling" is `eta0 / t**power_t` and
-        "optimal" is `1 / (alpha * (t + t0))`. "adaptive" divides `eta0` by 5 at each stall.
+        "auto" sets its own steps. By default its `fit` takes dual steps, which run to a known gap.
+        At step t, "constant" is `eta0`, "invscaling" is `eta0 / t**power_t` and "optimal" is
+        `1 / (alpha * (t + t0))`. "adaptive" divides `eta0` by 5 at each stall.
     eta0 : float, default=0.01
     power_t : float, default=0.25
     standardize : bool, default=True
@@ -107,11 +107,12 @@ class SGDRegressor(RegressorMixin, SGDModel):
     average : bool or int, default=False
         Return the mean of all iterates, or of those from that step on.
     max_iter : int, optional
-        The most epochs: by default 1,000, or more for "auto" on few rows.
+        The most epochs: by default 1,000, or more for "auto" on small data.
     tol : float or None, default=1e-3
-        The relative fall in the objective that counts as progress. None runs every epoch.
+        Dual steps stop within about 5 * tol of the least objective, relatively. For others it is
+        the relative fall that counts as progress. None runs every epoch, with plain steps.
     n_iter_no_change : int, default=5
-        Stop after this many checks in a row without progress.
+        Stop after this many checks in a row without progress. Dual steps need none.
     early_stopping : bool, default=False
         Judge progress by the loss on rows that are held out.
     validation_fraction : float, default=0.1
@@ -137,6 +138,7 @@ class SGDRegressor(RegressorMixin, SGDModel):
         One more than the steps taken.
     loss_curve_ : ndarray
         For each of those epochs, the mean loss of the rows as they were met, plus the penalty.
+        With dual steps, the least objective so far.
 
     Examples
     --------
@@ -271,9 +273,9 @@ class SGDClassifier(LinearClassifier, SGDModel):
     fit_intercept : bool, default=True
         The intercept is not penalised.
     learning_rate : str, default="auto"
-        "auto" sets its own rate, shortens any step that would overshoot its row, and averages
-        recent iterates. At step t, "constant" is `eta0`, "invscaling" is `eta0 / t**power_t` and
-        "optimal" is `1 / (alpha * (t + t0))`. "adaptive" divides `eta0` by 5 at each stall.
+        "auto" sets its own steps. By default its `fit` takes dual steps, which run to a known gap.
+        At step t, "constant" is `eta0`, "invscaling" is `eta0 / t**power_t` and "optimal" is
+        `1 / (alpha * (t + t0))`. "adaptive" divides `eta0` by 5 at each stall.
     eta0 : float, default=0.01
     power_t : float, default=0.5
     standardize : bool, default=True
@@ -281,11 +283,12 @@ class SGDClassifier(LinearClassifier, SGDModel):
     average : bool or int, default=False
         Return the mean of all iterates, or of those from that step on.
     max_iter : int, optional
-        The most epochs: by default 1,000, or more for "auto" on few rows.
+        The most epochs: by default 1,000, or more for "auto" on small data.
     tol : float or None, default=1e-3
-        The relative fall in the objective that counts as progress. None runs every epoch.
+        Dual steps stop within about 5 * tol of the least objective, relatively. For others it is
+        the relative fall that counts as progress. None runs every epoch, with plain steps.
     n_iter_no_change : int, default=5
-        Stop after this many checks in a row without progress.
+        Stop after this many checks in a row without progress. Dual steps need none.
     early_stopping : bool, default=False
         Judge progress by the loss on rows that are held out.
     validation_fraction : float, default=0.1
@@ -312,6 +315,7 @@ class SGDClassifier(LinearClassifier, SGDModel):
         One more than the steps taken.
     loss_curve_ : ndarray
         For each of those epochs, the mean loss of the rows as they were met, plus the penalty.
+        With dual steps, the least objective so far.
 
     Examples
     --------

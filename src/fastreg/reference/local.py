@@ -1,5 +1,6 @@
 """Locally weighted regression, from every pair of a query and a row."""
 
+import decimal
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,15 +63,15 @@ def local_regression(
         anchor = totals[point_of].argmax()
         offsets = points - X[anchor]
         offsets[abs(offsets) <= 4.4e-16 * abs(X[anchor])] = 0
-        terms = _terms(offsets / extent, degree) * needed
-        operator = _coefficient_operator(terms, totals, X.shape[1])
-        operator = operator[:, point_of] * (weights / np.where(totals, totals, 1)[point_of])
         at, steps = (query - X[anchor]) / extent, np.eye(X.shape[1])
-        fit.smoother[i, used] = _terms(at[None], degree)[0] @ operator
-        fit.values[i] = y[anchor] + fit.smoother[i, used] @ (y - y[anchor])
+        shares = weights / np.where(totals, totals, 1)[point_of]
+        means = np.bincount(point_of, shares * (y - y[anchor]))
+        coef, own = _solve(offsets / extent, at, totals, means, degree, needed)
+        fit.smoother[i, used] = own[point_of] * shares
+        fit.values[i] = y[anchor] + _terms(at[None], degree)[0] @ coef
         # Central differences are exact for a quadratic.
         gradient = (_terms(at + steps, degree) - _terms(at - steps, degree)) / 2
-        fit.slopes[i] = gradient @ (operator @ (y - y[anchor])) / extent
+        fit.slopes[i] = gradient @ coef / extent
     return fit
 
 
@@ -106,9 +107,8 @@ def _kernel(name: str, d: Array) -> Array:
 
 def _terms(u: Array, degree: int) -> Array:
     first, second = np.triu_indices(u.shape[1] if degree == 2 else 0)
-    return np.hstack(
-        [np.ones((len(u), 1)), u[:, : degree * u.shape[1]], u[:, first] * u[:, second]]
-    )
+    ones = np.ones((len(u), 1), int)
+    return np.hstack([ones, u[:, : degree * u.shape[1]], u[:, first] * u[:, second]])
 
 
 def _needed_terms(u: Array, degree: int) -> Array:
@@ -117,31 +117,65 @@ def _needed_terms(u: Array, degree: int) -> Array:
 
     def needed(columns: Array, degree: int) -> Array:
         terms = _terms(u * (binary & columns), degree)
-        chosen = _coefficient_operator(terms, np.ones(len(u)), len(binary)).any(axis=1)
+        chosen = np.isin(np.arange(terms.shape[1]), _orthonormal(terms.T, len(binary))[0])
         return _terms(columns[None], degree)[0] * (chosen | (_terms(binary[None], degree)[0] == 0))
 
     return needed(needed(np.ones_like(binary), 1)[1:] > 0, degree)
 
 
-def _coefficient_operator(terms: Array, weights: Array, columns: int) -> Array:
-    """The matrix that takes y to the coefficients, by modified Gram-Schmidt.
+def _orthonormal(left: Array, columns: int) -> tuple[list[int], Array, Array, float]:
+    """Modified Gram-Schmidt on the rows, which are terms. They enter by degree, the longest first.
 
-    Terms enter by degree, the longest first. One that the others explain keeps a zero.
+    Returns those that the others do not explain, a basis, each row's share of each basis vector,
+    and the most that a row shrank by.
     """
-    root = np.sqrt(weights) * 2.0**200  # keeps the lightest rows' squares from underflowing
-    left, recipes, basis = terms.T * root, np.eye(terms.shape[1]), []
+    pivots, basis, shares, loss = [], [], [], 1.0
     least = 1e-20 * (left**2).sum(axis=1) + 1e-290
     for block in np.split(np.arange(len(left)), [1, 1 + columns]):
         while (supported := block[(left[block] ** 2).sum(axis=1) > least[block]]).size:
             lengths = np.linalg.norm(left[supported], axis=1)
             best = np.argmax(1.001 * lengths**2 >= lengths.max() ** 2)
-            q, recipe = (rows[supported[best]] / lengths[best] for rows in (left, recipes))
-            shares = left @ q
-            left, recipes = left - np.outer(shares, q), recipes - np.outer(shares, recipe)
-            least = least + shares**2 * (least[supported[best]] / lengths[best] ** 2)
-            basis.append((q, recipe))
-    # Going backwards removes the rounding that heavy rows left in the later basis vectors.
-    operator = np.zeros_like(left)
-    for q, recipe in reversed(basis):
-        operator += np.outer(recipe - operator @ q, q)
-    return operator * root
+            pivots.append(supported[best])
+            basis.append(left[pivots[-1]] / lengths[best])
+            shares.append(left @ basis[-1])
+            closeness = least[pivots[-1]] / lengths[best] ** 2
+            left = left - np.outer(shares[-1], basis[-1])
+            least, loss = least + shares[-1] ** 2 * closeness, max(loss, 1e10 * closeness**0.5)
+    return pivots, np.array(basis), np.array(shares), loss
+
+
+def _recipes(pivots: list[int], shares: Array) -> Array:
+    """Each basis vector as a sum of terms."""
+    recipes = 0 * shares
+    for k, term in enumerate(pivots):
+        recipes[k, term] = 1
+        recipes[k] = (recipes[k] - shares[:k, term] @ recipes[:k]) / shares[k, term]
+    return recipes
+
+
+def _solve(
+    u: Array, at: Array, weights: Array, y: Array, degree: int, needed: Array
+) -> tuple[Array, Array]:
+    """The coefficients of the terms of u, and the l for which the fit at `at` is ``l @ y``."""
+    root = np.sqrt(weights) * 2.0**200  # keeps the lightest rows' squares from underflowing
+    rows = (_terms(u, degree) * needed).T * root
+    pivots, basis, shares, loss = _orthonormal(rows, u.shape[1])
+    if loss < 300:
+        # Going backwards removes the rounding that heavy rows left in the later basis vectors.
+        operator = np.zeros((len(needed), len(u)))
+        for q, recipe in zip(basis[::-1], _recipes(pivots, shares)[::-1], strict=True):
+            operator += np.outer(recipe - operator @ q, q)
+        return operator @ (root * y), _terms(at[None], degree)[0] @ operator * root
+    # Rounding would count by the square of that loss, so iterate on the normal equations instead.
+    exact: Any = np.frompyfunc(decimal.Decimal, 1, 1)
+    used = root > 0
+    with decimal.localcontext(decimal.Context(prec=100)):
+        terms, inverse = _terms(exact(u[used]), degree), _recipes(pivots, exact(shares))
+        weighted = terms.T * exact(root[used]) ** 2
+        sides = np.column_stack([weighted @ exact(y[used]), _terms(exact(at[None]), degree)[0]])
+        solved = 0 * sides
+        for _ in range(5):
+            solved += inverse.T @ (inverse @ (sides - weighted @ (terms @ solved)))
+        own = np.zeros(len(u))
+        own[used] = solved[:, 1] @ weighted
+    return solved[:, 0].astype(float), own
