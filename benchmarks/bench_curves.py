@@ -29,6 +29,7 @@ LOWESS = {
     "lowess": (20_000, 0.1, 20),
     "lowess-odd": (3_333, 0.37, 20),
     "lowess-small": (200, 0.3, 2),
+    "lowess-tiny": (50, 0.3, 2),
 }
 # rows, columns, degree, alpha, goal
 POLYNOMIAL = {

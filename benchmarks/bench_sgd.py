@@ -28,6 +28,16 @@ WORKLOADS = {
     "sgd-sparse-hinge": ("hinge", 2, 2, lambda: w.zipf(200_000, 50_000, 50)),
     "sgd-sparse-log": ("log_loss", 2, 2, lambda: w.zipf(200_000, 50_000, 50)),
     "sgd-sparse-odd": ("hinge", 5, 2, lambda: w.zipf(77_773, 131_071, 37)),
+    "sgd-sparse-square": ("hinge", 2, 2, lambda: w.zipf(40_000, 50_000, 50)),
+    "sgd-sparse-regression": ("squared_error", 0, 2, lambda: w.zipf(40_000, 50_000, 50)),
+}
+# At the defaults. name: loss, classes, X
+DEFAULTS = {
+    "sgd-default-tall": ("log_loss", 2, lambda: w.dense(100_000, 50)),
+    "sgd-default-wide": ("squared_error", 0, lambda: w.dense(300, 1_000)),
+    "sgd-default-wide-hinge": ("hinge", 2, lambda: w.dense(100, 2_000)),
+    "sgd-default-square": ("squared_error", 0, lambda: w.dense(500, 500)),
+    "sgd-default-text": ("hinge", 2, lambda: w.zipf(3_000, 10_000, 50)),
 }
 
 
@@ -56,10 +66,31 @@ def test_sgd(race, name):
     race(name, goal, lambda: ours.fit(X, y), {"scikit-learn": lambda: peer.fit(X, y)}, error)
 
 
+@pytest.mark.parametrize("name", DEFAULTS)
+def test_defaults(race, request, name):
+    """scikit-learn gets up to 4,096 epochs to come within 1% of the same objective.
+
+    If it never does, its time is that of all those epochs, and the true ratio is higher.
+    """
+    loss, classes, make = DEFAULTS[name]
+    X = make()
+    y = w.labels(X, classes) if classes else w.noisy_target(X)
+    kind, cost = "SGDClassifier" if classes else "SGDRegressor", objective(loss, X, y)
+    ours = getattr(fastreg, kind)(loss, random_state=0).fit(X, y)
+    peer, label = getattr(linear_model, kind)(loss, random_state=0, tol=None), "scikit-learn"
+    for epochs in () if request.config.option.alone else 4 ** np.arange(1, 7):
+        if (excess := cost(peer.set_params(max_iter=epochs).fit(X, y)) / cost(ours)) <= 1.01:
+            label = f"scikit-learn, {epochs:,} epochs"
+            break
+        label = f"scikit-learn, {excess:.3g} times the objective"
+    race(name, 2, lambda: ours.fit(X, y), {label: lambda: peer.fit(X, y)})
+
+
 STREAMS = {
     "stream": lambda: w.dense(1_000, 50),
     "stream-row": lambda: w.dense(20, 50),
     "stream-hashed": lambda: w.zipf(1_000, 2**20, 50),
+    "stream-sparse": lambda: w.zipf(1_000, 20_000, 50),
 }
 
 
