@@ -42,8 +42,12 @@ cdef extern from "local/bisquare.h" nogil:
         int64_t rows
         const double *y
         const double *counts
+        const int64_t *repeats
     fr_status fr_start_bisquare(fr_run *run, fr_bisquare *b)
-    fr_status fr_bisquare_weights(fr_bisquare *b, const double *fitted, double *weights)
+    fr_status fr_robust_passes(
+        fr_run *run, fr_bisquare *b, fr_local_data data, double bandwidth, int64_t passes,
+        double *robustness, double *y, double *weights
+    )
 
 
 def local_gather(Design design not None, limits):
@@ -70,22 +74,23 @@ def local_order(Run run not None, x, metric):
     return result
 
 
+cdef list _hold_table(table, fr_local_data *data):
+    held = [_hold(table[k]) for k in range(6)]
+    data.columns, data.rows = table[0].shape
+    data.x, data.metric, data.y = _doubles(held[0]), _doubles(held[1]), _doubles(held[2])
+    data.weights, data.plain_y = _doubles(held[3]), _doubles(held[4])
+    data.counts, data.degree, data.rank = _doubles(held[5]), table[7], table[8]
+    data.kernel = <fr_local_kernel><int>("gaussian", "tricube").index(table[6])
+    return held
+
+
 cdef class LocalModel:
     cdef const fr_local_model *model
     cdef object owners
 
-    def __cinit__(
-        self, Run run not None, x, metric, y, weights, plain_y, counts, str kernel, int degree,
-        double rank,
-    ):
-        held = [_hold(array) for array in (x, metric, y, weights, plain_y, counts)]
-        cdef fr_local_data data = fr_local_data(
-            rows=x.shape[1], columns=x.shape[0], x=_doubles(held[0]), metric=_doubles(held[1]),
-            y=_doubles(held[2]), weights=_doubles(held[3]), plain_y=_doubles(held[4]),
-            counts=_doubles(held[5]),
-            kernel=<fr_local_kernel><int>("gaussian", "tricube").index(kernel),
-            degree=degree, rank=rank,
-        )
+    def __cinit__(self, Run run not None, table):
+        cdef fr_local_data data
+        held = _hold_table(table, &data)
         cdef fr_status status
         with nogil:
             status = fr_local_build(&run.c, &data, &self.model)
@@ -113,21 +118,31 @@ cdef class LocalModel:
 cdef class Bisquare:
     cdef fr_bisquare c
     cdef Run run
-    cdef _Buffer y, counts
+    cdef _Buffer y, counts, repeats
 
-    def __cinit__(self, Run run not None, y, counts):
+    def __cinit__(self, Run run not None, y, counts, repeats):
         cdef fr_status status
         self.run, self.y, self.counts = run, _hold(y), _hold(counts)
+        self.repeats = _hold(repeats)
+        self.c.repeats = <const int64_t *>self.repeats.view.buf
         self.c.rows, self.c.y, self.c.counts = len(y), _doubles(self.y), _doubles(self.counts)
         with nogil:
             status = fr_start_bisquare(&run.c, &self.c)
         run.check(status)
 
-    def weights(self, fitted):
-        result = np.empty(self.c.rows)
-        cdef _Buffer values = _hold(fitted), out = _hold_output(result)
+    def passes(self, table, int64_t count):
+        cdef fr_local_data data
+        cdef double bandwidth = table[9]
+        held = _hold_table(table, &data)
+        results = np.empty(self.c.rows), np.empty(data.rows), np.empty(data.rows)
+        cdef _Buffer rows = _hold_output(results[0]), y = _hold_output(results[1])
+        cdef _Buffer weights = _hold_output(results[2])
         cdef fr_status status
         with nogil:
-            status = fr_bisquare_weights(&self.c, _doubles(values), _doubles(out))
+            status = fr_robust_passes(
+                &self.run.c, &self.c, data, bandwidth, count, _doubles(rows), _doubles(y),
+                _doubles(weights)
+            )
+        del held
         self.run.check(status)
-        return result
+        return results

@@ -68,6 +68,7 @@ cdef extern from "sgd/coordinates.h" nogil:
             const fr_sgd_survey *all, const fr_sgd_survey *latest, c_bool intercept,
             double penalty_size, double *frame
         ) noexcept nogil
+        void (*steady)(double *frame, int64_t columns, double stiffness) noexcept nogil
         void (*temper)(
             const fr_sgd_survey *before, const fr_sgd_survey *now, c_bool sparse, int64_t scores,
             double *coef
@@ -88,6 +89,11 @@ def sgd_frame(table, double rows, latest, double latest_rows, bint intercept, do
     return frame, fr_coordinates().choose(
         &whole, NULL if latest is None else &batch, intercept, penalty_size, _doubles(out)
     )
+
+
+def sgd_steady(frame, double stiffness):
+    cdef _Buffer out = _hold_output(frame)
+    fr_coordinates().steady(_doubles(out), out.view.shape[1], stiffness)
 
 
 def sgd_temper(before, double rows_before, now, double rows, bint sparse, coef):

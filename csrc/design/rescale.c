@@ -56,6 +56,10 @@ static void rescale_block(void *context, int64_t index, int thread) {
 
 fr_status fr_rescale(fr_run *run, const fr_rescaling *job) {
     const fr_design *x = job->x;
+    for (int64_t j = 0; j < x->columns; j++) {
+        if (!isfinite(job->shift[j]) || !isfinite(job->scale[j]))
+            return run->status = FR_NOT_FINITE;
+    }
     blocks b = {.job = job, .lines = x->by_column ? x->columns : x->rows};
     double entries = 1 + (double)x->rows * x->row_entries;
     /* Blocks of several huge pages, so that threads seldom wait for the same page fault. */

@@ -14,7 +14,8 @@ typedef struct {
     bool by_column; /* `out` is in Fortran order, which X must be too */
 } fr_rescaling;
 
-/* NaN passes through. Fails with FR_NOT_FINITE if a result is infinite. */
+/* NaN passes through. Fails with FR_NOT_FINITE if a result is infinite, or a shift or scale is not
+ * finite. */
 fr_status fr_rescale(fr_run *run, const fr_rescaling *job);
 
 typedef struct {

@@ -59,12 +59,18 @@ fr_status fr_start_bisquare(fr_run *run, fr_bisquare *b) {
     return FR_OK;
 }
 
-fr_status fr_bisquare_weights(fr_bisquare *b, const double *fitted, double *weights) {
+static int64_t rows_of(const fr_bisquare *b, int64_t point) {
+    return b->repeats ? b->repeats[point] : 1;
+}
+
+static fr_status weigh_rows(fr_bisquare *b, const double *fitted, double *weights) {
     double *residuals = weights;
-    for (int64_t i = 0; i < b->rows; i++) {
-        const double residual = fabs(b->y[i] - fitted[i]);
-        if (isnan(residual)) return FR_NOT_FINITE;
-        residuals[i] = residual <= b->rounding[i] ? 0 : residual;
+    for (int64_t point = 0, i = 0; i < b->rows; point++) {
+        for (int64_t end = i + rows_of(b, point); i < end; i++) {
+            const double residual = fabs(b->y[i] - fitted[point]);
+            if (isnan(residual)) return FR_NOT_FINITE;
+            residuals[i] = residual <= b->rounding[i] ? 0 : residual;
+        }
     }
     double scale = median(b, residuals, -1);
     if (scale == 0) {
@@ -77,6 +83,40 @@ fr_status fr_bisquare_weights(fr_bisquare *b, const double *fitted, double *weig
     for (int64_t i = 0; i < b->rows; i++) {
         const double ratio = fr_lesser(residuals[i] / scale / 6, 1), rest = 1 - ratio * ratio;
         weights[i] = rest * rest;
+    }
+    return FR_OK;
+}
+
+static double weight_of(const fr_bisquare *b, const double *robustness, int64_t row) {
+    return b->counts ? b->counts[row] * robustness[row] : robustness[row];
+}
+
+static void merge_rows(const fr_bisquare *b, const double *robustness, double *y, double *weights) {
+    for (int64_t point = 0, first = 0, end; first < b->rows; point++, first = end) {
+        double total = 0, mean = 0;
+        end = first + rows_of(b, point);
+        for (int64_t i = first; i < end; i++) total += weight_of(b, robustness, i);
+        for (int64_t i = first; b->repeats && total > 0 && i < end; i++)
+            mean += weight_of(b, robustness, i) / total * b->y[i];
+        y[point] = b->repeats ? mean : b->y[first], weights[point] = total;
+    }
+}
+
+fr_status fr_robust_passes(fr_run *run, fr_bisquare *b, fr_local_data data, double bandwidth,
+                           int64_t passes, double *robustness, double *y, double *weights) {
+    const fr_local_queries points = {.count = data.rows,
+                                     .x = data.x,
+                                     .bandwidth = bandwidth,
+                                     .value = fr_alloc_unset(run, data.rows, sizeof(double))};
+    for (int64_t pass = 0; pass < passes; pass++) {
+        const fr_local_model *model;
+        fr_allocation *mark = fr_mark(run);
+        FR_TRY(fr_local_build(run, &data, &model));
+        FR_TRY(fr_local_predict(run, model, &points));
+        fr_release(run, mark);
+        FR_TRY(weigh_rows(b, points.value, robustness));
+        merge_rows(b, robustness, y, weights);
+        data.y = y, data.weights = weights;
     }
     return FR_OK;
 }

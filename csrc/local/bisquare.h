@@ -2,13 +2,14 @@
 #ifndef FR_BISQUARE_H
 #define FR_BISQUARE_H
 
+#include "local/local.h"
 #include "local/select.h"
-#include "runtime/run.h"
 
-/* The caller sets the first three and owns their arrays. The run owns the others. */
+/* The caller sets the first four and owns their arrays. The run owns the others. */
 typedef struct {
     int64_t rows;
     const double *y, *counts; /* counts are positive, or NULL for ones */
+    const int64_t *repeats;   /* how many rows each point has, or NULL for one */
     double *rounding;         /* a residual that is as good as zero */
     fr_keyed *items;
     double scale; /* the latest s */
@@ -16,7 +17,9 @@ typedef struct {
 
 fr_status fr_start_bisquare(fr_run *run, fr_bisquare *b);
 
-/* FR_NOT_FINITE if a fitted value is NaN. */
-fr_status fr_bisquare_weights(fr_bisquare *b, const double *fitted, double *weights);
+/* Each pass fits every point, and weighs the rows by their residuals. The first is on `data`.
+ * Writes the rows' last `robustness`, and the points' mean `y` and total `weights` under it. */
+fr_status fr_robust_passes(fr_run *run, fr_bisquare *b, fr_local_data data, double bandwidth,
+                           int64_t passes, double *robustness, double *y, double *weights);
 
 #endif

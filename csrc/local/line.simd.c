@@ -5,6 +5,8 @@
  * give its sums, so a query costs O(log n). Sums are centred on the point nearest the query. */
 #include "local/distance.h"
 
+#include <math.h>
+
 static const double REACH = 48;         /* Gaussian weights under exp(-REACH) may be left out */
 static const double RIM_WEIGHT = 1e-24; /* tricube weights this small are rounding */
 static const double FARTHEST = 1e4;     /* in bandwidths; beyond it the offsets lose digits */
@@ -215,6 +217,19 @@ static void set_bounds(const fr_local_model *model, tile *t) {
     t->widest = least_lane(0.75 / ((1.0 + 0.3 * vabs(t->gap)) * t->scale));
 }
 
+/* normal.c's solution and bound for a straight line, in all lanes at once. NaN where it fails. */
+FR_INLINE vec line_values(const tile *t, const tile_sums *s) {
+    vec inverse = 1.0 / s->x[0], mean = s->x[1] * inverse, pivot = s->x[2] - mean * s->x[1];
+    vec slope = (s->y[1] - mean * s->y[0]) / pivot, level = s->y[0] * inverse - mean * slope;
+    vec tilt = (-t->gap - mean) / pivot, first = vsqrt(s->size[0]), second = vsqrt(s->size[1]);
+    vec gain = vabs(inverse - mean * tilt) * first + vabs(tilt) * second;
+    vec error = first + vabs(level) * first + vabs(slope) * second;
+    vmask sound = (vmask)(gain * error <= VALUE_TOLERANCE) &
+                  (vmask)(PIVOT_TOLERANCE * s->x[0] > s->size[0] + 1e-250) &
+                  (vmask)(PIVOT_TOLERANCE * pivot > s->size[1] + 1e-250);
+    return vselect(sound, level - slope * t->gap, vset(NAN));
+}
+
 static void fit_tile(const fr_local_worker *worker, tile *t, const int64_t *queries, int count) {
     const fr_local_model *model = worker->model;
     tile_sums sums, squares;
@@ -224,18 +239,24 @@ static void fit_tile(const fr_local_worker *worker, tile *t, const int64_t *quer
     bound_errors(model, t, &sums);
 
     int degree = model->data.degree;
+    const fr_local_queries *wanted = worker->queries;
+    bool only_values =
+        !wanted->slopes && !wanted->variance && !wanted->leverage && !wanted->left_out;
+    vec values = only_values && degree == 1 ? line_values(t, &sums) : vset(NAN);
     for (int lane = 0; lane < count; lane++) {
+        wanted->value[queries[lane]] = model->y_centre + model->y_spread * values[lane];
+        if (!isnan(values[lane])) continue;
         double all[8], all_squares[5], noise[3], at[2] = {1, -t->gap[lane]};
         for (int j = 0; j <= 2 * degree; j++) all[j] = sums.x[j][lane];
         for (int j = 0; j <= degree; j++)
             all[2 * degree + 1 + j] = sums.y[j][lane], noise[j] = sums.size[j][lane];
-        for (int j = 0; worker->queries->variance && j <= 2 * degree; j++)
+        for (int j = 0; wanted->variance && j <= 2 * degree; j++)
             all_squares[j] = squares.x[j][lane];
-        int64_t own = fr_left_out(worker->queries, queries[lane]);
+        int64_t own = fr_left_out(wanted, queries[lane]);
         if (own >= 0) { /* it is the anchor, where u = 0 and the kernel is 1 */
             all[0] -= model->weights[own];
             all[2 * degree + 1] -= model->weights[own] * model->y[own];
-            if (worker->queries->variance) all_squares[0] -= model->weights[own];
+            if (wanted->variance) all_squares[0] -= model->weights[own];
         }
         double bandwidth = t->bandwidth[lane];
         fr_normal_equations equations = {queries[lane], all, all_squares, noise, at, bandwidth};

@@ -108,8 +108,14 @@ static void describe_parent(const fr_local_model *model, fr_node node) {
     for (int side = 0; side < children; side++) {
         fr_node child = fr_child(node, side);
         model->node_counts[number] += model->node_counts[fr_node_number(model, child)];
-        if (model->moments) add_child_moments(model, node, child);
     }
+    /* A tricube's window cannot hold a node of far more than its rank. */
+    const double rank = model->data.rank * model->count_scale;
+    if (model->data.kernel == FR_TRICUBE_KERNEL && rank > 0 &&
+        model->node_counts[number] > 2 * rank + 2)
+        return;
+    for (int side = 0; model->moments && side < children; side++)
+        add_child_moments(model, node, fr_child(node, side));
 }
 
 static fr_status build_tree(fr_run *run, fr_local_model *model) {

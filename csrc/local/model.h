@@ -151,6 +151,9 @@ typedef struct {
 /* The relative error allowed for in a sum. */
 static const double SUM_ROUNDING = 2e-15;
 
+/* The most that those errors may move a value, in spreads of y, and a pivot, relatively. */
+static const double VALUE_TOLERANCE = 2e-10, PIVOT_TOLERANCE = 1e-9;
+
 /* Stores the query's results, or returns false if the noise could show in them. */
 bool fr_solve_normal(const fr_local_worker *worker, const fr_normal_equations *equations);
 static inline int64_t fr_normal_scratch(const fr_local_model *model) {

@@ -6,8 +6,6 @@
 
 #include <math.h>
 
-static const double VALUE_TOLERANCE = 2e-10, PIVOT_TOLERANCE = 1e-9;
-
 /* Overwrites x with G^-1 x. `lower` holds L, and 1 / D on its diagonal. */
 FR_INLINE void substitute(const double *lower, int64_t terms, double *x) {
     for (int64_t a = 1; a < terms; a++) {

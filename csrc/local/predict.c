@@ -47,6 +47,7 @@ fr_status fr_local_predict(fr_run *run, const fr_local_model *model,
     double query_work = line ? LINE_QUERY_WORK : cloud_query_work(model);
     double most_work = line ? QR_ROW_WORK * (double)model->data.rows : query_work;
     job j = {.task_size = line ? LINE_TASK : GROUP};
+    if (line && queries->count < 16 * LINE_TASK) j.task_size /= 4; /* to share them evenly */
     while (j.task_size > (line ? FR_PAD : 1) && (double)j.task_size * most_work > LONGEST_TASK)
         j.task_size /= 2;
 

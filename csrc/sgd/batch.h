@@ -7,9 +7,9 @@
 
 #include "sgd/sgd.h"
 
-/* What a sparse entry needs of its column, side by side. */
+/* What a sparse entry needs of its column, in so few bytes that most columns stay in the cache. */
 typedef struct {
-    double shift, scale;
+    uint32_t scale; /* the upper half of a double, whose lower half the frame has made zero */
     float decay;
 } fr_sgd_column;
 
@@ -19,15 +19,16 @@ typedef struct {
     const fr_sgd_problem *problem;
     double *shift, *scale, *decay, *l1; /* the last two are the penalties on w */
     fr_sgd_column *columns;             /* sparse, unless plain */
+    bool shifted;
 } fr_sgd_frame;
 
 /* Between a `row` of coefficients in the units of X, intercept first, and slopes w[j stride] with
  * an intercept in the frame. The first adds `more` to the row and returns the intercept. The second
  * leaves zero where `pattern`, laid out like w, is zero. Either of those may be NULL. */
-double fr_into_frame(const fr_sgd_problem *problem, const double *row, const double *more,
-                     double *w, int64_t stride);
-void fr_out_of_frame(const fr_sgd_problem *problem, const double *w, int64_t stride,
-                     double intercept, const double *pattern, double *row);
+double fr_into_frame(const fr_sgd_frame *frame, const double *row, const double *more, double *w,
+                     int64_t stride);
+void fr_out_of_frame(const fr_sgd_frame *frame, const double *w, int64_t stride, double intercept,
+                     const double *pattern, double *row);
 
 typedef struct {
     double z;
@@ -48,6 +49,15 @@ typedef struct {
     fr_sgd_entry *entries;
     int64_t *offsets, *sources;
 } fr_sgd_batch;
+
+/* A batch's entries are followed by this many more, of any value. */
+enum { FR_ENTRIES_AHEAD = 32 };
+
+/* Asks for what a later entry will need of an array with `stride` values to a column. */
+FR_INLINE void fr_prefetch_column(const fr_sgd_entry *entry, const double *array, int64_t stride) {
+    uintptr_t offset = entry[FR_ENTRIES_AHEAD].column * (uintptr_t)stride * sizeof *array;
+    __builtin_prefetch((const void *)((uintptr_t)array + offset));
+}
 
 /* After t steps the rate is rate (1 + t / span)^-power. A visit starts from t = `steps`. */
 typedef struct {

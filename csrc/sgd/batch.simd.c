@@ -53,12 +53,21 @@ FR_INLINE void fetch_dense(bool single, const fr_sgd_frame *f, const fr_sgd_batc
     }
 }
 
-FR_INLINE void fetch_sparse(bool single, bool wide, const fr_sgd_frame *f, const fr_sgd_batch *b) {
+FR_INLINE double scale_of(fr_sgd_column column) {
+    const uint64_t bits = (uint64_t)column.scale << 32;
+    double scale;
+    memcpy(&scale, &bits, sizeof scale);
+    return scale;
+}
+
+FR_INLINE void fetch_sparse(bool single, bool wide, bool shifted, const fr_sgd_frame *f,
+                            const fr_sgd_batch *b) {
     enum { AHEAD = 6 };
     const int64_t end = b->count;
     const fr_design x = *f->problem->data->x;
     const int64_t item = single ? 4 : 8, index = wide ? 8 : 4, *offsets = b->offsets;
     const fr_sgd_column *columns = f->columns;
+    const double *shift = f->shift;
     fr_sgd_entry *entries = b->entries;
     const int64_t usual = 1 + (int64_t)(1.2 * x.row_entries);
     for (int64_t i = -AHEAD; i < end; i++) {
@@ -72,8 +81,10 @@ FR_INLINE void fetch_sparse(bool single, bool wide, const fr_sgd_frame *f, const
              e++, at++) {
             int64_t j = fr_index_at(x.indices, at, wide);
             double z = fr_value_at(x.values, at, single);
-            if (columns) z = (z - columns[j].shift) * columns[j].scale;
-            entries[e] = (fr_sgd_entry){z, (uint32_t)j, columns ? columns[j].decay : 0};
+            fr_sgd_column column = {0, 0};
+            if (shifted) z -= shift[j];
+            if (columns) column = columns[j], z *= scale_of(column);
+            entries[e] = (fr_sgd_entry){z, (uint32_t)j, column.decay};
             norm += z * z;
         }
         b->norm[i] = norm;
@@ -88,9 +99,9 @@ static void fetch(const fr_sgd_frame *f, const fr_sgd_batch *b) {
         b->y[i] = data->y_bytes ? ((const uint8_t *)data->y)[row] : ((const double *)data->y)[row];
         b->weight[i] = (b->weights ? b->weights[row] : 1) * f->problem->weight_unit;
     }
-    FR_UNROLL for (int type = 0; type < 4; type++) {
-        if (x->ops->sparse && type == x->single + 2 * x->long_indices)
-            fetch_sparse(type & 1, type & 2, f, b);
+    FR_UNROLL for (int type = 0; type < 8; type++) {
+        if (x->ops->sparse && type == x->single + 2 * x->long_indices + 4 * f->shifted)
+            fetch_sparse(type & 1, type & 2, type & 4, f, b);
         if (!x->ops->sparse && type < 2 && type == x->single) fetch_dense(type, f, b);
     }
 }

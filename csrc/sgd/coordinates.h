@@ -18,6 +18,8 @@ typedef struct {
      * otherwise NULL. Returns the mean of |z|^2 over that batch, or over all. */
     double (*choose)(const fr_sgd_survey *all, const fr_sgd_survey *latest, bool intercept,
                      double penalty_size, double *frame);
+    /* Holds each scale in `frame` to sqrt(frequency / stiffness). */
+    void (*steady)(double *frame, int64_t columns, double stiffness);
     /* Shrinks the slopes learned from a column's first few values, where later ones have proved
      * far wider, and keeps the scores at its earlier mean. `coef` is [score][1 + column]. */
     void (*temper)(const fr_sgd_survey *before, const fr_sgd_survey *now, bool sparse,

@@ -30,6 +30,13 @@ static double choose(const fr_sgd_survey *all, const fr_sgd_survey *latest, bool
     return vsum(dimension);
 }
 
+static void steady(double *frame, int64_t columns, double stiffness) {
+    for (int64_t j = 0, left = columns; left > 0; j += LANES, left -= LANES) {
+        vec limit = vsqrt(vload_some(frame + 2 * columns + j, left) * (1 / stiffness));
+        vstore_some(frame + columns + j, left, vmin(limit, vload_some(frame + columns + j, left)));
+    }
+}
+
 static void temper(const fr_sgd_survey *before, const fr_sgd_survey *now, bool sparse,
                    int64_t scores, double *coef) {
     const int64_t columns = now->columns;
@@ -53,4 +60,4 @@ static void temper(const fr_sgd_survey *before, const fr_sgd_survey *now, bool s
     }
 }
 
-const fr_coordinate_kernels FR_KERNELS(fr_coordinates) = {choose, temper};
+const fr_coordinate_kernels FR_KERNELS(fr_coordinates) = {choose, steady, temper};

@@ -51,7 +51,7 @@ static fr_status make_track(ascent *a, int64_t score, const double *coef) {
     for (size_t k = 0; k < sizeof arrays / sizeof *arrays; k++) *arrays[k] = fr_doubles(run, size);
     FR_TRY(run->status);
     for (int64_t i = 0; i < p->data->x->rows; i++) l->rows[i] = (fr_row_memory){0, NAN};
-    l->origin = fr_into_frame(p, coef, NULL, l->w, 1);
+    l->origin = fr_into_frame(l->frame, coef, NULL, l->w, 1);
 
     fr_copy(l->w, l->previous, size), fr_copy(l->w, t->best, size);
     t->least = t->least_before = INFINITY;
@@ -190,7 +190,7 @@ fr_status fr_dual_ascent(fr_run *run, const fr_sgd_problem *p, const fr_dual_set
     for (int64_t k = 0; k < p->scores; k++) {
         const track *t = a.tracks + k;
         const double intercept = t->learner.origin + t->learner.one * t->best[t->learner.width];
-        fr_out_of_frame(p, t->best, 1, intercept, NULL, coef + k * row);
+        fr_out_of_frame(&a.feed.frame, t->best, 1, intercept, NULL, coef + k * row);
         objectives[k] = t->least;
     }
     return FR_OK;

@@ -6,6 +6,7 @@
 #include "runtime/random.h"
 
 #include <math.h>
+#include <string.h>
 
 /* A dense batch stays in the L2 cache. A sparse one must repay moving w to another core. */
 enum { BATCH_ROWS = 4096, BATCH_VALUES = 1 << 15, BATCH_ENTRIES = 1 << 17 };
@@ -45,12 +46,17 @@ static fr_status make_frame(fr_run *run, const fr_sgd_problem *p, fr_sgd_frame *
     FR_TRY(run->status);
     f->scale = f->shift + room, f->decay = f->scale + room, f->l1 = f->decay + room;
     fr_copy(p->shift, f->shift, columns), fr_copy(p->scale, f->scale, columns);
-    fr_scale(p->l1, p->scale, f->l1, columns), fr_scale(p->l2, p->scale, f->decay, columns);
-    for (int64_t j = 0; j < columns; j++) f->decay[j] *= p->scale[j];
     for (int64_t j = 0; f->columns && j < columns; j++) {
-        float decay = (float)(f->decay[j] / p->frequency[j]);
-        f->columns[j] = (fr_sgd_column){p->shift[j], p->scale[j], decay};
+        uint64_t bits;
+        memcpy(&bits, f->scale + j, sizeof bits);
+        f->columns[j].scale = (uint32_t)(bits >> 32);
+        bits &= ~(uint64_t)UINT32_MAX;
+        memcpy(f->scale + j, &bits, sizeof bits);
+        f->columns[j].decay = (float)(p->l2 * f->scale[j] * f->scale[j] / p->frequency[j]);
+        f->shifted |= f->shift[j] != 0;
     }
+    fr_scale(p->l1, f->scale, f->l1, columns), fr_scale(p->l2, f->scale, f->decay, columns);
+    for (int64_t j = 0; j < columns; j++) f->decay[j] *= f->scale[j];
     return FR_OK;
 }
 
@@ -68,7 +74,8 @@ static fr_status make_batches(fr_feed *f, const fr_design *x) {
         b->y = fr_doubles(run, rows), b->weight = fr_doubles(run, rows);
         b->rate = fr_doubles(run, rows), b->norm = fr_doubles(run, rows);
         if (x->ops->sparse) {
-            b->entries = fr_alloc_unset(run, f->batch_entries + width, sizeof *b->entries);
+            b->entries = fr_alloc_unset(run, f->batch_entries + width + FR_ENTRIES_AHEAD,
+                                        sizeof *b->entries);
             b->offsets = fr_alloc(run, rows + 1, sizeof(int64_t));
             b->sources = fr_alloc(run, rows, sizeof(int64_t));
         } else {
@@ -82,8 +89,8 @@ fr_status fr_open_feed(fr_run *run, const fr_sgd_problem *p, int64_t learners, f
     const fr_design *x = p->data->x;
     const bool sparse = x->ops->sparse;
     /* More threads would only queue for the learners. Rows in the cache need no help to fetch. */
-    if (p->scores == 1 && !sparse && (double)x->rows * (x->row_entries + 20) < 1e6)
-        run->threads = 1;
+    const bool cached = (double)x->rows * (x->row_entries + 20) < 1e6;
+    if (p->scores == 1 && !sparse && cached) run->threads = 1;
     run->threads = (int)fr_min(run->threads, 3 + p->scores / 2);
     *f = (fr_feed){.run = run,
                    .ring = sparse && learners == 1,

@@ -162,6 +162,7 @@ FR_INLINE vec sparse_product(bool many, const fr_sgd_entry *row, int64_t entries
     vec even = vset(0), odd = vset(0);
     int64_t e = 0;
     for (; e + 1 < entries; e += 2) {
+        fr_prefetch_column(row + e, w, stride), fr_prefetch_column(row + e + 1, w, stride);
         even = vfma(vset(row[e].z), get(many, w + row[e].column * stride), even);
         odd = vfma(vset(row[e + 1].z), get(many, w + row[e + 1].column * stride), odd);
     }
@@ -177,6 +178,11 @@ FR_INLINE void sparse_update(bool many, bool plain, bool extras, fr_learner *l,
     const double factor_sum = l->factor_sum, *l1 = l->shared->frame.l1;
     double *w = l->w, *paid = l->paid, *excess = l->excess;
     if (plain) step *= inverse;
+    if (!many && !extras) { /* the usual case, without the vectors' broadcasts */
+        for (const fr_sgd_entry *e = row; e < row + entries; e++)
+            w[e->column] = step[0] * e->z + w[e->column] * (plain ? 1 : 1 - rate * e->decay);
+        return;
+    }
     for (int64_t e = 0; e < entries; e++) {
         int64_t j = row[e].column, at = many ? j * FR_PAD + k : j;
         vec old = get(many, w + at);

@@ -1,23 +1,23 @@
 /* Between the caller's state, in the units of X, and the learners' arrays. */
 #include "sgd/learner.h"
 
-double fr_into_frame(const fr_sgd_problem *p, const double *row, const double *more, double *w,
+double fr_into_frame(const fr_sgd_frame *f, const double *row, const double *more, double *w,
                      int64_t stride) {
     double offset = 0;
-    for (int64_t j = 0, columns = p->data->x->columns; j < columns; j++) {
+    for (int64_t j = 0, columns = f->problem->data->x->columns; j < columns; j++) {
         double slope = more ? row[1 + j] + more[1 + j] : row[1 + j];
-        w[j * stride] = slope / p->scale[j];
-        offset += slope * p->shift[j];
+        w[j * stride] = slope / f->scale[j];
+        offset += slope * f->shift[j];
     }
     return (more ? *row + *more : *row) + offset;
 }
 
-void fr_out_of_frame(const fr_sgd_problem *p, const double *w, int64_t stride, double intercept,
+void fr_out_of_frame(const fr_sgd_frame *f, const double *w, int64_t stride, double intercept,
                      const double *pattern, double *row) {
     double offset = 0;
-    for (int64_t j = 0, columns = p->data->x->columns; j < columns; j++) {
-        row[1 + j] = pattern && pattern[j * stride] == 0 ? 0 : w[j * stride] * p->scale[j];
-        offset += row[1 + j] * p->shift[j];
+    for (int64_t j = 0, columns = f->problem->data->x->columns; j < columns; j++) {
+        row[1 + j] = pattern && pattern[j * stride] == 0 ? 0 : w[j * stride] * f->scale[j];
+        offset += row[1 + j] * f->shift[j];
     }
     *row = intercept - offset;
 }
@@ -26,13 +26,13 @@ void fr_out_of_frame(const fr_sgd_problem *p, const double *w, int64_t stride, d
 static void into_frame(const fr_learner *l, int64_t k, const double *row, const double *more,
                        double *own) {
     own[l->slopes + k] =
-        fr_into_frame(l->shared->problem, row, more, own + k * l->score_stride, l->column_stride);
+        fr_into_frame(&l->shared->frame, row, more, own + k * l->score_stride, l->column_stride);
 }
 
 static void out_of_frame(const fr_learner *l, int64_t k, const double *own, const double *pattern,
                          double *row) {
     const int64_t at = k * l->score_stride;
-    fr_out_of_frame(l->shared->problem, own + at, l->column_stride, own[l->slopes + k],
+    fr_out_of_frame(&l->shared->frame, own + at, l->column_stride, own[l->slopes + k],
                     pattern ? pattern + at : NULL, row);
 }
 

@@ -234,8 +234,11 @@ def local_gather(design: Design, limits: _Array | None) -> tuple[_Array, _Array]
 class Bisquare:
     """Robustness weights, pass after pass. See `local/bisquare.h`."""
 
-    def __init__(self, run: Run, y: _Array, counts: _Array | None) -> None: ...
-    def weights(self, fitted: _Array) -> _Array: ...
+    def __init__(
+        self, run: Run, y: _Array, counts: _Array | None, repeats: _Array | None
+    ) -> None: ...
+    def passes(self, table: tuple[Any, ...], count: int) -> tuple[_Array, _Array, _Array]:
+        """The robustness of the rows, and the y and weights of the points."""
 
 def local_order(run: Run, x: _Array, metric: _Array) -> _Array:
     """The order of a k-d tree over x, which has a row per column of X."""
@@ -243,19 +246,7 @@ def local_order(run: Run, x: _Array, metric: _Array) -> _Array:
 class LocalModel:
     """A tree over distinct points, in the memory of `run`. See `local/local.h`."""
 
-    def __init__(
-        self,
-        run: Run,
-        x: _Array,
-        metric: _Array,
-        y: _Array,
-        weights: _Array,
-        plain_y: _Array,
-        counts: _Array,
-        kernel: str,
-        degree: int,
-        rank: float,
-    ) -> None: ...
+    def __init__(self, run: Run, table: tuple[Any, ...]) -> None: ...
     def predict(
         self,
         run: Run,
@@ -339,6 +330,9 @@ def sgd_frame(
     penalty_size: float,
 ) -> tuple[_Array, float]:
     """See `sgd/coordinates.h` for this and the next."""
+
+def sgd_steady(frame: _Array, stiffness: float) -> None:
+    """See `sgd/coordinates.h`."""
 
 def sgd_temper(
     before: _Array, rows_before: float, now: _Array, rows: float, sparse: bool, coef: _Array

@@ -23,7 +23,6 @@ from fastreg._scoring import RegressorMixin
 
 WIDEST_TAU = 32  # spreads: the fit is then all but global
 FARTHEST_QUERY = 1e50  # extents: its squared distances must not overflow
-_MARGINS = np.array([[-FARTHEST_QUERY], [FARTHEST_QUERY]])
 _TABLE_NAMES = [f"_{name}" for name in Table._fields]  # as a model stores them
 
 
@@ -154,30 +153,25 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
         kept = None if counts is None or counts.all() else np.flatnonzero(counts)
         if kept is not None:
             x, extremes = _core.local_gather(_core.dense_design(x.take(kept, axis=1).T), None)
-        width, extent = len(x), extremes[1] - extremes[0]
-        (columns,) = extent.nonzero()
-        if len(columns) < width:
-            columns = columns if len(columns) else np.array([0])
-            x, extremes = x[columns], extremes.take(columns, axis=1)
-            extent = np.where(extent > 0, extent, 1)[columns]
-        low = extremes[0]
-        if not all(size + 4 / size < math.inf for size in extent.tolist()):
+        # For a few columns, Python's numbers are much quicker than arrays.
+        width, (low, high) = len(x), extremes.tolist()
+        columns = [j for j in range(width) if high[j] > low[j]] or [0]
+        low, high = [low[j] for j in columns], [high[j] for j in columns]
+        extent = [b - a or 1.0 for a, b in zip(low, high, strict=True)]
+        if not all(size + 4 / size < math.inf for size in extent):
             raise _core.NotFinite
 
-        points = distinct_points(x, low, extent)
+        points = distinct_points(x if len(columns) == width else x[columns], low, extent)
         del x
         if kept is not None:
             points = points._replace(rows=kept[points.rows])
-        if tau is not None:
-            widths = tau
-        else:
-            widths = np.ones(width)
-            if len(columns) > 1 or self.span is None:  # a span in one column needs no unit
-                row_counts = np.ones(len(points.rows)) if counts is None else counts[points.rows]
-                widths[columns] = spreads(points.x, points.total(row_counts), low, extent)
-        sharpness = np.minimum(np.maximum(extent / widths[columns], 1e-150), 1e150)
-        sharpest = max(sharpness.tolist())
-        metric, bandwidth = sharpness / sharpest / extent, 1 / sharpest
+        widths = [1.0] * width if tau is None else tau.tolist()
+        if tau is None and (len(columns) > 1 or self.span is None):  # else any unit will do
+            row_counts = np.ones(len(points.rows)) if counts is None else counts[points.rows]
+            found = spreads(points.x, points.total(row_counts), low, extent)
+            for j, spread in zip(columns, found, strict=True):
+                widths[j] = spread
+        metric, bandwidth = _metric(extent, [widths[j] for j in columns])
         if len(columns) > 1:
             points = points.reordered(tree_order(points.x, metric, self.n_jobs))
 
@@ -193,11 +187,17 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
         if robustness is not None:
             robust_weights = np.zeros(len(y))
             robust_weights[points.rows] = robustness
+        limits = [
+            [end + margin * size for end, size in zip(ends, extent, strict=True)]
+            for ends, margin in ((low, -FARTHEST_QUERY), (high, FARTHEST_QUERY))
+        ]
         return smoother, {
-            "tau_": None if self.span else widths * (smoother.table.bandwidth / bandwidth),
+            "tau_": None
+            if self.span
+            else np.multiply(widths, smoother.table.bandwidth / bandwidth),
             "robust_weights_": robust_weights,
-            "_columns": columns,
-            "_query_limits": (extremes + _MARGINS * extent)[:, :, None],
+            "_columns": np.array(columns),
+            "_query_limits": np.array(limits)[:, :, None],
         }
 
     def _smooth(
@@ -221,20 +221,23 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
             points.x, metric, means, totals, means, totals,
             str(self.kernel), int(self.degree), rank, bandwidth, robust=bool(self.robust_iter),
         )  # fmt: skip
-        bisquare = _core.Bisquare(new_run(self.n_jobs), y, counts) if self.robust_iter else None
-        robustness = None
-        for passes_left in range(self.robust_iter, -1, -1):
-            smoother = Smoother(table, self.n_jobs)
-            if search:
-                smoother.choose_bandwidth(WIDEST_TAU * bandwidth, self.n_jobs)
-            if bisquare and passes_left:
-                fitted = smoother.values(points.x, self.n_jobs)
-                robustness = bisquare.weights(points.spread_over_rows(fitted))
-                weights = robustness if counts is None else counts * robustness
-                table = table._replace(y=points.mean(y, weights), weights=points.total(weights))
+        widest, robustness = WIDEST_TAU * bandwidth, None
+        if self.robust_iter:
+            bisquare = _core.Bisquare(new_run(self.n_jobs), y, counts, points.repeats)
+            for _ in range(self.robust_iter if search else 1):
+                if search:
+                    table = Smoother(table, self.n_jobs).choose_bandwidth(widest, self.n_jobs)
+                robustness, means, totals = bisquare.passes(
+                    table, 1 if search else self.robust_iter
+                )
+                table = table._replace(y=means, weights=totals)
         if points.repeats is not None:
+            weights = weights if robustness is None else weights * robustness
             scatter = root_mean_square(y - points.spread_over_rows(table.y), weights)
-            smoother.table = smoother.table._replace(scatter=scatter)
+            table = table._replace(scatter=scatter)
+        smoother = Smoother(table, self.n_jobs)
+        if search:
+            smoother.choose_bandwidth(widest, self.n_jobs)
         return smoother, robustness
 
     def _smoother(self) -> Smoother:
@@ -308,6 +311,17 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
 
 def _is_finite(values: Array) -> bool:
     return np.count_nonzero(np.isfinite(values)) == values.size  # `all` costs more on a few
+
+
+def _metric(extent: list[float], widths: list[float]) -> tuple[Array, float]:
+    """Scales under which no column spans more than 1, and the bandwidth on those scales."""
+    sharpness = [
+        min(max(size / width, 1e-150), 1e150) if width else 1e150
+        for size, width in zip(extent, widths, strict=True)
+    ]
+    sharpest = max(sharpness)
+    metric = [own / sharpest / size for own, size in zip(sharpness, extent, strict=True)]
+    return np.array(metric), 1 / sharpest
 
 
 def _rank(span: float, rows: int, counts: Array | None) -> float:

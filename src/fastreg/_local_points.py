@@ -3,6 +3,7 @@
 Here `x` has a row per column of X. Merging makes weights and repeated rows the same thing.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -42,7 +43,7 @@ class Points(NamedTuple):
         return Points(x, self.rows[np.arange(len(self.rows)) + np.repeat(shifts, repeats)], repeats)
 
 
-def distinct_points(x: Array, low: Array, extent: Array) -> Points:
+def distinct_points(x: Array, low: list[float], extent: list[float]) -> Points:
     """The distinct columns of x, in an order that depends neither on theirs nor on the units."""
     if len(x) == 1:
         order = x[0].argsort()
@@ -51,9 +52,7 @@ def distinct_points(x: Array, low: Array, extent: Array) -> Points:
     else:
         # Equal points have equal keys, and one sort of these is much faster than a sort per column.
         key = np.zeros(x.shape[1])
-        for j, (column, least, size) in enumerate(
-            zip(x, low.tolist(), extent.tolist(), strict=True)
-        ):
+        for j, (column, least, size) in enumerate(zip(x, low, extent, strict=True)):
             key += (column - least) * (1 / (j + np.pi) / size)
         order = key.argsort()
         key = key[order]
@@ -71,14 +70,14 @@ def distinct_points(x: Array, low: Array, extent: Array) -> Points:
     return Points(x.take(starts, axis=1), order, np.diff(starts, append=len(order)))
 
 
-def spreads(x: Array, counts: Array, low: Array, extent: Array) -> Array:
+def spreads(x: Array, counts: Array, low: list[float], extent: list[float]) -> list[float]:
     """The columns' weighted standard deviations, or their extents where those underflow."""
     shares = counts / counts.sum()
-    result = np.empty(len(x))
+    result = []
     for j, column in enumerate(x):
         unit = (column - low[j]) / extent[j]
         unit -= (shares * unit).sum()
-        result[j] = extent[j] * (np.sqrt((shares * unit * unit).sum()) or 1)
+        result.append(extent[j] * (math.sqrt((shares * unit * unit).sum()) or 1))
     return result
 
 

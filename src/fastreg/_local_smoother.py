@@ -40,7 +40,7 @@ class Smoother:
 
     def __init__(self, table: Table, n_jobs: int | None) -> None:
         self.table = table
-        self.model = _core.LocalModel(new_run(n_jobs), *table[:9])
+        self.model = _core.LocalModel(new_run(n_jobs), table)
         self._noise: float | None = None
 
     def values(self, x: Array, n_jobs: int | None, **more: Array | None) -> Array:
@@ -73,7 +73,7 @@ class Smoother:
         shares = hits * shares[chosen] / odds[chosen]
         return chosen, shares / shares.sum()
 
-    def choose_bandwidth(self, widest: float, n_jobs: int | None) -> None:
+    def choose_bandwidth(self, widest: float, n_jobs: int | None) -> Table:
         """Set the bandwidth with the least squared error when each point is left out."""
         table = self.table
         chosen, shares = self._sample(BANDWIDTH_SAMPLE)
@@ -102,6 +102,7 @@ class Smoother:
             if not improves(best / step):
                 improves(best * step)
         self.table = table._replace(bandwidth=best)
+        return self.table
 
     def noise(self, n_jobs: int | None) -> float:
         """The standard deviation of y about the curve: sqrt(RSS / trace((I - L)'(I - L)))."""

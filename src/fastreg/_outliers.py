@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from fastreg._input import Array
 from fastreg._moments import Moments
@@ -43,7 +42,7 @@ def outlying_rows(X: Any, weights: Array | None, columns: Moments, rows: int) ->
 
     `columns` describes the `rows` rows of positive weight. Empty if such rows are not few.
     """
-    none, sparse = np.empty(0, np.intp), sp.issparse(X)
+    none, sparse = np.empty(0, np.intp), not isinstance(X, np.ndarray)
     if rows < _FEWEST:
         return none
     if sparse:

@@ -155,24 +155,25 @@ class FeatureScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     def _per_column(self, name: str, columns: int) -> Array:
         values = self._numbers(name)
-        if values.shape not in ((1,), (columns,)) or not np.isfinite(values).all():
-            raise ValueError(
-                f"{name} must be a finite number, or one for each of {columns} columns."
-            )
+        if values.shape not in ((columns,), (1,)):
+            raise _bad_attribute(name, columns)
         return values if len(values) == columns else values.repeat(columns)
 
     def _rescale(self, X: Features, inverse: bool) -> Any:
         X = self._written_out(X)
-        matrix, shape = X.matrix, X.matrix.shape[1:]
-        offset, scale = self._per_column("offset_", *shape), self._per_column("scale_", *shape)
-        sparse = sp.issparse(matrix)
-        if sparse and offset.any():
+        matrix, columns = X.matrix, X.matrix.shape[1]
+        offset, scale = self._per_column("offset_", columns), self._per_column("scale_", columns)
+        sparse = type(matrix) is not np.ndarray and sp.issparse(matrix)
+        if sparse and offset.any() and np.isfinite(offset).all():
             raise _would_be_dense()
-        by_column = not sparse and (type(matrix) is Table or np.isfortran(matrix))
+        by_column = not sparse and (type(matrix) is Table or matrix.flags.fnc)
         layout = (matrix.nnz,) if sparse else matrix.shape, by_column
         try:
             values = _core.rescale(new_run(self.n_jobs), X.design, offset, scale, inverse, *layout)
         except _core.NotFinite:
+            for name, given in ("offset_", offset), ("scale_", scale):
+                if not np.isfinite(given).all():
+                    raise _bad_attribute(name, columns) from None
             raise _infinite_error(X) from None
         if not sparse:
             return values
@@ -185,6 +186,10 @@ class FeatureScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
         tags.input_tags.sparse = self.method == "maxabs" or not self.with_mean
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _bad_attribute(name: str, columns: int) -> ValueError:
+    return ValueError(f"{name} must be a finite number, or one for each of {columns} columns.")
 
 
 def _would_be_dense() -> ValueError:

@@ -4,7 +4,7 @@ A wide model is too large to copy for each batch. So training leaves it alone, a
 apply to it in place once nothing can fail.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -18,7 +18,6 @@ from fastreg._sgd_train import train
 
 _NARROW_BELOW = 0.75  # the share of columns that are stored
 _LOOK_BELOW = 8  # stored entries per column
-_INTERCEPT = np.zeros(1, np.int64)
 
 
 class Patch(NamedTuple):
@@ -39,6 +38,17 @@ class Outcome(NamedTuple):
     patches: list[Patch]
 
 
+class NarrowedRows:
+    """As much of a CSR array as training asks of X. SciPy's takes long to make, and to check."""
+
+    def __init__(self, whole: Any, indices: Array, columns: int) -> None:
+        self.arrays = whole.data[: len(indices)], indices, whole.indptr
+        self.shape, self.size = (whole.shape[0], columns), len(indices)
+
+    def __getitem__(self, key: Any) -> Any:
+        return sp.csr_array(self.arrays, self.shape)[key]
+
+
 def train_anew(o: Options, batch: Batch, start: Array | None) -> Outcome:
     """A whole fit. From zero, the slope of a column that is never stored stays zero."""
     rows, stored = _prepared(o, batch, narrow=start is None)
@@ -56,10 +66,7 @@ def train_more(o: Options, batch: Batch, model: tuple[Array, Array] | None, past
     rows, stored = _prepared(o, batch, narrow=o.standardize or not (o.l1 or averages))
     part, start, slopes = past, None, None
     if stored is not None:
-        part = past | {
-            key: past[key].take(_places(key, stored), axis=1)
-            for key in past.keys() & {"lead", "paid", "X"}
-        }
+        part = past | {key: past[key].take(at, 1) for key, at in _places(past, stored).items()}
     if model is not None:
         slopes = model[0].reshape(batch.scores, -1)
         own = slopes if stored is None else slopes.take(stored, axis=1)
@@ -72,18 +79,20 @@ def train_more(o: Options, batch: Batch, model: tuple[Array, Array] | None, past
 def _prepared(o: Options, batch: Batch, narrow: bool) -> tuple[Batch, Array | None]:
     """The batch as the engine takes it, and which columns it has if not all."""
     X, stored = by_rows(batch.X, o.n_jobs), None
-    matrix, (rows, width) = X.matrix, X.matrix.shape
+    matrix, width = X.matrix, X.matrix.shape[1]
     if narrow and not isinstance(matrix, np.ndarray) and matrix.nnz < _LOOK_BELOW * width:
         design, columns, indices = _core.narrow(new_run(o.n_jobs), X.design)
         if len(columns) < _NARROW_BELOW * width:
-            arrays = matrix.data[: len(indices)], indices, matrix.indptr
-            X, stored = Features(sp.csr_array(arrays, (rows, len(columns))), design), columns
+            X, stored = Features(NarrowedRows(matrix, indices, len(columns)), design), columns
     return batch if X is batch.X else batch._replace(X=X), stored
 
 
-def _places(key: str, stored: Array) -> Array:
-    """Where the stored columns are in an array of the state. Coefficients have an intercept."""
-    return stored if key == "X" else np.concatenate((_INTERCEPT, stored + 1))
+def _places(state: State, stored: Array) -> dict[str, Array]:
+    """Where the stored columns are in each array of the state. Coefficients have an intercept."""
+    shifted = np.zeros(len(stored) + 1, np.int64)
+    np.add(stored, 1, out=shifted[1:])
+    places = {"lead": shifted, "paid": shifted, "X": stored}
+    return {key: at for key, at in places.items() if key in state}
 
 
 def _own(array: Array | None, shape: tuple[int, int]) -> Array:
@@ -103,12 +112,12 @@ def _widened(
     shrink, lag = (1, 1) if slopes is None else found.idle
     slopes, state, patches = _own(slopes, (batch.scores, width)), found.state, []
     # The other slopes only shrink, or move with their averages towards their iterates.
-    for key in state.keys() & {"lead", "paid", "X"}:
+    for key, places in _places(state, stored).items():
         part, keep = state[key], 1.0
         if key in past and key != "X":
             keep = lag if key == "lead" else past["counters"][-1] / state["counters"][-1]
         state[key] = _own(past.get(key), (len(part), width + (key != "X")))
         heir = slopes if key == "lead" else None
-        patches.append(Patch(state[key], part, _places(key, stored), keep, heir))
+        patches.append(Patch(state[key], part, places, keep, heir))
     patches.append(Patch(slopes, learned, stored, 1 if "lead" in past else shrink))
     return Outcome(slopes, found, patches)

@@ -184,9 +184,7 @@ def choose_frame(
 def steady(o: Options, frame: Frame, curvature: float) -> None:
     """A rare sparse column gets the L2 penalty of many rows at once, which must not overshoot."""
     if o.l2 and o.standardize:
-        _, scale, frequency = frame.axes
-        limit = np.sqrt(frequency / (2 * first_rate(o, frame.dimension, curvature) * o.l2))
-        np.minimum(scale, limit, out=scale)
+        _core.sgd_steady(frame.axes, 2 * first_rate(o, frame.dimension, curvature) * o.l2)
 
 
 def first_rate(o: Options, dimension: float, curvature: float) -> float:
