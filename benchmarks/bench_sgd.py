@@ -38,6 +38,7 @@ DEFAULTS = {
     "sgd-default-wide-hinge": ("hinge", 2, lambda: w.dense(100, 2_000)),
     "sgd-default-square": ("squared_error", 0, lambda: w.dense(500, 500)),
     "sgd-default-text": ("hinge", 2, lambda: w.zipf(3_000, 10_000, 50)),
+    "sgd-default-topics": ("hinge", 10, lambda: w.zipf(2_003, 30_011, 50)),
 }
 
 

@@ -160,6 +160,13 @@ class TestHardData:
         X, y = problem(rng, loss)
         self.assert_near(model_for(loss), 0.03 * X + rng.normal(size=(300, 1)), y)
 
+    def test_counts_of_words_need_few_epochs(self, rng):
+        words = np.minimum(rng.zipf(1.2, 200 * 50), 900) - 1
+        X = sp.csr_array((np.ones(10_000), words, np.arange(0, 10_001, 50)), (200, 900))
+        X.sum_duplicates()
+        model = model_for("hinge").fit(X, rng.integers(0, 2, 200))
+        assert model.converged_ and model.n_iter_ < 300
+
     def test_digits(self):
         X, y = load_digits(return_X_y=True)
         self.assert_near(model_for("log_loss"), X[:600], y[:600] % 3)

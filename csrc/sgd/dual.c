@@ -1,6 +1,7 @@
 /* The epochs of dual ascent: moving the centre, setting the damping, and deciding when to stop. */
 #include "sgd/dual.h"
 #include "linalg/kernels.h"
+#include "runtime/parallel.h"
 #include "runtime/random.h"
 #include "sgd/dual_learner.h"
 #include "sgd/feed.h"
@@ -10,6 +11,7 @@
 /* In epochs. The centre's move is quick if it comes within QUICK. It moves unprompted after
  * PATIENCE, or later and later where that has not helped. */
 enum { QUICK = 2, PATIENCE = 3, TRUST_AFTER = 300 };
+static const double LEAST_DAMPING = 1e-290;
 static const double ROUNDING = 1e-13; /* of an objective */
 
 typedef struct {
@@ -30,6 +32,8 @@ typedef struct {
     fr_feed feed;
     fr_row_set in_order, shuffled;
     track *tracks, *end;
+    const double *rivals; /* the objectives known from elsewhere */
+    double tolerance;
 } ascent;
 
 static fr_status make_track(ascent *a, int64_t score, const double *coef) {
@@ -105,12 +109,14 @@ static void steer(const ascent *a, track *t, fr_dual_position at, double gain) {
     double change = 1, momentum = 0;
     t->waited++;
     if (l->sums.gap <= l->damping * at.distance_squared / 2) { /* solved, beside the move */
-        if (t->waited <= QUICK && l->damping > 1e-290) change = 1.0 / 3;
+        if (t->waited <= QUICK && l->damping > LEAST_DAMPING) change = 1.0 / 3;
         t->streak = at.turn < 0 ? 0 : t->streak + 1;
         momentum = change * (double)fr_max(t->streak - 1, 0) / (double)(t->streak + 2);
     } else if ((double)t->waited >= t->patience) {
-        /* At a loss's corner the gap closes slowly, and that test may long be out of reach. */
-        if (l->sums.gap > gain && l->damping < 300 * a->settings->damping) change = 2;
+        /* At a loss's corner the gap closes slowly, and that test may long be out of reach. More
+         * damping helps the gap, and less helps the rest, so keep the two in balance. */
+        if (l->sums.gap > gain && l->damping < 1e5 * a->settings->damping) change = 2;
+        if (l->sums.gap < gain / 6 && l->damping > LEAST_DAMPING) change = 0.5;
         t->patience = t->least < t->least_before ? PATIENCE : 1.2 * t->patience;
         t->least_before = t->least;
     } else {
@@ -120,13 +126,18 @@ static void steer(const ascent *a, track *t, fr_dual_position at, double gain) {
     t->waited = 0;
 }
 
-static void review(const ascent *a, track *t, double tolerance, double floor, double rival) {
+static void review(void *context, int64_t score, int thread) {
+    (void)thread;
+    const ascent *a = context;
     const fr_dual_settings *s = a->settings;
+    track *t = a->tracks + score;
     fr_dual_learner *l = &t->learner;
+    if (t->done) return;
+    const double rival = a->rivals[score];
     const fr_dual_position at = fr_duals()->locate(l);
     const double objective = l->sums.loss + at.penalty;
     const double known = (1 + ROUNDING) * fmin(fmin(t->least, objective), rival);
-    const double allowed = tolerance * (fmin(known, s->ceiling) + floor);
+    const double allowed = a->tolerance * (fmin(known, s->ceiling) + s->floors[score]);
     const double above_bound = known - (l->sums.bound + at.penalty);
     const double gain = left_to_gain(a, t, at, allowed - fmin(l->sums.gap, above_bound));
     /* Outlying values of y can round away all differences between objectives, but not the gap. */
@@ -162,6 +173,7 @@ fr_status fr_dual_ascent(fr_run *run, const fr_sgd_problem *p, const fr_dual_set
     const int64_t listed = s->visits ? s->visit_count : data->x->rows, row = 1 + data->x->columns;
     ascent a = {.problem = p,
                 .settings = s,
+                .rivals = objectives,
                 .in_order = fr_rows_with(run, listed, s->visits, data->weights),
                 .shuffled = fr_rows_with(run, listed, s->visits, data->weights),
                 .tracks = fr_alloc(run, p->scores, sizeof *a.tracks)};
@@ -177,12 +189,11 @@ fr_status fr_dual_ascent(fr_run *run, const fr_sgd_problem *p, const fr_dual_set
         FR_TRY(visit(&a, &a.shuffled, fr_duals()->step));
         FR_TRY(visit(&a, &a.in_order, fr_duals()->measure));
         /* Where it takes this long, the bound is loose by far more than this. */
-        const double tolerance = s->tolerance * fmin(4, 1 + (double)(report->epochs / 1000));
+        a.tolerance = s->tolerance * fmin(4, 1 + (double)(report->epochs / 1000));
+        FR_TRY(fr_parallel_for(run, p->scores, 10 * (double)(p->scores * row), review, &a));
         double total = 0;
         done = report->converged = true;
-        for (int64_t k = 0; k < p->scores; k++) {
-            track *t = a.tracks + k;
-            if (!t->done) review(&a, t, tolerance, s->floors[k], objectives[k]);
+        for (const track *t = a.tracks; t < a.end; t++) {
             total += t->least, done &= t->done, report->converged &= t->converged;
         }
         FR_TRY(fr_report_epoch(run, report, total));

@@ -28,24 +28,19 @@ FR_INLINE products dense_products(bool has_l1, const fr_dual_learner *l, const d
     return (products){vsum(score[0] + score[1]), vsum(reach[0] + reach[1])};
 }
 
-FR_INLINE products sparse_products(bool has_l1, const fr_dual_learner *l, const fr_sgd_entry *row,
-                                   int64_t entries) {
-    products sum = {0, 0};
-    for (int64_t e = 0; e < entries; e++) {
-        sum.score += row[e].z * weights_at(false, has_l1, l, row[e].column)[0];
-        sum.reach += row[e].z * row[e].z * l->reach[row[e].column];
+FR_INLINE double sparse_score(bool has_l1, const fr_dual_learner *l, const fr_sgd_entry *e, const fr_sgd_entry *end) {
+    double even = 0, odd = 0;
+    for (; e + 1 < end; e += 2) {
+        even += e[0].z * weights_at(false, has_l1, l, e[0].column)[0];
+        odd += e[1].z * weights_at(false, has_l1, l, e[1].column)[0];
     }
-    return sum;
+    return e < end ? even + odd + e->z * weights_at(false, has_l1, l, e->column)[0] : even + odd;
 }
 
-FR_INLINE products products_of(bool sparse, bool has_l1, const fr_dual_learner *l,
-                               const fr_sgd_batch *b, int64_t i) {
-    const fr_sgd_problem *p = l->frame->problem;
-    products sum = sparse ? sparse_products(has_l1, l, b->entries + b->offsets[i],
-                                            b->offsets[i + 1] - b->offsets[i])
-                          : dense_products(has_l1, l, b->z + i * l->width, p->data->x->columns);
-    return (products){sum.score + (l->origin + l->one * l->unshrunk[l->width]),
-                      sum.reach + l->one * l->one * l->reach[l->width]};
+FR_INLINE double sparse_reach(const fr_dual_learner *l, const fr_sgd_entry *e, const fr_sgd_entry *end) {
+    double sum = 0;
+    for (; e < end; e++) sum += e->z * e->z * l->reach[e->column];
+    return sum;
 }
 
 FR_INLINE void add_row(bool sparse, fr_dual_learner *l, const fr_sgd_batch *b, int64_t i,
@@ -70,12 +65,20 @@ FR_INLINE void visit_rows(bool stepping, bool sparse, bool has_l1, fr_dual_learn
     const loss_shape shape = shape_of(p);
     for (int64_t i = 0; i < b->count; i++) {
         if (i + 8 < b->count) __builtin_prefetch(l->rows + b->rows[i + 8]);
-        products row = products_of(sparse, has_l1, l, b, i);
-        l->scores[i] = row.score;
+        const fr_sgd_entry *first = sparse ? b->entries + b->offsets[i] : NULL;
+        const fr_sgd_entry *end = sparse ? b->entries + b->offsets[i + 1] : NULL;
+        products row = sparse ? (products){sparse_score(has_l1, l, first, end), 0}
+                              : dense_products(has_l1, l, b->z + i * l->width, p->data->x->columns);
+        const double z = l->scores[i] = row.score + (l->origin + l->one * l->unshrunk[l->width]);
         if (!stepping) continue;
-        double y = targets(p->loss, vset(b->y[i]), vset((double)l->label))[0];
-        double share = l->share * b->weight[i];
-        double change = remember(shape, l->rows + b->rows[i], row.score, y, share * row.reach);
+        fr_row_memory *memory = l->rows + b->rows[i];
+        const double y = targets(p->loss, vset(b->y[i]), vset((double)l->label))[0];
+        /* Most rows of a hinge loss were, and still are, where it is flat. */
+        if (shape.classifies && !shape.exponential && memory->slope == 0 && y * z >= 1) continue;
+        if (sparse) row.reach = sparse_reach(l, first, end);
+        const double share = l->share * b->weight[i];
+        const double leverage = share * (row.reach + l->one * l->one * l->reach[l->width]);
+        const double change = remember(shape, memory, z, y, leverage);
         if (change != 0) add_row(sparse, l, b, i, share * change);
     }
 }

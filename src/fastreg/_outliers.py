@@ -51,12 +51,19 @@ def outlying_rows(X: Any, weights: Array | None, columns: Moments, rows: int) ->
     count, mean = columns.stored if sparse else rows, columns.mean
     reach = np.maximum(columns.high - mean, mean - columns.low)
     spread = columns.deviation * (rows / count) ** 0.5
-    suspects = (reach > np.minimum(count / 4, 50) ** 0.5 * spread).nonzero()[0]
+    if sparse:
+        suspect = reach > np.minimum(count / 4, 50) ** 0.5 * spread
+        # Entries that are all about their mean, as counts are, have no few that dominate them.
+        alike = np.abs(mean) * (rows / count) ** 0.5 > 0.85 * np.hypot(mean, columns.deviation)
+        suspect &= ~alike | (count > 0.4 * rows)
+    else:  # a twentieth of the rows must lie this far out to carry most of the variance
+        suspect = reach > max(min(rows / 4, 50), 0.64 * min(rows - 1, 20)) ** 0.5 * spread
+    suspects = suspect.nonzero()[0]
     if not len(suspects):
         return none
     spread, suspects = spread[suspects], common[suspects] if sparse else suspects
     chosen = _sample(weights, X.shape[0])
-    sample = X[chosen][:, suspects].toarray() if sparse else X[np.ix_(chosen, suspects)]
+    sample = X[chosen][:, suspects].toarray() if sparse else X[chosen[:, None], suspects]
     middle, usual = _middle_and_distance(sample)
     spoiled = spread / 10 > usual
     if not spoiled.any():

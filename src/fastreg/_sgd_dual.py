@@ -41,9 +41,10 @@ def ascend(
     # Steps on many rows disturb one another, and need damping. Those on few, long rows hardly do,
     # but there the intercept must count for as much as a row's share of the columns.
     wideness = frame.dimension / _effective_rows(batch)
+    relief = min(max(1, 6 * columns / rows) ** 2, 1000)  # many columns keep even short rows apart
     tolerance = max(_GAP_PER_TOL * (o.tol or 0), 1e-10)
     settings = {
-        "damping": 3 * target.curvature * min(wideness, 1 / wideness),
+        "damping": 3 * target.curvature * min(wideness, 1 / wideness) / relief,
         "one": max(1, wideness) ** 0.5,
         "unit": math.hypot(unit, o.epsilon if o.loss.endswith("insensitive") else 0),
         "visits": batch.visits,
