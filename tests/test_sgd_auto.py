@@ -150,6 +150,14 @@ class TestHardData:
         X[3, 0] = value
         self.assert_near(model_for(loss), X, y)
 
+    @each_loss
+    @each_format
+    @pytest.mark.parametrize(("rows", "far"), [(3, 1), (6, 1), (67, 7), (300, 60)])
+    def test_outlying_rows_that_are_not_few(self, rng, loss, form, rows, far):
+        X, y = problem(rng, loss, rows, 5)
+        X[-far:] *= 1e5
+        self.assert_near(model_for(loss), form(X), y)
+
     @pytest.mark.parametrize("loss", CLASSIFYING)
     def test_a_rare_class_that_is_nearly_separable(self, rng, loss):
         X = rng.normal(size=(5000, 4))

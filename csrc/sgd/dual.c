@@ -188,8 +188,8 @@ fr_status fr_dual_ascent(fr_run *run, const fr_sgd_problem *p, const fr_dual_set
         FR_TRY(recount_if_due(&a));
         FR_TRY(visit(&a, &a.shuffled, fr_duals()->step));
         FR_TRY(visit(&a, &a.in_order, fr_duals()->measure));
-        /* Where it takes this long, the bound is loose by far more than this. */
-        a.tolerance = s->tolerance * fmin(4, 1 + (double)(report->epochs / 1000));
+        /* In a fit that takes so long, the bound lags far behind the true gap. */
+        a.tolerance = s->tolerance * fmin(8, 1 + (double)(report->epochs / 128));
         FR_TRY(fr_parallel_for(run, p->scores, 10 * (double)(p->scores * row), review, &a));
         double total = 0;
         done = report->converged = true;

@@ -27,7 +27,7 @@ typedef struct {
     uint64_t seed;
     int64_t epochs;
     /* A score is done once its gap is within tolerance * (min(objective, ceiling) + floor).
-     * Each 1,000 epochs add as much again to the tolerance, up to four times. */
+     * Each 128 epochs add as much again to the tolerance, up to eight times. */
     double tolerance, ceiling;
     const double *floors; /* one per score */
     bool warm;            /* the start may be better than the first epochs */

@@ -28,7 +28,8 @@ FR_INLINE products dense_products(bool has_l1, const fr_dual_learner *l, const d
     return (products){vsum(score[0] + score[1]), vsum(reach[0] + reach[1])};
 }
 
-FR_INLINE double sparse_score(bool has_l1, const fr_dual_learner *l, const fr_sgd_entry *e, const fr_sgd_entry *end) {
+FR_INLINE double sparse_score(bool has_l1, const fr_dual_learner *l, const fr_sgd_entry *e,
+                              const fr_sgd_entry *end) {
     double even = 0, odd = 0;
     for (; e + 1 < end; e += 2) {
         even += e[0].z * weights_at(false, has_l1, l, e[0].column)[0];
@@ -37,7 +38,8 @@ FR_INLINE double sparse_score(bool has_l1, const fr_dual_learner *l, const fr_sg
     return e < end ? even + odd + e->z * weights_at(false, has_l1, l, e->column)[0] : even + odd;
 }
 
-FR_INLINE double sparse_reach(const fr_dual_learner *l, const fr_sgd_entry *e, const fr_sgd_entry *end) {
+FR_INLINE double sparse_reach(const fr_dual_learner *l, const fr_sgd_entry *e,
+                              const fr_sgd_entry *end) {
     double sum = 0;
     for (; e < end; e++) sum += e->z * e->z * l->reach[e->column];
     return sum;

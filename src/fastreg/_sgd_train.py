@@ -75,12 +75,12 @@ def _train(o: Options, batch: Batch, start: Array | None, past: State | None) ->
         _core.predict(
             new_run(o.n_jobs), X.design, np.zeros(X.matrix.shape[1]), np.zeros(1), "scores"
         )
+    remembers = past is None and o.remembers
     if columns and o.schedule == "auto":
-        outlying = outlying_rows(X.matrix, weights, columns, batch.rows)
+        outlying = outlying_rows(X.matrix, weights, columns, batch.rows, thorough=remembers)
     survey = survey_of(o, batch, past or {}, columns, weights)
     if past and "X" in past and start is not None and o.schedule == "auto" and not len(outlying):
         _temper(start, survey.state, past, is_sparse(X))
-    remembers = past is None and o.remembers
     if not (columns and len(outlying)):
         if remembers:
             return ascend(o, batch, survey, start)
