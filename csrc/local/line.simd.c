@@ -141,7 +141,7 @@ FR_INLINE void walk(const fr_local_model *model, const tile *t, tile_sums *sums,
         fr_node node = stack[--depth];
         const double *box = model->boxes + 2 * fr_node_number(model, node);
         if (box[1] < t->low || box[0] > t->high) continue;
-        if (series_fits(t, box, gaussian, squared)) {
+        if (series_fits(t, box, gaussian, squared) && (gaussian || fr_has_moments(model, node))) {
             add_node(model, t, node, sums, degree, gaussian, squared);
         } else if (node.level) {
             for (int side = fr_children(model, node); side--;)

@@ -72,7 +72,7 @@ static void describe_leaves(void *context, int64_t task, int thread) {
         }
         for (int i = 0; i < LEAF; i++) count += model->counts[leaf * LEAF + i];
         model->node_counts[leaf] = count;
-        if (model->moments)
+        if (fr_has_moments(model, (fr_node){0, leaf}))
             fr_line()->leaf_moments(model, leaf, moments_of(model, (fr_node){0, leaf}));
     }
 }
@@ -109,12 +109,7 @@ static void describe_parent(const fr_local_model *model, fr_node node) {
         fr_node child = fr_child(node, side);
         model->node_counts[number] += model->node_counts[fr_node_number(model, child)];
     }
-    /* A tricube's window cannot hold a node of far more than its rank. */
-    const double rank = model->data.rank * model->count_scale;
-    if (model->data.kernel == FR_TRICUBE_KERNEL && rank > 0 &&
-        model->node_counts[number] > 2 * rank + 2)
-        return;
-    for (int side = 0; model->moments && side < children; side++)
+    for (int side = 0; fr_has_moments(model, node) && side < children; side++)
         add_child_moments(model, node, fr_child(node, side));
 }
 

@@ -89,6 +89,13 @@ static inline double fr_extent(const fr_local_model *model, int64_t column) {
     return box[model->data.columns + column] - box[column];
 }
 
+/* A tricube's window holds less than its rank, so a larger node needs no moments. */
+static inline bool fr_has_moments(const fr_local_model *model, fr_node node) {
+    const double rank = model->data.rank * model->count_scale;
+    return model->moments && (model->data.kernel == FR_GAUSSIAN_KERNEL || rank == 0 ||
+                              model->node_counts[fr_node_number(model, node)] <= rank);
+}
+
 /* LEAF values. */
 static inline const double *fr_leaf_column(const fr_local_model *model, int64_t leaf,
                                            int64_t column) {
