@@ -151,3 +151,15 @@ def test_a_row_at_a_time(isa, rng, columns):
     for row, weight in zip(X, weights, strict=True):
         model.partial_fit(row[None], None, [weight])
     assert_allclose(model._moments, whole._moments, 1e-12, 1e-15)
+
+
+@pytest.mark.parametrize("column", [0, 1e9, 1e-170, 1e170, np.nan])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_few_entries_to_a_column_give_the_same_statistics(isa, rng, column, dtype):
+    """Weights take the general passes, as does a column that plain sums would spoil."""
+    X = (rng.normal(size=(40, 37)) * (rng.random((40, 37)) < 0.2)).astype(dtype)
+    if column:
+        X = np.c_[X, column * (1 + 1e-7 * rng.normal(size=40))]
+    scaler = FeatureScaler(with_mean=False)
+    expected = scaler.fit(sp.csr_array(X), sample_weight=np.ones(40))._moments
+    assert_allclose(scaler.fit(sp.csr_array(X))._moments, expected, 1e-13)

@@ -1,10 +1,11 @@
 #include "design/statistics.h"
 #include "design/columns.h"
+#include "design/formats.h"
 #include "design/narrow.h"
 
 #include <math.h>
 
-enum { MANY_COLUMNS = 1 << 13 };
+enum { MANY_COLUMNS = 1 << 13, FEW_ENTRIES = 32 /* to a column */ };
 
 /* A stream may bring one row at a time, and then the passes would cost many times this. */
 static fr_status tabulate_row(fr_run *run, const fr_data *data, double *table) {
@@ -29,10 +30,16 @@ fr_status fr_tabulate_columns(fr_run *run, const fr_data *data, bool centre, boo
         return tabulate_row(run, data, table);
     fr_data described = *data;
     fr_narrowed narrowed = {.design = *x};
-    if (x->ops->sparse && !x->by_column && !x->index && width > MANY_COLUMNS &&
-        (double)x->rows * x->row_entries < (double)width) {
+    const bool csr = x->ops == fr_sparse() && !x->by_column && !x->index;
+    const double entries = (double)x->rows * x->row_entries;
+    if (csr && width > MANY_COLUMNS && entries < (double)width) {
         FR_TRY(fr_narrow(run, x, &narrowed));
         described.x = &narrowed.design;
+    } else if (csr && !data->weights && entries < FEW_ENTRIES * (double)width) {
+        /* With so few entries to a column, the general passes cost most by their columns. */
+        fr_tally *tallies = fr_alloc(run, width + FR_PAD, sizeof *tallies);
+        FR_TRY(run->status);
+        if (fr_statistics()->tally(x, tallies, table)) return FR_OK;
     }
     fr_columns c;
     FR_TRY(fr_describe_columns(run, &described, centre, skip_nan, &c));

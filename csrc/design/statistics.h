@@ -15,7 +15,15 @@ typedef enum { FR_BY_DEVIATION, FR_BY_RANGE, FR_BY_MAGNITUDE } fr_scaling;
 fr_status fr_tabulate_columns(fr_run *run, const fr_data *data, bool centre, bool skip_nan,
                               double *table);
 
+/* Of a column's stored entries. */
 typedef struct {
+    double sum, squares, above, below, stored;
+} fr_tally;
+
+typedef struct {
+    /* Tabulates unweighted CSR in one pass, with a zeroed tally for each column and FR_PAD more.
+     * False if some column needs a shift or a scale to keep its digits, or is not finite. */
+    bool (*tally)(const fr_design *x, fr_tally *tallies, double *table);
     /* The table of both batches. Each earlier column first gets as many zeros as bring it up to
      * `least_weight`. */
     void (*merge)(const double *earlier, double least_weight, const double *later, int64_t columns,
