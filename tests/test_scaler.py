@@ -163,3 +163,8 @@ def test_few_entries_to_a_column_give_the_same_statistics(isa, rng, column, dtyp
     scaler = FeatureScaler(with_mean=False)
     expected = scaler.fit(sp.csr_array(X), sample_weight=np.ones(40))._moments
     assert_allclose(scaler.fit(sp.csr_array(X))._moments, expected, 1e-13)
+
+
+def test_rows_of_tiny_weight_still_set_the_range(isa):
+    scaler = FeatureScaler("range").fit([[1.0], [3.0], [-2.0]], sample_weight=[1, 1e-40, 1e-60])
+    assert_allclose(scaler.scale_, 5, 1e-15)

@@ -75,7 +75,10 @@ static bool divisors(const double *table, int64_t columns, fr_scaling method, do
     for (int64_t j = 0; j < columns; j += LANES) {
         statistics s = statistics_at(table, columns, j);
         vec size = spread_of(s);
-        if (method == FR_BY_RANGE) size = vkeep((vmask)(size != 0.0), s.high - s.low);
+        if (method == FR_BY_RANGE) { /* rows of tiny weight count in full here */
+            vec range = s.high - s.low;
+            size = vkeep((vmask)(size != 0.0) | (vmask)(range > 1e-14 * vabs(s.mean)), range);
+        }
         if (method == FR_BY_MAGNITUDE) size = vmax(-s.low, s.high);
         check += 0.0 * size;
         vstore_some(out + j, columns - j, vselect((vmask)(size > 0.0), size, vset(1)));
