@@ -28,6 +28,7 @@ WORKLOADS = {
     "sgd-sparse-hinge": ("hinge", 2, 2, lambda: w.zipf(200_000, 50_000, 50)),
     "sgd-sparse-log": ("log_loss", 2, 2, lambda: w.zipf(200_000, 50_000, 50)),
     "sgd-sparse-odd": ("hinge", 5, 2, lambda: w.zipf(77_773, 131_071, 37)),
+    "sgd-sparse-wide": ("hinge", 2, 2, lambda: w.zipf(1_001, 200_001, 50)),
     "sgd-sparse-square": ("hinge", 2, 2, lambda: w.zipf(40_000, 50_000, 50)),
     "sgd-sparse-regression": ("squared_error", 0, 2, lambda: w.zipf(40_000, 50_000, 50)),
 }
@@ -91,6 +92,7 @@ STREAMS = {
     "stream": lambda: w.dense(1_000, 50),
     "stream-row": lambda: w.dense(20, 50),
     "stream-hashed": lambda: w.zipf(1_000, 2**20, 50),
+    "stream-large": lambda: w.zipf(10_000, 2**18, 50),
     "stream-sparse": lambda: w.zipf(1_000, 20_000, 50),
 }
 
