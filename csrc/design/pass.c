@@ -139,7 +139,7 @@ fr_status fr_run_pass(fr_run *run, const fr_pass *pass, double *total) {
                   .add = add_block,
                   .merge = pass->merge ? merge : NULL,
                   .merge_work = pass->merge_work};
-    sum.in_order = shares_blocks(run, pass, &sum);
-    if (sum.in_order) l.team = run;
+    if (shares_blocks(run, pass, &sum)) l.team = run;
+    sum.in_order = pass->in_order || l.team;
     return fr_parallel_sum(run, &sum, total);
 }

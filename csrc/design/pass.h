@@ -44,6 +44,7 @@ typedef struct {
     /* See fr_sum.merge. */
     void (*merge)(void *context, double *total, double *part);
     double merge_work;
+    bool in_order; /* one block at a time, so the visitor may write to what all blocks share */
 } fr_pass;
 
 /* What runs the passes over a design whose rows lie elsewhere; see remote/remote.h. */

@@ -99,9 +99,6 @@ fr_status fr_cluster_sums(fr_run *run, const fr_data *data, const double *mean,
                     .context = &(clusters){codes, rest, out},
                     .visit = add_block};
     /* Any block may add to any cluster, and a copy of the sums for each thread could outgrow X. */
-    const int threads = run->threads;
-    run->threads = 1;
-    fr_run_pass(run, &pass, &unused);
-    run->threads = threads;
-    return run->status;
+    pass.in_order = true;
+    return fr_run_pass(run, &pass, &unused);
 }

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg import _core
+from fastreg import _core, _input
 from fastreg import _sgd_plan as plan
 from fastreg._input import Array, Features, not_finite_error, read_features
 from fastreg._moments import Moments, measure, merged
@@ -59,7 +59,7 @@ def by_rows(X: Features, n_jobs: int | None) -> Features:
     if is_sparse(X):
         if matrix.shape[1] >= 2**32:
             raise ValueError(f"X has {matrix.shape[1]:,} columns, but SGD takes fewer than 2**32.")
-        return X if matrix.format == "csr" else read_features(matrix.tocsr())
+        return _input.by_rows(X)
     columns = matrix.shape[1]
     if matrix.strides[0] >= 0 and (columns == 1 or matrix.strides[1] == matrix.itemsize):
         return X
