@@ -66,7 +66,8 @@ list(REMOVE_ITEM plain_sources ${vector_sources})
 add_library(engine OBJECT ${plain_sources})
 target_link_libraries(engine PRIVATE settings)
 
-cython_transpile(csrc/_core.pyx LANGUAGE C OUTPUT_VARIABLE core_source)
+cython_transpile(csrc/_core.pyx LANGUAGE C CYTHON_ARGS --module-name fastreg._engine._core
+  OUTPUT_VARIABLE core_source)
 python_add_library(_core MODULE ${core_source} WITH_SOABI USE_SABI 3.11)
 target_include_directories(_core PRIVATE csrc)
 target_compile_options(_core PRIVATE -O1)
@@ -82,4 +83,4 @@ foreach(isa IN LISTS FASTREG_ISAS)
   target_link_libraries(_core PRIVATE kernels_${isa})
 endforeach()
 
-install(TARGETS _core DESTINATION fastreg)
+install(TARGETS _core DESTINATION fastreg/_engine)

@@ -3,8 +3,8 @@ PYTHON ?= python3
 SOURCES := CMakeLists.txt pyproject.toml $(shell find csrc src -type f ! -name '*.pyc' ! -name '*.so')
 C_FILES := $(filter %.c %.h,$(SOURCES))
 CYTHON_FILES := $(filter %.pyx %.pxi,$(SOURCES))
-KERNEL_TESTS := $(wildcard tests/test_*kernels.py) tests/test_elementary.py tests/test_runtime.py \
-	tests/test_stored.py
+KERNEL_TESTS := $(wildcard tests/engine/test_*kernels.py) tests/engine/test_elementary.py \
+	tests/engine/test_runtime.py tests/test_stored.py
 
 .PHONY: demo test test-clang sanitize lint bench wheel clean
 
@@ -12,7 +12,7 @@ demo: .venv-demo/installed
 	.venv-demo/bin/python examples/demo.py
 
 test: .venv-test/installed
-	.venv-test/bin/python -m pytest $(ARGS)
+	.venv-test/bin/python -m pytest -n auto $(ARGS)
 
 # macOS and Windows build with Clang, and with LLVM's OpenMP.
 test-clang: build/clang/installed
@@ -56,7 +56,7 @@ clean:
 	rm -rf build dist .venv-*
 
 # Each job has an environment of its own, so the peers never reach the tests.
-GROUPS_test := --group test --group sanitize --group lint
+GROUPS_test := --group test --group lint
 GROUPS_bench := --group bench
 GROUPS_wheel := --group wheel
 OPTIONS_test := -Ccmake.define.FASTREG_WERROR=ON -Ccmake.define.FASTREG_WIDE=ON

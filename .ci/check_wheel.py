@@ -12,7 +12,7 @@ import threadpoolctl
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 import fastreg
-from fastreg._runtime import count_threads
+from fastreg._engine.runtime import count_threads
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(50_000, 10))

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fastreg import _core, _runtime
+from fastreg._engine import _core, runtime
 
 os.environ.setdefault("MPLBACKEND", "agg")
 # A shell starts a background job with Ctrl-C ignored, and the tests of interrupts need it.
@@ -29,7 +29,7 @@ def isa(request):
 @pytest.fixture
 def many_cores(monkeypatch):
     """Lets n_jobs go up to 8 on any machine."""
-    monkeypatch.setattr(_runtime, "CORES", 8)
+    monkeypatch.setattr(runtime, "CORES", 8)
     monkeypatch.setattr(_core, "openmp_threads", lambda: 8)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 
 import fastreg
-from fastreg._base import Estimator
+from fastreg._models.base import Estimator
 
 PAGE = Path(__file__).parent.parent / "docs" / "api.md"
 BLOCK = re.compile(r"(?<=^```text\n).*?(?=\n```)", re.DOTALL | re.MULTILINE)

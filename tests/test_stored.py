@@ -17,7 +17,7 @@ from numpy.testing import assert_allclose
 from sklearn.base import MetaEstimatorMixin, is_classifier
 
 import fastreg
-from fastreg._base import FORMAT_VERSION, Estimator
+from fastreg._models.base import FORMAT_VERSION, Estimator
 
 FOLDER = Path(__file__).parent / "stored"
 ESTIMATORS = [

@@ -41,7 +41,7 @@ cdef extern from "design/columns.h" nogil:
     fr_status fr_measure_columns(fr_run *run, const fr_data *data, c_bool centre, fr_columns *out)
 
 
-cdef extern from "solve/labels.h" nogil:
+cdef extern from "keys/labels.h" nogil:
     enum: FR_MOST_CODES
     int fr_encode_labels(
         const void *items, int64_t count, int64_t size, uint8_t *codes, int64_t *first

@@ -1,7 +1,7 @@
 from libc.stdint cimport int32_t
 
 
-cdef extern from "groups/keys.h" nogil:
+cdef extern from "keys/keys.h" nogil:
     fr_status fr_code_keys(
         fr_run *run, const void *items, int64_t rows, int64_t size, int32_t *codes,
         const int64_t **first, int64_t *distinct

@@ -1,4 +1,4 @@
-cdef extern from "solve/influence.h" nogil:
+cdef extern from "inference/influence.h" nogil:
     fr_status fr_squared_lengths(
         fr_run *run, const fr_data *data, const double *mean, const double *basis, int64_t rank,
         double *out

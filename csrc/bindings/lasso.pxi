@@ -1,4 +1,4 @@
-cdef extern from "l1/lasso.h" nogil:
+cdef extern from "glm/lasso.h" nogil:
     ctypedef struct fr_strength:
         double l1, l2
         c_bool positive

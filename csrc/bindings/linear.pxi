@@ -1,7 +1,7 @@
 from libc.string cimport memset
 
 
-cdef extern from "solve/least_squares.h" nogil:
+cdef extern from "lstsq/least_squares.h" nogil:
     ctypedef enum fr_ls_method:
         pass
     ctypedef struct fr_least_squares:
@@ -32,7 +32,7 @@ cdef extern from "solve/least_squares.h" nogil:
     )
 
 
-cdef extern from "solve/glm.h" nogil:
+cdef extern from "glm/glm.h" nogil:
     ctypedef struct fr_loss:
         pass
     const fr_loss *fr_loss_named(const char *name)
@@ -67,18 +67,18 @@ cdef extern from "solve/glm.h" nogil:
     )
 
 
-cdef extern from "solve/glm_cost.h" nogil:
+cdef extern from "glm/cost.h" nogil:
     fr_status fr_glm_cost(fr_run *run, const fr_glm *model, const double *coef, double *value)
 
 
-cdef extern from "solve/glm_probe.h" nogil:
+cdef extern from "glm/probe.h" nogil:
     fr_status fr_glm_probe(
         fr_run *run, const fr_glm *model, const double *coef, const double *v, c_bool rough,
         double *value, double *out
     )
 
 
-cdef extern from "solve/predict.h" nogil:
+cdef extern from "predict/predict.h" nogil:
     ctypedef enum fr_output:
         FR_PROBABILITIES
         FR_CLASSES

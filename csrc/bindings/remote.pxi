@@ -1,11 +1,11 @@
 cdef extern from "remote/remote.h" nogil:
-    ctypedef struct fr_courier:
+    ctypedef struct fr_transport:
         c_bool (*ask)(
             void *host, fr_run *run, const char *request, int64_t size, double *total, int64_t count
         ) noexcept nogil
         void *host
     fr_design fr_remote_design(
-        const fr_design *stand_in, int64_t rows, int64_t blocks, fr_courier *courier
+        const fr_design *stand_in, int64_t rows, int64_t blocks, fr_transport *transport
     )
     fr_status fr_serve(
         fr_run *run, const char *request, int64_t size, const fr_data *block, double **total,
@@ -31,14 +31,14 @@ cdef c_bool _ask(
 
 
 cdef class RemoteData(Data):
-    cdef fr_courier courier
+    cdef fr_transport transport
     cdef object ask
 
     def place(self, int64_t rows, int64_t blocks, double entries, double pairs, ask):
         cdef Design design = Design.__new__(Design)
         self.ask, design.held = ask, self.design
-        self.courier.ask, self.courier.host = _ask, <void *>ask
-        design.c = fr_remote_design(&self.design.c, rows, blocks, &self.courier)
+        self.transport.ask, self.transport.host = _ask, <void *>ask
+        design.c = fr_remote_design(&self.design.c, rows, blocks, &self.transport)
         design.c.row_entries, design.c.row_pairs = entries, pairs
         self.design, self.c.x = design, &design.c
 

@@ -1,4 +1,4 @@
-cdef extern from "solve/leave_one_out.h" nogil:
+cdef extern from "lstsq/leave_one_out.h" nogil:
     ctypedef struct fr_ridge_systems:
         int64_t unknowns, targets, count
         const double *root
@@ -19,7 +19,7 @@ cdef extern from "solve/leave_one_out.h" nogil:
     )
 
 
-cdef extern from "solve/dual_leave_one_out.h" nogil:
+cdef extern from "lstsq/dual_leave_one_out.h" nogil:
     ctypedef struct fr_dual_path:
         int64_t count
         const double *alphas

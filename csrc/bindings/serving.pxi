@@ -1,4 +1,4 @@
-cdef extern from "solve/residuals.h" nogil:
+cdef extern from "predict/residuals.h" nogil:
     fr_status fr_r_squared(
         fr_run *run, const double *y, const double *predicted, const double *weights,
         int64_t rows, int64_t targets, double *result

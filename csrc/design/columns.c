@@ -1,7 +1,7 @@
 #include "design/columns.h"
 #include "design/formats.h"
+#include "design/task.h"
 #include "linalg/kernels.h"
-#include "remote/errand.h"
 
 #include <float.h>
 #include <math.h>
@@ -104,13 +104,13 @@ static void merge_moments(void *context, double *total, double *part) {
     fr_axpy(1, part, total, l->size);
 }
 
-static void carry_layout(fr_parcel *parcel, void **context) {
-    layout *l = fr_carry_room(parcel, context, sizeof *l);
-    FR_CARRY(parcel, l->width), FR_CARRY(parcel, l->size), FR_CARRY(parcel, l->skip_nan);
-    FR_CARRY(parcel, l->by_column);
+static void carry_layout(fr_message *message, void **context) {
+    layout *l = fr_carry_room(message, context, sizeof *l);
+    FR_CARRY(message, l->width), FR_CARRY(message, l->size), FR_CARRY(message, l->skip_nan);
+    FR_CARRY(message, l->by_column);
 }
 
-const fr_errand fr_column_errands[] = {{add_moments, merge_moments, carry_layout}, {0}};
+const fr_remote_task fr_column_tasks[] = {{add_moments, merge_moments, carry_layout}, {0}};
 
 /* Reads off column j and improves its frame. Returns whether the old frame cost it digits. */
 static bool settle(const fr_design *x, const fr_moments *m, bool may_shift, int64_t j,

@@ -3,7 +3,7 @@
 #ifndef FR_GROUPS_FIT_H
 #define FR_GROUPS_FIT_H
 
-#include "solve/glm.h"
+#include "glm/glm.h"
 
 typedef enum {
     FR_GROUP_FITTED,

@@ -2,7 +2,7 @@
 #include "design/columns.h"
 #include "groups/compact.h"
 #include "linalg/kernels.h"
-#include "solve/least_squares.h"
+#include "lstsq/least_squares.h"
 
 #include <math.h>
 

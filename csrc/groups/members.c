@@ -1,5 +1,5 @@
 #include "groups/members.h"
-#include "groups/slices.h"
+#include "keys/slices.h"
 
 typedef struct {
     const int32_t *codes;

@@ -1,7 +1,7 @@
 #ifndef FR_GROUPS_PREDICT_H
 #define FR_GROUPS_PREDICT_H
 
-#include "solve/predict.h"
+#include "predict/predict.h"
 
 /* The caller owns every array. */
 typedef struct {

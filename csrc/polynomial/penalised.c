@@ -3,8 +3,8 @@
  * For a high degree or a column far from zero, M spans dozens of orders of magnitude. The normal
  * equations serve while they are well conditioned. Otherwise the data are reduced by QR, and the
  * rows of M are rotated into the factor in double-double. */
+#include "lstsq/ls_system.h"
 #include "polynomial/expansion.h"
-#include "solve/ls_system.h"
 
 #include <float.h>
 

@@ -1,6 +1,6 @@
+#include "lstsq/ls_system.h"
 #include "polynomial/expansion.h"
-#include "solve/ls_system.h"
-#include "solve/predict.h"
+#include "predict/predict.h"
 
 /* However coarse the input, a term that is this far from the others is a term of its own. */
 static const double MOST_ROUNDING = 1e-4;

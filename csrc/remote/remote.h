@@ -14,12 +14,12 @@ typedef struct {
     fr_remote base;
     fr_ask *ask;
     void *host;
-} fr_courier;
+} fr_transport;
 
 /* A design of `rows` rows in `blocks` blocks. `stand_in` holds a few rows of typical values, from
  * which solvers guess their frames; y and the offset of its data must match those few. */
 fr_design fr_remote_design(const fr_design *stand_in, int64_t rows, int64_t blocks,
-                           fr_courier *courier);
+                           fr_transport *transport);
 
 /* Runs a request's pass on one block. The run owns the sum, which has `size` doubles. */
 fr_status fr_serve(fr_run *run, const char *request, int64_t bytes, const fr_data *block,

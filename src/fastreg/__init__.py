@@ -3,29 +3,33 @@
 from importlib.metadata import version as _version
 
 from fastreg import plot, reference
-from fastreg._glm import (
+from fastreg._engine.runtime import show_config
+from fastreg._inference.summary import Summary
+from fastreg._meta.groups.model import GroupedModel
+from fastreg._meta.lasso_cv import ElasticNetCV, LassoCV
+from fastreg._meta.logistic_cv import LogisticRegressionCV
+from fastreg._meta.multiclass.wrappers import (
+    OneVsOneClassifier,
+    OneVsRestClassifier,
+    OutputCodeClassifier,
+)
+from fastreg._meta.ridge_cv import RidgeCV
+from fastreg._models.glm import (
     GammaRegressor,
     GeneralizedLinearRegressor,
     PoissonRegressor,
     TweedieRegressor,
 )
-from fastreg._groups import GroupedModel
-from fastreg._lasso import ElasticNet, Lasso
-from fastreg._lasso_cv import ElasticNetCV, LassoCV
-from fastreg._least_squares import LinearRegression, Ridge
-from fastreg._local import LocallyWeightedRegression
-from fastreg._logistic import LogisticRegression
-from fastreg._logistic_cv import LogisticRegressionCV
-from fastreg._minimize import minimize
-from fastreg._multiclass import OneVsOneClassifier, OneVsRestClassifier, OutputCodeClassifier
-from fastreg._polynomial import PolynomialRegression
-from fastreg._ridge_cv import RidgeCV
-from fastreg._runtime import show_config
-from fastreg._scaler import FeatureScaler
-from fastreg._search import GradientDescent
-from fastreg._sgd import SGDClassifier, SGDRegressor
-from fastreg._shares import BetaRegressor, DirichletRegressor
-from fastreg._summary import Summary
+from fastreg._models.lasso import ElasticNet, Lasso
+from fastreg._models.least_squares import LinearRegression, Ridge
+from fastreg._models.local import LocallyWeightedRegression
+from fastreg._models.logistic import LogisticRegression
+from fastreg._models.polynomial import PolynomialRegression
+from fastreg._models.scaler import FeatureScaler
+from fastreg._models.sgd import SGDClassifier, SGDRegressor
+from fastreg._models.shares import BetaRegressor, DirichletRegressor
+from fastreg._solvers.minimize import minimize
+from fastreg._solvers.search import GradientDescent
 from fastreg._verify import verify
 
 __version__ = _version("fastreg-native")

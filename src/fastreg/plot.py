@@ -14,9 +14,8 @@ import numpy as np
 from scipy.special import ndtri
 
 import fastreg
-from fastreg._base import Estimator
-from fastreg._frames import as_frame
-from fastreg._input import (
+from fastreg._data.frames import as_frame
+from fastreg._data.input import (
     Array,
     column_names,
     not_finite_error,
@@ -25,6 +24,7 @@ from fastreg._input import (
     read_targets,
     read_weights,
 )
+from fastreg._models.base import Estimator
 
 __all__ = ["coefficients", "convergence", "curve", "decision_boundary", "path", "residuals"]
 

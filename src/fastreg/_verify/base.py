@@ -9,8 +9,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastreg import reference
-from fastreg._input import Array, Features, not_finite_error
-from fastreg._runtime import MEMORY_LIMIT
+from fastreg._data.input import Array, Features, not_finite_error
+from fastreg._engine.runtime import MEMORY_LIMIT
 from fastreg.reference.linear import standardise
 from fastreg.reference.losses import Loss
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from fastreg import reference
-from fastreg._input import Array, read_features, read_targets, read_weights
-from fastreg._local import LocallyWeightedRegression
-from fastreg._polynomial import PolynomialRegression
+from fastreg._data.input import Array, read_features, read_targets, read_weights
+from fastreg._models.local import LocallyWeightedRegression
+from fastreg._models.polynomial import PolynomialRegression
 from fastreg._verify.base import TOLERANCE, Verification, check, dense_copy, require_memory, worst
 
 LOCAL_QUERIES = 100

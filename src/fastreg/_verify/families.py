@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from fastreg import reference
-from fastreg._glm import FamilyRegressor
-from fastreg._input import Array, read_targets, read_weights
-from fastreg._shares import SharesRegressor
+from fastreg._data.input import Array, read_targets, read_weights
+from fastreg._models.glm import FamilyRegressor
+from fastreg._models.shares import SharesRegressor
 from fastreg._verify.base import Verification, check, compare, dense_copy, moved
 from fastreg.reference.losses import Loss
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from fastreg._classes import counted_weights
-from fastreg._groups import GroupedModel
-from fastreg._groups_rows import for_one_group, offset_keyword, read_pool
-from fastreg._input import by_rows
+from fastreg._data.classes import counted_weights
+from fastreg._data.input import by_rows
+from fastreg._meta.groups.model import GroupedModel
+from fastreg._meta.groups.rows import for_one_group, offset_keyword, read_pool
 from fastreg._verify.base import Verification, check, worst
 
 

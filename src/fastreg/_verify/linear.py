@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from fastreg import reference
-from fastreg._classes import counted_weights, prior_shift, read_classes
-from fastreg._input import Array, read_targets, read_weights
-from fastreg._lasso import ElasticNet
-from fastreg._lasso_cv import ElasticNetCV, LassoCV
-from fastreg._least_squares import LinearRegression, Ridge
-from fastreg._logistic import LogisticRegression
+from fastreg._data.classes import counted_weights, prior_shift, read_classes
+from fastreg._data.input import Array, read_targets, read_weights
+from fastreg._meta.lasso_cv import ElasticNetCV, LassoCV
+from fastreg._models.lasso import ElasticNet
+from fastreg._models.least_squares import LinearRegression, Ridge
+from fastreg._models.logistic import LogisticRegression
 from fastreg._verify.base import Verification, check, compare, dense_copy, worst
 from fastreg.reference.losses import Loss
 

@@ -5,13 +5,17 @@ from typing import Any
 import numpy as np
 from sklearn.dummy import DummyClassifier
 
-from fastreg._classes import read_classes
-from fastreg._input import read_weights
-from fastreg._least_squares import Ridge
-from fastreg._logistic import LogisticRegression
-from fastreg._logistic_cv import LogisticRegressionCV
-from fastreg._multiclass import OneVsOneClassifier, OneVsRestClassifier, OutputCodeClassifier
-from fastreg._ridge_cv import RidgeCV
+from fastreg._data.classes import read_classes
+from fastreg._data.input import read_weights
+from fastreg._meta.logistic_cv import LogisticRegressionCV
+from fastreg._meta.multiclass.wrappers import (
+    OneVsOneClassifier,
+    OneVsRestClassifier,
+    OutputCodeClassifier,
+)
+from fastreg._meta.ridge_cv import RidgeCV
+from fastreg._models.least_squares import Ridge
+from fastreg._models.logistic import LogisticRegression
 from fastreg._verify.base import Verification, check, worst
 
 

@@ -6,10 +6,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastreg import reference
-from fastreg._input import read_weights
-from fastreg._scaler import FeatureScaler
-from fastreg._sgd import SGDClassifier, SGDRegressor
-from fastreg._sgd_plan import read_options
+from fastreg._data.input import read_weights
+from fastreg._models.scaler import FeatureScaler
+from fastreg._models.sgd import SGDClassifier, SGDRegressor
+from fastreg._solvers.sgd.plan import read_options
 from fastreg._verify.base import TOLERANCE, Verification, check, dense_copy, worst
 
 SGD_TOLERANCE = 0.05

@@ -1,0 +1,163 @@
+#include "design/select.h"
+#include "design/formats.h"
+#include "runtime/parallel.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { DENSE_ROWS = 64, SPARSE_ROWS = 2048 };
+enum { LONG_COLUMN = 8192 }; /* contiguous columns so long are read as fast where they lie */
+
+typedef struct {
+    const fr_design *x;
+    const int64_t *columns;
+    int64_t count;
+    int32_t *place; /* of each column in the copy, or -1 */
+    void *values, *indices, *starts;
+} selection;
+
+bool fr_can_select(const fr_design *x) {
+    if (x->remote) return false;
+    if (x->ops == fr_dense()) return !x->fill;
+    /* A subset may repeat rows, and so hold more entries than its indices can count. */
+    bool may_overflow = x->index && !x->long_indices && (double)x->rows * x->row_entries > 1e9;
+    return x->ops == fr_sparse() && x->columns < INT32_MAX && !may_overflow;
+}
+
+FR_INLINE void copy_value(bool single, const void *from, int64_t at, void *to, int64_t place) {
+    if (single)
+        ((float *)to)[place] = ((const float *)from)[at];
+    else
+        ((double *)to)[place] = ((const double *)from)[at];
+}
+
+FR_INLINE void set_index(bool wide, void *array, int64_t at, int64_t index) {
+    if (wide)
+        ((int64_t *)array)[at] = index;
+    else
+        ((int32_t *)array)[at] = (int32_t)index;
+}
+
+static void copy_dense(void *context, int64_t task, int thread) {
+    (void)thread;
+    const selection s = *(const selection *)context;
+    const fr_design x = *s.x;
+    const int64_t first = task * DENSE_ROWS, end = fr_min(x.rows, first + DENSE_ROWS);
+    const int64_t span = x.row_stride == 1 ? FR_PAD : s.count; /* of columns to read together */
+    for (int64_t left = 0; left < s.count; left += span) {
+        const int64_t right = fr_min(s.count, left + span);
+        for (int64_t i = first; i < end; i++) {
+            const int64_t row = fr_stored_row(&x, i) * x.row_stride;
+            for (int64_t k = left; k < right; k++) {
+                copy_value(x.single, x.values, row + fr_column_start(&x, s.columns[k]), s.values,
+                           i * fr_padded(s.count) + k);
+            }
+        }
+    }
+}
+
+static int64_t start_of(const fr_design *x, int64_t line) {
+    return fr_index_at(x->starts, line, x->long_indices);
+}
+
+/* Leaves each row's count of chosen entries where its end will go. */
+static void count_rows(void *context, int64_t task, int thread) {
+    (void)thread;
+    const selection s = *(const selection *)context;
+    const fr_design x = *s.x;
+    for (int64_t i = task * SPARSE_ROWS; i < fr_min(x.rows, (task + 1) * SPARSE_ROWS); i++) {
+        int64_t count = 0, row = fr_stored_row(&x, i);
+        for (int64_t at = start_of(&x, row), end = start_of(&x, row + 1); at < end; at++)
+            count += s.place[fr_index_at(x.indices, at, x.long_indices)] >= 0;
+        set_index(x.long_indices, s.starts, i + 1, count);
+    }
+}
+
+/* Writes every entry, and moves on only after a chosen one: a branch would often guess wrong. */
+static void copy_rows(void *context, int64_t task, int thread) {
+    (void)thread;
+    const selection s = *(const selection *)context;
+    const fr_design x = *s.x;
+    for (int64_t i = task * SPARSE_ROWS; i < fr_min(x.rows, (task + 1) * SPARSE_ROWS); i++) {
+        const int64_t end = fr_index_at(s.starts, i + 1, x.long_indices);
+        int64_t to = fr_index_at(s.starts, i, x.long_indices);
+        for (int64_t at = start_of(&x, fr_stored_row(&x, i)); to < end; at++) {
+            int32_t place = s.place[fr_index_at(x.indices, at, x.long_indices)];
+            set_index(x.long_indices, s.indices, to, place);
+            copy_value(x.single, x.values, at, s.values, to);
+            to += place >= 0;
+        }
+    }
+}
+
+static void copy_column(void *context, int64_t k, int thread) {
+    (void)thread;
+    const selection *s = context;
+    const size_t value = s->x->single ? 4 : 8, index = s->x->long_indices ? 8 : 4;
+    const size_t from = (size_t)start_of(s->x, s->columns[k]);
+    const size_t count = (size_t)start_of(s->x, s->columns[k] + 1) - from;
+    const size_t to = (size_t)fr_index_at(s->starts, k, s->x->long_indices);
+    memcpy((char *)s->values + to * value, (const char *)s->x->values + from * value,
+           count * value);
+    memcpy((char *)s->indices + to * index, (const char *)s->x->indices + from * index,
+           count * index);
+}
+
+static fr_status select_sparse(fr_run *run, selection *s, fr_design *copy) {
+    const fr_design *x = s->x;
+    const bool wide = x->long_indices;
+    const int64_t lines = x->by_column ? s->count : x->rows;
+    const int64_t tasks = x->by_column ? s->count : fr_ceil_div(x->rows, SPARSE_ROWS);
+    const double work = 2 * (double)x->rows * x->row_entries;
+    s->starts = fr_alloc(run, lines + 1, wide ? 8 : 4);
+    s->place = fr_alloc_unset(run, x->columns, sizeof *s->place);
+    FR_TRY(run->status);
+    memset(s->place, -1, (size_t)x->columns * sizeof *s->place);
+    for (int64_t k = 0; k < s->count; k++) {
+        int64_t j = s->columns[k];
+        s->place[j] = (int32_t)k;
+        if (x->by_column) set_index(wide, s->starts, k + 1, start_of(x, j + 1) - start_of(x, j));
+    }
+    if (!x->by_column) FR_TRY(fr_parallel_for(run, tasks, work, count_rows, s));
+    int64_t stored = 0;
+    double pairs = 0;
+    for (int64_t line = 1; line <= lines; line++) {
+        int64_t count = fr_index_at(s->starts, line, wide);
+        set_index(wide, s->starts, line, stored += count);
+        pairs += (double)count * (double)count;
+    }
+    if (!wide && stored > INT32_MAX) FR_TRY(fr_require_memory(run, INFINITY));
+    s->values = fr_alloc_unset(run, stored + FR_PAD, x->single ? 4 : 8);
+    s->indices = fr_alloc_unset(run, stored + FR_PAD, wide ? 8 : 4);
+    FR_TRY(fr_parallel_for(run, tasks, work, x->by_column ? copy_column : copy_rows, s));
+    *copy = *x;
+    copy->columns = s->count, copy->index = NULL, copy->stored_rows = x->rows;
+    copy->values = s->values, copy->indices = s->indices, copy->starts = s->starts;
+    double entries = copy->row_entries = (double)stored / (double)x->rows;
+    copy->row_pairs = x->by_column ? entries * (entries + 1) : pairs / (double)x->rows;
+    return FR_OK;
+}
+
+static fr_status select_in_place(fr_run *run, const selection *s, fr_design *part) {
+    const fr_design *x = s->x;
+    const void **columns = fr_alloc(run, s->count, sizeof *columns);
+    int64_t *starts = fr_alloc(run, s->count + 1, sizeof *starts);
+    FR_TRY(run->status);
+    for (int64_t k = 0; k < s->count; k++)
+        columns[k] =
+            (const char *)x->values + fr_column_start(x, s->columns[k]) * (x->single ? 4 : 8);
+    *part = fr_columns_design(columns, x->single, x->rows, s->count, starts);
+    return FR_OK;
+}
+
+fr_status fr_select_columns(fr_run *run, const fr_design *x, const int64_t *columns, int64_t count,
+                            fr_design *copy) {
+    selection s = {.x = x, .columns = columns, .count = count};
+    if (x->ops->sparse) return select_sparse(run, &s, copy);
+    if (x->row_stride == 1 && !x->index && x->rows >= LONG_COLUMN)
+        return select_in_place(run, &s, copy);
+    s.values = fr_alloc_unset(run, x->rows, (size_t)fr_padded(count) * (x->single ? 4 : 8));
+    *copy = fr_dense_design(s.values, x->single, x->rows, count, fr_padded(count), 1);
+    double work = 4 * (double)x->rows * (double)count;
+    return fr_parallel_for(run, fr_ceil_div(x->rows, DENSE_ROWS), work, copy_dense, &s);
+}

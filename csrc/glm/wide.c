@@ -1,0 +1,101 @@
+#include "glm/wide.h"
+#include "lstsq/weighted_rows.h"
+
+#include <math.h>
+
+static const double USUAL_SEARCH = 70;   /* evaluations */
+static const double TRIFLING_WORK = 5e4; /* cycles for an evaluation */
+static const double LEAST_PIVOT = 1e-13, LEAST_ROUGH_PIVOT = 1e-3;
+
+bool fr_glm_is_wide(const fr_glm_objective *o) {
+    const fr_design *x = o->model.data->x;
+    const double work = o->base.evaluate_work;
+    if (x->ops->sparse || x->fill || x->remote || x->categories) return false;
+    if (!(fr_linalg()->largest(o->columns.reach, x->columns) < 1e100)) return false;
+    const double n = (double)x->rows, p = (double)x->columns;
+    const double cost =
+        (p * fr_dense_gram_work(n, true) + fr_cholesky_work(n)) / work + USUAL_SEARCH * n / p;
+    return o->alpha > 0 && o->base.reach && !o->traits.edge && work > TRIFLING_WORK &&
+           cost < 0.75 * USUAL_SEARCH;
+}
+
+/* f = A A', factored. Centring leaves it singular, so it gets a constant column more, which the
+ * fit has no use for beside its intercept. */
+static fr_status factor_rows(const fr_glm_objective *o, const fr_weighted_rows *a, bool rough,
+                             fr_factor *f) {
+    fr_run *run = o->base.run;
+    fr_allocation *mark = fr_mark(run);
+    const int64_t n = f->size, ld = fr_gram_ld(n, 0);
+    double *gram = fr_alloc_unset(run, fr_gram_size(n, 0), sizeof(double)), lift = 0;
+    FR_TRY(fr_rows_gram(run, a, rough, gram));
+    for (int64_t i = 0; o->model.intercept && i < n; i++)
+        lift += gram[i * ld + i] / (double)(n * n);
+    for (int64_t i = 0; i < n; i++) {
+        for (int64_t j = i; j < n; j++) f->r[i * f->ld + j] = gram[i * ld + j] + lift;
+    }
+    fr_release(run, mark);
+    fr_equilibrate(f);
+    return fr_cholesky(run, f, LEAST_PIVOT);
+}
+
+/* Writes [score][1 + rows] coefficients for L, which is the factor's in the units of X. */
+static fr_status fit_square(const fr_glm_objective *o, const fr_factor *f, double unit,
+                            int64_t max_iterations, double *coef) {
+    const int64_t n = f->size;
+    double *values = fr_doubles(o->base.run, n * f->ld);
+    FR_TRY(o->base.run->status);
+    for (int64_t i = 0; i < n; i++) {
+        const double size = 1 / f->unit[i] / unit;
+        for (int64_t j = 0; j <= i; j++) values[i * f->ld + j] = f->r[j * f->ld + i] * size;
+    }
+    fr_design square = fr_dense_design(values, false, n, n, f->ld, 1);
+    fr_data data = *o->model.data;
+    fr_glm model = o->model;
+    data.x = &square, model.data = &data;
+    model.on_means = true; /* else the columns together would stand in for the intercept */
+    fr_glm_settings settings = {.options = {.tolerance = 1e-13, .max_iterations = max_iterations}};
+    return fr_glm_fit(o->base.run, &model, &settings, coef, &(fr_glm_result){0});
+}
+
+/* x = the user's coefficients that give the scores of `coef` on L. */
+static fr_status expand(const fr_glm_objective *o, const fr_weighted_rows *a, const fr_factor *f,
+                        const double *coef, double *x) {
+    fr_run *run = o->base.run;
+    const int64_t n = f->size, scores = o->model.scores, stride = fr_score_stride(scores);
+    double *amounts = fr_doubles(run, scores * n), *slopes;
+    FR_TRY(run->status);
+    for (int64_t k = 0; k < scores; k++) {
+        fr_copy(coef + k * (1 + n) + 1, amounts + k * n, n);
+        fr_solve_upper(f, amounts + k * n);
+        for (int64_t i = 0; i < n; i++) amounts[k * n + i] *= f->unit[i];
+    }
+    FR_TRY(fr_combine_rows(run, a, amounts, scores, &slopes));
+    for (int64_t k = 0; k < scores; k++, x += o->width) {
+        for (int64_t j = 1; j < o->width; j++) x[j] = slopes[(j - 1) * stride + k];
+        x[0] = coef[k * (1 + n)] - fr_dot(x + 1, a->frame->shift, o->width - 1);
+    }
+    return FR_OK;
+}
+
+fr_status fr_glm_start_from_rows(fr_glm_objective *o, int64_t max_iterations, double *x) {
+    fr_run *run = o->base.run;
+    const fr_data *data = o->model.data;
+    const int64_t n = data->x->rows;
+    fr_allocation *mark = fr_mark(run);
+    double *counted = fr_doubles(run, n), *coef = fr_doubles(run, o->model.scores * (1 + n));
+    fr_factor f;
+    FR_TRY(fr_factor_init(run, &f, n, 0));
+    for (int64_t i = 0; i < n; i++) counted[i] = !data->weights || data->weights[i] > 0;
+    double largest = sqrt(o->alpha);
+    for (int64_t j = 0; j < data->x->columns; j++)
+        largest = fmax(largest,
+                       o->columns.reach[j] + fabs(o->columns.mean[j] - o->columns.frame.shift[j]));
+    const fr_weighted_rows a = {data, &o->columns.frame, counted, fr_unit_for(largest)};
+    FR_TRY(factor_rows(o, &a, true, &f));
+    if (!(f.least_pivot > LEAST_ROUGH_PIVOT)) FR_TRY(factor_rows(o, &a, false, &f));
+    FR_TRY(fit_square(o, &f, a.unit, max_iterations, coef));
+    FR_TRY(expand(o, &a, &f, coef, x));
+    fr_glm_from_user(o, x);
+    fr_release(run, mark);
+    return FR_OK;
+}

@@ -1,0 +1,387 @@
+/* The ladder of direct methods. Each rung is tried only if the one before cannot be trusted:
+ *
+ *   1. normal equations multiplied out in float, for many columns, and refined;
+ *   2. normal equations in double, refined if a condition estimate asks for it;
+ *   3. Householder QR, which also decides the rank, and refinement.
+ *
+ * The first two accept dependent columns if a pass over the data confirms them. */
+#include "linalg/projection.h"
+#include "lstsq/dual_system.h"
+#include "lstsq/ls_system.h"
+
+#include <float.h>
+#include <math.h>
+
+/* Refinement gains at least three digits a pass while condition * rounding stays below this. */
+static const double WORST_CONTRACTION = 1e-3;
+/* A summary is never refined. One from a fit errs only in how far later rows move that fit. */
+static const double SUMMARY_ERROR = 1e-12, FITTED_SUMMARY_ERROR = 1e-9;
+/* In a sample, exact dependence proves nothing, and the condition comes out a few times too high.
+ */
+static const double SAMPLE_DEPENDENCE = 1e-11, SAMPLE_CONDITION = 3e4;
+enum { LEAST_STRIDE = 32 };
+enum { ROUGH_COLUMNS = 64, SPARSE_COLUMNS = 1024, MOST_COLUMNS = 16384 };
+
+typedef struct {
+    ls_system s;
+    fr_dd *coef;
+    double *noise;        /* the rounding in each equilibrated column */
+    double *null_vectors; /* equilibrated */
+    int64_t null_count;
+    double *spare;
+    double worst_error; /* the most that the condition times the rounding may be */
+    bool measured;      /* the frames come from all rows, not from a guess */
+} solve;
+
+static fr_status set_frames(solve *v, bool measure) {
+    ls_system *s = &v->s;
+    const fr_design *x = s->data->x;
+
+    if (measure) {
+        fr_columns columns, y_columns;
+        FR_TRY(fr_measure_columns(s->run, s->data, s->intercept, &columns));
+        FR_TRY(fr_measure_targets(s->run, s->data, s->intercept, &y_columns));
+        s->frame = columns.frame, s->y_frame = y_columns.frame, s->weight = columns.weight;
+        for (int64_t k = 0; k < s->targets; k++) {
+            double offset = y_columns.mean[k] - s->y_frame.shift[k];
+            s->y_norm[k] =
+                hypot(offset, y_columns.deviation[k]) * s->y_frame.scale[k] * sqrt(s->weight);
+        }
+    } else {
+        FR_TRY(fr_guess_frame(s->run, s->data, s->intercept, &s->frame));
+        FR_TRY(fr_guess_target_frame(s->run, s->data, s->intercept, &s->y_frame));
+    }
+    /* A column of tiny values must not scale its penalty out of range. */
+    double largest = s->alpha > 0 ? fr_unit_for(sqrt(s->alpha / (double)x->rows)) : INFINITY;
+    for (int64_t j = 0; j < x->columns; j++) s->frame.scale[j] = fmin(s->frame.scale[j], largest);
+    v->measured = measure;
+    return FR_OK;
+}
+
+/* Whether the normal equations stayed clear of overflow and underflow. A column that came out
+ * empty passes if `may_be_empty`. */
+static bool in_range(const ls_system *s, bool may_be_empty) {
+    for (int64_t j = 1; j < s->width + s->targets; j++) {
+        double squares =
+            j < s->width ? s->factor.r[j * s->factor.ld + j] : pow(s->y_norm[j - s->width], 2);
+        if (!(squares < 1e30 && (squares > 1e-12 || (may_be_empty && squares == 0)))) return false;
+    }
+    return true;
+}
+
+/* Returns the largest. With a penalty the problem is well posed, and only our own rounding counts.
+ */
+static double set_noise(solve *v) {
+    const ls_system *s = &v->s;
+    const fr_design *x = s->data->x;
+    double own = DBL_EPSILON * (8 + sqrt((double)(x->rows + 16 * s->width)) / 4), largest = own;
+    double input = s->alpha > 0 ? 0 : 2 * fr_input_rounding(x);
+    v->noise[0] = own;
+    for (int64_t j = 1; j < s->width; j++) {
+        double offset = fabs(s->frame.shift[j - 1] * ls_unit(s, j)) * sqrt(s->weight);
+        v->noise[j] = own + input * (1 + offset);
+        if (x->rounding && s->alpha == 0) v->noise[j] += 2 * x->rounding[j - 1];
+        if (!fr_dropped(&s->factor, j)) largest = fmax(largest, v->noise[j]);
+    }
+    return largest;
+}
+
+static double noise_along(const solve *v, const double *vector) {
+    double squares = 0;
+    for (int64_t j = 0; j < v->s.width; j++) squares += pow(vector[j] * v->noise[j], 2);
+    return sqrt(squares);
+}
+
+/* A column of zeros is left out: its coefficient is zero already. */
+static fr_status find_null_vectors(solve *v) {
+    const fr_factor *f = &v->s.factor;
+    v->null_count = 0;
+    if (f->rank == f->size) return FR_OK;
+    v->null_vectors = fr_doubles(v->s.run, (f->size - f->rank) * f->size);
+    for (int64_t j = 0; j < f->size; j++) {
+        FR_TRY(fr_poll(v->s.run));
+        if (!fr_dropped(f, j)) continue;
+        double *vector = v->null_vectors + v->null_count * f->size;
+        fr_null_vector(f, j, vector);
+        v->null_count += fr_linalg()->largest(vector, j) > 0;
+    }
+    return FR_OK;
+}
+
+static fr_status shorten(solve *v) {
+    ls_system *s = &v->s;
+    const int64_t width = s->width, size = width * s->targets;
+    double *rounded = fr_doubles(s->run, size);
+    FR_TRY(s->run->status);
+    double least_unit = INFINITY;
+    for (int64_t j = 1; j < width; j++) least_unit = fmin(least_unit, ls_unit(s, j));
+    for (double *t = v->null_vectors; t < v->null_vectors + v->null_count * width; t += width) {
+        /* In the user's units, noise on a column of tiny values would swamp the rest. */
+        double noise = noise_along(v, t) * fmin(sqrt(s->condition), 1e3);
+        noise = fmin(noise, 1e-3 * fr_linalg()->largest(t, width));
+        for (int64_t j = 0; j < width; j++) {
+            bool kept = !j || fabs(t[j]) > noise || ls_unit(s, j) < 16 * least_unit;
+            t[j] = kept ? t[j] * ls_unit(s, j) : 0;
+        }
+    }
+    for (int64_t at = 0; at < size; at++) rounded[at] = v->coef[at].high;
+    FR_TRY(fr_shorten(s->run, v->null_vectors, v->null_count, rounded, s->targets, width, width));
+    for (int64_t at = 0; at < size; at++) v->coef[at] = (fr_dd){rounded[at], 0};
+    return FR_OK;
+}
+
+/* From a factor and its right sides, which are Q'y if `triangular` and X'y otherwise. */
+static fr_status finish(solve *v, bool triangular, bool *converged) {
+    ls_system *s = &v->s;
+    const fr_factor *f = &s->factor;
+    for (int64_t k = 0; k < s->targets; k++) {
+        for (int64_t j = 0; j < s->width; j++)
+            v->spare[j] = v->spare[s->width + k * s->width + j] * (triangular ? 1 : f->unit[j]);
+        if (!triangular) fr_solve_lower(f, v->spare);
+        double unexplained = s->y_norm[k] * s->y_norm[k];
+        for (int64_t j = 0; j < s->width; j++)
+            unexplained -= fr_dropped(f, j) ? 0 : v->spare[j] * v->spare[j];
+        s->residual_norm[k] = sqrt(fmax(unexplained, 0));
+        fr_solve_upper(f, v->spare);
+        for (int64_t j = 0; j < s->width; j++)
+            v->coef[k * s->width + j] = (fr_dd){v->spare[j] * ls_unit(s, j), 0};
+    }
+    FR_TRY(ls_refine(s, v->coef, false, converged));
+    if (v->null_count == 0) return FR_OK;
+    FR_TRY(shorten(v));
+    /* The null vectors hold only to rounding; this restores the fit. */
+    return ls_refine(s, v->coef, true, converged);
+}
+
+/* Moves the right sides out of the factor, to after the first `width` of v->spare. */
+static void take_right_sides(solve *v) {
+    const ls_system *s = &v->s;
+    for (int64_t j = 0; j < s->width; j++) {
+        double *right = s->factor.r + j * s->factor.ld + s->width;
+        for (int64_t k = 0; k < s->targets; k++) v->spare[(k + 1) * s->width + j] = right[k];
+        fr_zero(right, s->targets);
+    }
+}
+
+static fr_status confirm_null_vectors(solve *v, bool *confirmed) {
+    ls_system *s = &v->s;
+    *confirmed = v->null_count == 0;
+    if (*confirmed || s->alpha > 0 || v->null_count > 4 + s->width / 4) return FR_OK;
+    double *norms = fr_doubles(s->run, v->null_count);
+    FR_TRY(s->run->status);
+    FR_TRY(ls_refine_null_vectors(s, v->null_vectors, v->null_count, norms));
+    for (int64_t k = 0; k < v->null_count; k++) {
+        if (!(norms[k] <= noise_along(v, v->null_vectors + k * s->width))) return FR_OK;
+    }
+    *confirmed = true;
+    return FR_OK;
+}
+
+static fr_status factor_normal_equations(solve *v, bool rough) {
+    ls_system *s = &v->s;
+    fr_factor *f = &s->factor;
+    FR_TRY(ls_normal_equations(s, rough));
+    if (!v->measured && !in_range(s, false)) {
+        /* Either a column is constant, or the guess was far off, or the input is not finite. */
+        ls_system guessed = *s;
+        bool keep = in_range(s, true);
+        FR_TRY(set_frames(v, true));
+        for (int64_t j = 0; j < s->width - 1; j++)
+            keep &= s->frame.scale[j] < 1e4 * guessed.frame.scale[j];
+        for (int64_t k = 0; k < s->targets; k++) {
+            keep &= s->y_frame.scale[k] < 1e4 * guessed.y_frame.scale[k];
+            s->y_norm[k] *= guessed.y_frame.scale[k] / s->y_frame.scale[k];
+        }
+        if (keep)
+            *s = guessed, v->measured = false;
+        else
+            FR_TRY(ls_normal_equations(s, rough));
+    }
+    take_right_sides(v);
+    fr_equilibrate(f);
+    FR_TRY(fr_cholesky(s->run, f, 100 * s->rounding));
+    s->error_gain = s->condition = fr_inverse_norm(f, 1, v->spare);
+    return FR_OK;
+}
+
+static fr_status try_normal_equations(solve *v, bool rough, bool *solved) {
+    ls_system *s = &v->s;
+    *solved = false;
+    FR_TRY(factor_normal_equations(v, rough));
+    double noise = set_noise(v);
+    if (s->condition * s->rounding > v->worst_error || s->condition * noise * noise > 0.01)
+        return FR_OK;
+    FR_TRY(find_null_vectors(v));
+    FR_TRY(confirm_null_vectors(v, solved));
+    return *solved ? finish(v, false, solved) : FR_OK;
+}
+
+/* Whether the first rung is worth a try. Where a sample of the rows costs little beside it, that
+ * shows if the columns are too nearly dependent for float. */
+static fr_status suits_float(solve *v, bool *suits) {
+    ls_system *s = &v->s;
+    const fr_design *x = s->data->x;
+    const int64_t stride = 5 * x->rows / (6 * s->width);
+    *suits = !x->ops->sparse && !x->remote && x->columns >= ROUGH_COLUMNS + 16 * (s->targets - 1) &&
+             x->rows >= 2 * s->width;
+    if (!*suits || stride < LEAST_STRIDE) return FR_OK;
+    s->stride = stride;
+    FR_TRY(ls_normal_equations(s, false));
+    s->stride = 1;
+    take_right_sides(v);
+    fr_equilibrate(&s->factor);
+    FR_TRY(fr_cholesky(s->run, &s->factor, SAMPLE_DEPENDENCE));
+    *suits = fr_inverse_norm(&s->factor, 1, v->spare) <= SAMPLE_CONDITION;
+    return FR_OK;
+}
+
+static fr_status factor_by_qr(solve *v) {
+    if (!v->measured) FR_TRY(set_frames(v, true));
+    FR_TRY(ls_triangularise(&v->s));
+    fr_equilibrate_columns(&v->s.factor);
+    return FR_OK;
+}
+
+static fr_status solve_by_qr(solve *v) {
+    ls_system *s = &v->s;
+    FR_TRY(factor_by_qr(v));
+    set_noise(v);
+    FR_TRY(fr_reveal_rank(s->run, &s->factor, s->targets, v->noise));
+    take_right_sides(v);
+    s->condition = fr_inverse_norm(&s->factor, 1, v->spare);
+    s->error_gain = 10 * sqrt(s->condition);
+    FR_TRY(find_null_vectors(v));
+    bool converged; /* nothing would do better */
+    return finish(v, true, &converged);
+}
+
+/* The right sides are R times the refined solution. */
+static void summarise_fit(solve *v, fr_ls_summary *summary) {
+    const ls_system *s = &v->s;
+    double *t = v->spare, *right = t + s->width;
+    for (int64_t k = 0; k < s->targets; k++) {
+        for (int64_t j = 0; j < s->width; j++)
+            t[j] = v->coef[k * s->width + j].high / ls_unit(s, j);
+        for (int64_t i = 0; i < s->width; i++)
+            right[k * s->width + i] =
+                fr_dot(s->factor.r + i * s->factor.ld + i, t + i, s->width - i);
+    }
+    ls_export(s, right, summary);
+}
+
+static void report(solve *v, double *coef, fr_ls_result *result) {
+    ls_system *s = &v->s;
+    fr_factor *f = &s->factor;
+    if (result->summary && s->rounding * s->error_gain <= FITTED_SUMMARY_ERROR)
+        summarise_fit(v, result->summary);
+    for (int64_t k = 0; k < s->targets; k++) {
+        fr_dd *own = v->coef + k * s->width;
+        own[0] = s->intercept ? ls_raw_intercept(s, k, own) : (fr_dd){0, 0};
+        for (int64_t j = 0; j < s->width; j++) {
+            coef[k * s->width + j] = own[j].high / s->y_frame.scale[k];
+            if (result->low) result->low[k * s->width + j] = own[j].low / s->y_frame.scale[k];
+        }
+    }
+    for (int64_t j = 1; j < s->width; j++)
+        v->spare[j] = 1 / (ls_unit(s, j) * sqrt(s->data->weight_unit));
+    for (int64_t i = 1; i < s->width; i++) {
+        double *row = f->r + i * f->ld;
+        fr_zero(row, i);
+        for (int64_t j = i; j < s->width; j++) row[j] *= v->spare[j];
+    }
+    result->solved = true, result->rank = f->rank - 1;
+    result->root = f->r + f->ld + 1, result->root_size = s->width - 1, result->root_ld = f->ld;
+}
+
+/* Whether the normal equations would cost more than a few hundred products, or too much memory. */
+static bool too_large(const fr_run *run, const fr_design *x, int64_t targets) {
+    double size = (double)x->columns, rows = (double)x->rows;
+    if (size > MOST_COLUMNS || 8 * size * size * (run->threads + 3) > run->memory_limit / 2)
+        return true;
+    if (!x->ops->sparse) return x->columns > 4096 && x->columns > x->rows;
+    double direct = rows * fr_gram_work(x, false) + fr_cholesky_work(size);
+    return x->columns > SPARSE_COLUMNS &&
+           (x->columns > x->rows || direct > 200 * rows * fr_products_work(x, 1) * (double)targets);
+}
+
+static solve new_solve(fr_run *run, const fr_data *data, bool intercept, double alpha) {
+    return (solve){.s = {.run = run,
+                         .data = data,
+                         .width = 1 + data->x->columns,
+                         .targets = data->targets,
+                         .intercept = intercept,
+                         .alpha = alpha * data->weight_unit}};
+}
+
+static fr_status prepare(solve *v) {
+    ls_system *s = &v->s;
+    fr_run *run = s->run;
+    FR_TRY(fr_require_memory(run, 24 * (double)s->width * (double)(s->width + s->targets)));
+    v->coef = fr_alloc(run, s->width * s->targets, sizeof *v->coef);
+    v->noise = fr_doubles(run, s->width);
+    v->spare = fr_doubles(run, s->width * (1 + s->targets));
+    s->y_norm = fr_doubles(run, s->targets);
+    s->residual_norm = fr_doubles(run, s->targets);
+    FR_TRY(fr_factor_init(run, &s->factor, s->width, s->targets));
+    return set_frames(v, s->data->x->ops->sparse);
+}
+
+/* Leaves a factor, and its right sides Q'y after the first `width` of v->spare. */
+static fr_status factor_precisely(solve *v) {
+    ls_system *s = &v->s;
+    FR_TRY(factor_normal_equations(v, false));
+    FR_TRY(find_null_vectors(v));
+    if (v->null_count || !(s->condition * s->rounding <= SUMMARY_ERROR)) {
+        FR_TRY(factor_by_qr(v));
+        take_right_sides(v);
+        return FR_OK;
+    }
+    for (int64_t k = 1; k <= s->targets; k++) {
+        double *z = v->spare + k * s->width;
+        for (int64_t j = 0; j < s->width; j++) z[j] *= s->factor.unit[j];
+        fr_solve_lower(&s->factor, z);
+    }
+    return FR_OK;
+}
+
+fr_status fr_ls_add_rows(fr_run *run, const fr_data *data, bool intercept, fr_ls_summary *total) {
+    solve v = new_solve(run, data, intercept, 0);
+    ls_system *s = &v.s;
+    FR_TRY(prepare(&v));
+    /* A factor of so few rows would cost more to make and to merge than the rows themselves. */
+    if (data->x->rows <= s->width) {
+        if (!v.measured) FR_TRY(set_frames(&v, true));
+        return ls_merge_rows(s, total);
+    }
+    FR_TRY(factor_precisely(&v));
+    return ls_merge_factor(s, v.spare + s->width, total);
+}
+
+fr_status fr_solve_least_squares(fr_run *run, const fr_least_squares *problem, double *coef,
+                                 fr_ls_result *result) {
+    const fr_design *x = problem->data->x;
+    solve v = new_solve(run, problem->data, problem->intercept, problem->alpha);
+    const int64_t targets = v.s.targets;
+    result->solved = false;
+    bool precise = problem->root_error > 0;
+    v.worst_error = precise ? fmin(problem->root_error, WORST_CONTRACTION) : WORST_CONTRACTION;
+    const bool wide = x->columns > x->rows;
+    if (fr_suits_dual(x) && !precise && problem->method != FR_LS_QR) {
+        fr_allocation *mark = fr_mark(run);
+        FR_TRY(ls_solve_dual(&v.s, coef, result));
+        if (result->solved) return FR_OK;
+        fr_release(run, mark);
+    }
+    if (problem->method == FR_LS_AUTO && too_large(run, x, targets)) return FR_OK;
+
+    FR_TRY(prepare(&v));
+
+    bool solved = false, normal = problem->method != FR_LS_QR && !(wide && problem->alpha == 0);
+    bool rough = false;
+    if (normal && !precise) FR_TRY(suits_float(&v, &rough));
+    if (rough) FR_TRY(try_normal_equations(&v, true, &solved));
+    if (normal && !solved) FR_TRY(try_normal_equations(&v, false, &solved));
+    if (!solved) FR_TRY(solve_by_qr(&v));
+    report(&v, coef, result);
+    return FR_OK;
+}

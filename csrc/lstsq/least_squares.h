@@ -1,0 +1,41 @@
+/* Direct least squares: for each target, the minimum of sum w r^2 + alpha |coef|^2. */
+#ifndef FR_LEAST_SQUARES_H
+#define FR_LEAST_SQUARES_H
+
+#include "design/pass.h"
+#include "linalg/factor.h"
+#include "lstsq/ls_summary.h"
+
+typedef enum { FR_LS_AUTO, FR_LS_CHOLESKY, FR_LS_QR } fr_ls_method;
+
+typedef struct {
+    const fr_data *data;
+    double alpha;
+    bool intercept;
+    fr_ls_method method; /* FR_LS_CHOLESKY still turns to QR where it must */
+    /* Refinement mends the coefficients but not `root`. If positive, the relative error that
+     * root'root may have in any direction, as far as QR can deliver that. */
+    double root_error;
+} fr_least_squares;
+
+typedef struct {
+    /* False if FR_LS_AUTO finds the problem too large for a direct method. Nothing else is set. */
+    bool solved;
+    int64_t rank; /* of the centred columns */
+    /* Upper triangular, with root'root = X'WX + alpha for the centred X; a dependent column has a
+     * row of zeros. With more columns than rows and no `root_error`, it may instead be that of
+     * the rows' Gram matrix. The run owns it. */
+    const double *root;
+    int64_t root_size, root_ld;
+    /* Optional, [target][1 + columns]: what rounding the coefficients to double left out. */
+    double *low;
+    /* Optional: for more rows to be added to, with the penalty among its own. Its weight is left
+     * alone if the factor is too coarse for that. */
+    fr_ls_summary *summary;
+} fr_ls_result;
+
+/* `coef` is [target][1 + columns], intercept first. Of equally good fits, gives the shortest. */
+fr_status fr_solve_least_squares(fr_run *run, const fr_least_squares *problem, double *coef,
+                                 fr_ls_result *result);
+
+#endif

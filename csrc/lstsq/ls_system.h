@@ -1,0 +1,78 @@
+/* The parts of a direct least-squares solve.
+ *
+ * The system has 1 + columns unknowns, the intercept first; without one, that unknown is held at
+ * zero. It is set up for s = (x - shift) scale and for (y - y_shift) y_scale. A vector t is
+ * "equilibrated" if the factor's unit[j] t[j] are the coefficients of that system. */
+#ifndef FR_LS_SYSTEM_H
+#define FR_LS_SYSTEM_H
+
+#include "design/columns.h"
+#include "design/task.h"
+#include "linalg/double_double.h"
+#include "lstsq/least_squares.h"
+
+typedef struct {
+    fr_run *run;
+    const fr_data *data;
+    int64_t width, targets;
+    bool intercept;
+    double alpha; /* against the weights as passes see them */
+
+    int64_t stride; /* if above 1, the normal equations are those of a sample; see fr_pass */
+
+    fr_frame frame, y_frame;
+    fr_factor factor;      /* its extra columns are the right-hand sides */
+    double weight;         /* the sum of the weights */
+    double *y_norm;        /* the root of each target's weighted sum of squares */
+    double *residual_norm; /* the same of its residuals, to about the root of `rounding` */
+    double rounding;       /* the relative error of the factored matrix */
+    double condition;      /* about the condition number of the centred normal equations */
+    double error_gain;     /* how much the factorisation's rounding grows in a solution */
+} ls_system;
+
+/* What visitors read of a system, given the address of a pointer to it. */
+void ls_carry(fr_message *message, void *pointer);
+
+/* Each fills the factor from one pass. The first leaves the normal equations, not yet
+ * equilibrated; the second leaves R and Q'y. Both include the penalty. */
+fr_status ls_normal_equations(ls_system *s, bool rough);
+fr_status ls_triangularise(ls_system *s);
+
+/* Writes the rows as ls_triangularise would take them in, each as long as the factor's, but with
+ * the intercept reflected out of them and into the factor's first row. */
+fr_status ls_centred_rows(ls_system *s, double *rows);
+
+/* The multiple of an equilibrated entry j that is the user's coefficient, for a y_scale of 1. */
+static inline double ls_unit(const ls_system *s, int64_t j) {
+    return s->factor.unit[j] * (j ? s->frame.scale[j - 1] : 1);
+}
+
+/* A target's coefficients are held in the units of X but times y_scale, and with the intercept of
+ * the shifted columns and y. This gives the intercept of the raw ones. */
+fr_dd ls_raw_intercept(const ls_system *s, int64_t target, const fr_dd *coef);
+
+/* Iterative refinement of coef, which is [target][width], until it is as good as the input
+ * allows. Makes no pass if it already is, unless `forced`. `converged` may come back false. */
+fr_status ls_refine(ls_system *s, fr_dd *coef, bool forced, bool *converged);
+
+/* Refines `count` equilibrated null vectors, and sets `norms` to the lengths of X times them. */
+fr_status ls_refine_null_vectors(ls_system *s, double *vectors, int64_t count, double *norms);
+
+/* The summary that the equilibrated factor stands for, with `right` the Q'y of each target. */
+void ls_export(const ls_system *s, const double *right, fr_ls_summary *out);
+
+/* Add the system's rows to a summary: through its factor as above, or as they are. */
+fr_status ls_merge_factor(const ls_system *s, const double *right, fr_ls_summary *total);
+fr_status ls_merge_rows(ls_system *s, fr_ls_summary *total);
+
+/* More columns than rows: solves through the rows' Gram matrix, if that is well conditioned. */
+fr_status ls_solve_dual(const ls_system *s, double *coef, fr_ls_result *result);
+
+/* Replaces z with weight (z + y) for double-double z. */
+typedef struct {
+    void (*weigh)(int64_t count, const double *y, const double *weight, fr_exact z);
+} ls_exact_kernel;
+
+FR_DECLARE_KERNELS(ls_exact_kernel, ls_exact)
+
+#endif

@@ -1,0 +1,150 @@
+#include "lstsq/ridge_family.h"
+#include "design/pass.h"
+#include "linalg/inverse.h"
+#include "linalg/tridiagonal.h"
+#include "runtime/parallel.h"
+
+#include <math.h>
+
+/* The rounding in T grows by the shift times its norm. */
+static const double MOST_GROWTH = 1e6;
+enum { STRIP = FR_INVERSE_STRIP, BLOCK = 8 };
+
+typedef struct {
+    const fr_ridge_systems *systems;
+    fr_ridge_family *f;
+    fr_tridiagonal t;
+    double unit;     /* brings the largest entry of R^-1 near 1 */
+    double *scratch; /* a strip of columns for each thread */
+} reduction;
+
+/* Some columns of R'^-1. */
+static void invert_strip(void *context, int64_t index, int thread) {
+    const reduction *r = context;
+    const int64_t n = r->f->unknowns, first = index * STRIP, left = n - first;
+    double *strip = r->scratch + thread * n * STRIP;
+    fr_invert_strip(r->systems->root + first * n + first, n, left, strip);
+    for (int64_t i = 0; i < left; i++)
+        fr_copy(strip + i * STRIP, r->f->basis + (first + i) * r->f->ld + first,
+                fr_min(STRIP, left));
+}
+
+/* Some columns of the lower triangle of unit^2 R'^-1 R^-1. */
+static void square_strip(void *context, int64_t index, int thread) {
+    const reduction *r = context;
+    const int64_t n = r->f->unknowns, ld = r->f->ld, first = index * STRIP;
+    const int64_t width = fr_min(STRIP, n - first), depth = first + width;
+    const double *rows = r->f->basis + first * ld;
+    double *strip = r->scratch + thread * n * STRIP;
+    for (int64_t d = 0; d < depth; d++) {
+        for (int64_t j = 0; j < STRIP; j++)
+            strip[d * STRIP + j] = j < width ? rows[j * ld + d] * r->unit * r->unit : 0;
+    }
+    for (int64_t i = first; i < n; i += BLOCK) {
+        fr_multiply(1, r->f->basis + i * ld, ld, 1, strip, STRIP, r->t.m + i * r->t.ld + first,
+                    r->t.ld, fr_min(BLOCK, n - i), fr_min(width, i + BLOCK - first), depth);
+    }
+}
+
+/* Leaves the basis, with the right sides as further columns. The matrix that is reduced has
+ * R'^-1 normal for a border, which turns that into the last coordinate. */
+static fr_status reduce(fr_run *run, reduction *r) {
+    const fr_ridge_systems *s = r->systems;
+    const int64_t n = s->unknowns, ld = r->f->ld, strips = fr_ceil_div(n, STRIP);
+    const double work = (double)n * (double)n * (double)n / 20;
+    r->scratch = fr_doubles(run, fr_threads_for(run, strips, work) * n * STRIP);
+    FR_TRY(fr_parallel_for(run, strips, work, invert_strip, r));
+    double largest = fr_linalg()->largest(r->f->basis, n * ld), *border = r->t.m + n * r->t.ld;
+    r->unit = largest > 0 ? fr_unit_for(largest) : 1;
+    FR_TRY(fr_parallel_for(run, strips, work, square_strip, r));
+    for (int64_t i = 0; i < n; i++) {
+        double *row = r->f->basis + i * ld;
+        if (s->normal) border[i] = fr_dot(row, s->normal, i + 1);
+        for (int64_t k = 0; k < s->targets; k++)
+            row[n + k] = s->plain ? fr_dot(row, s->right + k * n, i + 1) : s->right[k * n + i];
+    }
+    if (s->normal) fr_scale(fr_unit_for(fr_linalg()->largest(border, n)), border, border, n);
+    FR_TRY(fr_tridiagonalise(run, &r->t));
+    return fr_tridiagonal_rotate(run, &r->t, r->f->basis, n + s->targets, ld);
+}
+
+static void solve_shift(const reduction *r, int64_t fit) {
+    const fr_ridge_family *f = r->f;
+    const int64_t size = f->size;
+    const double shift = r->systems->shifts[fit] / r->unit / r->unit;
+    double *lower = f->lower + fit * size, *gains = f->gains + fit * size;
+    for (int64_t j = 0; j < size; j++) {
+        lower[j] = j ? shift * r->t.off[j] * gains[j - 1] : 0;
+        gains[j] = 1 / (1 + shift * (r->t.diagonal[j] - lower[j] * r->t.off[j]));
+    }
+    for (int64_t k = 0; k < f->targets; k++) {
+        const double *right = f->basis + f->unknowns + k;
+        double *x = f->amounts + (k * f->fits + fit) * size, carried = 0;
+        for (int64_t j = 0; j < size; j++) x[j] = carried = right[j * f->ld] - lower[j] * carried;
+        carried = 0;
+        for (int64_t j = size - 1; j >= 0; j--) {
+            x[j] = x[j] * gains[j] - carried;
+            carried = lower[j] * x[j];
+        }
+    }
+}
+
+/* Of R'R. */
+static double largest_diagonal(const double *root, int64_t n, double *sums) {
+    fr_zero(sums, n);
+    for (int64_t i = 0; i < n; i++) {
+        for (int64_t j = i; j < n; j++) sums[j] += root[i * n + j] * root[i * n + j];
+    }
+    return fr_linalg()->largest(sums, n);
+}
+
+fr_status fr_ridge_family_init(fr_run *run, const fr_ridge_systems *s, fr_ridge_family *f) {
+    const int64_t n = s->unknowns, room = fr_round_up(s->count, FR_FORMS_AT_ONCE) * n;
+    *f = (fr_ridge_family){.unknowns = n,
+                           .targets = s->targets,
+                           .size = n - (s->normal != NULL),
+                           .ld = fr_leading(n + s->targets),
+                           .fits = 1};
+    f->basis = fr_doubles(run, n * f->ld);
+    f->lower = fr_doubles(run, room), f->gains = fr_doubles(run, room);
+    f->amounts = fr_doubles(run, s->targets * s->count * n);
+    f->conditions = fr_doubles(run, s->count);
+    fr_allocation *mark = fr_mark(run);
+    reduction r = {.systems = s, .f = f};
+    FR_TRY(fr_tridiagonal_init(run, &r.t, n + 1));
+    FR_TRY(reduce(run, &r));
+    const double norm = fr_linalg()->largest(r.t.diagonal, n) / r.unit / r.unit;
+    while (f->fits < s->count && s->shifts[f->fits] * norm <= MOST_GROWTH) f->fits++;
+    const double largest = largest_diagonal(s->root, n, r.scratch);
+    for (int64_t fit = 0; fit < f->fits; fit++) {
+        solve_shift(&r, fit);
+        f->conditions[fit] = norm * (largest + s->shifts[fit]);
+    }
+    fr_release(run, mark);
+    return FR_OK;
+}
+
+typedef struct {
+    const fr_ridge_family *f;
+    double *solutions, *diagonals;
+} outputs;
+
+static void solve_strip(void *context, int64_t index, int thread) {
+    (void)thread;
+    const outputs *o = context;
+    const fr_ridge_family *f = o->f;
+    const int64_t first = index * STRIP, width = fr_min(STRIP, f->unknowns - first);
+    fr_multiply(1, f->amounts, f->size, 1, f->basis + first, f->ld, o->solutions + first, f->ld,
+                f->targets * f->fits, width, f->size);
+    if (o->diagonals) {
+        fr_tridiagonal_ops()->forms(f->lower, f->gains, f->fits, f->size, f->basis + first, width,
+                                    f->ld, o->diagonals + first);
+    }
+}
+
+fr_status fr_ridge_family_solve(fr_run *run, const fr_ridge_family *f, double *solutions,
+                                double *diagonals) {
+    double work = (double)(f->size * f->unknowns) * (double)(f->fits * (f->targets + 3)) / 6;
+    return fr_parallel_for(run, fr_ceil_div(f->unknowns, STRIP), work, solve_strip,
+                           &(outputs){f, solutions, diagonals});
+}

@@ -1,0 +1,34 @@
+/* The minimum of a penalised quadratic whose matrix is known only by its products.
+ *
+ * Conjugate gradients run on the unknowns that are not zero or want to leave zero, with their
+ * signs held. Those that cross zero are put back on it, and the gradients start afresh. */
+#ifndef FR_PROJECTED_CG_H
+#define FR_PROJECTED_CG_H
+
+#include "optim/objective.h"
+#include "penalty/penalty.h"
+
+typedef struct fr_free_unknown fr_free_unknown;
+
+typedef struct {
+    fr_objective *objective;
+    const fr_penalty *penalty;
+    double *diagonal; /* the caller's to fill, by `linearise` */
+    int64_t products; /* taken in the last solve */
+
+    fr_free_unknown *free;
+    int64_t count;
+    double *direction, *product, *moved_gradient;
+} fr_projected_cg;
+
+/* The run owns the memory. */
+fr_status fr_projected_cg_init(fr_objective *objective, const fr_penalty *penalty,
+                               fr_projected_cg *cg);
+
+/* Moves x until the squared subgradient has shrunk by the factor `forcing`, and further if the
+ * gain is within `goal`, since the search will end on it. Keeps the quadratic's `gradient` in
+ * step. `finished` comes back false if `budget` products were not enough. */
+fr_status fr_projected_cg_solve(fr_projected_cg *cg, double forcing, double goal, int64_t budget,
+                                double *x, double *gradient, bool *finished);
+
+#endif

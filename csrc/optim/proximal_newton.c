@@ -1,0 +1,261 @@
+#include "optim/proximal_newton.h"
+
+static const double CHEAP_MATRIX = 10;   /* evaluations: products would take at least as many */
+static const double SMALL_HESSIAN = 1e6; /* cycles: not worth approximating */
+static const double SMALL_CHECK = 2e7;   /* cycles: worth spending to be sure of the end */
+static const double REDUNDANCY = 100, LEAST_ROUGH_PIVOT = 1e-4, MOST_DRIFT = 0.3;
+static const double DECREASE = 1e-4, TRUSTED_GAP = 1e-8, FARTHEST_REACH = 1e5;
+enum { MOST_TRIALS = 60, MOST_PRESSES = 40, MOST_PRODUCTS = 2000, LARGEST_MATRIX = 8192 };
+
+/* Without a reach, the curvature is the same everywhere: one Hessian serves for good. */
+static bool is_quadratic(const fr_objective *o) { return !o->reach; }
+
+static bool takes_exact_hessians(const fr_objective *o) {
+    return is_quadratic(o) || o->hessian_work < SMALL_HESSIAN;
+}
+
+/* With few rows a quadratic's Hessian is singular, and its solver would chase the rounding. */
+static bool starts_rough(const fr_objective *o) {
+    return o->offers_rough && o->hessian_work >= SMALL_HESSIAN &&
+           (!is_quadratic(o) || o->redundancy >= 1.5);
+}
+
+static int64_t first_stride(const fr_objective *o) {
+    if (takes_exact_hessians(o)) return 1;
+    return fr_max(1, fr_min((int64_t)(o->redundancy / REDUNDANCY), o->most_stride));
+}
+
+double fr_matrix_cost(const fr_objective *o) {
+    const double size = (double)o->size;
+    if (size > LARGEST_MATRIX || 8 * size * size * (o->run->threads + 4) > o->run->memory_limit / 2)
+        return INFINITY;
+    double work = o->hessian_work / (double)first_stride(o) + fr_cholesky_work(size);
+    return work < SMALL_HESSIAN ? 1 : work / o->evaluate_work;
+}
+
+fr_status fr_proximal_init(fr_objective *o, const fr_penalty *penalty, fr_proximal *n) {
+    const int64_t width = fr_padded(o->size);
+    double *all = fr_doubles(o->run, 7 * width);
+    FR_TRY(o->run->status);
+    *n = (fr_proximal){.objective = o,
+                       .penalty = penalty,
+                       .at = {all, all + width, 0},
+                       .next = {all + 2 * width, all + 3 * width, 0},
+                       .target = all + 4 * width,
+                       .target_gradient = all + 5 * width,
+                       .step = all + 6 * width,
+                       .by_matrix = fr_matrix_cost(o) <= CHEAP_MATRIX,
+                       .stride = first_stride(o),
+                       .rough = starts_rough(o),
+                       .stale = true};
+    return FR_OK;
+}
+
+void fr_proximal_expect_edge(fr_proximal *n) {
+    n->edge = true, n->rough = false, n->stride = 1;
+    n->by_matrix = isfinite(fr_matrix_cost(n->objective));
+}
+
+fr_status fr_proximal_start(fr_proximal *n) {
+    fr_objective *o = n->objective;
+    FR_TRY(o->evaluate(o, n->at.x, &n->at.value, n->at.gradient));
+    fr_proximal_resume(n);
+    return FR_OK;
+}
+
+void fr_proximal_resume(fr_proximal *n) {
+    n->value = n->at.value + fr_penalty_change(n->penalty, NULL, n->at.x);
+    n->gap = INFINITY, n->presses = 0;
+}
+
+static fr_status take_hessian(fr_proximal *n) {
+    fr_objective *o = n->objective;
+    fr_quadratic *q = &n->matrix;
+    if (!q->h) {
+        double *h = fr_alloc_unset(o->run, o->size, (size_t)fr_leading(o->size) * sizeof(double));
+        FR_TRY(fr_quadratic_init(o->run, n->penalty, h, fr_leading(o->size), q));
+    }
+    fr_factor h = {.size = o->size, .ld = q->ld, .r = q->h};
+    FR_TRY(o->hessian(o, n->at.x, n->stride, n->rough, &h));
+    for (int64_t j = 0; j < o->size; j++) {
+        double *diagonal = q->h + j * q->ld + j;
+        const double slope = n->at.gradient[j];
+        /* No loss falls below zero, so a slope whose curvature has underflowed cannot go on far. */
+        if (!is_quadratic(o) && n->value > 0)
+            *diagonal = fmax(*diagonal, 1e-4 * slope * (slope / n->value));
+        *diagonal += n->restraint;
+    }
+    fr_quadratic_reset(q, n->rough ? 1e-7 : 2e-16);
+    n->stale = false, n->drift = 0;
+    return FR_OK;
+}
+
+static void aim_at_start(fr_proximal *n) {
+    fr_copy(n->at.x, n->target, n->objective->size);
+    fr_copy(n->at.gradient, n->target_gradient, n->objective->size);
+}
+
+static void measure_step(fr_proximal *n) {
+    const int64_t size = n->objective->size;
+    for (int64_t j = 0; j < size; j++) n->step[j] = n->target[j] - n->at.x[j];
+    double smooth =
+        fr_dot(n->at.gradient, n->step, size) + fr_dot(n->target_gradient, n->step, size);
+    n->gap = -smooth / 2 - fr_penalty_change(n->penalty, n->at.x, n->target);
+    /* A huge step along a flat direction leaves a gap that is all rounding. */
+    double rounding = 0;
+    for (int64_t j = 0; j < size; j++) rounding += 1e-16 * fabs(n->at.gradient[j] * n->step[j]);
+    if (!is_quadratic(n->objective) && fabs(n->gap) < rounding) n->gap = rounding;
+}
+
+static fr_status propose_by_products(fr_proximal *n, double goal, bool *finished) {
+    fr_objective *o = n->objective;
+    if (!n->cg.objective) FR_TRY(fr_projected_cg_init(o, n->penalty, &n->cg));
+    if (n->stale || n->drift > MOST_DRIFT / 3) {
+        FR_TRY(o->linearise(o, n->at.x, n->cg.diagonal));
+        n->stale = false, n->drift = 0;
+    }
+    double cost = fr_matrix_cost(o), forcing = n->gap > 1e-4 * fabs(n->value) ? 0.03 : 0.003;
+    aim_at_start(n);
+    FR_TRY(fr_projected_cg_solve(&n->cg, forcing, goal, (int64_t)fmin(cost, MOST_PRODUCTS),
+                                 n->target, n->target_gradient, finished));
+    measure_step(n);
+    n->hard |= !*finished;
+    /* Products can miss a direction of almost no curvature, as between near twins. */
+    bool check = n->gap <= goal && (cost + 1) * o->evaluate_work <= SMALL_CHECK;
+    if (check || (!*finished && isfinite(cost))) n->by_matrix = n->stale = true;
+    return FR_OK;
+}
+
+static fr_status propose_by_matrix(fr_proximal *n, double goal, bool *finished) {
+    do {
+        if (n->stale) FR_TRY(take_hessian(n));
+        aim_at_start(n);
+        FR_TRY(fr_quadratic_solve(&n->matrix, goal, n->target, n->target_gradient, finished));
+        fr_shift_to_least(n->penalty, n->target);
+        measure_step(n);
+        n->stale = n->gap <= goal && (n->drift > MOST_DRIFT || n->restraint > 0);
+        if (n->stale) n->restraint = 0;
+        if (!*finished || fr_quadratic_least_pivot(&n->matrix) < LEAST_ROUGH_PIVOT) {
+            n->stale |= n->rough || n->stride > 1;
+            if (!n->rough) n->stride = 1;
+            n->rough = false;
+        }
+    } while (n->stale);
+    return FR_OK;
+}
+
+/* A quadratic is its own model, so far from the end the target needs no evaluation. */
+static bool trust_model(fr_proximal *n) {
+    const int64_t size = n->objective->size;
+    if (!is_quadratic(n->objective) || n->by_matrix || !(n->gap > TRUSTED_GAP * fabs(n->value)) ||
+        n->gap > fabs(n->value) / 2)
+        return false;
+    fr_copy(n->target, n->next.x, size), fr_copy(n->target_gradient, n->next.gradient, size);
+    n->next.value = n->at.value - n->gap - fr_penalty_change(n->penalty, n->at.x, n->target);
+    return true;
+}
+
+/* Backtracks until the value falls. Leaves `length` at zero if it never does. */
+static fr_status search_line(fr_proximal *n, double *length) {
+    fr_objective *o = n->objective;
+    const double slope = fr_dot(n->at.gradient, n->step, o->size) +
+                         fr_penalty_change(n->penalty, n->at.x, n->target);
+    double t = fmin(1, (FARTHEST_REACH + 100 * fr_reach(o, n->at.x)) / fr_reach(o, n->step));
+    *length = 0;
+    for (int trial = 0; trial < MOST_TRIALS && -t * slope > 1e-16 * fabs(n->value); trial++) {
+        for (int64_t j = 0; j < o->size; j++)
+            n->next.x[j] = t == 1 ? n->target[j] : n->at.x[j] + t * n->step[j];
+        FR_TRY(o->evaluate(o, n->next.x, &n->next.value, n->next.gradient));
+        double rise =
+            n->next.value - n->at.value + fr_penalty_change(n->penalty, n->at.x, n->next.x);
+        if (rise <= DECREASE * t * slope + (trial ? 0 : 1e-14 * fabs(n->value))) {
+            *length = t;
+            break;
+        }
+        t *= isfinite(rise) ? fmax(0.1, fmin(0.5, t * slope / (2 * (t * slope - rise)))) : 0.2;
+    }
+    return FR_OK;
+}
+
+/* The BFGS update, after a whole step. It corrects both a sample's error and the matrix's age. */
+static void learn(fr_proximal *n) {
+    fr_quadratic *q = &n->matrix;
+    double *expected = n->target_gradient, *seen = n->target;
+    for (int64_t j = 0; j < q->size; j++) {
+        expected[j] -= n->at.gradient[j];
+        seen[j] = n->next.gradient[j] - n->at.gradient[j];
+    }
+    double modelled = fr_dot(expected, n->step, q->size), actual = fr_dot(seen, n->step, q->size);
+    n->stale = !(actual > 0.5 * modelled && actual < 2 * modelled);
+    for (int64_t i = 0; !n->stale && i < q->size; i++) {
+        fr_axpy(seen[i] / actual, seen, q->h + i * q->ld, q->size);
+        fr_axpy(-expected[i] / modelled, expected, q->h + i * q->ld, q->size);
+    }
+    q->factored = false;
+}
+
+/* Decides, after a step, what the next one's matrix will be. */
+static void review_matrix(fr_proximal *n, double length, double previous_gap) {
+    const fr_objective *o = n->objective;
+    if (is_quadratic(o) || n->edge) return;
+    bool slow = length < 1 || n->gap > 0.1 * previous_gap;
+    n->stale = slow || n->drift > MOST_DRIFT || takes_exact_hessians(o);
+    if (length < 0.1) /* enough to shrink a step without curvature to the length that served */
+        n->restraint += n->gap / (length * fr_dot(n->step, n->step, o->size));
+    else if (length == 1)
+        n->restraint *= 0.1;
+    n->stale |= n->restraint > 0;
+    if (!n->stale) learn(n);
+    if (length < 1 || (slow && n->drift < MOST_DRIFT)) n->stride = fr_max(1, n->stride / 4);
+}
+
+static fr_status take_last_step(fr_proximal *n, double slack) {
+    fr_objective *o = n->objective;
+    if (!fr_is_safe(o, n->step)) {
+        FR_TRY(o->evaluate(o, n->target, &n->next.value, n->next.gradient));
+        if (!(n->next.value + fr_penalty_change(n->penalty, NULL, n->target) <= n->value + slack))
+            return FR_OK;
+    }
+    fr_copy(n->target, n->at.x, o->size);
+    n->value -= n->gap;
+    return FR_OK;
+}
+
+fr_status fr_proximal_iterate(fr_proximal *n, const fr_options *options, fr_outcome *outcome) {
+    fr_objective *o = n->objective;
+    const double goal = options->tolerance * fabs(n->value) + options->negligible;
+    const double floor = 1e-14 * fabs(n->value) + options->negligible, previous_gap = n->gap;
+    bool finished = false;
+    double length = 0;
+    n->stale |= n->edge;
+    if (!n->by_matrix) FR_TRY(propose_by_products(n, fmax(goal, floor), &finished));
+    if (n->by_matrix) FR_TRY(propose_by_matrix(n, fmax(goal, floor), &finished));
+
+    /* A small gap proves little while the step still moves some score far: the curvature there
+     * is collapsing, as it does on the way past an outlying row. */
+    const double reach = fr_reach(o, n->step);
+    const bool near = fabs(n->gap) <= goal, settled = reach < 0.1 || fabs(n->gap) <= floor;
+    if (finished && near && (settled || ++n->presses > MOST_PRESSES)) {
+        *outcome = FR_CONVERGED;
+        return take_last_step(n, fmax(goal, floor));
+    }
+    if (trust_model(n))
+        length = 1;
+    else
+        FR_TRY(search_line(n, &length));
+    *outcome = FR_ITERATION_LIMIT;
+    if (length > 0) {
+        n->drift += length * reach;
+        if (n->by_matrix) review_matrix(n, length, previous_gap);
+        fr_point before = n->at;
+        n->at = n->next, n->next = before;
+        n->value = n->at.value + fr_penalty_change(n->penalty, NULL, n->at.x);
+    } else if (n->by_matrix && (n->rough || n->stride > 1 || n->drift > 0 || n->restraint > 0)) {
+        n->restraint = 0, n->rough = false, n->stride = 1, n->stale = true;
+    } else {
+        const double gap = fmin(fabs(n->gap), fabs(n->value)); /* no loss is below zero */
+        bool rounding = gap <= 4 * fmax(goal, floor) + 1e8 * options->negligible;
+        *outcome = rounding ? FR_CONVERGED : FR_STALLED;
+    }
+    return FR_OK;
+}

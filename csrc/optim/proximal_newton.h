@@ -1,0 +1,53 @@
+/* Proximal Newton: minimises a smooth objective plus a penalty, by steps to the minimum of the
+ * objective's quadratic model plus that penalty. It never sees data. */
+#ifndef FR_PROXIMAL_NEWTON_H
+#define FR_PROXIMAL_NEWTON_H
+
+#include "optim/minimize.h"
+#include "optim/projected_cg.h"
+#include "optim/quadratic.h"
+
+typedef struct {
+    fr_objective *objective;
+    const fr_penalty *penalty;
+    /* The caller writes the start to at.x. After an iteration, `value` includes the penalty, and
+     * `gap` is what the model promised for the step. */
+    fr_point at;
+    double value, gap;
+    /* The Hessian is held as a matrix. Set once products prove the dearer way; may be set early. */
+    bool by_matrix;
+    bool hard; /* products have failed */
+    bool edge; /* see fr_proximal_expect_edge */
+
+    fr_point next;
+    double *target, *target_gradient, *step;
+    fr_quadratic matrix;
+    fr_projected_cg cg;
+    int64_t stride;
+    int64_t presses; /* iterations since the gap was first within the goal */
+    bool rough, stale;
+    double restraint; /* Levenberg's: added to the matrix's diagonal after a step went too far */
+    double drift;     /* how far x has moved since the Hessian was taken, in units of `reach` */
+} fr_proximal;
+
+/* The run owns the memory, some of which is allocated during later iterations. */
+fr_status fr_proximal_init(fr_objective *objective, const fr_penalty *penalty, fr_proximal *n);
+
+/* For an objective with a barrier at the edge of its domain. There single terms hold the curvature
+ * and any step changes it, so each Hessian is exact; and the last step is tried before it is taken.
+ */
+void fr_proximal_expect_edge(fr_proximal *n);
+
+/* Call before the first iteration, and whenever at.x or the penalty has changed. */
+fr_status fr_proximal_start(fr_proximal *n);
+
+/* The same, where the caller has written the value and the gradient too. */
+void fr_proximal_resume(fr_proximal *n);
+
+/* One iteration, with the tolerances of `options`. FR_ITERATION_LIMIT means that more are due. */
+fr_status fr_proximal_iterate(fr_proximal *n, const fr_options *options, fr_outcome *outcome);
+
+/* The cost of a Hessian and its factor, in evaluations; infinite if they are too large to hold. */
+double fr_matrix_cost(const fr_objective *objective);
+
+#endif

@@ -1,0 +1,263 @@
+#include "optim/quadratic.h"
+
+#include <string.h>
+
+enum { TILE = 16, MOST_ROUNDS = 500 };
+static const double LEAST_CURVATURE = 1e-100;
+
+fr_status fr_quadratic_init(fr_run *run, const fr_penalty *penalty, double *h, int64_t ld,
+                            fr_quadratic *q) {
+    const int64_t size = penalty->size;
+    *q = (fr_quadratic){.run = run, .penalty = penalty, .h = h, .size = size, .ld = ld};
+    q->factor.ld = fr_leading(size);
+    q->factor.r = fr_alloc_unset(run, size, (size_t)q->factor.ld * sizeof(double));
+    q->members = fr_alloc(run, size, sizeof *q->members);
+    q->is_member = fr_alloc(run, size, sizeof *q->is_member);
+    q->right = fr_doubles(run, 6 * size);
+    FR_TRY(run->status);
+    q->step = q->right + size, q->before = q->step + size, q->factor.unit = q->before + size;
+    q->undamped = q->factor.unit + size, q->ridge = q->undamped + size;
+    return FR_OK;
+}
+
+/* The damping makes a dependent column's pivot positive. The step along its null vector is then
+ * long, and ends where one of the dependent unknowns reaches zero, as it should. */
+static void raise_damping(fr_quadratic *q, double damping) {
+    for (int64_t j = 0; j < q->size; j++)
+        q->h[j * q->ld + j] += (damping - q->damping) * fabs(q->undamped[j]);
+    q->damping = damping;
+    q->factored = false;
+}
+
+void fr_quadratic_reset(fr_quadratic *q, double rounding) {
+    for (int64_t first = 0; first < q->size; first += TILE) {
+        for (int64_t i = first; i < q->size; i++) {
+            for (int64_t j = first; j < fr_min(first + TILE, i); j++)
+                q->h[i * q->ld + j] = q->h[j * q->ld + i];
+        }
+    }
+    for (int64_t j = 0; j < q->size; j++) q->undamped[j] = q->h[j * q->ld + j];
+    q->damping = 0;
+    raise_damping(q, rounding * (8 + 2 * sqrt((double)q->size)));
+}
+
+static double with_ridge(const fr_quadratic *q, int64_t j, const double *ridge) {
+    double sum = q->h[j * q->ld + j] + ridge[j];
+    return sum > LEAST_CURVATURE ? sum : LEAST_CURVATURE;
+}
+
+static double curvature(const fr_quadratic *q, int64_t j) {
+    return with_ridge(q, j, q->penalty->ridge);
+}
+
+static bool in_use(const fr_quadratic *q, const double *x, int64_t j) {
+    return x[j] != 0 || !fr_kinked(q->penalty, j);
+}
+
+/* Minimises along each unknown in turn, or only along those at zero. Returns how many changed
+ * their sign. */
+static int64_t sweep(const fr_quadratic *q, bool zeros_only, double *x, double *gradient) {
+    const fr_penalty *p = q->penalty;
+    int64_t changes = 0;
+    for (int64_t j = 0; j < q->size; j++) {
+        double old = x[j];
+        if (old == 0 ? !(fr_excess(p, j, gradient[j]) > 0) : zeros_only) continue;
+        double c = curvature(q, j), at_zero = gradient[j] + (p->ridge[j] - c) * old;
+        x[j] = 0 - fr_subgradient(p, j, 0, at_zero) / c;
+        if (x[j] != old) fr_axpy(x[j] - old, q->h + j * q->ld, gradient, q->size);
+        changes += (old > 0) != (x[j] > 0) || (old < 0) != (x[j] < 0);
+    }
+    return changes;
+}
+
+/* How far the value is above the least. If `sure`, it is a bound from the ridge alone, infinite
+ * without one; otherwise it is a guess from the diagonal. */
+static double gap(const fr_quadratic *q, bool sure, const double *x, const double *gradient) {
+    const fr_penalty *p = q->penalty;
+    double sum = 0;
+    for (int64_t j = 0; j < q->size; j++) {
+        double slope = fr_subgradient(p, j, x[j], gradient[j]);
+        if (slope != 0)
+            sum += slope * slope / (sure && fr_kinked(p, j) ? p->ridge[j] : curvature(q, j));
+    }
+    return sum / 2;
+}
+
+/* Sweeps for as long as that is likely to cost less than the factor's work that it saves. */
+static fr_status descend(fr_quadratic *q, double goal, double *x, double *gradient, bool *done) {
+    for (int64_t sweeps = 1;; sweeps++) {
+        FR_TRY(fr_poll(q->run));
+        int64_t changes = sweep(q, false, x, gradient), used = 0;
+        for (int64_t j = 0; j < q->size; j++) used += x[j] != 0;
+        double bound = gap(q, true, x, gradient);
+        *done = used > 32 && bound <= 1e-6 * goal;
+        bool may_finish = isfinite(bound) && used > 32 && sweeps < 4 + used / 32;
+        if (*done || (!may_finish && (changes <= used / 64 || sweeps > 8 + used / 4))) return FR_OK;
+    }
+}
+
+static fr_status refactor(fr_quadratic *q, const double *x) {
+    fr_factor *f = &q->factor;
+    f->size = 0;
+    fr_copy(q->penalty->ridge, q->ridge, q->size);
+    for (int64_t j = 0; j < q->size; j++) {
+        if (!(q->is_member[j] = in_use(q, x, j))) continue;
+        q->members[f->size++] = j;
+    }
+    for (; q->damping < 1e30; raise_damping(q, 30 * q->damping)) {
+        for (int64_t a = 0; a < f->size; a++) f->unit[a] = 1 / sqrt(curvature(q, q->members[a]));
+        for (int64_t a = 0; a < f->size; a++) {
+            const double *from = q->h + q->members[a] * q->ld;
+            double *row = f->r + a * f->ld;
+            fr_zero(row, fr_padded(f->size));
+            row[a] = 1;
+            for (int64_t b = a + 1; b < f->size; b++)
+                row[b] = from[q->members[b]] * f->unit[a] * f->unit[b];
+        }
+        FR_TRY(fr_cholesky(q->run, f, fmin(q->damping / 4, 0.1)));
+        if ((q->factored = f->rank == f->size)) return FR_OK;
+    }
+    return q->run->status = FR_NOT_FINITE;
+}
+
+static bool append(fr_quadratic *q, int64_t j) {
+    fr_factor *f = &q->factor;
+    const int64_t last = f->size;
+    double *column = q->step, unit = 1 / sqrt(with_ridge(q, j, q->ridge));
+    for (int64_t a = 0; a < last; a++)
+        column[a] = q->h[j * q->ld + q->members[a]] * f->unit[a] * unit;
+    fr_solve_lower(f, column);
+    double pivot = 1 - fr_dot(column, column, last);
+    if (!(pivot > q->damping / 4)) return false;
+    column[last] = sqrt(pivot);
+    for (int64_t a = 0; a <= last; a++) f->r[a * f->ld + last] = column[a];
+    f->unit[last] = unit, q->members[last] = j, q->is_member[j] = true;
+    f->size++;
+    return true;
+}
+
+/* Rotates two rows, and moves what is left of them one place to the left. */
+static void rotate(double *restrict upper, const double *restrict lower, double *restrict carry,
+                   int64_t count) {
+    double length = sqrt(carry[0] * carry[0] + lower[0] * lower[0]);
+    double c = carry[0] / length, s = lower[0] / length;
+    for (int64_t i = 0; i < count; i++) {
+        upper[i] = c * carry[i] + s * lower[i];
+        carry[i] = c * lower[i] - s * carry[i];
+    }
+}
+
+/* Takes out member k by Givens rotations, and its entry of q->right. Overwrites q->step. */
+static void take_out(fr_quadratic *q, int64_t k) {
+    fr_factor *f = &q->factor;
+    const int64_t after = --f->size - k;
+    const size_t bytes = (size_t)after * sizeof(double);
+    q->is_member[q->members[k]] = false;
+    memmove(q->members + k, q->members + k + 1, (size_t)after * sizeof *q->members);
+    memmove(f->unit + k, f->unit + k + 1, bytes);
+    memmove(q->right + k, q->right + k + 1, bytes);
+    for (int64_t a = 0; a < k; a++) memmove(f->r + a * f->ld + k, f->r + a * f->ld + k + 1, bytes);
+    fr_copy(f->r + k * f->ld + k + 1, q->step + k, after);
+    for (int64_t a = k; a < f->size; a++)
+        rotate(f->r + a * f->ld + a, f->r + (a + 1) * f->ld + a + 1, q->step + a, f->size - a);
+}
+
+/* Makes the members those unknowns that are in use. */
+static fr_status update_factor(fr_quadratic *q, const double *x) {
+    int64_t changes = 0;
+    for (int64_t j = 0; j < q->size; j++) changes += q->is_member[j] != in_use(q, x, j);
+    if (!q->factored || changes > 8 + q->factor.size / 8) return refactor(q, x);
+    for (int64_t a = q->factor.size - 1; a >= 0; a--) {
+        if (!in_use(q, x, q->members[a])) take_out(q, a);
+    }
+    for (int64_t j = 0; j < q->size; j++) {
+        if (!q->is_member[j] && in_use(q, x, j) && !append(q, j)) return refactor(q, x);
+    }
+    return FR_OK;
+}
+
+/* Brings the gradient from q->before to x. The members' part follows from what is left of the
+ * right side, so where they are the majority it is cheaper to go by the others. */
+static void follow(fr_quadratic *q, const double *x, double *gradient) {
+    const bool by_others = 2 * q->factor.size > q->size;
+    double *move = q->before;
+    for (int64_t j = 0; j < q->size; j++) move[j] = x[j] - move[j];
+    for (int64_t j = 0; j < q->size; j++) {
+        if (by_others && !q->is_member[j]) gradient[j] += fr_dot(q->h + j * q->ld, move, q->size);
+        if (!by_others && move[j] != 0) fr_axpy(move[j], q->h + j * q->ld, gradient, q->size);
+    }
+    for (int64_t a = 0; by_others && a < q->factor.size; a++) {
+        int64_t j = q->members[a];
+        gradient[j] = -q->right[a] - fr_subgradient(q->penalty, j, x[j], 0);
+    }
+}
+
+/* Goes to the minimum over the members with their present signs; one that reaches zero on the way
+ * stays there. Sets `gain` to the fall in value. An older ridge in the factor makes the steps
+ * fall short; they are repeated down to `noise`, or the factor is given up. */
+static fr_status solve_members(fr_quadratic *q, double noise, double *x, double *gradient,
+                               double *gain) {
+    const fr_factor *f = &q->factor;
+    fr_copy(x, q->before, q->size);
+    for (int64_t a = 0; a < f->size; a++) {
+        int64_t j = q->members[a];
+        q->right[a] = -fr_subgradient(q->penalty, j, x[j], gradient[j]);
+    }
+    *gain = 0;
+    int64_t repeats = 0;
+    for (bool arrived = false; !arrived && q->factored;) {
+        FR_TRY(fr_poll(q->run));
+        fr_copy(q->right, q->step, f->size);
+        fr_factor_solve(f, q->step);
+        double length = 1;
+        int64_t blocking = -1;
+        for (int64_t a = 0; a < f->size; a++) {
+            int64_t j = q->members[a];
+            double end = x[j] + length * q->step[a];
+            if (fr_kinked(q->penalty, j) && (x[j] > 0 ? end < 0 : end > 0))
+                length = -x[j] / q->step[a], blocking = a;
+        }
+        *gain += length * (1 - length / 2) * fr_dot(q->right, q->step, f->size);
+        double left = 0;
+        for (int64_t a = 0; a < f->size; a++) {
+            int64_t j = q->members[a];
+            double end = x[j] + length * q->step[a];
+            bool crossed = fr_kinked(q->penalty, j) && (x[j] > 0) != (end > 0);
+            x[j] = a == blocking || crossed ? 0 : end;
+            double shortfall = (q->ridge[j] - q->penalty->ridge[j]) * q->step[a];
+            q->right[a] = (1 - length) * q->right[a] + length * shortfall;
+            left += pow(q->right[a] * f->unit[a], 2);
+        }
+        arrived = blocking < 0 && left <= noise * fr_quadratic_least_pivot(q);
+        if (blocking < 0 && !arrived && ++repeats > 1 + f->size / 100) q->factored = false;
+        for (int64_t a = f->size - 1; a >= 0; a--) {
+            if (!in_use(q, x, q->members[a])) take_out(q, a);
+        }
+    }
+    follow(q, x, gradient);
+    return FR_OK;
+}
+
+fr_status fr_quadratic_solve(fr_quadratic *q, double goal, double *x, double *gradient,
+                             bool *finished) {
+    const double noise = fmax(1e-6 * goal, 1e-15 * gap(q, false, x, gradient));
+    *finished = false;
+    for (int64_t j = 0; j < q->size; j++) q->factored &= q->penalty->ridge[j] <= q->ridge[j];
+    if (!q->factored) FR_TRY(descend(q, goal, x, gradient, finished));
+    for (int round = 0; !*finished && round < MOST_ROUNDS; round++) {
+        double gain;
+        FR_TRY(update_factor(q, x));
+        FR_TRY(solve_members(q, noise, x, gradient, &gain));
+        if (q->factored) *finished = (round > 2 && gain <= noise) || !sweep(q, true, x, gradient);
+    }
+    return FR_OK;
+}
+
+double fr_quadratic_least_pivot(const fr_quadratic *q) {
+    double least = 1;
+    for (int64_t a = 0; q->factored && a < q->factor.size; a++) {
+        double root = q->factor.r[a * q->factor.ld + a];
+        if (root * root < least) least = root * root;
+    }
+    return least;
+}

@@ -1,0 +1,43 @@
+/* The minimum of a penalised quadratic whose matrix is at hand.
+ *
+ * Coordinate descent finds about which unknowns are zero. The rest are then solved for exactly,
+ * with a Cholesky factor that is updated as unknowns reach zero or leave it. So correlated
+ * columns cost no accuracy, and the next solve on a path starts with the factor it needs. */
+#ifndef FR_QUADRATIC_H
+#define FR_QUADRATIC_H
+
+#include "linalg/factor.h"
+#include "penalty/penalty.h"
+
+typedef struct {
+    fr_run *run;
+    const fr_penalty *penalty;
+    double *h; /* symmetric, without the penalty's ridge; the caller's to fill */
+    int64_t size, ld;
+
+    fr_factor factor; /* of the rows and columns in `members` */
+    int64_t *members;
+    bool *is_member;
+    bool factored; /* clear this when h changes */
+    double *ridge; /* that is in the factor; it still serves while the penalty's is a little less */
+    double damping, *undamped; /* h's diagonal is `undamped` times 1 + damping */
+    double *right, *step, *before;
+} fr_quadratic;
+
+/* The run owns the memory, apart from h. */
+fr_status fr_quadratic_init(fr_run *run, const fr_penalty *penalty, double *h, int64_t ld,
+                            fr_quadratic *q);
+
+/* Takes in a new upper triangle of h, whose entries have the relative error `rounding`. Raises
+ * the diagonal just enough to outweigh that, which draws each solve a little towards its start. */
+void fr_quadratic_reset(fr_quadratic *q, double rounding);
+
+/* Moves x to the minimum, well within `goal` in value, and keeps the quadratic's `gradient` in
+ * step. `finished` comes back false if rounding kept it from getting there. */
+fr_status fr_quadratic_solve(fr_quadratic *q, double goal, double *x, double *gradient,
+                             bool *finished);
+
+/* After a solve: the least share of a column in use that those before it do not explain. */
+double fr_quadratic_least_pivot(const fr_quadratic *q);
+
+#endif

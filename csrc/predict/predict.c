@@ -1,0 +1,259 @@
+#include "predict/predict.h"
+#include "design/columns.h"
+#include "design/formats.h"
+#include "design/items.h"
+#include "linalg/kernels.h"
+#include "predict/scores.h"
+#include "runtime/parallel.h"
+
+#include <math.h>
+#include <stdatomic.h>
+#include <string.h>
+
+int64_t fr_decoded_width(fr_decoding decoding, int64_t scores) {
+    return decoding < FR_VOTES ? scores : (int64_t)((1 + sqrt(1 + 8 * (double)scores)) / 2);
+}
+
+/* A block's arrays: one for the first of two classes, the scores, and what pairs decode to. */
+static int64_t count_arrays(const fr_prediction *p) {
+    return 1 + p->scores + (p->decoding < FR_VOTES ? 0 : fr_decoded_width(p->decoding, p->scores));
+}
+
+static double output_work(const fr_prediction *p) {
+    bool plain = (p->output == FR_SCORES || p->output == FR_CLASSES) && !p->decoding;
+    return (plain ? 3 : 10) * (double)p->scores;
+}
+
+FR_INLINE void copy_labels(size_t bytes, const char *labels, const int64_t *best, int64_t rows,
+                           char *out) {
+    for (int64_t i = 0; i < rows; i++)
+        memcpy(out + (size_t)i * bytes, labels + (size_t)best[i] * bytes, bytes);
+}
+
+static void store_classes(const fr_prediction *p, int64_t start, int64_t rows, int64_t classes,
+                          const double *z) {
+    int64_t best[256];
+    for (int64_t i = 0; i < rows; i += 256) {
+        const int64_t count = fr_min(256, rows - i), bytes = p->labels ? p->label_bytes : 8;
+        char *out = (char *)p->out + (start + i) * bytes;
+        fr_outputs()->store_best(fr_padded(rows), classes, z + i, count,
+                                 p->labels ? best : (int64_t *)out);
+        if (!p->labels) continue;
+        switch (bytes) {
+        case 1: copy_labels(1, p->labels, best, count, out); break;
+        case 4: copy_labels(4, p->labels, best, count, out); break;
+        case 8: copy_labels(8, p->labels, best, count, out); break;
+        default: copy_labels((size_t)bytes, p->labels, best, count, out);
+        }
+    }
+}
+
+/* Writes the output for a block's scores, which it overwrites. */
+static void write_output(const fr_prediction *p, int64_t start, int64_t rows, double *z) {
+    const fr_output_kernels *kernels = fr_outputs();
+    const int64_t ld = fr_padded(rows), width = fr_decoded_width(p->decoding, p->scores);
+    if (p->decoding >= FR_VOTES) {
+        (p->decoding == FR_VOTES ? kernels->votes : kernels->coupled)(ld, width, z,
+                                                                      z + p->scores * ld);
+        z += p->scores * ld;
+    } else if (p->decoding == FR_RIVALS && width > 1) {
+        kernels->log_logistic(width * ld, z);
+    }
+    const bool binary = p->output >= FR_PROBABILITIES && width == 1;
+    const int64_t columns = width + binary;
+    if (binary) z -= ld, fr_zero(z, ld);
+    switch (p->output) {
+    case FR_SCORES: break;
+    case FR_MEANS:
+        p->loss ? p->loss->mean(ld, columns, z) : fr_links()->invert(p->link, ld, z);
+        break;
+    case FR_PROBABILITIES:
+        binary ? kernels->two_classes(ld, z) : fr_softmax_loss()->mean(ld, columns, z);
+        break;
+    case FR_LOG_PROBABILITIES: kernels->log_softmax(ld, columns, z); break;
+    case FR_CLASSES: store_classes(p, start, rows, columns, z); return;
+    }
+    kernels->store(ld, columns, z, rows, (double *)p->out + start * columns);
+}
+
+void fr_store_prediction(const fr_block *block, double *z, int64_t scores, fr_output output,
+                         fr_link link, void *out) {
+    fr_prediction p = {.scores = scores, .output = output, .link = link, .out = out};
+    write_output(&p, block->start, block->rows, z);
+}
+
+/* Adds the offset and writes the output. False if a score is not finite. */
+static bool conclude(const fr_prediction *p, int64_t start, int64_t rows, double *z) {
+    const int64_t ld = fr_padded(rows);
+    if (p->offset) fr_axpy(1, p->offset + start, z, rows);
+    if (!isfinite(fr_linalg()->sum(z, p->scores * ld))) {
+        for (int64_t at = 0; at < p->scores * ld; at++) {
+            if (!isfinite(z[at])) return false;
+        }
+    }
+    write_output(p, start, rows, z);
+    return true;
+}
+
+static void visit(void *context, fr_block *block, double *faults) {
+    const fr_prediction *p = context;
+    double *z = block->arrays + block->ld;
+    block->x->ops->scores(block, p->coef, p->intercept, p->scores, z);
+    *faults += !conclude(p, block->start, block->rows, z);
+}
+
+/* Through the design's own products, which any format has. */
+static fr_status predict_by_pass(fr_run *run, const fr_design *x, fr_prediction p) {
+    const int64_t scores = p.scores, stride = fr_score_stride(scores);
+    fr_frame frame;
+    double *by_column = fr_doubles(run, fr_padded(x->columns) * stride), faults;
+    FR_TRY(fr_identity_frame(run, x->columns, &frame));
+    for (int64_t j = 0; j < x->columns; j++) {
+        for (int64_t k = 0; k < scores; k++) by_column[j * stride + k] = p.coef[k * x->columns + j];
+    }
+    p.coef = by_column;
+    fr_data data = fr_weighted_data(x, NULL);
+    fr_pass pass = {.data = &data,
+                    .frame = &frame,
+                    .scores = scores,
+                    .arrays = count_arrays(&p),
+                    .row_work = fr_products_work(x, scores) + output_work(&p),
+                    .size = 1,
+                    .context = &p,
+                    .visit = visit};
+    FR_TRY(fr_run_pass(run, &pass, &faults));
+    return faults ? run->status = FR_NOT_FINITE : FR_OK;
+}
+
+typedef struct {
+    const fr_prediction *p;
+    const fr_design *x;
+    int64_t block_rows, task_rows, arrays_size, thread_size;
+    double *memory;
+    atomic_bool failed;
+} sweep;
+
+static void sweep_rows(void *context, int64_t task, int thread) {
+    sweep *s = context;
+    const fr_prediction *p = s->p;
+    double *arrays = s->memory + thread * s->thread_size;
+    fr_scoring job = {
+        .x = s->x, .coef = p->coef, .scores = p->scores, .scratch = arrays + s->arrays_size};
+    const int64_t end = fr_min(s->x->rows, (task + 1) * s->task_rows);
+    for (job.start = task * s->task_rows; job.start < end && !s->failed; job.start += job.rows) {
+        job.rows = fr_min(s->block_rows, end - job.start);
+        job.ld = fr_padded(job.rows), job.z = arrays + job.ld;
+        for (int64_t k = 0; k < p->scores; k++) {
+            double *z = job.z + k * job.ld, intercept = p->intercept[k];
+            for (int64_t i = 0; i < job.ld; i++) z[i] = intercept;
+        }
+        if (!s->x->starts)
+            fr_scorer()->dense(&job);
+        else if (!fr_scorer()->compressed(&job))
+            s->failed = true;
+        if (!conclude(p, job.start, job.rows, job.z)) s->failed = true;
+    }
+}
+
+/* With X and the coefficients as they lie. */
+static fr_status predict_in_place(fr_run *run, const fr_design *x, const fr_prediction *p) {
+    fr_plan plan = {.rows = fr_padded(fr_min(x->rows, 256))};
+    if (!x->starts) plan = fr_scorer()->plan(x, p->scores);
+    double entry_work = (x->starts ? 3 : 0.125) * (double)p->scores + 0.5;
+    double work = (double)x->rows * (x->row_entries * entry_work + output_work(p));
+    /* Long tasks, so that threads seldom wait for the same page of the output. */
+    int64_t blocks = fr_ceil_div(x->rows, plan.rows), wanted = (int64_t)fmax(32, work / 3e7);
+    sweep s = {.p = p, .x = x, .block_rows = plan.rows, .arrays_size = count_arrays(p) * plan.rows};
+    s.task_rows = fr_ceil_div(blocks, wanted) * plan.rows;
+    s.thread_size = s.arrays_size + fr_padded(plan.scratch) + FR_PAD;
+    int64_t tasks = fr_ceil_div(x->rows, s.task_rows);
+    s.memory =
+        fr_alloc_unset(run, fr_threads_for(run, tasks, work) * s.thread_size, sizeof(double));
+    FR_TRY(fr_parallel_for(run, tasks, work, sweep_rows, &s));
+    return s.failed ? run->status = FR_NOT_FINITE : FR_OK;
+}
+
+/* Adds `count` of COO's entries to one score. A run in one row is summed before it is stored. */
+FR_INLINE bool scatter(bool wide, const fr_design *x, int64_t first, int64_t count,
+                       const double *values, const double *coef, double *z) {
+    int64_t row = 0;
+    double sum = 0;
+    for (int64_t at = 0; at < count; at++) {
+        int64_t i = fr_index_at(x->starts, first + at, wide);
+        int64_t j = fr_index_at(x->indices, first + at, wide);
+        if ((uint64_t)i >= (uint64_t)x->rows || (uint64_t)j >= (uint64_t)x->columns) return false;
+        if (i != row) z[row] += sum, sum = 0, row = i;
+        sum += values[at] * coef[j];
+    }
+    z[row] += sum;
+    return true;
+}
+
+/* Entries in any order: all the scores are summed first. */
+static fr_status predict_scattered(fr_run *run, const fr_design *x, fr_prediction p) {
+    enum { PIECE = 1024 };
+    double *z = fr_doubles(run, x->rows * p.scores), values[PIECE];
+    FR_TRY(run->status);
+    for (int64_t k = 0; k < p.scores; k++) {
+        for (int64_t i = 0; i < x->rows; i++) z[k * x->rows + i] = p.intercept[k];
+    }
+    for (int64_t first = 0; first < x->room; first += PIECE) {
+        const int64_t count = fr_min(PIECE, x->room - first);
+        fr_items()->read(x, first, 1, count, 0, values);
+        for (int64_t k = 0; k < p.scores; k++) {
+            const double *coef = p.coef + k * x->columns;
+            if (!(x->long_indices ? scatter(true, x, first, count, values, coef, z + k * x->rows)
+                                  : scatter(false, x, first, count, values, coef, z + k * x->rows)))
+                return run->status = FR_NOT_FINITE;
+        }
+        FR_TRY(fr_poll(run));
+    }
+    fr_design table = fr_dense_design(z, false, x->rows, p.scores, 1, x->rows);
+    p.coef = NULL;
+    return predict_in_place(run, &table, &p);
+}
+
+static fr_status predict_unchecked(fr_run *run, const fr_design *x, const fr_prediction *p) {
+    if (x->coordinates) return predict_scattered(run, x, *p);
+    /* Transposing the coefficients of several scores repays itself once X has an entry a column. */
+    const bool in_place = p->scores == 1 || x->room < x->columns;
+    fr_design checked = *x;
+    if (x->integer && !(in_place && x->integer == FR_INT64)) {
+        double *values = fr_alloc_unset(run, x->room, sizeof *values);
+        FR_TRY(run->status);
+        fr_items()->read(x, 0, 1, x->room, 0, values);
+        checked.values = values, checked.integer = FR_NOT_INTEGER;
+    }
+    if (in_place) return predict_in_place(run, &checked, p);
+    int64_t *marks = fr_alloc(run, x->columns, sizeof *marks), line;
+    FR_TRY(run->status);
+    fr_sparse_check check = fr_sparse_design(&checked, x->room, marks, &line);
+    if (check != FR_SPARSE_VALID && check != FR_SPARSE_NOT_CANONICAL)
+        return run->status = FR_NOT_FINITE;
+    return predict_by_pass(run, &checked, *p);
+}
+
+fr_status fr_run_prediction(fr_run *run, const fr_design *x, const fr_prediction *p) {
+    fr_allocation *mark = fr_mark(run);
+    if (!x->rows) return FR_OK;
+    if (x->starts && !x->ops)
+        FR_TRY(predict_unchecked(run, x, p));
+    else if (x->starts || x->fill || x->index || x->categories || x->remote)
+        FR_TRY(predict_by_pass(run, x, *p));
+    else
+        FR_TRY(predict_in_place(run, x, p));
+    fr_release(run, mark);
+    return FR_OK;
+}
+
+fr_status fr_predict(fr_run *run, const fr_design *x, const double *coef, const double *intercept,
+                     int64_t scores, const fr_loss *loss, fr_output output, void *out) {
+    fr_prediction p = {coef, intercept, scores, .output = output, .loss = loss, .out = out};
+    return fr_run_prediction(run, x, &p);
+}
+
+fr_status fr_predict_linked(fr_run *run, const fr_design *x, const double *coef, double intercept,
+                            const double *offset, fr_link link, double *out) {
+    fr_prediction p = {coef, &intercept, 1, offset, .output = FR_MEANS, .link = link, .out = out};
+    return fr_run_prediction(run, x, &p);
+}

@@ -1,0 +1,1 @@
+"""Reading X, y, weights and offsets from any container."""

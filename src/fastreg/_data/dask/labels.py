@@ -1,0 +1,51 @@
+"""Classes over blocks, any of which may lack some."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from fastreg._data.classes import Classes, class_totals, read_classes
+from fastreg._data.dask.rows import Block, BlockRows, read_blocks
+from fastreg._data.input import Array, Features, read_labels, read_weights, recoded
+from fastreg._data.rows import Rows
+
+
+def read_own_labels(X: Features, y: Any, sample_weight: Any, offset: None) -> Block:
+    labels, codes = read_labels(y, X.matrix.shape[0])
+    block = Block(X, codes, read_weights(sample_weight, len(codes)))
+    block.labels = labels
+    return block
+
+
+def _recode(classes: Array, factors: Array | None, block: Any) -> Rows:
+    """From a block's own labels to `classes`. A label that is none of those has no weight."""
+    places = np.minimum(classes.searchsorted(block.labels), len(classes) - 1)
+    weights = block.weights
+    if factors is not None:
+        by_label = np.where(classes[places] == block.labels, factors[places], 0)
+        by_row = by_label[block.y.astype(np.intp)]
+        weights = by_row if weights is None else by_row * weights
+    return Rows(block.X, recoded(block.y.copy(), places), weights)
+
+
+def read_labelled_blocks(
+    X: Any, y: Any, sample_weight: Any, class_weight: Any, n_jobs: int | None
+) -> tuple[BlockRows, Classes]:
+    """The rows, and the classes of a sample that has each block's labels at their total weights."""
+    rows = read_blocks(X, y, sample_weight, None, read_own_labels, n_jobs)
+    found = [survey.facts for survey in rows.surveys]
+    as_text = {facts["labels"].dtype.kind in "OSU" for facts in found}
+    labels = np.concatenate(
+        [f["labels"] for f in found], dtype=object if len(as_text) > 1 else None
+    )
+    totals = np.concatenate([facts["totals"] for facts in found])
+    target = read_classes(labels, totals, class_weight, len(labels))
+    factors, few = None, rows.stand_in
+    if class_weight is not None:
+        counted = np.isin(labels, target.classes) * totals
+        factors = class_totals(target.codes, target.weights, len(target.classes)) / class_totals(
+            target.codes, counted, len(target.classes)
+        )
+        few = Rows(few.X, few.y, few.weights * factors.max())
+    return rows.changed(functools.partial(_recode, target.classes, factors), few), target

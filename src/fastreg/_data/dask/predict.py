@@ -1,0 +1,34 @@
+"""Predictions that stay in blocks until they are asked for."""
+
+import copy
+import functools
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from fastreg._data.dask.blocks import as_matrix, check_columns, known_lengths, map_rows
+from fastreg._data.input import Array, read_features
+
+
+def _output(model: Any, method: str, empty: Array, X: Any, *vectors: Any) -> Array:
+    try:
+        return getattr(model, method)(X, *vectors) if X.shape[0] else empty
+    except ValueError as error:
+        raise ValueError(f"In one block of X, counting its rows from 0: {error}") from None
+
+
+def lazy_output(model: Any, method: str, X: Any, **vectors: Any) -> Any:
+    """A Dask array of what the method gives for each block, by the model as it is now."""
+    check_columns(model, X)
+    X, model = as_matrix(X), copy.deepcopy(model)
+    zeros = read_features(np.zeros((1, np.shape(model.coef_)[-1])))
+    empty = getattr(model, method)(zeros, *(None if v is None else 0 for v in vectors.values()))[:0]
+    blocks = map_rows(functools.partial(_output, model, method, empty), X, **vectors)
+    lengths = known_lengths(X) or (np.nan,) * len(blocks)
+    return da.concatenate(
+        [
+            da.from_delayed(block, (length, *empty.shape[1:]), meta=empty)
+            for block, length in zip(blocks, lengths, strict=True)
+        ]
+    )

@@ -1,0 +1,272 @@
+"""From a frame's columns to a model's terms: ranks, indicators, their names, and what is refused.
+
+An *encoding* has a rule for each column. Fitted models store it, so it is plain lists and dicts.
+"""
+
+import warnings
+from collections.abc import Iterable
+from typing import Any, NamedTuple, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastreg._data.columns import Coded, Column, from_objects
+from fastreg._data.table import Indicators, Table
+from fastreg._data.text import check_text, find_respelling
+from fastreg._engine import _core
+
+_UNSEEN = -2  # in place of a level's rank or indicator
+
+
+class Rule(TypedDict):
+    """How one column becomes terms."""
+
+    name: Any
+    kind: str  # "number", "rank" or "indicators"
+    levels: dict[Any, int]  # each level's rank, or its indicator: -1 for the baseline
+    closed: bool  # a value outside `levels` is an error
+
+
+Encoding = list[Rule]
+
+
+class Coding(NamedTuple):
+    """What decides which levels get an indicator."""
+
+    penalised: bool = True
+    intercept: bool = True
+    more_to_come: bool = False  # later batches may use the declared levels that this one lacks
+
+
+def plain(value: Any) -> Any:
+    """A level as a built-in type, so that stored models need no frame library. None if missing."""
+    if type(value) is str or value is None:
+        return value
+    if isinstance(value, (np.number, np.bool_)):
+        value = value.item()
+    if type(value) in (bool, int, float):
+        return value if value == value else None
+    return None if type(value).__name__ in ("NAType", "NaTType") else str(value)
+
+
+def _missing(name: Any, row: int) -> ValueError:
+    return ValueError(
+        f"X has a missing value in column {name!r}, row {row}. Drop that row, or fill in a level "
+        "such as 'unknown'."
+    )
+
+
+def _first_row(column: Coded, code: int, weights: NDArray[Any] | None) -> int:
+    return int(np.argmax((column.codes == code) & (True if weights is None else weights > 0)))
+
+
+class _Seen(NamedTuple):
+    """The codes of a column that have rows of positive weight."""
+
+    codes: NDArray[Any]
+    values: list[Any]
+    counts: NDArray[Any]
+
+
+def _seen(name: Any, column: Coded, weights: NDArray[Any] | None) -> _Seen:
+    counts, beyond = _core.count_codes(column.codes, weights, column.limit)
+    if beyond is not None:
+        raise _missing(name, beyond)
+    codes = counts.nonzero()[0]
+    values = column.values(codes)
+    if set(map(type, values)) != {str}:
+        values = list(map(plain, values))
+    if None in values:
+        raise _missing(name, _first_row(column, codes[values.index(None)], weights))
+    return _Seen(codes, values, counts[codes])
+
+
+def _levels(name: Any, column: Coded, seen: _Seen, coding: Coding) -> list[Any]:
+    values = seen.values
+    if column.kind == "text":
+        check_text(name, values, seen.counts)
+    if column.kind in ("text", "sorted"):
+        values = sorted(values, key=str)
+    elif column.kind == "ranked" or coding.more_to_come:
+        values = list(map(plain, column.values(np.arange(column.limit))))
+    return [value for value in dict.fromkeys(values) if value is not None]
+
+
+def learn(
+    names: list[Any], columns: list[Column], rows: int, weights: NDArray[Any] | None, coding: Coding
+) -> tuple[Encoding, Table]:
+    """The encoding for a fit to these columns, and their terms under it."""
+    encoding, parts, has_constant = [], [], coding.intercept
+    for name, column in zip(names, columns, strict=True):
+        rule: Rule = {"name": plain(name), "kind": "number", "levels": {}, "closed": True}
+        encoding.append(rule)
+        if not isinstance(column, Coded):
+            parts.append(column)
+            continue
+        seen, first = _seen(name, column, weights), 0
+        rule["kind"] = "rank" if column.kind == "ranked" else "indicators"
+        if rule["kind"] == "indicators":
+            first = -1 if has_constant and not coding.penalised else 0
+            rule["closed"], has_constant = not coding.penalised, True
+        rule["levels"] = {v: k for k, v in enumerate(_levels(name, column, seen, coding), first)}
+        parts.append(_terms(rule, column, seen, weights, strict=False))
+    table = Table(rows, parts)
+    if not table.shape[1]:
+        raise ValueError(
+            f"X has no terms to fit: each of its columns, {names}, has only one level."
+        )
+    return encoding, table
+
+
+def apply(
+    encoding: Encoding,
+    columns: list[Column],
+    rows: int,
+    weights: NDArray[Any] | None,
+    *,
+    strict: bool = False,
+) -> Table:
+    """The terms of other rows. With `strict`, any unseen level of positive weight is an error."""
+    parts = []
+    for rule, column in zip(encoding, columns, strict=True):
+        name = rule["name"]
+        if rule["kind"] == "number":
+            parts.append(require_numbers(name, column))
+            continue
+        if not isinstance(column, Coded):
+            values, codes = np.unique(column, return_inverse=True)
+            column = Coded(codes.astype(np.int32), len(values), values.__getitem__, "sorted")
+        parts.append(_terms(rule, column, _seen(name, column, weights), weights, strict=strict))
+    return Table(rows, parts)
+
+
+def array_columns(encoding: Encoding, array: NDArray[Any]) -> list[Column]:
+    """The columns of an array that holds what a frame did, categories as their values."""
+    if array.dtype.kind in "fiub":
+        return list(array.T)
+    pairs = zip(encoding, array.astype(object).T, strict=True)
+    return [from_objects(rule["name"], column) for rule, column in pairs]
+
+
+def require_numbers(name: Any, column: Column) -> NDArray[Any]:
+    if isinstance(column, Coded):
+        raise ValueError(
+            f"X has text or categories in column {name!r}, but the model was fitted to numbers "
+            "there. Convert the column to numbers."
+        )
+    return column
+
+
+def _terms(
+    rule: Rule, column: Coded, seen: _Seen, weights: NDArray[Any] | None, *, strict: bool
+) -> Any:
+    levels = rule["levels"]
+    places = [levels.get(value, _UNSEEN) for value in seen.values]
+    if _UNSEEN in places:
+        k = places.index(_UNSEEN)
+        _check_type(rule, seen.values[k])
+        if strict or rule["closed"]:
+            row = _first_row(column, seen.codes[k], weights)
+            raise _unseen_error(rule, seen.values[k], row, strict)
+        _warn_of_slips(rule, seen.values)
+        places = [max(place, -1) for place in places]
+    level_of = np.empty(column.limit, np.int32)
+    level_of.fill(-1)
+    level_of[seen.codes] = places
+    if weights is not None and seen.counts.sum() < len(column.codes):
+        # A known level keeps its term in rows of zero weight.
+        others = np.flatnonzero(_core.count_codes(column.codes, None, column.limit)[0])
+        others = np.setdiff1d(others, seen.codes, assume_unique=True)
+        level_of[others] = [levels.get(plain(value), -1) for value in column.values(others)]
+    if rule["kind"] == "rank":
+        return level_of.astype(np.float64).take(column.codes)
+    return Indicators(column.codes, level_of, _width(rule))
+
+
+def _check_type(rule: Rule, value: Any) -> None:
+    """Text never matches numbers, and a penalised model would let all of it pass as unseen."""
+    if all(isinstance(level, str) != isinstance(value, str) for level in rule["levels"]):
+        raise ValueError(
+            f"X has {value!r} in column {rule['name']!r}, but the levels of the fit are of another "
+            f"type, like {next(iter(rule['levels']))!r}. Give the column the type that it had then."
+        )
+
+
+def _warn_of_slips(rule: Rule, values: list[Any]) -> None:
+    """Under a penalty an unseen level contributes zero, so a misspelt one would pass unnoticed."""
+    levels = rule["levels"]
+    unseen = [value for value in values if value not in levels]
+    if found := find_respelling(unseen, levels):
+        slip = f"The fit saw {found[1]!r} and not the {found[0]!r}"
+    elif len(unseen) == len(values) > 1:
+        known = next(iter(levels))
+        slip = f"The fit saw levels like {known!r}, but none of those like {unseen[0]!r}"
+    else:
+        return
+    warnings.warn(
+        f"{slip} that X has in column {rule['name']!r}. An unseen level contributes zero; if that "
+        "is not meant, write the levels as they were in the fit.",
+        stacklevel=2,
+    )
+
+
+def _unseen_error(rule: Rule, value: Any, row: int, learning: bool) -> ValueError:
+    if rule["kind"] == "rank":
+        why = "It has no rank among the ordered categories of the fit. Replace it, or refit."
+    elif learning:
+        why = (
+            "The first call fixes the terms: give the column a categorical type that lists every "
+            "level, from the first batch on."
+        )
+    else:
+        why = (
+            "A model without a penalty has no estimate for it. Replace it with a known level, "
+            "drop the row, or refit with a penalty."
+        )
+    return ValueError(
+        f"X has the level {value!r} in column {rule['name']!r}, row {row}, which the fit did not "
+        f"see. {why}"
+    )
+
+
+def _has_baseline(rule: Rule) -> bool:
+    return next(iter(rule["levels"].values()), 0) < 0
+
+
+def _width(rule: Rule) -> int:
+    return len(rule["levels"]) - _has_baseline(rule) if rule["kind"] == "indicators" else 1
+
+
+def count_terms(encoding: Encoding) -> int:
+    return sum(map(_width, encoding))
+
+
+def term_names(encoding: Encoding, names: Iterable[str]) -> list[str]:
+    """A name for each term, given one for each column: `age`, `city[Paris]`."""
+    terms = []
+    for rule, name in zip(encoding, names, strict=True):
+        if rule["kind"] == "indicators":
+            terms += [f"{name}[{level}]" for level, k in rule["levels"].items() if k >= 0]
+        else:
+            terms.append(name)
+    return terms
+
+
+def describe(encoding: Encoding, terms: list[int]) -> list[str]:
+    """How a message refers to these terms, in their order."""
+    labels: dict[int, str] = {}
+    first, chosen = 0, set(terms)
+    for rule in encoding:
+        own, name, levels = range(first, first + _width(rule)), rule["name"], list(rule["levels"])
+        if rule["kind"] != "indicators":
+            labels[first] = f"column {name!r}"
+        elif _has_baseline(rule) and len(own) > 1 and chosen.issuperset(own):
+            # Where all the other levels move together, it is the baseline that stands apart.
+            whole = f"the other levels of column {name!r} against its baseline {levels[0]!r}"
+            labels.update(dict.fromkeys(own, whole))
+        else:
+            for j in chosen.intersection(own):
+                term = f"{name}[{levels[j - first + _has_baseline(rule)]}]"
+                labels[j] = f"term {term!r}"
+        first = own.stop
+    return list(dict.fromkeys(labels[j] for j in terms))

@@ -1,0 +1,297 @@
+"""Group keys of any type, as a code for each row and the distinct keys that the codes stand for."""
+
+import contextlib
+import datetime
+import itertools
+import sys
+from typing import Any, NamedTuple, cast
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from fastreg._data.columns import Coded, from_arrow, from_polars
+from fastreg._data.frames import as_frame, is_dask
+from fastreg._data.input import Array, _check_length, column_labels
+from fastreg._engine import _core
+from fastreg._engine.runtime import new_run
+
+_SAMPLE = 4096  # objects, which show whether the rows share them
+_FEW_ROWS = 512  # which are sooner looked up one by one than coded
+
+
+class Keys(NamedTuple):
+    """Row i has the key values[codes[i]]. Equal keys may still have several codes."""
+
+    codes: Array  # int32, and ours to overwrite
+    values: Array  # of a plain NumPy type where one fits; tuples for several columns
+    first: Array  # the first row with each code
+
+
+class _BadKeys(Exception):
+    """What is wrong with some keys, to follow the name of their argument."""
+
+
+def read_keys(groups: Any, rows: int, n_jobs: int | None, name: str = "groups") -> Keys:
+    """From a vector or series of keys, or from several columns of them."""
+    try:
+        columns = [_read_column(name, column, rows, n_jobs) for column in _columns(groups)]
+    except _BadKeys as fault:
+        raise ValueError(f"{name} {fault}") from None
+    if not columns:
+        raise ValueError(f"{name} has no columns. Give it one for each part of the key.")
+    if len(columns) == 1:
+        return columns[0]
+    codes = columns[0].codes
+    for column in columns[1:]:
+        pairs = codes * np.int64(len(column.values))
+        pairs += column.codes
+        codes, first = _core.code_keys(new_run(n_jobs), pairs)
+    return Keys(codes, _tuples([column.values[column.codes[first]] for column in columns]), first)
+
+
+def sort_keys(keys: Keys, n_jobs: int | None, name: str = "groups") -> tuple[Array, Array]:
+    """The sorted, distinct keys, and each row's index among them."""
+    values = keys.values
+    if values.dtype == object:
+        items = values.tolist()
+        try:
+            ranks = dict(zip(sorted(set(items)), itertools.count()))
+        except TypeError:
+            parts = [part for item in items for part in (item if type(item) is tuple else [item])]
+            kinds = " and ".join(sorted({type(part).__name__ for part in parts}))
+            raise ValueError(
+                f"{name} has keys of type {kinds}, which cannot be sorted. Convert them to one "
+                "type, such as text."
+            ) from None
+        distinct, table = _objects(ranks), np.fromiter(map(ranks.get, items), np.intp, len(items))
+    elif (values[1:] > values[:-1]).all():
+        return values, keys.codes
+    else:
+        distinct, table = np.unique(values, return_inverse=True)
+    return distinct, recoded(keys, table, n_jobs)
+
+
+def recoded(keys: Keys, table: Array, n_jobs: int | None) -> Array:
+    """table[keys.codes], in their memory."""
+    if (table != np.arange(len(table))).any():
+        _core.recode_keys(new_run(n_jobs), keys.codes, table.astype(np.int32))
+    return keys.codes
+
+
+def find_keys(known: Array, values: Array) -> Array:
+    """Each value's index in the sorted `known`, or -1. Text never matches a number."""
+    if known.dtype == values.dtype != object and np.array_equal(known, values):
+        return np.arange(len(known))
+    kinds = {known.dtype.kind, values.dtype.kind}
+    # Objects compare slowly, so a dict is better for many of them.
+    few = kinds <= {"U", "O"} and 16 * len(values) < len(known)
+    if few or kinds == {"i", "u"} or (len(kinds) == 1 and kinds != {"O"}):
+        with contextlib.suppress(TypeError, ValueError), np.errstate(over="ignore"):
+            places = np.minimum(known.searchsorted(values.astype(known.dtype)), len(known) - 1)
+            return np.where(known[places] == values, places, -1)
+    index = dict(zip(listed(known), itertools.count()))
+    return np.fromiter(map(index.get, listed(values), itertools.repeat(-1)), np.intp, len(values))
+
+
+def find_few(known: Array, groups: Any, rows: int) -> Array | None:
+    """A short cut to each row's index in `known`. None unless a few plain keys are all there."""
+    if rows > _FEW_ROWS:
+        return None
+    if type(groups) is list and len(groups) == rows:
+        types = set(map(type, groups))
+        if types == {int}:
+            groups = np.array(groups)
+        elif types == {str} and isinstance(known[0], str):
+            groups = np.array(groups, known.dtype.kind)
+    if type(groups) is not np.ndarray or groups.shape != (rows,):
+        return None
+    kind = groups.dtype.kind
+    if kind != known.dtype.kind or kind not in "iuUO":
+        return None
+    if kind == "O" and set(map(type, (known[0], *groups))) != {str}:
+        return None
+    places = known.searchsorted(groups)
+    found = known.take(places, mode="clip") == groups
+    return places.astype(np.int32) if np.count_nonzero(found) == rows else None
+
+
+def key_labels(groups: Any) -> list[Any] | None:
+    """The labels of several key columns, if they have any."""
+    if isinstance(groups, (np.ndarray, list, tuple)) or len(getattr(groups, "shape", ())) != 2:
+        return None
+    frame = as_frame(groups)
+    return frame and column_labels(frame)
+
+
+def listed(values: Array) -> list[Any]:
+    """Keys as Python's own types, but for times that are too fine or too remote for those."""
+    if values.dtype.kind not in "mM":
+        return values.tolist()
+    coarse = values.astype(f"{values.dtype.kind}8[us]")
+    triples = zip(coarse.tolist(), coarse == values, values, strict=True)
+    return [plain if exact and type(plain) is not int else own for plain, exact, own in triples]
+
+
+def shown(key: Any) -> str:
+    """How messages refer to one of `listed`."""
+    if type(key) is tuple:
+        return f"({', '.join(map(shown, key))})"
+    if isinstance(key, (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)):
+        return str(key).removesuffix(" 00:00:00")
+    return repr(key)
+
+
+def _objects(items: Any) -> Array:
+    return np.fromiter(items, object, len(items))
+
+
+def _tuples(columns: list[Array]) -> Array:
+    return _objects(list(zip(*map(listed, columns), strict=True)))
+
+
+def _columns(groups: Any) -> list[Any]:
+    if groups is None:
+        raise _BadKeys(
+            "is missing. Pass each row's key as groups=. In scikit-learn's searches, also turn on "
+            "metadata routing and leave scoring unset."
+        )
+    if isinstance(groups, str):
+        raise _BadKeys(f"must have a key for each row, such as a frame's column, not {groups!r}.")
+    if is_dask(groups):
+        raise TypeError("Keys must be in memory, not in a Dask collection. Pass their .compute().")
+    if isinstance(groups, (list, tuple)):
+        if groups and all(getattr(item, "shape", ()) for item in groups[:2]):
+            return list(groups)
+        if groups and type(groups[0]) is list:
+            groups = [tuple(item) if type(item) is list else item for item in groups]
+        if set(map(type, groups)) == {int}:
+            with contextlib.suppress(OverflowError):
+                return [np.fromiter(groups, np.int64, len(groups))]
+        return [_objects(groups)]
+    if type(groups) is not np.ndarray:
+        if getattr(groups, "nlevels", 1) > 1:
+            return [groups.get_level_values(level) for level in range(groups.nlevels)]
+        if (frame := as_frame(groups)) is not None:
+            return [frame.native[name] for name in frame.columns]
+        groups = nw.to_native(groups, pass_through=True)
+    if isinstance(groups, np.ndarray) and groups.ndim == 2:
+        return list(groups.T)
+    if isinstance(groups, np.ndarray) and groups.dtype.names:
+        return [groups[name] for name in groups.dtype.names]
+    return [groups]
+
+
+def _missing(row: Any) -> _BadKeys:
+    return _BadKeys(f"has a missing key in row {row}. Drop that row, or give it a key of its own.")
+
+
+def _read_column(name: str, column: Any, rows: int, n_jobs: int | None) -> Keys:
+    items, take = (column, None) if type(column) is np.ndarray else _stand_ins(column)
+    if items.ndim != 1:
+        raise _BadKeys(f"must have a key for each row, but its shape is {items.shape}.")
+    _check_length(name, items, rows)
+    if items.dtype.kind == "T":  # the items of NumPy's StringDType only point to their text
+        items = items.astype(object)
+    if items.dtype == object:
+        codes, first = _code_objects(np.ascontiguousarray(items), n_jobs)
+    else:
+        raw = np.ascontiguousarray(items)
+        raw = raw.view(np.int64) if raw.dtype.kind in "mM" else raw
+        codes, first = _core.code_keys(new_run(n_jobs), raw)
+    values = items[first] if take is None else _objects(take(first))
+    return Keys(codes, _checked(values, first), first)
+
+
+def _stand_ins(column: Any) -> tuple[Array, Any]:
+    """An array that is equal where the keys are. Unless it holds the keys, also a function from
+    some rows to theirs."""
+    pd, pl, pa = map(sys.modules.get, ("pandas", "polars", "pyarrow"))
+    if pd and isinstance(column, (pd.Series, pd.Index, pd.api.extensions.ExtensionArray)):
+        if isinstance(column.dtype, np.dtype):
+            return column.to_numpy(), None
+        array = getattr(column, "array", column)
+        if isinstance(column.dtype, pd.DatetimeTZDtype):
+            return array.tz_convert(None).to_numpy(), None
+        codes = array.codes if isinstance(array, pd.Categorical) else array.factorize()[0]
+        return codes, lambda rows: array.take(rows).astype(object)
+    if pl and isinstance(column, pl.Series):
+        if column.null_count():
+            raise _missing(column.is_null().arg_max())
+        if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+            coded = cast(Coded, from_polars(column))
+            return coded.codes, lambda rows: coded.values(coded.codes[rows])
+        return column.to_numpy(), None
+    if pa and isinstance(column, (pa.Array, pa.ChunkedArray)):
+        column = pa.chunked_array(column if isinstance(column, pa.ChunkedArray) else [column])
+        if column.null_count:
+            raise _missing(np.argmax(column.is_null().to_numpy()))
+        if column.type in (pa.string(), pa.large_string()) or pa.types.is_dictionary(column.type):
+            coded = cast(Coded, from_arrow("groups", column))
+            return coded.codes, lambda rows: column.take(rows).to_pylist()
+        return column.to_numpy(), None
+    if np.ma.is_masked(column):
+        raise _missing(np.argmax(column.mask))
+    return np.asarray(column), None
+
+
+def _code_objects(items: Array, n_jobs: int | None) -> tuple[Array, Array]:
+    """Where rows share their objects, addresses stand for them. Otherwise they are compared."""
+    sample = items[:: 1 + len(items) // _SAMPLE]
+    if len(set(map(id, sample))) < 0.99 * len(sample):
+        return _core.code_keys(new_run(n_jobs), items)
+    try:
+        return _core.code_objects(items.tolist())
+    except TypeError as error:
+        raise _unhashable(error) from None
+
+
+def _unhashable(error: TypeError) -> _BadKeys:
+    return _BadKeys(f"has a value that cannot be a key ({error}). Use a tuple or text.")
+
+
+def _is_missing(item: Any) -> bool:
+    return item is None or type(item).__name__ == "NAType" or bool(item != item)
+
+
+def _checked(values: Array, rows: Array) -> Array:
+    """Keys that are not missing, in a plain type that does not depend on their container."""
+    if values.dtype == object:
+        return _from_objects(values.tolist(), rows)
+    if values.dtype.kind in "fcmM" and (absent := np.isnan(values)).any():
+        raise _missing(rows[absent].min())
+    return values + 0.0 if values.dtype.kind == "f" else values  # -0.0 becomes 0.0
+
+
+def _from_objects(items: list[Any], rows: Array) -> Array:
+    types = set(map(type, items))
+    if types == {str}:
+        return _objects(items)
+    if types == {int} and (numbers := np.array(items)).dtype.kind in "iu":
+        return numbers
+    if types == {tuple} and len(set(map(len, items))) == 1 and items[0]:
+        return _tuples([_from_objects(list(part), rows) for part in zip(*items, strict=True)])
+    try:
+        set(items)
+    except TypeError as error:
+        raise _unhashable(error) from None
+    if absent := [row for item, row in zip(items, rows, strict=True) if _is_missing(item)]:
+        raise _missing(min(absent))
+    if all(issubclass(t, (datetime.date, np.datetime64)) for t in types):
+        return np.array(list(map(_instant, items)))
+    if all(issubclass(t, (datetime.timedelta, np.timedelta64)) for t in types):
+        return np.array([np.timedelta64(getattr(item, "asm8", item)) for item in items])
+    items = [item.item() if isinstance(item, np.generic) else item for item in items]
+    if set(map(type, items)) <= {bool, int, float}:
+        numbers = np.array(items)
+        if numbers.tolist() == items:  # large integers may have been rounded
+            return numbers + 0.0 if numbers.dtype.kind == "f" else numbers
+    return _objects(items)
+
+
+def _instant(item: Any) -> np.datetime64:
+    """A time with a zone stands for its instant in UTC."""
+    if hasattr(item, "asm8"):  # pandas' Timestamp, which may be finer than Python's
+        return item.asm8
+    if getattr(item, "tzinfo", None) is not None:
+        item = item.astimezone(datetime.UTC).replace(tzinfo=None)
+    return np.datetime64(item)

@@ -1,0 +1,74 @@
+"""Judging text that stands where categories are expected."""
+
+import re
+import warnings
+from collections.abc import Container
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastreg._data.columns import date_error
+
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DAYS = (
+    r"\d{4}(?P<a>[-/.])\d\d?(?P=a)\d\d?",  # 2024-01-05
+    r"\d\d?(?P<b>[-/.])(\d\d?|[a-z]{3})(?P=b)(\d\d){1,2}",  # 5/1/2024, 5-Jan-24
+    rf"(\d\d?\.? {_MONTH}|{_MONTH} \d\d?),? \d{{4}}",  # 5 January 2024; Jan 5, 2024
+)
+_DATE = re.compile(
+    rf"\s*(({'|'.join(_DAYS)})([T ]\s*\d\d?:\d\d.*)?|\d\d?:\d\d:\d\d.*)\s*", re.IGNORECASE
+)
+_NUMBER = re.compile(r"\s*[-+(\u2212]?[$€£]?\s*[-+]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s*[%$€£)]?\s*")
+# How a line that is either of those begins. Most columns have none.
+_BEGINNING = re.compile(rf"\n([^\w\n]*\d|\s*{_MONTH} \d)", re.IGNORECASE)
+_JUDGED_VALUES = 500  # of a column: the most common
+_FEW_LEVELS, _DISTINCT_SHARE = 10, 0.8
+_DECLARE = "If the values are categories, give the column a categorical type."
+
+
+def check_text(name: Any, values: list[Any], counts: NDArray[Any]) -> None:
+    """Refuses a column that is probably not meant as categories, from its distinct values."""
+    texts = list(map(str, values))
+    if _BEGINNING.search("\n" + "\n".join(texts)):
+        common = np.argsort(-counts, kind="stable")[:_JUDGED_VALUES]
+        _refuse_dates_and_numbers(name, [texts[k] for k in common.tolist()], counts[common])
+    if len(texts) > _FEW_LEVELS and len(texts) > _DISTINCT_SHARE * (rows := int(counts.sum())):
+        raise ValueError(
+            f"X has text that is nearly all distinct in column {name!r}: {len(texts):,} values in "
+            f"{rows:,} rows, like an identifier. Drop the column, or group its values. {_DECLARE}"
+        )
+    if len(set(map(str.strip, texts))) < len(set(texts)):
+        first: dict[str, str] = {}
+        text = next(text for text in texts if first.setdefault(text.strip(), text) != text)
+        warnings.warn(
+            f"X has both {first[text.strip()]!r} and {text!r} in column {name!r}, and they count "
+            "as two levels. If they are one, strip the spaces.",
+            stacklevel=2,
+        )
+
+
+def _refuse_dates_and_numbers(name: Any, texts: list[str], counts: NDArray[Any]) -> None:
+    def mostly(pattern: re.Pattern[str]) -> list[bool] | None:
+        hits = [bool(pattern.fullmatch(text)) for text in texts]
+        return hits if 2 * sum(hits) > len(hits) or 2 * counts[hits].sum() > counts.sum() else None
+
+    if mostly(_DATE):
+        raise date_error(name)
+    if hits := mostly(_NUMBER):
+        others = "" if all(hits) else f", beside {texts[hits.index(False)]!r}"
+        raise ValueError(
+            f"X has text that is mostly numbers in column {name!r}, such as "
+            f"{texts[hits.index(True)]!r}{others}. Convert it to numbers. {_DECLARE}"
+        )
+
+
+def find_respelling(values: list[Any], levels: Container[Any]) -> tuple[str, str] | None:
+    """One of the first values that is a level but for its case or outer spaces, and that level."""
+    for value in values[:_JUDGED_VALUES]:
+        if type(value) is str:
+            bare = value.strip()
+            for level in bare, bare.lower(), bare.upper(), bare.title(), bare.capitalize():
+                if level in levels:
+                    return value, level
+    return None

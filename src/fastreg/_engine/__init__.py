@@ -1,0 +1,1 @@
+"""The C extension, and the threads and memory that it may use."""

@@ -1,0 +1,425 @@
+"""The C engine. Arguments are trusted: `_input` checks them first."""
+
+from collections.abc import Callable
+from typing import Any
+
+from numpy.typing import ArrayLike, NDArray
+
+_Array = NDArray[Any]
+
+class NotFinite(ArithmeticError):
+    """A sum came out as NaN or infinite."""
+
+class Run:
+    """The threads and working memory of one call."""
+
+    def __init__(self, threads: int, memory_limit: float) -> None: ...
+    def fail_allocation(self, number: int) -> None:
+        """For tests: makes that allocation fail, counting from 1."""
+
+def init_team(cores: int) -> None:
+    """Say how many cores the calls of all threads share."""
+
+def openmp_threads() -> int: ...
+def available_isas() -> list[str]:
+    """Instruction sets that this build and CPU offer, the best last."""
+
+def current_isa() -> str: ...
+def use_isa(name: str) -> None:
+    """Switch kernels. No other thread may be in the engine."""
+
+def apply_function(name: str, x: ArrayLike) -> _Array:
+    """One of the vector functions of `simd/elementary.h`, for tests."""
+
+class Design:
+    """X, read in place."""
+
+    @property
+    def entries(self) -> float:
+        """How many are stored."""
+    def take(self, rows: _Array) -> Design:
+        """Some rows (int64, in range) of a whole design other than CSC, also in place."""
+
+    def inherit(self, rounding: _Array) -> None:
+        """Declare the error in each column, relative to its length, for decisions on rank."""
+
+def input_rounding(design: Design) -> float: ...
+def dense_design(X: _Array) -> Design: ...
+def integer_design(X: _Array) -> Design:
+    """Aligned integers or booleans of any strides, for `rescale` and the `predict` functions."""
+
+def unchecked_design(
+    shape: tuple[int, int], data: _Array, indices: _Array, places: _Array, coordinates: bool
+) -> Design:
+    """CSR, or COO with its rows as `places`. Only the `predict` functions may read it, and they
+    raise NotFinite if it is malformed."""
+
+def from_lists(rows: list[Any]) -> _Array | None:
+    """Lists or tuples of floats and ints, of one length, as a matrix. None for anything else."""
+
+def r_squared(run: Run, y: _Array, predicted: _Array, weights: _Array | None) -> float:
+    """See `predict/residuals.h`."""
+
+def sparse_design(
+    shape: tuple[int, int], by_column: bool, data: _Array, indices: _Array, indptr: _Array
+) -> tuple[Design, str, int]:
+    """The design; "valid", "not canonical" or the array at fault; and the line at fault."""
+
+def table_design(
+    rows: int,
+    numbers: list[_Array],
+    number_columns: _Array,
+    categories: list[tuple[_Array, _Array, int, int]],
+) -> Design:
+    """Contiguous columns of one float type and their places (int64); and for each category its
+    codes, the level of each code (int32), its first column and how many it has."""
+
+def count_codes(codes: _Array, weights: _Array | None, limit: int) -> tuple[_Array, int | None]:
+    """The rows of positive weight with each code, and the first row whose code is out of range."""
+
+def write_rows(run: Run, design: Design) -> _Array:
+    """A design as an array in C order."""
+
+class Data:
+    """A design with its targets (float64, or uint8 codes), weights and offset, all contiguous."""
+
+    def __init__(
+        self, design: Design, y: _Array | None, weights: _Array | None, offset: _Array | None = None
+    ) -> None: ...
+    def measure(self, run: Run, centre: bool) -> _Array:
+        """Take the column statistics once, for several fits; returns the means. Keeps the run."""
+
+class RemoteData(Data):
+    """Made from a few rows that stand in for blocks elsewhere; see csrc/remote/remote.h."""
+
+    def place(
+        self,
+        rows: int,
+        blocks: int,
+        entries: float,
+        pairs: float,
+        ask: Callable[[bytes, int], _Array],
+    ) -> None:
+        """From now on, a pass calls ask(request, size of its sum) to be served on every block."""
+
+def row_costs(design: Design) -> tuple[float, float]:
+    """The mean of a row's stored entries, and of their square."""
+
+def serve(run: Run, request: bytes, block: Data) -> _Array: ...
+def merge_sums(run: Run, request: bytes, parts: list[_Array]) -> _Array: ...
+def encode_labels(y: _Array) -> tuple[_Array, _Array] | None:
+    """Codes by order of appearance, and each one's first row; None past 256 distinct items."""
+
+def recode_labels(codes: _Array, table: _Array) -> None: ...
+
+METHODS: tuple[str, ...]
+
+def minimize(
+    run: Run,
+    start: _Array,
+    evaluate: Callable[[_Array], tuple[float, _Array | None]],
+    has_gradient: bool,
+    hessian: Callable[[_Array], _Array] | None,
+    product: Callable[[_Array, _Array], _Array] | None,
+    method: str,
+    tol: float,
+    gtol: float,
+    rate: float,
+    max_iter: int,
+    observer: Callable[[_Array, float, _Array], None] | None,
+) -> dict[str, Any]:
+    """See `optim/minimize_function.h`. The callables return contiguous float64 of full size."""
+
+SOLVERS: tuple[str, ...]
+
+class RowSummary:
+    """Rows reduced to `table`, which it writes to; see csrc/lstsq/ls_summary.h."""
+
+    table: _Array
+    weight: float
+    def __init__(self, table: _Array, weight: float = 0) -> None: ...
+    def add(self, run: Run, data: Data, intercept: bool) -> None: ...
+    def solve(self, run: Run, input_rounding: float) -> _Array | None: ...
+
+def least_squares(
+    run: Run,
+    data: Data,
+    alpha: float,
+    intercept: bool,
+    method: str,
+    want_root: bool,
+    root_error: float = 0,
+    summary: RowSummary | None = None,
+) -> tuple[_Array, int, _Array | None] | None:
+    """Coefficients (intercept first), rank and root; None if too large for a direct method."""
+
+class Glm:
+    """A loss on data, with a penalty. Coefficients have `shape`, the intercept first."""
+
+    shape: tuple[int, int]
+    def __init__(
+        self,
+        data: Data,
+        loss: str,
+        scores: int,
+        alpha: float,
+        alpha_is_for_sum: bool,
+        intercept: bool,
+        l1_ratio: float = 0.0,
+        positive: bool = False,
+    ) -> None: ...
+    def set_family(self, link: str, parameter: float) -> None:
+        """See `fr_family` in `loss/loss.h`."""
+
+    def fit(
+        self,
+        run: Run,
+        start: _Array | None,
+        solver: str,
+        tol: float,
+        max_iter: int,
+        observer: Callable[[float], None] | None,
+        rate: float = 0,
+        raw: bool = False,
+    ) -> dict[str, Any]: ...
+    def cost(self, run: Run, coef: _Array) -> float:
+        """The mean loss, without the penalty; not finite outside the loss's range."""
+
+    def probe(self, run: Run, coef: _Array, v: _Array, rough: bool) -> tuple[float, _Array]:
+        """See `glm/probe.h`; for tests."""
+
+class Lasso:
+    """See `glm/lasso.h`. After an error, the object must not be used again."""
+
+    def __init__(
+        self, run: Run, data: Data, intercept: bool, positive: bool, solves: int
+    ) -> None: ...
+    def threshold(self) -> float: ...
+    def fit(
+        self,
+        target: int,
+        l1: float,
+        l2: float,
+        start: _Array | None,
+        tol: float,
+        max_iter: int,
+        observer: Callable[[float], None] | None,
+    ) -> dict[str, Any]: ...
+    def path(
+        self, alphas: _Array, l1_ratio: float, held_out: Data, tol: float, max_iter: int
+    ) -> tuple[_Array, int]:
+        """The held-out errors, and how many fits stopped short."""
+
+def predict_linked(
+    run: Run, design: Design, coef: _Array, intercept: float, offset: _Array | None, link: str
+) -> _Array:
+    """The expected y of a model with one score."""
+
+def predict(
+    run: Run,
+    design: Design,
+    coef: _Array | None,
+    intercept: _Array,
+    kind: str,
+    loss: str | None = None,
+    decoding: str | None = None,
+    labels: _Array | None = None,
+) -> _Array:
+    """`kind` is "scores", "means", "probabilities", "log" or "classes", and `decoding` is
+    "rivals", "votes" or "coupled". `labels` may hold no objects. See `predict/predict.h`."""
+
+def local_gather(design: Design, limits: _Array | None) -> tuple[_Array, _Array]:
+    """An array's columns as rows, within the limits, and its extremes. Raises `NotFinite`."""
+
+class Bisquare:
+    """Robustness weights, pass after pass. See `local/bisquare.h`."""
+
+    def __init__(
+        self, run: Run, y: _Array, counts: _Array | None, repeats: _Array | None
+    ) -> None: ...
+    def passes(self, table: tuple[Any, ...], count: int) -> tuple[_Array, _Array, _Array]:
+        """The robustness of the rows, and the y and weights of the points."""
+
+def local_order(run: Run, x: _Array, metric: _Array) -> _Array:
+    """The order of a k-d tree over x, which has a row per column of X."""
+
+class LocalModel:
+    """A tree over distinct points, in the memory of `run`. See `local/local.h`."""
+
+    def __init__(self, run: Run, table: tuple[Any, ...]) -> None: ...
+    def predict(
+        self,
+        run: Run,
+        x: _Array,
+        bandwidth: float,
+        value: _Array,
+        *,
+        order: _Array | None = None,
+        left_out: _Array | None = None,
+        slopes: _Array | None = None,
+        variance: _Array | None = None,
+        leverage: _Array | None = None,
+    ) -> None:
+        """Fill `value` and the other results that are given."""
+
+def fit_polynomial(
+    run: Run, data: Data, degree: int, terms: int, alpha: float
+) -> tuple[_Array, _Array, _Array, _Array, int | None]:
+    """The basis' scales and steps, the coefficients in it and the raw ones, and the rank."""
+
+def predict_polynomial(
+    run: Run, design: Design, scales: _Array, steps: _Array, slopes: _Array, intercepts: _Array
+) -> _Array: ...
+def dual_leave_one_out(
+    run: Run, data: Data, intercept: bool, alphas: _Array
+) -> tuple[_Array, _Array, _Array] | None:
+    """The residuals, coefficients and conditions of `lstsq/dual_leave_one_out.h`, if it serves."""
+
+class RidgeFamily:
+    """See `lstsq/ridge_family.h`."""
+
+    conditions: _Array  # one for each shift that it serves
+    def __init__(
+        self,
+        run: Run,
+        root: _Array,
+        right: _Array,
+        plain: bool,
+        normal: _Array | None,
+        shifts: _Array,
+    ) -> None: ...
+    def solve(self, want_diagonals: bool) -> _Array:
+        """Shaped (targets, fits, unknowns), with the inverses' diagonals as one more target."""
+    def leave_one_out(
+        self, data: Data, intercept: bool, want_residuals: bool
+    ) -> tuple[_Array, _Array | None]:
+        """See `lstsq/leave_one_out.h`."""
+
+def describe_columns(
+    run: Run, design: Design, weights: _Array | None, centre: bool, skip_nan: bool
+) -> _Array:
+    """A table of statistics. See `design/statistics.h` for this and the next two."""
+
+def merge_statistics(earlier: _Array, least_weight: float, later: _Array) -> _Array: ...
+def column_divisors(table: _Array, method: str) -> tuple[_Array, _Array]:
+    """Each column's divisor and mean."""
+
+def narrow(run: Run, design: Design) -> tuple[Design, _Array, _Array]:
+    """CSR on the columns that it stores: its design, those columns, and its new indices."""
+
+def apply_patches(threads: int, patches: list[Any]) -> None:
+    """Applies all or none of them. Each is (whole, part, places, keep, heir): `design/narrow.h`."""
+
+def rescale(
+    run: Run,
+    design: Design,
+    shift: _Array,
+    scale: _Array,
+    inverse: bool,
+    shape: tuple[int, ...],
+    by_column: bool,
+) -> _Array:
+    """See `design/rescale.h`."""
+
+def sgd_frame(
+    table: _Array,
+    rows: float,
+    latest: _Array | None,
+    latest_rows: float,
+    intercept: bool,
+    penalty_size: float,
+) -> tuple[_Array, float]:
+    """See `sgd/coordinates.h` for this and the next."""
+
+def sgd_steady(frame: _Array, stiffness: float) -> None:
+    """See `sgd/coordinates.h`."""
+
+def sgd_temper(
+    before: _Array, rows_before: float, now: _Array, rows: float, sparse: bool, coef: _Array
+) -> None: ...
+
+class SgdProblem:
+    """See `sgd/sgd.h`. `frame` stacks shift, scale and frequency."""
+
+    def __init__(
+        self,
+        data: Data,
+        frame: _Array,
+        scores: int,
+        loss: str,
+        epsilon: float,
+        l2: float,
+        l1: float,
+        weight_unit: float,
+        intercept: bool,
+        plain: bool,
+    ) -> None: ...
+
+def dual_ascent(
+    run: Run,
+    problem: SgdProblem,
+    coef: _Array,
+    objectives: _Array,
+    observer: Callable[[float], None] | None,
+    **options: Any,
+) -> tuple[_Array, bool]:
+    """See `sgd/dual.h`. Updates `coef` and `objectives`, and returns curve and converged."""
+
+def sgd(
+    run: Run,
+    problem: SgdProblem,
+    arrays: tuple[_Array, _Array, _Array],
+    counters: tuple[float, ...],
+    observer: Callable[[float], None] | None,
+    **options: Any,
+) -> tuple[tuple[float, ...], _Array, bool, float, tuple[float, float]]:
+    """See `sgd/sgd.h`. Returns counters, curve, converged, final_loss and (shrink, lag).
+
+    `arrays` are coef, lead and paid, which are updated in place. `counters` is steps, level, mass
+    and travel.
+    """
+
+def squared_lengths(run: Run, data: Data, mean: _Array, basis: _Array) -> _Array:
+    """See `inference/influence.h` for this and the next. The basis must have a column."""
+
+def cluster_sums(run: Run, data: Data, mean: _Array, codes: _Array, count: int) -> _Array: ...
+
+GROUP_OUTCOMES: tuple[str, ...]
+
+def code_keys(run: Run, items: _Array) -> tuple[_Array, _Array]:
+    """An int32 code for each item, equal where their bytes are, and each code's first row."""
+
+def code_objects(items: list[Any]) -> tuple[_Array, _Array]:
+    """The same for objects, by equality and as they appear. The list must be the caller's own."""
+
+def recode_keys(run: Run, codes: _Array, table: _Array) -> None:
+    """Replaces `codes` with table[codes]. Both are int32."""
+
+def sort_rows(run: Run, codes: _Array, groups: int) -> tuple[_Array, _Array]:
+    """The rows in order of group, and where each group starts among them."""
+
+def fit_groups(
+    run: Run,
+    model: Glm,
+    codes: _Array,
+    count: int,
+    solver: str,
+    tol: float,
+    max_iter: int,
+    labels: bool,
+    balanced: bool,
+    power: float,
+) -> tuple[_Array, _Array, _Array, _Array]:
+    """See `groups/fit.h`. Returns coef, indices into GROUP_OUTCOMES, iterations and sizes."""
+
+def predict_groups(
+    run: Run,
+    design: Design,
+    codes: _Array,
+    coef: _Array,
+    intercept: _Array,
+    offset: _Array | None,
+    kind: str,
+    link: str,
+) -> _Array:
+    """As `predict`, with each row's coefficients chosen by its code. See `groups/predict.h`."""

@@ -1,0 +1,1 @@
+"""Estimators made of many fits: cross-validation, many classes and groups."""

@@ -1,0 +1,329 @@
+"""A model for each group of rows."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import MetaEstimatorMixin, clone
+from sklearn.exceptions import FitFailedWarning
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metaestimators import available_if
+
+from fastreg._data.alignment import check_column_order, check_row_order
+from fastreg._data.classes import counted_weights
+from fastreg._data.input import Array, Features, by_rows, not_finite_error, read_offset
+from fastreg._data.keys import (
+    find_few,
+    find_keys,
+    key_labels,
+    listed,
+    read_keys,
+    recoded,
+    shown,
+    sort_keys,
+)
+from fastreg._engine import _core
+from fastreg._engine.runtime import new_run
+from fastreg._meta.groups.fit import CHOSEN, fit_groups
+from fastreg._meta.groups.rows import read_pool
+from fastreg._meta.lasso_cv import ElasticNetCV, LassoCV
+from fastreg._meta.ridge_cv import RidgeCV
+from fastreg._models.base import Estimator
+from fastreg._models.glm import FamilyRegressor, GeneralizedLinearRegressor
+from fastreg._models.least_squares_base import LeastSquares
+from fastreg._models.logistic import LogisticModel
+
+_SUPPORTED = (LeastSquares, LogisticModel, FamilyRegressor, RidgeCV, LassoCV, ElasticNetCV)
+_SHOWN_CAUSES, _SHOWN_KEYS = 3, 5
+_OF_FAMILIES = ("family_", "requires_offset_")
+_SHARED = ("n_features_in_", "feature_names_in_", "_encoding", "_column_labels", *_OF_FAMILIES)
+_KEYS = {"groups": True}
+
+
+def _classifies(model: "GroupedModel") -> bool:
+    return isinstance(model.estimator, LogisticModel)
+
+
+def _report(failures: dict[Any, str]) -> str:
+    """A line for each of the first few causes, with its first few keys."""
+    by_cause: dict[str, list[Any]] = {}
+    for key, cause in failures.items():
+        by_cause.setdefault(cause, []).append(key)
+    lines = []
+    for cause, keys in list(by_cause.items())[:_SHOWN_CAUSES]:
+        more = f" and {len(keys) - _SHOWN_KEYS:,} more" if len(keys) > _SHOWN_KEYS else ""
+        lines.append(f"\n  {', '.join(map(shown, keys[:_SHOWN_KEYS]))}{more}: {cause}")
+    return "".join(lines)
+
+
+def _announce_failures(keys: Array, causes: dict[int, str]) -> tuple[Array, dict[Any, str]]:
+    """Whether each group was fitted, and the cause for each key that was not."""
+    fitted = np.ones(len(keys), bool)
+    if not (failed := sorted(causes)):
+        return fitted, {}
+    fitted[failed] = False
+    failures = dict(zip(listed(keys[failed]), [causes[g] for g in failed], strict=True))
+    if len(failed) == len(keys):
+        raise ValueError(f"No group could be fitted.{_report(failures)}")
+    warnings.warn(
+        f"{len(failed):,} of {len(keys):,} groups could not be fitted; failures_ has each one's "
+        f"cause.{_report(failures)}",
+        FitFailedWarning,
+        stacklevel=3,
+    )
+    return fitted, failures
+
+
+class GroupedModel(MetaEstimatorMixin, Estimator):
+    """A model for each group of rows, all fitted in one call.
+
+    Each group gets what `estimator` gives on that group's rows alone. A group that cannot be
+    fitted is listed in `failures_`, with one `FitFailedWarning` for all of them.
+
+    Parameters
+    ----------
+    estimator : a fastreg estimator
+        `LinearRegression`, `Ridge`, `Lasso`, `ElasticNet`, `LogisticRegression` or a generalised
+        linear model. Their cross-validated forms work too, a group at a time.
+    n_jobs : int, optional
+        Threads; by default the estimator's. The result does not depend on it.
+
+    Attributes
+    ----------
+    groups_ : ndarray of shape (n_groups,)
+        The keys, sorted. With several key columns, each is a tuple.
+    coef_, intercept_ : ndarray
+        Entry i is that of the estimator for `groups_[i]`, or NaN if that group failed. Of three or
+        more classes, one that a group lacks has zero slopes and an intercept of minus infinity.
+    classes_ : ndarray
+        For a classifier, the labels of all groups together.
+    fitted_ : ndarray of bool
+        Whether each group has a model.
+    failures_ : dict
+        The cause for each key that has none.
+    n_samples_, n_iter_ : ndarray of shape (n_groups,)
+        Each group's rows and iterations.
+    alpha_, C_, l1_ratio_ : ndarray
+        What a cross-validated estimator chose in each group.
+
+    Examples
+    --------
+    >>> X, y, shop = [[0], [1], [0], [1]], [1, 3, 5, 4], ["north", "north", "east", "east"]
+    >>> model = fastreg.GroupedModel(fastreg.LinearRegression()).fit(X, y, groups=shop)
+    >>> model.groups_.tolist(), model.coef_.tolist()
+    (['east', 'north'], [[-1.0], [2.0]])
+    >>> model.predict([[2], [2]], groups=["north", "east"])
+    array([5., 3.])
+    """
+
+    groups_: Array
+    coef_: Array
+    intercept_: Array
+    classes_: Array
+    fitted_: Array
+    failures_: dict[Any, str]
+    family_: dict[str, Any]
+
+    # No method works without the keys, so with metadata routing on they need not be asked for.
+    __metadata_request__fit = __metadata_request__score = __metadata_request__predict = _KEYS
+    __metadata_request__decision_function = __metadata_request__predict_proba = _KEYS
+    __metadata_request__predict_log_proba = _KEYS
+
+    def __init__(self, estimator: Any, *, n_jobs: int | None = None) -> None:
+        self.estimator = estimator
+        self.n_jobs = n_jobs
+
+    def _threads(self) -> int | None:
+        return getattr(self.estimator, "n_jobs", None) if self.n_jobs is None else self.n_jobs
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, offset: Any = None
+    ) -> Self:
+        """Fit a model to the rows of each key in `groups`, with weights as counts.
+
+        `groups` is a vector or series of keys in any order, or several columns of them. `offset`
+        is for generalised linear models.
+        """
+        if not isinstance(self.estimator, _SUPPORTED):
+            kind = type(self.estimator)
+            raise TypeError(
+                "GroupedModel takes one of fastreg's least-squares, lasso, logistic or generalised "
+                f"linear estimators, such as fastreg.Ridge(), not {kind.__module__}."
+                f"{kind.__name__}. Fit other estimators in a loop over the groups."
+            )
+        estimator, n_jobs = self.estimator, self._threads()
+        counted = counted_weights(y, sample_weight, getattr(estimator, "class_weight", None))
+        features = by_rows(estimator._read_for_fit(X, counted, y=y, groups=groups, offset=offset))
+        keys, codes = sort_keys(read_keys(groups, features.matrix.shape[0], n_jobs), n_jobs)
+        pool = read_pool(estimator, features, y, sample_weight, offset)
+        fits = fit_groups(estimator, pool, codes, len(keys), n_jobs)
+        fitted, failures = _announce_failures(keys, fits.causes)
+
+        coef = fits.coef[:, 0] if pool.classes is None and pool.rows.y.ndim == 1 else fits.coef
+        optional: dict[str, Any] = dict(fits.chosen)
+        if pool.classes is not None:
+            optional["classes_"] = pool.classes
+        if isinstance(estimator, FamilyRegressor):
+            optional["family_"] = estimator._family()._asdict()
+            optional["requires_offset_"] = offset is not None
+        for stale in "classes_", *_OF_FAMILIES, *CHOSEN:
+            self.__dict__.pop(stale, None)
+        self._set_fitted(
+            features,
+            groups_=keys,
+            coef_=coef[..., 1:].copy(),
+            intercept_=coef[..., 0].copy(),
+            fitted_=fitted,
+            failures_=failures,
+            n_samples_=fits.sizes,
+            n_iter_=fits.iterations,
+            _key_labels=key_labels(groups),
+            **optional,
+        )
+        return self
+
+    def _places(self, groups: Any, rows: int, *, fitted: bool = True) -> Array:
+        """Each row's index in `groups_`."""
+        few = find_few(self.groups_, groups, rows)
+        if few is not None and np.count_nonzero(self.fitted_.take(few)) == rows:
+            return few
+        n_jobs = self._threads()
+        keys = read_keys(groups, rows, n_jobs)
+        check_column_order("groups", self.__dict__.get("_key_labels"), key_labels(groups))
+        places = find_keys(self.groups_, keys.values)
+        usable = (places >= 0) & (self.fitted_[places] if fitted else True)
+        if usable.all():
+            return recoded(keys, places, n_jobs)
+        k = int(np.argmin(np.where(usable, rows, keys.first)))
+        place = f"groups has the key {shown(listed(keys.values[[k]])[0])} in row {keys.first[k]}"
+        if places[k] < 0:
+            example = shown(listed(self.groups_[:1])[0])
+            raise ValueError(
+                f"{place}, which the fit did not see. Keep to the keys in groups_, such as "
+                f"{example}, or refit."
+            )
+        cause = self.failures_.get(listed(self.groups_[places[[k]]])[0], "")
+        raise ValueError(
+            f"{place}, whose model could not be fitted: {cause} groups_[fitted_] lists the keys "
+            "that have a model."
+        )
+
+    def _coefficients(self, columns: int) -> tuple[Array, Array]:
+        """As [group][score][column] and [group][score]. Users may have set them."""
+        coef, intercept = self._numbers("coef_"), self._numbers("intercept_")
+        count, classes = len(self.groups_), self._labels() if "classes_" in self.__dict__ else None
+        if (
+            coef.shape != (*intercept.shape, columns)
+            or intercept.shape[0] != count
+            or intercept.ndim > 2
+            or not intercept.size
+            or (classes is not None and max(intercept.size // count, 2) != len(classes))
+        ):
+            raise ValueError(
+                f"coef_ and intercept_ have shapes {coef.shape} and {intercept.shape}, which do "
+                f"not suit this model's {count} groups and X's {columns} columns"
+                f"{'' if classes is None else f', or classes_ of length {len(classes)}'}."
+            )
+        return coef, intercept.reshape(count, -1)
+
+    def _read(self, X: Any, sample_weight: Any = None, **beside: Any) -> Features:
+        check_row_order(X, sample_weight=sample_weight, **beside)
+        return self._read_like_fit(X, sample_weight)
+
+    def _read_offset(self, offset: Any, rows: int) -> Array | None:
+        if offset is not None and "family_" not in self.__dict__:
+            raise ValueError(f"offset was given, but {type(self.estimator).__name__} takes none.")
+        FamilyRegressor._require_offset(self, offset)
+        return read_offset(offset, rows)
+
+    def _predict(
+        self,
+        X: Features,
+        groups: Any,
+        kind: str,
+        offset: Array | None = None,
+        link: str = "identity",
+    ) -> Array:
+        rows, columns = X.matrix.shape
+        given = by_rows(X).design, self._places(groups, rows), *self._coefficients(columns)
+        try:
+            return _core.predict_groups(new_run(self._threads()), *given, offset, kind, link)
+        except _core.NotFinite:
+            raise not_finite_error(X) from None
+
+    def predict(self, X: Any, *, groups: Any = None, offset: Any = None) -> Array:
+        """Each row's prediction by the model of its group.
+
+        A key that is unknown, or whose group failed, is a ValueError.
+        """
+        features, state = self._read(X, groups=groups, offset=offset), self.__dict__
+        offset = self._read_offset(offset, features.matrix.shape[0])
+        if "classes_" in state:
+            return self._labels().take(self._predict(features, groups, "classes"))
+        if "family_" in state:
+            return self._predict(features, groups, "means", offset, state["family_"]["link"])[:, 0]
+        scores = self._predict(features, groups, "scores")
+        return scores[:, 0] if np.ndim(self.coef_) == 2 else scores
+
+    @available_if(_classifies)
+    def decision_function(self, X: Any, *, groups: Any = None) -> Array:
+        """The scores: for two classes a vector, positive towards `classes_[1]`."""
+        scores = self._predict(self._read(X, groups=groups), groups, "scores")
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    @available_if(_classifies)
+    def predict_proba(self, X: Any, *, groups: Any = None) -> Array:
+        """The probability of each of `classes_`: zero for one that the row's group lacked."""
+        return self._predict(self._read(X, groups=groups), groups, "probabilities")
+
+    @available_if(_classifies)
+    def predict_log_proba(self, X: Any, *, groups: Any = None) -> Array:
+        """The log of `predict_proba`, accurate even where that rounds to 0 or 1."""
+        return self._predict(self._read(X, groups=groups), groups, "log")
+
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, offset: Any = None
+    ) -> float:
+        """The estimator's own score (R², accuracy or D²), over the rows of all groups together."""
+        features = self._read(X, sample_weight, y=y, groups=groups, offset=offset)
+        if "family_" not in self.__dict__:
+            metric = accuracy_score if "classes_" in self.__dict__ else r2_score
+            predicted = self.predict(features, groups=groups, offset=offset)
+            return float(metric(y, predicted, sample_weight=sample_weight))
+        # To the deviance, all groups are one model whose only column is their scores.
+        offset = self._read_offset(offset, features.matrix.shape[0])
+        pooled = GeneralizedLinearRegressor(n_jobs=self._threads())
+        pooled.__dict__.update(
+            coef_=np.ones(1), intercept_=0.0, n_features_in_=1, family_=self.family_
+        )
+        scores = self._predict(features, groups, "scores")
+        return pooled.score(scores, y, sample_weight, offset=offset)
+
+    def estimator_for(self, key: Any) -> Any:
+        """One group's model as an estimator of its own, to predict with or to call `summary` on."""
+        self._require_fitted()
+        return self._estimator_at(int(self._places([key], 1)[0]))
+
+    def _estimator_at(self, g: int) -> Any:
+        model, state = clone(self.estimator), self.__dict__
+        vars(model).update({name: state[name] for name in _SHARED if name in state})
+        vars(model).update({name: state[name][g] for name in CHOSEN if name in state})
+        coef, intercept = self.coef_[g].copy(), self.intercept_[g].copy()
+        if "classes_" in state:
+            present = np.isfinite(intercept) if len(coef) > 1 else np.ones(2, bool)
+            model.classes_ = self.classes_[present]
+            if len(coef) > 1:
+                scored = np.flatnonzero(present)[int(present.sum() == 2) :]
+                coef, intercept = coef[scored], intercept[scored]
+        model.coef_, model.intercept_, model.converged_ = coef, intercept, True
+        return model
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if isinstance(self.estimator, _SUPPORTED):
+            inner = get_tags(self.estimator)
+            for name in "estimator_type", "target_tags", "classifier_tags", "regressor_tags":
+                setattr(tags, name, getattr(inner, name))
+        tags.input_tags.sparse = True
+        return tags

@@ -1,0 +1,226 @@
+"""Ridge regression that chooses its penalty."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import MultiOutputMixin
+
+from fastreg._data.input import (
+    Array,
+    not_finite_error,
+    read_targets,
+    read_weights,
+)
+from fastreg._engine import _core
+from fastreg._inference.summarise import LeastSquaresSummary
+from fastreg._meta.ridge_path import LeftOut, RidgeProblem, leave_one_out, ridge_fits, separate_fits
+from fastreg._meta.selection import (
+    RoutesGroups,
+    Subset,
+    best_on_grid,
+    each_fold,
+    folds,
+    read_scorer,
+)
+from fastreg._models.least_squares import Ridge
+from fastreg._models.linear import LinearRegressor
+from fastreg._models.scoring import RegressorMixin
+from fastreg._parameters import flag, numbers
+
+# Past this many columns, a solve per alpha may be matrix-free and is the cheaper way.
+_MOST_PATH_COLUMNS = 2000
+
+
+def _with_coefficients(coef: Array, many: bool) -> Ridge:
+    model = Ridge()
+    model.coef_, model.intercept_ = (coef[:, 1:], coef[:, 0]) if many else (coef[0, 1:], coef[0, 0])
+    return model
+
+
+def _echo(targets: int, many: bool) -> Ridge:
+    """A model that predicts its input, so that a scorer can be given predictions."""
+    return _with_coefficients(np.eye(targets, targets + 1, 1), many)
+
+
+def _r2(y: Array, predicted: Array, weights: Array | None) -> Array:
+    """The mean R² over the targets, for predictions shaped (rows, alphas, targets)."""
+    weights = np.ones(len(y)) if weights is None else weights / weights.max()
+    spread = np.einsum("i,ik->k", weights, (y - np.average(y, 0, weights)) ** 2)
+    predicted -= y[:, None]
+    errors = np.einsum("i,iak,iak->ak", weights, predicted, predicted)
+    return 1 - np.divide(errors, spread, out=1.0 * (errors > 0), where=spread > 0).mean(axis=1)
+
+
+class RidgeCV(RoutesGroups, LeastSquaresSummary, MultiOutputMixin, RegressorMixin, LinearRegressor):
+    """Ridge regression with `alpha` chosen by cross-validation.
+
+    Parameters
+    ----------
+    alphas : array, default=(0.1, 1.0, 10.0)
+        The penalties to try. Leave-one-out needs them positive.
+    fit_intercept : bool, default=True
+    scoring : str or callable, optional
+        By default, the negative mean squared error for leave-one-out and R² otherwise.
+    cv : int, splitter or list of splits, optional
+        By default exact leave-one-out, for all alphas from one factorisation. It leaves out a
+        whole row with all its weight.
+    store_cv_results : bool, default=False
+        Keep `cv_results_`. Leave-one-out only.
+    alpha_per_target : bool, default=False
+        Choose for each target apart. Leave-one-out only.
+    n_jobs : int, optional
+        Threads; by default all permitted cores.
+
+    Attributes
+    ----------
+    alpha_, best_score_ : float, or ndarray of shape (n_targets,)
+    scores_ : ndarray of shape (n_alphas,) or (n_targets, n_alphas)
+        The score of each alpha, in the order given.
+    at_edge_ : bool
+        Whether the choice is at an end of the grid. If the score is still improving there, `fit`
+        also warns.
+    cv_results_ : ndarray of shape (n_samples, n_alphas) or (n_samples, n_targets, n_alphas)
+        Each row's weighted squared error, or with `scoring` its prediction.
+    coef_, intercept_
+        Of the fit to all rows, as in `Ridge`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> fastreg.RidgeCV([1e-5, 1e-3, 0.1, 10]).fit(X, y).alpha_
+    0.001
+    """
+
+    def __init__(
+        self,
+        alphas: Any = (0.1, 1.0, 10.0),
+        *,
+        fit_intercept: bool = True,
+        scoring: Any = None,
+        cv: Any = None,
+        store_cv_results: bool = False,
+        alpha_per_target: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.alphas = alphas
+        self.fit_intercept = fit_intercept
+        self.scoring = scoring
+        self.cv = cv
+        self.store_cv_results = store_cv_results
+        self.alpha_per_target = alpha_per_target
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Choose `alpha_` and fit to all rows. `groups` goes to the splitter."""
+        closed = "neither" if self.cv is None else "left"
+        alphas = np.array(numbers("alphas", self.alphas, closed=closed))
+        if not len(alphas):
+            raise ValueError("alphas is empty.")
+        flag("fit_intercept", self.fit_intercept)
+        for name in "store_cv_results", "alpha_per_target":
+            if flag(name, getattr(self, name)) and self.cv is not None:
+                raise ValueError(f"{name}=True needs leave-one-out: set cv=None.")
+        if groups is not None and self.cv is None:
+            raise ValueError("groups needs a splitter that uses them, such as cv=GroupKFold().")
+        features = self._read_for_fit(X, sample_weight, y=y, groups=groups)
+        rows = features.matrix.shape[0]
+        y, weights = read_targets(y, rows, many=True), read_weights(sample_weight, rows)
+        problem = RidgeProblem(
+            features, y.reshape(rows, -1), weights, self.fit_intercept, self.n_jobs
+        )
+        rising, places = np.unique(alphas, return_inverse=True)
+        left_out = results = None
+        try:
+            if self.cv is None:
+                want = self.store_cv_results or self.scoring is not None
+                left_out = leave_one_out(problem, rising, want)
+                scores, results = self._score_rows(left_out, y, weights)
+            else:
+                if not np.isfinite(y).all():
+                    raise _core.NotFinite
+                splits = folds(self.cv, features, y, groups, weights=weights)
+
+                def run_fold(fold: int, threads: int) -> Array:
+                    return self._score_fold(
+                        problem._replace(n_jobs=threads), y, rising, *splits[fold]
+                    )
+
+                scores = np.mean(each_fold(run_fold, splits, features, self.n_jobs), axis=0)
+        except _core.NotFinite:
+            raise not_finite_error(features, y) from None
+
+        scores, attributes = scores[..., places], {}
+        if self.store_cv_results and results is not None:
+            attributes["cv_results_"] = results[..., places].reshape(*y.shape, len(alphas))
+        # As a loss, R² is what it leaves unexplained.
+        top = 1 if self.scoring == "r2" or (self.scoring is None and self.cv is not None) else 0
+        choices = [best_on_grid("alpha", alphas, top - row) for row in np.atleast_2d(scores)]
+        best = np.array([index for index, _ in choices])
+        alpha: Any = alphas[best] if scores.ndim == 2 else float(alphas[best[0]])
+        coef = left_out.fit(places[best]) if left_out else None
+        if coef is None:
+            model = Ridge(alpha, fit_intercept=self.fit_intercept, n_jobs=self.n_jobs)
+            coef = model.fit(features, y, weights)._stacked()
+        slopes, intercept = coef[:, 1:].copy(), coef[:, 0].copy() if y.ndim == 2 else coef[0, 0]
+        self.__dict__.pop("cv_results_", None)
+        self._set_fitted(
+            features,
+            **attributes,
+            coef_=slopes[0] if len(slopes) == 1 else slopes,
+            intercept_=intercept if self.fit_intercept else 0.0,
+            alpha_=alpha,
+            scores_=scores,
+            best_score_=scores[np.arange(len(best)), best] if scores.ndim == 2 else scores[best[0]],
+            at_edge_=any(edge for _, edge in choices),
+        )
+        return self
+
+    def _is_penalised(self) -> bool:
+        return True
+
+    def _score_rows(
+        self, left_out: LeftOut, y: Array, weights: Array | None
+    ) -> tuple[Array, Array | None]:
+        """The scores, and what `cv_results_` would hold."""
+        scorer, table = read_scorer(self.scoring), y.reshape(len(y), -1)
+        squares, rows, _ = left_out
+        if scorer is None and not np.isfinite(squares).all():
+            raise _core.NotFinite
+        apart = self.alpha_per_target and table.shape[1] > 1
+        if scorer is None:
+            scores = -(squares if apart else squares.mean(axis=0)) / len(y)
+            if self.store_cv_results and rows is not None:
+                rows = rows**2 * (1 if weights is None else weights[:, None, None])
+        elif rows is not None:
+            rows = table[:, :, None] - rows
+            if apart:
+                echo, pairs = _echo(1, False), zip(rows.transpose(1, 2, 0), table.T, strict=True)
+                scores = np.array(
+                    [[scorer(echo, p[:, None], t, weights) for p in ps] for ps, t in pairs]
+                )
+            else:
+                echo = _echo(table.shape[1], y.ndim == 2)
+                scores = np.array([scorer(echo, p, y, weights) for p in rows.transpose(2, 0, 1)])
+        return scores, rows
+
+    def _score_fold(
+        self, problem: RidgeProblem, y: Array, alphas: Array, train: Subset, test: Subset
+    ) -> Array:
+        table, weights, many = problem.y, problem.weights, y.ndim == 2
+        part = RidgeProblem(*train.select(table, weights), problem.intercept, problem.n_jobs)
+        height, columns = part.X.matrix.shape
+        together = alphas[0] > 0 and columns <= min(height, _MOST_PATH_COLUMNS)
+        coefs = (ridge_fits if together else separate_fits)(part, alphas)
+        scorer, held = read_scorer(self.scoring), None if weights is None else weights[test.rows]
+        if scorer is not None and callable(self.scoring):
+            rows = test.copy()
+            return np.array(
+                [scorer(_with_coefficients(c, many), rows, y[test.rows], held) for c in coefs]
+            )
+        predicted = test.predict(coefs.reshape(-1, coefs.shape[2]), "scores", problem.n_jobs)
+        predicted = predicted.reshape(-1, *coefs.shape[:2])
+        if scorer is None:
+            return _r2(table[test.rows], predicted, held)
+        echo = _echo(table.shape[1], many)
+        return np.array([scorer(echo, p, y[test.rows], held) for p in predicted.transpose(1, 0, 2)])

@@ -1,0 +1,343 @@
+"""Generalised linear models."""
+
+import contextlib
+import math
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
+
+from fastreg._data.frames import is_dask
+from fastreg._data.input import Array, not_finite_error, read_offset
+from fastreg._engine import _core
+from fastreg._engine.runtime import new_run
+from fastreg._inference.summarise import Summarised
+from fastreg._models.linear import LinearModel
+from fastreg._parameters import flag, number
+from fastreg._problem.families import Family, read_family
+from fastreg._solvers.glm import fit_family, null_deviance
+from fastreg._solvers.search import read_settings, read_start, warm_start
+
+
+class FamilyRegressor(Summarised, RegressorMixin, LinearModel):
+    """A model whose mean is a link's inverse of `X @ coef_ + intercept_ + offset`."""
+
+    alpha: float
+    fit_intercept: bool
+
+    def _family(self) -> Family:
+        """What the parameters ask for."""
+        raise NotImplementedError
+
+    def _l1_ratio(self) -> float:
+        return number("l1_ratio", getattr(self, "l1_ratio", 0.0), 0, 1, closed="both")
+
+    def _fitted_family(self) -> Family:
+        """What `coef_` belongs to, even if the parameters have changed since."""
+        stored = self.__dict__.get("family_")
+        return self._family() if stored is None else Family(**stored)
+
+    def _summary_family(self) -> Family:
+        return self._fitted_family()
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        coef_init: Any = None,
+        intercept_init: Any = None,
+    ) -> Self:
+        """Fit to X and y, with weights as counts, starting from the `_init`s if given.
+
+        `offset` is added to each row's score: with the log link, it is the log of the exposure.
+        A model fitted with an offset requires one in `predict`, `score` and `summary`.
+        """
+        family, alpha = self._family(), number("alpha", self.alpha)
+        intercept, settings = flag("fit_intercept", self.fit_intercept), read_settings(self)
+        rows = self._read_rows(X, y, sample_weight, offset, family.read_rows)
+        columns = rows.X.matrix.shape[1]
+        start = read_start(coef_init, intercept_init, (1, 1 + columns))
+        if start is None:
+            start = warm_start(self, (1, 1 + columns))
+        found = fit_family(family, rows, alpha, intercept, settings, start, self._l1_ratio())
+        self._set_fitted(
+            rows.X,
+            coef_=found.coef[0, 1:].copy(),
+            intercept_=found.coef[0, 0],
+            family_=family._asdict(),
+            requires_offset_=offset is not None,
+            converged_=found.converged,
+            n_iter_=len(found.curve),
+            loss_curve_=found.curve,
+        )
+        return self
+
+    def _require_offset(self, offset: Any) -> None:
+        if offset is None and self.__dict__.get("requires_offset_"):
+            raise ValueError(
+                "This model was fitted with an offset, so it needs one here too. Pass each row's "
+                "as offset=, or offset=0 for rates per unit of exposure."
+            )
+
+    def _read_offset(self, offset: Any, rows: int) -> Array | None:
+        self._require_offset(offset)
+        return read_offset(offset, rows)
+
+    def _one_score(self, columns: int) -> tuple[Array, float]:
+        coef, intercept = self._coefficients(columns)
+        if intercept.size != 1:
+            raise ValueError(f"coef_ has shape {coef.shape}, but should be ({columns},).")
+        return coef, intercept.item()
+
+    def predict(self, X: Any, offset: Any = None) -> Array:
+        """The expected y for each row of X. `offset` is a number, or one for each row."""
+        if type(X) is not np.ndarray and is_dask(X):
+            from fastreg._data.dask import lazy_output
+
+            return lazy_output(self, "predict", X, offset=offset)
+        features = self._read_to_predict(X)
+        rows, columns = features.matrix.shape
+        offset, link = self._read_offset(offset, rows), self._fitted_family().link
+        try:
+            return _core.predict_linked(
+                new_run(self.n_jobs), features.design, *self._one_score(columns), offset, link
+            )
+        except _core.NotFinite:
+            raise not_finite_error(features) from None
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """D², the share of the deviance that is explained. For the gaussian family it is R².
+
+        The model to beat has an intercept and the offset. The score is minus infinity if a
+        predicted mean is outside the family's range.
+        """
+        family = self._fitted_family()
+        rows = self._read_rows_like_fit(X, y, sample_weight, offset, family.read_rows)
+        self._require_offset(offset)
+        slopes, intercept = self._one_score(rows.X.matrix.shape[1])
+        own = family.mean_deviance(rows, np.append(intercept, slopes), self.n_jobs)
+        if not math.isfinite(own):
+            # This raises if X is at fault.
+            rows.each(lambda block: len(self.predict(block.X, block.offset)))
+            return -math.inf
+        null = null_deviance(family, rows, self.n_jobs)
+        return 1 - own / null if null > 0 else float(own == 0)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        with contextlib.suppress(ValueError):
+            tags.target_tags.positive_only = not self._family().allows(-1.0)
+        return tags
+
+
+class GeneralizedLinearRegressor(FamilyRegressor):
+    """A generalised linear model, for counts, proportions and skewed amounts.
+
+    Minimises mean deviance / 2 + alpha * (l1_ratio * sum(abs(coef)) + (1 - l1_ratio) *
+    sum(coef**2) / 2). Neither X nor y needs scaling.
+
+    Parameters
+    ----------
+    family : str, default="gaussian"
+        "gaussian", "binomial", "poisson", "gamma", "inverse_gaussian", "negative_binomial" or
+        "tweedie". Binomial y is 0 or 1, or a proportion with the trials as `sample_weight`.
+    link : str, default="auto"
+        "identity", "log", "inverse", "logit", "probit" or "cloglog". "auto" is the identity for
+        the gaussian family and Tweedie powers up to 0, the logit for the binomial, else the log.
+    alpha : float, default=0.0
+        The strength of the penalty.
+    l1_ratio : float, default=0.0
+        The share of the penalty that is L1, which sets coefficients to exactly zero.
+    power : float, default=1.5
+        For the tweedie family: the variance goes as mean**power.
+    dispersion : float, default=1.0
+        For the negative binomial family: the variance is mean + dispersion * mean**2.
+    fit_intercept : bool, default=True
+        The intercept is not penalised.
+    solver : str, default="auto"
+        As for `LogisticRegression`.
+    tol : float, default=1e-10
+        The relative distance from the least objective at which to stop.
+    max_iter : int, optional
+        By default, a limit that suits the solver.
+    warm_start : bool, default=False
+        Start from the previous fit.
+    verbose : int, default=0
+        Show a progress bar.
+    n_jobs : int, optional
+        Threads; by default all permitted cores. The result does not depend on it.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+    intercept_ : float
+    family_ : dict
+        The "name", "link", "power" and "dispersion" that were fitted.
+    requires_offset_ : bool
+        Whether `fit` had an offset.
+    converged_ : bool
+    n_iter_ : int
+    loss_curve_ : ndarray
+        The objective after each iteration.
+
+    Examples
+    --------
+    >>> young, claims, years = [[0], [0], [1], [1]], [1, 3, 5, 4], [10, 30, 10, 20]
+    >>> model = fastreg.GeneralizedLinearRegressor("poisson")
+    >>> model.fit(young, claims, offset=np.log(years)).predict([[0], [1]], offset=0).round(6)
+    array([0.1, 0.3])
+    """
+
+    def __init__(
+        self,
+        family: str = "gaussian",
+        link: str = "auto",
+        alpha: float = 0.0,
+        l1_ratio: float = 0.0,
+        *,
+        power: float = 1.5,
+        dispersion: float = 1.0,
+        fit_intercept: bool = True,
+        solver: Any = "auto",
+        tol: float = 1e-10,
+        max_iter: int | None = None,
+        warm_start: bool = False,
+        verbose: int = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.family = family
+        self.link = link
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.power = power
+        self.dispersion = dispersion
+        self.fit_intercept = fit_intercept
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+
+    def _family(self) -> Family:
+        return read_family(self.family, self.link, self.power, self.dispersion)
+
+
+class _LogLinkRegressor(FamilyRegressor):
+    def __init__(
+        self,
+        *,
+        alpha: float = 1.0,
+        fit_intercept: bool = True,
+        solver: Any = "auto",
+        tol: float = 1e-10,
+        max_iter: int | None = None,
+        warm_start: bool = False,
+        verbose: int = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+
+
+class PoissonRegressor(_LogLinkRegressor):
+    """Regression for counts: `GeneralizedLinearRegressor("poisson", "log")`, with alpha=1.
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+        Minimises mean deviance / 2 + alpha * sum(coef**2) / 2.
+    fit_intercept, solver, tol, max_iter, warm_start, verbose, n_jobs
+        As for `GeneralizedLinearRegressor`, which also lists the attributes.
+
+    Examples
+    --------
+    >>> model = fastreg.PoissonRegressor(alpha=0).fit([[0], [0], [1], [1]], [1, 3, 5, 7])
+    >>> np.exp(model.coef_).round(6)
+    array([3.])
+    """
+
+    def _family(self) -> Family:
+        return read_family("poisson", "log")
+
+
+class GammaRegressor(_LogLinkRegressor):
+    """Regression for positive amounts: `GeneralizedLinearRegressor("gamma", "log")`, with alpha=1.
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+        Minimises mean deviance / 2 + alpha * sum(coef**2) / 2.
+    fit_intercept, solver, tol, max_iter, warm_start, verbose, n_jobs
+        As for `GeneralizedLinearRegressor`, which also lists the attributes.
+
+    Examples
+    --------
+    >>> model = fastreg.GammaRegressor(alpha=0).fit([[0], [0], [1], [1]], [80, 120, 300, 500])
+    >>> model.predict([[0], [1]]).round(3)
+    array([100., 400.])
+    """
+
+    def _family(self) -> Family:
+        return read_family("gamma", "log")
+
+
+class TweedieRegressor(FamilyRegressor):
+    """`GeneralizedLinearRegressor("tweedie")`, with alpha=1 and power=0.
+
+    Parameters
+    ----------
+    power : float, default=0.0
+        The variance goes as mean**power: 0 is gaussian, 1 Poisson, 2 gamma and 3 inverse gaussian.
+        Between 1 and 2, y is an amount that may be exactly zero.
+    alpha : float, default=1.0
+        Minimises mean deviance / 2 + alpha * sum(coef**2) / 2.
+    link : str, default="auto"
+        "identity" or "log"; "auto" is the identity for a power up to 0.
+    fit_intercept, solver, tol, max_iter, warm_start, verbose, n_jobs
+        As for `GeneralizedLinearRegressor`, which also lists the attributes.
+
+    Examples
+    --------
+    >>> model = fastreg.TweedieRegressor(power=1.5, alpha=0)
+    >>> model.fit([[0], [0], [1], [1]], [0, 200, 0, 900]).predict([[0], [1]]).round(3)
+    array([100., 450.])
+    """
+
+    def __init__(
+        self,
+        *,
+        power: float = 0.0,
+        alpha: float = 1.0,
+        link: str = "auto",
+        fit_intercept: bool = True,
+        solver: Any = "auto",
+        tol: float = 1e-10,
+        max_iter: int | None = None,
+        warm_start: bool = False,
+        verbose: int = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.power = power
+        self.alpha = alpha
+        self.link = link
+        self.fit_intercept = fit_intercept
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+
+    def _family(self) -> Family:
+        return read_family("tweedie", self.link, self.power)

@@ -1,0 +1,95 @@
+"""Grids of L1 penalties, and the coefficients along one."""
+
+from typing import Any
+
+import numpy as np
+
+from fastreg._data.input import Array, not_finite_error, read_features, read_targets, read_weights
+from fastreg._engine import _core
+from fastreg._engine.runtime import new_run
+from fastreg._parameters import flag, integer, number, numbers
+from fastreg._solvers.lasso import solve_targets
+from fastreg._solvers.search import Settings, read_start
+
+
+def some_numbers(name: str, values: Any, high: float = np.inf) -> Array:
+    closed = "left" if high == np.inf else "both"
+    found = numbers(name, values, high, closed=closed)
+    if not found:
+        raise ValueError(f"{name} is empty. Give at least one value.")
+    return np.array(found)
+
+
+def alpha_grids(alphas: Any, eps: float, ratios: Array, threshold: float) -> Array:
+    """Falling alphas, a row for each ratio. No slope is used from an L1 of `threshold` up."""
+    if not isinstance(alphas, (int, np.integer)):
+        if np.ndim(alphas) != 1:
+            raise ValueError(f"alphas must be a count or a list, not {alphas!r}.")
+        return np.tile(np.sort(some_numbers("alphas", alphas))[::-1], (len(ratios), 1))
+    count, eps = integer("alphas", alphas, 1), number("eps", eps, closed="neither")
+    if not ratios.all():
+        raise ValueError(
+            "With l1_ratio=0 no alpha is the largest useful one. Give a list of alphas."
+        )
+    if threshold == 0:
+        return np.full((len(ratios), count), np.finfo(np.float64).resolution)
+    return np.outer(threshold / ratios, np.sort(np.geomspace(1, eps, count))[::-1])
+
+
+def elastic_net_path(
+    X: Any,
+    y: Any,
+    *,
+    l1_ratio: float = 0.5,
+    eps: float = 1e-3,
+    alphas: Any = 100,
+    positive: bool = False,
+    sample_weight: Any = None,
+    coef_init: Any = None,
+    return_n_iter: bool = False,
+    tol: float = 1e-10,
+    max_iter: int | None = None,
+    n_jobs: int | None = None,
+) -> tuple[Any, ...]:
+    """The fits without an intercept along a falling grid, each starting from the one before.
+
+    It reads none of the estimator's parameters; its own are those of `ElasticNetCV`.
+
+    Returns
+    -------
+    alphas : ndarray of shape (n_alphas,)
+    coefs : ndarray of shape (n_features, n_alphas)
+    dual_gaps : ndarray of shape (n_alphas,)
+    n_iters : list of int, if `return_n_iter`
+
+    Examples
+    --------
+    >>> fastreg.Lasso.path([[1], [-1]], [3, -3], alphas=[1, 2, 4])[1]
+    array([[0., 1., 2.]])
+    """
+    ratio = number("l1_ratio", l1_ratio, 0, 1, closed="both")
+    limit = None if max_iter is None else min(integer("max_iter", max_iter, 1), 2**62)
+    settings = Settings("auto", number("tol", tol), limit, False, n_jobs)
+    features = read_features(X)
+    rows, columns = features.matrix.shape
+    y, weights = read_targets(y, rows), read_weights(sample_weight, rows)
+    start, fits = read_start(coef_init, None, (1, 1 + columns)), []
+    solves = len(alpha_grids(alphas, eps, np.array([ratio]), 1)[0])
+    try:
+        data = _core.Data(features.design, y, weights)
+        problem = _core.Lasso(new_run(n_jobs), data, False, flag("positive", positive), solves)
+        grid = alpha_grids(alphas, eps, np.array([ratio]), problem.threshold())[0]
+        for alpha in grid:
+            penalty = alpha * ratio, alpha * (1 - ratio)
+            fits.append(solve_targets(problem, features, 1, penalty, settings, start))
+            start = fits[-1].coef
+    except _core.NotFinite:
+        raise not_finite_error(features, y) from None
+    coefs = np.column_stack([fit.coef[0, 1:] for fit in fits])
+    path = grid, coefs, np.array([fit.duality_gaps[0] for fit in fits])
+    return (*path, [len(fit.curves[0]) for fit in fits]) if return_n_iter else path
+
+
+def lasso_path(X: Any, y: Any, **options: Any) -> tuple[Any, ...]:
+    """`ElasticNet.path` with `l1_ratio=1`."""
+    return elastic_net_path(X, y, **{"l1_ratio": 1.0, **options})

@@ -1,0 +1,149 @@
+"""What every model with `coef_` and `intercept_` shares: predicting from them."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, Self, TypeVar, cast
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils import Tags
+
+from fastreg._data.frames import is_dask
+from fastreg._data.input import Array, Features, not_finite_error
+from fastreg._engine import _core
+from fastreg._engine.runtime import new_run
+from fastreg._models.base import Estimator
+from fastreg._models.scoring import ClassifierMixin
+
+
+def predict(
+    model: Any,
+    X: Features,
+    coef: Array | None,
+    intercept: Array,
+    kind: str,
+    loss: str | None = None,
+    decoding: str | None = None,
+) -> Array:
+    """`_core.predict` with the model's threads, and its labels for the kind "classes"."""
+    run, labels = new_run(model.n_jobs), None
+    if kind == "classes":
+        classes = np.ascontiguousarray(model.classes_)
+        labels = classes if classes.dtype.kind in "biufUS" and classes.ndim == 1 else None
+    try:
+        result = _core.predict(run, X.design, coef, intercept, kind, loss, decoding, labels)
+    except _core.NotFinite:
+        raise not_finite_error(X) from None
+    return classes.take(result) if kind == "classes" and labels is None else result
+
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+def lazy_on_dask(method: _Method) -> _Method:
+    """Makes a method of X alone return a Dask array for Dask input."""
+
+    @functools.wraps(method)
+    def dispatch(self: Any, X: Any) -> Any:
+        if type(X) is np.ndarray or not is_dask(X):
+            return method(self, X)
+        from fastreg._data.dask import lazy_output
+
+        return lazy_output(self, method.__name__, X)
+
+    return cast(_Method, dispatch)
+
+
+class LinearModel(Estimator):
+    """A model whose scores are `X @ coef_.T + intercept_`."""
+
+    coef_: Any
+    intercept_: Any
+    n_jobs: int | None
+
+    def _coefficients(self, columns: int) -> tuple[Array, Array]:
+        """`coef_` and an intercept per score. Users may have set either, so both are checked."""
+        if type(self.coef_) is not np.ndarray and sp.issparse(self.coef_):
+            coef = np.ascontiguousarray(self.coef_.toarray(), np.float64)
+        else:
+            coef = self._numbers("coef_")
+        intercept = self._numbers("intercept_")
+        scores = coef.size // columns
+        if coef.ndim > 2 or coef.shape[-1] != columns or not scores:
+            raise ValueError(f"coef_ has shape {coef.shape}, but X has {columns} columns.")
+        if intercept.ndim > 1:
+            intercept = intercept.ravel()
+        if intercept.size == scores:
+            return coef, intercept
+        if intercept.size == 1:
+            return coef, intercept.repeat(scores)
+        raise ValueError(f"intercept_ has {intercept.size} entries, but coef_ has {scores} rows.")
+
+    def _stacked(self) -> Array:
+        """A row per score, with its intercept first."""
+        columns = np.shape(self.coef_)[-1]
+        coef, intercept = self._coefficients(columns)
+        return np.column_stack([intercept, coef.reshape(-1, columns)])
+
+    def _predict(
+        self, X: Any, kind: str, loss: str | None = None, decoding: str | None = None
+    ) -> Array:
+        features = self._read_to_predict(X)
+        coef, intercept = self._coefficients(features.matrix.shape[1])
+        return predict(self, features, coef, intercept, kind, loss, decoding)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class LinearRegressor(LinearModel):
+    """A score per target."""
+
+    @lazy_on_dask
+    def predict(self, X: Any) -> Array:
+        """The fitted values: a vector, or a column per target."""
+        scores = self._predict(X, "scores")
+        return scores[:, 0] if np.ndim(self.coef_) == 1 else scores
+
+
+class Sparsifiable(LinearModel):
+    """A model whose `coef_` may be stored sparse."""
+
+    def sparsify(self) -> Self:
+        """Store `coef_` as a sparse array, which is smaller if it is mostly zeros."""
+        self._require_fitted()
+        self.coef_ = sp.csr_array(self.coef_.reshape(-1, self.coef_.shape[-1]))
+        return self
+
+    def densify(self) -> Self:
+        """Undo `sparsify`."""
+        self._require_fitted()
+        if sp.issparse(self.coef_):
+            self.coef_ = self.coef_.toarray()
+        return self
+
+
+class LinearClassifier(ClassifierMixin, Sparsifiable):
+    """One score for two classes, and otherwise a score per class."""
+
+    classes_: Array
+
+    def _coefficients(self, columns: int) -> tuple[Array, Array]:
+        coef, intercept = super()._coefficients(columns)
+        scores = intercept.size
+        if "classes_" in self.__dict__ and max(scores, 2) != (count := len(self._labels())):
+            raise ValueError(f"coef_ has {scores} row(s), but classes_ has {count} labels.")
+        return coef, intercept
+
+    @lazy_on_dask
+    def decision_function(self, X: Any) -> Array:
+        """The scores: for two classes a vector, positive towards `classes_[1]`."""
+        scores = self._predict(X, "scores")
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    @lazy_on_dask
+    def predict(self, X: Any) -> Array:
+        """The class with the highest score for each row of X."""
+        return self._predict(X, "classes")

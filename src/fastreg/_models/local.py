@@ -1,0 +1,332 @@
+"""Locally weighted regression."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+
+from fastreg._data.input import (
+    Array,
+    Features,
+    not_finite_error,
+    read_features,
+    read_targets,
+    read_weights,
+)
+from fastreg._engine import _core
+from fastreg._engine.runtime import new_run
+from fastreg._models.base import Estimator
+from fastreg._models.scoring import RegressorMixin
+from fastreg._parameters import choice, integer, number
+from fastreg._solvers.local_points import Points, distinct_points, spreads, tree_order
+from fastreg._solvers.local_smoother import Smoother, Table, root_mean_square
+
+WIDEST_TAU = 32  # spreads: the fit is then all but global
+FARTHEST_QUERY = 1e50  # extents: its squared distances must not overflow
+_TABLE_NAMES = [f"_{name}" for name in Table._fields]  # as a model stores them
+
+
+class LocallyWeightedRegression(RegressorMixin, Estimator):
+    """A weighted polynomial fit around each query: kernel regression, LOWESS and loess.
+
+    The prediction at x is f(x), for the polynomial f that minimises
+    ``sum(w * K(distance(X, x)) * (y - f(X)) ** 2)``.
+
+    Parameters
+    ----------
+    tau : "auto", float or array of shape (n_features,), default="auto"
+        The bandwidth, in the units of X. "auto" makes it proportional to each column's standard
+        deviation, and takes the factor with the least leave-one-out error.
+    kernel : {"gaussian", "tricube"}, default="gaussian"
+        ``exp(-d**2 / 2)``, or ``(1 - d**3)**3`` for d < 1, where d is the distance in bandwidths.
+    degree : {0, 1, 2}, default=1
+        The degree of the local polynomial. Degree 2 includes the products of columns.
+    span : float in (0, 1], optional
+        In place of `tau`: each query's bandwidth is the distance to its ``floor(span * n)``-th
+        nearest row, over columns divided by their standard deviations.
+    robust_iter : int, default=0
+        Passes that weigh down rows with large residuals, by Cleveland's bisquare rule.
+    n_jobs : int, optional
+        Threads. None is all permitted cores.
+
+    Attributes
+    ----------
+    tau_ : ndarray of shape (n_features,), or None with `span`
+        The bandwidth of each column.
+    robust_weights_ : ndarray of shape (n_samples,), or None without `robust_iter`
+        Each row's final bisquare weight, from 0 to 1.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only when X had names.
+
+    Examples
+    --------
+    >>> x = np.linspace(0, 6, 200)[:, None]
+    >>> model = fastreg.LocallyWeightedRegression(tau=0.1, degree=2).fit(x, np.sin(x[:, 0]))
+    >>> model.predict([[1.0], [2.0]]).round(3)
+    array([0.841, 0.909])
+    >>> model.predict_slopes([[1.0]]).round(2)
+    array([[0.54]])
+    """
+
+    # The tree is rebuilt on demand. A slot keeps it out of __dict__, and so out of stored models.
+    __slots__ = ("_cached_smoother",)
+    _cached_smoother: Smoother
+
+    tau_: Array | None
+    robust_weights_: Array | None
+    _columns: Array  # those that vary; no other can affect the fit
+    _query_limits: Array
+
+    def __init__(
+        self,
+        tau: Any = "auto",
+        kernel: str = "gaussian",
+        degree: int = 1,
+        span: float | None = None,
+        robust_iter: int = 0,
+        *,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.tau = tau
+        self.kernel = kernel
+        self.degree = degree
+        self.span = span
+        self.robust_iter = robust_iter
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Keep a copy of the data, choose the bandwidth if asked, and run the robust passes.
+
+        Parameters
+        ----------
+        X : dense array or data frame of shape (n_samples, n_features)
+        y : array of shape (n_samples,)
+        sample_weight : array of shape (n_samples,), optional
+            How many times each row counts.
+
+        Returns
+        -------
+        self
+        """
+        features = self._read_for_fit(X, sample_weight, sparse=False, y=y)
+        rows, columns = features.matrix.shape
+        y, counts = read_targets(y, rows), read_weights(sample_weight, rows)
+        tau = self._check_parameters(columns)
+        if not _is_finite(y):
+            raise not_finite_error(features, y)
+        try:
+            with np.errstate(all="ignore"):
+                smoother, fitted = self._fit(features.design, y, counts, tau)
+        except _core.NotFinite:
+            raise not_finite_error(features, y) from None
+        fitted.update(zip(_TABLE_NAMES, smoother.table, strict=True))
+        self._set_fitted(features, **fitted)
+        self._cached_smoother = smoother
+        return self
+
+    def _check_parameters(self, columns: int) -> Array | None:
+        """Returns tau for each column, if it is given."""
+        choice("kernel", self.kernel, ("gaussian", "tricube"))
+        if integer("degree", self.degree, 0) > 2:
+            raise ValueError(f"degree must be 0, 1 or 2, not {self.degree}.")
+        integer("robust_iter", self.robust_iter, 0)
+        if self.span is not None:
+            number("span", self.span, 0, 1, closed="right")
+        if isinstance(self.tau, str) and self.tau == "auto":
+            return None
+        tau = np.asarray(self.tau)
+        if tau.dtype.kind not in "iuf" or not all(0 < t < math.inf for t in tau.flat):
+            raise ValueError(
+                f"tau must be 'auto', a positive number or one per column, not {self.tau!r}."
+            )
+        if tau.shape not in ((), (columns,)):
+            raise ValueError(f"tau has shape {tau.shape}, but X has {columns} columns.")
+        if self.span is not None:
+            raise ValueError("span and tau both set the bandwidth. Give only one of them.")
+        return np.full(columns, tau, dtype=np.float64)
+
+    def _fit(
+        self, X: _core.Design, y: Array, counts: Array | None, tau: Array | None
+    ) -> tuple[Smoother, dict[str, Any]]:
+        x, extremes = _core.local_gather(X, None)
+        kept = None if counts is None or counts.all() else np.flatnonzero(counts)
+        if kept is not None:
+            x, extremes = _core.local_gather(_core.dense_design(x.take(kept, axis=1).T), None)
+        # For a few columns, Python's numbers are much quicker than arrays.
+        width, (low, high) = len(x), extremes.tolist()
+        columns = [j for j in range(width) if high[j] > low[j]] or [0]
+        low, high = [low[j] for j in columns], [high[j] for j in columns]
+        extent = [b - a or 1.0 for a, b in zip(low, high, strict=True)]
+        if not all(size + 4 / size < math.inf for size in extent):
+            raise _core.NotFinite
+
+        points = distinct_points(x if len(columns) == width else x[columns], low, extent)
+        del x
+        if kept is not None:
+            points = points._replace(rows=kept[points.rows])
+        widths = [1.0] * width if tau is None else tau.tolist()
+        if tau is None and (len(columns) > 1 or self.span is None):  # else any unit will do
+            row_counts = np.ones(len(points.rows)) if counts is None else counts[points.rows]
+            found = spreads(points.x, points.total(row_counts), low, extent)
+            for j, spread in zip(columns, found, strict=True):
+                widths[j] = spread
+        metric, bandwidth = _metric(extent, [widths[j] for j in columns])
+        if len(columns) > 1:
+            points = points.reordered(tree_order(points.x, metric, self.n_jobs))
+
+        smoother, robustness = self._smooth(
+            points,
+            y[points.rows],
+            None if counts is None else counts[points.rows],
+            metric,
+            bandwidth,
+            search=tau is None and self.span is None,
+        )
+        robust_weights = None
+        if robustness is not None:
+            robust_weights = np.zeros(len(y))
+            robust_weights[points.rows] = robustness
+        limits = [
+            [end + margin * size for end, size in zip(ends, extent, strict=True)]
+            for ends, margin in ((low, -FARTHEST_QUERY), (high, FARTHEST_QUERY))
+        ]
+        return smoother, {
+            "tau_": None
+            if self.span
+            else np.multiply(widths, smoother.table.bandwidth / bandwidth),
+            "robust_weights_": robust_weights,
+            "_columns": np.array(columns),
+            "_query_limits": np.array(limits)[:, :, None],
+        }
+
+    def _smooth(
+        self,
+        points: Points,
+        y: Array,
+        counts: Array | None,
+        metric: Array,
+        bandwidth: float,
+        search: bool,
+    ) -> tuple[Smoother, Array | None]:
+        """The final smoother and the robustness weights, for rows in the order of the points."""
+        weights = np.ones(len(y)) if counts is None else counts
+        means, totals = points.mean(y, weights), points.total(weights)
+        rank = (
+            0.0
+            if self.span is None
+            else _rank(self.span, len(y), None if counts is None else totals)
+        )
+        table = Table(
+            points.x, metric, means, totals, means, totals,
+            str(self.kernel), int(self.degree), rank, bandwidth, robust=bool(self.robust_iter),
+        )  # fmt: skip
+        widest, robustness = WIDEST_TAU * bandwidth, None
+        if self.robust_iter:
+            bisquare = _core.Bisquare(new_run(self.n_jobs), y, counts, points.repeats)
+            for _ in range(self.robust_iter if search else 1):
+                if search:
+                    table = Smoother(table, self.n_jobs).choose_bandwidth(widest, self.n_jobs)
+                robustness, means, totals = bisquare.passes(
+                    table, 1 if search else self.robust_iter
+                )
+                table = table._replace(y=means, weights=totals)
+        if points.repeats is not None:
+            weights = weights if robustness is None else weights * robustness
+            scatter = root_mean_square(y - points.spread_over_rows(table.y), weights)
+            table = table._replace(scatter=scatter)
+        smoother = Smoother(table, self.n_jobs)
+        if search:
+            smoother.choose_bandwidth(widest, self.n_jobs)
+        return smoother, robustness
+
+    def _smoother(self) -> Smoother:
+        cached = getattr(self, "_cached_smoother", None)
+        if cached is None or cached.table.x is not self.__dict__["_x"]:
+            table = Table(*(self.__dict__[name] for name in _TABLE_NAMES))
+            cached = self._cached_smoother = Smoother(table, self.n_jobs)
+        return cached
+
+    def _evaluate(self, X: Features, **results: Array) -> Array:
+        """The fit at each row of X. Fills the further results that are given."""
+        varying = X
+        if len(self._columns) < X.matrix.shape[1]:
+            if not _is_finite(X.matrix):
+                raise not_finite_error(X)
+            varying = read_features(X.matrix[:, self._columns])
+        try:
+            x, _ = _core.local_gather(varying.design, self._query_limits)
+        except _core.NotFinite:
+            raise not_finite_error(X) from None
+        smoother = self._smoother()
+        order = tree_order(x, smoother.table.metric, self.n_jobs) if x.shape[1] > 1 else None
+        value = smoother.values(x, self.n_jobs, order=order, **results)
+        if not _is_finite(value):
+            raise not_finite_error(X)
+        return value
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The local fit at each row of X.
+
+        Parameters
+        ----------
+        X : dense array or data frame of shape (n_queries, n_features)
+        return_std : bool, default=False
+            Also return the standard error of each fitted value, for noise of constant variance.
+            It leaves out the bias of smoothing, and the noise of a new observation.
+
+        Returns
+        -------
+        values : ndarray of shape (n_queries,)
+        std : ndarray of shape (n_queries,)
+            Only with `return_std`.
+        """
+        features = self._read_to_predict(X, sparse=False)
+        if not return_std:
+            return self._evaluate(features)
+        variance = np.empty(len(features.matrix))
+        value = self._evaluate(features, variance=variance)
+        return value, self._smoother().noise(self.n_jobs) * np.sqrt(variance)
+
+    def predict_slopes(self, X: Any) -> Array:
+        """The gradient of each row's local polynomial, at that row.
+
+        Parameters
+        ----------
+        X : dense array or data frame of shape (n_queries, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_queries, n_features)
+            In units of y per unit of each column. A slope that the nearby data cannot determine
+            is 0, as are all for degree 0.
+        """
+        features = self._read_to_predict(X, sparse=False)
+        varying = np.empty((len(features.matrix), len(self._columns)))
+        self._evaluate(features, slopes=varying)
+        slopes = np.zeros(features.matrix.shape)
+        slopes[:, self._columns] = varying
+        return slopes
+
+
+def _is_finite(values: Array) -> bool:
+    return np.count_nonzero(np.isfinite(values)) == values.size  # `all` costs more on a few
+
+
+def _metric(extent: list[float], widths: list[float]) -> tuple[Array, float]:
+    """Scales under which no column spans more than 1, and the bandwidth on those scales."""
+    sharpness = [
+        min(max(size / width, 1e-150), 1e150) if width else 1e150
+        for size, width in zip(extent, widths, strict=True)
+    ]
+    sharpest = max(sharpness)
+    metric = [own / sharpest / size for own, size in zip(sharpness, extent, strict=True)]
+    return np.array(metric), 1 / sharpest
+
+
+def _rank(span: float, rows: int, counts: Array | None) -> float:
+    """The count that a window must hold. Only whole counts are rounded down to a whole rank."""
+    rank = span * (rows if counts is None else float(counts.sum()))
+    if counts is None or (counts == np.floor(counts)).all():
+        rank = max(1, math.floor(rank + 1e-7))
+    return rank * (1 - 1e-10)

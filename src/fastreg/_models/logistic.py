@@ -1,0 +1,192 @@
+"""Logistic and softmax regression."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from fastreg._data.classes import Classes, counted_weights, prior_shift, read_classes
+from fastreg._data.frames import is_dask
+from fastreg._data.input import Array, Features
+from fastreg._data.rows import Rows
+from fastreg._engine import _core
+from fastreg._inference.summarise import Summarised
+from fastreg._models.linear import LinearClassifier, lazy_on_dask
+from fastreg._parameters import flag, number
+from fastreg._problem.families import Family
+from fastreg._solvers.search import read_settings, read_start, search, warm_start
+
+
+def logistic_problem(
+    data: _core.Data, classes: int, C: float, l1_ratio: float, intercept: bool
+) -> _core.Glm:
+    loss, scores = ("logistic", 1) if classes == 2 else ("softmax", classes)
+    return _core.Glm(data, loss, scores, 1 / C, True, intercept, l1_ratio)
+
+
+class LogisticModel(Summarised, LinearClassifier):
+    """A classifier whose scores are log odds."""
+
+    class_weight: Any
+    class_prior: Any
+
+    def _summary_family(self) -> Family | None:
+        if self.class_weight is not None or self.class_prior is not None:
+            raise ValueError(
+                "class_weight and class_prior move a fit off the maximum of its likelihood. "
+                "Refit without them for a summary."
+            )
+        return Family("binomial", "logit") if len(self.classes_) == 2 else None
+
+    def _is_penalised(self) -> bool:
+        return bool(np.any(np.not_equal(getattr(self, "C", 1), np.inf)))
+
+    def _set_model(self, X: Features, target: Classes, coef: Array, **attributes: Any) -> None:
+        self._set_fitted(
+            X,
+            classes_=target.classes,
+            coef_=coef[:, 1:].copy(),
+            intercept_=coef[:, 0] + prior_shift(self.class_prior, target),
+            **attributes,
+        )
+
+    @lazy_on_dask
+    def predict_proba(self, X: Any) -> Array:
+        """The probability of each class, in the order of `classes_`."""
+        return self._predict(X, "probabilities")
+
+    @lazy_on_dask
+    def predict_log_proba(self, X: Any) -> Array:
+        """The log of `predict_proba`, accurate even where that rounds to 0 or 1."""
+        return self._predict(X, "log")
+
+
+class LogisticRegression(LogisticModel):
+    """Logistic regression, and softmax regression from three classes up.
+
+    Minimises C * sum(w * log loss) + l1_ratio * sum(abs(coef)) + (1 - l1_ratio) * sum(coef**2) / 2.
+    X needs no scaling.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The inverse of the penalty's strength; `np.inf` for no penalty.
+    l1_ratio : float, default=0.0
+        From 0 (ridge) to 1 (lasso). Above 0, some coefficients are exactly zero.
+    fit_intercept : bool, default=True
+        The intercept is not penalised.
+    class_weight : dict or "balanced", optional
+        Multiplies the sample weights. "balanced" gives each class the same total.
+    class_prior : dict or array of shape (n_classes,), optional
+        The classes' shares where the model will be used. The intercepts are shifted after the fit
+        so that probabilities hold for that mix, whatever weighting or resampling came before.
+    solver : str or GradientDescent, default="auto"
+        "newton", "newton-cg", "lbfgs", "bfgs", "dfp" or "gd"; "auto" mixes the first three by cost.
+        With an L1 penalty, all of them mean proximal Newton.
+    tol : float, default=1e-10
+        The relative distance from the least objective at which to stop.
+    max_iter : int, optional
+        By default, a limit that suits the solver.
+    warm_start : bool, default=False
+        Start from the previous fit.
+    random_state
+        Ignored: no solver is random.
+    verbose : int, default=0
+        Show a progress bar.
+    n_jobs : int, optional
+        Threads; by default all permitted cores. The result does not depend on it.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels that have any weight, sorted.
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+        For softmax without an L1 penalty, each column sums to zero.
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+    converged_ : bool
+    n_iter_ : ndarray of shape (1,)
+    loss_curve_ : ndarray
+        The objective over C times the sum of the weights, after each iteration.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> model = fastreg.LogisticRegression().fit(X, y)
+    >>> model.converged_, round(model.score(X, y), 3)
+    (True, 0.958)
+    """
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        l1_ratio: float = 0.0,
+        fit_intercept: bool = True,
+        class_weight: Any = None,
+        class_prior: Any = None,
+        solver: Any = "auto",
+        tol: float = 1e-10,
+        max_iter: int | None = None,
+        warm_start: bool = False,
+        random_state: Any = None,
+        verbose: int = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.C = C
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.class_prior = class_prior
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+
+    def _read_labelled(self, X: Any, y: Any, sample_weight: Any) -> tuple[Rows, Classes]:
+        if is_dask(X):
+            from fastreg._data.dask import read_labelled_blocks
+
+            return read_labelled_blocks(X, y, sample_weight, self.class_weight, self.n_jobs)
+        features = self._read_for_fit(X, counted_weights(y, sample_weight, self.class_weight), y=y)
+        target = read_classes(y, sample_weight, self.class_weight, features.matrix.shape[0])
+        return Rows(features, target.codes, target.weights), target
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        coef_init: Any = None,
+        intercept_init: Any = None,
+    ) -> Self:
+        """Fit to X and labels y, with weights as counts, starting from the `_init`s if given."""
+        C = number("C", self.C, closed="right")
+        l1_ratio = number("l1_ratio", self.l1_ratio, 0, 1, closed="both")
+        intercept, settings = flag("fit_intercept", self.fit_intercept), read_settings(self)
+        rows, target = self._read_labelled(X, y, sample_weight)
+        features, classes = rows.X, len(target.classes)
+        problem = logistic_problem(rows.data(), classes, C, l1_ratio, intercept)
+        start = read_start(coef_init, intercept_init, problem.shape)
+        if start is None:
+            start = warm_start(self, problem.shape)
+        if start is None and settings.solver == "auto" and not l1_ratio:
+            start = rows.guess(
+                lambda part, share: logistic_problem(part.data(), classes, C / share, 0, intercept)
+            )
+        try:
+            found = search(problem, features, settings, start)
+        except _core.NotFinite:
+            raise rows.not_finite_error() from None
+        self._set_model(
+            features,
+            target,
+            found.coef,
+            converged_=found.converged,
+            n_iter_=np.array([len(found.curve)]),
+            loss_curve_=found.curve,
+        )
+        return self

@@ -1,0 +1,162 @@
+"""Polynomial regression."""
+
+import math
+from itertools import combinations_with_replacement
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import MultiOutputMixin
+
+from fastreg._data.input import Array, not_finite_error, read_targets, read_weights
+from fastreg._engine import _core, runtime
+from fastreg._models.base import Estimator
+from fastreg._models.scoring import RegressorMixin
+from fastreg._parameters import integer, number
+
+
+class PolynomialRegression(MultiOutputMixin, RegressorMixin, Estimator):
+    """Least squares on all products of the columns up to a degree, with an optional penalty.
+
+    Minimises ``sum(w * r**2) + alpha * sum(coef_**2)``. It fits and predicts in a basis of
+    orthogonal polynomials, a block of rows at a time, so X needs no scaling.
+
+    Parameters
+    ----------
+    degree : int, default=2
+        At least 1.
+    alpha : float, default=0
+        The ridge penalty on the raw coefficients. The intercept has none.
+    n_jobs : int, optional
+        Threads; by default all permitted cores. The result does not depend on it.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_terms,) or (n_targets, n_terms)
+        For the raw monomials, in the order of ``PolynomialFeatures(include_bias=False)``.
+        `predict` does not use them, because summing raw monomials can lose every digit.
+    intercept_ : float or ndarray of shape (n_targets,)
+    powers_ : ndarray of shape (n_terms, n_features)
+        The exponent of each column in each monomial.
+    rank_ : int or None
+        How many of the terms the data determine; None with a penalty.
+
+    Examples
+    --------
+    >>> x = np.arange(2000.0, 2020.0)
+    >>> model = fastreg.PolynomialRegression(3).fit(x[:, None], 1 + 2 * x + x**3)
+    >>> model.coef_.round(9) + 0
+    array([2., 0., 1.])
+    """
+
+    coef_: Array
+    intercept_: Any
+    rank_: int | None
+    _scales: Array
+    _steps: Array
+    _slopes: Array
+    _intercepts: Array
+
+    def __init__(self, degree: int = 2, alpha: float = 0.0, *, n_jobs: int | None = None) -> None:
+        self.degree = degree
+        self.alpha = alpha
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to dense X and one or many targets y, with weights as counts."""
+        degree, alpha = integer("degree", self.degree, 1), number("alpha", self.alpha)
+        features = self._read_for_fit(X, sample_weight, sparse=False, y=y)
+        rows, columns = features.matrix.shape
+        y, weights = read_targets(y, rows, many=True), read_weights(sample_weight, rows)
+        terms, data = count_terms(columns, degree), _core.Data(features.design, y, weights)
+        try:
+            scales, steps, coef, raw, rank = _core.fit_polynomial(
+                runtime.new_run(self.n_jobs), data, degree, terms, alpha
+            )
+        except _core.NotFinite:
+            raise not_finite_error(features, y) from None
+        self._set_fitted(
+            features,
+            coef_=raw[0, 1:] if y.ndim == 1 else raw[:, 1:].copy(),
+            intercept_=raw[0, 0] if y.ndim == 1 else raw[:, 0].copy(),
+            rank_=rank,
+            _scales=scales,
+            _steps=steps,
+            _slopes=coef[:, 1:].copy(),
+            _intercepts=coef[:, 0].copy(),
+            _raw=raw.copy(),
+        )
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The fitted values: a vector, or a column per target."""
+        features = self._read_to_predict(X, sparse=False)
+        try:
+            values = _core.predict_polynomial(
+                runtime.new_run(self.n_jobs), features.design, *self._expansion()
+            )
+        except _core.NotFinite:
+            raise not_finite_error(features) from None
+        return values[:, 0] if np.ndim(self.coef_) == 1 else values
+
+    def _expansion(self) -> tuple[Array, Array, Array, Array]:
+        """The basis and its coefficients: the fit's own, unless the raw ones were set by hand."""
+        raw = self.__dict__.get("_raw")
+        coef, intercept = self._numbers("coef_"), self._numbers("intercept_")
+        if raw is None or (
+            coef.tobytes() == raw[:, 1:].tobytes() and intercept.tobytes() == raw[:, 0].tobytes()
+        ):
+            return self._scales, self._steps, self._slopes, self._intercepts
+        targets, terms = self._slopes.shape
+        if np.atleast_2d(coef).shape != (targets, terms) or intercept.size not in (1, targets):
+            raise ValueError(
+                f"coef_ has shape {coef.shape} and intercept_ {intercept.shape}, but the model has "
+                f"{terms} terms for each of {targets} target(s)."
+            )
+        powers = np.zeros_like(self._steps)
+        powers[..., 2] = 1
+        return (
+            np.ones_like(self._scales),
+            powers,
+            np.atleast_2d(coef),
+            np.resize(intercept, targets),
+        )
+
+    @property
+    def term_names_(self) -> Array:
+        """A name for each monomial, as `PolynomialFeatures` writes them: `x0^2 x1`."""
+        names = super().term_names_
+        monomials = [
+            " ".join(names[j] + f"^{row[j]}" * int(row[j] > 1) for j in np.flatnonzero(row))
+            for row in self.powers_
+        ]
+        return np.array(monomials, dtype=object)
+
+    @property
+    def powers_(self) -> Array:
+        self._require_fitted()
+        columns, degree = self._steps.shape[:2]
+        return np.array(
+            [
+                np.bincount(factors, minlength=columns)
+                for k in range(1, degree + 1)
+                for factors in combinations_with_replacement(range(columns), k)
+            ]
+        )
+
+
+def count_terms(columns: int, degree: int) -> int:
+    """The monomials, with the constant. Refuses more than their factorisation has room for."""
+    digits = math.inf
+    if degree < 2**53:
+        digits = math.lgamma(columns + degree + 1) - math.lgamma(columns + 1)
+        digits = (digits - math.lgamma(degree + 1)) / math.log(10)
+    if digits < 12:
+        terms = math.comb(columns + degree, degree)
+        if (needed := 24 * terms**2) <= runtime.MEMORY_LIMIT:
+            return terms
+        size = f"{terms - 1:,} terms, which need at least {needed / 2**30:,.0f} GiB"
+    else:
+        size = "over 10^12 terms, which is too many for any memory"
+    raise MemoryError(
+        f"Degree {degree} in {columns} columns has {size}. Lower the degree or use fewer columns."
+    )

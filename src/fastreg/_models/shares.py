@@ -1,0 +1,247 @@
+"""Dirichlet and beta regression, for shares of a whole."""
+
+import math
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+
+from fastreg._data.input import Array, not_finite_error, read_targets, read_weights
+from fastreg._engine import _core
+from fastreg._models.linear import LinearModel
+from fastreg._models.scoring import RegressorMixin
+from fastreg._parameters import flag, number
+from fastreg._solvers.search import read_settings, read_start, search, warm_start
+
+_SUM_TOLERANCE = 1e-5  # allows for float32, and for shares printed to six places
+_EXACT_PRECISION = 1e16  # past this, the residuals are little more than rounding
+
+
+def _check_shares(y: Array, top: float) -> None:
+    if y.min() > 0 and y.max() < top:
+        return
+    at = tuple(np.argwhere(~((y > 0) & (y < top)))[0])
+    place = f"column {at[1]}, row {at[0]}" if at[1:] else f"row {at[0]}"
+    if not np.isfinite(y[at]):
+        what = "NaN" if np.isnan(y[at]) else "infinity"
+        raise ValueError(f"y has {what} in {place}. Drop or impute it.")
+    advice = "Divide by the whole."
+    if y[at] in (0, 1):
+        advice = (
+            "The likelihood is not finite there. Shrink k shares in n rows to "
+            '(y * (n - 1) + 1 / k) / n, or use GeneralizedLinearRegressor("binomial").'
+        )
+    raise ValueError(
+        f"y is {y[at]} in {place}, but shares must lie strictly between 0 and 1. {advice}"
+    )
+
+
+class SharesRegressor(RegressorMixin, LinearModel):
+    """The engine's scores are the log of each share over the last, then the log precision."""
+
+    precision_: float
+
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        solver: Any = "auto",
+        tol: float = 1e-10,
+        max_iter: int | None = None,
+        warm_start: bool = False,
+        verbose: int = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.fit_intercept = fit_intercept
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+
+    def _read_shares(self, y: Any, rows: int) -> Array:
+        """y, checked, with a column for each share."""
+        raise NotImplementedError
+
+    def _to_ratios(self, coef: Array) -> Array:
+        """The rows of the log ratios, from the public rows. Both have the intercept first."""
+        raise NotImplementedError
+
+    def _from_ratios(self, ratios: Array) -> Array:
+        raise NotImplementedError
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        coef_init: Any = None,
+        intercept_init: Any = None,
+    ) -> Self:
+        """Fit to X and shares y, with weights as counts, starting from the `_init`s if given."""
+        intercept, settings = flag("fit_intercept", self.fit_intercept), read_settings(self)
+        features = self._read_for_fit(X, sample_weight, y=y)
+        rows = features.matrix.shape[0]
+        y, weights = self._read_shares(y, rows), read_weights(sample_weight, rows)
+        data = _core.Data(features.design, y, weights)
+        problem = _core.Glm(data, "dirichlet", y.shape[1], 0.0, False, intercept)
+        count, width = np.atleast_2d(self._from_ratios(np.zeros(problem.shape)[1:])).shape
+        start = read_start(coef_init, intercept_init, (count, width))
+        if start is None:
+            start = warm_start(self, (count, width))
+        if start is not None:
+            start = np.vstack([self._to_ratios(start), np.zeros(width)])
+            earlier = getattr(self, "precision_", 1.0) if self.warm_start else 1.0
+            start[-1, 0] = math.log(number("precision_", earlier, closed="neither"))
+        try:
+            found = search(problem, features, settings, start)
+        except _core.NotFinite:
+            raise not_finite_error(features) from None
+        coef, precision = self._from_ratios(found.coef[:-1]), math.exp(found.coef[-1, 0])
+        if precision > _EXACT_PRECISION:
+            warnings.warn(
+                "There is separation in the data: the shares are fitted exactly, so the estimate "
+                "for the precision runs to infinity. Use more rows or fewer columns.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        self._set_fitted(
+            features,
+            coef_=coef[..., 1:].copy(),
+            intercept_=coef.T[0].copy(),
+            precision_=precision,
+            converged_=found.converged and precision <= _EXACT_PRECISION,
+            n_iter_=len(found.curve),
+            loss_curve_=found.curve,
+        )
+        return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = True
+        return tags
+
+
+class DirichletRegressor(SharesRegressor):
+    """Regression for shares that sum to 1, by maximum likelihood.
+
+    A row of y is Dirichlet with parameters `precision_ * softmax(X @ coef_.T + intercept_)`.
+    Every share must be above 0.
+
+    Parameters
+    ----------
+    fit_intercept : bool, default=True
+        The precision is fitted either way.
+    solver : str, default="auto"
+        As for `LogisticRegression`.
+    tol : float, default=1e-10
+        The relative distance from the least objective at which to stop.
+    max_iter : int, optional
+        By default, a limit that suits the solver.
+    warm_start : bool, default=False
+        Start from the previous fit.
+    verbose : int, default=0
+        Show a progress bar.
+    n_jobs : int, optional
+        Threads; by default all permitted cores. The result does not depend on it.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_shares, n_features)
+        Each column sums to zero.
+    intercept_ : ndarray of shape (n_shares,)
+    precision_ : float
+        A share with mean m has variance m * (1 - m) / (1 + precision_).
+    converged_ : bool
+    n_iter_ : int
+    loss_curve_ : ndarray
+        Minus the mean log-likelihood, after each iteration.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> y = np.r_[rng.dirichlet([10, 10, 30], 500), rng.dirichlet([25, 20, 5], 500)]
+    >>> model = fastreg.DirichletRegressor().fit(np.repeat([[0], [1]], 500, axis=0), y)
+    >>> model.predict([[0], [1]]).round(1), round(model.precision_, -1)
+    (array([[0.2, 0.2, 0.6],
+           [0.5, 0.4, 0.1]]), 50.0)
+    """
+
+    def _read_shares(self, y: Any, rows: int) -> Array:
+        shares = read_targets(y, rows, many=True)
+        if shares.ndim == 1 or shares.shape[1] == 1:
+            raise ValueError(
+                f"y has shape {shares.shape}, but needs a column for each of two or more shares. "
+                "For one share of a whole, use BetaRegressor."
+            )
+        _check_shares(shares, math.nextafter(1, 2))  # beside tiny shares, one may round to 1
+        sums = np.einsum("ij->i", shares)
+        if max(sums.max() - 1, 1 - sums.min()) > _SUM_TOLERANCE:
+            row = np.argmax(abs(sums - 1) > _SUM_TOLERANCE)
+            raise ValueError(
+                f"y sums to {sums[row]:.8g} in row {row}, but shares must sum to 1. "
+                "Divide each row by its sum."
+            )
+        return shares
+
+    def _to_ratios(self, coef: Array) -> Array:
+        return np.subtract(coef[:-1], coef[-1])
+
+    def _from_ratios(self, ratios: Array) -> Array:
+        coef = np.vstack([ratios, np.zeros(ratios.shape[1])])
+        return np.subtract(coef, coef.mean(axis=0))
+
+    def predict(self, X: Any) -> Array:
+        """The expected shares for each row of X."""
+        return self._predict(X, "probabilities")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output, tags.target_tags.single_output = True, False
+        return tags
+
+
+class BetaRegressor(SharesRegressor):
+    """Regression for a share strictly between 0 and 1, by maximum likelihood.
+
+    y is beta with mean `expit(X @ coef_ + intercept_)`: `DirichletRegressor` on y and 1 - y.
+
+    Parameters
+    ----------
+    fit_intercept, solver, tol, max_iter, warm_start, verbose, n_jobs
+        As for `DirichletRegressor`.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+    intercept_ : float
+    precision_, converged_, n_iter_, loss_curve_
+        As for `DirichletRegressor`.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> y = np.r_[rng.beta(4, 16, 500), rng.beta(14, 6, 500)]
+    >>> model = fastreg.BetaRegressor().fit(np.repeat([[0], [1]], 500, axis=0), y)
+    >>> model.predict([[0], [1]]).round(1), round(model.precision_, -1)
+    (array([0.2, 0.7]), 20.0)
+    """
+
+    def _read_shares(self, y: Any, rows: int) -> Array:
+        share = read_targets(y, rows)
+        _check_shares(share, 1)
+        return np.column_stack([share, 1 - share])
+
+    def _to_ratios(self, coef: Array) -> Array:
+        return coef
+
+    def _from_ratios(self, ratios: Array) -> Array:
+        return ratios.ravel()
+
+    def predict(self, X: Any) -> Array:
+        """The expected share for each row of X."""
+        return self._predict(X, "means", "logistic")[:, 0]

@@ -1,0 +1,131 @@
+"""Local fits over distinct points, and the statistics that are built from them."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg._data.input import Array
+from fastreg._engine import _core
+from fastreg._engine.runtime import new_run
+
+# The most points at which a bandwidth is judged, and at which the noise is measured: with one
+# column, and with more.
+BANDWIDTH_SAMPLE = 32_768, 1_024
+NOISE_SAMPLE = 65_536, 4_096
+
+# E[w r^2] / E[w] for standard normal residuals r and their bisquare weights w.
+BISQUARE_VARIANCE = 0.7756
+
+
+class Table(NamedTuple):
+    """All that a prediction needs, as plain values. The first nine are `fr_local_data`."""
+
+    x: Array
+    metric: Array
+    y: Array
+    weights: Array
+    plain_y: Array
+    counts: Array
+    kernel: str
+    degree: int
+    rank: float
+    bandwidth: float
+    scatter: float = 0.0  # the weighted root mean square of y about its points' means
+    robust: bool = False
+
+
+class Smoother:
+    """A table with the engine's tree over it."""
+
+    def __init__(self, table: Table, n_jobs: int | None) -> None:
+        self.table = table
+        self.model = _core.LocalModel(new_run(n_jobs), table)
+        self._noise: float | None = None
+
+    def values(self, x: Array, n_jobs: int | None, **more: Array | None) -> Array:
+        """The fit at x. `more` holds the optional arguments of `LocalModel.predict`."""
+        value = np.empty(x.shape[1])
+        self.model.predict(new_run(n_jobs), x, self.table.bandwidth, value, **more)
+        return value
+
+    def _sample(self, sizes: tuple[int, int]) -> tuple[Array, Array]:
+        """Points that stand for all, and the share of the weight that each stands for.
+
+        Isolated points have by far the largest errors, so half of the draws favour them.
+        """
+        table, size = self.table, sizes[len(self.table.x) > 1]
+        shares = table.weights / table.weights.sum()
+        if np.count_nonzero(shares) <= size:
+            chosen = np.flatnonzero(shares)
+            return chosen, shares[chosen]
+        steps = sum(
+            (np.diff(x) * scale) ** 2 for x, scale in zip(table.x, table.metric, strict=True)
+        )
+        gaps = shares * np.minimum(np.r_[steps, np.inf], np.r_[np.inf, steps])
+        # No point needs more than one draw, or the farthest would take them all.
+        for _ in range(8):
+            gaps = np.minimum(gaps / (gaps.sum() or 1), 2 / size)
+        odds = shares + gaps
+        total = np.cumsum(odds)
+        marks = (np.arange(size) + np.random.default_rng(0).random()) / size * total[-1]
+        chosen, hits = np.unique(np.searchsorted(total, marks), return_counts=True)
+        shares = hits * shares[chosen] / odds[chosen]
+        return chosen, shares / shares.sum()
+
+    def choose_bandwidth(self, widest: float, n_jobs: int | None) -> Table:
+        """Set the bandwidth with the least squared error when each point is left out."""
+        table = self.table
+        chosen, shares = self._sample(BANDWIDTH_SAMPLE)
+        x, y, counts = table.x.take(chosen, axis=1), table.y[chosen], table.counts[chosen]
+        unit = np.ptp(y)
+        value, leverage = np.empty(len(y)), np.empty(len(y))
+        best, least = widest, math.inf
+
+        def improves(bandwidth: float) -> bool:
+            nonlocal best, least
+            self.model.predict(
+                new_run(n_jobs), x, bandwidth, value, left_out=chosen, leverage=leverage
+            )
+            error = (shares * ((value - y) / unit) ** 2).sum()
+            # Rounding must not decide between bandwidths that fit alike.
+            if better := error < least * (1 - 1e-7) - 1e-20:
+                best, least = bandwidth, error
+            return better
+
+        # The error can have several minima, so halve until most windows have emptied.
+        for halvings in range(60 if unit else 0):
+            improved = improves(widest / 2**halvings)
+            if not improved and shares[counts * leverage < 1].sum() < 0.25:
+                break
+        for step in (2**0.5, 2**0.25, 2**0.125) if best < widest else ():
+            if not improves(best / step):
+                improves(best * step)
+        self.table = table._replace(bandwidth=best)
+        return self.table
+
+    def noise(self, n_jobs: int | None) -> float:
+        """The standard deviation of y about the curve: sqrt(RSS / trace((I - L)'(I - L)))."""
+        if self._noise is None:
+            table = self.table
+            chosen, shares = self._sample(NOISE_SAMPLE)
+            variance, leverage = np.empty(len(chosen)), np.empty(len(chosen))
+            x = table.x.take(chosen, axis=1)
+            residuals = table.y[chosen] - self.values(
+                x, n_jobs, variance=variance, leverage=leverage
+            )
+            freedom = (shares * (1 - 2 * leverage + variance)).sum()
+            if not freedom > 1e-7:
+                raise ValueError(
+                    "The fit leaves no residual degrees of freedom, so the noise in y is unknown. "
+                    "Widen tau or span. Note that sample_weight holds counts of rows."
+                )
+            size = math.hypot(root_mean_square(residuals, shares), table.scatter)
+            self._noise = size / math.sqrt(freedom * (BISQUARE_VARIANCE if table.robust else 1))
+        return self._noise
+
+
+def root_mean_square(values: Array, weights: Array) -> float:
+    values = np.where(weights > 0, values, 0)
+    unit = np.abs(values).max() or 1
+    return float(unit * np.sqrt((weights / weights.sum() * (values / unit) ** 2).sum()))

@@ -1,0 +1,128 @@
+"""The rows of one call of stochastic gradient descent, what they are like, and what comes of it."""
+
+import contextlib
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastreg._data import input as _input
+from fastreg._data.input import Array, Features, not_finite_error, read_features
+from fastreg._data.moments import Moments, measure, merged
+from fastreg._data.outliers import clipped
+from fastreg._engine import _core
+from fastreg._engine.runtime import new_run
+from fastreg._solvers.search import progress_bar
+from fastreg._solvers.sgd import plan
+from fastreg._solvers.sgd.plan import Frame, Options
+
+# What `partial_fit` needs of the past, as numbers and arrays:
+#   rows, weight   how many rows of positive weight were seen, and their total weight
+#   X, y           tables of Moments, where the schedule uses them
+#   X_weight       the weight behind X; a column with less has been zero since it was last stored
+#   dimension      the latest Frame's
+#   counters, paid see `sgd/sgd.h`
+#   lead           the same, where the coefficients are an average
+#   start_loss     the loss of a start that the user gave
+State = dict[str, Any]
+
+
+class Batch(NamedTuple):
+    X: Features
+    y: Array  # targets, or class indices
+    weights: Array | None
+    scores: int
+    validation: Array | None = None  # the weights of the rows held out
+    visits: Array | None = None  # an epoch's rows, if not each of positive weight once
+
+    @property
+    def rows(self) -> int:
+        """How many have positive weight."""
+        return len(self.y) if self.weights is None else int(np.count_nonzero(self.weights))
+
+
+class Trained(NamedTuple):
+    coef: Array  # a row per score, the intercept first
+    state: State
+    curve: Array
+    converged: bool
+    trouble: str | None
+    idle: tuple[float, float]  # `shrink` and `lag` in `sgd/sgd.h`
+
+
+def is_sparse(X: Features) -> bool:
+    return not isinstance(X.matrix, np.ndarray)
+
+
+def by_rows(X: Features, n_jobs: int | None) -> Features:
+    """X with each row's entries side by side, copied if they are not."""
+    matrix = X.matrix
+    if is_sparse(X):
+        if matrix.shape[1] >= 2**32:
+            raise ValueError(f"X has {matrix.shape[1]:,} columns, but SGD takes fewer than 2**32.")
+        return _input.by_rows(X)
+    columns = matrix.shape[1]
+    if matrix.strides[0] >= 0 and (columns == 1 or matrix.strides[1] == matrix.itemsize):
+        return X
+    same = np.zeros(columns), np.ones(columns)
+    try:
+        copy = _core.rescale(new_run(n_jobs), X.design, *same, False, matrix.shape, False)
+    except _core.NotFinite:
+        raise not_finite_error(X) from None
+    return read_features(copy)
+
+
+class Survey(NamedTuple):
+    """What a batch is like, together with those before it."""
+
+    state: State
+    target: plan.Target
+    frame: Frame
+
+
+def survey_of(
+    o: Options, batch: Batch, past: State, columns: Moments | None, usual: Array | None
+) -> Survey:
+    """`columns` are the batch's statistics under the weights `usual`, which also measure y."""
+    weights, count = batch.weights, batch.rows
+    state = {**past, "rows": past.get("rows", 0) + count}
+    state["weight"] = past.get("weight", 0) + float(
+        len(batch.y) if weights is None else weights.sum()
+    )
+    y = None
+    if not o.classifies:
+        robust = o.robust and o.schedule == "auto"
+        design = _core.dense_design((clipped(batch.y, usual) if robust else batch.y)[:, None])
+        y = merged(past.get("y"), measure(design, usual, o.n_jobs))
+        state["y"] = y.table
+    target = plan.size_up(o, y, batch.scores)
+    if columns is None:
+        return Survey(state, target, plan.plain_frame(batch.X.matrix.shape[1]))
+    latest = columns if is_sparse(batch.X) else None
+    columns = merged(past.get("X"), columns, past.get("X_weight", 0))
+    state["X"], state["X_weight"] = columns.table, float(columns.weight[0])
+    frame = plan.choose_frame(o, columns, state["rows"], latest, count, target.curvature)
+    if latest:  # one small batch says little about the length of a sparse row
+        recent = min(past.get("rows", 0), 1000)
+        kept = recent / (recent + count)
+        dimension = kept * past.get("dimension", frame.dimension) + (1 - kept) * frame.dimension
+        state["dimension"], frame = dimension, Frame(frame.axes, dimension)
+        plan.steady(o, frame, target.curvature)
+    if not math.isfinite(frame.dimension + target.floor):
+        raise _core.NotFinite
+    return Survey(state, target, frame)
+
+
+def engine_problem(o: Options, batch: Batch, survey: Survey) -> _core.SgdProblem:
+    state, target, frame = survey
+    steps = state["rows"] if batch.visits is None else len(batch.visits)
+    data = _core.Data(batch.X.design, batch.y, batch.weights)
+    objective = o.loss, target.epsilon, o.l2, o.l1, steps / state["weight"]
+    return _core.SgdProblem(
+        data, frame.axes, batch.scores, *objective, o.intercept, not o.standardize
+    )
+
+
+def watching(o: Options) -> contextlib.AbstractContextManager[Any]:
+    """Gives the engine's observer."""
+    return progress_bar("sgd") if o.verbose else contextlib.nullcontext()
