@@ -19,7 +19,7 @@ cdef extern from "design/columns.h" nogil:
         const void *values
         const void *starts
         const void *indices
-        c_bool single, long_indices, by_column, coordinates
+        c_bool float32, long_indices, by_column, coordinates
     ctypedef struct fr_columns:
         double *mean
     ctypedef struct fr_data:
@@ -30,7 +30,7 @@ cdef extern from "design/columns.h" nogil:
         c_bool y_bytes
         const double *offset
     fr_design fr_dense_design(
-        const void *values, c_bool single, int64_t rows, int64_t columns,
+        const void *values, c_bool float32, int64_t rows, int64_t columns,
         int64_t row_stride, int64_t column_stride
     )
     fr_design fr_take_rows(const fr_design *x, const int64_t *index, int64_t count)
@@ -116,7 +116,7 @@ cdef Design _compressed(shape, data, indices, indptr):
     design.c.values = values.view.buf
     design.c.indices = within.view.buf
     design.c.starts = starts.view.buf
-    design.c.single = values.view.itemsize == 4
+    design.c.float32 = values.view.itemsize == 4
     design.c.long_indices = within.view.itemsize == 8
     design.c.room = min(values.view.shape[0], within.view.shape[0])
     design.c.row_entries = <double>design.c.room / design.c.rows

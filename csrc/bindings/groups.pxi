@@ -35,7 +35,7 @@ cdef extern from "groups/predict.h" nogil:
     ctypedef struct fr_group_prediction:
         const fr_design *x
         const int32_t *codes
-        int64_t scores
+        int64_t outputs
         const double *coef
         const double *intercept
         const double *offset
@@ -140,12 +140,12 @@ def predict_groups(
     cdef int output = ("scores", "means", "probabilities", "log", "classes").index(kind)
     cdef fr_group_prediction p
     cdef fr_status status
-    p.x, p.scores = &design.c, intercept.shape[1]
+    p.x, p.outputs = &design.c, intercept.shape[1]
     p.output, p.link = <fr_output>output, _link(link)
     if output == FR_CLASSES:
         result = np.empty(design.c.rows, np.int64)
     else:
-        result = np.empty((design.c.rows, max(p.scores, 2 if output >= FR_PROBABILITIES else 1)))
+        result = np.empty((design.c.rows, max(p.outputs, 2 if output >= FR_PROBABILITIES else 1)))
     cdef _Buffer groups = _hold(codes), slopes = _hold(coef), intercepts = _hold(intercept)
     cdef _Buffer offsets = _hold(offset), out = _hold_output(result)
     p.codes, p.offset = <const int32_t *>groups.view.buf, <const double *>offsets.view.buf

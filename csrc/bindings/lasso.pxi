@@ -60,7 +60,7 @@ cdef class Lasso:
             status = fr_lasso_fit(&self.c, target, strength, warm, &options, <double *>out.view.buf)
         self.run.check(status)
         described = _described(&self.c.result)
-        described.update(coef=coef, rank=None, runaway=None, duality_gap=self.c.duality_gap)
+        described.update(coef=coef, rank=None, separation=None, duality_gap=self.c.duality_gap)
         return described
 
     def path(self, alphas, double l1_ratio, Data held_out not None, double tol, int64_t max_iter):

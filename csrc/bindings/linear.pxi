@@ -48,7 +48,7 @@ cdef extern from "glm/glm.h" nogil:
         const fr_data *data
         const fr_loss *loss
         fr_family family
-        int64_t scores
+        int64_t outputs
         double alpha, l1_ratio
         c_bool alpha_is_for_sum, intercept, positive
     ctypedef struct fr_glm_settings:
@@ -59,7 +59,7 @@ cdef extern from "glm/glm.h" nogil:
     ctypedef struct fr_glm_result:
         fr_result search
         int64_t rank
-        const double *runaway
+        const double *separation
         c_bool longer
     fr_status fr_glm_fit(
         fr_run *run, const fr_glm *model, const fr_glm_settings *settings, double *coef,
@@ -73,7 +73,7 @@ cdef extern from "glm/cost.h" nogil:
 
 cdef extern from "glm/probe.h" nogil:
     fr_status fr_glm_probe(
-        fr_run *run, const fr_glm *model, const double *coef, const double *v, c_bool rough,
+        fr_run *run, const fr_glm *model, const double *coef, const double *v, c_bool in_float32,
         double *value, double *out
     )
 
@@ -84,11 +84,11 @@ cdef extern from "predict/predict.h" nogil:
         FR_CLASSES
     ctypedef enum fr_decoding:
         pass
-    int64_t fr_decoded_width(fr_decoding decoding, int64_t scores)
+    int64_t fr_decoded_width(fr_decoding decoding, int64_t outputs)
     ctypedef struct fr_prediction:
         const double *coef
         const double *intercept
-        int64_t scores, label_bytes
+        int64_t outputs, label_bytes
         fr_decoding decoding
         fr_output output
         const fr_loss *loss
@@ -184,11 +184,11 @@ cdef class Glm:
     cdef readonly tuple shape
 
     def __cinit__(
-        self, Data data not None, str loss, int64_t scores, double alpha, bint alpha_is_for_sum,
+        self, Data data not None, str loss, int64_t outputs, double alpha, bint alpha_is_for_sum,
         bint intercept, double l1_ratio=0, bint positive=False
     ):
-        self.data, self.shape = data, (scores, 1 + data.design.c.columns)
-        self.c.data, self.c.loss, self.c.scores = &data.c, _loss(loss), scores
+        self.data, self.shape = data, (outputs, 1 + data.design.c.columns)
+        self.c.data, self.c.loss, self.c.outputs = &data.c, _loss(loss), outputs
         self.c.alpha, self.c.alpha_is_for_sum = alpha, alpha_is_for_sum
         self.c.intercept, self.c.l1_ratio, self.c.positive = intercept, l1_ratio, positive
 
@@ -217,7 +217,7 @@ cdef class Glm:
         described["coef"] = coef
         described["rank"] = None if result.rank < 0 else result.rank
         described["longer"] = result.longer
-        described["runaway"] = _copied(result.runaway, coef.size) if result.runaway else None
+        described["runaway"] = _copied(result.separation, coef.size) if result.separation else None
         return described
 
     def cost(self, Run run not None, coef):
@@ -229,7 +229,7 @@ cdef class Glm:
         run.check(status)
         return value
 
-    def probe(self, Run run not None, coef, v, bint rough):
+    def probe(self, Run run not None, coef, v, bint in_float32):
         cdef double value = 0
         cdef fr_status status
         result = np.zeros((4 + coef.size, coef.size))
@@ -237,7 +237,7 @@ cdef class Glm:
         with nogil:
             status = fr_glm_probe(
                 &run.c, &self.c, <const double *>at.view.buf, <const double *>along.view.buf,
-                rough, &value, <double *>out.view.buf
+                in_float32, &value, <double *>out.view.buf
             )
         run.check(status)
         return value, result
@@ -268,14 +268,14 @@ def predict(
     cdef fr_status status
     memset(&p, 0, sizeof(p))
     p.coef, p.intercept = <const double *>slopes.view.buf, <const double *>intercepts.view.buf
-    p.scores = intercepts.view.len // 8
+    p.outputs = intercepts.view.len // 8
     p.output = <fr_output><int>("scores", "means", "probabilities", "log", "classes").index(kind)
     p.decoding = <fr_decoding><int>(None, "rivals", "votes", "coupled").index(decoding)
     p.labels, p.label_bytes = <const char *>items.view.buf, items.view.itemsize
     if loss is not None:
         p.loss = _loss(loss)
     cdef int64_t width = max(
-        fr_decoded_width(p.decoding, p.scores), 2 if p.output >= FR_PROBABILITIES else 1
+        fr_decoded_width(p.decoding, p.outputs), 2 if p.output >= FR_PROBABILITIES else 1
     )
     if p.output != FR_CLASSES:
         result = np.empty((design.c.rows, width))

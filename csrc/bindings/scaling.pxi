@@ -61,7 +61,7 @@ def column_divisors(table, str method):
 def rescale(
     Run run not None, Design design not None, shift, scale, bint inverse, shape, bint by_column
 ):
-    result = np.empty(shape[::-1] if by_column else shape, "f4" if design.c.single else "f8")
+    result = np.empty(shape[::-1] if by_column else shape, "f4" if design.c.float32 else "f8")
     cdef _Buffer shifts = _hold(shift), scales = _hold(scale), out = _hold_output(result)
     cdef fr_rescaling job
     cdef fr_status status

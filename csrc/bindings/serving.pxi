@@ -9,7 +9,7 @@ cdef void _make_raw(Design design, str kind, int64_t size):
     cdef int first = FR_INT8 if kind == "i" else FR_UINT8
     design.c.ops = NULL
     if kind != "f":
-        design.c.single = False
+        design.c.float32 = False
         design.c.integer = <fr_integer><int>(first + (size > 1) + (size > 2) + (size > 4))
 
 

@@ -12,7 +12,7 @@ cdef extern from "sgd/sgd.h" nogil:
         const fr_data *data
         double weight_unit, epsilon, l2, l1
         fr_sgd_loss loss
-        int64_t scores
+        int64_t outputs
         c_bool intercept, plain
         const double *shift
         const double *scale
@@ -66,11 +66,11 @@ cdef extern from "sgd/coordinates.h" nogil:
     ctypedef struct fr_coordinate_kernels:
         double (*choose)(
             const fr_sgd_survey *all, const fr_sgd_survey *latest, c_bool intercept,
-            double penalty_size, double *frame
+            double penalty_size, double *standardisation
         ) noexcept nogil
-        void (*steady)(double *frame, int64_t columns, double stiffness) noexcept nogil
+        void (*steady)(double *standardisation, int64_t columns, double stiffness) noexcept nogil
         void (*temper)(
-            const fr_sgd_survey *before, const fr_sgd_survey *now, c_bool sparse, int64_t scores,
+            const fr_sgd_survey *before, const fr_sgd_survey *now, c_bool sparse, int64_t outputs,
             double *coef
         ) noexcept nogil
     const fr_coordinate_kernels *fr_coordinates()
@@ -81,18 +81,18 @@ cdef fr_sgd_survey _survey(_Buffer table, double rows) noexcept:
 
 
 def sgd_frame(table, double rows, latest, double latest_rows, bint intercept, double penalty_size):
-    frame = np.empty((3, table.shape[1]))
-    cdef _Buffer first = _hold(table), second = _hold(latest), out = _hold_output(frame)
+    standardisation = np.empty((3, table.shape[1]))
+    cdef _Buffer first = _hold(table), second = _hold(latest), out = _hold_output(standardisation)
     cdef fr_sgd_survey whole = _survey(first, rows), batch
     if latest is not None:
         batch = _survey(second, latest_rows)
-    return frame, fr_coordinates().choose(
+    return standardisation, fr_coordinates().choose(
         &whole, NULL if latest is None else &batch, intercept, penalty_size, _doubles(out)
     )
 
 
-def sgd_steady(frame, double stiffness):
-    cdef _Buffer out = _hold_output(frame)
+def sgd_steady(standardisation, double stiffness):
+    cdef _Buffer out = _hold_output(standardisation)
     fr_coordinates().steady(_doubles(out), out.view.shape[1], stiffness)
 
 
@@ -113,13 +113,14 @@ cdef class SgdProblem:
     cdef object held
 
     def __cinit__(
-        self, Data data not None, frame, int64_t scores, str loss, double epsilon, double l2,
+        self, Data data not None, standardisation, int64_t outputs, str loss, double epsilon,
+        double l2,
         double l1, double weight_unit, bint intercept, bint plain
     ):
-        cdef _Buffer axes = _hold(frame)
+        cdef _Buffer axes = _hold(standardisation)
         cdef fr_sgd_problem *p = &self.c
         self.held = data, axes
-        p.data, p.scores, p.l2, p.l1 = &data.c, scores, l2, l1
+        p.data, p.outputs, p.l2, p.l1 = &data.c, outputs, l2, l1
         p.loss = <fr_sgd_loss><int>SGD_LOSSES.index(loss)
         p.epsilon, p.weight_unit, p.intercept, p.plain = epsilon, weight_unit, intercept, plain
         p.shift = _doubles(axes)

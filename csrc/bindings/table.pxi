@@ -15,7 +15,7 @@ cdef extern from "design/table.h" nogil:
         const fr_category *categories
         int64_t category_count
     fr_design fr_columns_design(
-        const void *const *columns, c_bool single, int64_t rows, int64_t count, int64_t *starts
+        const void *const *columns, c_bool float32, int64_t rows, int64_t count, int64_t *starts
     )
     fr_design fr_table_design(const fr_table *table)
     int64_t fr_count_codes(
@@ -76,7 +76,7 @@ def count_codes(codes, weights, int64_t limit):
 
 
 def write_rows(Run run not None, Design design not None):
-    result = np.empty((design.c.rows, design.c.columns), "f4" if design.c.single else "f8")
+    result = np.empty((design.c.rows, design.c.columns), "f4" if design.c.float32 else "f8")
     cdef _Buffer out = _hold_output(result)
     cdef fr_status status
     with nogil:

@@ -8,13 +8,13 @@
 
 enum { GUESS_ROWS = 16, MOMENTS = 5, TOTALS = 3, MOST_ROUNDS = 4 };
 
-double fr_input_rounding(const fr_design *x) { return x->single ? FLT_EPSILON : DBL_EPSILON; }
+double fr_input_rounding(const fr_design *x) { return x->float32 ? FLT_EPSILON : DBL_EPSILON; }
 
-fr_status fr_identity_frame(fr_run *run, int64_t columns, fr_frame *frame) {
-    *frame = (fr_frame){.shift = fr_doubles(run, 2 * fr_padded(columns))};
+fr_status fr_no_standardisation(fr_run *run, int64_t columns, fr_standardisation *standardisation) {
+    *standardisation = (fr_standardisation){.shift = fr_doubles(run, 2 * fr_padded(columns))};
     FR_TRY(run->status);
-    frame->scale = frame->shift + fr_padded(columns);
-    for (int64_t j = 0; j < columns; j++) frame->scale[j] = 1;
+    standardisation->scale = standardisation->shift + fr_padded(columns);
+    for (int64_t j = 0; j < columns; j++) standardisation->scale[j] = 1;
     return FR_OK;
 }
 
@@ -29,9 +29,10 @@ int64_t fr_spread_rows(const fr_data *data, int64_t *rows, int64_t wanted) {
     return count;
 }
 
-fr_status fr_guess_frame(fr_run *run, const fr_data *data, bool centre, fr_frame *frame) {
+fr_status fr_guess_standardisation(fr_run *run, const fr_data *data, bool centre,
+                                   fr_standardisation *standardisation) {
     const fr_design *x = data->x;
-    FR_TRY(fr_identity_frame(run, x->columns, frame));
+    FR_TRY(fr_no_standardisation(run, x->columns, standardisation));
     if (x->ops->sparse) return FR_OK;
     fr_allocation *mark = fr_mark(run);
     int64_t width = fr_padded(x->columns), rows[GUESS_ROWS];
@@ -44,17 +45,18 @@ fr_status fr_guess_frame(fr_run *run, const fr_data *data, bool centre, fr_frame
         x->ops->row(x, rows[k], row);
         for (int64_t j = 0; j < x->columns; j++) {
             double d = row[j] - first[j];
-            frame->shift[j] += d;
+            standardisation->shift[j] += d;
             range[j] = fabs(d) > range[j] ? fabs(d) : range[j];
         }
     }
     for (int64_t j = 0; j < x->columns; j++) {
-        frame->shift[j] = centre ? first[j] + frame->shift[j] / (double)count : 0;
-        if (isnan(frame->shift[j])) frame->shift[j] = 0;
+        standardisation->shift[j] =
+            centre ? first[j] + standardisation->shift[j] / (double)count : 0;
+        if (isnan(standardisation->shift[j])) standardisation->shift[j] = 0;
         double size = range[j] > 0 ? range[j] : fabs(first[j]);
-        if (size > 0) frame->scale[j] = fr_unit_for(size);
+        if (size > 0) standardisation->scale[j] = fr_unit_for(size);
     }
-    frame->shifted = centre;
+    standardisation->shifted = centre;
     fr_release(run, mark);
     return FR_OK;
 }
@@ -116,7 +118,7 @@ const fr_remote_task fr_column_tasks[] = {{add_moments, merge_moments, carry_lay
 static bool settle(const fr_design *x, const fr_moments *m, bool may_shift, int64_t j,
                    fr_columns *c) {
     const int64_t at = j * m->stride;
-    double *shift = &c->frame.shift[j], *scale = &c->frame.scale[j];
+    double *shift = &c->standardisation.shift[j], *scale = &c->standardisation.scale[j];
     double range = greater(m->above[at], m->below[at]), scaled_range = range * *scale;
     if (range > 0 && !(scaled_range > 1e-100 && scaled_range < 1e100)) {
         *scale = fr_unit_for(range);
@@ -138,7 +140,7 @@ static bool settle(const fr_design *x, const fr_moments *m, bool may_shift, int6
     c->reach[j] = greater(m->above[at] - offset, m->below[at] + offset);
     /* Shifting a sparse column slows every product, so it is done only where it saves digits. */
     bool moved = may_shift && (far || !x->ops->sparse) && c->mean[j] != *shift;
-    if (moved) *shift = c->mean[j], c->frame.shifted = true;
+    if (moved) *shift = c->mean[j], c->standardisation.shifted = true;
     if (range > 0) *scale = fr_unit_for(moved ? c->reach[j] + range * 1e-16 : range);
     /* A guess that met NaN may lie outside the column, which hides the nearer extreme. */
     return moved && (far || (m->missing && !(m->above[at] > 0 && m->below[at] > 0)));
@@ -149,7 +151,8 @@ static fr_status copy_columns(fr_run *run, const fr_columns *from, fr_columns *t
     double *memory = fr_doubles(run, 5 * width);
     FR_TRY(run->status);
     *to = *from;
-    double **arrays[] = {&to->frame.shift, &to->frame.scale, &to->mean, &to->deviation, &to->reach};
+    double **arrays[] = {&to->standardisation.shift, &to->standardisation.scale, &to->mean,
+                         &to->deviation, &to->reach};
     for (int k = 0; k < 5; k++) {
         fr_copy(*arrays[k], memory + k * width, width);
         *arrays[k] = memory + k * width;
@@ -164,15 +167,15 @@ static fr_status measure(fr_run *run, const fr_data *data, bool centre, bool ski
     layout l = {width, (MOMENTS + skip_nan) * width + TOTALS, skip_nan,
                 !x->remote && x->ops == fr_sparse()};
     c->x = x, c->centred = centre;
-    FR_TRY(fr_guess_frame(run, data, centre, &c->frame));
+    FR_TRY(fr_guess_standardisation(run, data, centre, &c->standardisation));
     c->mean = fr_doubles(run, 3 * width);
     fr_allocation *mark = fr_mark(run);
     double *sum = fr_doubles(run, l.size);
     FR_TRY(run->status);
     c->deviation = c->mean + width, c->reach = c->deviation + width;
     fr_pass pass = {.data = data,
-                    .frame = &c->frame,
-                    .scores = 1,
+                    .standardisation = &c->standardisation,
+                    .outputs = 1,
                     .row_work = 2 * fr_products_work(x, 1),
                     .size = l.size,
                     .context = &l,
@@ -202,10 +205,11 @@ fr_status fr_measure_targets(fr_run *run, const fr_data *data, bool centre, fr_c
     return fr_measure_columns(run, &targets, centre, columns);
 }
 
-fr_status fr_guess_target_frame(fr_run *run, const fr_data *data, bool centre, fr_frame *frame) {
+fr_status fr_guess_target_standardisation(fr_run *run, const fr_data *data, bool centre,
+                                          fr_standardisation *standardisation) {
     fr_design y;
     fr_data targets = fr_targets_as_columns(data, &y);
-    return fr_guess_frame(run, &targets, centre, frame);
+    return fr_guess_standardisation(run, &targets, centre, standardisation);
 }
 
 fr_status fr_measure_columns(fr_run *run, const fr_data *data, bool centre, fr_columns *c) {

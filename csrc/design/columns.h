@@ -8,7 +8,7 @@
 typedef struct fr_columns {
     const fr_design *x;
     bool centred;
-    fr_frame frame;
+    fr_standardisation standardisation;
     double *mean, *deviation;      /* the deviation is zero for a constant column */
     double *reach;                 /* at least the largest |x - mean|, and not much more */
     double weight, weight_squares; /* summed over the rows */
@@ -19,19 +19,21 @@ typedef struct fr_columns {
 } fr_columns;
 
 /* Zero shifts and unit scales. */
-fr_status fr_identity_frame(fr_run *run, int64_t columns, fr_frame *frame);
+fr_status fr_no_standardisation(fr_run *run, int64_t columns, fr_standardisation *standardisation);
 
 /* A frame from a few rows of a dense design: about centred, with scales that are powers of two
  * and bring those rows near 1. A column that is constant in them is shifted to exactly zero. */
-fr_status fr_guess_frame(fr_run *run, const fr_data *data, bool centre, fr_frame *frame);
+fr_status fr_guess_standardisation(fr_run *run, const fr_data *data, bool centre,
+                                   fr_standardisation *standardisation);
 
-/* Measures all rows: one pass, unless the guess was far off. The frame is as fr_guess_frame's,
- * but sound for every row, and for sparse designs too. */
+/* Measures all rows: one pass, unless the guess was far off. The frame is as
+ * fr_guess_standardisation's, but sound for every row, and for sparse designs too. */
 fr_status fr_measure_columns(fr_run *run, const fr_data *data, bool centre, fr_columns *columns);
 
 /* The same for the targets, which must be doubles. */
 fr_status fr_measure_targets(fr_run *run, const fr_data *data, bool centre, fr_columns *columns);
-fr_status fr_guess_target_frame(fr_run *run, const fr_data *data, bool centre, fr_frame *frame);
+fr_status fr_guess_target_standardisation(fr_run *run, const fr_data *data, bool centre,
+                                          fr_standardisation *standardisation);
 
 /* fr_measure_columns with the further statistics. With `skip_nan` a NaN is left out, and is no
  * failure. */

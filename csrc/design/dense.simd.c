@@ -11,20 +11,20 @@ _Static_assert(sizeof(dense_view) <= VIEW_DOUBLES * sizeof(double), "the view mu
 
 static bool by_column(const fr_design *x) { return !x->fill && x->row_stride == 1; }
 
-static fr_plan plan(const fr_design *x, fr_use use, int64_t scores, bool sampled) {
+static fr_plan plan(const fr_design *x, fr_use use, int64_t outputs, bool sampled) {
     int64_t width = fr_padded(x->columns), rows, work;
     if (use == FR_USE_ROWS)
         rows = FR_QR_ROWS;
     else if (use == FR_USE_GRAM)
-        rows = x->columns <= THIN_COLUMNS && scores == 1 ? 256
-               : x->columns < 48                         ? 64
-               : x->columns < 256                        ? 128
-                                                         : 256;
-    else if (by_column(x) && !sampled && width > 32 && scores == 1 && !x->index)
+        rows = x->columns <= THIN_COLUMNS && outputs == 1 ? 256
+               : x->columns < 48                          ? 64
+               : x->columns < 256                         ? 128
+                                                          : 256;
+    else if (by_column(x) && !sampled && width > 32 && outputs == 1 && !x->index)
         rows = fr_clamp(fr_min(LONG_BLOCK / width, x->rows / 16), SHORT_RUN + 128, 4 * SHORT_RUN);
     else if (by_column(x) && !sampled) /* many streams need long runs to be prefetched */
         rows = width <= 32 ? 64 : SHORT_RUN;
-    else if (scores > 1)
+    else if (outputs > 1)
         rows = fr_clamp(4096 / width, 48, 128);
     else /* held in the L1 cache */
         rows = fr_clamp(2048 / width, width <= 512 ? 32 : 16, 256);
@@ -34,18 +34,18 @@ static fr_plan plan(const fr_design *x, fr_use use, int64_t scores, bool sampled
         rows = fr_max(x->rows / blocks, FR_PAD);
     }
     rows = fr_min(rows / FR_PAD * FR_PAD, fr_padded(x->rows));
-    work = rows * (width + fr_padded(scores));
+    work = rows * (width + fr_padded(outputs));
     if (use == FR_USE_GRAM) { /* twice over for several weightings; a tile may overhang by one */
-        int64_t strips = fr_ceil_div(x->columns + 1 + scores, LANES) * (scores > 1 ? 2 : 1) + 1;
+        int64_t strips = fr_ceil_div(x->columns + 1 + outputs, LANES) * (outputs > 1 ? 2 : 1) + 1;
         work = fr_max(work, strips * strip_doubles(rows));
     }
     const int64_t room = rows * (width + 1) + work;
     return (fr_plan){rows, VIEW_DOUBLES + room, use == FR_USE_PRODUCTS && !x->fill ? room : 0};
 }
 
-FR_INLINE void copy_rows(bool single, const fr_design *x, int64_t start, int64_t rows, double *out,
+FR_INLINE void copy_rows(bool float32, const fr_design *x, int64_t start, int64_t rows, double *out,
                          int64_t ld) {
-    const int64_t columns = x->columns, step = x->column_stride, item = single ? 4 : 8;
+    const int64_t columns = x->columns, step = x->column_stride, item = float32 ? 4 : 8;
     const void *values = x->values;
     for (int64_t i = start; i < start + rows; i++, out += ld) {
         int64_t at = fr_stored_row(x, i) * x->row_stride, j = 0;
@@ -53,32 +53,32 @@ FR_INLINE void copy_rows(bool single, const fr_design *x, int64_t start, int64_t
             int64_t ahead = fr_stored_row(x, fr_min(i + ROWS_AHEAD, x->rows - 1)) * x->row_stride;
             for (; j + LANES <= columns; j += LANES) {
                 __builtin_prefetch((const char *)values + (ahead + j) * item);
-                vstore(out + j, vload_as(values, at + j, single));
+                vstore(out + j, vload_as(values, at + j, float32));
             }
         }
-        for (; j < columns; j++) out[j] = fr_value_at(values, at + j * step, single);
+        for (; j < columns; j++) out[j] = fr_value_at(values, at + j * step, float32);
     }
 }
 
-FR_INLINE void copy_columns(bool single, const fr_design *x, int64_t start, int64_t rows,
+FR_INLINE void copy_columns(bool float32, const fr_design *x, int64_t start, int64_t rows,
                             double *out, int64_t ld) {
     const fr_design from = *x;
     for (int64_t j = 0; j < from.columns; j++) {
         const int64_t first = fr_column_start(&from, j);
         for (int64_t i = 0; i < rows; i++)
             out[i * ld + j] =
-                fr_value_at(from.values, first + fr_stored_row(&from, start + i), single);
+                fr_value_at(from.values, first + fr_stored_row(&from, start + i), float32);
     }
 }
 
 static void gather(const fr_design *x, int64_t start, int64_t rows, double *out, int64_t ld) {
     if (x->fill)
         x->fill(x->values, start, rows, out, ld);
-    else if (by_column(x) && x->single)
+    else if (by_column(x) && x->float32)
         copy_columns(true, x, start, rows, out, ld);
     else if (by_column(x))
         copy_columns(false, x, start, rows, out, ld);
-    else if (x->single)
+    else if (x->float32)
         copy_rows(true, x, start, rows, out, ld);
     else
         copy_rows(false, x, start, rows, out, ld);
@@ -90,7 +90,7 @@ static void row(const fr_design *x, int64_t index, double *out) {
 
 static void aim_prefetcher(const fr_block *block, dense_view *view) {
     const fr_design *x = block->x;
-    int64_t item = x->single ? 4 : 8, rows = fr_min(block->ld, x->rows - block->next);
+    int64_t item = x->float32 ? 4 : 8, rows = fr_min(block->ld, x->rows - block->next);
     if (rows <= 0 || x->stored_rows * x->columns < CACHED_ENTRIES) return;
     if (block->plan->rows > SHORT_RUN) return;
     int64_t first = fr_stored_row(x, block->next);
@@ -124,8 +124,8 @@ static void open(fr_block *block) {
     bool by_row = !x->fill && x->column_stride == 1 && x->row_stride >= 0 &&
                   rows_after * x->row_stride >= width - x->columns;
     if (block->rows == block->ld && (by_row || by_column(x)) && consecutive(block)) {
-        view->values = (const char *)x->values + first * x->row_stride * (x->single ? 4 : 8);
-        view->single = x->single;
+        view->values = (const char *)x->values + first * x->row_stride * (x->float32 ? 4 : 8);
+        view->float32 = x->float32;
         view->by_column = by_column(x);
         view->stride = view->by_column ? x->column_stride : x->row_stride;
         view->column_starts = x->column_starts;
@@ -136,18 +136,19 @@ static void open(fr_block *block) {
     for (int64_t i = block->rows; i < block->ld; i++) fr_copy(copy, copy + i * width, width);
 }
 
-FR_INLINE void add_moments(bool single, bool columns, bool weighted, bool skip_nan,
+FR_INLINE void add_moments(bool float32, bool columns, bool weighted, bool skip_nan,
                            const fr_block *block, const fr_moments *m) {
     dense_view view = *view_of(block);
     const double *weight = block->weight;
     const int64_t rows = block->ld;
     for (int64_t j = 0; j < view.columns; j += LANES) {
-        vec shift = vload(block->frame->shift + j), scale = vload(block->frame->scale + j);
+        vec shift = vload(block->standardisation->shift + j),
+            scale = vload(block->standardisation->scale + j);
         vec sum[2] = {0}, squares[2] = {0}, high = vset(0), low = vset(0), missing = vset(0);
         for (int64_t i = 0; i < rows; i += LANES) {
             vec square[LANES];
             prefetch(&view.next, SQUARE_LINES);
-            load_square(single, columns, false, &view, i, j, square);
+            load_square(float32, columns, false, &view, i, j, square);
             FR_UNROLL for (int k = 0; k < LANES; k++) {
                 if (skip_nan) {
                     /* Compared as bits: GCC 12 crashes on x != x for a vector wider than the CPU's.
@@ -185,7 +186,7 @@ static void moments(fr_block *block, const fr_moments *m) {
 }
 
 /* Adds to each entry of `sum` its line of the block times `v`: along rows, or down columns. */
-FR_INLINE void exact_product(bool single, bool columns, bool along_rows, fr_block *block,
+FR_INLINE void exact_product(bool float32, bool columns, bool along_rows, fr_block *block,
                              fr_exact v, fr_exact sum) {
     dense_view view = *view_of(block);
     int64_t sums = along_rows ? block->ld : view.columns;
@@ -195,7 +196,7 @@ FR_INLINE void exact_product(bool single, bool columns, bool along_rows, fr_bloc
         for (int64_t b = 0; b < terms; b += LANES) {
             vec square[LANES];
             prefetch(&view.next, (SQUARE_LINES + 1) / 2);
-            load_square(single, columns, along_rows, &view, along_rows ? a : b, along_rows ? b : a,
+            load_square(float32, columns, along_rows, &view, along_rows ? a : b, along_rows ? b : a,
                         square);
             FR_UNROLL for (int k = 0; k < LANES; k++) {
                 if (b + k < terms)
@@ -208,7 +209,7 @@ FR_INLINE void exact_product(bool single, bool columns, bool along_rows, fr_bloc
     view_of(block)->next = view.next;
 }
 
-static void exact_scores(fr_block *block, fr_exact coef, fr_exact z) {
+static void exact_linear_predictor(fr_block *block, fr_exact coef, fr_exact z) {
     WITH_LAYOUT(view_of(block), exact_product, true, block, coef, z);
 }
 
@@ -219,11 +220,11 @@ static void exact_transposed(fr_block *block, fr_exact v, fr_exact sum) {
 const fr_design_ops FR_KERNELS(fr_dense) = {
     .plan = plan,
     .open = open,
-    .scores = FR_KERNELS(fr_dense_scores),
+    .linear_predictor = FR_KERNELS(fr_dense_scores),
     .transposed = FR_KERNELS(fr_dense_transposed),
     .squares = FR_KERNELS(fr_dense_squares),
     .moments = moments,
-    .exact_scores = exact_scores,
+    .exact_linear_predictor = exact_linear_predictor,
     .exact_transposed = exact_transposed,
     .gram = FR_KERNELS(fr_dense_gram),
     .rows = FR_KERNELS(fr_dense_rows),

@@ -29,8 +29,8 @@ FR_INLINE void *column_at(bool narrow, const packed *p, double *strips, int64_t 
 
 FR_INLINE void pack_strips(bool narrow, const packed *p, int64_t first, int64_t end) {
     const fr_block *block = p->block;
-    packing to = {p->left, lanes_of(narrow), p->strip * (narrow ? 2 : 1), block->frame->scale,
-                  NULL};
+    packing to = {p->left, lanes_of(narrow), p->strip * (narrow ? 2 : 1),
+                  block->standardisation->scale, NULL};
     if (!to.scale) __builtin_unreachable(); /* spares the loop a test */
     if (p->factor) {
         to.factor = p->factor;
@@ -45,7 +45,7 @@ static void pack_task(void *context, int64_t index, int thread) {
     const packed *p = context;
     const int64_t first = index * TASK_COLUMNS;
     const int64_t end = fr_min(first + TASK_COLUMNS, p->block->x->columns);
-    if (p->gram->rough)
+    if (p->gram->in_float32)
         pack_strips(true, p, first, end);
     else
         pack_strips(false, p, first, end);
@@ -140,7 +140,7 @@ FR_INLINE void multiply_panel(bool narrow, const packed *p, int64_t top, int64_t
 /* Panels count from the right, so that the one which may be narrower is also the shortest. */
 static void multiply(const packed *p, int64_t top, int64_t bottom, prefetcher *next,
                      int64_t lines) {
-    const bool narrow = p->gram->rough;
+    const bool narrow = p->gram->in_float32;
     const int64_t panel = TILE_VECTORS * lanes_of(narrow);
     for (int64_t end = fr_round_up(p->width, lanes_of(narrow)); end > top; end -= panel) {
         if (narrow)
@@ -164,7 +164,7 @@ static const double *row_factors(const fr_block *block, const fr_gram *gram, dou
     for (int64_t i = 0; gram->count > 1 && i < block->ld; i++) factor[i] = block->weight[i] > 0;
     for (int64_t i = 0; gram->count == 1 && i < block->ld; i += LANES) {
         vec w = vload(gram->weights + i);
-        vstore(factor + i, vsqrt(gram->rough ? vkeep(~(vmask)(w < 1e-25), w) : w));
+        vstore(factor + i, vsqrt(gram->in_float32 ? vkeep(~(vmask)(w < 1e-25), w) : w));
     }
     return factor;
 }
@@ -209,19 +209,19 @@ FR_INLINE void add_gram(bool narrow, fr_block *block, const fr_gram *gram, doubl
 
 /* So few columns would leave a tile nearly empty. Here the lanes hold rows, and nothing is packed.
  */
-FR_INLINE void add_thin_gram(bool single, bool by_column, int columns, fr_block *block,
+FR_INLINE void add_thin_gram(bool float32, bool by_column, int columns, fr_block *block,
                              const fr_gram *gram, double *sum) {
     dense_view view = *view_of(block);
-    const fr_frame *frame = block->frame;
+    const fr_standardisation *standardisation = block->standardisation;
     const int64_t lines = view.next_lines * LANES / block->ld + 1;
     vec sums[THIN_COLUMNS + 1][THIN_COLUMNS + 2] = {0};
     for (int64_t i = 0; i < block->ld; i += LANES) {
         vec a[THIN_COLUMNS + 2 + LANES], w = gram->weights ? vload(gram->weights + i) : vset(1);
         prefetch(&view.next, lines);
         FR_UNROLL for (int j = 0; j < columns; j += LANES)
-            load_square(single, by_column, true, &view, i, j, a + j);
+            load_square(float32, by_column, true, &view, i, j, a + j);
         FR_UNROLL for (int j = 0; j < columns; j++) a[j] =
-            (a[j] - frame->shift[j]) * frame->scale[j];
+            (a[j] - standardisation->shift[j]) * standardisation->scale[j];
         a[columns] = vset(1), a[columns + 1] = gram->extra_count ? vload(gram->extra + i) : vset(0);
         FR_UNROLL for (int j = 0; j <= columns; j++) {
             vec weighed = a[j] * w;
@@ -243,7 +243,7 @@ void FR_KERNELS(fr_dense_gram)(fr_block *block, const fr_gram *gram, double *sum
         WITH_LAYOUT(view_of(block), add_thin_gram, 2, block, gram, sum);
     else if (thin == THIN_COLUMNS)
         WITH_LAYOUT(view_of(block), add_thin_gram, THIN_COLUMNS, block, gram, sum);
-    else if (gram->rough)
+    else if (gram->in_float32)
         add_gram(true, block, gram, sum);
     else
         add_gram(false, block, gram, sum);

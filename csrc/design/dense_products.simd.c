@@ -5,14 +5,14 @@
 
 enum { GROUP = 4, WIDEST = 6, SLICE = 24 };
 
-FR_INLINE void scores_by_row(bool single, dense_view *view, int64_t rows, const double *shift,
+FR_INLINE void scores_by_row(bool float32, dense_view *view, int64_t rows, const double *shift,
                              const double *coef, double intercept, double *z) {
     const int64_t last = (view->columns - 1) / LANES * LANES;
     const vmask inside = vfirst(view->columns - last);
     for (int64_t i = 0; i < rows; i += LANES) {
         vec sums[LANES];
         FR_UNROLL for (int k = 0; k < LANES; k++) {
-            vec x = vload_as(view->values, (i + k) * view->stride + last, single);
+            vec x = vload_as(view->values, (i + k) * view->stride + last, float32);
             sums[k] = vkeep(inside, (x - vload(shift + last)) * vload(coef + last));
         }
         prefetch(&view->next, (SQUARE_LINES + 1) / 2);
@@ -20,7 +20,7 @@ FR_INLINE void scores_by_row(bool single, dense_view *view, int64_t rows, const 
             vec centre = vload(shift + j), slope = vload(coef + j);
             prefetch(&view->next, (SQUARE_LINES + 1) / 2);
             FR_UNROLL for (int k = 0; k < LANES; k++) {
-                vec x = vload_as(view->values, (i + k) * view->stride + j, single);
+                vec x = vload_as(view->values, (i + k) * view->stride + j, float32);
                 sums[k] = vfma(x - centre, slope, sums[k]);
             }
         }
@@ -28,7 +28,7 @@ FR_INLINE void scores_by_row(bool single, dense_view *view, int64_t rows, const 
     }
 }
 
-FR_INLINE int64_t scores_of_columns(bool single, int count, dense_view *view, int64_t j,
+FR_INLINE int64_t scores_of_columns(bool float32, int count, dense_view *view, int64_t j,
                                     int64_t rows, const double *shift, const double *coef,
                                     double *z) {
     for (; j + count <= view->columns; j += count) {
@@ -42,7 +42,7 @@ FR_INLINE int64_t scores_of_columns(bool single, int count, dense_view *view, in
             vec sum = vload(z + i);
             prefetch(&view->next, (count * LANES + 15) / 16);
             FR_UNROLL for (int k = 0; k < count; k++) {
-                vec x = vload_as(view->values, start[k] + i, single);
+                vec x = vload_as(view->values, start[k] + i, float32);
                 sum = vfma(x - centre[k], slope[k], sum);
             }
             vstore(z + i, sum);
@@ -51,22 +51,22 @@ FR_INLINE int64_t scores_of_columns(bool single, int count, dense_view *view, in
     return j;
 }
 
-FR_INLINE void one_score(bool single, bool by_column, fr_block *block, const double *coef,
+FR_INLINE void one_score(bool float32, bool by_column, fr_block *block, const double *coef,
                          double intercept, double *z) {
     dense_view view = *view_of(block);
-    const double *shift = block->frame->shift;
+    const double *shift = block->standardisation->shift;
     if (by_column) {
         for (int64_t i = 0; i < block->ld; i += LANES) vstore(z + i, vset(intercept));
-        int64_t j = scores_of_columns(single, GROUP, &view, 0, block->ld, shift, coef, z);
-        scores_of_columns(single, 1, &view, j, block->ld, shift, coef, z);
+        int64_t j = scores_of_columns(float32, GROUP, &view, 0, block->ld, shift, coef, z);
+        scores_of_columns(float32, 1, &view, j, block->ld, shift, coef, z);
     } else {
-        scores_by_row(single, &view, block->ld, shift, coef, intercept, z);
+        scores_by_row(float32, &view, block->ld, shift, coef, intercept, z);
     }
     view_of(block)->next = view.next;
 }
 
-FR_INLINE void transposed_strip(bool single, int vectors, dense_view *view, int64_t j, int64_t rows,
-                                const double *shift, const double *v, double *sum) {
+FR_INLINE void transposed_strip(bool float32, int vectors, dense_view *view, int64_t j,
+                                int64_t rows, const double *shift, const double *v, double *sum) {
     vec sums[WIDEST], centre[WIDEST];
     FR_UNROLL for (int k = 0; k < vectors; k++) {
         sums[k] = vset(0), centre[k] = vload(shift + j + k * LANES);
@@ -74,7 +74,7 @@ FR_INLINE void transposed_strip(bool single, int vectors, dense_view *view, int6
     for (int64_t i = 0; i < rows; i++) {
         prefetch(&view->next, (vectors * LANES + 15) / 16);
         FR_UNROLL for (int k = 0; k < vectors; k++) {
-            vec x = vload_as(view->values, i * view->stride + j + k * LANES, single);
+            vec x = vload_as(view->values, i * view->stride + j + k * LANES, float32);
             sums[k] = vfma(x - centre[k], vset(v[i]), sums[k]);
         }
     }
@@ -83,18 +83,18 @@ FR_INLINE void transposed_strip(bool single, int vectors, dense_view *view, int6
     }
 }
 
-FR_INLINE void transposed_by_row(bool single, dense_view *view, int64_t rows, const double *shift,
+FR_INLINE void transposed_by_row(bool float32, dense_view *view, int64_t rows, const double *shift,
                                  const double *v, double *sum) {
     for (int64_t j = 0; j < view->columns;) {
         int64_t left = fr_ceil_div(view->columns - j, LANES), vectors = left > WIDEST ? 4 : left;
         FR_UNROLL for (int width = 1; width <= WIDEST; width++) {
-            if (vectors == width) transposed_strip(single, width, view, j, rows, shift, v, sum);
+            if (vectors == width) transposed_strip(float32, width, view, j, rows, shift, v, sum);
         }
         j += vectors * LANES;
     }
 }
 
-FR_INLINE void transposed_by_column(bool single, dense_view *view, int64_t rows,
+FR_INLINE void transposed_by_column(bool float32, dense_view *view, int64_t rows,
                                     const double *shift, const double *v, double *sum) {
     for (int64_t j = 0; j < view->columns; j += LANES) {
         vec sums[LANES], centre[LANES];
@@ -102,7 +102,7 @@ FR_INLINE void transposed_by_column(bool single, dense_view *view, int64_t rows,
         for (int64_t i = 0; i < rows; i += LANES) {
             vec square[LANES];
             prefetch(&view->next, (SQUARE_LINES + 1) / 2);
-            load_square(single, true, true, view, i, j, square);
+            load_square(float32, true, true, view, i, j, square);
             FR_UNROLL for (int k = 0; k < LANES; k++) {
                 sums[k] = vfma(square[k] - centre[k], vload(v + i), sums[k]);
             }
@@ -111,13 +111,13 @@ FR_INLINE void transposed_by_column(bool single, dense_view *view, int64_t rows,
     }
 }
 
-FR_INLINE void one_transposed(bool single, bool by_column, fr_block *block, const double *v,
+FR_INLINE void one_transposed(bool float32, bool by_column, fr_block *block, const double *v,
                               double *sum) {
     dense_view view = *view_of(block);
     if (by_column)
-        transposed_by_column(single, &view, block->ld, block->frame->shift, v, sum);
+        transposed_by_column(float32, &view, block->ld, block->standardisation->shift, v, sum);
     else
-        transposed_by_row(single, &view, block->ld, block->frame->shift, v, sum);
+        transposed_by_row(float32, &view, block->ld, block->standardisation->shift, v, sum);
     view_of(block)->next = view.next;
 }
 
@@ -128,13 +128,13 @@ static void pack(fr_block *block, const double *scale, const double *factor, dou
 }
 
 void FR_KERNELS(fr_dense_rows)(fr_block *block, const double *factor, double *out, int64_t ld) {
-    pack(block, block->frame->scale, factor, out, ld);
+    pack(block, block->standardisation->scale, factor, out, ld);
 }
 
 /* The block's d, row by row and `*ld` apart: in place if it stands so already. */
 static const double *centred(fr_block *block, int64_t *ld) {
     dense_view *view = view_of(block);
-    const bool in_place = !block->frame->shifted && !view->single && !view->by_column;
+    const bool in_place = !block->standardisation->shifted && !view->float32 && !view->by_column;
     *ld = in_place ? view->stride : fr_padded(view->columns);
     if (in_place) return view->values;
     if (!view->centred) pack(block, NULL, NULL, view->work, *ld);
@@ -160,17 +160,17 @@ static void sliced_product(fr_block *block, fr_product p) {
 }
 
 void FR_KERNELS(fr_dense_scores)(fr_block *block, const double *coef, const double *intercept,
-                                 int64_t scores, double *z) {
-    if (scores == 1) {
+                                 int64_t outputs, double *z) {
+    if (outputs == 1) {
         WITH_LAYOUT(view_of(block), one_score, block, coef, *intercept, z);
         return;
     }
-    int64_t columns = block->x->columns, width, stride = fr_padded(scores);
+    int64_t columns = block->x->columns, width, stride = fr_padded(outputs);
     const double *d = centred(block, &width);
     double *by_row = room_by_row(block);
     fr_zero(by_row, block->ld * stride);
     sliced_product(block, (fr_product){.rows = block->ld,
-                                       .columns = scores,
+                                       .columns = outputs,
                                        .depth = columns,
                                        .sign = 1,
                                        .a = d,
@@ -180,14 +180,14 @@ void FR_KERNELS(fr_dense_scores)(fr_block *block, const double *coef, const doub
                                        .b_depth = stride,
                                        .c = by_row,
                                        .c_row = stride});
-    for (int64_t k = 0; k < scores; k += LANES) {
+    for (int64_t k = 0; k < outputs; k += LANES) {
         for (int64_t i = 0; i < block->ld; i += LANES) {
             vec square[LANES];
             FR_UNROLL for (int l = 0; l < LANES; l++) square[l] =
                 vload(by_row + (i + l) * stride + k);
             vtranspose(square);
             FR_UNROLL for (int l = 0; l < LANES; l++) {
-                if (k + l < scores)
+                if (k + l < outputs)
                     vstore(z + (k + l) * block->ld + i, square[l] + intercept[k + l]);
             }
         }
@@ -196,10 +196,10 @@ void FR_KERNELS(fr_dense_scores)(fr_block *block, const double *coef, const doub
 
 /* sum += d' v, for a d whose rows are `width` apart. */
 static void add_transposed(fr_block *block, const double *d, int64_t width, const double *v,
-                           int64_t scores, double *sum) {
-    int64_t columns = block->x->columns, stride = fr_padded(scores);
+                           int64_t outputs, double *sum) {
+    int64_t columns = block->x->columns, stride = fr_padded(outputs);
     double *by_row = room_by_row(block);
-    if (scores == 1) {
+    if (outputs == 1) {
         sliced_product(block, (fr_product){.rows = 1,
                                            .columns = columns,
                                            .depth = block->ld,
@@ -211,11 +211,11 @@ static void add_transposed(fr_block *block, const double *d, int64_t width, cons
                                            .c = sum});
         return;
     }
-    for (int64_t k = 0; k < scores; k += LANES) {
+    for (int64_t k = 0; k < outputs; k += LANES) {
         for (int64_t i = 0; i < block->ld; i += LANES) {
             vec square[LANES];
             FR_UNROLL for (int l = 0; l < LANES; l++) {
-                square[l] = k + l < scores ? vload(v + (k + l) * block->ld + i) : vset(0);
+                square[l] = k + l < outputs ? vload(v + (k + l) * block->ld + i) : vset(0);
             }
             vtranspose(square);
             FR_UNROLL for (int l = 0; l < LANES; l++)
@@ -223,7 +223,7 @@ static void add_transposed(fr_block *block, const double *d, int64_t width, cons
         }
     }
     sliced_product(block, (fr_product){.rows = columns,
-                                       .columns = scores,
+                                       .columns = outputs,
                                        .depth = block->ld,
                                        .sign = 1,
                                        .a = d,
@@ -235,26 +235,26 @@ static void add_transposed(fr_block *block, const double *d, int64_t width, cons
                                        .c_row = stride});
 }
 
-void FR_KERNELS(fr_dense_transposed)(fr_block *block, const double *v, int64_t scores,
+void FR_KERNELS(fr_dense_transposed)(fr_block *block, const double *v, int64_t outputs,
                                      double *sum) {
-    if (scores == 1) {
+    if (outputs == 1) {
         WITH_LAYOUT(view_of(block), one_transposed, block, v, sum);
         return;
     }
     int64_t width;
     const double *d = centred(block, &width);
-    add_transposed(block, d, width, v, scores, sum);
+    add_transposed(block, d, width, v, outputs, sum);
 }
 
-void FR_KERNELS(fr_dense_squares)(fr_block *block, const double *v, int64_t scores, double *sum) {
+void FR_KERNELS(fr_dense_squares)(fr_block *block, const double *v, int64_t outputs, double *sum) {
     dense_view *view = view_of(block);
     int64_t width = fr_padded(view->columns);
-    pack(block, block->frame->scale, NULL, view->work, width);
+    pack(block, block->standardisation->scale, NULL, view->work, width);
     view->centred = false;
     for (int64_t i = 0; i < block->ld; i++) {
         vmask counted = (vmask)(vset(block->weight[i]) > 0.0);
         for (double *s = view->work + i * width; s < view->work + (i + 1) * width; s += LANES)
             vstore(s, vkeep(counted, vload(s) * vload(s)));
     }
-    add_transposed(block, view->work, width, v, scores, sum);
+    add_transposed(block, view->work, width, v, outputs, sum);
 }

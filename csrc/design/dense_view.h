@@ -47,7 +47,7 @@ typedef struct {
     const void *values;
     int64_t stride, columns;
     const int64_t *column_starts; /* optional, in place of the stride between columns */
-    bool single, by_column;
+    bool float32, by_column;
     bool centred; /* `work` holds d, row by row */
     prefetcher next;
     int64_t next_lines;
@@ -63,17 +63,17 @@ FR_INLINE int64_t column_start(const dense_view *view, int64_t j) {
 /* Calls kernel(single, by_column, ...) with the view's layout as constants. */
 #define WITH_LAYOUT(view, kernel, ...)                                                             \
     ((view)->by_column                                                                             \
-         ? ((view)->single ? kernel(true, true, __VA_ARGS__) : kernel(false, true, __VA_ARGS__))   \
-         : ((view)->single ? kernel(true, false, __VA_ARGS__)                                      \
-                           : kernel(false, false, __VA_ARGS__)))
+         ? ((view)->float32 ? kernel(true, true, __VA_ARGS__) : kernel(false, true, __VA_ARGS__))  \
+         : ((view)->float32 ? kernel(true, false, __VA_ARGS__)                                     \
+                            : kernel(false, false, __VA_ARGS__)))
 
 /* The square of LANES rows and columns at (i, j), a vector for each row or for each column. */
-FR_INLINE void load_square(bool single, bool by_column, bool want_columns, const dense_view *view,
+FR_INLINE void load_square(bool float32, bool by_column, bool want_columns, const dense_view *view,
                            int64_t i, int64_t j, vec square[LANES]) {
     FR_UNROLL for (int k = 0; k < LANES; k++) {
         int64_t at = by_column ? column_start(view, fr_min(j + k, view->columns - 1)) + i
                                : (i + k) * view->stride + j;
-        square[k] = vload_as(view->values, at, single);
+        square[k] = vload_as(view->values, at, float32);
     }
     if (by_column != want_columns) vtranspose(square);
 }
@@ -91,13 +91,13 @@ typedef struct {
     const double *scale, *factor; /* of each column and of each row; either may be NULL */
 } packing;
 
-FR_INLINE void pack_square(bool single, bool by_column, bool narrow, bool ragged,
+FR_INLINE void pack_square(bool float32, bool by_column, bool narrow, bool ragged,
                            const dense_view *view, const double *shift, packing to, int64_t i,
                            int64_t j) {
     const uint64_t lanes = narrow ? 2 * LANES : LANES;
     const int64_t at = (int64_t)((uint64_t)j / lanes) * to.vector + (int64_t)((uint64_t)j % lanes);
     vec square[LANES], centre = vload(shift + j), unit = to.scale ? vload(to.scale + j) : vset(1);
-    load_square(single, by_column, false, view, i, j, square);
+    load_square(float32, by_column, false, view, i, j, square);
     FR_UNROLL for (int k = 0; k < LANES; k++) {
         vec row = (square[k] - centre) * unit;
         if (ragged) row = vkeep(vfirst(view->columns - j), row);
@@ -108,28 +108,29 @@ FR_INLINE void pack_square(bool single, bool by_column, bool narrow, bool ragged
 
 /* Packs d[i][j] scale[j] factor[i] for the columns first..end-1, in whole vectors, as float if
  * `narrow`. It goes the way that the block lies in memory. */
-FR_INLINE void pack_columns(bool single, bool by_column, bool narrow, const fr_block *block,
+FR_INLINE void pack_columns(bool float32, bool by_column, bool narrow, const fr_block *block,
                             packing to, int64_t first, int64_t end) {
     const dense_view view = *view_of(block);
-    const double *shift = block->frame->shift;
+    const double *shift = block->standardisation->shift;
     const int64_t rows = block->ld, whole = end / LANES * LANES;
     for (int64_t j = first; by_column && j < whole; j += LANES) {
         for (int64_t i = 0; i < rows; i += LANES)
-            pack_square(single, true, narrow, false, &view, shift, to, i, j);
+            pack_square(float32, true, narrow, false, &view, shift, to, i, j);
     }
     for (int64_t i = 0; !by_column && i < rows; i += LANES) {
         for (int64_t j = first; j < whole; j += LANES)
-            pack_square(single, false, narrow, false, &view, shift, to, i, j);
+            pack_square(float32, false, narrow, false, &view, shift, to, i, j);
     }
     for (int64_t i = 0; whole < end && i < rows; i += LANES)
-        pack_square(single, by_column, narrow, true, &view, shift, to, i, whole);
+        pack_square(float32, by_column, narrow, true, &view, shift, to, i, whole);
 }
 
 void FR_KERNELS(fr_dense_gram)(fr_block *block, const fr_gram *gram, double *sum);
 void FR_KERNELS(fr_dense_scores)(fr_block *block, const double *coef, const double *intercept,
-                                 int64_t scores, double *z);
-void FR_KERNELS(fr_dense_transposed)(fr_block *block, const double *v, int64_t scores, double *sum);
-void FR_KERNELS(fr_dense_squares)(fr_block *block, const double *v, int64_t scores, double *sum);
+                                 int64_t outputs, double *z);
+void FR_KERNELS(fr_dense_transposed)(fr_block *block, const double *v, int64_t outputs,
+                                     double *sum);
+void FR_KERNELS(fr_dense_squares)(fr_block *block, const double *v, int64_t outputs, double *sum);
 void FR_KERNELS(fr_dense_rows)(fr_block *block, const double *factor, double *out, int64_t ld);
 
 #endif

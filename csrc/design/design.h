@@ -2,7 +2,7 @@
  *
  * Below, d[i][j] = x[i][j] - shift[j] and s[i][j] = d[i][j] scale[j], with i a row of the block.
  * A value per row and score is held as [score][block->ld]; the rows past block->rows are padding
- * with zero weight. A value per column and score is held as [column][fr_score_stride(scores)],
+ * with zero weight. A value per column and score is held as [column][fr_output_stride(scores)],
  * and padded at the end. A design owns none of the memory that it points to. */
 #ifndef FR_DESIGN_H
 #define FR_DESIGN_H
@@ -32,7 +32,7 @@ struct fr_design {
     int64_t rows, columns;
     double row_entries, row_pairs; /* means of a row's stored entries, and of their square */
     const void *values;            /* for a computed design, the source that `fill` reads */
-    bool single;                   /* the values are float, not double */
+    bool float32;                  /* the values are float, not double */
     /* Optional, but not for CSC: row i is stored as row index[i]. Use fr_stored_row. */
     const int64_t *index;
     int64_t stored_rows;
@@ -58,12 +58,12 @@ struct fr_design {
 };
 
 /* Strides count items, and may be zero or negative. */
-fr_design fr_dense_design(const void *values, bool single, int64_t rows, int64_t columns,
+fr_design fr_dense_design(const void *values, bool float32, int64_t rows, int64_t columns,
                           int64_t row_stride, int64_t column_stride);
 
 /* A dense design of `count` columns that are each contiguous and may lie anywhere. It fills and
  * keeps `starts`, which has room for count + 1. */
-fr_design fr_columns_design(const void *const *columns, bool single, int64_t rows, int64_t count,
+fr_design fr_columns_design(const void *const *columns, bool float32, int64_t rows, int64_t count,
                             int64_t *starts);
 
 /* In a stored dense design, the items from `values` to the first row of column j. */
@@ -102,10 +102,10 @@ bool fr_ordered_sparse_design(fr_design *x, int64_t stored);
 typedef struct {
     double *shift, *scale;
     bool shifted; /* false if every shift is zero */
-} fr_frame;
+} fr_standardisation;
 
-static inline int64_t fr_score_stride(int64_t scores) {
-    return scores == 1 ? 1 : fr_padded(scores);
+static inline int64_t fr_output_stride(int64_t outputs) {
+    return outputs == 1 ? 1 : fr_padded(outputs);
 }
 
 /* What a pass does with its blocks, which decides their size and scratch. */
@@ -120,7 +120,7 @@ typedef struct {
 typedef struct {
     const fr_design *x;
     const struct fr_data *data; /* the pass's, of which x is the design */
-    const fr_frame *frame;
+    const fr_standardisation *standardisation;
     int64_t start, rows, ld;
     int64_t next; /* where the next block probably starts */
     const double *weight;
@@ -147,7 +147,7 @@ typedef struct {
     int64_t count, extra_count;
     const double *weights; /* NULL for ones; not negative if count is 1 */
     const double *extra;
-    bool rough; /* products may be taken in float */
+    bool in_float32; /* products may be taken in float */
 } fr_gram;
 
 static inline int64_t fr_gram_ld(int64_t columns, int64_t extra) {
@@ -164,21 +164,21 @@ typedef struct {
 
 struct fr_design_ops {
     bool sparse;
-    /* `scores` is the most that any operation will get, extra columns and Gram counts included. */
-    fr_plan (*plan)(const fr_design *x, fr_use use, int64_t scores, bool sampled);
+    /* `outputs` is the most that any operation will get, extra columns and Gram counts included. */
+    fr_plan (*plan)(const fr_design *x, fr_use use, int64_t outputs, bool sampled);
     /* Called once on each block, before the rest. */
     void (*open)(fr_block *block);
 
     /* z[k][i] = intercept[k] + sum over j of d[i][j] coef[j][k] */
-    void (*scores)(fr_block *block, const double *coef, const double *intercept, int64_t scores,
-                   double *z);
+    void (*linear_predictor)(fr_block *block, const double *coef, const double *intercept,
+                             int64_t outputs, double *z);
     /* sum[j][k] += sum over i of d[i][j] v[k][i] */
-    void (*transposed)(fr_block *block, const double *v, int64_t scores, double *sum);
+    void (*transposed)(fr_block *block, const double *v, int64_t outputs, double *sum);
     /* sum[j][k] += sum over i of s[i][j]^2 v[k][i] */
-    void (*squares)(fr_block *block, const double *v, int64_t scores, double *sum);
+    void (*squares)(fr_block *block, const double *v, int64_t outputs, double *sum);
     void (*moments)(fr_block *block, const fr_moments *moments);
     /* z[i] += sum over j of x[i][j] coef[j], and sum[j] += sum over i of x[i][j] v[i] */
-    void (*exact_scores)(fr_block *block, fr_exact coef, fr_exact z);
+    void (*exact_linear_predictor)(fr_block *block, fr_exact coef, fr_exact z);
     void (*exact_transposed)(fr_block *block, fr_exact v, fr_exact sum);
 
     /* FR_USE_GRAM only. */
@@ -190,14 +190,14 @@ struct fr_design_ops {
     void (*row)(const fr_design *x, int64_t row, double *out);
 };
 
-/* Cycles per row for `scores` and `transposed` together, and for one Gram matrix. */
-static inline double fr_products_work(const fr_design *x, int64_t scores) {
-    double k = (double)scores, categories = (double)x->categories;
+/* Cycles per row for `outputs` and `transposed` together, and for one Gram matrix. */
+static inline double fr_products_work(const fr_design *x, int64_t outputs) {
+    double k = (double)outputs, categories = (double)x->categories;
     if (x->categories) return 4 + x->row_entries * (1 + k / 3) + categories * (4 + k / 2);
     return x->ops->sparse ? 20 + x->row_entries * (3 + k / 2) : 4 + x->row_entries * (1 + k / 3);
 }
-static inline double fr_dense_gram_work(double columns, bool rough) {
-    return (columns + 10) * (columns + 10) / (rough ? 28 : 14);
+static inline double fr_dense_gram_work(double columns, bool in_float32) {
+    return (columns + 10) * (columns + 10) / (in_float32 ? 28 : 14);
 }
 /* A table's, from sums by level or else from blocks that are written out. */
 static inline double fr_table_gram_work(const fr_design *x, bool by_level) {
@@ -209,10 +209,10 @@ static inline double fr_table_gram_work(const fr_design *x, bool by_level) {
 static inline bool fr_gram_by_level(const fr_design *x) {
     return fr_table_gram_work(x, true) < fr_table_gram_work(x, false);
 }
-static inline double fr_gram_work(const fr_design *x, bool rough) {
+static inline double fr_gram_work(const fr_design *x, bool in_float32) {
     if (x->categories) return fr_table_gram_work(x, fr_gram_by_level(x));
     return x->ops->sparse ? 20 + 4 * x->row_entries + x->row_pairs
-                          : fr_dense_gram_work(x->row_entries, rough);
+                          : fr_dense_gram_work(x->row_entries, in_float32);
 }
 
 #endif

@@ -1,6 +1,6 @@
 #include "design/formats.h"
 
-fr_design fr_dense_design(const void *values, bool single, int64_t rows, int64_t columns,
+fr_design fr_dense_design(const void *values, bool float32, int64_t rows, int64_t columns,
                           int64_t row_stride, int64_t column_stride) {
     return (fr_design){.ops = fr_dense(),
                        .rows = rows,
@@ -9,16 +9,16 @@ fr_design fr_dense_design(const void *values, bool single, int64_t rows, int64_t
                        .row_entries = (double)columns,
                        .row_pairs = (double)columns * (double)columns,
                        .values = values,
-                       .single = single,
+                       .float32 = float32,
                        .row_stride = row_stride,
                        .column_stride = column_stride};
 }
 
-fr_design fr_columns_design(const void *const *columns, bool single, int64_t rows, int64_t count,
+fr_design fr_columns_design(const void *const *columns, bool float32, int64_t rows, int64_t count,
                             int64_t *starts) {
-    fr_design x = fr_dense_design(count ? columns[0] : NULL, single, rows, count, 1, 0);
+    fr_design x = fr_dense_design(count ? columns[0] : NULL, float32, rows, count, 1, 0);
     for (int64_t j = 0; j < count; j++)
-        starts[j] = ((intptr_t)columns[j] - (intptr_t)columns[0]) / (single ? 4 : 8);
+        starts[j] = ((intptr_t)columns[j] - (intptr_t)columns[0]) / (float32 ? 4 : 8);
     starts[count] = 0;
     x.column_starts = starts;
     return x;

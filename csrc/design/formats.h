@@ -11,8 +11,8 @@ FR_DECLARE_KERNELS(fr_design_ops, fr_sparse)
 FR_INLINE int64_t fr_index_at(const void *array, int64_t at, bool long_indices) {
     return long_indices ? ((const int64_t *)array)[at] : ((const int32_t *)array)[at];
 }
-FR_INLINE double fr_value_at(const void *array, int64_t at, bool single) {
-    return single ? ((const float *)array)[at] : ((const double *)array)[at];
+FR_INLINE double fr_value_at(const void *array, int64_t at, bool float32) {
+    return float32 ? ((const float *)array)[at] : ((const double *)array)[at];
 }
 
 #endif

@@ -5,7 +5,7 @@
 #include "design/design.h"
 
 static inline int64_t fr_item_bytes(const fr_design *x) {
-    return x->integer ? 1 << (x->integer - 1) % 4 : x->single ? 4 : 8;
+    return x->integer ? 1 << (x->integer - 1) % 4 : x->float32 ? 4 : 8;
 }
 
 typedef struct {

@@ -82,7 +82,7 @@ static void add_block(void *context, int64_t term, double *sum, double *scratch)
     double *weight = scratch;
     fr_block block = {.x = data->x,
                       .data = data,
-                      .frame = pass->frame,
+                      .standardisation = pass->standardisation,
                       .start = start,
                       .rows = rows,
                       .ld = fr_padded(rows),
@@ -101,7 +101,7 @@ static void add_block(void *context, int64_t term, double *sum, double *scratch)
         for (int64_t i = 0; i < l->plan.rows; i++) weight[i] = 1;
     }
     if (rows < block.ld) fr_zero(weight + rows, l->plan.rows - rows);
-    if (pass->frame) data->x->ops->open(&block);
+    if (pass->standardisation) data->x->ops->open(&block);
     pass->visit(pass->context, &block, sum);
 }
 
@@ -128,7 +128,7 @@ fr_status fr_run_pass(fr_run *run, const fr_pass *pass, double *total) {
     layout l = {.pass = pass,
                 .plan = {.rows = fr_min(512, fr_padded(x->rows))},
                 .stride = fr_max(1, pass->stride)};
-    if (pass->frame) l.plan = x->ops->plan(x, pass->use, pass->scores, l.stride > 1);
+    if (pass->standardisation) l.plan = x->ops->plan(x, pass->use, pass->outputs, l.stride > 1);
     l.blocks = fr_ceil_div(x->rows, l.plan.rows);
     fr_sum sum = {.terms = fr_ceil_div(l.blocks, l.stride),
                   .size = pass->size,

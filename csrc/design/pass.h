@@ -32,9 +32,9 @@ void fr_block_add_offset(const fr_data *data, const fr_block *block, double *z);
 
 typedef struct {
     const fr_data *data;
-    const fr_frame *frame; /* NULL if the visitor does not read X */
+    const fr_standardisation *standardisation; /* NULL if the visitor does not read X */
     fr_use use;
-    int64_t scores;  /* see fr_design_ops.plan */
+    int64_t outputs; /* see fr_design_ops.plan */
     int64_t stride;  /* above 1, visits one block in every `stride`: the same ones each time */
     int64_t arrays;  /* how many arrays of block->ld doubles the visitor gets in block->arrays */
     double row_work; /* cycles */

@@ -12,16 +12,16 @@ typedef struct {
     atomic_bool infinite;
 } blocks;
 
-FR_INLINE double rescale_run(bool single, const fr_rescaling *job, int64_t at, int64_t end,
+FR_INLINE double rescale_run(bool float32, const fr_rescaling *job, int64_t at, int64_t end,
                              const double *scale, double largest) {
     const fr_design x = *job->x;
     const bool inverse = job->inverse;
     void *out = job->out;
     for (; at < end; at++) {
         double unit = scale[x.by_column ? 0 : fr_index_at(x.indices, at, x.long_indices)];
-        double value = fr_value_at(x.values, at, single);
+        double value = fr_value_at(x.values, at, float32);
         value = inverse ? value * unit : value / unit;
-        if (single)
+        if (float32)
             ((float *)out)[at] = (float)value;
         else
             ((double *)out)[at] = value;
@@ -39,8 +39,8 @@ static double rescale_stored(const fr_rescaling *job, int64_t start, int64_t cou
         int64_t at = fr_index_at(x->starts, line, x->long_indices);
         int64_t end = fr_index_at(x->starts, line + step, x->long_indices);
         const double *scale = job->scale + (x->by_column ? line : 0);
-        largest = x->single ? rescale_run(true, job, at, end, scale, largest)
-                            : rescale_run(false, job, at, end, scale, largest);
+        largest = x->float32 ? rescale_run(true, job, at, end, scale, largest)
+                             : rescale_run(false, job, at, end, scale, largest);
     }
     return largest;
 }
@@ -51,7 +51,7 @@ static void rescale_block(void *context, int64_t index, int thread) {
     const fr_design *x = b->job->x;
     int64_t start = index * b->block_lines, count = fr_min(b->block_lines, b->lines - start);
     double largest = (x->starts ? rescale_stored : fr_rescaler()->rows)(b->job, start, count);
-    if (largest > (x->single ? FLT_MAX : DBL_MAX)) b->infinite = true;
+    if (largest > (x->float32 ? FLT_MAX : DBL_MAX)) b->infinite = true;
 }
 
 fr_status fr_rescale(fr_run *run, const fr_rescaling *job) {

@@ -9,7 +9,7 @@ FR_INLINE vec rescaled(bool inverse, vec x, vec shift, vec scale) {
 
 /* `count` items, `stride` apart, to contiguous places. A row's shifts and scales are arrays, and
  * a column's are the first of each. Returns the largest magnitudes, given those so far. */
-FR_INLINE vec rescale_line(bool single, bool is_row, const fr_rescaling *job, int64_t from,
+FR_INLINE vec rescale_line(bool float32, bool is_row, const fr_rescaling *job, int64_t from,
                            int64_t stride, int64_t to, int64_t count, int64_t column, vec largest) {
     const void *values = job->x->values;
     const double *shift = job->shift + column, *scale = job->scale + column;
@@ -19,21 +19,21 @@ FR_INLINE vec rescale_line(bool single, bool is_row, const fr_rescaling *job, in
         int64_t at = fr_min(i, count - LANES); /* the last vector overlaps the one before */
         vec x = vset(0);
         if (stride == 1) {
-            x = vload_as(values, from + at, single);
+            x = vload_as(values, from + at, float32);
         } else {
             FR_UNROLL for (int k = 0; k < LANES; k++) {
-                x[k] = fr_value_at(values, from + (at + k) * stride, single);
+                x[k] = fr_value_at(values, from + (at + k) * stride, float32);
             }
         }
         x = rescaled(inverse, x, is_row ? vload(shift + at) : vset(*shift),
                      is_row ? vload(scale + at) : vset(*scale));
-        vstore_as(out, to + at, x, single);
+        vstore_as(out, to + at, x, float32);
         largest = vmax(vabs(x), largest);
     }
     for (int64_t i = 0; count < LANES && i < count; i++) {
-        vec x = rescaled(inverse, vset(fr_value_at(values, from + i * stride, single)),
+        vec x = rescaled(inverse, vset(fr_value_at(values, from + i * stride, float32)),
                          vset(shift[is_row ? i : 0]), vset(scale[is_row ? i : 0]));
-        if (single)
+        if (float32)
             ((float *)out)[to + i] = (float)x[0];
         else
             ((double *)out)[to + i] = x[0];
@@ -42,15 +42,15 @@ FR_INLINE vec rescale_line(bool single, bool is_row, const fr_rescaling *job, in
     return largest;
 }
 
-FR_INLINE double rescale_rows(bool single, const fr_rescaling *job, int64_t start, int64_t count) {
+FR_INLINE double rescale_rows(bool float32, const fr_rescaling *job, int64_t start, int64_t count) {
     const fr_design x = *job->x;
     vec largest = vset(0);
     for (int64_t j = 0; job->by_column && j < x.columns; j++) {
-        largest = rescale_line(single, false, job, fr_column_start(&x, j) + start, 1,
+        largest = rescale_line(float32, false, job, fr_column_start(&x, j) + start, 1,
                                j * x.rows + start, count, j, largest);
     }
     for (int64_t i = start; !job->by_column && i < start + count; i++) {
-        largest = rescale_line(single, true, job, i * x.row_stride, x.column_stride, i * x.columns,
+        largest = rescale_line(float32, true, job, i * x.row_stride, x.column_stride, i * x.columns,
                                x.columns, 0, largest);
     }
     for (int k = 1; k < LANES; k++) largest = vmax(largest, vset(largest[k]));
@@ -82,8 +82,8 @@ static double rescale_integers(const fr_rescaling *job, int64_t start, int64_t c
 
 static double rows(const fr_rescaling *job, int64_t start, int64_t count) {
     if (job->x->integer) return rescale_integers(job, start, count);
-    return job->x->single ? rescale_rows(true, job, start, count)
-                          : rescale_rows(false, job, start, count);
+    return job->x->float32 ? rescale_rows(true, job, start, count)
+                           : rescale_rows(false, job, start, count);
 }
 
 const fr_rescale_kernel FR_KERNELS(fr_rescaler) = {rows};

@@ -24,8 +24,8 @@ bool fr_can_select(const fr_design *x) {
     return x->ops == fr_sparse() && x->columns < INT32_MAX && !may_overflow;
 }
 
-FR_INLINE void copy_value(bool single, const void *from, int64_t at, void *to, int64_t place) {
-    if (single)
+FR_INLINE void copy_value(bool float32, const void *from, int64_t at, void *to, int64_t place) {
+    if (float32)
         ((float *)to)[place] = ((const float *)from)[at];
     else
         ((double *)to)[place] = ((const double *)from)[at];
@@ -49,7 +49,7 @@ static void copy_dense(void *context, int64_t task, int thread) {
         for (int64_t i = first; i < end; i++) {
             const int64_t row = fr_stored_row(&x, i) * x.row_stride;
             for (int64_t k = left; k < right; k++) {
-                copy_value(x.single, x.values, row + fr_column_start(&x, s.columns[k]), s.values,
+                copy_value(x.float32, x.values, row + fr_column_start(&x, s.columns[k]), s.values,
                            i * fr_padded(s.count) + k);
             }
         }
@@ -84,7 +84,7 @@ static void copy_rows(void *context, int64_t task, int thread) {
         for (int64_t at = start_of(&x, fr_stored_row(&x, i)); to < end; at++) {
             int32_t place = s.place[fr_index_at(x.indices, at, x.long_indices)];
             set_index(x.long_indices, s.indices, to, place);
-            copy_value(x.single, x.values, at, s.values, to);
+            copy_value(x.float32, x.values, at, s.values, to);
             to += place >= 0;
         }
     }
@@ -93,7 +93,7 @@ static void copy_rows(void *context, int64_t task, int thread) {
 static void copy_column(void *context, int64_t k, int thread) {
     (void)thread;
     const selection *s = context;
-    const size_t value = s->x->single ? 4 : 8, index = s->x->long_indices ? 8 : 4;
+    const size_t value = s->x->float32 ? 4 : 8, index = s->x->long_indices ? 8 : 4;
     const size_t from = (size_t)start_of(s->x, s->columns[k]);
     const size_t count = (size_t)start_of(s->x, s->columns[k] + 1) - from;
     const size_t to = (size_t)fr_index_at(s->starts, k, s->x->long_indices);
@@ -127,7 +127,7 @@ static fr_status select_sparse(fr_run *run, selection *s, fr_design *copy) {
         pairs += (double)count * (double)count;
     }
     if (!wide && stored > INT32_MAX) FR_TRY(fr_require_memory(run, INFINITY));
-    s->values = fr_alloc_unset(run, stored + FR_PAD, x->single ? 4 : 8);
+    s->values = fr_alloc_unset(run, stored + FR_PAD, x->float32 ? 4 : 8);
     s->indices = fr_alloc_unset(run, stored + FR_PAD, wide ? 8 : 4);
     FR_TRY(fr_parallel_for(run, tasks, work, x->by_column ? copy_column : copy_rows, s));
     *copy = *x;
@@ -145,8 +145,8 @@ static fr_status select_in_place(fr_run *run, const selection *s, fr_design *par
     FR_TRY(run->status);
     for (int64_t k = 0; k < s->count; k++)
         columns[k] =
-            (const char *)x->values + fr_column_start(x, s->columns[k]) * (x->single ? 4 : 8);
-    *part = fr_columns_design(columns, x->single, x->rows, s->count, starts);
+            (const char *)x->values + fr_column_start(x, s->columns[k]) * (x->float32 ? 4 : 8);
+    *part = fr_columns_design(columns, x->float32, x->rows, s->count, starts);
     return FR_OK;
 }
 
@@ -156,8 +156,8 @@ fr_status fr_select_columns(fr_run *run, const fr_design *x, const int64_t *colu
     if (x->ops->sparse) return select_sparse(run, &s, copy);
     if (x->row_stride == 1 && !x->index && x->rows >= LONG_COLUMN)
         return select_in_place(run, &s, copy);
-    s.values = fr_alloc_unset(run, x->rows, (size_t)fr_padded(count) * (x->single ? 4 : 8));
-    *copy = fr_dense_design(s.values, x->single, x->rows, count, fr_padded(count), 1);
+    s.values = fr_alloc_unset(run, x->rows, (size_t)fr_padded(count) * (x->float32 ? 4 : 8));
+    *copy = fr_dense_design(s.values, x->float32, x->rows, count, fr_padded(count), 1);
     double work = 4 * (double)x->rows * (double)count;
     return fr_parallel_for(run, fr_ceil_div(x->rows, DENSE_ROWS), work, copy_dense, &s);
 }

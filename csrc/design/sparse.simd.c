@@ -23,7 +23,7 @@ typedef struct {
 
 static sparse_view *view_of(const fr_block *block) { return (sparse_view *)block->scratch; }
 
-static fr_plan plan(const fr_design *x, fr_use use, int64_t scores, bool sampled) {
+static fr_plan plan(const fr_design *x, fr_use use, int64_t outputs, bool sampled) {
     (void)sampled;
     int64_t rows = use == FR_USE_ROWS ? FR_QR_ROWS : 256;
     /* Visiting every column must not cost much beside the entries found there. */
@@ -32,9 +32,9 @@ static fr_plan plan(const fr_design *x, fr_use use, int64_t scores, bool sampled
         rows = fr_clamp((int64_t)wanted, 2048, fr_max(2048, x->rows / 8));
     }
     rows = fr_padded(fr_min(rows, x->rows));
-    int64_t lines = x->by_column ? x->columns : rows, work = rows * fr_padded(scores);
+    int64_t lines = x->by_column ? x->columns : rows, work = rows * fr_padded(outputs);
     if (use == FR_USE_GRAM)
-        work += rows + 2 * (x->columns + 1 + scores) * (x->by_column ? rows : 1);
+        work += rows + 2 * (x->columns + 1 + outputs) * (x->by_column ? rows : 1);
     return (fr_plan){.rows = rows, .scratch = FR_PAD + 2 * fr_padded(lines) + work + FR_PAD};
 }
 
@@ -76,7 +76,7 @@ static void open(fr_block *block) {
 
 /* How an entry's value is read. The first two are constants in the hot loops. */
 typedef struct {
-    bool single, long_indices, by_column;
+    bool float32, long_indices, by_column;
     const void *values, *indices;
     int64_t first_index;
     const double *shift, *scale; /* NULL for none; with a scale the value is squared */
@@ -84,13 +84,13 @@ typedef struct {
 
 FR_INLINE reader reader_for(const fr_block *block) {
     const fr_design *x = block->x;
-    return (reader){x->single,
+    return (reader){x->float32,
                     x->long_indices,
                     x->by_column,
                     x->values,
                     x->indices,
                     view_of(block)->first_index,
-                    block->frame->shifted ? block->frame->shift : NULL,
+                    block->standardisation->shifted ? block->standardisation->shift : NULL,
                     NULL};
 }
 
@@ -99,7 +99,7 @@ FR_INLINE int64_t index_of(reader r, int64_t at) {
 }
 
 FR_INLINE double value_of(reader r, int64_t line, int64_t at) {
-    double value = fr_value_at(r.values, at, r.single);
+    double value = fr_value_at(r.values, at, r.float32);
     int64_t column = r.by_column ? line : index_of(r, at);
     if (r.shift) value -= r.shift[column];
     if (!r.scale) return value;
@@ -161,41 +161,41 @@ FR_INLINE void multiply_lines(reader r, int vectors, const sparse_view *view, bo
 }
 
 FR_INLINE void multiply_scores(reader r, const sparse_view *view, bool scatter, const double *from,
-                               int64_t scores, double *to) {
-    if (scores == 1) {
+                               int64_t outputs, double *to) {
+    if (outputs == 1) {
         multiply_lines(r, 0, view, scatter, from, 1, to);
         return;
     }
-    for (int64_t k = 0; k < scores; k += 4 * LANES) {
-        int64_t vectors = fr_min(4, fr_ceil_div(scores - k, LANES));
+    for (int64_t k = 0; k < outputs; k += 4 * LANES) {
+        int64_t vectors = fr_min(4, fr_ceil_div(outputs - k, LANES));
         FR_UNROLL for (int count = 1; count <= 4; count++) {
             if (vectors == count)
-                multiply_lines(r, count, view, scatter, from + k, fr_padded(scores), to + k);
+                multiply_lines(r, count, view, scatter, from + k, fr_padded(outputs), to + k);
         }
     }
 }
 
-FR_INLINE reader plain(reader r, bool single, bool long_indices) {
-    r.single = single, r.long_indices = long_indices, r.shift = r.scale = NULL;
+FR_INLINE reader plain(reader r, bool float32, bool long_indices) {
+    r.float32 = float32, r.long_indices = long_indices, r.shift = r.scale = NULL;
     return r;
 }
 
 static void multiply(const fr_block *block, reader r, bool scatter, const double *from,
-                     int64_t scores, double *to) {
+                     int64_t outputs, double *to) {
     const sparse_view *view = view_of(block);
     if (r.shift || r.scale) {
-        multiply_scores(r, view, scatter, from, scores, to);
+        multiply_scores(r, view, scatter, from, outputs, to);
         return;
     }
     FR_UNROLL for (int type = 0; type < 4; type++) {
-        if (type == r.single + 2 * r.long_indices)
-            multiply_scores(plain(r, type & 1, type & 2), view, scatter, from, scores, to);
+        if (type == r.float32 + 2 * r.long_indices)
+            multiply_scores(plain(r, type & 1, type & 2), view, scatter, from, outputs, to);
     }
 }
 
-static void scores(fr_block *block, const double *coef, const double *intercept, int64_t count,
-                   double *z) {
-    int64_t stride = fr_score_stride(count);
+static void linear_predictor(fr_block *block, const double *coef, const double *intercept,
+                             int64_t count, double *z) {
+    int64_t stride = fr_output_stride(count);
     double *by_row = view_of(block)->work;
     fr_zero(by_row, block->ld * stride);
     multiply(block, reader_for(block), block->x->by_column, coef, count, by_row);
@@ -207,7 +207,7 @@ static void scores(fr_block *block, const double *coef, const double *intercept,
 
 static void add_transposed(fr_block *block, reader r, const double *v, int64_t count, double *sum) {
     if (count > 1) {
-        int64_t stride = fr_score_stride(count);
+        int64_t stride = fr_output_stride(count);
         double *by_row = view_of(block)->work;
         for (int64_t i = 0; i < block->rows; i++) {
             for (int64_t k = 0; k < stride; k++)
@@ -224,7 +224,7 @@ static void transposed(fr_block *block, const double *v, int64_t count, double *
 
 static void squares(fr_block *block, const double *v, int64_t count, double *sum) {
     reader r = reader_for(block);
-    r.scale = block->frame->scale;
+    r.scale = block->standardisation->scale;
     add_transposed(block, r, v, count, sum);
 }
 
@@ -253,7 +253,7 @@ static void moments(fr_block *block, const fr_moments *sums) {
     const reader r = reader_for(block);
     const sparse_view *view = view_of(block);
     fr_moments m = *sums;
-    const double *weight = block->weight, *scale = block->frame->scale;
+    const double *weight = block->weight, *scale = block->standardisation->scale;
     double value;
     if (r.by_column || r.shift || m.missing || block->x->index || block->data->weights) {
         EACH_ENTRY(block, r) add_moment(m, j, value, weight[i], scale[j]);
@@ -261,7 +261,7 @@ static void moments(fr_block *block, const fr_moments *sums) {
     }
     /* The rows are alike, and one loop over all their entries has no ends of rows to mispredict. */
     FR_UNROLL for (int type = 0; type < 4; type++) {
-        if (type != r.single + 2 * r.long_indices) continue;
+        if (type != r.float32 + 2 * r.long_indices) continue;
         for (int64_t at = view->begin[0], end = view->end[view->lines - 1]; at < end; at++) {
             int64_t j = fr_index_at(r.indices, at, type & 2);
             add_moment(m, j, fr_value_at(r.values, at, type & 1), 1, scale[j]);
@@ -281,7 +281,7 @@ FR_INLINE void exact_product(fr_block *block, bool along_rows, fr_exact v, fr_ex
     }
 }
 
-static void exact_scores(fr_block *block, fr_exact coef, fr_exact z) {
+static void exact_linear_predictor(fr_block *block, fr_exact coef, fr_exact z) {
     exact_product(block, true, coef, z);
 }
 
@@ -293,7 +293,7 @@ static void rows(fr_block *block, const double *factor, double *out, int64_t ld)
     const reader r = reader_for(block);
     for (int64_t i = 0; i < block->ld; i++) fr_zero(out + i * ld, fr_padded(block->x->columns));
     double value;
-    EACH_ENTRY(block, r) out[i * ld + j] = value * factor[i] * block->frame->scale[j];
+    EACH_ENTRY(block, r) out[i * ld + j] = value * factor[i] * block->standardisation->scale[j];
 }
 
 /* Adds the rows of the Gram matrix that belong to entries a..height-1, `group` at a time so that
@@ -333,7 +333,7 @@ static void add_row_gram(const fr_block *block, const fr_gram *gram, int64_t i, 
 static void gram(fr_block *block, const fr_gram *job, double *sum) {
     const sparse_view *view = view_of(block);
     const reader r = reader_for(block);
-    const double *scale = block->frame->scale;
+    const double *scale = block->standardisation->scale;
     int64_t *ends = (int64_t *)view->work;
     entry *entries = (entry *)(ends + block->ld);
     if (r.by_column) { /* a counting sort by row */
@@ -366,11 +366,11 @@ const fr_design_ops FR_KERNELS(fr_sparse) = {
     .sparse = true,
     .plan = plan,
     .open = open,
-    .scores = scores,
+    .linear_predictor = linear_predictor,
     .transposed = transposed,
     .squares = squares,
     .moments = moments,
-    .exact_scores = exact_scores,
+    .exact_linear_predictor = exact_linear_predictor,
     .exact_transposed = exact_transposed,
     .gram = gram,
     .rows = rows,

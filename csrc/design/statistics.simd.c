@@ -9,11 +9,11 @@ FR_INLINE void store_statistics(double *table, int64_t columns, int64_t j, stati
         vstore_some(table + k * columns + j, columns - j, rows[k]);
 }
 
-FR_INLINE void tally_entries(bool single, bool wide, const fr_design *x, fr_tally *tallies) {
+FR_INLINE void tally_entries(bool float32, bool wide, const fr_design *x, fr_tally *tallies) {
     for (int64_t at = fr_index_at(x->starts, 0, wide), end = fr_index_at(x->starts, x->rows, wide);
          at < end; at++) {
         fr_tally *t = tallies + fr_index_at(x->indices, at, wide);
-        const double value = fr_value_at(x->values, at, single);
+        const double value = fr_value_at(x->values, at, float32);
         t->sum += value, t->squares += value * value, t->stored += 1;
         t->above = t->above > value ? t->above : value;
         t->below = t->below > -value ? t->below : -value;
@@ -22,7 +22,7 @@ FR_INLINE void tally_entries(bool single, bool wide, const fr_design *x, fr_tall
 
 static bool tally(const fr_design *x, fr_tally *tallies, double *table) {
     FR_UNROLL for (int type = 0; type < 4; type++) {
-        if (type == x->single + 2 * x->long_indices) tally_entries(type & 1, type & 2, x, tallies);
+        if (type == x->float32 + 2 * x->long_indices) tally_entries(type & 1, type & 2, x, tallies);
     }
     vec doubts = vset(0);
     for (int64_t j = 0; j < x->columns; j += LANES) {

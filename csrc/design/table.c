@@ -12,7 +12,7 @@ fr_design fr_table_design(const fr_table *table) {
                    .row_entries = entries,
                    .row_pairs = entries * entries,
                    .values = table,
-                   .single = numbers->single,
+                   .float32 = numbers->float32,
                    .categories = table->category_count};
     for (int64_t c = 0; c < table->category_count; c++) x.columns += table->categories[c].count;
     return x;
@@ -44,7 +44,7 @@ static void write_block(void *out, fr_block *block, double *sum) {
     for (int64_t i = 0; i < block->rows; i++) {
         const double *row = block->arrays + i * ld;
         const int64_t at = (block->start + i) * columns;
-        if (block->x->single)
+        if (block->x->float32)
             for (int64_t j = 0; j < columns; j++) ((float *)out)[at + j] = (float)row[j];
         else
             fr_copy(row, (double *)out + at, columns);
@@ -52,13 +52,13 @@ static void write_block(void *out, fr_block *block, double *sum) {
 }
 
 fr_status fr_write_rows(fr_run *run, const fr_design *x, void *out) {
-    fr_frame frame;
-    FR_TRY(fr_identity_frame(run, x->columns, &frame));
+    fr_standardisation standardisation;
+    FR_TRY(fr_no_standardisation(run, x->columns, &standardisation));
     fr_data data = fr_weighted_data(x, NULL);
     fr_pass pass = {.data = &data,
-                    .frame = &frame,
+                    .standardisation = &standardisation,
                     .use = FR_USE_ROWS,
-                    .scores = 1,
+                    .outputs = 1,
                     .arrays = fr_padded(x->columns),
                     .row_work = 3 * (double)x->columns,
                     .size = 1,

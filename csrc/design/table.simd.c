@@ -25,17 +25,17 @@ static int64_t block_rows(const fr_table *table, fr_use use, bool sampled) {
     return BLOCK_ROWS;
 }
 
-static fr_plan plan(const fr_design *x, fr_use use, int64_t scores, bool sampled) {
+static fr_plan plan(const fr_design *x, fr_use use, int64_t outputs, bool sampled) {
     const fr_table *table = x->values;
-    const int64_t numbers = table->numbers.columns, stride = fr_padded(scores);
+    const int64_t numbers = table->numbers.columns, stride = fr_padded(outputs);
     const int64_t rows = fr_min(block_rows(table, use, sampled), fr_padded(x->rows));
-    const int64_t width = fr_padded(numbers + 1 + scores);
+    const int64_t width = fr_padded(numbers + 1 + outputs);
     int64_t scratch = view_size(table, rows) + width * (stride + 5) + rows * (2 * stride + 6);
     if (use != FR_USE_PRODUCTS) scratch += rows * width;
-    if (use == FR_USE_GRAM) scratch += FR_KERNELS(fr_table_gram_room)(x, rows, scores);
+    if (use == FR_USE_GRAM) scratch += FR_KERNELS(fr_table_gram_room)(x, rows, outputs);
     if (numbers) {
         const fr_design one_block = fr_take_rows(&table->numbers, NULL, rows);
-        fr_plan own = dense->plan(&one_block, use, scores, sampled);
+        fr_plan own = dense->plan(&one_block, use, outputs, sampled);
         scratch += fr_padded(own.scratch) * fr_ceil_div(rows, own.rows);
     }
     return (fr_plan){.rows = rows, .scratch = scratch};
@@ -66,22 +66,24 @@ static void open(fr_block *block) {
     table_view *view = view_of(block);
     if (!view->table) {
         view->table = table;
-        view->frame.shift = block->scratch + VIEW_DOUBLES;
-        view->frame.scale = view->frame.shift + fr_padded(numbers);
-        view->ones = view->frame.scale + fr_padded(numbers);
+        view->standardisation.shift = block->scratch + VIEW_DOUBLES;
+        view->standardisation.scale = view->standardisation.shift + fr_padded(numbers);
+        view->ones = view->standardisation.scale + fr_padded(numbers);
         view->on = view->ones + room;
         view->rising = (int32_t *)(view->on + table->category_count * room);
         view->level = view->rising + room;
         for (int32_t i = 0; i < room; i++) view->rising[i] = i, view->ones[i] = 1;
         view->numbers = fr_take_rows(&table->numbers, block->x->index, block->x->rows);
-        view->frame.shifted = block->frame->shifted;
+        view->standardisation.shifted = block->standardisation->shifted;
         for (int64_t j = 0; j < numbers; j++) {
-            view->frame.shift[j] = block->frame->shift[table->number_columns[j]];
-            view->frame.scale[j] = block->frame->scale[table->number_columns[j]];
+            view->standardisation.shift[j] =
+                block->standardisation->shift[table->number_columns[j]];
+            view->standardisation.scale[j] =
+                block->standardisation->scale[table->number_columns[j]];
         }
     }
     view->block = *block;
-    view->block.x = &view->numbers, view->block.frame = &view->frame;
+    view->block.x = &view->numbers, view->block.standardisation = &view->standardisation;
     view->block.scratch += view_size(table, room);
     if (numbers) dense->open(&view->block);
     for (int64_t c = 0; c < table->category_count; c++) {
@@ -118,7 +120,7 @@ static int64_t shifted_column(const fr_block *block, int64_t c) {
     int64_t i = 0;
     while (i + 1 < block->rows && !(block->weight[i] > 0)) i++;
     const int64_t j = view->table->categories[c].first + view->level[c * block->ld + i];
-    return block->frame->shift[j] ? j : -1;
+    return block->standardisation->shift[j] ? j : -1;
 }
 
 #define LANE_LOOKUP(k, at) coef[level[(at) + (k)]]
@@ -131,19 +133,20 @@ static void add_level_scores(const fr_block *block, int64_t c, const double *coe
         vstore(z + i, vfma((vec){EACH_LANE(LANE_LOOKUP, i)}, vload(on + i), vload(z + i)));
 }
 
-static void scores(fr_block *block, const double *coef, const double *intercept, int64_t count,
-                   double *z) {
+static void linear_predictor(fr_block *block, const double *coef, const double *intercept,
+                             int64_t count, double *z) {
     table_view *view = view_of(block);
     const fr_table *table = view->table;
-    const int64_t stride = fr_score_stride(count), ld = block->ld, rows = block->rows;
+    const int64_t stride = fr_output_stride(count), ld = block->ld, rows = block->rows;
     double *work = work_of(block), *constant = take(&work, count);
     fr_copy(intercept, constant, count);
-    for (int64_t c = 0; block->frame->shifted && c < table->category_count; c++) {
+    for (int64_t c = 0; block->standardisation->shifted && c < table->category_count; c++) {
         const int64_t j = shifted_column(block, c);
-        if (j >= 0) fr_axpy(-block->frame->shift[j], coef + j * stride, constant, count);
+        if (j >= 0) fr_axpy(-block->standardisation->shift[j], coef + j * stride, constant, count);
     }
     if (table->numbers.columns) {
-        dense->scores(&view->block, numbers_part(table, coef, stride, &work), constant, count, z);
+        dense->linear_predictor(&view->block, numbers_part(table, coef, stride, &work), constant,
+                                count, z);
     } else {
         for (int64_t k = 0; k < count; k++) fr_scale(constant[k], view->ones, z + k * ld, ld);
     }
@@ -169,8 +172,8 @@ FR_INLINE void add_transposed(bool squared, fr_block *block, const double *v, in
                               double *sum) {
     table_view *view = view_of(block);
     const fr_table *table = view->table;
-    const fr_frame frame = *block->frame;
-    const int64_t stride = fr_score_stride(count);
+    const fr_standardisation standardisation = *block->standardisation;
+    const int64_t stride = fr_output_stride(count);
     double *work = work_of(block), *by_row = NULL;
     if (table->numbers.columns) {
         double *part = numbers_part(table, sum, stride, &work);
@@ -193,7 +196,8 @@ FR_INLINE void add_transposed(bool squared, fr_block *block, const double *v, in
         }
         for (int64_t e = 0; e < s.count; e++) {
             const int64_t j = first + s.level[e];
-            const double one = squared ? scaled_one(&frame, j) : 1 - frame.shift[j];
+            const double one =
+                squared ? scaled_one(&standardisation, j) : 1 - standardisation.shift[j];
             const double amount = s.amount[e] * (squared ? one * one : one);
             if (by_row)
                 add_multiple(amount, s.values + e * stride, sum + j * stride, count);
@@ -227,7 +231,7 @@ static void number_moments(fr_block *block, const fr_moments *m, double counted,
 static void moments(fr_block *block, const fr_moments *sums) {
     const fr_table *table = view_of(block)->table;
     const fr_moments m = *sums;
-    const fr_frame frame = *block->frame;
+    const fr_standardisation standardisation = *block->standardisation;
     double *work = work_of(block), *counted = counted_rows(block, &work);
     double *spare = take(&work, 2 * block->ld) + 2 * block->ld;
     if (table->numbers.columns)
@@ -237,7 +241,8 @@ static void moments(fr_block *block, const fr_moments *sums) {
         const level_sums rows = block->weighted ? sum_by_level(block, c, counted, spare) : weight;
         for (int64_t e = 0; e < rows.count; e++) {
             const int64_t j = table->categories[c].first + rows.level[e];
-            const double d = rows.amount[e] ? 1 - frame.shift[j] : 0, s = d * frame.scale[j];
+            const double d = rows.amount[e] ? 1 - standardisation.shift[j] : 0,
+                         s = d * standardisation.scale[j];
             m.sum[j] += weight.amount[e] * s;
             m.squares[j] += weight.amount[e] * s * s;
             m.above[j] = d > m.above[j] ? d : m.above[j];
@@ -265,10 +270,11 @@ static fr_exact exact_part(const fr_table *table, fr_exact whole, double *work) 
     return (fr_exact){high, numbers_part(table, whole.low, 1, &work)};
 }
 
-static void exact_scores(fr_block *block, fr_exact coef, fr_exact z) {
+static void exact_linear_predictor(fr_block *block, fr_exact coef, fr_exact z) {
     table_view *view = view_of(block);
     if (view->numbers.columns)
-        dense->exact_scores(&view->block, exact_part(view->table, coef, work_of(block)), z);
+        dense->exact_linear_predictor(&view->block, exact_part(view->table, coef, work_of(block)),
+                                      z);
     exact_indicators(true, block, coef, z);
 }
 
@@ -293,7 +299,7 @@ static void rows(fr_block *block, const double *factor, double *out, int64_t ld)
         put_back(table, numbers + i * width, 1, out);
         for (int64_t c = 0, at = i; c < table->category_count; c++, at += block->ld) {
             const int64_t j = table->categories[c].first + view->level[at];
-            out[j] = view->on[at] * factor[i] * scaled_one(block->frame, j);
+            out[j] = view->on[at] * factor[i] * scaled_one(block->standardisation, j);
         }
     }
 }
@@ -302,11 +308,11 @@ const fr_design_ops FR_KERNELS(fr_tabular) = {
     .sparse = true,
     .plan = plan,
     .open = open,
-    .scores = scores,
+    .linear_predictor = linear_predictor,
     .transposed = transposed,
     .squares = squares,
     .moments = moments,
-    .exact_scores = exact_scores,
+    .exact_linear_predictor = exact_linear_predictor,
     .exact_transposed = exact_transposed,
     .gram = FR_KERNELS(fr_table_gram),
     .rows = rows,

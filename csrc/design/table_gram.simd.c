@@ -76,7 +76,7 @@ static void add_category_by_dense(const job *g, int64_t c, const double *weights
     while (column[before] < first) before++;
     for (int64_t e = 0; e < s.count; e++) {
         const int64_t j = first + s.level[e];
-        const double one = scaled_one(g->block->frame, j), factor = s.amount[e] * one;
+        const double one = scaled_one(g->block->standardisation, j), factor = s.amount[e] * one;
         const double *row = s.values + e * fr_padded(width);
         for (int64_t a = 0; a < before; a++) sum[column[a] * ld + j] += factor * row[a];
         for (int64_t a = before; a < width; a++) sum[j * ld + column[a]] += factor * row[a];
@@ -91,7 +91,7 @@ static double *scaled_indicators(const fr_block *block, double **work) {
     for (int64_t c = 0; c < view->table->category_count; c++) {
         const int64_t first = view->table->categories[c].first;
         for (int64_t at = c * block->ld; at < (c + 1) * block->ld; at++)
-            s[at] = view->on[at] * scaled_one(block->frame, first + view->level[at]);
+            s[at] = view->on[at] * scaled_one(block->standardisation, first + view->level[at]);
     }
     return s;
 }
@@ -117,9 +117,9 @@ static fr_design written_design(const fr_design *x, const double *values, int64_
     return fr_dense_design(values, false, rows + 1, x->columns, fr_padded(x->columns), 1);
 }
 
-static int64_t written_scratch(const fr_design *x, int64_t rows, int64_t scores) {
+static int64_t written_scratch(const fr_design *x, int64_t rows, int64_t outputs) {
     const fr_design written = written_design(x, NULL, rows);
-    const fr_plan plan = FR_KERNELS(fr_dense).plan(&written, FR_USE_GRAM, scores, false);
+    const fr_plan plan = FR_KERNELS(fr_dense).plan(&written, FR_USE_GRAM, outputs, false);
     return fr_padded(plan.scratch) * fr_ceil_div(rows, plan.rows);
 }
 
@@ -128,26 +128,27 @@ static void add_written_out(fr_block *block, const fr_gram *gram, double *sum) {
     double *work = work_of(block);
     take(&work, ld * fr_padded(view_of(block)->numbers.columns)); /* which `rows` works in */
     double *values = take(&work, ld * width);
-    const fr_frame frame = {.shift = take_zeros(&work, width), .scale = take(&work, width)};
-    for (int64_t j = 0; j < width; j++) frame.scale[j] = 1;
+    const fr_standardisation standardisation = {.shift = take_zeros(&work, width),
+                                                .scale = take(&work, width)};
+    for (int64_t j = 0; j < width; j++) standardisation.scale[j] = 1;
     block->x->ops->rows(block, counted_rows(block, &work), values, width);
 
     const fr_design written = written_design(block->x, values, ld);
     fr_block inner = *block;
-    inner.x = &written, inner.frame = &frame;
+    inner.x = &written, inner.standardisation = &standardisation;
     inner.start = 0, inner.rows = ld, inner.next = written.rows;
-    const int64_t scores = fr_max(gram->extra_count, gram->count > 1 ? 2 : 1);
-    inner.scratch = take(&work, written_scratch(block->x, block->plan->rows, scores));
+    const int64_t outputs = fr_max(gram->extra_count, gram->count > 1 ? 2 : 1);
+    inner.scratch = take(&work, written_scratch(block->x, block->plan->rows, outputs));
     FR_KERNELS(fr_dense).open(&inner);
     FR_KERNELS(fr_dense).gram(&inner, gram, sum);
 }
 
-int64_t FR_KERNELS(fr_table_gram_room)(const fr_design *x, int64_t rows, int64_t scores) {
+int64_t FR_KERNELS(fr_table_gram_room)(const fr_design *x, int64_t rows, int64_t outputs) {
     const int64_t numbers = ((const fr_table *)x->values)->numbers.columns;
     if (!fr_gram_by_level(x))
-        return (rows + 2) * fr_padded(x->columns) + rows + written_scratch(x, rows, scores);
-    return rows * (fr_padded(numbers + 1 + scores) + x->categories) +
-           (scores > 1 ? GRAM_BATCH : 1) * fr_gram_size(numbers, scores);
+        return (rows + 2) * fr_padded(x->columns) + rows + written_scratch(x, rows, outputs);
+    return rows * (fr_padded(numbers + 1 + outputs) + x->categories) +
+           (outputs > 1 ? GRAM_BATCH : 1) * fr_gram_size(numbers, outputs);
 }
 
 void FR_KERNELS(fr_table_gram)(fr_block *block, const fr_gram *gram, double *sum) {

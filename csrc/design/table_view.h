@@ -11,7 +11,7 @@
 typedef struct {
     const fr_table *table;
     fr_design numbers;
-    fr_frame frame;
+    fr_standardisation standardisation;
     fr_block block;
     /* [category][row]. A row that has no indicator has level 0, and 0 in `on` for the others' 1. */
     int32_t *level;
@@ -42,8 +42,8 @@ static inline double *counted_rows(const fr_block *block, double **work) {
 }
 
 /* What s is where column j has a one. */
-static inline double scaled_one(const fr_frame *frame, int64_t j) {
-    return (1 - frame->shift[j]) * frame->scale[j];
+static inline double scaled_one(const fr_standardisation *standardisation, int64_t j) {
+    return (1 - standardisation->shift[j]) * standardisation->scale[j];
 }
 
 /* Entry e adds amount[e], or that times row e of `values`, to level[e]. With few levels there is an
@@ -106,7 +106,7 @@ static inline level_sums sum_rows_by_level(const fr_block *block, int64_t c, con
 }
 
 /* The work that the Gram matrix of `rows` rows takes. */
-int64_t FR_KERNELS(fr_table_gram_room)(const fr_design *x, int64_t rows, int64_t scores);
+int64_t FR_KERNELS(fr_table_gram_room)(const fr_design *x, int64_t rows, int64_t outputs);
 void FR_KERNELS(fr_table_gram)(fr_block *block, const fr_gram *gram, double *sum);
 
 #endif

@@ -38,8 +38,9 @@ void fr_carry_loss(fr_message *message, const fr_loss **loss) {
     if (message->arriving) *loss = fr_loss_named(name);
 }
 
-void fr_carry_frame(fr_message *message, fr_frame *frame, int64_t columns) {
-    FR_CARRY(message, frame->shifted);
-    fr_carry_doubles(message, &frame->shift, columns);
-    fr_carry_doubles(message, &frame->scale, columns);
+void fr_carry_standardisation(fr_message *message, fr_standardisation *standardisation,
+                              int64_t columns) {
+    FR_CARRY(message, standardisation->shifted);
+    fr_carry_doubles(message, &standardisation->shift, columns);
+    fr_carry_doubles(message, &standardisation->scale, columns);
 }

@@ -28,7 +28,8 @@ void *fr_carry_room(fr_message *message, void *pointer, size_t size);
 /* Arrives as the same loss for the instruction set there. */
 void fr_carry_loss(fr_message *message, const fr_loss **loss);
 
-void fr_carry_frame(fr_message *message, fr_frame *frame, int64_t columns);
+void fr_carry_standardisation(fr_message *message, fr_standardisation *standardisation,
+                              int64_t columns);
 
 typedef struct {
     void (*visit)(void *context, fr_block *block, double *sum);

@@ -8,7 +8,7 @@
 #include <math.h>
 
 /* Near a finite optimum the last step is tiny; on the way to infinity it moves a score by 1. */
-static const double RUNAWAY_CHANGE = 0.3;
+static const double SEPARATION_CHANGE = 0.3;
 enum { MOST_CHECK_ITERATIONS = 40 };
 
 static fr_status search_on(fr_glm_objective *o, fr_direction *direction, fr_options options,
@@ -40,17 +40,17 @@ static fr_status factor_columns(fr_glm_objective *o, const double *x, fr_metric 
 }
 
 /* Overwrites `direction`, which the result then points to. */
-static void report_runaway(const fr_glm_objective *o, double *direction, fr_glm_result *result) {
+static void report_separation(const fr_glm_objective *o, double *direction, fr_glm_result *result) {
     if (is_confined(o)) return;
     fr_glm_centre_scores(o, direction);
     for (int64_t at = 0; at < o->base.size; at++)
         direction[at] = fabs(direction[at]) * o->base.reach[at];
-    result->runaway = direction;
+    result->separation = direction;
 }
 
 static fr_status still_moving(fr_glm_objective *o, const double *x, const double *step,
                               bool *moving) {
-    const double far = RUNAWAY_CHANGE / fmax(o->traits.sharpness, 1);
+    const double far = SEPARATION_CHANGE / fmax(o->traits.sharpness, 1);
     double change = 0;
     if (fr_reach(&o->base, step) > far / 30) FR_TRY(fr_glm_largest_change(o, NULL, step, &change));
     if (change > far) FR_TRY(fr_glm_largest_change(o, x, step, &change));
@@ -73,7 +73,7 @@ static fr_status press_on(fr_glm_objective *o, fr_options options, double *x,
     FR_TRY(still_moving(o, x, found->last_step, &moving));
     bool finished = found->outcome == FR_CONVERGED;
     if (o->alpha == 0 && (moving || !finished))
-        report_runaway(o, moving ? found->last_step : step, result);
+        report_separation(o, moving ? found->last_step : step, result);
     if (before - found->value <= 10 * goal) found->outcome = FR_CONVERGED; /* as first thought */
     return FR_OK;
 }
@@ -86,7 +86,7 @@ static fr_status classify_flat(fr_glm_objective *o, double *direction, fr_glm_re
     if (o->base.reach) FR_TRY(fr_glm_largest_change(o, NULL, direction, &change));
     if (!(change > 0.01 * fr_reach(&o->base, direction))) return FR_OK;
     if (o->alpha == 0)
-        report_runaway(o, direction, result);
+        report_separation(o, direction, result);
     else
         fr_zero(direction, o->base.size);
     return FR_OK;
@@ -115,7 +115,7 @@ static fr_status find_flat_by_factor(fr_glm_objective *o, const fr_factor *f, do
         /* In the user's units, noise on a column of tiny values would swamp the rest. */
         for (int64_t i = 0; i < f->size; i++) v[i] = fabs(v[i]) > noise ? v[i] * f->unit[i] : 0;
         FR_TRY(classify_flat(o, v, result));
-        if (result->runaway) break;
+        if (result->separation) break;
         fr_glm_to_user(o, v);
         v += f->size;
     }
@@ -137,7 +137,7 @@ static fr_status conclude_by_products(fr_glm_objective *o, fr_options options, d
     if (d.settled && !d.found) return FR_OK;
     if (d.found) {
         FR_TRY(classify_flat(o, d.probe, result));
-        if (result->runaway) return FR_OK;
+        if (result->separation) return FR_OK;
         FR_TRY(fr_shorten_dependent(&d, x, &shortest));
         bool *redundant = fr_redundant(&d);
         if (redundant) {
@@ -160,7 +160,7 @@ static fr_status classify_perfect(fr_glm_objective *o, const double *x, fr_glm_r
     double *moved = result->search.last_step, change;
     for (int64_t at = 0; at < o->base.size; at++) moved[at] = x[at] - o->null_model[at];
     FR_TRY(fr_glm_largest_change(o, NULL, moved, &change));
-    if (change * fmax(o->traits.sharpness, 1) > 15) report_runaway(o, moved, result);
+    if (change * fmax(o->traits.sharpness, 1) > 15) report_separation(o, moved, result);
     return FR_OK;
 }
 
@@ -171,11 +171,11 @@ fr_status fr_glm_conclude(fr_glm_objective *o, fr_options options, double *x,
     double *span = NULL, large = 0;
     if (o->traits.unbounded && o->model.intercept) {
         fr_zero(found->last_step, size); /* the intercept alone */
-        report_runaway(o, found->last_step, result);
+        report_separation(o, found->last_step, result);
     } else if (o->alpha == 0 && o->model.loss->classes && !o->traits.edge &&
                found->value <= 1e6 * o->traits.negligible) {
         fr_copy(x, found->last_step, size); /* every row is fitted perfectly */
-        report_runaway(o, found->last_step, result);
+        report_separation(o, found->last_step, result);
     } else if (found->outcome == FR_CONVERGED) {
         FR_TRY(press_on(o, options, x, result));
     } else if (o->alpha == 0 && o->model.family.link == FR_LOG_LINK &&
@@ -184,7 +184,7 @@ fr_status fr_glm_conclude(fr_glm_objective *o, fr_options options, double *x,
     }
     const fr_factor *f = found->factor;
     fr_metric plain;
-    if (found->outcome == FR_CONVERGED && !result->runaway) {
+    if (found->outcome == FR_CONVERGED && !result->separation) {
         if (f && f->rank < size && is_confined(o)) {
             FR_TRY(factor_columns(o, x, &plain));
             f = &plain.factor;
@@ -200,7 +200,7 @@ fr_status fr_glm_conclude(fr_glm_objective *o, fr_options options, double *x,
             result->rank -= at % o->width == 0 || fr_glm_held(o, at);
     }
     fr_glm_to_user(o, x);
-    if (!span || result->runaway) return FR_OK;
+    if (!span || result->separation) return FR_OK;
     FR_TRY(fr_shorten(o->base.run, span, size - f->rank, x, 1, size, o->width));
     if (!(large > 300)) return FR_OK;
     fr_glm_from_user(o, x);

@@ -26,8 +26,8 @@ static fr_status take_sums(ls_system *s) {
     const fr_data y_data = fr_targets_as_columns(s->data, &y);
     bool sound = !x->ops->sparse;
     if (sound) {
-        FR_TRY(fr_guess_frame(s->run, s->data, s->intercept, &s->frame));
-        FR_TRY(fr_guess_frame(s->run, &y_data, s->intercept, &s->y_frame));
+        FR_TRY(fr_guess_standardisation(s->run, s->data, s->intercept, &s->standardisation));
+        FR_TRY(fr_guess_standardisation(s->run, &y_data, s->intercept, &s->y_standardisation));
         FR_TRY(ls_normal_equations(s, false));
         for (int64_t j = 0; j < x->columns + s->targets; j++) sound &= is_sound(s, j);
         if (sound) return FR_OK;
@@ -38,11 +38,11 @@ static fr_status take_sums(ls_system *s) {
     sound = !x->ops->sparse;
     for (int64_t j = 0; sound && j < x->columns + s->targets; j++) {
         bool constant = j < x->columns && columns.deviation[j] == 0 &&
-                        columns.mean[j] == s->frame.shift[j] && row_of(s, j)[j] == 0;
+                        columns.mean[j] == s->standardisation.shift[j] && row_of(s, j)[j] == 0;
         sound = constant || is_sound(s, j);
     }
     if (sound) return FR_OK;
-    s->frame = columns.frame, s->y_frame = targets.frame;
+    s->standardisation = columns.standardisation, s->y_standardisation = targets.standardisation;
     return ls_normal_equations(s, false);
 }
 
@@ -55,7 +55,7 @@ static void centre(ls_system *s) {
         double *row = row_of(s, j), raw = row[j] / s->weight;
         fr_scale(1 / s->weight, row + j, row + j, all - j);
         fr_axpy(-mean[j], mean + j, row + j, all - j);
-        if (!(row[j] > 1e-14 * raw)) s->frame.scale[j] = 0; /* a constant column */
+        if (!(row[j] > 1e-14 * raw)) s->standardisation.scale[j] = 0; /* a constant column */
     }
     for (int64_t k = 0; k < s->targets; k++) {
         double variance = pow(s->y_norm[k], 2) / s->weight - pow(mean[columns + k], 2);
@@ -108,15 +108,18 @@ fr_status fr_covariance_solve(fr_covariance *c, fr_strength strength, double tol
                               double *coef, bool *finished) {
     const ls_system *s = &c->system;
     const int64_t columns = s->width - 1, k = c->target;
-    const double y_scale = s->y_frame.scale[k], *mean = sums_of(s);
+    const double y_scale = s->y_standardisation.scale[k], *mean = sums_of(s);
     strength.l1 *= y_scale;
-    for (int64_t j = 0; j < columns; j++) fr_penalise(&c->penalty, j, strength, s->frame.scale[j]);
+    for (int64_t j = 0; j < columns; j++)
+        fr_penalise(&c->penalty, j, strength, s->standardisation.scale[j]);
     double goal = fmax(tolerance, 1e-14) * 1e-2 * pow(s->y_norm[k], 2);
     FR_TRY(fr_quadratic_solve(&c->quadratic, goal, c->x, c->gradient, finished));
     if (c->solves++ % REFRESH == 0) evaluate(c);
-    for (int64_t j = 0; j < columns; j++) coef[1 + j] = c->x[j] * s->frame.scale[j] / y_scale;
-    coef[0] = s->y_frame.shift[k] + (mean[columns + k] - fr_dot(mean, c->x, columns)) / y_scale -
-              fr_dot(s->frame.shift, coef + 1, columns);
+    for (int64_t j = 0; j < columns; j++)
+        coef[1 + j] = c->x[j] * s->standardisation.scale[j] / y_scale;
+    coef[0] = s->y_standardisation.shift[k] +
+              (mean[columns + k] - fr_dot(mean, c->x, columns)) / y_scale -
+              fr_dot(s->standardisation.shift, coef + 1, columns);
     return isfinite(coef[0]) ? FR_OK : (s->run->status = FR_NOT_FINITE);
 }
 

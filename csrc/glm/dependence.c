@@ -80,7 +80,7 @@ fr_status fr_find_dependence(fr_glm_objective *o, const double *x, fr_dependence
 
 /* The user's coefficient for an unknown of 1; zero for an intercept, whose size does not count. */
 static double unit_of(const fr_glm_objective *o, int64_t at) {
-    return at % o->width ? o->columns.frame.scale[at % o->width - 1] : 0;
+    return at % o->width ? o->columns.standardisation.scale[at % o->width - 1] : 0;
 }
 
 /* Factors the Hessian of the `count` unknowns that take part, at a product for each. */

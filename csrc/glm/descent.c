@@ -7,7 +7,7 @@ enum { LONG_CRAWL = 100, MOST_NEWTON_ITERATIONS = 100 };
 /* With T the map fr_glm_from_user, the user's gradient is T'v and a step along it is T T'v. */
 static void in_user_units(void *context, double *v) {
     const fr_glm_objective *o = context;
-    const double *mean = o->columns.mean, *scale = o->columns.frame.scale;
+    const double *mean = o->columns.mean, *scale = o->columns.standardisation.scale;
     for (double *row = v; row < v + o->base.size; row += o->width) {
         for (int64_t j = 1; j < o->width; j++)
             row[j] = (o->fixed[j] ? 0 : row[j] / scale[j - 1]) + mean[j - 1] * row[0];
@@ -31,6 +31,6 @@ fr_status fr_glm_look_ahead(fr_glm_objective *o, fr_options options, const doubl
     options.observe = NULL, options.max_iterations = MOST_NEWTON_ITERATIONS;
     FR_TRY(fr_minimize(options.judge, &options, ahead, &trial.search));
     FR_TRY(fr_glm_conclude(o, options, ahead, &trial));
-    result->runaway = trial.runaway;
+    result->separation = trial.separation;
     return FR_OK;
 }

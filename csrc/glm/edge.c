@@ -20,8 +20,8 @@ void fr_glm_leave_room(const fr_glm_objective *o, double *x) {
     const double room = fmin(null - o->traits.lowest, o->traits.highest - null);
     double rounding = 0;
     for (int64_t j = 1; j < o->width; j++)
-        rounding +=
-            DBL_EPSILON * fabs(x[j] * o->columns.frame.scale[j - 1] * o->columns.mean[j - 1]);
+        rounding += DBL_EPSILON *
+                    fabs(x[j] * o->columns.standardisation.scale[j - 1] * o->columns.mean[j - 1]);
     if (!o->model.intercept || !(room > 1e3 * rounding)) return;
     for (int64_t j = 0; j < o->width; j++) x[j] += 2 * rounding / room * (o->null_model[j] - x[j]);
 }

@@ -21,7 +21,7 @@ typedef struct {
     int64_t rank; /* of the centred columns, or -1 if the Hessian was never factored */
     /* If the optimum lies at infinity: for each unknown, how far it moves the scores on the way
      * there. Otherwise NULL. The run owns it. */
-    const double *runaway;
+    const double *separation;
     bool longer; /* the fit is the best, but its slopes may not be the shortest that give it */
 } fr_glm_result;
 

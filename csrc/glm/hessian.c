@@ -6,7 +6,7 @@
 typedef struct {
     const fr_glm_objective *o;
     int64_t pairs;
-    bool rough;
+    bool in_float32;
     const double *curvature; /* of all rows, if it is known */
     int64_t gradient_at;     /* where in the sum an evaluation's goes, or zero */
 } hessian_job;
@@ -15,20 +15,20 @@ typedef struct {
 static void visit_hessian(void *context, fr_block *block, double *sum) {
     const hessian_job *job = context;
     const fr_glm_objective *o = job->o;
-    const int64_t scores = o->model.scores, ld = block->ld;
-    double *curvature = scores_in(o, block) + scores * ld;
+    const int64_t outputs = o->model.outputs, ld = block->ld;
+    double *curvature = scores_in(o, block) + outputs * ld;
     double *weights = curvature + curvature_arrays(o) * ld;
     const double loss = job->curvature ? 0 : block_loss(o, block, curvature);
     if (job->gradient_at) {
         sum[job->gradient_at + VALUE] += loss;
         add_transposed(o, block, scores_in(o, block), sum + job->gradient_at);
     }
-    for (int64_t k = 0, pair = 0; !job->curvature && k < scores; k++) {
-        for (int64_t l = k; l < scores; l++)
+    for (int64_t k = 0, pair = 0; !job->curvature && k < outputs; k++) {
+        for (int64_t l = k; l < outputs; l++)
             curvature_entry(o, block, curvature, k, l, weights + pair++ * ld);
     }
     sum[WEIGHT] += block_weight(block);
-    fr_gram gram = {.count = job->pairs, .weights = weights, .rough = job->rough};
+    fr_gram gram = {.count = job->pairs, .weights = weights, .in_float32 = job->in_float32};
     if (job->curvature) gram.weights = job->curvature + block->start;
     block->x->ops->gram(block, &gram, sum + TOTALS);
 }
@@ -66,15 +66,16 @@ static void hold_constant_score(const fr_glm_objective *o, fr_factor *h) {
 static void add_penalty_hessian(const fr_glm_objective *o, fr_factor *h) {
     const int64_t width = o->width, size = h->size - width * o->model.loss->constant_last;
     const double share = shared(o);
-    double *u = o->sum, *first = u + o->model.scores;
+    double *u = o->sum, *first = u + o->model.outputs;
     for (int64_t j = 0; j < width; j++) {
         double total = 0;
         for (int64_t a = j; a < size; a += width)
             total += u[a / width] = h->r[a * h->ld + a] + o->penalty[j];
         bool near = share && o->alpha == 0 && total > 0;
-        if (j == 0) fr_scale(1 / total, u, first, o->model.scores);
-        for (int64_t k = 0; near && k < o->model.scores; k++) near = u[k] > 0.01 * first[k] * total;
-        if (near) fr_scale(total, first, u, o->model.scores);
+        if (j == 0) fr_scale(1 / total, u, first, o->model.outputs);
+        for (int64_t k = 0; near && k < o->model.outputs; k++)
+            near = u[k] > 0.01 * first[k] * total;
+        if (near) fr_scale(total, first, u, o->model.outputs);
         for (int64_t a = j; a < size; a += width) {
             h->r[a * h->ld + a] += o->penalty[j];
             for (int64_t b = a; share && total > 0 && b < size; b += width)
@@ -84,7 +85,7 @@ static void add_penalty_hessian(const fr_glm_objective *o, fr_factor *h) {
 }
 
 static int64_t score_pairs(const fr_glm_objective *o) {
-    return o->model.scores * (o->model.scores + 1) / 2;
+    return o->model.outputs * (o->model.outputs + 1) / 2;
 }
 
 static int64_t hessian_sum_size(const fr_glm_objective *o) {
@@ -97,7 +98,7 @@ static fr_status run_hessian_pass(fr_glm_objective *o, hessian_job *job, int64_t
     pass.use = FR_USE_GRAM;
     pass.stride *= stride;
     pass.arrays += curvature_arrays(o) + job->pairs;
-    pass.row_work += (double)job->pairs * fr_gram_work(o->model.data->x, job->rough);
+    pass.row_work += (double)job->pairs * fr_gram_work(o->model.data->x, job->in_float32);
     pass.size = job->gradient_at ? job->gradient_at + sum_size(o) : hessian_sum_size(o);
     pass.context = job;
     return run_pass(o, &pass, sum);
@@ -118,23 +119,23 @@ fr_status fr_glm_bring_hessians(fr_glm_objective *o) {
     return o->base.run->status;
 }
 
-fr_status fr_glm_hessian(fr_objective *base, const double *x, int64_t stride, bool rough,
+fr_status fr_glm_hessian(fr_objective *base, const double *x, int64_t stride, bool in_float32,
                          fr_factor *h) {
     fr_glm_objective *o = (fr_glm_objective *)base;
-    const int64_t scores = o->model.scores, width = o->width, size = fr_gram_size(width - 1, 0);
+    const int64_t outputs = o->model.outputs, width = o->width, size = fr_gram_size(width - 1, 0);
     fr_allocation *mark = fr_mark(base->run);
     double *sum = o->ahead.sum;
     if (!(o->ahead.valid && same_point(o, x, o->ahead.x))) {
         bool known = o->latest.valid && same_point(o, x, o->latest.x);
-        hessian_job job = {o, score_pairs(o), rough, known ? o->latest.curvature : NULL, 0};
+        hessian_job job = {o, score_pairs(o), in_float32, known ? o->latest.curvature : NULL, 0};
         sum = fr_alloc_unset(base->run, hessian_sum_size(o), sizeof(double));
         load(o, x);
         FR_TRY(run_hessian_pass(o, &job, stride, sum));
     }
 
     const double *gram = sum + TOTALS, mean = sum[WEIGHT] > 0 ? 1 / sum[WEIGHT] : 0;
-    for (int64_t k = 0; k < scores; k++) {
-        for (int64_t l = k; l < scores; l++, gram += size) {
+    for (int64_t k = 0; k < outputs; k++) {
+        for (int64_t l = k; l < outputs; l++, gram += size) {
             double *part = h->r + k * width * h->ld + l * width;
             unload_gram(o, gram, mean, part, h->ld);
             for (int64_t i = 1; l > k && i < width; i++) {
@@ -151,23 +152,23 @@ fr_status fr_glm_hessian(fr_objective *base, const double *x, int64_t stride, bo
 /* The sum is the weight, each score's curvature, and a Gram matrix weighted by their total. */
 static void visit_shared(void *context, fr_block *block, double *sum) {
     const fr_glm_objective *o = context;
-    double *z = scores_in(o, block), *curvature = z + o->model.scores * block->ld;
+    double *z = scores_in(o, block), *curvature = z + o->model.outputs * block->ld;
     double *own = curvature + curvature_arrays(o) * block->ld;
     block_loss(o, block, curvature);
     fr_zero(z, block->ld);
-    for (int64_t k = 0; k < o->model.scores; k++) {
+    for (int64_t k = 0; k < o->model.outputs; k++) {
         curvature_entry(o, block, curvature, k, k, own);
         sum[TOTALS + k] += fr_block_sum(block, own);
         fr_axpy(1, own, z, block->ld);
     }
     sum[WEIGHT] += block_weight(block);
-    fr_gram gram = {.count = 1, .weights = z, .rough = true};
+    fr_gram gram = {.count = 1, .weights = z, .in_float32 = true};
     block->x->ops->gram(block, &gram, sum + columns_at(o));
 }
 
 fr_status fr_glm_shared_hessian(fr_objective *base, const double *x, fr_factor *h, double *shares) {
     fr_glm_objective *o = (fr_glm_objective *)base;
-    const int64_t scores = o->model.scores;
+    const int64_t outputs = o->model.outputs;
     fr_pass pass = products_pass(o, visit_shared);
     pass.use = FR_USE_GRAM;
     pass.arrays += curvature_arrays(o) + 1;
@@ -177,10 +178,10 @@ fr_status fr_glm_shared_hessian(fr_objective *base, const double *x, fr_factor *
     double *sum = fr_alloc_unset(base->run, pass.size, sizeof(double));
     load(o, x);
     FR_TRY(run_pass(o, &pass, sum));
-    const double typical = fr_linalg()->sum(sum + TOTALS, scores) / (double)scores;
-    for (int64_t k = 0; k < scores; k++) shares[k] = fmax(sum[TOTALS + k] / typical, 1e-6);
+    const double typical = fr_linalg()->sum(sum + TOTALS, outputs) / (double)outputs;
+    for (int64_t k = 0; k < outputs; k++) shares[k] = fmax(sum[TOTALS + k] / typical, 1e-6);
     const double mean = sum[WEIGHT] > 0 ? 1 / sum[WEIGHT] : 0;
-    unload_gram(o, sum + columns_at(o), mean / (double)scores, h->r, h->ld);
+    unload_gram(o, sum + columns_at(o), mean / (double)outputs, h->r, h->ld);
     for (int64_t j = 0; j < o->width; j++) h->r[j * h->ld + j] += o->penalty[j];
     fr_release(base->run, mark);
     return FR_OK;
@@ -189,7 +190,7 @@ fr_status fr_glm_shared_hessian(fr_objective *base, const double *x, fr_factor *
 static void carry_hessian(fr_message *message, void **context) {
     hessian_job *job = fr_carry_room(message, context, sizeof *job);
     carry_objective(message, &job->o);
-    FR_CARRY(message, job->pairs), FR_CARRY(message, job->rough),
+    FR_CARRY(message, job->pairs), FR_CARRY(message, job->in_float32),
         FR_CARRY(message, job->gradient_at);
 }
 

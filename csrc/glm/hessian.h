@@ -5,7 +5,7 @@
 #include "glm/objective.h"
 
 /* fr_objective's `hessian` and `shared_hessian`. */
-fr_status fr_glm_hessian(fr_objective *base, const double *x, int64_t stride, bool rough,
+fr_status fr_glm_hessian(fr_objective *base, const double *x, int64_t stride, bool in_float32,
                          fr_factor *h);
 fr_status fr_glm_shared_hessian(fr_objective *base, const double *x, fr_factor *h, double *shares);
 

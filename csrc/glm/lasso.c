@@ -36,7 +36,7 @@ static fr_status turn_to(fr_lasso *s, int64_t target, bool afresh) {
             s->y[i] = ((const double *)data->y)[i * data->targets + target];
     }
     fr_glm model = {
-        .data = &s->column, .loss = fr_squared_loss(), .scores = 1, .intercept = s->intercept};
+        .data = &s->column, .loss = fr_squared_loss(), .outputs = 1, .intercept = s->intercept};
     return fr_l1_init(s->run, &model, &s->search);
 }
 
@@ -45,12 +45,12 @@ fr_status fr_lasso_threshold(fr_lasso *s, bool positive, double *l1) {
     double y_scale = 1;
     if (s->by_covariance) {
         fr_covariance_start(&s->covariance, 0);
-        gradient = s->covariance.gradient, scale = s->covariance.system.frame.scale;
-        y_scale = s->covariance.system.y_frame.scale[0];
+        gradient = s->covariance.gradient, scale = s->covariance.system.standardisation.scale;
+        y_scale = s->covariance.system.y_standardisation.scale[0];
     } else {
         FR_TRY(turn_to(s, 0, true));
         FR_TRY(fr_l1_evaluate(&s->search));
-        gradient = s->search.at.gradient + 1, scale = s->search.whole.columns.frame.scale;
+        gradient = s->search.at.gradient + 1, scale = s->search.whole.columns.standardisation.scale;
     }
     *l1 = 0;
     for (int64_t j = 0; j < s->data->x->columns; j++) {
@@ -86,7 +86,7 @@ fr_status fr_lasso_fit(fr_lasso *s, int64_t target, fr_strength strength, bool w
         fr_covariance_start(c, target);
         FR_TRY(fr_covariance_solve(c, strength, options->tolerance, coef, &finished));
         if (finished && !fr_covariance_is_coarse(c)) {
-            const double unit = 1 / c->system.y_frame.scale[target];
+            const double unit = 1 / c->system.y_standardisation.scale[target];
             double gap = duality_gap(&c->penalty, strength.l1 > 0, c->x, c->gradient, c->loss);
             s->duality_gap = gap * unit * unit;
             s->result.outcome = FR_CONVERGED, s->result.iterations = 1, s->result.gap = 0;
@@ -110,7 +110,7 @@ fr_status fr_lasso_fit(fr_lasso *s, int64_t target, fr_strength strength, bool w
 /* Fits that wait to be scored in one pass. */
 typedef struct {
     const fr_data *data;
-    fr_frame frame;
+    fr_standardisation standardisation;
     int64_t count;
     double *slopes, *intercepts;
 } batch;
@@ -121,7 +121,7 @@ static void visit_errors(void *context, fr_block *block, double *sum) {
     const int64_t ld = block->ld;
     double *y = block->arrays, *weighted = y + ld, *z = weighted + ld;
     fr_block_targets(b->data, block, y);
-    block->x->ops->scores(block, b->slopes, b->intercepts, b->count, z);
+    block->x->ops->linear_predictor(block, b->slopes, b->intercepts, b->count, z);
     for (int64_t k = 0; k < b->count; k++, z += ld) {
         fr_axpy(-1, y, z, ld);
         for (int64_t i = 0; block->weighted && i < ld; i++) {
@@ -136,8 +136,8 @@ static void visit_errors(void *context, fr_block *block, double *sum) {
 static fr_status score(fr_run *run, batch *b, double *errors) {
     double sum[MOST_BATCH + 1];
     fr_pass pass = {.data = b->data,
-                    .frame = &b->frame,
-                    .scores = b->count,
+                    .standardisation = &b->standardisation,
+                    .outputs = b->count,
                     .arrays = 2 + b->count,
                     .row_work = fr_products_work(b->data->x, b->count),
                     .size = b->count + 1,
@@ -168,10 +168,10 @@ fr_status fr_lasso_path(fr_lasso *s, fr_strength unit, const double *alphas, int
     s->target = -1;
     fr_allocation *mark = fr_mark(s->run);
     batch b = {.data = held_out,
-               .slopes = fr_doubles(s->run, fr_padded(columns) * fr_score_stride(room)),
+               .slopes = fr_doubles(s->run, fr_padded(columns) * fr_output_stride(room)),
                .intercepts = fr_doubles(s->run, room)};
     double *coef = fr_doubles(s->run, 1 + columns);
-    FR_TRY(fr_identity_frame(s->run, columns, &b.frame));
+    FR_TRY(fr_no_standardisation(s->run, columns, &b.standardisation));
     if (s->by_covariance)
         fr_covariance_start(&s->covariance, 0);
     else
@@ -180,7 +180,7 @@ fr_status fr_lasso_path(fr_lasso *s, fr_strength unit, const double *alphas, int
     *unfinished = 0;
     for (int64_t first = 0; first < count; first += room) {
         b.count = fr_min(room, count - first);
-        const int64_t stride = fr_score_stride(b.count);
+        const int64_t stride = fr_output_stride(b.count);
         if (b.count < room) fr_zero(b.slopes, fr_padded(columns) * stride);
         for (int64_t k = 0; k < b.count; k++) {
             const double alpha = alphas[first + k];

@@ -30,7 +30,7 @@ static void visit(void *context, fr_block *block, double *sum) {
     double *wy = block->arrays, *y = wy + block->ld;
     if (data->offset) add_offsets(data->offset + block->start, job->origin, block, sum);
     fr_block_targets(data, block, y);
-    if (model->scores > data->targets) {
+    if (model->outputs > data->targets) {
         for (int64_t i = 0; i < block->rows; i++) sum[MEANS + (int64_t)y[i]] += block->weight[i];
         return;
     }
@@ -45,7 +45,7 @@ static void visit(void *context, fr_block *block, double *sum) {
 static void merge(void *context, double *total, double *part) {
     const summary_job *job = context;
     for (int at = ABOVE; at <= BELOW; at++) total[at] = fmax(total[at], part[at]);
-    fr_axpy(1, part + OFFSET, total + OFFSET, MEANS - OFFSET + job->model->scores);
+    fr_axpy(1, part + OFFSET, total + OFFSET, MEANS - OFFSET + job->model->outputs);
 }
 
 static void carry(fr_message *message, void **context) {
@@ -81,7 +81,7 @@ fr_status fr_glm_fit_null(fr_glm_objective *o) {
     fr_pass pass = {.data = data,
                     .arrays = 1 + data->targets,
                     .row_work = 3 * (double)(data->targets + !!data->offset),
-                    .size = MEANS + model->scores,
+                    .size = MEANS + model->outputs,
                     .context = &job,
                     .visit = visit,
                     .merge = merge};
@@ -89,9 +89,9 @@ fr_status fr_glm_fit_null(fr_glm_objective *o) {
     FR_TRY(fr_run_pass(o->base.run, &pass, sum));
     fr_scale(1 / o->columns.weight, sum + OFFSET, sum + OFFSET, pass.size - OFFSET);
     if (!isfinite(sum[SQUARES] + means[0])) return o->base.run->status = FR_NOT_FINITE;
-    o->traits = model->loss->start(model->family, model->scores, means, sum[SQUARES]);
+    o->traits = model->loss->start(model->family, model->outputs, means, sum[SQUARES]);
     if (data->offset) means[0] = allow_for_offset(o, sum, means[0]) - job.origin;
-    for (int64_t k = 0; k < model->scores; k++)
+    for (int64_t k = 0; k < model->outputs; k++)
         o->null_model[k * o->width] = fr_glm_held(o, k * o->width) ? 0 : means[k];
     return FR_OK;
 }

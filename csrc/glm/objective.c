@@ -15,12 +15,12 @@ static const double AMPLE_REDUNDANCY = 5000;
 static fr_status centre_on_the_bulk(fr_glm_objective *o) {
     const fr_data *data = o->model.data;
     fr_columns *c = &o->columns;
-    fr_frame typical = {0};
+    fr_standardisation typical = {0};
     if (!o->model.intercept || o->model.on_means || data->x->ops->sparse) return FR_OK;
     for (int64_t j = 0; j < data->x->columns; j++) {
         if (!(c->reach[j] > c->deviation[j] * sqrt(fmax(c->weight, 100) / 2))) continue;
-        if (!typical.shift) FR_TRY(fr_guess_frame(o->base.run, data, true, &typical));
-        c->mean[j] = c->frame.shift[j] = typical.shift[j];
+        if (!typical.shift) FR_TRY(fr_guess_standardisation(o->base.run, data, true, &typical));
+        c->mean[j] = c->standardisation.shift[j] = typical.shift[j];
         o->off_centre = true;
     }
     return FR_OK;
@@ -30,12 +30,12 @@ static fr_status centre_on_the_bulk(fr_glm_objective *o) {
 static void spare_the_shift(fr_glm_objective *o) {
     const fr_design *x = o->model.data->x;
     fr_columns *c = &o->columns;
-    if (o->model.scores == 1 || x->ops->sparse || o->off_centre) return;
+    if (o->model.outputs == 1 || x->ops->sparse || o->off_centre) return;
     for (int64_t j = 0; j < x->columns; j++) {
         if (fabs(c->mean[j]) > 2 * c->deviation[j]) return;
     }
-    fr_zero(c->frame.shift, x->columns);
-    c->frame.shifted = false;
+    fr_zero(c->standardisation.shift, x->columns);
+    c->standardisation.shifted = false;
 }
 
 /* Scales column j so that its variance and its penalty add up to 1. Returns its support: the
@@ -48,8 +48,8 @@ static double standardise(fr_glm_objective *o, int64_t j, double *reach) {
     double rounding = o->alpha > 0 ? 0 : 2 * fr_input_rounding(o->model.data->x) * fabs(mean);
     double scale = 1 / hypot(spread, root);
     o->fixed[1 + j] = spread <= rounding || !isfinite(scale);
-    c->frame.scale[j] = scale = o->fixed[1 + j] ? 0 : scale;
-    o->centre[1 + j] = (mean - c->frame.shift[j]) * scale;
+    c->standardisation.scale[j] = scale = o->fixed[1 + j] ? 0 : scale;
+    o->centre[1 + j] = (mean - c->standardisation.shift[j]) * scale;
     o->penalty[1 + j] = o->fixed[1 + j] ? 1 : (root * scale) * (root * scale);
     *reach = (c->reach[j] + fabs(c->mean[j] - mean)) * scale;
     return o->fixed[1 + j] ? 1 : 1 / (*reach * *reach);
@@ -71,7 +71,7 @@ static fr_status draw_samples(fr_glm_objective *o, double rows, double support) 
 void fr_glm_carry(fr_message *message, fr_glm *model) {
     if (message->arriving) model->data = message->data;
     fr_carry_loss(message, &model->loss);
-    FR_CARRY(message, model->scores), FR_CARRY(message, model->family.link);
+    FR_CARRY(message, model->outputs), FR_CARRY(message, model->family.link);
     FR_CARRY(message, model->family.parameter), FR_CARRY(message, model->family.barrier);
     FR_CARRY(message, model->family.least_weight);
 }
@@ -93,9 +93,9 @@ static fr_status plan_rounds(fr_glm_objective *o) {
 
 void fr_glm_use_sample(fr_glm_objective *o, int64_t stride) {
     const fr_design *x = o->model.data->x;
-    double rows = (double)x->rows / (double)stride, scores = (double)o->model.scores;
+    double rows = (double)x->rows / (double)stride, outputs = (double)o->model.outputs;
     double row_work = fr_glm_row_work(&o->model);
-    double gram_work = scores * (scores + 1) / 2 * fr_gram_work(x, true);
+    double gram_work = outputs * (outputs + 1) / 2 * fr_gram_work(x, true);
     o->stride = stride;
     o->base.evaluate_work = rows * row_work;
     o->base.hessian_work = rows * (row_work + gram_work);
@@ -106,7 +106,7 @@ void fr_glm_use_sample(fr_glm_objective *o, int64_t stride) {
 
 fr_status fr_glm_objective_init(fr_run *run, const fr_glm *model, fr_glm_objective *o) {
     const fr_design *x = model->data->x;
-    const int64_t width = 1 + x->columns, size = width * model->scores;
+    const int64_t width = 1 + x->columns, size = width * model->outputs;
     *o = (fr_glm_objective){.base = {.run = run, .size = size}, .model = *model, .width = width};
     FR_TRY(fr_require_memory(run, 160.0 * (double)size));
     FR_TRY(fr_measure_columns(run, model->data, model->intercept, &o->columns));
@@ -139,8 +139,8 @@ fr_status fr_glm_objective_init(fr_run *run, const fr_glm *model, fr_glm_objecti
     for (int64_t at = 0; o->alpha == 0 && at < size; at++) {
         const int64_t j = at % width - 1;
         if (j < 0) continue;
-        resolution[at] =
-            fr_input_rounding(x) * (1 + fabs(o->columns.mean[j]) * o->columns.frame.scale[j]);
+        resolution[at] = fr_input_rounding(x) *
+                         (1 + fabs(o->columns.mean[j]) * o->columns.standardisation.scale[j]);
     }
     o->base.resolution = resolution;
     /* No penalty holds the intercept, but on centred columns its curvature is near the mean's. */
@@ -158,7 +158,7 @@ fr_status fr_glm_objective_init(fr_run *run, const fr_glm *model, fr_glm_objecti
     o->base.underdetermined = o->alpha == 0 && width > x->rows;
     o->base.confined = o->traits.edge;
     o->base.offers_rough = !x->ops->sparse;
-    o->base.may_be_local = model->scores == 1 && !x->ops->sparse;
+    o->base.may_be_local = model->outputs == 1 && !x->ops->sparse;
     fr_glm_use_sample(o, 1);
     return x->remote ? plan_rounds(o) : FR_OK;
 }
@@ -167,7 +167,7 @@ void fr_glm_centre_scores(const fr_glm_objective *o, double *x) {
     const int64_t size = o->base.size, width = o->width;
     for (int64_t j = 0; o->model.loss->shift_invariant && j < width; j++) {
         double mean = 0;
-        for (int64_t at = j; at < size; at += width) mean += x[at] / (double)o->model.scores;
+        for (int64_t at = j; at < size; at += width) mean += x[at] / (double)o->model.outputs;
         for (int64_t at = j; at < size; at += width) x[at] -= mean;
     }
 }
@@ -176,7 +176,7 @@ void fr_glm_to_user(const fr_glm_objective *o, double *x) {
     const int64_t size = o->base.size, width = o->width;
     fr_glm_centre_scores(o, x);
     for (double *row = x; row < x + size; row += width) {
-        for (int64_t j = 1; j < width; j++) row[j] *= o->columns.frame.scale[j - 1];
+        for (int64_t j = 1; j < width; j++) row[j] *= o->columns.standardisation.scale[j - 1];
         row[0] = fr_glm_held(o, row - x) ? 0 : row[0] - fr_dot(row + 1, o->columns.mean, width - 1);
     }
 }
@@ -186,6 +186,7 @@ void fr_glm_from_user(const fr_glm_objective *o, double *x) {
         row[0] += fr_dot(row + 1, o->columns.mean, o->width - 1);
         if (fr_glm_held(o, row - x)) row[0] = 0;
         for (int64_t j = 1; j < o->width; j++)
-            row[j] = fr_glm_held(o, row - x + j) ? 0 : row[j] / o->columns.frame.scale[j - 1];
+            row[j] =
+                fr_glm_held(o, row - x + j) ? 0 : row[j] / o->columns.standardisation.scale[j - 1];
     }
 }

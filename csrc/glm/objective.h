@@ -20,7 +20,7 @@
 typedef struct {
     const fr_data *data;
     const fr_loss *loss;
-    int64_t scores;
+    int64_t outputs;
     double alpha;
     bool alpha_is_for_sum; /* alpha is given against the weighted sum of the loss, not its mean */
     bool intercept;
@@ -33,7 +33,7 @@ typedef struct {
 
 /* Cycles for a row's scores, loss and gradient. */
 static inline double fr_glm_row_work(const fr_glm *model) {
-    return fr_products_work(model->data->x, model->scores) + 8 * (double)model->scores;
+    return fr_products_work(model->data->x, model->outputs) + 8 * (double)model->outputs;
 }
 
 /* What visitors read of a model. */

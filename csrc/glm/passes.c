@@ -8,10 +8,10 @@ enum { FEW_ROWS = 1 << 16 };
 
 /* The transpose of `load`: out = the sum's totals, per unit of weight, as a gradient. */
 static void unload(const fr_glm_objective *o, const double *sum, double *out) {
-    const int64_t stride = fr_score_stride(o->model.scores), width = o->width;
-    const double *scale = o->columns.frame.scale, *by_column = sum + columns_at(o);
+    const int64_t stride = fr_output_stride(o->model.outputs), width = o->width;
+    const double *scale = o->columns.standardisation.scale, *by_column = sum + columns_at(o);
     const double mean = 1 / sum[WEIGHT];
-    for (int64_t k = 0; k < o->model.scores; k++, out += width) {
+    for (int64_t k = 0; k < o->model.outputs; k++, out += width) {
         double total = sum[TOTALS + k] * mean;
         out[0] = o->fixed[0] ? 0 : total;
         for (int64_t j = 1; j < width; j++)
@@ -19,7 +19,7 @@ static void unload(const fr_glm_objective *o, const double *sum, double *out) {
     }
     if (!o->model.loss->constant_last) return;
     fr_zero(out - width, width);
-    out[-width] = sum[TOTALS + o->model.scores - 1] * mean;
+    out[-width] = sum[TOTALS + o->model.outputs - 1] * mean;
 }
 
 /* Adds the penalty's gradient at x, and returns its value. */
@@ -76,7 +76,7 @@ fr_status fr_glm_remember(fr_glm_objective *o, const double *x, double *value) {
 }
 
 static double *curvature_place(const fr_glm_objective *o, const fr_block *block) {
-    if (o->anchor.coef) return scores_in(o, block) + o->model.scores * block->ld;
+    if (o->anchor.coef) return scores_in(o, block) + o->model.outputs * block->ld;
     return o->curvature + block->start * curvature_arrays(o);
 }
 
@@ -84,8 +84,8 @@ static double *curvature_place(const fr_glm_objective *o, const fr_block *block)
 static const double *kept_curvature(const fr_glm_objective *o, fr_block *block) {
     if (o->anchor.coef) {
         fr_block_targets(block->data, block, block->arrays);
-        block->x->ops->scores(block, o->anchor.coef, o->anchor.intercepts, o->model.scores,
-                              scores_in(o, block));
+        block->x->ops->linear_predictor(block, o->anchor.coef, o->anchor.intercepts,
+                                        o->model.outputs, scores_in(o, block));
         loss_of_scores(o, block, curvature_place(o, block));
     }
     return curvature_place(o, block);
@@ -95,10 +95,10 @@ static void visit_diagonal(void *context, fr_block *block, double *sum) {
     const fr_glm_objective *o = context;
     double *diagonal = scores_in(o, block);
     block_loss(o, block, curvature_place(o, block));
-    for (int64_t k = 0; k < o->model.scores; k++)
+    for (int64_t k = 0; k < o->model.outputs; k++)
         curvature_entry(o, block, curvature_place(o, block), k, k, diagonal + k * block->ld);
     add_transposed(o, block, diagonal, sum);
-    block->x->ops->squares(block, diagonal, o->model.scores, sum + sum_size(o));
+    block->x->ops->squares(block, diagonal, o->model.outputs, sum + sum_size(o));
 }
 
 static void visit_curvature(void *context, fr_block *block, double *sum) {
@@ -120,11 +120,11 @@ static fr_status keep_curvature(fr_glm_objective *o, const double *x) {
 
 static fr_status linearise(fr_objective *base, const double *x, double *diagonal) {
     fr_glm_objective *o = (fr_glm_objective *)base;
-    const int64_t scores = o->model.scores, stride = fr_score_stride(scores);
+    const int64_t outputs = o->model.outputs, stride = fr_output_stride(outputs);
     load(o, x);
     if (o->anchor.coef) {
         fr_copy(o->coef, o->anchor.coef, sum_size(o));
-        fr_copy(o->intercepts, o->anchor.intercepts, scores);
+        fr_copy(o->intercepts, o->anchor.intercepts, outputs);
     } else if (!o->curvature) {
         int64_t rows = fr_padded(o->model.data->x->rows);
         o->curvature =
@@ -136,13 +136,13 @@ static fr_status linearise(fr_objective *base, const double *x, double *diagonal
     FR_TRY(run_pass(o, &pass, o->sum));
     unload(o, o->sum, diagonal);
     const double *squares = o->sum + sum_size(o), mean = 1 / o->sum[WEIGHT];
-    for (int64_t k = 0; k < scores; k++, diagonal += o->width) {
+    for (int64_t k = 0; k < outputs; k++, diagonal += o->width) {
         double total = o->sum[TOTALS + k] * mean;
         for (int64_t j = 1; j < o->width; j++) {
             double c = o->centre[j], raw = squares[(j - 1) * stride + k] * mean;
             diagonal[j] =
                 fmax(raw - c * (2 * diagonal[j] + c * total), 1e-14 * raw) + o->penalty[j];
-            if (k == scores - 1 && o->model.loss->constant_last) diagonal[j] = 1;
+            if (k == outputs - 1 && o->model.loss->constant_last) diagonal[j] = 1;
         }
     }
     return FR_OK;
@@ -153,7 +153,7 @@ static void visit_product(void *context, fr_block *block, double *sum) {
     const double *curvature = kept_curvature(o, block);
     fr_loss_rows rows = rows_of(o, block);
     double *u = scores_of(o, block);
-    if (o->model.scores > 1)
+    if (o->model.outputs > 1)
         o->model.loss->curvature_product(&rows, curvature, u);
     else
         for (int64_t i = 0; i < block->ld; i++) u[i] = curvature[i] ? u[i] * curvature[i] : 0;
@@ -182,7 +182,7 @@ static void visit_change(void *context, fr_block *block, double *largest) {
     const double *z = scores_of(o, block);
     for (int64_t i = 0; i < block->rows; i++) {
         double high = o->model.loss->shift_invariant ? -INFINITY : 0, low = -high;
-        for (int64_t at = i; at < o->model.scores * block->ld; at += block->ld) {
+        for (int64_t at = i; at < o->model.outputs * block->ld; at += block->ld) {
             if (curvature && !(curvature[at] > 0)) continue;
             high = z[at] > high ? z[at] : high, low = z[at] < low ? z[at] : low;
         }
@@ -221,20 +221,20 @@ const fr_remote_task fr_glm_tasks[] = {{visit_gradient, NULL, carry_products},
 fr_status fr_glm_passes_init(fr_glm_objective *o) {
     fr_run *run = o->base.run;
     o->coef = fr_doubles(run, sum_size(o));
-    o->intercepts = fr_doubles(run, o->model.scores);
+    o->intercepts = fr_doubles(run, o->model.outputs);
     o->sum = fr_doubles(run, 2 * sum_size(o));
     const int64_t rows = o->model.data->x->rows;
     if (o->model.data->x->remote) {
         o->anchor.coef = fr_doubles(run, sum_size(o));
-        o->anchor.intercepts = fr_doubles(run, o->model.scores);
-    } else if (o->model.scores == 1 && rows <= FEW_ROWS) {
+        o->anchor.intercepts = fr_doubles(run, o->model.outputs);
+    } else if (o->model.outputs == 1 && rows <= FEW_ROWS) {
         o->latest.x = fr_doubles(run, o->base.size);
         o->latest.curvature = fr_alloc_unset(run, fr_padded(rows), sizeof(double));
     }
     o->base.evaluate = evaluate;
     o->base.hessian = fr_glm_hessian;
     o->base.shared_hessian = fr_glm_shared_hessian;
-    o->base.parts = o->model.loss->shift_invariant ? o->model.scores : 0;
+    o->base.parts = o->model.loss->shift_invariant ? o->model.outputs : 0;
     o->base.linearise = linearise;
     o->base.hessian_product = hessian_product;
     return run->status;

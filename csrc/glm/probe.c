@@ -1,7 +1,7 @@
 #include "glm/probe.h"
 
 fr_status fr_glm_probe(fr_run *run, const fr_glm *model, const double *coef, const double *v,
-                       bool rough, double *value, double *out) {
+                       bool in_float32, double *value, double *out) {
     fr_glm_objective o;
     fr_factor h;
     FR_TRY(fr_glm_objective_init(run, model, &o));
@@ -15,7 +15,7 @@ fr_status fr_glm_probe(fr_run *run, const fr_glm *model, const double *coef, con
     FR_TRY(o.base.evaluate(&o.base, x, value, out + size));
     FR_TRY(o.base.linearise(&o.base, x, out + 2 * size));
     FR_TRY(o.base.hessian_product(&o.base, v, out + 3 * size));
-    FR_TRY(o.base.hessian(&o.base, x, 1, rough, &h));
+    FR_TRY(o.base.hessian(&o.base, x, 1, in_float32, &h));
     for (int64_t i = 0; i < size; i++)
         fr_copy(h.r + i * h.ld + i, out + (4 + i) * size + i, size - i);
     return FR_OK;

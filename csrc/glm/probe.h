@@ -8,6 +8,6 @@
  * user's coefficients for v, the gradient, the Hessian's diagonal, the Hessian times v, and then
  * the upper triangle of the Hessian. */
 fr_status fr_glm_probe(fr_run *run, const fr_glm *model, const double *coef, const double *v,
-                       bool rough, double *value, double *out);
+                       bool in_float32, double *value, double *out);
 
 #endif

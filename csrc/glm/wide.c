@@ -21,13 +21,13 @@ bool fr_glm_is_wide(const fr_glm_objective *o) {
 
 /* f = A A', factored. Centring leaves it singular, so it gets a constant column more, which the
  * fit has no use for beside its intercept. */
-static fr_status factor_rows(const fr_glm_objective *o, const fr_weighted_rows *a, bool rough,
+static fr_status factor_rows(const fr_glm_objective *o, const fr_weighted_rows *a, bool in_float32,
                              fr_factor *f) {
     fr_run *run = o->base.run;
     fr_allocation *mark = fr_mark(run);
     const int64_t n = f->size, ld = fr_gram_ld(n, 0);
     double *gram = fr_alloc_unset(run, fr_gram_size(n, 0), sizeof(double)), lift = 0;
-    FR_TRY(fr_rows_gram(run, a, rough, gram));
+    FR_TRY(fr_rows_gram(run, a, in_float32, gram));
     for (int64_t i = 0; o->model.intercept && i < n; i++)
         lift += gram[i * ld + i] / (double)(n * n);
     for (int64_t i = 0; i < n; i++) {
@@ -61,18 +61,18 @@ static fr_status fit_square(const fr_glm_objective *o, const fr_factor *f, doubl
 static fr_status expand(const fr_glm_objective *o, const fr_weighted_rows *a, const fr_factor *f,
                         const double *coef, double *x) {
     fr_run *run = o->base.run;
-    const int64_t n = f->size, scores = o->model.scores, stride = fr_score_stride(scores);
-    double *amounts = fr_doubles(run, scores * n), *slopes;
+    const int64_t n = f->size, outputs = o->model.outputs, stride = fr_output_stride(outputs);
+    double *amounts = fr_doubles(run, outputs * n), *slopes;
     FR_TRY(run->status);
-    for (int64_t k = 0; k < scores; k++) {
+    for (int64_t k = 0; k < outputs; k++) {
         fr_copy(coef + k * (1 + n) + 1, amounts + k * n, n);
         fr_solve_upper(f, amounts + k * n);
         for (int64_t i = 0; i < n; i++) amounts[k * n + i] *= f->unit[i];
     }
-    FR_TRY(fr_combine_rows(run, a, amounts, scores, &slopes));
-    for (int64_t k = 0; k < scores; k++, x += o->width) {
+    FR_TRY(fr_combine_rows(run, a, amounts, outputs, &slopes));
+    for (int64_t k = 0; k < outputs; k++, x += o->width) {
         for (int64_t j = 1; j < o->width; j++) x[j] = slopes[(j - 1) * stride + k];
-        x[0] = coef[k * (1 + n)] - fr_dot(x + 1, a->frame->shift, o->width - 1);
+        x[0] = coef[k * (1 + n)] - fr_dot(x + 1, a->standardisation->shift, o->width - 1);
     }
     return FR_OK;
 }
@@ -82,15 +82,15 @@ fr_status fr_glm_start_from_rows(fr_glm_objective *o, int64_t max_iterations, do
     const fr_data *data = o->model.data;
     const int64_t n = data->x->rows;
     fr_allocation *mark = fr_mark(run);
-    double *counted = fr_doubles(run, n), *coef = fr_doubles(run, o->model.scores * (1 + n));
+    double *counted = fr_doubles(run, n), *coef = fr_doubles(run, o->model.outputs * (1 + n));
     fr_factor f;
     FR_TRY(fr_factor_init(run, &f, n, 0));
     for (int64_t i = 0; i < n; i++) counted[i] = !data->weights || data->weights[i] > 0;
     double largest = sqrt(o->alpha);
     for (int64_t j = 0; j < data->x->columns; j++)
-        largest = fmax(largest,
-                       o->columns.reach[j] + fabs(o->columns.mean[j] - o->columns.frame.shift[j]));
-    const fr_weighted_rows a = {data, &o->columns.frame, counted, fr_unit_for(largest)};
+        largest = fmax(largest, o->columns.reach[j] +
+                                    fabs(o->columns.mean[j] - o->columns.standardisation.shift[j]));
+    const fr_weighted_rows a = {data, &o->columns.standardisation, counted, fr_unit_for(largest)};
     FR_TRY(factor_rows(o, &a, true, &f));
     if (!(f.least_pivot > LEAST_ROUGH_PIVOT)) FR_TRY(factor_rows(o, &a, false, &f));
     FR_TRY(fit_square(o, &f, a.unit, max_iterations, coef));

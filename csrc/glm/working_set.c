@@ -19,11 +19,12 @@ fr_strength fr_strength_of(const fr_glm *model, double weight) {
 }
 
 static void set_penalty(const fr_l1 *s, const fr_glm_objective *o, fr_penalty *p) {
-    for (int64_t k = 0; k < o->model.scores; k++) {
+    for (int64_t k = 0; k < o->model.outputs; k++) {
         fr_penalise(p, k * o->width, (fr_strength){0}, !o->fixed[0] && k != s->anchor);
         for (int64_t j = 1; j < o->width; j++) {
             bool out = s->closed && s->at.x[o == &s->whole ? j : 1 + s->columns[j - 1]] == 0;
-            fr_penalise(p, k * o->width + j, s->strength, out ? 0 : o->columns.frame.scale[j - 1]);
+            fr_penalise(p, k * o->width + j, s->strength,
+                        out ? 0 : o->columns.standardisation.scale[j - 1]);
         }
     }
     p->period = s->anchor >= 0 && !s->strength.positive ? o->width : 0;
@@ -47,7 +48,7 @@ fr_status fr_l1_init(fr_run *run, const fr_glm *model, fr_l1 *s) {
     FR_TRY(fr_glm_objective_init(run, &smooth, &s->whole));
     const int64_t size = s->whole.base.size, width = s->whole.width;
     const double *null = s->whole.null_model;
-    for (int64_t k = 0; model->loss->shift_invariant && k < model->scores; k++) {
+    for (int64_t k = 0; model->loss->shift_invariant && k < model->outputs; k++) {
         if (k == 0 || null[k * width] > null[s->anchor * width]) s->anchor = k;
     }
     s->at.x = fr_doubles(run, size), s->at.gradient = fr_doubles(run, size);
@@ -72,7 +73,7 @@ void fr_l1_coefficients(const fr_l1 *s, double *coef) {
     fr_glm_to_user(&s->whole, coef);
     double sum = 0;
     for (int64_t at = 0; s->anchor >= 0 && at < size; at += width) sum += coef[at];
-    for (int64_t at = 0; at < size; at += width) coef[at] -= sum / (double)s->whole.model.scores;
+    for (int64_t at = 0; at < size; at += width) coef[at] -= sum / (double)s->whole.model.outputs;
 }
 
 /* Copies the point between all the columns and the working set, through the user's units. */
@@ -80,7 +81,7 @@ static void to_working_set(fr_l1 *s) {
     double *x = s->newton.at.x;
     fr_copy(s->at.x, s->spare, s->whole.base.size);
     fr_glm_to_user(&s->whole, s->spare);
-    for (int64_t k = 0; k < s->whole.model.scores; k++) {
+    for (int64_t k = 0; k < s->whole.model.outputs; k++) {
         const double *from = s->spare + k * s->whole.width;
         double *to = x + k * s->part.width;
         to[0] = from[0];
@@ -97,7 +98,7 @@ static void from_working_set(fr_l1 *s) {
     if (whole) return;
     fr_glm_to_user(&s->part, s->spare);
     fr_zero(s->at.x, s->whole.base.size);
-    for (int64_t k = 0; k < s->whole.model.scores; k++) {
+    for (int64_t k = 0; k < s->whole.model.outputs; k++) {
         const double *from = s->spare + k * s->part.width;
         double *to = s->at.x + k * s->whole.width;
         to[0] = from[0];
@@ -343,7 +344,7 @@ static fr_status solve_at(fr_l1 *s, fr_strength strength, const double *start, f
 
 /* The least and the greatest pull of the penalty on a standardised slope of the size of y. */
 static void measure_pull(const fr_l1 *s, fr_strength strength, double *least, double *most) {
-    const double *scale = s->whole.columns.frame.scale, size = sqrt(2 * s->at.value);
+    const double *scale = s->whole.columns.standardisation.scale, size = sqrt(2 * s->at.value);
     *least = INFINITY, *most = 0;
     for (int64_t j = 0; j < all_columns(s); j++) {
         const double pull = (strength.l1 / size + strength.l2 * scale[j]) * scale[j];

@@ -46,7 +46,7 @@ static void fit_group(worker *w, int64_t g) {
         .x = fr_take_rows(model->data->x, j->order + j->starts[g], size_of(j, g)),
         .more = j->starts[groups->count] - j->starts[g + 1],
         .large = is_large(j, size_of(j, g)),
-        .coef = groups->coef + g * model->scores * (1 + model->data->x->columns),
+        .coef = groups->coef + g * model->outputs * (1 + model->data->x->columns),
         .iterations = groups->iterations + g};
     groups->outcomes[g] = (uint8_t)fr_fit_group(&w->own, &w->space, group);
     fr_release(&w->own, NULL);
@@ -110,7 +110,7 @@ static bool rows_lie_together(const fr_groups *groups) {
 static bool suits_sums(const fr_groups *groups) {
     const fr_glm *model = groups->model;
     const fr_design *x = model->data->x;
-    return fr_is_least_squares(groups) && model->scores == 1 && !x->ops->sparse &&
+    return fr_is_least_squares(groups) && model->outputs == 1 && !x->ops->sparse &&
            x->columns <= FR_SUMS_COLUMNS &&
            (model->intercept || model->alpha_is_for_sum || model->alpha == 0) &&
            groups->count * fr_group_sums()->size(x->columns) <= fr_min(4 * x->rows, MOST_SUMS) &&
@@ -143,7 +143,7 @@ static fr_status find_rows(job *j) {
 static fr_status fit_small_groups(job *j) {
     const fr_groups *groups = j->groups;
     const fr_glm *model = groups->model;
-    const double fixed = GROUP_WORK + 100 * (double)(model->scores * model->data->x->columns);
+    const double fixed = GROUP_WORK + 100 * (double)(model->outputs * model->data->x->columns);
     fr_allocation *mark = fr_mark(j->run);
     j->batches = fr_alloc(j->run, groups->count + 1, sizeof *j->batches);
     FR_TRY(j->run->status);
@@ -185,10 +185,10 @@ static fr_status fit_large_groups(job *j) {
 fr_status fr_fit_groups(fr_run *run, const fr_groups *groups) {
     const fr_glm *model = groups->model;
     const fr_design *x = model->data->x;
-    const double grams = groups->labels ? (double)model->scores : 1;
+    const double grams = groups->labels ? (double)model->outputs : 1;
     job j = {.groups = groups,
              .run = run,
-             .row_work = 10 + fr_products_work(x, model->scores) + grams * fr_gram_work(x, false)};
+             .row_work = 10 + fr_products_work(x, model->outputs) + grams * fr_gram_work(x, false)};
     FR_TRY(find_rows(&j));
     FR_TRY(fit_small_groups(&j));
     return fit_large_groups(&j);

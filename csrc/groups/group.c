@@ -22,7 +22,7 @@ bool fr_fits_panel(const fr_groups *groups, int64_t rows, int64_t columns) {
     return uses_panels(groups) && columns < FR_PANEL_WIDTH && rows * (columns + 3) <= PANEL_ENTRIES;
 }
 
-static int64_t count_classes(const fr_glm *model) { return fr_max(2, model->scores); }
+static int64_t count_classes(const fr_glm *model) { return fr_max(2, model->outputs); }
 
 fr_status fr_open_group_space(fr_run *run, const fr_groups *groups, int64_t rows,
                               fr_group_space *w) {
@@ -119,7 +119,7 @@ static int64_t prepare_classes(fr_group_space *w) {
 /* Moves the scores of the `present` classes to their rows among all classes. */
 static void spread_classes(const fr_group_space *w, int64_t present, double *coef) {
     const int64_t width = 1 + w->groups->model->data->x->columns;
-    for (int64_t k = w->groups->model->scores - 1; k >= 0; k--) {
+    for (int64_t k = w->groups->model->outputs - 1; k >= 0; k--) {
         /* Of two classes, only the second has a score. */
         const int64_t from = w->totals[k] > 0 ? (int64_t)w->places[k] - (present == 2) : -1;
         if (from < 0) fr_zero(coef + k * width, width);
@@ -148,7 +148,8 @@ static bool try_panel(fr_group_space *w, const fr_glm *model, const fr_group *gr
     const fr_design *x = &group->x;
     const fr_groups *groups = w->groups;
     fr_panel *p = &w->panel;
-    if (x->ops->sparse || model->scores > p->targets || !fr_fits_panel(groups, x->rows, x->columns))
+    if (x->ops->sparse || model->outputs > p->targets ||
+        !fr_fits_panel(groups, x->rows, x->columns))
         return false;
     p->width = 1 + x->columns;
     p->alpha = model->alpha * (model->alpha_is_for_sum ? 1 : p->total);
@@ -174,7 +175,7 @@ static fr_group_outcome use_engine(fr_group_space *w, fr_run *run, fr_glm model,
     double *coef = group->coef;
     const fr_groups *groups = w->groups;
     const fr_panel *p = &w->panel;
-    const int64_t size = model.scores * (1 + x->columns);
+    const int64_t size = model.outputs * (1 + x->columns);
     fr_data data = fr_weighted_data(x, p->weighted ? p->weight : NULL);
     data.y = p->y, data.targets = p->targets, data.offset = p->offset;
     model.data = &data;
@@ -193,8 +194,8 @@ static fr_group_outcome use_engine(fr_group_space *w, fr_run *run, fr_glm model,
     fr_zero(coef, size);
     if (fr_glm_fit(run, &model, &groups->settings, coef, &found)) return FR_GROUP_NOT_FINITE;
     *group->iterations = fr_max(1, found.search.iterations);
-    if (found.runaway) {
-        fr_copy(found.runaway, coef, size);
+    if (found.separation) {
+        fr_copy(found.separation, coef, size);
         return FR_GROUP_SEPARATED;
     }
     if (found.search.outcome == FR_CONVERGED) return FR_GROUP_FITTED;
@@ -233,10 +234,10 @@ static fr_group_outcome solve_compacted(fr_group_space *w, fr_run *run, const fr
     const bool wide = fr_is_least_squares(w->groups) && x->columns > x->rows &&
                       x->rows * x->columns <= 4 * PANEL_ENTRIES;
     if (wide || fr_fits_panel(w->groups, x->rows, x->columns)) fr_expand_rows(run, &own.x);
-    own.coef = fr_doubles(run, model->scores * (1 + x->columns));
+    own.coef = fr_doubles(run, model->outputs * (1 + x->columns));
     if (run->status) return FR_GROUP_NOT_FINITE;
     const fr_group_outcome outcome = solve(w, run, model, own);
-    for (int64_t k = 0; k < model->scores; k++) {
+    for (int64_t k = 0; k < model->outputs; k++) {
         const double *found = own.coef + k * (1 + x->columns);
         double *coef = group.coef + k * (1 + group.x.columns);
         coef[0] = found[0];
@@ -258,7 +259,7 @@ fr_group_outcome fr_fit_group(fr_run *run, fr_group_space *w, fr_group group) {
     if (groups->labels) {
         present = prepare_classes(w);
         if (present < 2) return unless_not_finite(w, run, x, FR_GROUP_ONE_CLASS);
-        model.scores = present == 2 ? 1 : present;
+        model.outputs = present == 2 ? 1 : present;
         if (present == 2) model.loss = fr_logistic_loss();
     } else if (model.family.link == FR_LOG_LINK) {
         unit = rescale_amounts(w, &model);
@@ -269,9 +270,9 @@ fr_group_outcome fr_fit_group(fr_run *run, fr_group_space *w, fr_group group) {
                                          ? solve_compacted(w, run, &model, group)
                                          : solve(w, run, &model, group);
     if (outcome != FR_GROUP_FITTED) return outcome;
-    if (!isfinite(fr_linalg()->sum(group.coef, model.scores * (1 + x->columns))))
+    if (!isfinite(fr_linalg()->sum(group.coef, model.outputs * (1 + x->columns))))
         return FR_GROUP_NOT_FINITE;
     if (unit != 1) group.coef[0] += log(unit);
-    if (groups->labels && groups->model->scores > 1) spread_classes(w, present, group.coef);
+    if (groups->labels && groups->model->outputs > 1) spread_classes(w, present, group.coef);
     return FR_GROUP_FITTED;
 }

@@ -8,9 +8,9 @@ static const double GAP = 1e-10;
 /* A Newton step that moves no score further than this proves a finite optimum close by. */
 static const double LAST_CHANGE = 1e-4;
 
-FR_INLINE void load_rows(bool single, const fr_panel *p, const fr_design *design, int64_t more) {
+FR_INLINE void load_rows(bool float32, const fr_panel *p, const fr_design *design, int64_t more) {
     const fr_design x = *design;
-    const int64_t ld = fr_leading(x.rows), item = single ? 4 : 8, bytes = x.columns * item;
+    const int64_t ld = fr_leading(x.rows), item = float32 ? 4 : 8, bytes = x.columns * item;
     double *out = p->columns + ld;
     for (int64_t i = 0; i < x.rows; i += LANES) {
         int64_t at[LANES];
@@ -25,28 +25,29 @@ FR_INLINE void load_rows(bool single, const fr_panel *p, const fr_design *design
         for (; j + LANES <= x.columns; j += LANES) {
             vec square[LANES];
             FR_UNROLL for (int k = 0; k < LANES; k++) {
-                square[k] = vload_as(x.values, at[k] + j, single);
+                square[k] = vload_as(x.values, at[k] + j, float32);
             }
             vtranspose(square);
             FR_UNROLL for (int k = 0; k < LANES; k++) vstore(out + (j + k) * ld + i, square[k]);
         }
         for (; j < x.columns; j++) {
             FR_UNROLL for (int k = 0; k < LANES; k++) {
-                out[j * ld + i + k] = fr_value_at(x.values, at[k] + j, single);
+                out[j * ld + i + k] = fr_value_at(x.values, at[k] + j, float32);
             }
         }
     }
 }
 
-FR_INLINE void load_columns(bool single, const fr_panel *p, const fr_design *design, int64_t more) {
+FR_INLINE void load_columns(bool float32, const fr_panel *p, const fr_design *design,
+                            int64_t more) {
     const fr_design x = *design;
     for (int64_t j = 0; j < x.columns; j++) {
-        const char *column = (const char *)x.values + fr_column_start(&x, j) * (single ? 4 : 8);
+        const char *column = (const char *)x.values + fr_column_start(&x, j) * (float32 ? 4 : 8);
         double *out = p->columns + (1 + j) * fr_leading(x.rows);
         for (int64_t i = 0; i < x.rows; i++) {
             const int64_t ahead = fr_stored_row(&x, fr_min(i + 2 * ROWS_AHEAD, x.rows + more - 1));
-            __builtin_prefetch(column + ahead * x.row_stride * (single ? 4 : 8));
-            out[i] = fr_value_at(column, fr_stored_row(&x, i) * x.row_stride, single);
+            __builtin_prefetch(column + ahead * x.row_stride * (float32 ? 4 : 8));
+            out[i] = fr_value_at(column, fr_stored_row(&x, i) * x.row_stride, float32);
         }
     }
 }
@@ -57,9 +58,9 @@ static void load(const fr_panel *p, const fr_design *x, int64_t more) {
     for (int64_t j = 1; j < p->width; j++)
         fr_zero(p->columns + j * ld + fr_padded(p->rows) - FR_PAD, FR_PAD);
     if (x->column_stride == 1 && !x->column_starts)
-        x->single ? load_rows(true, p, x, more) : load_rows(false, p, x, more);
+        x->float32 ? load_rows(true, p, x, more) : load_rows(false, p, x, more);
     else
-        x->single ? load_columns(true, p, x, more) : load_columns(false, p, x, more);
+        x->float32 ? load_columns(true, p, x, more) : load_columns(false, p, x, more);
 }
 
 /* A panel whose columns are centred. */
@@ -142,8 +143,8 @@ static void transposed(const centred *s, const double *v, double *out) {
 }
 
 /* z = base + sign (the columns times coef); `base` may be NULL. */
-FR_INLINE void scores(const centred *s, const double *base, double sign, const double *coef,
-                      double *z) {
+FR_INLINE void linear_predictor(const centred *s, const double *base, double sign,
+                                const double *coef, double *z) {
     enum { VECTORS = FR_PAD / LANES };
     for (int64_t i = 0; i < s->count; i += FR_PAD) {
         vec sum[VECTORS] = {0};
@@ -202,7 +203,7 @@ static bool solve_target(centred *s, int64_t target, double *coef) {
     transposed(s, r, right);
     solve(&s->system, right, x);
 
-    scores(s, y, -1, x, r);
+    linear_predictor(s, y, -1, x, r);
     const double residual = weigh(s, r, r);
     transposed(s, r, right);
     return refine(&s->system, x, right, (refinement){y_shift, y_norm, residual, 1, 1}, coef);
@@ -239,14 +240,14 @@ static bool newton(const fr_panel *p, const fr_loss *loss, fr_family family, dou
     if (!start(&s, loss, family, x)) return false;
     double *z = p->columns + p->width * s.ld, *curvature = z + s.ld;
     const fr_loss_rows rows = {.count = s.count,
-                               .scores = 1,
+                               .outputs = 1,
                                .y = p->y,
                                .weight = p->weight,
                                .weighted = p->weighted || p->rows < s.count,
                                .family = family};
     const int64_t limit = fr_min(*iterations, MOST_ITERATIONS);
     for (int64_t done = 0, halvings = 0; done < limit;) {
-        scores(&s, p->offset, 1, x, z);
+        linear_predictor(&s, p->offset, 1, x, z);
         double value = loss->evaluate(&rows, z, curvature);
         for (int64_t j = 1; j < p->width; j++) value += p->alpha * x[j] * x[j] / 2;
         if (!(value < before)) {

@@ -9,12 +9,12 @@ enum { ROWS_AHEAD = 8, LONG_ROW = 16 };
 
 /* z[i] = row i of the block times its group's coefficients for one score. `places`, if not NULL,
  * says which coefficient each column has. */
-FR_INLINE void dense_products(bool single, const fr_design *design, const int64_t *places,
+FR_INLINE void dense_products(bool float32, const fr_design *design, const int64_t *places,
                               const fr_block *block, const int32_t *codes, const double *coef,
                               int64_t stride, double *z) {
     const fr_design x = *design;
     const int64_t rows = block->rows, start = block->start;
-    if (!single && !places && x.column_stride == 1 && x.columns >= LONG_ROW) {
+    if (!float32 && !places && x.column_stride == 1 && x.columns >= LONG_ROW) {
         for (int64_t i = 0; i < rows; i++) {
             const double *ahead = coef + codes[fr_min(i + ROWS_AHEAD, rows - 1)] * stride;
             for (int64_t j = 0; j < x.columns; j += 8) __builtin_prefetch(ahead + j);
@@ -27,7 +27,7 @@ FR_INLINE void dense_products(bool single, const fr_design *design, const int64_
             const int64_t at = (start + i) * x.row_stride;
             double sum = 0;
             for (int64_t j = 0; j < x.columns; j++)
-                sum += own[j] * fr_value_at(x.values, at + j * x.column_stride, single);
+                sum += own[j] * fr_value_at(x.values, at + j * x.column_stride, float32);
             z[i] = sum;
         }
     } else {
@@ -37,7 +37,7 @@ FR_INLINE void dense_products(bool single, const fr_design *design, const int64_
             const int64_t at = fr_column_start(&x, j) + start * x.row_stride;
             for (int64_t i = 0; i < rows; i++)
                 z[i] +=
-                    own[codes[i] * stride] * fr_value_at(x.values, at + i * x.row_stride, single);
+                    own[codes[i] * stride] * fr_value_at(x.values, at + i * x.row_stride, float32);
         }
     }
 }
@@ -51,7 +51,7 @@ static void sparse_products(const fr_design *x, const fr_block *block, const int
         double sum = 0;
         for (; at < end; at++) {
             sum += own[fr_index_at(x->indices, at, x->long_indices)] *
-                   fr_value_at(x->values, at, x->single);
+                   fr_value_at(x->values, at, x->float32);
         }
         z[i] = sum;
     }
@@ -67,7 +67,7 @@ static void products(const fr_block *block, const int32_t *codes, const double *
     }
     const int64_t *places = table ? table->number_columns : NULL;
     if (table) x = &table->numbers;
-    if (x->single)
+    if (x->float32)
         dense_products(true, x, places, block, codes, coef, stride, z);
     else
         dense_products(false, x, places, block, codes, coef, stride, z);
@@ -82,31 +82,31 @@ static void products(const fr_block *block, const int32_t *codes, const double *
 
 static void visit(void *context, fr_block *block, double *faults) {
     const fr_group_prediction *p = context;
-    const int64_t ld = block->ld, rows = block->rows, scores = p->scores, columns = p->x->columns;
+    const int64_t ld = block->ld, rows = block->rows, outputs = p->outputs, columns = p->x->columns;
     const int32_t *codes = p->codes + block->start;
     double *z = block->arrays + ld;
-    for (int64_t k = 0; k < scores; k++) {
+    for (int64_t k = 0; k < outputs; k++) {
         double *own = z + k * ld;
         fr_zero(own + ld - FR_PAD, FR_PAD);
-        products(block, codes, p->coef + k * columns, scores * columns, own);
+        products(block, codes, p->coef + k * columns, outputs * columns, own);
         if (p->offset && k == 0) fr_axpy(1, p->offset + block->start, own, rows);
         if (!isfinite(fr_linalg()->sum(own, ld))) {
             for (int64_t i = 0; i < rows; i++) *faults += !isfinite(own[i]);
         }
-        for (int64_t i = 0; i < rows; i++) own[i] += p->intercept[codes[i] * scores + k];
+        for (int64_t i = 0; i < rows; i++) own[i] += p->intercept[codes[i] * outputs + k];
         /* An intercept may be minus infinity, for a class that its group lacked, but never NaN. */
         if (isnan(fr_linalg()->sum(own, ld))) {
             for (int64_t i = 0; i < rows; i++) *faults += isnan(own[i]) != 0;
         }
     }
-    fr_store_prediction(block, z, scores, p->output, p->link, p->out);
+    fr_store_prediction(block, z, outputs, p->output, p->link, p->out);
 }
 
 fr_status fr_predict_groups(fr_run *run, const fr_group_prediction *p) {
     const fr_data data = fr_weighted_data(p->x, NULL);
     fr_pass pass = {.data = &data,
-                    .arrays = 1 + p->scores,
-                    .row_work = (10 + 2 * p->x->row_entries) * (double)p->scores,
+                    .arrays = 1 + p->outputs,
+                    .row_work = (10 + 2 * p->x->row_entries) * (double)p->outputs,
                     .size = 1,
                     .context = (void *)p,
                     .visit = visit};

@@ -42,7 +42,7 @@ typedef struct {
      : (s)->columns == 5 ? kernel(5, s, __VA_ARGS__)                                               \
                          : kernel(FR_SUMS_COLUMNS, s, __VA_ARGS__))
 
-FR_INLINE void stage_rows(bool single, const fr_data *data, int64_t columns, int64_t start,
+FR_INLINE void stage_rows(bool float32, const fr_data *data, int64_t columns, int64_t start,
                           int64_t rows, double *out) {
     const fr_design x = *data->x;
     const int64_t stride = stride_for(columns);
@@ -51,7 +51,7 @@ FR_INLINE void stage_rows(bool single, const fr_data *data, int64_t columns, int
     for (int64_t j = 0; j < columns; j++) first[j] = fr_column_start(&x, j) + start * x.row_stride;
     for (int64_t i = 0; i < rows; i++, out += stride) {
         for (int64_t j = 0; j < columns; j++)
-            out[1 + j] = fr_value_at(x.values, first[j] + i * x.row_stride, single);
+            out[1 + j] = fr_value_at(x.values, first[j] + i * x.row_stride, float32);
         out[1 + columns] = y[i];
     }
 }
@@ -59,7 +59,7 @@ FR_INLINE void stage_rows(bool single, const fr_data *data, int64_t columns, int
 /* Writes x and y into rows of zeros. A shift of -1 then makes the first entry a 1. */
 FR_INLINE void stage(const fr_data *data, int64_t columns, int64_t start, int64_t rows,
                      double *out) {
-    if (data->x->single)
+    if (data->x->float32)
         stage_rows(true, data, columns, start, rows, out);
     else
         stage_rows(false, data, columns, start, rows, out);
@@ -116,7 +116,7 @@ FR_INLINE void add_block(int64_t columns, const sums *job, bool refining, int64_
     stage(data, columns, start, rows, staged);
     /* The next block's rows load meanwhile. The CPU follows separate columns by itself. */
     const int64_t step =
-        data->x->column_starts ? 0 : data->x->row_stride * (data->x->single ? 4 : 8);
+        data->x->column_starts ? 0 : data->x->row_stride * (data->x->float32 ? 4 : 8);
     const uintptr_t next = (uintptr_t)data->x->values + (uintptr_t)((start + BLOCK) * step);
     const uintptr_t next_y = (uintptr_t)data->y + (uintptr_t)(8 * (start + BLOCK));
     for (int64_t i = 0; i < rows; i++, staged += stride) {

@@ -3,20 +3,20 @@
 #include "linalg/kernels.h"
 
 /* Reads X as near to x - mean as its format allows. `rest` is what must then be added. */
-static fr_status centre_on(fr_run *run, const fr_data *data, const double *mean, fr_frame *frame,
-                           double **rest) {
+static fr_status centre_on(fr_run *run, const fr_data *data, const double *mean,
+                           fr_standardisation *standardisation, double **rest) {
     const int64_t columns = data->x->columns;
     const double *shift = mean;
     if (data->x->ops->sparse) {
         fr_columns measured;
         FR_TRY(fr_measure_columns(run, data, true, &measured));
-        shift = measured.frame.shift;
+        shift = measured.standardisation.shift;
     }
     *rest = fr_doubles(run, columns);
-    FR_TRY(fr_identity_frame(run, columns, frame));
+    FR_TRY(fr_no_standardisation(run, columns, standardisation));
     for (int64_t j = 0; j < columns; j++) {
-        frame->shift[j] = shift[j], (*rest)[j] = shift[j] - mean[j];
-        frame->shifted |= shift[j] != 0;
+        standardisation->shift[j] = shift[j], (*rest)[j] = shift[j] - mean[j];
+        standardisation->shifted |= shift[j] != 0;
     }
     return FR_OK;
 }
@@ -31,7 +31,7 @@ static void measure_block(void *context, fr_block *block, double *sum) {
     (void)sum;
     const lengths *job = context;
     double *restrict out = job->out + block->start;
-    block->x->ops->scores(block, job->coef, job->intercept, job->rank, block->arrays);
+    block->x->ops->linear_predictor(block, job->coef, job->intercept, job->rank, block->arrays);
     fr_zero(out, block->rows);
     for (int64_t k = 0; k < job->rank; k++) {
         const double *restrict z = block->arrays + k * block->ld;
@@ -41,20 +41,20 @@ static void measure_block(void *context, fr_block *block, double *sum) {
 
 fr_status fr_squared_lengths(fr_run *run, const fr_data *data, const double *mean,
                              const double *basis, int64_t rank, double *out) {
-    const int64_t columns = data->x->columns, stride = fr_score_stride(rank);
-    fr_frame frame;
+    const int64_t columns = data->x->columns, stride = fr_output_stride(rank);
+    fr_standardisation standardisation;
     double *rest, unused;
     double *coef = fr_doubles(run, fr_padded(columns) * stride), *intercept = fr_doubles(run, rank);
     FR_TRY(run->status);
-    FR_TRY(centre_on(run, data, mean, &frame, &rest));
+    FR_TRY(centre_on(run, data, mean, &standardisation, &rest));
     fr_copy(basis, intercept, rank);
     for (int64_t j = 0; j < columns; j++) {
         fr_copy(basis + (1 + j) * rank, coef + j * stride, rank);
         if (rest[j] != 0) fr_axpy(rest[j], coef + j * stride, intercept, rank);
     }
     fr_pass pass = {.data = data,
-                    .frame = &frame,
-                    .scores = rank,
+                    .standardisation = &standardisation,
+                    .outputs = rank,
                     .arrays = rank,
                     .row_work = fr_products_work(data->x, rank) / 2 + (double)rank,
                     .size = 1,
@@ -86,13 +86,13 @@ static void add_block(void *context, fr_block *block, double *sum) {
 
 fr_status fr_cluster_sums(fr_run *run, const fr_data *data, const double *mean,
                           const int32_t *codes, double *out) {
-    fr_frame frame;
+    fr_standardisation standardisation;
     double *rest, unused;
-    FR_TRY(centre_on(run, data, mean, &frame, &rest));
+    FR_TRY(centre_on(run, data, mean, &standardisation, &rest));
     fr_pass pass = {.data = data,
-                    .frame = &frame,
+                    .standardisation = &standardisation,
                     .use = FR_USE_ROWS,
-                    .scores = 1,
+                    .outputs = 1,
                     .arrays = 1 + fr_padded(data->x->columns),
                     .row_work = 10 + 2 * (double)data->x->columns,
                     .size = 1,

@@ -7,8 +7,8 @@
 /* Sized to the registers: TILE_ROWS x TILE_VECTORS sums, a row of B and one item of A. */
 enum { TILE_VECTORS = 3, TILE_ROWS = LANES == 2 ? 4 : LANES };
 
-/* The items in a vector of float (`single`) or double. */
-FR_INLINE int64_t lanes_of(bool single) { return single ? 2 * LANES : LANES; }
+/* The items in a vector of float (`float32`) or double. */
+FR_INLINE int64_t lanes_of(bool float32) { return float32 ? 2 * LANES : LANES; }
 
 /* An operand. Its item k of term d is at[k / lanes * vector + k % lanes * item + d * depth]. */
 typedef struct {
@@ -27,14 +27,14 @@ typedef struct {
     vecf narrow[2 * TILE_ROWS][TILE_VECTORS];
 } tile_sums;
 
-FR_INLINE void tile_term(bool single, int rows, int vectors, tile_operand a, tile_operand b,
+FR_INLINE void tile_term(bool float32, int rows, int vectors, tile_operand a, tile_operand b,
                          int64_t d, tile_sums *sums) {
     FR_UNROLL for (int i = 0; i < rows; i++) {
         int64_t left =
-            i / lanes_of(single) * a.vector + i % lanes_of(single) * a.item + d * a.depth;
+            i / lanes_of(float32) * a.vector + i % lanes_of(float32) * a.item + d * a.depth;
         FR_UNROLL for (int v = 0; v < vectors; v++) {
             int64_t right = v * b.vector + d * b.depth;
-            if (single)
+            if (float32)
                 sums->narrow[i][v] = vfmaf(vsetf(((const float *)a.at)[left]),
                                            vloadf((const float *)b.at + right), sums->narrow[i][v]);
             else
@@ -45,9 +45,9 @@ FR_INLINE void tile_term(bool single, int rows, int vectors, tile_operand a, til
 }
 
 /* C[i][j] += sign * sum over d < depth of A's item i times B's item j, for i < rows and the j of
- * `vectors` vectors. B's `item` is 1. With `single`, A, B and the sums are float; C is always
+ * `vectors` vectors. B's `item` is 1. With `float32`, A, B and the sums are float; C is always
  * double. The first three arguments must be constants. `fetch` may be NULL. */
-FR_INLINE void tile_product(bool single, int rows, int vectors, tile_operand a, tile_operand b,
+FR_INLINE void tile_product(bool float32, int rows, int vectors, tile_operand a, tile_operand b,
                             int64_t depth, double sign, double *c, int64_t c_row,
                             const tile_fetch *fetch) {
     /* A few sums cannot hide the latency of an addition, so odd terms then get their own. */
@@ -63,19 +63,19 @@ FR_INLINE void tile_product(bool single, int rows, int vectors, tile_operand a, 
     int64_t d = 0;
     for (; split && d + 1 < depth; d += 2) {
         if (fetch) __builtin_prefetch((const void *)ahead, 0, 2), ahead += 2 * fetch->step;
-        tile_term(single, rows, vectors, a, b, d, &sums);
-        tile_term(single, rows, vectors, a, b, d + 1, &odd_sums);
+        tile_term(float32, rows, vectors, a, b, d, &sums);
+        tile_term(float32, rows, vectors, a, b, d + 1, &odd_sums);
     }
     /* Unrolled by hand, GCC would mix the terms and run out of registers. */
     _Pragma("GCC unroll 2") for (; d < depth; d++) {
         if (fetch) __builtin_prefetch((const void *)ahead, 0, 2), ahead += fetch->step;
-        tile_term(single, rows, vectors, a, b, d, &sums);
+        tile_term(float32, rows, vectors, a, b, d, &sums);
     }
     FR_UNROLL for (int i = 0; i < rows; i++) {
         FR_UNROLL for (int v = 0; v < vectors; v++) {
             if (split)
                 sums.wide[i][v] += odd_sums.wide[i][v], sums.narrow[i][v] += odd_sums.narrow[i][v];
-            if (single) {
+            if (float32) {
                 vhalf halves[2];
                 memcpy(halves, &sums.narrow[i][v], sizeof halves);
                 vadd_to(c + i * c_row + 2 * LANES * v, sign * vwiden(halves[0]));

@@ -17,7 +17,7 @@ bool fr_local_gather(const fr_design *design, const double *limits, double *x, d
             double low = start ? lows[j] : INFINITY, high = start ? highs[j] : -INFINITY;
             for (int64_t i = start, end = fr_min(start + BLOCK_ROWS, d.rows); i < end; i++) {
                 double value =
-                    fr_value_at(d.values, i * d.row_stride + j * d.column_stride, d.single);
+                    fr_value_at(d.values, i * d.row_stride + j * d.column_stride, d.float32);
                 finite &= isfinite(value) != 0;
                 low = fr_lesser(value, low), high = fr_greater(value, high);
                 x[j * d.rows + i] = fr_between(value, least, most);

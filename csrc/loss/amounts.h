@@ -27,12 +27,12 @@ FR_INLINE amount amount_at(fr_link link, vec z) {
 }
 
 FR_INLINE double amount_rows(amount_formula *formula, bool positive, fr_link link,
-                             const fr_loss_rows *rows, double *scores, double *curvature) {
+                             const fr_loss_rows *rows, double *outputs, double *curvature) {
     fr_loss_rows r = *rows;
     r.family.link = link;
     vec sum = vset(0);
     for (int64_t i = 0; i < r.count; i += LANES) {
-        vec z = vload(scores + i), w = vload(r.weight + i);
+        vec z = vload(outputs + i), w = vload(r.weight + i);
         by_log_mean at = formula(r.family, amount_at(link, z), vload(r.y + i));
         vec rate = vset(1), barrier = vset(0); /* the rate is of log mu by z */
         if (link != FR_LOG_LINK) {
@@ -48,7 +48,7 @@ FR_INLINE double amount_rows(amount_formula *formula, bool positive, fr_link lin
             sum += vweigh(barrier, z - 1.0 - vlog(z));
             slope += vweigh(barrier, 1.0 - vabs(rate));
         }
-        vstore(scores + i, slope);
+        vstore(outputs + i, slope);
         if (!curvature) continue;
         /* Near the fit this is Newton's method still; far from it, a step is shortened. */
         vec second = vmax(vmax(vset(0), at.expected / 8.0), at.curvature);

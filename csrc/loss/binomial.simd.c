@@ -2,12 +2,12 @@
  * case where y is 0 or 1. */
 #include "loss/chances.h"
 
-FR_INLINE double outcome_rows(fr_link link, const fr_loss_rows *rows, double *scores,
+FR_INLINE double outcome_rows(fr_link link, const fr_loss_rows *rows, double *outputs,
                               double *curvature) {
     const fr_loss_rows r = *rows;
     vec sum = vset(0);
     for (int64_t i = 0; i < r.count; i += LANES) {
-        vec z = vload(scores + i), y = vload(r.y + i), w = vload(r.weight + i);
+        vec z = vload(outputs + i), y = vload(r.y + i), w = vload(r.weight + i);
         vec yes = w * y, no = w * (1.0 - y);
         chance at = chance_at(link, z);
         if (link == FR_LOG_LINK || link == FR_IDENTITY) {
@@ -18,7 +18,7 @@ FR_INLINE double outcome_rows(fr_link link, const fr_loss_rows *rows, double *sc
             sum += vweigh(w, vkeep(~inside, vset(INFINITY)));
         }
         sum += vweigh(yes, at.yes.value) + vweigh(no, at.no.value);
-        vstore(scores + i, vweigh(yes, at.yes.slope) + vweigh(no, at.no.slope));
+        vstore(outputs + i, vweigh(yes, at.yes.slope) + vweigh(no, at.no.slope));
         if (curvature)
             vstore(curvature + i, vweigh(yes, at.yes.curvature) + vweigh(no, at.no.curvature));
     }
@@ -45,8 +45,8 @@ static double evaluate_proportions(const fr_loss_rows *rows, double *z, double *
     return evaluate_outcomes(rows, z, curvature) - vsum(entropy);
 }
 
-static fr_loss_traits start(fr_family family, int64_t scores, double *share, double mean_square) {
-    (void)scores, (void)mean_square;
+static fr_loss_traits start(fr_family family, int64_t outputs, double *share, double mean_square) {
+    (void)outputs, (void)mean_square;
     return start_chances(family.link, share);
 }
 

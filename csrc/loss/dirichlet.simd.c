@@ -13,15 +13,15 @@ static const double HALF_LOG_TWO_PI = 0.9189385332046728;
 /* Adding (phi / this)^2 keeps the precision finite where the shares are fitted exactly. */
 static const double TOP_PRECISION = 1e18;
 
-static double evaluate(const fr_loss_rows *rows, double *scores, double *curvature) {
+static double evaluate(const fr_loss_rows *rows, double *outputs, double *curvature) {
     const fr_loss_rows r = *rows;
-    const int64_t last = (r.scores - 1) * r.count, all = last + r.count;
-    const vec log_phi = vset(scores[last]), phi = vexp(log_phi);
+    const int64_t last = (r.outputs - 1) * r.count, all = last + r.count;
+    const vec log_phi = vset(outputs[last]), phi = vexp(log_phi);
     const gamma_rest whole = vgamma_rest(phi, log_phi);
     const vec wall = (phi / TOP_PRECISION) * (phi / TOP_PRECISION);
     vec sum = vset(0);
     for (int64_t i = 0; i < r.count; i += LANES) {
-        double *z = scores + i;
+        double *z = outputs + i;
         vec top = vset(0), total = vset(0), y_total = vset(0), w = vload(r.weight + i);
         vmask counted = (vmask)(w > 0.0);
         vstore(z + last, top);
@@ -30,7 +30,7 @@ static double evaluate(const fr_loss_rows *rows, double *scores, double *curvatu
             total += vexp_negative(vload(z + at) - top), y_total += vload(r.y + at + i);
         vec log_total = top + vlog_normal(total), y_unit = 1.0 / y_total;
 
-        vec value = (double)(r.scores - 1) * HALF_LOG_TWO_PI - whole.value + wall;
+        vec value = (double)(r.outputs - 1) * HALF_LOG_TWO_PI - whole.value + wall;
         vec slope = -whole.first, second = vset(0);
         for (int64_t at = 0; at < all; at += r.count) {
             vec log_p = vload(z + at) - log_total, p = vexp_negative(log_p);
@@ -65,8 +65,8 @@ static double evaluate(const fr_loss_rows *rows, double *scores, double *curvatu
 
 static void curvature_entry(const fr_loss_rows *rows, const double *p, int64_t k, int64_t l,
                             double *out) {
-    const int64_t count = rows->count, last = rows->scores - 1;
-    const double *c = p + rows->scores * count, *t = p + last * count;
+    const int64_t count = rows->count, last = rows->outputs - 1;
+    const double *c = p + rows->outputs * count, *t = p + last * count;
     for (int64_t i = 0; i < count; i += LANES) {
         vec p_k = vload(p + k * count + i), c_k = vload(c + k * count + i);
         if (l < last) {
@@ -78,7 +78,7 @@ static void curvature_entry(const fr_loss_rows *rows, const double *p, int64_t k
 }
 
 static void curvature_product(const fr_loss_rows *rows, const double *p, double *u) {
-    const int64_t count = rows->count, last = (rows->scores - 1) * count;
+    const int64_t count = rows->count, last = (rows->outputs - 1) * count;
     const double *c = p + last + count;
     for (int64_t i = 0; i < count; i += LANES) {
         vec by_p = vset(0), by_c = vset(0), t = vload(p + last + i), own = vload(u + last + i);
@@ -93,14 +93,14 @@ static void curvature_product(const fr_loss_rows *rows, const double *p, double 
 }
 
 /* The precision starts from the method of moments. */
-static fr_loss_traits start(fr_family family, int64_t scores, double *share, double mean_square) {
+static fr_loss_traits start(fr_family family, int64_t outputs, double *share, double mean_square) {
     (void)family;
     double squares = 0;
-    for (int64_t k = 0; k < scores; k++) {
+    for (int64_t k = 0; k < outputs; k++) {
         squares += share[k] * share[k];
-        share[k] = log(share[k] / share[scores - 1]);
+        share[k] = log(share[k] / share[outputs - 1]);
     }
-    share[scores - 1] = log(fmax((1 - mean_square) / fmax(mean_square - squares, 1e-12), 1e-3));
+    share[outputs - 1] = log(fmax((1 - mean_square) / fmax(mean_square - squares, 1e-12), 1e-3));
     return (fr_loss_traits){.negligible = 1e-16, .inexact = true};
 }
 

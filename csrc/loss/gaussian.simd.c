@@ -11,8 +11,8 @@ static double evaluate(const fr_loss_rows *rows, double *z, double *curvature) {
     return evaluate_amounts(formula, false, rows, z, curvature);
 }
 
-static fr_loss_traits start(fr_family family, int64_t scores, double *mean, double mean_square) {
-    (void)scores;
+static fr_loss_traits start(fr_family family, int64_t outputs, double *mean, double mean_square) {
+    (void)outputs;
     const double sign = family.link == FR_INVERSE && *mean < 0 ? -1 : 1;
     *mean = fmax(sign * *mean, sqrt(mean_square) / 8); /* near zero, the loss is flat */
     fr_loss_traits traits = start_amounts(family.link, 0, mean, mean_square);

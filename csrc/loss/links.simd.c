@@ -1,8 +1,8 @@
 #include "loss/chances.h"
 
-static void invert(fr_link link, int64_t count, double *scores) {
+static void invert(fr_link link, int64_t count, double *outputs) {
     for (int64_t i = 0; link != FR_IDENTITY && i < count; i += LANES) {
-        vec z = vload(scores + i);
+        vec z = vload(outputs + i);
         switch (link) {
         case FR_LOG_LINK: z = vexp(z); break;
         case FR_LOGIT: z = logit_chance(z).p; break;
@@ -10,7 +10,7 @@ static void invert(fr_link link, int64_t count, double *scores) {
         case FR_CLOGLOG: z = -vexponentials(-vexp(z)).expm1; break;
         default: z = 1.0 / z;
         }
-        vstore(scores + i, z);
+        vstore(outputs + i, z);
     }
 }
 

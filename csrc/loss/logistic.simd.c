@@ -42,15 +42,15 @@ static double evaluate(const fr_loss_rows *rows, double *z, double *curvature) {
                           : evaluate_rows(false, rows, z, curvature);
 }
 
-static void mean(int64_t count, int64_t scores, double *z) {
-    for (int64_t i = 0; i < count * scores; i += LANES) {
+static void mean(int64_t count, int64_t outputs, double *z) {
+    for (int64_t i = 0; i < count * outputs; i += LANES) {
         vec score = vload(z + i), e = vexp_negative(-vabs(score));
         vstore(z + i, vselect((vmask)(score > 0.0), vset(1), e) / (1.0 + e));
     }
 }
 
-static fr_loss_traits start(fr_family family, int64_t scores, double *share, double mean_square) {
-    (void)family, (void)scores, (void)mean_square;
+static fr_loss_traits start(fr_family family, int64_t outputs, double *share, double mean_square) {
+    (void)family, (void)outputs, (void)mean_square;
     return start_chances(FR_LOGIT, share);
 }
 

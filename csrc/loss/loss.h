@@ -20,7 +20,7 @@ typedef struct {
 } fr_family;
 
 typedef struct {
-    int64_t count, scores;
+    int64_t count, outputs;
     const double *y; /* [target][count]; for classes, the class's index */
     const double *weight;
     bool weighted; /* false if all weights are 1 */
@@ -47,7 +47,7 @@ typedef struct {
 } fr_loss_traits;
 
 typedef struct {
-    /* y is the index of a class: of two if there is one score, and otherwise of `scores`. */
+    /* y is the index of a class: of two if there is one score, and otherwise of `outputs`. */
     bool classes;
     /* The curvature is the same at all scores. */
     bool quadratic;
@@ -70,10 +70,10 @@ typedef struct {
 
     /* Replaces z with the expected y: for several scores, the probability of each class.
      * NULL where the link alone decides that; see fr_links. */
-    void (*mean)(int64_t count, int64_t scores, double *z);
+    void (*mean)(int64_t count, int64_t outputs, double *z);
     /* Replaces the weighted mean of each target, or each class's share, with scores that fit it.
      * `mean_square` is summed over the targets. */
-    fr_loss_traits (*start)(fr_family family, int64_t scores, double *mean, double mean_square);
+    fr_loss_traits (*start)(fr_family family, int64_t outputs, double *mean, double mean_square);
 } fr_loss;
 
 FR_DECLARE_KERNELS(fr_loss, fr_squared_loss)

@@ -23,8 +23,8 @@ static double evaluate(const fr_loss_rows *rows, double *z, double *curvature) {
     return evaluate_amounts(formula, true, rows, z, curvature);
 }
 
-static fr_loss_traits start(fr_family family, int64_t scores, double *mean, double mean_square) {
-    (void)scores;
+static fr_loss_traits start(fr_family family, int64_t outputs, double *mean, double mean_square) {
+    (void)outputs;
     const double flatness = 1 + family.parameter * *mean;
     fr_loss_traits traits = start_amounts(family.link, 2 - 1 / flatness, mean, mean_square);
     traits.flatness = flatness;

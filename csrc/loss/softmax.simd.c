@@ -3,28 +3,28 @@
 #include "loss/pointwise.h"
 
 /* Replaces z with exp(z - top), where top is the largest z, and returns top. */
-FR_INLINE vec exponentiate(double *z, int64_t scores, int64_t count) {
+FR_INLINE vec exponentiate(double *z, int64_t outputs, int64_t count) {
     vec top = vload(z);
-    for (int64_t k = 1; k < scores; k++) top = vmax(top, vload(z + k * count));
-    for (int64_t k = 0; k < scores; k++)
+    for (int64_t k = 1; k < outputs; k++) top = vmax(top, vload(z + k * count));
+    for (int64_t k = 0; k < outputs; k++)
         vstore(z + k * count, vexp_negative(vload(z + k * count) - top));
     return top;
 }
 
-static double evaluate(const fr_loss_rows *rows, double *scores, double *curvature) {
+static double evaluate(const fr_loss_rows *rows, double *outputs, double *curvature) {
     const fr_loss_rows r = *rows;
     vec sum = vset(0);
     for (int64_t i = 0; i < r.count; i += LANES) {
-        double *z = scores + i;
+        double *z = outputs + i;
         vec y = vload(r.y + i), w = vload(r.weight + i), own_score = vset(0), k_vector = vset(0);
-        for (int64_t k = 0; k < r.scores; k++, k_vector += 1.0)
+        for (int64_t k = 0; k < r.outputs; k++, k_vector += 1.0)
             own_score += vkeep((vmask)(y == k_vector), vload(z + k * r.count));
-        vec top = exponentiate(z, r.scores, r.count);
+        vec top = exponentiate(z, r.outputs, r.count);
 
         /* The other classes are summed apart, so a well-fitted row keeps its tiny loss. */
         vec own = vset(0), others = vset(0);
         k_vector = vset(0);
-        for (int64_t k = 0; k < r.scores; k++, k_vector += 1.0) {
+        for (int64_t k = 0; k < r.outputs; k++, k_vector += 1.0) {
             vmask is_own = (vmask)(y == k_vector);
             own += vkeep(is_own, vload(z + k * r.count));
             others += vkeep(~is_own, vload(z + k * r.count));
@@ -33,7 +33,7 @@ static double evaluate(const fr_loss_rows *rows, double *scores, double *curvatu
         vec inverse = 1.0 / (own + others);
         vmask counted = (vmask)(w > 0.0);
         k_vector = vset(0);
-        for (int64_t k = 0; k < r.scores; k++, k_vector += 1.0) {
+        for (int64_t k = 0; k < r.outputs; k++, k_vector += 1.0) {
             vec e = vload(z + k * r.count);
             vec slope = vselect((vmask)(y == k_vector), -others, e) * (inverse * w);
             vstore(z + k * r.count, vkeep(counted, slope));
@@ -44,12 +44,12 @@ static double evaluate(const fr_loss_rows *rows, double *scores, double *curvatu
 }
 
 /* 1 - p[k]. Where that has lost its digits, the sum of the others has not. */
-FR_INLINE vec complement(const double *p, int64_t k, int64_t scores, int64_t count) {
+FR_INLINE vec complement(const double *p, int64_t k, int64_t outputs, int64_t count) {
     const vec rest = 1.0 - vload(p + k * count);
     const vmask lost = (vmask)(rest < 1e-8);
     if (vsum(vkeep(lost, vset(1))) == 0) return rest;
     vec others = vset(0);
-    for (int64_t l = 0; l < scores; l++) {
+    for (int64_t l = 0; l < outputs; l++) {
         if (l != k) others += vload(p + l * count);
     }
     return others;
@@ -59,14 +59,14 @@ static void curvature_entry(const fr_loss_rows *rows, const double *p, int64_t k
                             double *out) {
     const int64_t count = rows->count;
     for (int64_t i = 0; i < count; i += LANES) {
-        vec other = k == l ? complement(p + i, k, rows->scores, count) : -vload(p + l * count + i);
+        vec other = k == l ? complement(p + i, k, rows->outputs, count) : -vload(p + l * count + i);
         vstore(out + i, vload(rows->weight + i) * vload(p + k * count + i) * other);
     }
 }
 
 /* p (u - p'u). The mean is removed twice, since it all but equals the u of a class near p = 1. */
 static void curvature_product(const fr_loss_rows *rows, const double *p, double *u) {
-    const int64_t count = rows->count, end = count * rows->scores;
+    const int64_t count = rows->count, end = count * rows->outputs;
     for (int64_t i = 0; i < count; i += LANES) {
         vec mean = vset(0), rest = vset(0), w = vload(rows->weight + i);
         for (int64_t at = i; at < end; at += count) mean = vfma(vload(p + at), vload(u + at), mean);
@@ -77,21 +77,21 @@ static void curvature_product(const fr_loss_rows *rows, const double *p, double 
     }
 }
 
-static void mean(int64_t count, int64_t scores, double *z) {
+static void mean(int64_t count, int64_t outputs, double *z) {
     for (int64_t i = 0; i < count; i += LANES) {
-        exponentiate(z + i, scores, count);
+        exponentiate(z + i, outputs, count);
         vec total = vset(0);
-        for (int64_t k = 0; k < scores; k++) total += vload(z + k * count + i);
+        for (int64_t k = 0; k < outputs; k++) total += vload(z + k * count + i);
         vec inverse = 1.0 / total;
-        for (int64_t k = 0; k < scores; k++)
+        for (int64_t k = 0; k < outputs; k++)
             vstore(z + k * count + i, vload(z + k * count + i) * inverse);
     }
 }
 
-static fr_loss_traits start(fr_family family, int64_t scores, double *shares, double mean_square) {
+static fr_loss_traits start(fr_family family, int64_t outputs, double *shares, double mean_square) {
     (void)family, (void)mean_square;
     double impurity = 0, rarest = 0.5;
-    for (int64_t k = 0; k < scores; k++) {
+    for (int64_t k = 0; k < outputs; k++) {
         impurity += shares[k] * (1 - shares[k]);
         rarest = fmin(rarest, shares[k]);
         shares[k] = log(fmax(shares[k], 1e-300));

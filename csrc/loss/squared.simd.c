@@ -13,10 +13,10 @@ static double evaluate(const fr_loss_rows *rows, double *z, double *curvature) {
     return vsum(sum);
 }
 
-static void mean(int64_t count, int64_t scores, double *z) { (void)count, (void)scores, (void)z; }
+static void mean(int64_t count, int64_t outputs, double *z) { (void)count, (void)outputs, (void)z; }
 
-static fr_loss_traits start(fr_family family, int64_t scores, double *y_mean, double mean_square) {
-    (void)family, (void)scores, (void)y_mean;
+static fr_loss_traits start(fr_family family, int64_t outputs, double *y_mean, double mean_square) {
+    (void)family, (void)outputs, (void)y_mean;
     return (fr_loss_traits){.negligible = 1e-31 * mean_square}; /* the rounding of y itself */
 }
 

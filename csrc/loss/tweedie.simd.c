@@ -33,8 +33,8 @@ static double evaluate(const fr_loss_rows *rows, double *z, double *curvature) {
     return evaluate_amounts(formula, true, rows, z, curvature);
 }
 
-static fr_loss_traits start(fr_family family, int64_t scores, double *mean, double mean_square) {
-    (void)scores;
+static fr_loss_traits start(fr_family family, int64_t outputs, double *mean, double mean_square) {
+    (void)outputs;
     const double power = family.parameter;
     fr_loss_traits traits = start_amounts(family.link, power, mean, mean_square);
     traits.sharpness = 2 - power;

@@ -44,7 +44,7 @@ fr_status fr_dual_leave_one_out(fr_run *run, const fr_data *data, bool intercept
         for (int64_t at = 0; at < n * targets; at++) {
             const int64_t i = at / targets, k = at % targets;
             path->residuals[at * count + fit] =
-                v[k * n + i] / diagonal[i] / d.a.root[i] / d.y.frame.scale[k];
+                v[k * n + i] / diagonal[i] / d.a.root[i] / d.y.standardisation.scale[k];
         }
     }
     path->solved = true;

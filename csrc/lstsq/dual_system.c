@@ -13,8 +13,8 @@ bool fr_suits_dual(const fr_design *x) {
 static double unit_for(const fr_columns *x, double alpha) {
     double unit = alpha > 0 ? fr_unit_for(sqrt(alpha)) : INFINITY;
     for (int64_t j = 0; j < x->x->columns; j++) {
-        if (x->reach[j] > 0 || x->mean[j] != x->frame.shift[j])
-            unit = fmin(unit, x->frame.scale[j]);
+        if (x->reach[j] > 0 || x->mean[j] != x->standardisation.shift[j])
+            unit = fmin(unit, x->standardisation.scale[j]);
     }
     return isfinite(unit) ? unit : 1;
 }
@@ -33,16 +33,17 @@ fr_status fr_dual_init(fr_run *run, const fr_data *data, bool intercept, double 
         root[i] = data->weights ? sqrt(data->weights[i] * data->weight_unit) : 1;
         d->most_rank += root[i] > 0;
         for (int64_t k = 0; k < targets; k++) {
-            double centred = ((const double *)data->y)[i * targets + k] - d->y.frame.shift[k];
-            d->right[k * n + i] = centred * root[i] * d->y.frame.scale[k];
+            double centred =
+                ((const double *)data->y)[i * targets + k] - d->y.standardisation.shift[k];
+            d->right[k * n + i] = centred * root[i] * d->y.standardisation.scale[k];
         }
     }
-    d->a = (fr_weighted_rows){data, &d->x.frame, root, unit_for(&d->x, alpha)};
+    d->a = (fr_weighted_rows){data, &d->x.standardisation, root, unit_for(&d->x, alpha)};
     return FR_OK;
 }
 
-fr_status fr_dual_gram(fr_dual *d, bool rough) {
-    return fr_rows_gram(d->run, &d->a, rough, d->gram);
+fr_status fr_dual_gram(fr_dual *d, bool in_float32) {
+    return fr_rows_gram(d->run, &d->a, in_float32, d->gram);
 }
 
 fr_status fr_dual_factor(fr_dual *d, double alpha, double worst_condition, double *condition) {
@@ -75,13 +76,14 @@ void fr_dual_solve(const fr_dual *d, double *amounts) {
 
 fr_status fr_dual_coefficients(const fr_dual *d, const double *amounts, int64_t count,
                                double *coef) {
-    const int64_t columns = d->x.x->columns, stride = fr_score_stride(count);
+    const int64_t columns = d->x.x->columns, stride = fr_output_stride(count);
     double *slopes;
     FR_TRY(fr_combine_rows(d->run, &d->a, amounts, count, &slopes));
     for (int64_t k = 0; k < count; k++, coef += 1 + columns) {
-        const double factor = d->a.unit / d->y.frame.scale[k % d->targets];
+        const double factor = d->a.unit / d->y.standardisation.scale[k % d->targets];
         for (int64_t j = 0; j < columns; j++) coef[1 + j] = slopes[j * stride + k] * factor;
-        coef[0] = d->y.frame.shift[k % d->targets] - fr_dot(coef + 1, d->x.frame.shift, columns);
+        coef[0] = d->y.standardisation.shift[k % d->targets] -
+                  fr_dot(coef + 1, d->x.standardisation.shift, columns);
     }
     return FR_OK;
 }

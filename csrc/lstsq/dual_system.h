@@ -27,8 +27,8 @@ bool fr_suits_dual(const fr_design *x);
 /* `alpha` is the largest that will be used, against the weights as passes see them. */
 fr_status fr_dual_init(fr_run *run, const fr_data *data, bool intercept, double alpha, fr_dual *d);
 
-/* Takes d->gram. For `rough` see fr_gram. */
-fr_status fr_dual_gram(fr_dual *d, bool rough);
+/* Takes d->gram. For `in_float32` see fr_gram. */
+fr_status fr_dual_gram(fr_dual *d, bool in_float32);
 
 /* Factors A A' + alpha, and estimates its condition number. Far past `worst_condition`, rows are
  * dropped. With an intercept and a penalty, the factor serves only vectors orthogonal to a.root. */

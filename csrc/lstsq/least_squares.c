@@ -33,7 +33,7 @@ typedef struct {
     bool measured;      /* the frames come from all rows, not from a guess */
 } solve;
 
-static fr_status set_frames(solve *v, bool measure) {
+static fr_status set_standardisations(solve *v, bool measure) {
     ls_system *s = &v->s;
     const fr_design *x = s->data->x;
 
@@ -41,19 +41,22 @@ static fr_status set_frames(solve *v, bool measure) {
         fr_columns columns, y_columns;
         FR_TRY(fr_measure_columns(s->run, s->data, s->intercept, &columns));
         FR_TRY(fr_measure_targets(s->run, s->data, s->intercept, &y_columns));
-        s->frame = columns.frame, s->y_frame = y_columns.frame, s->weight = columns.weight;
+        s->standardisation = columns.standardisation,
+        s->y_standardisation = y_columns.standardisation, s->weight = columns.weight;
         for (int64_t k = 0; k < s->targets; k++) {
-            double offset = y_columns.mean[k] - s->y_frame.shift[k];
-            s->y_norm[k] =
-                hypot(offset, y_columns.deviation[k]) * s->y_frame.scale[k] * sqrt(s->weight);
+            double offset = y_columns.mean[k] - s->y_standardisation.shift[k];
+            s->y_norm[k] = hypot(offset, y_columns.deviation[k]) * s->y_standardisation.scale[k] *
+                           sqrt(s->weight);
         }
     } else {
-        FR_TRY(fr_guess_frame(s->run, s->data, s->intercept, &s->frame));
-        FR_TRY(fr_guess_target_frame(s->run, s->data, s->intercept, &s->y_frame));
+        FR_TRY(fr_guess_standardisation(s->run, s->data, s->intercept, &s->standardisation));
+        FR_TRY(
+            fr_guess_target_standardisation(s->run, s->data, s->intercept, &s->y_standardisation));
     }
     /* A column of tiny values must not scale its penalty out of range. */
     double largest = s->alpha > 0 ? fr_unit_for(sqrt(s->alpha / (double)x->rows)) : INFINITY;
-    for (int64_t j = 0; j < x->columns; j++) s->frame.scale[j] = fmin(s->frame.scale[j], largest);
+    for (int64_t j = 0; j < x->columns; j++)
+        s->standardisation.scale[j] = fmin(s->standardisation.scale[j], largest);
     v->measured = measure;
     return FR_OK;
 }
@@ -78,7 +81,7 @@ static double set_noise(solve *v) {
     double input = s->alpha > 0 ? 0 : 2 * fr_input_rounding(x);
     v->noise[0] = own;
     for (int64_t j = 1; j < s->width; j++) {
-        double offset = fabs(s->frame.shift[j - 1] * ls_unit(s, j)) * sqrt(s->weight);
+        double offset = fabs(s->standardisation.shift[j - 1] * ls_unit(s, j)) * sqrt(s->weight);
         v->noise[j] = own + input * (1 + offset);
         if (x->rounding && s->alpha == 0) v->noise[j] += 2 * x->rounding[j - 1];
         if (!fr_dropped(&s->factor, j)) largest = fmax(largest, v->noise[j]);
@@ -177,25 +180,25 @@ static fr_status confirm_null_vectors(solve *v, bool *confirmed) {
     return FR_OK;
 }
 
-static fr_status factor_normal_equations(solve *v, bool rough) {
+static fr_status factor_normal_equations(solve *v, bool in_float32) {
     ls_system *s = &v->s;
     fr_factor *f = &s->factor;
-    FR_TRY(ls_normal_equations(s, rough));
+    FR_TRY(ls_normal_equations(s, in_float32));
     if (!v->measured && !in_range(s, false)) {
         /* Either a column is constant, or the guess was far off, or the input is not finite. */
         ls_system guessed = *s;
         bool keep = in_range(s, true);
-        FR_TRY(set_frames(v, true));
+        FR_TRY(set_standardisations(v, true));
         for (int64_t j = 0; j < s->width - 1; j++)
-            keep &= s->frame.scale[j] < 1e4 * guessed.frame.scale[j];
+            keep &= s->standardisation.scale[j] < 1e4 * guessed.standardisation.scale[j];
         for (int64_t k = 0; k < s->targets; k++) {
-            keep &= s->y_frame.scale[k] < 1e4 * guessed.y_frame.scale[k];
-            s->y_norm[k] *= guessed.y_frame.scale[k] / s->y_frame.scale[k];
+            keep &= s->y_standardisation.scale[k] < 1e4 * guessed.y_standardisation.scale[k];
+            s->y_norm[k] *= guessed.y_standardisation.scale[k] / s->y_standardisation.scale[k];
         }
         if (keep)
             *s = guessed, v->measured = false;
         else
-            FR_TRY(ls_normal_equations(s, rough));
+            FR_TRY(ls_normal_equations(s, in_float32));
     }
     take_right_sides(v);
     fr_equilibrate(f);
@@ -204,10 +207,10 @@ static fr_status factor_normal_equations(solve *v, bool rough) {
     return FR_OK;
 }
 
-static fr_status try_normal_equations(solve *v, bool rough, bool *solved) {
+static fr_status try_normal_equations(solve *v, bool in_float32, bool *solved) {
     ls_system *s = &v->s;
     *solved = false;
-    FR_TRY(factor_normal_equations(v, rough));
+    FR_TRY(factor_normal_equations(v, in_float32));
     double noise = set_noise(v);
     if (s->condition * s->rounding > v->worst_error || s->condition * noise * noise > 0.01)
         return FR_OK;
@@ -236,7 +239,7 @@ static fr_status suits_float(solve *v, bool *suits) {
 }
 
 static fr_status factor_by_qr(solve *v) {
-    if (!v->measured) FR_TRY(set_frames(v, true));
+    if (!v->measured) FR_TRY(set_standardisations(v, true));
     FR_TRY(ls_triangularise(&v->s));
     fr_equilibrate_columns(&v->s.factor);
     return FR_OK;
@@ -278,8 +281,9 @@ static void report(solve *v, double *coef, fr_ls_result *result) {
         fr_dd *own = v->coef + k * s->width;
         own[0] = s->intercept ? ls_raw_intercept(s, k, own) : (fr_dd){0, 0};
         for (int64_t j = 0; j < s->width; j++) {
-            coef[k * s->width + j] = own[j].high / s->y_frame.scale[k];
-            if (result->low) result->low[k * s->width + j] = own[j].low / s->y_frame.scale[k];
+            coef[k * s->width + j] = own[j].high / s->y_standardisation.scale[k];
+            if (result->low)
+                result->low[k * s->width + j] = own[j].low / s->y_standardisation.scale[k];
         }
     }
     for (int64_t j = 1; j < s->width; j++)
@@ -323,7 +327,7 @@ static fr_status prepare(solve *v) {
     s->y_norm = fr_doubles(run, s->targets);
     s->residual_norm = fr_doubles(run, s->targets);
     FR_TRY(fr_factor_init(run, &s->factor, s->width, s->targets));
-    return set_frames(v, s->data->x->ops->sparse);
+    return set_standardisations(v, s->data->x->ops->sparse);
 }
 
 /* Leaves a factor, and its right sides Q'y after the first `width` of v->spare. */
@@ -350,7 +354,7 @@ fr_status fr_ls_add_rows(fr_run *run, const fr_data *data, bool intercept, fr_ls
     FR_TRY(prepare(&v));
     /* A factor of so few rows would cost more to make and to merge than the rows themselves. */
     if (data->x->rows <= s->width) {
-        if (!v.measured) FR_TRY(set_frames(&v, true));
+        if (!v.measured) FR_TRY(set_standardisations(&v, true));
         return ls_merge_rows(s, total);
     }
     FR_TRY(factor_precisely(&v));
@@ -377,9 +381,9 @@ fr_status fr_solve_least_squares(fr_run *run, const fr_least_squares *problem, d
     FR_TRY(prepare(&v));
 
     bool solved = false, normal = problem->method != FR_LS_QR && !(wide && problem->alpha == 0);
-    bool rough = false;
-    if (normal && !precise) FR_TRY(suits_float(&v, &rough));
-    if (rough) FR_TRY(try_normal_equations(&v, true, &solved));
+    bool in_float32 = false;
+    if (normal && !precise) FR_TRY(suits_float(&v, &in_float32));
+    if (in_float32) FR_TRY(try_normal_equations(&v, true, &solved));
     if (normal && !solved) FR_TRY(try_normal_equations(&v, false, &solved));
     if (!solved) FR_TRY(solve_by_qr(&v));
     report(&v, coef, result);

@@ -20,7 +20,7 @@ static void visit(void *context, fr_block *block, double *squares) {
     const int64_t ld = block->ld, rows = block->rows;
     double *t = block->arrays, *y = t + size * ld, *inflation = y + data->targets * ld;
     double *fitted = inflation + fits * ld, *weighted = fitted + outputs * ld;
-    block->x->ops->scores(block, j->basis, j->offsets, size, t);
+    block->x->ops->linear_predictor(block, j->basis, j->offsets, size, t);
     fr_block_targets(data, block, y);
     fr_zero(fitted, outputs * ld);
     fr_multiply(1, j->family->amounts, size, 1, t, ld, fitted, ld, outputs, ld, size);
@@ -47,7 +47,7 @@ static void visit(void *context, fr_block *block, double *squares) {
 
 fr_status fr_leave_one_out(fr_run *run, const fr_data *data, bool intercept,
                            const fr_ridge_family *family, double *squares, double *residuals) {
-    const int64_t columns = data->x->columns, size = family->size, stride = fr_score_stride(size);
+    const int64_t columns = data->x->columns, size = family->size, stride = fr_output_stride(size);
     const int64_t targets = data->targets, outputs = targets * family->fits;
     fr_columns x, y;
     FR_TRY(fr_measure_columns(run, data, intercept, &x));
@@ -55,19 +55,19 @@ fr_status fr_leave_one_out(fr_run *run, const fr_data *data, bool intercept,
     job j = {family,
              fr_doubles(run, fr_padded(columns) * stride),
              fr_doubles(run, size),
-             y.frame.shift,
+             y.standardisation.shift,
              intercept / x.weight,
              residuals};
     FR_TRY(run->status);
     for (int64_t c = 0; c < columns; c++) {
         double *row = j.basis + c * stride;
         for (int64_t k = 0; k < size; k++) row[k] = family->basis[k * family->ld + c];
-        if (intercept) fr_axpy(x.frame.shift[c] - x.mean[c], row, j.offsets, size);
+        if (intercept) fr_axpy(x.standardisation.shift[c] - x.mean[c], row, j.offsets, size);
     }
     int64_t products = outputs + family->fits;
     fr_pass pass = {.data = data,
-                    .frame = &x.frame,
-                    .scores = size,
+                    .standardisation = &x.standardisation,
+                    .outputs = size,
                     .arrays = size + targets + products + 1,
                     .row_work = fr_products_work(data->x, size) / 2 + (double)(products * size) / 6,
                     .size = outputs,

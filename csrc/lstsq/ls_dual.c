@@ -44,7 +44,7 @@ static bool suits_float(const fr_dual *d, double alpha) {
         const double most = bulk / rows;
         bulk = 0;
         for (int64_t j = 0; j < x->x->columns; j++) {
-            const double offset = x->mean[j] - x->frame.shift[j];
+            const double offset = x->mean[j] - x->standardisation.shift[j];
             const double square = pow(x->deviation[j] * unit, 2) + pow(offset * unit, 2);
             bulk += square <= most ? square : 0;
             largest = square > largest ? square : largest;
@@ -72,7 +72,7 @@ static fr_status solve_roughly(fr_dual *d, double alpha, double *v, bool *solved
  * may beside a column of huge values. */
 static fr_status project_targets(fr_dual *d, bool *confirmed) {
     const fr_factor *f = &d->factor;
-    const int64_t n = f->size, count = n - f->rank, stride = fr_score_stride(count);
+    const int64_t n = f->size, count = n - f->rank, stride = fr_output_stride(count);
     double *span = fr_doubles(d->run, count * n), *v = span, *images;
     FR_TRY(d->run->status);
     for (int64_t j = 0; j < n; j++) {

@@ -7,7 +7,7 @@
 static void load_targets(const ls_system *s, const fr_block *block, double *y) {
     fr_block_targets(s->data, block, y);
     for (int64_t k = 0; k < s->targets; k++, y += block->ld) {
-        const double shift = s->y_frame.shift[k], scale = s->y_frame.scale[k];
+        const double shift = s->y_standardisation.shift[k], scale = s->y_standardisation.scale[k];
         if (block->weighted)
             for (int64_t i = 0; i < block->ld; i++)
                 y[i] = (y[i] - shift) * (block->weight[i] > 0 ? scale : 0);
@@ -17,12 +17,12 @@ static void load_targets(const ls_system *s, const fr_block *block, double *y) {
 }
 
 static double root_penalty(const ls_system *s, int64_t j) {
-    return j ? sqrt(s->alpha) * s->frame.scale[j - 1] : !s->intercept;
+    return j ? sqrt(s->alpha) * s->standardisation.scale[j - 1] : !s->intercept;
 }
 
 typedef struct {
     const ls_system *s;
-    bool rough;
+    bool in_float32;
 } gram_job;
 
 /* The sum is each target's sum of squares, then the Gram matrix. */
@@ -36,21 +36,21 @@ static void visit_gram(void *context, fr_block *block, double *sum) {
             wy[i] = block->weight[i] * y[k * ld + i];
         sum[k] += fr_dot(block->weighted ? wy : y + k * ld, y + k * ld, ld);
     }
-    fr_gram gram = {1, targets, block->weighted ? block->weight : NULL, y, job->rough};
+    fr_gram gram = {1, targets, block->weighted ? block->weight : NULL, y, job->in_float32};
     block->x->ops->gram(block, &gram, sum + fr_padded(targets));
 }
 
-fr_status ls_normal_equations(ls_system *s, bool rough) {
+fr_status ls_normal_equations(ls_system *s, bool in_float32) {
     const int64_t columns = s->width - 1, targets = s->targets, ld = fr_gram_ld(columns, targets);
     const fr_design *x = s->data->x;
-    gram_job job = {s, rough};
+    gram_job job = {s, in_float32};
     fr_pass pass = {.data = s->data,
-                    .frame = &s->frame,
+                    .standardisation = &s->standardisation,
                     .use = FR_USE_GRAM,
-                    .scores = targets,
+                    .outputs = targets,
                     .stride = s->stride,
                     .arrays = targets + 1,
-                    .row_work = fr_gram_work(x, rough) + fr_products_work(x, targets) / 2,
+                    .row_work = fr_gram_work(x, in_float32) + fr_products_work(x, targets) / 2,
                     .size = fr_padded(targets) + fr_gram_size(columns, targets),
                     .context = &job,
                     .visit = visit_gram};
@@ -61,7 +61,7 @@ fr_status ls_normal_equations(ls_system *s, bool rough) {
     const double *gram = sum + fr_padded(targets), *ones = gram + columns * ld + columns;
     fr_factor *f = &s->factor;
     s->weight = f->r[0] = ones[0];
-    s->rounding = rough ? 1e-7 : 2e-16;
+    s->rounding = in_float32 ? 1e-7 : 2e-16;
     fr_copy(ones + 1, f->r + s->width, targets);
     for (int64_t j = 1; j <= columns; j++, gram += ld) {
         f->r[j] = gram[columns];
@@ -99,9 +99,9 @@ static double *weighted_rows(const ls_system *s, fr_block *block) {
 
 static fr_pass rows_pass(const ls_system *s) {
     return (fr_pass){.data = s->data,
-                     .frame = &s->frame,
+                     .standardisation = &s->standardisation,
                      .use = FR_USE_ROWS,
-                     .scores = 1,
+                     .outputs = 1,
                      .arrays = s->targets + 2 + s->factor.ld};
 }
 
@@ -168,13 +168,13 @@ void ls_carry(fr_message *message, void *pointer) {
     if (message->arriving) s->data = message->data;
     FR_CARRY(message, s->width), FR_CARRY(message, s->targets), FR_CARRY(message, s->intercept);
     FR_CARRY(message, s->factor.ld);
-    fr_carry_frame(message, &s->y_frame, s->targets);
+    fr_carry_standardisation(message, &s->y_standardisation, s->targets);
 }
 
 static void carry_gram(fr_message *message, void **context) {
     gram_job *job = fr_carry_room(message, context, sizeof *job);
     ls_carry(message, &job->s);
-    FR_CARRY(message, job->rough);
+    FR_CARRY(message, job->in_float32);
 }
 
 static void carry_qr(fr_message *message, void **context) { ls_carry(message, context); }

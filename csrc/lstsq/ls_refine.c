@@ -20,15 +20,15 @@ typedef struct {
 /* The sum is of w r^2 and of w r for each vector, then of w r d for each column and vector. */
 static void visit_plain(void *context, fr_block *block, double *sum) {
     const plain_job *job = context;
-    const fr_frame *y_frame = &job->s->y_frame;
+    const fr_standardisation *y_standardisation = &job->s->y_standardisation;
     const int64_t count = job->count, ld = block->ld;
     double *z = block->arrays, *wr = z + count * ld;
-    block->x->ops->scores(block, job->coef, job->intercept, count, z);
+    block->x->ops->linear_predictor(block, job->coef, job->intercept, count, z);
     if (job->against_y) fr_block_targets(job->s->data, block, wr);
     for (int64_t k = 0; k < count; k++) {
         double *r = z + k * ld, *out = wr + k * ld;
         if (job->against_y) {
-            const double shift = y_frame->shift[k], scale = y_frame->scale[k];
+            const double shift = y_standardisation->shift[k], scale = y_standardisation->scale[k];
             for (int64_t i = 0; i < ld; i++) r[i] -= (out[i] - shift) * scale;
         }
         for (int64_t i = 0; block->weighted && i < ld; i++) r[i] = block->weight[i] > 0 ? r[i] : 0;
@@ -42,13 +42,13 @@ static void visit_plain(void *context, fr_block *block, double *sum) {
 /* For `count` vectors in the units of X: out[k] = (1, d)' W r, and squares[k] = r' W r. */
 static fr_status plain_residuals(const ls_system *s, const double *vectors, int64_t count,
                                  bool against_y, double *out, double *squares) {
-    const int64_t width = s->width, stride = fr_score_stride(count);
+    const int64_t width = s->width, stride = fr_output_stride(count);
     const int64_t by_column = fr_padded(width) * stride;
     fr_allocation *mark = fr_mark(s->run);
     plain_job job = {s, count, against_y, fr_doubles(s->run, by_column), fr_doubles(s->run, count)};
     fr_pass pass = {.data = s->data,
-                    .frame = &s->frame,
-                    .scores = count,
+                    .standardisation = &s->standardisation,
+                    .outputs = count,
                     .arrays = 2 * count,
                     .row_work = fr_products_work(s->data->x, count),
                     .size = fr_padded(2 * count) + by_column,
@@ -85,9 +85,9 @@ static void visit_exact(void *context, fr_block *block, double *sum) {
     fr_exact r = {block->arrays, block->arrays + ld};
     double *y = r.low + ld;
     for (int64_t i = 0; i < ld; i++) r.high[i] = job->intercept.high, r.low[i] = job->intercept.low;
-    block->x->ops->exact_scores(block, job->coef, r);
+    block->x->ops->exact_linear_predictor(block, job->coef, r);
     fr_block_targets(job->s->data, block, y);
-    fr_scale(job->s->y_frame.scale[job->target], y + job->target * ld, y, ld);
+    fr_scale(job->s->y_standardisation.scale[job->target], y + job->target * ld, y, ld);
     ls_exact()->weigh(ld, y, block->weight, r);
     block->x->ops->exact_transposed(block, r, (fr_exact){sum, sum + job->room});
     double high = sum[last], low = sum[job->room + last] + fr_block_sum(block, r.low);
@@ -110,7 +110,7 @@ static void carry_plain(fr_message *message, void **context) {
     plain_job *job = fr_carry_room(message, context, sizeof *job);
     ls_carry(message, &job->s);
     FR_CARRY(message, job->count), FR_CARRY(message, job->against_y);
-    fr_carry_doubles(message, &job->coef, fr_padded(job->s->width) * fr_score_stride(job->count));
+    fr_carry_doubles(message, &job->coef, fr_padded(job->s->width) * fr_output_stride(job->count));
     fr_carry_doubles(message, &job->intercept, job->count);
 }
 
@@ -126,9 +126,11 @@ const fr_remote_task ls_refine_tasks[] = {
     {visit_plain, NULL, carry_plain}, {visit_exact, merge_exact, carry_exact}, {0}};
 
 fr_dd ls_raw_intercept(const ls_system *s, int64_t target, const fr_dd *coef) {
-    fr_dd sum = fr_dd_add(coef[0], (fr_dd){s->y_frame.shift[target] * s->y_frame.scale[target], 0});
+    fr_dd sum = fr_dd_add(
+        coef[0],
+        (fr_dd){s->y_standardisation.shift[target] * s->y_standardisation.scale[target], 0});
     for (int64_t j = 1; j < s->width; j++)
-        sum = fr_dd_add_product(sum, -s->frame.shift[j - 1], coef[j]);
+        sum = fr_dd_add_product(sum, -s->standardisation.shift[j - 1], coef[j]);
     return sum;
 }
 
@@ -145,8 +147,8 @@ static fr_status exact_residuals(const ls_system *s, int64_t target, const fr_dd
     for (int64_t j = 1; j < s->width; j++)
         job.coef.high[j - 1] = -coef[j].high, job.coef.low[j - 1] = -coef[j].low;
     fr_pass pass = {.data = s->data,
-                    .frame = &s->frame,
-                    .scores = 1,
+                    .standardisation = &s->standardisation,
+                    .outputs = 1,
                     .arrays = 2 + s->targets,
                     .row_work = 3 * fr_products_work(s->data->x, 1),
                     .size = 2 * room,
@@ -158,7 +160,7 @@ static fr_status exact_residuals(const ls_system *s, int64_t target, const fr_dd
     out[0] = total.high;
     for (int64_t j = 1; j < s->width; j++) {
         fr_dd slope = fr_two_sum(sum[j - 1], sum[room + j - 1]);
-        slope = fr_dd_add_product(slope, -s->frame.shift[j - 1], total);
+        slope = fr_dd_add_product(slope, -s->standardisation.shift[j - 1], total);
         out[j] = fr_dd_add_product(slope, -s->alpha, coef[j]).high;
         /* For a constant column this is all rounding, which its offset would carry into the
          * intercept. */
@@ -213,7 +215,7 @@ static double intercept_lever(const ls_system *s, double *v) {
     double means = 1, leverage = 0;
     v[0] = 1;
     for (int64_t j = 1; j < s->width; j++) {
-        v[j] = -s->frame.shift[j - 1] * ls_unit(s, j) * sqrt(s->weight);
+        v[j] = -s->standardisation.shift[j - 1] * ls_unit(s, j) * sqrt(s->weight);
         /* The factor's first row holds what the shift left of the mean. */
         if (!fr_dropped(f, j)) means += pow(f->r[j] * f->r[0] - v[j], 2);
     }

@@ -9,13 +9,13 @@ static const double PLAIN_CONDITION = 1e6;
  */
 static double user_unit(const ls_system *s, int64_t j) {
     const int64_t k = j - (s->width - 1);
-    return 1 / (k < 0 ? ls_unit(s, 1 + j) : s->y_frame.scale[k]);
+    return 1 / (k < 0 ? ls_unit(s, 1 + j) : s->y_standardisation.scale[k]);
 }
 
 /* Sets the mean of column j, from its entry in the factor's first row. */
 static void export_mean(const ls_system *s, int64_t j, double entry, fr_ls_summary *out) {
     const int64_t k = j - out->columns;
-    const double shift = k < 0 ? s->frame.shift[j] : s->y_frame.shift[k];
+    const double shift = k < 0 ? s->standardisation.shift[j] : s->y_standardisation.shift[k];
     const double offset = entry / (s->factor.r[0] / s->factor.unit[0]) * user_unit(s, j);
     const fr_dd mean = s->intercept ? fr_two_sum(shift, offset) : (fr_dd){0, 0};
     out->table[j] = mean.high, out->table[out->columns + out->targets + j] = mean.low;

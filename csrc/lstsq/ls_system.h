@@ -20,7 +20,7 @@ typedef struct {
 
     int64_t stride; /* if above 1, the normal equations are those of a sample; see fr_pass */
 
-    fr_frame frame, y_frame;
+    fr_standardisation standardisation, y_standardisation;
     fr_factor factor;      /* its extra columns are the right-hand sides */
     double weight;         /* the sum of the weights */
     double *y_norm;        /* the root of each target's weighted sum of squares */
@@ -35,7 +35,7 @@ void ls_carry(fr_message *message, void *pointer);
 
 /* Each fills the factor from one pass. The first leaves the normal equations, not yet
  * equilibrated; the second leaves R and Q'y. Both include the penalty. */
-fr_status ls_normal_equations(ls_system *s, bool rough);
+fr_status ls_normal_equations(ls_system *s, bool in_float32);
 fr_status ls_triangularise(ls_system *s);
 
 /* Writes the rows as ls_triangularise would take them in, each as long as the factor's, but with
@@ -44,7 +44,7 @@ fr_status ls_centred_rows(ls_system *s, double *rows);
 
 /* The multiple of an equilibrated entry j that is the user's coefficient, for a y_scale of 1. */
 static inline double ls_unit(const ls_system *s, int64_t j) {
-    return s->factor.unit[j] * (j ? s->frame.scale[j - 1] : 1);
+    return s->factor.unit[j] * (j ? s->standardisation.scale[j - 1] : 1);
 }
 
 /* A target's coefficients are held in the units of X but times y_scale, and with the intercept of

@@ -4,7 +4,7 @@
 #include "linalg/kernels.h"
 
 /* Columns of X as rows of `out`, from `rows` rows of X at once, so that whole lines are written. */
-FR_INLINE int64_t fill_from(bool single, int rows, const fr_weighted_rows *a, int64_t i,
+FR_INLINE int64_t fill_from(bool float32, int rows, const fr_weighted_rows *a, int64_t i,
                             int64_t start, int64_t count, double *restrict out, int64_t ld) {
     const fr_design x = *a->data->x;
     for (; i + rows <= x.rows; i += rows) {
@@ -16,12 +16,12 @@ FR_INLINE int64_t fill_from(bool single, int rows, const fr_weighted_rows *a, in
         }
         for (int64_t j = 0; j < count; j++) {
             const int64_t column = fr_column_start(&x, start + j);
-            const double mean = a->frame->shift[start + j];
+            const double mean = a->standardisation->shift[start + j];
             const int64_t ahead = fr_stored_row(&x, fr_min(i + rows + j % rows, x.rows - 1));
             __builtin_prefetch((const char *)x.values +
-                               (ahead * x.row_stride + column) * (single ? 4 : 8));
+                               (ahead * x.row_stride + column) * (float32 ? 4 : 8));
             FR_UNROLL for (int k = 0; k < rows; k++) {
-                double value = fr_value_at(x.values, first[k] + column, single);
+                double value = fr_value_at(x.values, first[k] + column, float32);
                 out[j * ld + i + k] = (value - mean) * factor[k];
             }
         }
@@ -29,28 +29,28 @@ FR_INLINE int64_t fill_from(bool single, int rows, const fr_weighted_rows *a, in
     return i;
 }
 
-FR_INLINE void fill_by_column(bool single, const fr_weighted_rows *a, int64_t start, int64_t count,
+FR_INLINE void fill_by_column(bool float32, const fr_weighted_rows *a, int64_t start, int64_t count,
                               double *restrict out, int64_t ld) {
     const fr_design x = *a->data->x;
     const double *root = a->root, unit = a->unit;
     for (int64_t j = start; j < start + count; j++, out += ld) {
         const int64_t column = fr_column_start(&x, j);
-        const double mean = a->frame->shift[j];
+        const double mean = a->standardisation->shift[j];
         for (int64_t i = 0; i < x.rows; i++)
-            out[i] = (fr_value_at(x.values, column + i, single) - mean) * (root[i] * unit);
+            out[i] = (fr_value_at(x.values, column + i, float32) - mean) * (root[i] * unit);
     }
 }
 
 static void fill(const void *source, int64_t start, int64_t count, double *out, int64_t ld) {
     const fr_weighted_rows *a = source;
     if (a->data->x->row_stride == 1 && !a->data->x->index) {
-        a->data->x->single ? fill_by_column(true, a, start, count, out, ld)
-                           : fill_by_column(false, a, start, count, out, ld);
+        a->data->x->float32 ? fill_by_column(true, a, start, count, out, ld)
+                            : fill_by_column(false, a, start, count, out, ld);
         return;
     }
-    int64_t done = a->data->x->single ? fill_from(true, FR_PAD, a, 0, start, count, out, ld)
-                                      : fill_from(false, FR_PAD, a, 0, start, count, out, ld);
-    fill_from(a->data->x->single, 1, a, done, start, count, out, ld);
+    int64_t done = a->data->x->float32 ? fill_from(true, FR_PAD, a, 0, start, count, out, ld)
+                                       : fill_from(false, FR_PAD, a, 0, start, count, out, ld);
+    fill_from(a->data->x->float32, 1, a, done, start, count, out, ld);
 }
 
 fr_design fr_rows_as_columns(const fr_weighted_rows *a) {
@@ -59,23 +59,23 @@ fr_design fr_rows_as_columns(const fr_weighted_rows *a) {
 
 static void visit_gram(void *context, fr_block *block, double *sum) {
     const double *weights = block->weighted ? block->weight : NULL;
-    block->x->ops->gram(block,
-                        &(fr_gram){.count = 1, .weights = weights, .rough = *(bool *)context}, sum);
+    block->x->ops->gram(
+        block, &(fr_gram){.count = 1, .weights = weights, .in_float32 = *(bool *)context}, sum);
 }
 
-fr_status fr_rows_gram(fr_run *run, const fr_weighted_rows *a, bool rough, double *gram) {
+fr_status fr_rows_gram(fr_run *run, const fr_weighted_rows *a, bool in_float32, double *gram) {
     const fr_design transposed = fr_rows_as_columns(a);
     const fr_data data = fr_weighted_data(&transposed, NULL);
-    fr_frame frame;
+    fr_standardisation standardisation;
     fr_pass pass = {.data = &data,
-                    .frame = &frame,
+                    .standardisation = &standardisation,
                     .use = FR_USE_GRAM,
-                    .scores = 1,
-                    .row_work = fr_gram_work(&transposed, rough),
-                    .context = &rough,
+                    .outputs = 1,
+                    .row_work = fr_gram_work(&transposed, in_float32),
+                    .context = &in_float32,
                     .size = fr_gram_size(transposed.columns, 0),
                     .visit = visit_gram};
-    FR_TRY(fr_identity_frame(run, transposed.columns, &frame));
+    FR_TRY(fr_no_standardisation(run, transposed.columns, &standardisation));
     return fr_run_pass(run, &pass, gram);
 }
 
@@ -102,7 +102,7 @@ static void visit_image(void *context, fr_block *block, double *sum) {
     (void)sum;
     const product_job *job = context;
     const double *root = job->a->root + block->start;
-    block->x->ops->scores(block, job->from, job->zeros, job->count, block->arrays);
+    block->x->ops->linear_predictor(block, job->from, job->zeros, job->count, block->arrays);
     for (int64_t k = 0; k < job->count; k++) {
         double *to = job->to + k * block->x->rows + block->start;
         for (int64_t i = 0; i < block->rows; i++)
@@ -112,8 +112,8 @@ static void visit_image(void *context, fr_block *block, double *sum) {
 
 static fr_pass product_pass(product_job *job) {
     return (fr_pass){.data = job->a->data,
-                     .frame = job->a->frame,
-                     .scores = job->count,
+                     .standardisation = job->a->standardisation,
+                     .outputs = job->count,
                      .arrays = job->count,
                      .row_work = fr_products_work(job->a->data->x, job->count) / 2,
                      .context = job};
@@ -123,7 +123,7 @@ fr_status fr_combine_rows(fr_run *run, const fr_weighted_rows *a, const double *
                           double **out) {
     product_job job = {a, count, v, NULL, NULL};
     fr_pass pass = product_pass(&job);
-    pass.visit = visit_expand, pass.size = fr_padded(a->data->x->columns) * fr_score_stride(count);
+    pass.visit = visit_expand, pass.size = fr_padded(a->data->x->columns) * fr_output_stride(count);
     *out = fr_alloc_unset(run, pass.size, sizeof(double));
     return fr_run_pass(run, &pass, *out);
 }
@@ -132,7 +132,7 @@ fr_status fr_rows_gram_product(fr_run *run, const fr_weighted_rows *a, const dou
                                int64_t count, double *out) {
     double *slopes;
     FR_TRY(fr_combine_rows(run, a, v, count, &slopes));
-    fr_scale(a->unit, slopes, slopes, fr_padded(a->data->x->columns) * fr_score_stride(count));
+    fr_scale(a->unit, slopes, slopes, fr_padded(a->data->x->columns) * fr_output_stride(count));
     product_job job = {a, count, slopes, fr_doubles(run, count), out};
     fr_pass pass = product_pass(&job);
     pass.visit = visit_image;

@@ -7,7 +7,7 @@
 /* A[i][j] = (x[i][j] - shift[j]) root[i] unit */
 typedef struct {
     const fr_data *data;
-    const fr_frame *frame;
+    const fr_standardisation *standardisation;
     const double *root;
     double unit;
 } fr_weighted_rows;
@@ -16,9 +16,9 @@ typedef struct {
 fr_design fr_rows_as_columns(const fr_weighted_rows *a);
 
 /* gram = A A', laid out as fr_gram's. */
-fr_status fr_rows_gram(fr_run *run, const fr_weighted_rows *a, bool rough, double *gram);
+fr_status fr_rows_gram(fr_run *run, const fr_weighted_rows *a, bool in_float32, double *gram);
 
-/* A'v for `count` vectors v, as [column][fr_score_stride(count)]. The run owns it. */
+/* A'v for `count` vectors v, as [column][fr_output_stride(count)]. The run owns it. */
 fr_status fr_combine_rows(fr_run *run, const fr_weighted_rows *a, const double *v, int64_t count,
                           double **out);
 

@@ -259,11 +259,11 @@ static bool restart(fr_direction *base) {
         fall_back(self);
         return true;
     }
-    bool exact =
-        self->mode == FACTORED && !self->age && self->metric.stride == 1 && !self->metric.rough;
+    bool exact = self->mode == FACTORED && !self->age && self->metric.stride == 1 &&
+                 !self->metric.in_float32;
     if (exact || !fr_hessian_fits(base->objective)) return false;
     self->good_stride = 1;
-    self->metric.rough = false;
+    self->metric.in_float32 = false;
     use_factor(self);
     return true;
 }

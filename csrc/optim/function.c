@@ -88,9 +88,9 @@ static fr_status hessian_product(fr_objective *base, const double *v, double *pr
     return FR_OK;
 }
 
-static fr_status hessian(fr_objective *base, const double *x, int64_t stride, bool rough,
+static fr_status hessian(fr_objective *base, const double *x, int64_t stride, bool in_float32,
                          fr_factor *h) {
-    (void)stride, (void)rough;
+    (void)stride, (void)in_float32;
     fr_function_objective *o = (fr_function_objective *)base;
     if (o->f.hessian) {
         FR_TRY(stop_if(o, o->f.hessian(o->f.host, x, h->r, h->ld)));

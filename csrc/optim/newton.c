@@ -26,7 +26,7 @@ fr_status fr_metric_sample(fr_metric *m, const double *x) {
         FR_TRY(fr_require_memory(objective->run, 12 * size * size));
         FR_TRY(fr_factor_init(objective->run, &m->factor, objective->size, 0));
     }
-    FR_TRY(objective->hessian(objective, x, m->stride, m->rough, &m->factor));
+    FR_TRY(objective->hessian(objective, x, m->stride, m->in_float32, &m->factor));
     fr_equilibrate(&m->factor);
     return FR_OK;
 }
@@ -84,8 +84,8 @@ fr_status fr_metric_factor(fr_metric *m, const fr_point *at) {
     for (;;) {
         FR_TRY(fr_cholesky(m->objective->run, &m->factor, LEAST_PIVOT));
         FR_TRY(drop_rounding(m));
-        if (m->rough && !(m->factor.least_pivot > LEAST_ROUGH_PIVOT))
-            m->rough = false;
+        if (m->in_float32 && !(m->factor.least_pivot > LEAST_ROUGH_PIVOT))
+            m->in_float32 = false;
         else if (m->stride > 1 && m->factor.rank < m->factor.size)
             m->stride = 1;
         else

@@ -8,7 +8,7 @@ typedef struct {
     fr_objective *objective;
     fr_factor factor; /* allocated at the first update */
     int64_t stride;
-    bool rough;
+    bool in_float32;
     bool distinct; /* no columns are nearly, but not quite, dependent */
     double noise;  /* the slope that the rounding of the input can give a flat direction */
     double goal;   /* gaps far below this are not worth a step */
@@ -19,7 +19,8 @@ typedef struct {
 } fr_metric;
 
 static inline fr_metric fr_metric_for(fr_objective *objective, int64_t stride) {
-    return (fr_metric){.objective = objective, .stride = stride, .rough = objective->offers_rough};
+    return (fr_metric){
+        .objective = objective, .stride = stride, .in_float32 = objective->offers_rough};
 }
 
 /* Takes the Hessian at x and equilibrates it, without factoring. */

@@ -13,8 +13,8 @@ struct fr_objective {
     /* Outside the domain, the value is infinite or NaN. */
     fr_status (*evaluate)(fr_objective *self, const double *x, double *value, double *gradient);
     /* Writes the upper triangle of the Hessian to h->r: from one in `stride` of the function's
-     * terms, and with `rough` to single precision. */
-    fr_status (*hessian)(fr_objective *self, const double *x, int64_t stride, bool rough,
+     * terms, and with `in_float32` to single precision. */
+    fr_status (*hessian)(fr_objective *self, const double *x, int64_t stride, bool in_float32,
                          fr_factor *h);
     /* Fixes the point of the products that follow, and gives the Hessian's diagonal there. Where
      * `reach` is set, `diagonal` may be NULL, which is cheaper. */

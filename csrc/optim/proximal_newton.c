@@ -46,13 +46,13 @@ fr_status fr_proximal_init(fr_objective *o, const fr_penalty *penalty, fr_proxim
                        .step = all + 6 * width,
                        .by_matrix = fr_matrix_cost(o) <= CHEAP_MATRIX,
                        .stride = first_stride(o),
-                       .rough = starts_rough(o),
+                       .in_float32 = starts_rough(o),
                        .stale = true};
     return FR_OK;
 }
 
 void fr_proximal_expect_edge(fr_proximal *n) {
-    n->edge = true, n->rough = false, n->stride = 1;
+    n->edge = true, n->in_float32 = false, n->stride = 1;
     n->by_matrix = isfinite(fr_matrix_cost(n->objective));
 }
 
@@ -76,7 +76,7 @@ static fr_status take_hessian(fr_proximal *n) {
         FR_TRY(fr_quadratic_init(o->run, n->penalty, h, fr_leading(o->size), q));
     }
     fr_factor h = {.size = o->size, .ld = q->ld, .r = q->h};
-    FR_TRY(o->hessian(o, n->at.x, n->stride, n->rough, &h));
+    FR_TRY(o->hessian(o, n->at.x, n->stride, n->in_float32, &h));
     for (int64_t j = 0; j < o->size; j++) {
         double *diagonal = q->h + j * q->ld + j;
         const double slope = n->at.gradient[j];
@@ -85,7 +85,7 @@ static fr_status take_hessian(fr_proximal *n) {
             *diagonal = fmax(*diagonal, 1e-4 * slope * (slope / n->value));
         *diagonal += n->restraint;
     }
-    fr_quadratic_reset(q, n->rough ? 1e-7 : 2e-16);
+    fr_quadratic_reset(q, n->in_float32 ? 1e-7 : 2e-16);
     n->stale = false, n->drift = 0;
     return FR_OK;
 }
@@ -136,9 +136,9 @@ static fr_status propose_by_matrix(fr_proximal *n, double goal, bool *finished) 
         n->stale = n->gap <= goal && (n->drift > MOST_DRIFT || n->restraint > 0);
         if (n->stale) n->restraint = 0;
         if (!*finished || fr_quadratic_least_pivot(&n->matrix) < LEAST_ROUGH_PIVOT) {
-            n->stale |= n->rough || n->stride > 1;
-            if (!n->rough) n->stride = 1;
-            n->rough = false;
+            n->stale |= n->in_float32 || n->stride > 1;
+            if (!n->in_float32) n->stride = 1;
+            n->in_float32 = false;
         }
     } while (n->stale);
     return FR_OK;
@@ -250,8 +250,9 @@ fr_status fr_proximal_iterate(fr_proximal *n, const fr_options *options, fr_outc
         fr_point before = n->at;
         n->at = n->next, n->next = before;
         n->value = n->at.value + fr_penalty_change(n->penalty, NULL, n->at.x);
-    } else if (n->by_matrix && (n->rough || n->stride > 1 || n->drift > 0 || n->restraint > 0)) {
-        n->restraint = 0, n->rough = false, n->stride = 1, n->stale = true;
+    } else if (n->by_matrix &&
+               (n->in_float32 || n->stride > 1 || n->drift > 0 || n->restraint > 0)) {
+        n->restraint = 0, n->in_float32 = false, n->stride = 1, n->stale = true;
     } else {
         const double gap = fmin(fabs(n->gap), fabs(n->value)); /* no loss is below zero */
         bool rounding = gap <= 4 * fmax(goal, floor) + 1e8 * options->negligible;

@@ -25,7 +25,7 @@ typedef struct {
     fr_projected_cg cg;
     int64_t stride;
     int64_t presses; /* iterations since the gap was first within the goal */
-    bool rough, stale;
+    bool in_float32, stale;
     double restraint; /* Levenberg's: added to the matrix's diagonal after a step went too far */
     double drift;     /* how far x has moved since the Hessian was taken, in units of `reach` */
 } fr_proximal;

@@ -1,9 +1,9 @@
 /* The list of terms, their design, and their raw monomials. */
 #include "polynomial/expansion.h"
 
-static fr_plan plan(const fr_design *x, fr_use use, int64_t scores, bool sampled) {
+static fr_plan plan(const fr_design *x, fr_use use, int64_t outputs, bool sampled) {
     const fr_expansion *e = x->values;
-    fr_plan dense = e->x->ops->plan(x, use, scores, sampled);
+    fr_plan dense = e->x->ops->plan(x, use, outputs, sampled);
     dense.scratch += fr_expansion_scratch(e);
     return dense;
 }
@@ -26,7 +26,7 @@ fr_status fr_expand(fr_run *run, const fr_design *x, const fr_basis *basis, fr_e
     *e = (fr_expansion){x, *basis, terms,
                         fr_computed_design(kernels->fill, e, x->rows, basis->terms - 1), *x->ops};
     e->ops.plan = plan;
-    e->ops.exact_scores = kernels->exact_scores;
+    e->ops.exact_linear_predictor = kernels->exact_linear_predictor;
     e->ops.exact_transposed = kernels->exact_transposed;
     e->design.ops = &e->ops;
     return FR_OK;

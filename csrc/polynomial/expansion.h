@@ -53,7 +53,7 @@ typedef struct {
     /* Replaces `before`, which is p_(k-1) at the scaled values x, with p_(k+1). */
     void (*step)(fr_recurrence r, const double *x, int64_t count, fr_exact now, fr_exact before);
     /* These add to the dense design's exact products what rounding the terms left out. */
-    void (*exact_scores)(fr_block *block, fr_exact coef, fr_exact z);
+    void (*exact_linear_predictor)(fr_block *block, fr_exact coef, fr_exact z);
     void (*exact_transposed)(fr_block *block, fr_exact v, fr_exact sum);
     /* (top, bottom) = (top + ratio bottom, bottom - ratio top) / sqrt(1 + ratio^2) */
     void (*rotate)(fr_dd ratio, fr_exact top, fr_exact bottom, int64_t count);
@@ -69,7 +69,7 @@ static inline int64_t fr_expansion_scratch(const fr_expansion *e) {
 }
 
 static inline double fr_entry(const fr_design *x, int64_t row, int64_t column) {
-    return fr_value_at(x->values, row * x->row_stride + fr_column_start(x, column), x->single);
+    return fr_value_at(x->values, row * x->row_stride + fr_column_start(x, column), x->float32);
 }
 
 static inline fr_dd fr_dd_product(fr_dd a, fr_dd b) {

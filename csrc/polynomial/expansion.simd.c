@@ -148,8 +148,8 @@ static const double *low_parts(const fr_block *block, int64_t i) {
     return pairs + within * ld + LANES;
 }
 
-static void exact_scores(fr_block *block, fr_exact coef, fr_exact z) {
-    ((const fr_expansion *)block->x->values)->x->ops->exact_scores(block, coef, z);
+static void exact_linear_predictor(fr_block *block, fr_exact coef, fr_exact z) {
+    ((const fr_expansion *)block->x->values)->x->ops->exact_linear_predictor(block, coef, z);
     for (int64_t i = 0; i < block->rows; i += LANES) {
         const double *low = low_parts(block, i);
         vec sum = vset(0);
@@ -179,5 +179,5 @@ static void rotate(fr_dd ratio, fr_exact top, fr_exact bottom, int64_t count) {
     }
 }
 
-const fr_expansion_kernels FR_KERNELS(fr_expander) = {fill, step, exact_scores, exact_transposed,
-                                                      rotate};
+const fr_expansion_kernels FR_KERNELS(fr_expander) = {fill, step, exact_linear_predictor,
+                                                      exact_transposed, rotate};

@@ -144,14 +144,14 @@ fr_status fr_penalised_polynomial(fr_run *run, const fr_data *data, const fr_con
     p.spare = fr_doubles(run, width);
     p.listed = fr_alloc_unset(run, width, sizeof *p.listed);
     s->y_norm = fr_doubles(run, targets);
-    FR_TRY(fr_identity_frame(run, width - 1, &s->frame));
+    FR_TRY(fr_no_standardisation(run, width - 1, &s->standardisation));
 
     fr_design y = fr_dense_design(data->y, false, data->x->rows, targets, targets, 1);
     fr_data y_data = *data;
     y_data.x = &y;
     fr_columns y_columns;
     FR_TRY(fr_measure_columns(run, &y_data, true, &y_columns));
-    s->y_frame = y_columns.frame;
+    s->y_standardisation = y_columns.standardisation;
 
     const double root = sqrt(alpha) * sqrt(data->weight_unit);
     for (int64_t a = 1; a < width; a++) {
@@ -165,9 +165,9 @@ fr_status fr_penalised_polynomial(fr_run *run, const fr_data *data, const fr_con
 
     for (int64_t k = 0; k < targets; k++) {
         fr_exact own = from(coef, k * width);
-        fr_scale(1 / s->y_frame.scale[k], own.high, own.high, width);
-        fr_scale(1 / s->y_frame.scale[k], own.low, own.low, width);
-        set_item(own, 0, fr_dd_add(item(own, 0), (fr_dd){s->y_frame.shift[k], 0}));
+        fr_scale(1 / s->y_standardisation.scale[k], own.high, own.high, width);
+        fr_scale(1 / s->y_standardisation.scale[k], own.low, own.low, width);
+        set_item(own, 0, fr_dd_add(item(own, 0), (fr_dd){s->y_standardisation.shift[k], 0}));
     }
     return FR_OK;
 }

@@ -10,18 +10,19 @@
 #include <stdatomic.h>
 #include <string.h>
 
-int64_t fr_decoded_width(fr_decoding decoding, int64_t scores) {
-    return decoding < FR_VOTES ? scores : (int64_t)((1 + sqrt(1 + 8 * (double)scores)) / 2);
+int64_t fr_decoded_width(fr_decoding decoding, int64_t outputs) {
+    return decoding < FR_VOTES ? outputs : (int64_t)((1 + sqrt(1 + 8 * (double)outputs)) / 2);
 }
 
 /* A block's arrays: one for the first of two classes, the scores, and what pairs decode to. */
 static int64_t count_arrays(const fr_prediction *p) {
-    return 1 + p->scores + (p->decoding < FR_VOTES ? 0 : fr_decoded_width(p->decoding, p->scores));
+    return 1 + p->outputs +
+           (p->decoding < FR_VOTES ? 0 : fr_decoded_width(p->decoding, p->outputs));
 }
 
 static double output_work(const fr_prediction *p) {
     bool plain = (p->output == FR_SCORES || p->output == FR_CLASSES) && !p->decoding;
-    return (plain ? 3 : 10) * (double)p->scores;
+    return (plain ? 3 : 10) * (double)p->outputs;
 }
 
 FR_INLINE void copy_labels(size_t bytes, const char *labels, const int64_t *best, int64_t rows,
@@ -51,11 +52,11 @@ static void store_classes(const fr_prediction *p, int64_t start, int64_t rows, i
 /* Writes the output for a block's scores, which it overwrites. */
 static void write_output(const fr_prediction *p, int64_t start, int64_t rows, double *z) {
     const fr_output_kernels *kernels = fr_outputs();
-    const int64_t ld = fr_padded(rows), width = fr_decoded_width(p->decoding, p->scores);
+    const int64_t ld = fr_padded(rows), width = fr_decoded_width(p->decoding, p->outputs);
     if (p->decoding >= FR_VOTES) {
         (p->decoding == FR_VOTES ? kernels->votes : kernels->coupled)(ld, width, z,
-                                                                      z + p->scores * ld);
-        z += p->scores * ld;
+                                                                      z + p->outputs * ld);
+        z += p->outputs * ld;
     } else if (p->decoding == FR_RIVALS && width > 1) {
         kernels->log_logistic(width * ld, z);
     }
@@ -76,9 +77,9 @@ static void write_output(const fr_prediction *p, int64_t start, int64_t rows, do
     kernels->store(ld, columns, z, rows, (double *)p->out + start * columns);
 }
 
-void fr_store_prediction(const fr_block *block, double *z, int64_t scores, fr_output output,
+void fr_store_prediction(const fr_block *block, double *z, int64_t outputs, fr_output output,
                          fr_link link, void *out) {
-    fr_prediction p = {.scores = scores, .output = output, .link = link, .out = out};
+    fr_prediction p = {.outputs = outputs, .output = output, .link = link, .out = out};
     write_output(&p, block->start, block->rows, z);
 }
 
@@ -86,8 +87,8 @@ void fr_store_prediction(const fr_block *block, double *z, int64_t scores, fr_ou
 static bool conclude(const fr_prediction *p, int64_t start, int64_t rows, double *z) {
     const int64_t ld = fr_padded(rows);
     if (p->offset) fr_axpy(1, p->offset + start, z, rows);
-    if (!isfinite(fr_linalg()->sum(z, p->scores * ld))) {
-        for (int64_t at = 0; at < p->scores * ld; at++) {
+    if (!isfinite(fr_linalg()->sum(z, p->outputs * ld))) {
+        for (int64_t at = 0; at < p->outputs * ld; at++) {
             if (!isfinite(z[at])) return false;
         }
     }
@@ -98,26 +99,27 @@ static bool conclude(const fr_prediction *p, int64_t start, int64_t rows, double
 static void visit(void *context, fr_block *block, double *faults) {
     const fr_prediction *p = context;
     double *z = block->arrays + block->ld;
-    block->x->ops->scores(block, p->coef, p->intercept, p->scores, z);
+    block->x->ops->linear_predictor(block, p->coef, p->intercept, p->outputs, z);
     *faults += !conclude(p, block->start, block->rows, z);
 }
 
 /* Through the design's own products, which any format has. */
 static fr_status predict_by_pass(fr_run *run, const fr_design *x, fr_prediction p) {
-    const int64_t scores = p.scores, stride = fr_score_stride(scores);
-    fr_frame frame;
+    const int64_t outputs = p.outputs, stride = fr_output_stride(outputs);
+    fr_standardisation standardisation;
     double *by_column = fr_doubles(run, fr_padded(x->columns) * stride), faults;
-    FR_TRY(fr_identity_frame(run, x->columns, &frame));
+    FR_TRY(fr_no_standardisation(run, x->columns, &standardisation));
     for (int64_t j = 0; j < x->columns; j++) {
-        for (int64_t k = 0; k < scores; k++) by_column[j * stride + k] = p.coef[k * x->columns + j];
+        for (int64_t k = 0; k < outputs; k++)
+            by_column[j * stride + k] = p.coef[k * x->columns + j];
     }
     p.coef = by_column;
     fr_data data = fr_weighted_data(x, NULL);
     fr_pass pass = {.data = &data,
-                    .frame = &frame,
-                    .scores = scores,
+                    .standardisation = &standardisation,
+                    .outputs = outputs,
                     .arrays = count_arrays(&p),
-                    .row_work = fr_products_work(x, scores) + output_work(&p),
+                    .row_work = fr_products_work(x, outputs) + output_work(&p),
                     .size = 1,
                     .context = &p,
                     .visit = visit};
@@ -138,12 +140,12 @@ static void sweep_rows(void *context, int64_t task, int thread) {
     const fr_prediction *p = s->p;
     double *arrays = s->memory + thread * s->thread_size;
     fr_scoring job = {
-        .x = s->x, .coef = p->coef, .scores = p->scores, .scratch = arrays + s->arrays_size};
+        .x = s->x, .coef = p->coef, .outputs = p->outputs, .scratch = arrays + s->arrays_size};
     const int64_t end = fr_min(s->x->rows, (task + 1) * s->task_rows);
     for (job.start = task * s->task_rows; job.start < end && !s->failed; job.start += job.rows) {
         job.rows = fr_min(s->block_rows, end - job.start);
         job.ld = fr_padded(job.rows), job.z = arrays + job.ld;
-        for (int64_t k = 0; k < p->scores; k++) {
+        for (int64_t k = 0; k < p->outputs; k++) {
             double *z = job.z + k * job.ld, intercept = p->intercept[k];
             for (int64_t i = 0; i < job.ld; i++) z[i] = intercept;
         }
@@ -158,8 +160,8 @@ static void sweep_rows(void *context, int64_t task, int thread) {
 /* With X and the coefficients as they lie. */
 static fr_status predict_in_place(fr_run *run, const fr_design *x, const fr_prediction *p) {
     fr_plan plan = {.rows = fr_padded(fr_min(x->rows, 256))};
-    if (!x->starts) plan = fr_scorer()->plan(x, p->scores);
-    double entry_work = (x->starts ? 3 : 0.125) * (double)p->scores + 0.5;
+    if (!x->starts) plan = fr_scorer()->plan(x, p->outputs);
+    double entry_work = (x->starts ? 3 : 0.125) * (double)p->outputs + 0.5;
     double work = (double)x->rows * (x->row_entries * entry_work + output_work(p));
     /* Long tasks, so that threads seldom wait for the same page of the output. */
     int64_t blocks = fr_ceil_div(x->rows, plan.rows), wanted = (int64_t)fmax(32, work / 3e7);
@@ -192,15 +194,15 @@ FR_INLINE bool scatter(bool wide, const fr_design *x, int64_t first, int64_t cou
 /* Entries in any order: all the scores are summed first. */
 static fr_status predict_scattered(fr_run *run, const fr_design *x, fr_prediction p) {
     enum { PIECE = 1024 };
-    double *z = fr_doubles(run, x->rows * p.scores), values[PIECE];
+    double *z = fr_doubles(run, x->rows * p.outputs), values[PIECE];
     FR_TRY(run->status);
-    for (int64_t k = 0; k < p.scores; k++) {
+    for (int64_t k = 0; k < p.outputs; k++) {
         for (int64_t i = 0; i < x->rows; i++) z[k * x->rows + i] = p.intercept[k];
     }
     for (int64_t first = 0; first < x->room; first += PIECE) {
         const int64_t count = fr_min(PIECE, x->room - first);
         fr_items()->read(x, first, 1, count, 0, values);
-        for (int64_t k = 0; k < p.scores; k++) {
+        for (int64_t k = 0; k < p.outputs; k++) {
             const double *coef = p.coef + k * x->columns;
             if (!(x->long_indices ? scatter(true, x, first, count, values, coef, z + k * x->rows)
                                   : scatter(false, x, first, count, values, coef, z + k * x->rows)))
@@ -208,7 +210,7 @@ static fr_status predict_scattered(fr_run *run, const fr_design *x, fr_predictio
         }
         FR_TRY(fr_poll(run));
     }
-    fr_design table = fr_dense_design(z, false, x->rows, p.scores, 1, x->rows);
+    fr_design table = fr_dense_design(z, false, x->rows, p.outputs, 1, x->rows);
     p.coef = NULL;
     return predict_in_place(run, &table, &p);
 }
@@ -216,7 +218,7 @@ static fr_status predict_scattered(fr_run *run, const fr_design *x, fr_predictio
 static fr_status predict_unchecked(fr_run *run, const fr_design *x, const fr_prediction *p) {
     if (x->coordinates) return predict_scattered(run, x, *p);
     /* Transposing the coefficients of several scores repays itself once X has an entry a column. */
-    const bool in_place = p->scores == 1 || x->room < x->columns;
+    const bool in_place = p->outputs == 1 || x->room < x->columns;
     fr_design checked = *x;
     if (x->integer && !(in_place && x->integer == FR_INT64)) {
         double *values = fr_alloc_unset(run, x->room, sizeof *values);
@@ -247,8 +249,8 @@ fr_status fr_run_prediction(fr_run *run, const fr_design *x, const fr_prediction
 }
 
 fr_status fr_predict(fr_run *run, const fr_design *x, const double *coef, const double *intercept,
-                     int64_t scores, const fr_loss *loss, fr_output output, void *out) {
-    fr_prediction p = {coef, intercept, scores, .output = output, .loss = loss, .out = out};
+                     int64_t outputs, const fr_loss *loss, fr_output output, void *out) {
+    fr_prediction p = {coef, intercept, outputs, .output = output, .loss = loss, .out = out};
     return fr_run_prediction(run, x, &p);
 }
 

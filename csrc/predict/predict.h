@@ -15,7 +15,7 @@ typedef enum {
 /* From the scores intercept[k] + sum over j of x[i][j] coef[k][j]. `loss` serves FR_MEANS alone.
  * Fails as FR_NOT_FINITE if a score is not finite, or if x is raw and malformed. */
 fr_status fr_predict(fr_run *run, const fr_design *x, const double *coef, const double *intercept,
-                     int64_t scores, const fr_loss *loss, fr_output output, void *out);
+                     int64_t outputs, const fr_loss *loss, fr_output output, void *out);
 
 /* out[i] = the expected y of a model with one score. `offset` may be NULL. */
 fr_status fr_predict_linked(fr_run *run, const fr_design *x, const double *coef, double intercept,
@@ -23,7 +23,7 @@ fr_status fr_predict_linked(fr_run *run, const fr_design *x, const double *coef,
 
 /* Turns a block's scores into `output`, and writes that to the block's rows of `out`. z is
  * overwritten, and must follow a spare array. `link` serves FR_MEANS. */
-void fr_store_prediction(const fr_block *block, double *z, int64_t scores, fr_output output,
+void fr_store_prediction(const fr_block *block, double *z, int64_t outputs, fr_output output,
                          fr_link link, void *out);
 
 /* How the log odds of binary models become a score for each class. */
@@ -35,13 +35,13 @@ typedef enum {
     FR_COUPLED, /* -log(1 + the sum of the odds against the class) */
 } fr_decoding;
 
-/* The columns that decoding `scores` scores gives. */
-int64_t fr_decoded_width(fr_decoding decoding, int64_t scores);
+/* The columns that decoding `outputs` scores gives. */
+int64_t fr_decoded_width(fr_decoding decoding, int64_t outputs);
 
 typedef struct {
     /* If `coef` is NULL, the scores are just the columns of x, which is stored and dense. */
     const double *coef, *intercept;
-    int64_t scores;
+    int64_t outputs;
     const double *offset; /* optional, for one score */
     fr_decoding decoding;
     fr_output output;
@@ -58,15 +58,15 @@ fr_status fr_run_prediction(fr_run *run, const fr_design *x, const fr_prediction
 
 /* z is [score][count], with count padded. */
 typedef struct {
-    void (*log_softmax)(int64_t count, int64_t scores, double *z);
+    void (*log_softmax)(int64_t count, int64_t outputs, double *z);
     void (*log_logistic)(int64_t count, double *z);
     /* From the log odds in z[1], the probabilities of two classes. */
     void (*two_classes)(int64_t count, double *z);
     void (*votes)(int64_t count, int64_t classes, const double *z, double *out);
     void (*coupled)(int64_t count, int64_t classes, const double *z, double *out);
     /* For i < rows: out[i] = the first k with the largest z[k][i], and out[i][k] = z[k][i]. */
-    void (*store_best)(int64_t count, int64_t scores, const double *z, int64_t rows, int64_t *out);
-    void (*store)(int64_t count, int64_t scores, const double *z, int64_t rows, double *out);
+    void (*store_best)(int64_t count, int64_t outputs, const double *z, int64_t rows, int64_t *out);
+    void (*store)(int64_t count, int64_t outputs, const double *z, int64_t rows, double *out);
 } fr_output_kernels;
 
 FR_DECLARE_KERNELS(fr_output_kernels, fr_outputs)

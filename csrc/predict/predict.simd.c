@@ -1,8 +1,8 @@
 #include "predict/predict.h"
 #include "simd/elementary.h"
 
-static void log_softmax(int64_t count, int64_t scores, double *z) {
-    for (int64_t i = 0, end = count * scores; i < count; i += LANES) {
+static void log_softmax(int64_t count, int64_t outputs, double *z) {
+    for (int64_t i = 0, end = count * outputs; i < count; i += LANES) {
         vec top = vload(z + i), ties = vset(-1), rest = vset(0);
         for (int64_t at = i; at < end; at += count) top = vmax(top, vload(z + at));
         /* Leaving the top's 1 out of the sum keeps the digits of a log near zero. */
@@ -72,11 +72,12 @@ static void coupled(int64_t count, int64_t classes, const double *z, double *out
     }
 }
 
-static void store_best(int64_t count, int64_t scores, const double *z, int64_t rows, int64_t *out) {
+static void store_best(int64_t count, int64_t outputs, const double *z, int64_t rows,
+                       int64_t *out) {
     for (int64_t i = 0; i < rows; i += LANES) {
         vec top = vload(z + i);
         vmask best = {0};
-        for (int64_t k = 1; k < scores; k++) {
+        for (int64_t k = 1; k < outputs; k++) {
             vec score = vload(z + k * count + i);
             best = (vmask)vselect((vmask)(score > top), (vec)((vmask){0} + k), (vec)best);
             top = vmax(top, score);
@@ -88,25 +89,25 @@ static void store_best(int64_t count, int64_t scores, const double *z, int64_t r
     }
 }
 
-static void store(int64_t count, int64_t scores, const double *z, int64_t rows, double *out) {
+static void store(int64_t count, int64_t outputs, const double *z, int64_t rows, double *out) {
     int64_t i = 0;
-    if (scores == 1) {
+    if (outputs == 1) {
         memcpy(out, z, (size_t)rows * sizeof *z);
         return;
     }
-    for (; scores == 2 && i < rows; i++) out[2 * i] = z[i], out[2 * i + 1] = z[count + i];
-    for (; scores >= LANES && i + LANES <= rows; i += LANES) {
-        for (int64_t k = 0; k < scores; k += LANES) {
-            int64_t at = fr_min(k, scores - LANES); /* the last square overlaps the one before */
+    for (; outputs == 2 && i < rows; i++) out[2 * i] = z[i], out[2 * i + 1] = z[count + i];
+    for (; outputs >= LANES && i + LANES <= rows; i += LANES) {
+        for (int64_t k = 0; k < outputs; k += LANES) {
+            int64_t at = fr_min(k, outputs - LANES); /* the last square overlaps the one before */
             vec square[LANES];
             FR_UNROLL for (int l = 0; l < LANES; l++) square[l] = vload(z + (at + l) * count + i);
             vtranspose(square);
             FR_UNROLL for (int l = 0; l < LANES; l++)
-                vstore(out + (i + l) * scores + at, square[l]);
+                vstore(out + (i + l) * outputs + at, square[l]);
         }
     }
-    for (int64_t k = 0; k < scores; k++) {
-        for (int64_t l = i; l < rows; l++) out[l * scores + k] = z[k * count + l];
+    for (int64_t k = 0; k < outputs; k++) {
+        for (int64_t l = i; l < rows; l++) out[l * outputs + k] = z[k * count + l];
     }
 }
 

@@ -12,13 +12,13 @@
 typedef struct {
     const fr_design *x;
     const double *coef; /* for a dense x, NULL stands for the identity */
-    int64_t scores, start, rows, ld;
+    int64_t outputs, start, rows, ld;
     double *z, *scratch;
 } fr_scoring;
 
 typedef struct {
     /* For a stored dense design without an index, of any item type. */
-    fr_plan (*plan)(const fr_design *x, int64_t scores);
+    fr_plan (*plan)(const fr_design *x, int64_t outputs);
     void (*dense)(const fr_scoring *job);
     /* For raw CSR of floats or int64. False if its arrays are malformed. */
     bool (*compressed)(const fr_scoring *job);
@@ -28,8 +28,8 @@ FR_DECLARE_KERNELS(fr_score_kernels, fr_scorer)
 
 /* What `dense` hands its job to where that suits. */
 typedef struct {
-    bool (*suits)(const fr_design *x, int64_t scores);
-    fr_plan (*plan)(const fr_design *x, int64_t scores);
+    bool (*suits)(const fr_design *x, int64_t outputs);
+    fr_plan (*plan)(const fr_design *x, int64_t outputs);
     void (*add)(const fr_scoring *job);
 } fr_tiled_score_kernels;
 

@@ -9,34 +9,34 @@
 enum { GROUP = 3, BUNCH = 4, SPAN = 512, BYTES_AHEAD = 4096 };
 
 /* Sums along rows end with a reduction, which short rows with many scores do not repay. */
-static bool along_rows(const fr_design *x, int64_t scores) {
+static bool along_rows(const fr_design *x, int64_t outputs) {
     if (x->column_starts || x->columns < LANES) return false;
     if (x->rows <= LANES) return true;
     if (__builtin_llabs(x->column_stride) > __builtin_llabs(x->row_stride)) return false;
-    return x->columns >= (scores > 16 ? 128 : 32) ||
-           (scores <= GROUP && x->column_stride == 1 && !x->integer);
+    return x->columns >= (outputs > 16 ? 128 : 32) ||
+           (outputs <= GROUP && x->column_stride == 1 && !x->integer);
 }
 
 /* Few scores read columns where they lie. Many are bound by arithmetic, and repay a copy. */
-static bool down_columns(const fr_design *x, int64_t scores) {
-    return x->row_stride == 1 && !x->integer && scores <= 16;
+static bool down_columns(const fr_design *x, int64_t outputs) {
+    return x->row_stride == 1 && !x->integer && outputs <= 16;
 }
 
-static int64_t panel_depth(const fr_design *x, int64_t scores) {
-    return fr_min(x->columns, scores <= 4 ? 8 : scores <= 16 ? 32 : 128);
+static int64_t panel_depth(const fr_design *x, int64_t outputs) {
+    return fr_min(x->columns, outputs <= 4 ? 8 : outputs <= 16 ? 32 : 128);
 }
 
-static fr_plan plan(const fr_design *x, int64_t scores) {
-    if (FR_KERNELS(fr_tiled_scorer).suits(x, scores))
-        return FR_KERNELS(fr_tiled_scorer).plan(x, scores);
-    const bool by_row = along_rows(x, scores);
-    int64_t rows = by_row ? fr_clamp(2048 / scores, 48, 264) : scores <= 16 ? 504 : 120;
-    if (!by_row && down_columns(x, scores)) rows = fr_clamp(3000 / scores, 264, 1032);
+static fr_plan plan(const fr_design *x, int64_t outputs) {
+    if (FR_KERNELS(fr_tiled_scorer).suits(x, outputs))
+        return FR_KERNELS(fr_tiled_scorer).plan(x, outputs);
+    const bool by_row = along_rows(x, outputs);
+    int64_t rows = by_row ? fr_clamp(2048 / outputs, 48, 264) : outputs <= 16 ? 504 : 120;
+    if (!by_row && down_columns(x, outputs)) rows = fr_clamp(3000 / outputs, 264, 1032);
     if (x->rows * x->columns > 1 << 16) rows = fr_min(rows, x->rows / 4 + 1); /* for the threads */
     rows = fr_padded(fr_min(rows, x->rows));
     return (fr_plan){.rows = rows,
                      .scratch = by_row ? LANES * fr_min(x->columns, SPAN + LANES)
-                                       : rows * panel_depth(x, scores)};
+                                       : rows * panel_depth(x, outputs)};
 }
 
 /* LANES rows of at least LANES items, and the coefficients of the same columns. */
@@ -47,44 +47,44 @@ typedef struct {
     double *z;
 } strip;
 
-FR_INLINE void dot_tile(bool single, int scores, int lines, const strip *s, int64_t k,
+FR_INLINE void dot_tile(bool float32, int outputs, int lines, const strip *s, int64_t k,
                         prefetcher *next) {
     const double *coef = s->coef + k * s->coef_stride;
     const int64_t last = s->width - LANES; /* this vector overlaps the one before */
     const vmask fresh = ~vfirst(-s->width & (LANES - 1));
     vec sums[GROUP][LANES], slope[GROUP];
-    FR_UNROLL for (int g = 0; g < scores; g++) {
+    FR_UNROLL for (int g = 0; g < outputs; g++) {
         slope[g] = vkeep(fresh, vload(coef + g * s->coef_stride + last));
         FR_UNROLL for (int i = 0; i < LANES; i++) {
-            sums[g][i] = slope[g] * vload_as(s->row[i], last, single);
+            sums[g][i] = slope[g] * vload_as(s->row[i], last, float32);
         }
     }
     prefetch(next, lines);
     for (int64_t j = 0; j < last; j += LANES) {
         prefetch(next, lines);
-        FR_UNROLL for (int g = 0; g < scores; g++) slope[g] = vload(coef + g * s->coef_stride + j);
+        FR_UNROLL for (int g = 0; g < outputs; g++) slope[g] = vload(coef + g * s->coef_stride + j);
         FR_UNROLL for (int i = 0; i < LANES; i++) {
-            vec x = vload_as(s->row[i], j, single);
-            FR_UNROLL for (int g = 0; g < scores; g++) sums[g][i] = vfma(x, slope[g], sums[g][i]);
+            vec x = vload_as(s->row[i], j, float32);
+            FR_UNROLL for (int g = 0; g < outputs; g++) sums[g][i] = vfma(x, slope[g], sums[g][i]);
         }
     }
-    FR_UNROLL for (int g = 0; g < scores; g++) vadd_to(s->z + (k + g) * s->ld, vsum_each(sums[g]));
+    FR_UNROLL for (int g = 0; g < outputs; g++) vadd_to(s->z + (k + g) * s->ld, vsum_each(sums[g]));
 }
 
-FR_INLINE void dot_strip(bool single, const strip *s, int64_t scores, prefetcher *next) {
-    const int lines = single ? (SQUARE_LINES + 1) / 2 : SQUARE_LINES;
+FR_INLINE void dot_strip(bool float32, const strip *s, int64_t outputs, prefetcher *next) {
+    const int lines = float32 ? (SQUARE_LINES + 1) / 2 : SQUARE_LINES;
     int64_t k = 0;
-    for (; scores > GROUP && scores - k >= GROUP && scores - k != GROUP + 1; k += GROUP)
-        dot_tile(single, GROUP, (lines + 1) / 2, s, k, next);
-    if (scores == GROUP)
-        dot_tile(single, GROUP, lines, s, 0, next);
-    else if (scores == 1)
-        dot_tile(single, 1, lines, s, 0, next);
+    for (; outputs > GROUP && outputs - k >= GROUP && outputs - k != GROUP + 1; k += GROUP)
+        dot_tile(float32, GROUP, (lines + 1) / 2, s, k, next);
+    if (outputs == GROUP)
+        dot_tile(float32, GROUP, lines, s, 0, next);
+    else if (outputs == 1)
+        dot_tile(float32, 1, lines, s, 0, next);
     else
-        for (; k < scores; k += 2) dot_tile(single, 2, lines, s, k, next);
+        for (; k < outputs; k += 2) dot_tile(float32, 2, lines, s, k, next);
 }
 
-FR_INLINE void by_rows(bool in_place, bool single, const fr_scoring *job) {
+FR_INLINE void by_rows(bool in_place, bool float32, const fr_scoring *job) {
     const fr_design *x = job->x;
     const int64_t item = fr_item_bytes(x), stride = x->row_stride, rows = job->rows;
     for (int64_t j = 0, width; j < x->columns; j += width) {
@@ -107,7 +107,7 @@ FR_INLINE void by_rows(bool in_place, bool single, const fr_scoring *job) {
             int64_t runs = !in_place || job->start + i + lead >= x->rows ? 0 : joined ? 1 : LANES;
             prefetcher next = {at, at + run, run, (uintptr_t)(stride * item), runs, NULL};
             s.z = job->z + i;
-            dot_strip(single, &s, job->scores, &next);
+            dot_strip(float32, &s, job->outputs, &next);
         }
     }
 }
@@ -119,8 +119,8 @@ static int64_t line_start(const fr_scoring *job, int64_t j) {
     return fr_column_start(x, j % x->columns) + (job->start + job->rows) * x->row_stride;
 }
 
-FR_INLINE void add_columns(bool single, int count, const fr_scoring *job, int64_t j) {
-    const int64_t columns = job->x->columns, rows = job->rows, ld = job->ld, scores = job->scores;
+FR_INLINE void add_columns(bool float32, int count, const fr_scoring *job, int64_t j) {
+    const int64_t columns = job->x->columns, rows = job->rows, ld = job->ld, outputs = job->outputs;
     const void *values = job->x->values;
     const double *coef = job->coef + j;
     int64_t own[BUNCH], next[BUNCH], i = 0;
@@ -130,13 +130,13 @@ FR_INLINE void add_columns(bool single, int count, const fr_scoring *job, int64_
     for (double *first = job->z; i + 2 * LANES <= rows; i += 2 * LANES) {
         vec x[BUNCH][2];
         FR_UNROLL for (int c = 0; c < count; c++) {
-            uintptr_t ahead = (uintptr_t)values + (uintptr_t)((next[c] + i) * (single ? 4 : 8));
+            uintptr_t ahead = (uintptr_t)values + (uintptr_t)((next[c] + i) * (float32 ? 4 : 8));
             __builtin_prefetch((const void *)ahead, 0, 2);
             FR_UNROLL for (int v = 0; v < 2; v++) {
-                x[c][v] = vload_as(values, own[c] + i + v * LANES, single);
+                x[c][v] = vload_as(values, own[c] + i + v * LANES, float32);
             }
         }
-        for (int64_t k = 0; k < scores; k++) {
+        for (int64_t k = 0; k < outputs; k++) {
             double *z = first + k * ld + i;
             vec low = vload(z), high = vload(z + LANES);
             FR_UNROLL for (int c = 0; c < count; c++) {
@@ -147,10 +147,10 @@ FR_INLINE void add_columns(bool single, int count, const fr_scoring *job, int64_
         }
     }
     for (; i < rows; i++) { /* rounded as the others are, so that equal rows score the same */
-        for (int64_t k = 0; k < scores; k++) {
+        for (int64_t k = 0; k < outputs; k++) {
             vec sum = vset(job->z[k * ld + i]);
             FR_UNROLL for (int c = 0; c < count; c++) {
-                vec x = vset(fr_value_at(values, own[c] + i, single));
+                vec x = vset(fr_value_at(values, own[c] + i, float32));
                 sum = vfma(x, vset(coef[k * columns + c]), sum);
             }
             job->z[k * ld + i] = sum[0];
@@ -158,15 +158,15 @@ FR_INLINE void add_columns(bool single, int count, const fr_scoring *job, int64_
     }
 }
 
-FR_INLINE void columns_in_place(bool single, const fr_scoring *job) {
+FR_INLINE void columns_in_place(bool float32, const fr_scoring *job) {
     int64_t j = 0;
-    for (; j + BUNCH <= job->x->columns; j += BUNCH) add_columns(single, BUNCH, job, j);
-    for (; j < job->x->columns; j++) add_columns(single, 1, job, j);
+    for (; j + BUNCH <= job->x->columns; j += BUNCH) add_columns(float32, BUNCH, job, j);
+    for (; j < job->x->columns; j++) add_columns(float32, 1, job, j);
 }
 
 static void by_panels(const fr_scoring *job) {
     const fr_design *x = job->x;
-    const int64_t depth = panel_depth(x, job->scores);
+    const int64_t depth = panel_depth(x, job->outputs);
     const bool apart = x->column_starts || x->column_stride > x->row_stride;
     for (int64_t j = 0; j < x->columns; j += depth) {
         const int64_t count = fr_min(depth, x->columns - j);
@@ -178,7 +178,7 @@ static void by_panels(const fr_scoring *job) {
             for (int64_t i = job->rows; i < job->ld; i++) line[i] = 0;
         }
         if (!job->coef) continue;
-        FR_KERNELS(fr_linalg).product(&(fr_product){.rows = job->scores,
+        FR_KERNELS(fr_linalg).product(&(fr_product){.rows = job->outputs,
                                                     .columns = job->rows,
                                                     .depth = count,
                                                     .sign = 1,
@@ -194,29 +194,29 @@ static void by_panels(const fr_scoring *job) {
 
 static void dense(const fr_scoring *job) {
     const fr_design *x = job->x;
-    const bool by_row = along_rows(x, job->scores);
-    if (job->coef && FR_KERNELS(fr_tiled_scorer).suits(x, job->scores))
+    const bool by_row = along_rows(x, job->outputs);
+    if (job->coef && FR_KERNELS(fr_tiled_scorer).suits(x, job->outputs))
         FR_KERNELS(fr_tiled_scorer).add(job);
-    else if (!job->coef || (!by_row && !down_columns(x, job->scores)))
+    else if (!job->coef || (!by_row && !down_columns(x, job->outputs)))
         by_panels(job);
     else if (!by_row)
-        x->single ? columns_in_place(true, job) : columns_in_place(false, job);
-    else if (x->integer || x->column_stride != 1 || (x->single && job->scores > 4 * GROUP))
+        x->float32 ? columns_in_place(true, job) : columns_in_place(false, job);
+    else if (x->integer || x->column_stride != 1 || (x->float32 && job->outputs > 4 * GROUP))
         by_rows(false, false, job);
-    else if (x->single)
+    else if (x->float32)
         by_rows(true, true, job);
     else
         by_rows(true, false, job);
 }
 
-FR_INLINE double entry(bool counts, bool single, const void *values, int64_t at) {
-    return counts ? (double)((const int64_t *)values)[at] : fr_value_at(values, at, single);
+FR_INLINE double entry(bool counts, bool float32, const void *values, int64_t at) {
+    return counts ? (double)((const int64_t *)values)[at] : fr_value_at(values, at, float32);
 }
 
-FR_INLINE bool stored_rows(bool counts, bool single, bool wide, const fr_scoring *job) {
+FR_INLINE bool stored_rows(bool counts, bool float32, bool wide, const fr_scoring *job) {
     const fr_design x = *job->x;
     const uint64_t limit = (uint64_t)x.columns;
-    for (int64_t k = 0; k < job->scores; k++) {
+    for (int64_t k = 0; k < job->outputs; k++) {
         const double *coef = job->coef + k * x.columns;
         int64_t at = fr_index_at(x.starts, job->start, wide);
         if (at < 0 || (at && !job->start)) return false;
@@ -228,13 +228,13 @@ FR_INLINE bool stored_rows(bool counts, bool single, bool wide, const fr_scoring
                 FR_UNROLL for (int l = 0; l < 2; l++) {
                     uint64_t j = (uint64_t)fr_index_at(x.indices, at + l, wide);
                     if (j >= limit) return false;
-                    sums[l] += entry(counts, single, x.values, at + l) * coef[j];
+                    sums[l] += entry(counts, float32, x.values, at + l) * coef[j];
                 }
             }
             if (at < end) {
                 uint64_t j = (uint64_t)fr_index_at(x.indices, at, wide);
                 if (j >= limit) return false;
-                sums[0] += entry(counts, single, x.values, at++) * coef[j];
+                sums[0] += entry(counts, float32, x.values, at++) * coef[j];
             }
             job->z[k * job->ld + i] += sums[0] + sums[1];
         }
@@ -244,8 +244,8 @@ FR_INLINE bool stored_rows(bool counts, bool single, bool wide, const fr_scoring
 
 FR_INLINE bool of_any_type(bool wide, const fr_scoring *job) {
     if (job->x->integer) return stored_rows(true, false, wide, job);
-    return job->x->single ? stored_rows(false, true, wide, job)
-                          : stored_rows(false, false, wide, job);
+    return job->x->float32 ? stored_rows(false, true, wide, job)
+                           : stored_rows(false, false, wide, job);
 }
 
 static bool compressed(const fr_scoring *job) {

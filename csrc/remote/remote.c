@@ -29,11 +29,13 @@ static bool find_task(const fr_pass *pass, heading *h) {
 static void carry_pass(fr_message *message, const heading *h, fr_pass *pass) {
     const fr_remote_task *task = &TASKS[h->list][h->entry];
     pass->visit = task->visit, pass->merge = task->merge;
-    FR_CARRY(message, pass->use), FR_CARRY(message, pass->scores), FR_CARRY(message, pass->stride);
+    FR_CARRY(message, pass->use), FR_CARRY(message, pass->outputs), FR_CARRY(message, pass->stride);
     FR_CARRY(message, pass->arrays), FR_CARRY(message, pass->size);
     FR_CARRY(message, pass->row_work), FR_CARRY(message, pass->merge_work);
     if (h->reads_x)
-        fr_carry_frame(message, fr_carry_room(message, &pass->frame, sizeof(fr_frame)), h->columns);
+        fr_carry_standardisation(
+            message, fr_carry_room(message, &pass->standardisation, sizeof(fr_standardisation)),
+            h->columns);
     task->carry(message, &pass->context);
 }
 
@@ -44,7 +46,7 @@ static fr_status send_pass(const fr_remote *remote, fr_run *run, const fr_pass *
     heading h;
     memset(&h, 0, sizeof h); /* its padding travels too */
     h.columns = data->x->columns, h.targets = data->targets, h.weight_unit = data->weight_unit;
-    h.of_targets = data->of_targets, h.reads_x = given->frame;
+    h.of_targets = data->of_targets, h.reads_x = given->standardisation;
     fr_allocation *mark = fr_mark(run);
     fr_message message = {.data = data};
     for (int turn = 0; turn < 2 && find_task(given, &h); turn++) {

@@ -25,10 +25,10 @@ typedef struct {
 /* Between a `row` of coefficients in the units of X, intercept first, and slopes w[j stride] with
  * an intercept in the frame. The first adds `more` to the row and returns the intercept. The second
  * leaves zero where `pattern`, laid out like w, is zero. Either of those may be NULL. */
-double fr_into_frame(const fr_sgd_frame *frame, const double *row, const double *more, double *w,
-                     int64_t stride);
-void fr_out_of_frame(const fr_sgd_frame *frame, const double *w, int64_t stride, double intercept,
-                     const double *pattern, double *row);
+double fr_standardise(const fr_sgd_frame *standardisation, const double *row, const double *more,
+                      double *w, int64_t stride);
+void fr_unstandardise(const fr_sgd_frame *standardisation, const double *w, int64_t stride,
+                      double intercept, const double *pattern, double *row);
 
 typedef struct {
     double z;
@@ -67,7 +67,7 @@ typedef struct {
 typedef struct {
     void (*rates)(fr_sgd_batch *batch, const fr_sgd_rates *rates);
     /* Fills in y, weight, norm, and z or the entries. */
-    void (*fetch)(const fr_sgd_frame *frame, const fr_sgd_batch *batch);
+    void (*fetch)(const fr_sgd_frame *standardisation, const fr_sgd_batch *batch);
 } fr_batch_kernels;
 
 FR_DECLARE_KERNELS(fr_batch_kernels, fr_batches)

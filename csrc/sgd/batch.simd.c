@@ -22,10 +22,10 @@ FR_INLINE void prefetch_bytes(const void *start, int64_t bytes) {
     __builtin_prefetch((const void *)((uintptr_t)start + last));
 }
 
-FR_INLINE void fetch_dense(bool single, const fr_sgd_frame *f, const fr_sgd_batch *b) {
+FR_INLINE void fetch_dense(bool float32, const fr_sgd_frame *f, const fr_sgd_batch *b) {
     const int64_t end = b->count;
     const fr_design x = *f->problem->data->x;
-    const int64_t item = single ? 4 : 8, last = (x.columns - 1) / LANES * LANES;
+    const int64_t item = float32 ? 4 : 8, last = (x.columns - 1) / LANES * LANES;
     const int64_t ahead = fr_clamp(2048 / (x.columns * item), 1, 16);
     const double *shift = f->shift, *scale = f->scale;
     for (int64_t i = -ahead; i < end; i++) {
@@ -37,15 +37,15 @@ FR_INLINE void fetch_dense(bool single, const fr_sgd_frame *f, const fr_sgd_batc
         double *out = b->z + i * fr_padded(x.columns);
         vec norm = vset(0), z = norm;
         for (int64_t j = 0; j < last; j += LANES) {
-            z = (vload_as(x.values, at + j, single) - vload(shift + j)) * vload(scale + j);
+            z = (vload_as(x.values, at + j, float32) - vload(shift + j)) * vload(scale + j);
             vstore(out + j, z);
             norm += z * z;
         }
         if ((x.rows - 1 - row) * x.row_stride >= LANES) {
-            z = vload_as(x.values, at + last, single);
+            z = vload_as(x.values, at + last, float32);
         } else { /* a whole vector would pass the end of X */
             for (int64_t j = last; j < x.columns; j++)
-                z[j - last] = fr_value_at(x.values, at + j, single);
+                z[j - last] = fr_value_at(x.values, at + j, float32);
         }
         z = vkeep(vfirst(x.columns - last), (z - vload(shift + last)) * vload(scale + last));
         vstore(out + last, z);
@@ -60,12 +60,12 @@ FR_INLINE double scale_of(fr_sgd_column column) {
     return scale;
 }
 
-FR_INLINE void fetch_sparse(bool single, bool wide, bool shifted, const fr_sgd_frame *f,
+FR_INLINE void fetch_sparse(bool float32, bool wide, bool shifted, const fr_sgd_frame *f,
                             const fr_sgd_batch *b) {
     enum { AHEAD = 6 };
     const int64_t end = b->count;
     const fr_design x = *f->problem->data->x;
-    const int64_t item = single ? 4 : 8, index = wide ? 8 : 4, *offsets = b->offsets;
+    const int64_t item = float32 ? 4 : 8, index = wide ? 8 : 4, *offsets = b->offsets;
     const fr_sgd_column *columns = f->columns;
     const double *shift = f->shift;
     fr_sgd_entry *entries = b->entries;
@@ -80,7 +80,7 @@ FR_INLINE void fetch_sparse(bool single, bool wide, bool shifted, const fr_sgd_f
         for (int64_t e = offsets[i], stop = offsets[i + 1], at = b->sources[i]; e < stop;
              e++, at++) {
             int64_t j = fr_index_at(x.indices, at, wide);
-            double z = fr_value_at(x.values, at, single);
+            double z = fr_value_at(x.values, at, float32);
             fr_sgd_column column = {0, 0};
             if (shifted) z -= shift[j];
             if (columns) column = columns[j], z *= scale_of(column);
@@ -100,9 +100,9 @@ static void fetch(const fr_sgd_frame *f, const fr_sgd_batch *b) {
         b->weight[i] = (b->weights ? b->weights[row] : 1) * f->problem->weight_unit;
     }
     FR_UNROLL for (int type = 0; type < 8; type++) {
-        if (x->ops->sparse && type == x->single + 2 * x->long_indices + 4 * f->shifted)
+        if (x->ops->sparse && type == x->float32 + 2 * x->long_indices + 4 * f->shifted)
             fetch_sparse(type & 1, type & 2, type & 4, f, b);
-        if (!x->ops->sparse && type < 2 && type == x->single) fetch_dense(type, f, b);
+        if (!x->ops->sparse && type < 2 && type == x->float32) fetch_dense(type, f, b);
     }
 }
 

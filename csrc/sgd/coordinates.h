@@ -17,13 +17,13 @@ typedef struct {
      * which the loss is as curved. `latest` describes the latest batch if X is sparse, and is
      * otherwise NULL. Returns the mean of |z|^2 over that batch, or over all. */
     double (*choose)(const fr_sgd_survey *all, const fr_sgd_survey *latest, bool intercept,
-                     double penalty_size, double *frame);
-    /* Holds each scale in `frame` to sqrt(frequency / stiffness). */
-    void (*steady)(double *frame, int64_t columns, double stiffness);
+                     double penalty_size, double *standardisation);
+    /* Holds each scale in `standardisation` to sqrt(frequency / stiffness). */
+    void (*steady)(double *standardisation, int64_t columns, double stiffness);
     /* Shrinks the slopes learned from a column's first few values, where later ones have proved
      * far wider, and keeps the scores at its earlier mean. `coef` is [score][1 + column]. */
     void (*temper)(const fr_sgd_survey *before, const fr_sgd_survey *now, bool sparse,
-                   int64_t scores, double *coef);
+                   int64_t outputs, double *coef);
 } fr_coordinate_kernels;
 
 FR_DECLARE_KERNELS(fr_coordinate_kernels, fr_coordinates)

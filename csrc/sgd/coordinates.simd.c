@@ -4,7 +4,7 @@
 static const double FEW_VALUES = 20;
 
 static double choose(const fr_sgd_survey *all, const fr_sgd_survey *latest, bool intercept,
-                     double penalty_size, double *frame) {
+                     double penalty_size, double *standardisation) {
     const int64_t columns = all->columns;
     vec dimension = vset(0);
     for (int64_t j = 0, left = columns; left > 0; j += LANES, left -= LANES) {
@@ -23,22 +23,23 @@ static double choose(const fr_sgd_survey *all, const fr_sgd_survey *latest, bool
         vec stiffness = vhypot(size, vset(penalty_size));
         vec scale = vselect((vmask)(stiffness > 1e-300), rarity / stiffness, vset(1));
         dimension += (size * scale) * (size * scale) * presence;
-        vstore_some(frame + j, left, vkeep(centred, s.mean));
-        vstore_some(frame + columns + j, left, scale);
-        vstore_some(frame + 2 * columns + j, left, frequency);
+        vstore_some(standardisation + j, left, vkeep(centred, s.mean));
+        vstore_some(standardisation + columns + j, left, scale);
+        vstore_some(standardisation + 2 * columns + j, left, frequency);
     }
     return vsum(dimension);
 }
 
-static void steady(double *frame, int64_t columns, double stiffness) {
+static void steady(double *standardisation, int64_t columns, double stiffness) {
     for (int64_t j = 0, left = columns; left > 0; j += LANES, left -= LANES) {
-        vec limit = vsqrt(vload_some(frame + 2 * columns + j, left) * (1 / stiffness));
-        vstore_some(frame + columns + j, left, vmin(limit, vload_some(frame + columns + j, left)));
+        vec limit = vsqrt(vload_some(standardisation + 2 * columns + j, left) * (1 / stiffness));
+        vstore_some(standardisation + columns + j, left,
+                    vmin(limit, vload_some(standardisation + columns + j, left)));
     }
 }
 
 static void temper(const fr_sgd_survey *before, const fr_sgd_survey *now, bool sparse,
-                   int64_t scores, double *coef) {
+                   int64_t outputs, double *coef) {
     const int64_t columns = now->columns;
     if (!sparse && before->rows >= FEW_VALUES) return;
     for (int64_t j = 0, left = columns; left > 0; j += LANES, left -= LANES) {
@@ -52,7 +53,7 @@ static void temper(const fr_sgd_survey *before, const fr_sgd_survey *now, bool s
         vmask misled = (vmask)(earlier < FEW_VALUES) & (vmask)(ratio > 0.0) & (vmask)(ratio < 0.5);
         vec share = vkeep(misled, 1.0 - 2.0 * ratio);
         if (vsum(share) == 0) continue;
-        for (double *row = coef; row < coef + scores * (1 + columns); row += 1 + columns) {
+        for (double *row = coef; row < coef + outputs * (1 + columns); row += 1 + columns) {
             vec slopes = vload_some(row + 1 + j, left), excess = slopes * share;
             vstore_some(row + 1 + j, left, slopes - excess);
             *row += vsum(excess * a.mean);

@@ -42,7 +42,7 @@ static fr_status make_track(ascent *a, int64_t score, const double *coef) {
     fr_run *run = a->feed.run;
     track *t = a->tracks + score;
     fr_dual_learner *l = &t->learner;
-    *l = (fr_dual_learner){.frame = &a->feed.frame,
+    *l = (fr_dual_learner){.standardisation = &a->feed.standardisation,
                            .label = a->settings->first_class + score,
                            .share = 1 / (double)a->in_order.count,
                            .one = p->intercept * a->settings->one,
@@ -50,12 +50,12 @@ static fr_status make_track(ascent *a, int64_t score, const double *coef) {
                            .size = size,
                            .thresholds = p->l1 > 0 ? fr_doubles(run, size) : NULL,
                            .rows = fr_alloc_unset(run, p->data->x->rows, sizeof *l->rows),
-                           .scores = fr_doubles(run, a->feed.batch_rows)};
+                           .outputs = fr_doubles(run, a->feed.batch_rows)};
     double **arrays[] = {&l->reach, &l->unshrunk, &l->centre, &l->previous, &l->w, &t->best};
     for (size_t k = 0; k < sizeof arrays / sizeof *arrays; k++) *arrays[k] = fr_doubles(run, size);
     FR_TRY(run->status);
     for (int64_t i = 0; i < p->data->x->rows; i++) l->rows[i] = (fr_row_memory){0, NAN};
-    l->origin = fr_into_frame(l->frame, coef, NULL, l->w, 1);
+    l->origin = fr_standardise(l->standardisation, coef, NULL, l->w, 1);
 
     fr_copy(l->w, l->previous, size), fr_copy(l->w, t->best, size);
     t->least = t->least_before = INFINITY;
@@ -176,10 +176,10 @@ fr_status fr_dual_ascent(fr_run *run, const fr_sgd_problem *p, const fr_dual_set
                 .rivals = objectives,
                 .in_order = fr_rows_with(run, listed, s->visits, data->weights),
                 .shuffled = fr_rows_with(run, listed, s->visits, data->weights),
-                .tracks = fr_alloc(run, p->scores, sizeof *a.tracks)};
-    FR_TRY(fr_open_feed(run, p, p->scores, &a.feed));
-    a.end = a.tracks + p->scores;
-    for (int64_t k = 0; k < p->scores; k++) FR_TRY(make_track(&a, k, coef + k * row));
+                .tracks = fr_alloc(run, p->outputs, sizeof *a.tracks)};
+    FR_TRY(fr_open_feed(run, p, p->outputs, &a.feed));
+    a.end = a.tracks + p->outputs;
+    for (int64_t k = 0; k < p->outputs; k++) FR_TRY(make_track(&a, k, coef + k * row));
     FR_TRY(start(&a));
     for (bool done = false; !done && report->epochs < s->epochs;) {
         uint64_t first = fr_hash(s->seed) + (uint64_t)(report->epochs * a.shuffled.count);
@@ -190,7 +190,7 @@ fr_status fr_dual_ascent(fr_run *run, const fr_sgd_problem *p, const fr_dual_set
         FR_TRY(visit(&a, &a.in_order, fr_duals()->measure));
         /* In a fit that takes so long, the bound lags far behind the true gap. */
         a.tolerance = s->tolerance * fmin(8, 1 + (double)(report->epochs / 128));
-        FR_TRY(fr_parallel_for(run, p->scores, 10 * (double)(p->scores * row), review, &a));
+        FR_TRY(fr_parallel_for(run, p->outputs, 10 * (double)(p->outputs * row), review, &a));
         double total = 0;
         done = report->converged = true;
         for (const track *t = a.tracks; t < a.end; t++) {
@@ -198,10 +198,10 @@ fr_status fr_dual_ascent(fr_run *run, const fr_sgd_problem *p, const fr_dual_set
         }
         FR_TRY(fr_report_epoch(run, report, total));
     }
-    for (int64_t k = 0; k < p->scores; k++) {
+    for (int64_t k = 0; k < p->outputs; k++) {
         const track *t = a.tracks + k;
         const double intercept = t->learner.origin + t->learner.one * t->best[t->learner.width];
-        fr_out_of_frame(&a.feed.frame, t->best, 1, intercept, NULL, coef + k * row);
+        fr_unstandardise(&a.feed.standardisation, t->best, 1, intercept, NULL, coef + k * row);
         objectives[k] = t->least;
     }
     return FR_OK;

@@ -17,7 +17,7 @@ typedef struct {
 } fr_dual_sums;
 
 typedef struct {
-    _Alignas(64) const fr_sgd_frame *frame;
+    _Alignas(64) const fr_sgd_frame *standardisation;
     int64_t label;
     double share; /* of a row of weight 1 in the mean */
     double damping;
@@ -29,7 +29,7 @@ typedef struct {
     double *thresholds; /* reach l1, by which w is nearer to zero than that; NULL without L1 */
     double *centre, *previous, *w;
     fr_row_memory *rows;
-    double *scores; /* of the batch's rows */
+    double *outputs; /* of the batch's rows */
     fr_dual_sums sums;
 } fr_dual_learner;
 

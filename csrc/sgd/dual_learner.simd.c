@@ -47,7 +47,7 @@ FR_INLINE double sparse_reach(const fr_dual_learner *l, const fr_sgd_entry *e,
 
 FR_INLINE void add_row(bool sparse, fr_dual_learner *l, const fr_sgd_batch *b, int64_t i,
                        double multiple) {
-    const fr_sgd_problem *p = l->frame->problem;
+    const fr_sgd_problem *p = l->standardisation->problem;
     const double *reach = l->reach;
     double *to = l->unshrunk;
     to[l->width] += multiple * l->one * reach[l->width];
@@ -63,7 +63,7 @@ FR_INLINE void add_row(bool sparse, fr_dual_learner *l, const fr_sgd_batch *b, i
 
 FR_INLINE void visit_rows(bool stepping, bool sparse, bool has_l1, fr_dual_learner *l,
                           const fr_sgd_batch *b) {
-    const fr_sgd_problem *p = l->frame->problem;
+    const fr_sgd_problem *p = l->standardisation->problem;
     const loss_shape shape = shape_of(p);
     for (int64_t i = 0; i < b->count; i++) {
         if (i + 8 < b->count) __builtin_prefetch(l->rows + b->rows[i + 8]);
@@ -71,7 +71,7 @@ FR_INLINE void visit_rows(bool stepping, bool sparse, bool has_l1, fr_dual_learn
         const fr_sgd_entry *end = sparse ? b->entries + b->offsets[i + 1] : NULL;
         products row = sparse ? (products){sparse_score(has_l1, l, first, end), 0}
                               : dense_products(has_l1, l, b->z + i * l->width, p->data->x->columns);
-        const double z = l->scores[i] = row.score + (l->origin + l->one * l->unshrunk[l->width]);
+        const double z = l->outputs[i] = row.score + (l->origin + l->one * l->unshrunk[l->width]);
         if (!stepping) continue;
         fr_row_memory *memory = l->rows + b->rows[i];
         const double y = targets(p->loss, vset(b->y[i]), vset((double)l->label))[0];
@@ -95,18 +95,18 @@ FR_INLINE void visit(bool stepping, fr_dual_learner *l, const fr_sgd_batch *b) {
 static void step(fr_dual_learner *l, const fr_sgd_batch *b) { visit(true, l, b); }
 
 static void measure(fr_dual_learner *l, const fr_sgd_batch *b) {
-    const fr_sgd_problem *p = l->frame->problem;
+    const fr_sgd_problem *p = l->standardisation->problem;
     const loss_shape shape = shape_of(p);
     visit(false, l, b);
     row_terms sum = {{0}, {0}, {0}};
     for (int64_t i = 0; i < b->count; i += LANES) {
-        vec slopes = vset(0), scores = slopes, weight = vload(b->weight + i);
+        vec slopes = vset(0), outputs = slopes, weight = vload(b->weight + i);
         FR_UNROLL for (int k = 0; k < LANES; k++) {
             fr_row_memory row = l->rows[b->rows[fr_min(i + k, b->count - 1)]];
-            slopes[k] = row.slope, scores[k] = row.score;
+            slopes[k] = row.slope, outputs[k] = row.score;
         }
         vec y = targets(p->loss, vload(b->y + i), vset((double)l->label));
-        row_terms row = terms_of(p, shape, vload(l->scores + i), y, slopes, scores);
+        row_terms row = terms_of(p, shape, vload(l->outputs + i), y, slopes, outputs);
         vmask real = vfirst(b->count - i);
         sum.loss += vkeep(real, weight * row.loss);
         sum.bound += vkeep(real, weight * row.bound);
@@ -123,7 +123,7 @@ static void recount(fr_dual_learner *l, const fr_sgd_batch *b) {
 }
 
 static fr_dual_position locate(fr_dual_learner *l) {
-    const double *decay = l->frame->decay, *l1 = l->frame->l1;
+    const double *decay = l->standardisation->decay, *l1 = l->standardisation->l1;
     vec penalty = vset(0), size = penalty, distance = penalty, turn = penalty;
     for (int64_t j = 0; j < l->size; j += LANES) {
         vec w = weights_at(true, l->thresholds, l, j), away = w - vload(l->centre + j);
@@ -140,7 +140,7 @@ static fr_dual_strain strain(const fr_dual_learner *l, double stiffness) {
     vec work = vset(0), length = work;
     for (int64_t j = 0; j < l->size; j += LANES) {
         vec pull = l->damping * (vload(l->w + j) - vload(l->centre + j));
-        vec move = pull / (vload(l->frame->decay + j) + stiffness);
+        vec move = pull / (vload(l->standardisation->decay + j) + stiffness);
         work += pull * move, length += move * move;
     }
     return (fr_dual_strain){vsum(work), vsum(length)};
@@ -149,13 +149,14 @@ static fr_dual_strain strain(const fr_dual_learner *l, double stiffness) {
 static void recentre(fr_dual_learner *l, double damping, double momentum) {
     const double before = l->damping;
     for (int64_t j = 0; j < l->size; j += LANES) {
-        vec w = vload(l->w + j), old = vload(l->centre + j), decay = vload(l->frame->decay + j);
+        vec w = vload(l->w + j), old = vload(l->centre + j),
+            decay = vload(l->standardisation->decay + j);
         vec centre = w + momentum * (w - vload(l->previous + j));
         vec reach = 1.0 / (decay + damping);
         vec of_rows = vload(l->unshrunk + j) * (decay + before) - before * old;
         vstore(l->unshrunk + j, reach * (of_rows + damping * centre));
         vstore(l->reach + j, reach), vstore(l->centre + j, centre), vstore(l->previous + j, w);
-        if (l->thresholds) vstore(l->thresholds + j, reach * vload(l->frame->l1 + j));
+        if (l->thresholds) vstore(l->thresholds + j, reach * vload(l->standardisation->l1 + j));
     }
     l->damping = damping;
 }

@@ -38,7 +38,7 @@ fr_status fr_shuffle_rows(fr_run *run, int64_t *rows, int64_t count, uint64_t fi
     return FR_OK;
 }
 
-static fr_status make_frame(fr_run *run, const fr_sgd_problem *p, fr_sgd_frame *f) {
+static fr_status make_standardisation(fr_run *run, const fr_sgd_problem *p, fr_sgd_frame *f) {
     const fr_design *x = p->data->x;
     const int64_t columns = x->columns, room = fr_padded(columns) + FR_PAD;
     *f = (fr_sgd_frame){.problem = p, .shift = fr_doubles(run, 4 * room)};
@@ -90,14 +90,14 @@ fr_status fr_open_feed(fr_run *run, const fr_sgd_problem *p, int64_t learners, f
     const bool sparse = x->ops->sparse;
     /* More threads would only queue for the learners. Rows in the cache need no help to fetch. */
     const bool cached = (double)x->rows * (x->row_entries + 20) < 1e6;
-    if (p->scores == 1 && !sparse && cached) run->threads = 1;
-    run->threads = (int)fr_min(run->threads, 3 + p->scores / 2);
+    if (p->outputs == 1 && !sparse && cached) run->threads = 1;
+    run->threads = (int)fr_min(run->threads, 3 + p->outputs / 2);
     *f = (fr_feed){.run = run,
                    .ring = sparse && learners == 1,
                    .learners = learners,
-                   .row_work = (double)p->scores * (10 + x->row_entries) * (sparse ? 4 : 0.5),
+                   .row_work = (double)p->outputs * (10 + x->row_entries) * (sparse ? 4 : 0.5),
                    .turns = fr_alloc(run, learners, sizeof *f->turns)};
-    FR_TRY(make_frame(run, p, &f->frame));
+    FR_TRY(make_standardisation(run, p, &f->standardisation));
     return make_batches(f, x);
 }
 
@@ -115,7 +115,7 @@ static int64_t end_of(const visit *v, int64_t index) {
 
 /* Fetches rows `start` to `end` - 1 of the set, or as many as the batch can hold. */
 static void fetch(const visit *v, fr_sgd_batch *b, int64_t start, int64_t end) {
-    const fr_design *x = v->feed->frame.problem->data->x;
+    const fr_design *x = v->feed->standardisation.problem->data->x;
     const int64_t *rows = v->set->rows + start;
     int64_t count = end - start;
     for (int64_t i = 0, entries = 0; x->ops->sparse && i < count; i++) {
@@ -129,7 +129,7 @@ static void fetch(const visit *v, fr_sgd_batch *b, int64_t start, int64_t end) {
         b->steps = v->rates->steps + (double)start;
         fr_batches()->rates(b, v->rates);
     }
-    fr_batches()->fetch(&v->feed->frame, b);
+    fr_batches()->fetch(&v->feed->standardisation, b);
 }
 
 /* Hands on the rows in `batch`, which begin batch `index`, and any that did not fit in it. */

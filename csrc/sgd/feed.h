@@ -24,7 +24,7 @@ typedef struct fr_turn fr_turn;
 /* The run owns the arrays. */
 typedef struct {
     fr_run *run;
-    fr_sgd_frame frame;
+    fr_sgd_frame standardisation;
     bool ring; /* one thread does all the learning */
     int64_t learners, batch_rows, batch_entries;
     double row_work;

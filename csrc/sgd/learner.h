@@ -9,7 +9,7 @@
 typedef struct {
     const fr_sgd_problem *problem;
     const fr_sgd_settings *settings;
-    fr_sgd_frame frame;
+    fr_sgd_frame standardisation;
     bool has_l1;
     bool ring;            /* one thread does all the learning */
     double fastest_decay; /* the rate at which a step's L2 penalty leaves nothing */
@@ -20,7 +20,7 @@ typedef struct {
     _Alignas(64) const fr_sgd_shared *shared;
     int64_t first, count; /* the class of its first score, and how many scores */
     /* w[j] of score k is at k score_stride + j column_stride, and b at slopes + k. */
-    int64_t score_stride, column_stride, slopes;
+    int64_t output_stride, column_stride, slopes;
     double *w, *average;
     double *paid; /* the L1 penalty that each w has received */
     double travel, mass, unsampled;
@@ -30,7 +30,7 @@ typedef struct {
      * is factor_sum w - excess, so that neither costs a pass over the columns at each step. */
     double factor, factor_sum, *excess;
     double loss, weight; /* sums over the rows visited */
-    double *scores;      /* of the batch's rows */
+    double *outputs;     /* of the batch's rows */
 } fr_learner;
 
 /* Between the learner and its rows of the state, the first of which is `score`. */

@@ -17,7 +17,7 @@ FR_INLINE vec step_for(bool many, fr_learner *l, const fr_sgd_batch *batch, int6
     const fr_sgd_problem *p = l->shared->problem;
     double *intercept = l->w + l->slopes + k;
     vec z = dot + get(many, intercept), room;
-    put(many, l->scores + (many ? i * FR_PAD + k : i), z);
+    put(many, l->outputs + (many ? i * FR_PAD + k : i), z);
     vec y = targets(p->loss, vset(batch->y[i]), classes_from(l->first + k));
     vec step = row_slope(p->loss, p->epsilon, z, y, &room) * (-batch->rate[i] * batch->weight[i]);
     if (l->shared->settings->guarded)
@@ -33,13 +33,13 @@ static void add_losses(fr_learner *l, const fr_sgd_batch *batch) {
     vec sum = vset(0);
     for (int64_t i = 0; l->count == 1 && i < batch->count; i += LANES) {
         vec y = targets(p->loss, vload(batch->y + i), vset((double)l->first));
-        vec loss = row_loss(p->loss, p->epsilon, vload(l->scores + i), y);
+        vec loss = row_loss(p->loss, p->epsilon, vload(l->outputs + i), y);
         sum += vkeep(vfirst(batch->count - i), loss * vload(batch->weight + i));
     }
     for (int64_t k = 0; l->count > 1 && k < l->count; k += LANES) {
         for (int64_t i = 0; i < batch->count; i++) {
             vec y = targets(p->loss, vset(batch->y[i]), classes_from(l->first + k));
-            vec loss = row_loss(p->loss, p->epsilon, vload(l->scores + i * FR_PAD + k), y);
+            vec loss = row_loss(p->loss, p->epsilon, vload(l->outputs + i * FR_PAD + k), y);
             sum += vkeep(vfirst(l->count - k), loss * batch->weight[i]);
         }
     }
@@ -83,10 +83,10 @@ static void sample(fr_learner *l) {
 
 static void settle(fr_learner *l) {
     const fr_sgd_problem *p = l->shared->problem;
-    const double *l1 = l->shared->frame.l1;
+    const double *l1 = l->shared->standardisation.l1;
     sample(l);
     for (int64_t j = 0; l->shared->has_l1 && j < p->data->x->columns; j++) {
-        for (int64_t k = 0, at = j * l->column_stride; k < l->count; k++, at += l->score_stride)
+        for (int64_t k = 0, at = j * l->column_stride; k < l->count; k++, at += l->output_stride)
             l->w[at] = pay_l1(false, vset(l->w[at]), l->paid + at, vset(l->travel * l1[j]))[0];
     }
 }
@@ -104,8 +104,9 @@ FR_INLINE vec dense_products(const double *z, const double *w, int64_t width) {
 
 FR_INLINE void dense_update(bool has_l1, fr_learner *l, const double *row, int64_t k, int64_t width,
                             double step, double decay_rate) {
-    const double *decay = l->shared->frame.decay, *l1 = l->shared->frame.l1, travel = l->travel;
-    double *w = l->w + k * l->score_stride, *paid = has_l1 ? l->paid + k * l->score_stride : NULL;
+    const double *decay = l->shared->standardisation.decay, *l1 = l->shared->standardisation.l1,
+                 travel = l->travel;
+    double *w = l->w + k * l->output_stride, *paid = has_l1 ? l->paid + k * l->output_stride : NULL;
     for (int64_t j = 0; j < width; j += LANES) {
         vec z = vload(row + j), kept = vfma(vload(decay + j), vset(-decay_rate), vset(1));
         vec next = vfma(z, vset(step), vload(w + j) * kept);
@@ -129,7 +130,7 @@ FR_INLINE void dense_rows(bool many, fr_learner *l, const fr_sgd_batch *batch) {
         for (int64_t k = 0; k < count; k += LANES) {
             vec tile[LANES];
             FR_UNROLL for (int c = 0; c < LANES; c++) {
-                const double *w = l->w + (k + c) * l->score_stride;
+                const double *w = l->w + (k + c) * l->output_stride;
                 tile[c] = k + c < count ? dense_products(row, w, width) : vset(0);
             }
             vec dot = many ? vsum_each(tile) : (vec){vsum(tile[0])};
@@ -175,7 +176,7 @@ FR_INLINE void sparse_update(bool many, bool plain, bool extras, fr_learner *l,
                              const fr_sgd_entry *row, int64_t entries, int64_t k, vec step,
                              double rate) {
     const double factor = l->factor, inverse = 1 / factor, travel = l->travel;
-    const double factor_sum = l->factor_sum, *l1 = l->shared->frame.l1;
+    const double factor_sum = l->factor_sum, *l1 = l->shared->standardisation.l1;
     double *w = l->w, *paid = l->paid, *excess = l->excess;
     if (plain) step *= inverse;
     if (!many && !extras) { /* the usual case, without the vectors' broadcasts */

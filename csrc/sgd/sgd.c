@@ -26,10 +26,10 @@ static fr_sgd_shared share(const descent *d) {
     return (fr_sgd_shared){
         .problem = d->problem,
         .settings = d->settings,
-        .frame = d->feed.frame,
+        .standardisation = d->feed.standardisation,
         .has_l1 = d->problem->l1 > 0,
         .ring = d->feed.ring,
-        .fastest_decay = 1 / fr_linalg()->largest(d->feed.frame.decay, x->columns),
+        .fastest_decay = 1 / fr_linalg()->largest(d->feed.standardisation.decay, x->columns),
         .period = sampled ? 16 + (int64_t)(4 * (double)x->columns / (x->row_entries + 1)) : 1};
 }
 
@@ -38,19 +38,19 @@ static fr_status make_learners(descent *d) {
     const fr_design *x = p->data->x;
     const bool sparse = x->ops->sparse;
     const fr_sgd_average average = d->settings->average;
-    const int64_t scores = p->scores, width = fr_padded(x->columns);
+    const int64_t outputs = p->outputs, width = fr_padded(x->columns);
     fr_run *run = d->run;
     d->learners = fr_alloc(run, d->learner_count, sizeof *d->learners);
     FR_TRY(run->status);
     for (int64_t g = 0; g < d->learner_count; g++) {
-        int64_t first = g * scores / d->learner_count;
-        int64_t count = (g + 1) * scores / d->learner_count - first;
+        int64_t first = g * outputs / d->learner_count;
+        int64_t count = (g + 1) * outputs / d->learner_count - first;
         int64_t held = sparse && count > 1 ? FR_PAD : count, size = held * width + FR_PAD;
         d->learners[g] = (fr_learner){
             .shared = &d->shared,
-            .first = scores == 1 ? 1 : first,
+            .first = outputs == 1 ? 1 : first,
             .count = count,
-            .score_stride = sparse ? 1 : width,
+            .output_stride = sparse ? 1 : width,
             .column_stride = sparse ? held : 1,
             .slopes = held * width,
             .w = fr_doubles(run, size),
@@ -61,7 +61,7 @@ static fr_status make_learners(descent *d) {
             .factor = 1,
             .shrink = 1,
             .lag = 1,
-            .scores = fr_doubles(run, d->feed.batch_rows * (count > 1 ? FR_PAD : 1))};
+            .outputs = fr_doubles(run, d->feed.batch_rows * (count > 1 ? FR_PAD : 1))};
         FR_TRY(run->status);
         fr_load_learner(d->learners + g, d->state, first);
     }
@@ -98,12 +98,12 @@ static void swap_in_averages(descent *d) {
 
 /* Not finite if any coefficient is not. */
 static double penalty(const descent *d) {
-    const fr_sgd_frame *f = &d->shared.frame;
+    const fr_sgd_frame *f = &d->shared.standardisation;
     double sum = 0;
     for (const fr_learner *l = d->learners; l < d->learners + d->learner_count; l++) {
         for (int64_t k = 0; k < l->count; k++) {
             for (int64_t j = 0, columns = d->problem->data->x->columns; j < columns; j++) {
-                double w = fabs(l->w[k * l->score_stride + j * l->column_stride]);
+                double w = fabs(l->w[k * l->output_stride + j * l->column_stride]);
                 sum += w * (f->l1[j] + 0.5 * f->decay[j] * w);
             }
         }
@@ -183,7 +183,7 @@ fr_status fr_sgd(fr_run *run, const fr_sgd_problem *problem, const fr_sgd_settin
     else if (settings->patience && settings->average == FR_AVERAGE_RECENT)
         judged = fr_rows_with(run, listed, settings->visits, problem->data->weights);
     /* An even number, so that two threads share them evenly. */
-    d.learner_count = problem->scores <= 4 ? 1 : 2 * fr_ceil_div(problem->scores, 2 * FR_PAD);
+    d.learner_count = problem->outputs <= 4 ? 1 : 2 * fr_ceil_div(problem->outputs, 2 * FR_PAD);
     FR_TRY(fr_open_feed(run, problem, d.learner_count, &d.feed));
     d.shared = share(&d);
     FR_TRY(make_learners(&d));

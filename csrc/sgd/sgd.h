@@ -32,7 +32,7 @@ typedef struct {
      * a usual y: from 40 above it exp is continued as a straight line, so that it cannot overflow.
      * Infinity turns that off. */
     double epsilon;
-    int64_t scores;
+    int64_t outputs;
     bool intercept;
     double l2, l1;
     /* One per column. A sparse row applies l2 / frequency[j] to the columns that it stores, which

@@ -1,8 +1,8 @@
 /* Between the caller's state, in the units of X, and the learners' arrays. */
 #include "sgd/learner.h"
 
-double fr_into_frame(const fr_sgd_frame *f, const double *row, const double *more, double *w,
-                     int64_t stride) {
+double fr_standardise(const fr_sgd_frame *f, const double *row, const double *more, double *w,
+                      int64_t stride) {
     double offset = 0;
     for (int64_t j = 0, columns = f->problem->data->x->columns; j < columns; j++) {
         double slope = more ? row[1 + j] + more[1 + j] : row[1 + j];
@@ -12,8 +12,8 @@ double fr_into_frame(const fr_sgd_frame *f, const double *row, const double *mor
     return (more ? *row + *more : *row) + offset;
 }
 
-void fr_out_of_frame(const fr_sgd_frame *f, const double *w, int64_t stride, double intercept,
-                     const double *pattern, double *row) {
+void fr_unstandardise(const fr_sgd_frame *f, const double *w, int64_t stride, double intercept,
+                      const double *pattern, double *row) {
     double offset = 0;
     for (int64_t j = 0, columns = f->problem->data->x->columns; j < columns; j++) {
         row[1 + j] = pattern && pattern[j * stride] == 0 ? 0 : w[j * stride] * f->scale[j];
@@ -23,28 +23,28 @@ void fr_out_of_frame(const fr_sgd_frame *f, const double *w, int64_t stride, dou
 }
 
 /* The same for score k of one of the learner's arrays. */
-static void into_frame(const fr_learner *l, int64_t k, const double *row, const double *more,
-                       double *own) {
-    own[l->slopes + k] =
-        fr_into_frame(&l->shared->frame, row, more, own + k * l->score_stride, l->column_stride);
+static void standardise(const fr_learner *l, int64_t k, const double *row, const double *more,
+                        double *own) {
+    own[l->slopes + k] = fr_standardise(&l->shared->standardisation, row, more,
+                                        own + k * l->output_stride, l->column_stride);
 }
 
-static void out_of_frame(const fr_learner *l, int64_t k, const double *own, const double *pattern,
-                         double *row) {
-    const int64_t at = k * l->score_stride;
-    fr_out_of_frame(&l->shared->frame, own + at, l->column_stride, own[l->slopes + k],
-                    pattern ? pattern + at : NULL, row);
+static void unstandardise(const fr_learner *l, int64_t k, const double *own, const double *pattern,
+                          double *row) {
+    const int64_t at = k * l->output_stride;
+    fr_unstandardise(&l->shared->standardisation, own + at, l->column_stride, own[l->slopes + k],
+                     pattern ? pattern + at : NULL, row);
 }
 
 void fr_load_learner(fr_learner *l, const fr_sgd_state *state, int64_t score) {
     const int64_t columns = l->shared->problem->data->x->columns;
     l->mass = state->mass, l->travel = state->travel;
     for (int64_t k = 0, at = score * (columns + 1); k < l->count; k++, at += columns + 1) {
-        into_frame(l, k, state->coef + at, state->lead + at, l->w);
-        if (l->average) into_frame(l, k, state->coef + at, NULL, l->average);
+        standardise(l, k, state->coef + at, state->lead + at, l->w);
+        if (l->average) standardise(l, k, state->coef + at, NULL, l->average);
         for (int64_t j = 0; l->paid && j < columns; j++) {
-            l->paid[k * l->score_stride + j * l->column_stride] =
-                state->paid[at + 1 + j] * (l->travel * l->shared->frame.l1[j]);
+            l->paid[k * l->output_stride + j * l->column_stride] =
+                state->paid[at + 1 + j] * (l->travel * l->shared->standardisation.l1[j]);
         }
     }
 }
@@ -56,12 +56,12 @@ void fr_store_learner(const fr_learner *l, fr_sgd_state *state, int64_t score) {
     state->mass = l->mass, state->travel = l->travel;
     for (int64_t k = 0, at = score * (columns + 1); k < l->count; k++, at += columns + 1) {
         double *coef = state->coef + at, *lead = state->lead + at;
-        out_of_frame(l, k, l->w, NULL, l->mass > 0 ? lead : coef);
-        if (l->mass > 0) out_of_frame(l, k, l->average, zeros ? l->w : NULL, coef);
+        unstandardise(l, k, l->w, NULL, l->mass > 0 ? lead : coef);
+        if (l->mass > 0) unstandardise(l, k, l->average, zeros ? l->w : NULL, coef);
         for (int64_t j = 0; j <= columns; j++) lead[j] = l->mass > 0 ? lead[j] - coef[j] : 0;
         for (int64_t j = 0; l->paid && j < columns; j++) {
-            state->paid[at + 1 + j] = l->paid[k * l->score_stride + j * l->column_stride] /
-                                      (l->travel * l->shared->frame.l1[j] + 1e-300);
+            state->paid[at + 1 + j] = l->paid[k * l->output_stride + j * l->column_stride] /
+                                      (l->travel * l->shared->standardisation.l1[j] + 1e-300);
         }
     }
 }

@@ -70,14 +70,14 @@ FR_INLINE vec vwiden(vhalf a) {
 #endif
 }
 
-/* LANES items from position `at` of an array of float (`single`) or double. */
-FR_INLINE vec vload_as(const void *array, int64_t at, bool single) {
-    if (single) return vwiden(*(const vhalf_unaligned *)((const float *)array + at));
+/* LANES items from position `at` of an array of float (`float32`) or double. */
+FR_INLINE vec vload_as(const void *array, int64_t at, bool float32) {
+    if (float32) return vwiden(*(const vhalf_unaligned *)((const float *)array + at));
     return vload((const double *)array + at);
 }
 
-FR_INLINE void vstore_as(void *array, int64_t at, vec a, bool single) {
-    if (single)
+FR_INLINE void vstore_as(void *array, int64_t at, vec a, bool float32) {
+    if (float32)
         *(vhalf_unaligned *)((float *)array + at) = __builtin_convertvector(a, vhalf);
     else
         vstore((double *)array + at, a);
