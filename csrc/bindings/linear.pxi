@@ -217,7 +217,7 @@ cdef class Glm:
         described["coef"] = coef
         described["rank"] = None if result.rank < 0 else result.rank
         described["longer"] = result.longer
-        described["runaway"] = _copied(result.separation, coef.size) if result.separation else None
+        described["separation"] = _copied(result.separation, coef.size) if result.separation else None
         return described
 
     def cost(self, Run run not None, coef):

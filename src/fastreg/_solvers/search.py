@@ -181,9 +181,9 @@ def search(
     return Solution(found["coef"], not trouble, found["curve"], found["rank"])
 
 
-def separation_message(runaway: Array, X: Features) -> str:
-    """`runaway` says how far each coefficient moves the scores on its way to infinity."""
-    moves = runaway.max(axis=0)[1:]
+def separation_message(separation: Array, X: Features) -> str:
+    """`separation` says how far each coefficient moves the scores on its way to infinity."""
+    moves = separation.max(axis=0)[1:]
     order = np.argsort(-moves)
     columns = X.columns(order[moves[order] > 0.05 * moves.max()].tolist())
     terms = ", ".join(columns[:5]) or "the intercept"
@@ -195,8 +195,8 @@ def separation_message(runaway: Array, X: Features) -> str:
 
 
 def _trouble(found: dict[str, Any], X: Features, settings: Settings) -> str | None:
-    if found["runaway"] is not None:
-        return separation_message(found["runaway"].reshape(found["coef"].shape), X)
+    if found["separation"] is not None:
+        return separation_message(found["separation"].reshape(found["coef"].shape), X)
     if found["outcome"] == "converged":
         return _LONGER if found.get("longer") else None
     state = f"Its last estimate of the loss still to be gained was {abs(found['gap']):.1e}."

@@ -110,7 +110,7 @@ def _fit_alone(
         found = problem(rows, share).fit(new_run(n_jobs), None, "auto", 1e-5, 20, None)
     except _core.NotFinite:
         return None
-    sound = found["outcome"] == "converged" and found["runaway"] is None
+    sound = found["outcome"] == "converged" and found["separation"] is None
     return (share, found["coef"]) if sound else None
 
 
