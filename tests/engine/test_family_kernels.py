@@ -13,7 +13,8 @@ from fastreg._data.input import read_features
 from fastreg._data.rows import Rows
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
-from fastreg._problem.families import LINKS, read_family
+from fastreg._problem.families import read_family
+from fastreg._problem.links import LINKS
 
 SHAPES = [(9, 1, "C"), (131, 7, "Fortran"), (300, 13, "CSR"), (601, 3, "C float32")]
 
@@ -128,7 +129,7 @@ TAILS = [(z, y) for z in (-900, -37, -8, -0.3, 0, 1, 3, 6) for y in (0, 0.25, 1)
         *[(read_family("negative_binomial", "log", 0, a), NEAR_AND_FAR) for a in (1e-9, 1, 1e4)],
         *[(read_family("binomial", link), TAILS) for link in ("logit", "probit", "cloglog")],
     ],
-    ids=lambda value: str(value[:2]),
+    ids=lambda value: "" if isinstance(value, list) else str(value),
 )
 def test_deviance_keeps_its_digits_near_a_fit_and_in_the_tails(family, points, isa):
     X = read_features(np.zeros((1, 1)))
@@ -159,9 +160,9 @@ def test_links(link, isa, rng):
     mean = _core.predict_linked(new_run(None), design, np.ones(1), 0.25, offset, link)
     assert_allclose(mean, mean_at(link, z), 1e-12)
     z = z[abs(z) < 2]
-    assert_allclose(LINKS[link].score(mean_at(link, z)), z, 1e-10)
+    assert_allclose(LINKS[link].function(mean_at(link, z)), z, 1e-10)
     slope = (mean_at(link, z + 1e-7) - mean_at(link, z - 1e-7)) / 2e-7
-    assert_allclose(LINKS[link].mean_slope(z), slope, 1e-6)
+    assert_allclose(LINKS[link].mean_derivative(z), slope, 1e-6)
 
 
 @each_case
@@ -175,7 +176,7 @@ def test_reference_by_finite_differences(case, rng):
     assert_allclose(loss(z, y)[1][:, 0], slope, 1e-6, 1e-7)
     assert_allclose(loss(z, y)[2][:, 0], curvature, 1e-6)
     assert_allclose(loss(z, mean)[0], 0, atol=1e-12)
-    expected = LINKS[family.link].mean_slope(z[:, 0]) ** 2 / family.deviation(mean) ** 2
+    expected = LINKS[family.link].mean_derivative(z[:, 0]) ** 2 / family.deviation(mean) ** 2
     assert_allclose(curvature[:, 0], expected, 1e-6)
 
 

@@ -15,8 +15,7 @@ from support import LAYOUTS, draw_labels
 
 import fastreg
 from fastreg import GeneralizedLinearRegressor, LinearRegression, LogisticRegression
-from fastreg._problem.families import Family
-from fastreg._problem.likelihood import _saturated
+from fastreg._problem.families import Tweedie
 
 families, links = sm.families, sm.families.links
 ROBUST = ["HC0", "HC1", "HC2", "HC3"]
@@ -318,9 +317,9 @@ def test_the_tweedie_density_has_its_mass_and_mean(dispersion, power):
     reach = 9 * np.sqrt(dispersion)
     logs = np.linspace(*((-reach, reach) if reach < 1 else (-700, 6)), 8001)
     logs = logs if reach < 1 else np.log(np.log1p(np.exp(logs / 4)) ** 4 * 30)
-    y, family = np.exp(logs), Family("tweedie", "log", power)
+    y, family = np.exp(logs), Tweedie("log", power)
     half_deviance = fastreg.reference.glm_loss("tweedie", "log", power)(np.zeros((len(y), 1)), y)[0]
-    density = np.exp(_saturated(family, y, 1.0, dispersion) - half_deviance / dispersion + logs)
+    density = np.exp(family.saturated(y, 1.0, dispersion) - half_deviance / dispersion + logs)
     at_zero = np.exp(-1 / (dispersion * (2 - power)))
     moments = [at_zero + np.trapezoid(density, logs), np.trapezoid(density * y, logs)]
     assert_allclose(moments, 1, 1e-4)

@@ -12,7 +12,8 @@ from fastreg._data.rows import Rows
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 from fastreg._inference.covariance import Whitening, by_score, invert_root, whiten
-from fastreg._problem.families import LINKS, Family
+from fastreg._problem.family import Family
+from fastreg._problem.links import LINKS
 from fastreg._solvers.glm import null_deviance
 
 
@@ -47,7 +48,7 @@ def _working_values(
     """Each row's residual on the scale of its score z, and its curvature."""
     design = _core.dense_design(z[:, None])
     mean = _core.predict_linked(new_run(n_jobs), design, np.ones(1), 0, None, family.link)
-    gain, spread = LINKS[family.link].mean_slope(z), family.deviation(mean)
+    gain, spread = LINKS[family.link].mean_derivative(z), family.deviation(mean)
     working, curvature = (rows.y - mean) / gain, (gain / spread) ** 2
     # A row whose mean has rounded to the end of its range carries no information.
     live = (spread > 0) & (gain != 0)

@@ -14,8 +14,8 @@ from fastreg._inference.information import Information, one_score_information, s
 from fastreg._inference.sandwich import clustered_root, robust_root
 from fastreg._inference.summary import Summary
 from fastreg._parameters import choice
-from fastreg._problem.families import Family
-from fastreg._problem.likelihood import log_likelihood
+from fastreg._problem.families import LEAST_SQUARES
+from fastreg._problem.family import Family
 
 _COV_TYPES = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster")
 
@@ -153,7 +153,7 @@ def summarise(
     if family is None:
         likelihood = -info.deviance / 2
     else:
-        likelihood = log_likelihood(family, rows.y, weights, frequency, info.deviance, n)
+        likelihood = family.log_likelihood(rows.y, weights, frequency, info.deviance, n)
     first = 0 if model.fit_intercept else 1
     basis = info.whitening.uncentred(info.whitening.basis)[first:]
     spread = basis @ root.reshape(scores, rank, root.shape[1])
@@ -242,4 +242,4 @@ class LeastSquaresSummary(Summarised):
     def _summary_family(self) -> Family:
         if np.ndim(self.coef_) > 1 and len(self.coef_) > 1:
             raise ValueError("A summary describes one target. Fit each column of y apart.")
-        return Family("gaussian", "identity", 0.0)
+        return LEAST_SQUARES

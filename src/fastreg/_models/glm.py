@@ -15,7 +15,8 @@ from fastreg._engine.runtime import new_run
 from fastreg._inference.summarise import Summarised
 from fastreg._models.linear import LinearModel
 from fastreg._parameters import flag, number
-from fastreg._problem.families import Family, read_family
+from fastreg._problem.families import read_family
+from fastreg._problem.family import Family
 from fastreg._solvers.glm import fit_family, null_deviance
 from fastreg._solvers.search import read_settings, read_start, warm_start
 
@@ -36,7 +37,7 @@ class FamilyRegressor(Summarised, RegressorMixin, LinearModel):
     def _fitted_family(self) -> Family:
         """What `coef_` belongs to, even if the parameters have changed since."""
         stored = self.__dict__.get("family_")
-        return self._family() if stored is None else Family(**stored)
+        return self._family() if stored is None else read_family(**stored)
 
     def _summary_family(self) -> Family:
         return self._fitted_family()
@@ -68,7 +69,7 @@ class FamilyRegressor(Summarised, RegressorMixin, LinearModel):
             rows.X,
             coef_=found.coef[0, 1:].copy(),
             intercept_=found.coef[0, 0],
-            family_=family._asdict(),
+            family_=family.stored(),
             requires_offset_=offset is not None,
             converged_=found.converged,
             n_iter_=len(found.curve),
@@ -101,7 +102,8 @@ class FamilyRegressor(Summarised, RegressorMixin, LinearModel):
             return lazy_output(self, "predict", X, offset=offset)
         features = self._read_to_predict(X)
         rows, columns = features.matrix.shape
-        offset, link = self._read_offset(offset, rows), self._fitted_family().link
+        offset, stored = self._read_offset(offset, rows), self.__dict__.get("family_")
+        link = stored["link"] if stored else self._family().link
         try:
             return _core.predict_linked(
                 new_run(self.n_jobs), features.design, *self._one_score(columns), offset, link

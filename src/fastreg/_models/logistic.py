@@ -12,7 +12,8 @@ from fastreg._engine import _core
 from fastreg._inference.summarise import Summarised
 from fastreg._models.linear import LinearClassifier, lazy_on_dask
 from fastreg._parameters import flag, number
-from fastreg._problem.families import Family
+from fastreg._problem.families import Binomial
+from fastreg._problem.family import Family
 from fastreg._solvers.search import read_settings, read_start, search, warm_start
 
 
@@ -35,7 +36,7 @@ class LogisticModel(Summarised, LinearClassifier):
                 "class_weight and class_prior move a fit off the maximum of its likelihood. "
                 "Refit without them for a summary."
             )
-        return Family("binomial", "logit") if len(self.classes_) == 2 else None
+        return Binomial("logit") if len(self.classes_) == 2 else None
 
     def _is_penalised(self) -> bool:
         return bool(np.any(np.not_equal(getattr(self, "C", 1), np.inf)))

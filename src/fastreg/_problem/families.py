@@ -1,139 +1,190 @@
-"""The facts about each family and link: the range of y, the variance, the deviance."""
+"""The families of generalised linear models, a class for each. Their losses are in csrc/loss."""
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
-from scipy.special import logit, ndtri
+from scipy.special import gammaln, xlog1py, xlogy
 
-from fastreg._data.input import Array, Features, read_offset, read_targets, read_weights
+from fastreg._data.input import Array
 from fastreg._data.rows import Rows
-from fastreg._engine import _core
-from fastreg._engine.runtime import new_run
 from fastreg._parameters import choice, number
+from fastreg._problem.compound_poisson import saturated_log_density
+from fastreg._problem.family import FAMILIES, Family
 
 
-class Link(NamedTuple):
-    """The score z as a function of the mean. The engine holds the inverse."""
-
-    score: Callable[[Any], Any]
-    mean_slope: Callable[[Array], Array]  # of the mean by z, at z
-    y_power: int = 0  # z is in the unit of y to this power
-
-
-LINKS = {
-    "identity": Link(np.positive, np.ones_like, 1),
-    "log": Link(np.log, np.exp),
-    "inverse": Link(np.reciprocal, lambda z: -1 / z**2, -1),
-    "logit": Link(logit, lambda z: np.exp(-abs(z)) / (1 + np.exp(-abs(z))) ** 2),
-    "probit": Link(ndtri, lambda z: np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi)),
-    "cloglog": Link(lambda mu: np.log(-np.log1p(-mu)), lambda z: np.exp(z - np.exp(z))),
-}
-
-# The first is the default. The inverse link is for families whose y is never zero.
-_LINKS_OF = {
-    "gaussian": ("identity", "log", "inverse"),
-    "binomial": ("logit", "probit", "cloglog", "log", "identity"),
-    "poisson": ("log", "identity"),
-    "gamma": ("log", "inverse", "identity"),
-    "inverse_gaussian": ("log", "inverse", "identity"),
-    "negative_binomial": ("log", "identity"),
-    "tweedie": ("log", "identity"),
-}
-_POWERS = {"gaussian": 0.0, "poisson": 1.0, "gamma": 2.0, "inverse_gaussian": 3.0}
-
-
-class Family(NamedTuple):
-    """A family with its link. y's standard deviation is `deviation(mean)` times a constant."""
-
-    name: str
-    link: str
-    power: float = 1.0
-    dispersion: float = 0.0
-
-    def deviation(self, mean: Array) -> Array:
-        if self.name == "binomial":
-            return np.sqrt(mean * (1 - mean))
-        return mean ** (self.power / 2) * np.sqrt(1 + self.dispersion * mean)
-
-    @property
-    def has_scale(self) -> bool:
-        """Whether that constant is unknown, and not 1."""
-        return self.name not in ("binomial", "poisson", "negative_binomial")
+class Gaussian(Family):
+    name, links, power = "gaussian", ("identity", "log", "inverse"), 0.0
 
     @property
     def is_linear(self) -> bool:
-        """Whether the fit is least squares."""
-        return self.name == "gaussian" and self.link == "identity"
+        return self.link == "identity"
 
     @property
-    def bounds_scores(self) -> bool:
-        """Whether some scores give no valid mean."""
-        if self.link == "log":
-            return self.name == "binomial"
-        return self.link == "inverse" or (self.link == "identity" and self.name != "gaussian")
+    def bounds_predictor(self) -> bool:
+        return self.link == "inverse"
+
+    def saturated(self, y: Array, precision: Array | float, scale: float) -> Array:
+        return np.broadcast_to(-np.log(2 * np.pi * scale / precision) / 2, len(y))
+
+    def _sum_saturated(
+        self, y: Array, weights: Array | None, frequency: bool, scale: float
+    ) -> float:
+        if not frequency:
+            return super()._sum_saturated(y, weights, frequency, scale)
+        count = len(y) if weights is None else float(weights.sum())
+        return -count * math.log(2 * math.pi * scale) / 2
+
+    def unit(self, rows: Rows) -> float:
+        return 1.0 if self.is_linear else super().unit(rows)
+
+    def loss(self, rows: Rows) -> tuple[str, float]:
+        return "squared" if self.is_linear else self.name, self.power
+
+
+class Binomial(Family):
+    """y is 0 or 1, or a proportion whose trials are the weights."""
+
+    name, links, power = "binomial", ("logit", "probit", "cloglog", "log", "identity"), 1.0
+    has_scale = False
+
+    def deviation(self, mean: Array) -> Array:
+        return np.sqrt(mean * (1 - mean))
+
+    def saturated(self, y: Array, precision: Array | float, scale: float) -> Array:
+        successes, failures = precision * y, precision * (1 - y)
+        entropy = xlogy(successes, y) + xlog1py(failures, -y)
+        if not isinstance(precision, np.ndarray):  # one trial, which has no order to choose
+            return entropy
+        return entropy + gammaln(precision + 1) - gammaln(successes + 1) - gammaln(failures + 1)
+
+    def _sum_saturated(
+        self, y: Array, weights: Array | None, frequency: bool, scale: float
+    ) -> float:
+        if np.count_nonzero(y) == np.count_nonzero(y == 1):
+            return 0.0
+        return super()._sum_saturated(y, weights, frequency, scale)
+
+    @property
+    def bounds_predictor(self) -> bool:
+        return self.link in ("log", "identity")
 
     def allows(self, y: Any) -> Any:
-        """Whether y is in the family's range."""
-        if self.name == "binomial":
-            return (y >= 0) & (y <= 1)
-        return np.isfinite(y) & (y > 0 if self.power >= 2 else y >= 0 if self.power > 0 else True)
+        return (y >= 0) & (y <= 1)
 
-    def read_rows(self, X: Features, y: Any, sample_weight: Any, offset: Any) -> Rows:
-        rows = X.matrix.shape[0]
-        y, weights = read_targets(y, rows), read_weights(sample_weight, rows)
-        self.check_range(y)
-        return Rows(X, y, weights, read_offset(offset, rows))
+    def _range_advice(self) -> str:
+        return "0 <= y <= 1. For counts, pass successes / trials, with trials as sample_weight"
 
-    def check_range(self, y: Array) -> None:
-        if self.allows(y.min()) and self.allows(y.max()):
-            return
-        row = int(np.argmin(self.allows(y)))
-        if not np.isfinite(y[row]):
-            what = "NaN" if np.isnan(y[row]) else "infinity"
-            raise ValueError(f"y has {what} in row {row}. Drop or impute it.")
-        if self.name == "binomial":
-            needs = "0 <= y <= 1. For counts, pass successes / trials, with trials as sample_weight"
-        elif self.power >= 2:
-            needs = "y > 0. Drop that row, or allow zeros with a tweedie power between 1 and 2"
-        else:
-            needs = "y >= 0. Drop that row, or choose another family"
-        raise ValueError(f"y is {y[row]} in row {row}, but the {self.name} family needs {needs}.")
+    def unit(self, rows: Rows) -> float:
+        return 1.0
 
-    def problem(
-        self, rows: Rows, alpha: float = 0.0, intercept: bool = True, l1_ratio: float = 0.0
-    ) -> _core.Glm:
-        """The engine's objective, whose loss is half the deviance."""
-        loss = self.name
-        if self.is_linear:
-            loss = "squared"
-        elif loss == "binomial" and rows.is_binary():
-            loss = "logistic" if self.link == "logit" else "bernoulli"
-        problem = _core.Glm(rows.data(), loss, 1, alpha, False, intercept, l1_ratio)
-        problem.set_family(self.link, self.dispersion or self.power)
-        return problem
+    def start_mean(self, rows: Rows) -> float:
+        return min(max(rows.mean(), 1e-3), 1 - 1e-3)
 
-    def mean_deviance(self, rows: Rows, coef: Array, n_jobs: int | None) -> float:
-        """At `coef`, which has the intercept first. Not finite if a mean is out of range."""
-        return 2 * self.problem(rows).cost(new_run(n_jobs), coef)
+    def all_on_boundary(self, rows: Rows) -> bool:
+        return rows.extremes() in ((0, 0), (1, 1))
+
+    def loss(self, rows: Rows) -> tuple[str, float]:
+        if not rows.is_binary():
+            return self.name, self.power
+        return "logistic" if self.link == "logit" else "bernoulli", self.power
+
+
+class _Counts(Family):
+    links, power, has_scale = ("log", "identity"), 1.0, False
+
+    def _sum_saturated(
+        self, y: Array, weights: Array | None, frequency: bool, scale: float
+    ) -> float:
+        """Counts take few values, so each is evaluated once, with its frequency."""
+        if frequency and y.max() < len(y) / 4 and np.array_equal(whole := y.astype(np.intp), y):
+            weights = np.bincount(whole, weights)
+            y = np.arange(float(len(weights)))
+        return super()._sum_saturated(y, weights, frequency, scale)
+
+
+class Poisson(_Counts):
+    name = "poisson"
+
+    def saturated(self, y: Array, precision: Array | float, scale: float) -> Array:
+        total = precision * y
+        return xlogy(total, total) - total - gammaln(total + 1)
+
+
+class Gamma(Family):
+    name, links, power = "gamma", ("log", "inverse", "identity"), 2.0
+
+    def saturated(self, y: Array, precision: Array | float, scale: float) -> Array:
+        shape = precision / scale
+        return xlogy(shape, shape) - shape - gammaln(shape) - np.log(y)
+
+
+class InverseGaussian(Family):
+    name, links, power = "inverse_gaussian", Gamma.links, 3.0
+
+    def saturated(self, y: Array, precision: Array | float, scale: float) -> Array:
+        return -(np.log(2 * np.pi * scale / precision) + 3 * np.log(y)) / 2
+
+
+@dataclass(frozen=True)
+class NegativeBinomial(_Counts):
+    """Counts whose variance is mean + dispersion * mean**2."""
+
+    dispersion: float
+    name = "negative_binomial"
+
+    @classmethod
+    def from_parameters(cls, link: Any, power: Any, dispersion: Any) -> Family:
+        dispersion = number("dispersion", dispersion, 1e-100, 1e100, closed="both")
+        return cls(cls._read_link(link, cls.links), dispersion)
+
+    def stored(self) -> dict[str, Any]:
+        return super().stored() | {"dispersion": self.dispersion}
+
+    def in_unit(self, unit: float) -> Self:
+        return replace(self, dispersion=self.dispersion * unit)
+
+    def deviation(self, mean: Array) -> Array:
+        return np.sqrt(mean) * np.sqrt(1 + self.dispersion * mean)
+
+    def saturated(self, y: Array, precision: Array | float, scale: float) -> Array:
+        total, size = precision * y, precision / self.dispersion
+        ways = gammaln(total + size) - gammaln(size) - gammaln(total + 1)
+        return ways + xlogy(total, total / (total + size)) - size * np.log1p(total / size)
+
+    def loss(self, rows: Rows) -> tuple[str, float]:
+        return self.name, self.dispersion
+
+
+@dataclass(frozen=True)
+class Tweedie(Family):
+    """Any variance power. One that has a family of its own gives that family."""
+
+    power: float = 1.5
+    name, links = "tweedie", ("log", "identity")
+
+    @classmethod
+    def from_parameters(cls, link: Any, power: Any, dispersion: Any) -> Family:
+        power = number("power", power, -math.inf, closed="neither")
+        if named := {0: Gaussian, 1: Poisson, 2: Gamma, 3: InverseGaussian}.get(power):
+            return named.from_parameters(link, power, dispersion)
+        # The inverse link is for families whose y is never zero.
+        links = Gamma.links if power > 2 else ("identity", "log") if power < 0 else cls.links
+        return cls(cls._read_link(link, links), power)
+
+    def saturated(self, y: Array, precision: Array | float, scale: float) -> Array:
+        if not 1 < self.power < 2:  # other powers have no density, or no stable series
+            return np.full(len(y), np.nan)
+        result, some = np.zeros(len(y)), y > 0
+        precision = np.broadcast_to(precision / scale, len(y))
+        result[some] = saturated_log_density(self.power, y[some], precision[some])
+        return result
+
+
+LEAST_SQUARES = Gaussian("identity")
 
 
 def read_family(name: Any, link: Any, power: Any = None, dispersion: Any = None) -> Family:
-    """An estimator's parameters, checked. A Tweedie power that has a name takes that name."""
-    name, links = choice("family", name, _LINKS_OF), None
-    if name == "tweedie":
-        power = number("power", power, -math.inf, closed="neither")
-        name = next((known for known, value in _POWERS.items() if value == power), name)
-        if power > 2:
-            links = _LINKS_OF["gamma"]
-        elif power < 0:
-            links = ("identity", "log")
-    else:
-        power = _POWERS.get(name, 1.0)
-    links = links or _LINKS_OF[name]
-    link = choice(f"For the {name} family, link", link, ("auto", *links))
-    if name != "negative_binomial":
-        return Family(name, links[0] if link == "auto" else link, power)
-    dispersion = number("dispersion", dispersion, 1e-100, 1e100, closed="both")
-    return Family(name, links[0] if link == "auto" else link, power, dispersion)
+    """From an estimator's parameters, or from the entries of a stored `family_`."""
+    return FAMILIES[choice("family", name, FAMILIES)].from_parameters(link, power, dispersion)

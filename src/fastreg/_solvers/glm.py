@@ -9,23 +9,9 @@ from fastreg._data.input import Array, overflow_error, read_features
 from fastreg._data.rows import Rows
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
-from fastreg._problem.families import LINKS, Family
+from fastreg._problem.family import Family
+from fastreg._problem.links import LINKS
 from fastreg._solvers.search import Settings, Solution, search
-
-
-def _unit(family: Family, rows: Rows) -> float:
-    """A power of two near the size of y. The engine's losses work best on y of about 1."""
-    if family.name == "binomial" or family.is_linear:
-        return 1.0
-    size = rows.mean(absolute=family.power <= 0)
-    if not 1e-300 < size < 1e300 or (family.link == "log" and 1 / 64 < size < 64):
-        return 1.0
-    return math.ldexp(1, round(math.log2(size)))
-
-
-def _all_at_one_end(family: Family, rows: Rows) -> bool:
-    low, high = rows.extremes()
-    return (family.name == "binomial" and low == 1) or (not family.is_linear and low == high == 0)
 
 
 def _less_offset(rows: Rows, y: Array | float) -> Rows:
@@ -50,12 +36,7 @@ def _starts(family: Family, rows: Rows, n_jobs: int | None) -> Iterator[Array]:
         coef: Array = problem.fit(new_run(n_jobs), None, "auto", 1e-6, 50, None)["coef"]
         return coef
 
-    mean = rows.mean()
-    if family.name == "binomial":
-        mean = min(max(mean, 1e-3), 1 - 1e-3)
-    elif mean <= 0 and not (mean and family.link == "inverse"):
-        mean = 1.0
-    score = LINKS[family.link].score(mean)
+    score = LINKS[family.link].function(family.start_mean(rows))
     yield slopes("squared", lambda block: _less_offset(block, score))
     yield np.zeros((1, 1 + rows.X.matrix.shape[1]))
     # If any slopes give all scores one sign, a classifier that sees only one class finds them.
@@ -88,7 +69,7 @@ def _least_squares(
 
 def _no_start_error(family: Family) -> ValueError:
     """Why finite data gave no finite loss."""
-    if not family.bounds_scores:
+    if not family.bounds_predictor:
         return overflow_error()
     return ValueError(
         f"Found no coefficients at which the {family.link} link gives every row a mean in the "
@@ -106,16 +87,16 @@ def fit_family(
     l1_ratio: float = 0.0,
 ) -> Solution:
     """Minimise mean deviance / 2 + the penalty, for y that is in range."""
-    if not alpha or (l1_ratio and intercept and _all_at_one_end(family, rows)):
+    if not alpha or (l1_ratio and intercept and family.all_on_boundary(rows)):
         l1_ratio = 0.0  # the slopes are zero either way, and the smooth fit reports the separation
     if family.is_linear and rows.offset is not None:
         rows = rows.changed(lambda block: _less_offset(block, block.y))
     # In the new unit, the user's scores are shift + stretch * z. A learning rate needs the old.
-    unit = 1.0 if settings.rate else _unit(family, rows)
+    unit = 1.0 if settings.rate else family.unit(rows)
     stretch, shift = unit ** LINKS[family.link].y_power, np.zeros(1 + rows.X.matrix.shape[1])
     loss_unit = math.exp2(min(max(math.log2(unit) * (2 - family.power), -1000), 1000))
     if unit != 1:
-        family = family._replace(dispersion=family.dispersion * unit)
+        family = family.in_unit(unit)
         l1 = min(alpha * l1_ratio * stretch / loss_unit, 1e300)
         alpha = l1 + min(alpha * (1 - l1_ratio) * stretch / loss_unit * stretch, 1e300)
         l1_ratio = l1 / alpha if l1 else 0.0
@@ -134,11 +115,15 @@ def fit_family(
             direct = _least_squares(rows, alpha, intercept, settings.n_jobs)
             if direct:
                 return direct
-        needs_start = not intercept and (family.bounds_scores or unit != 1)
+        needs_start = not intercept and (family.bounds_predictor or unit != 1)
         if needs_start and (start is None or not inside(start)):
             starts = _starts(family, rows, settings.n_jobs)
             start = next(filter(inside, starts), None)
-        if start is None and settings.solver == "auto" and not (l1_ratio or family.bounds_scores):
+        if (
+            start is None
+            and settings.solver == "auto"
+            and not (l1_ratio or family.bounds_predictor)
+        ):
             start = rows.guess(lambda part, _: family.problem(part, alpha, intercept))
         found = search(problem, rows.X, settings, start, depth=2, loss_unit=loss_unit)
     except _core.NotFinite:
@@ -155,7 +140,7 @@ def _without_slopes(rows: Rows) -> Rows:
 def null_deviance(family: Family, rows: Rows, n_jobs: int | None) -> float:
     """The mean deviance of the best model with an intercept and the offset, but no slopes."""
     with np.errstate(all="ignore"):
-        coef = np.array([LINKS[family.link].score(np.float64(rows.mean())), 0])
+        coef = np.array([LINKS[family.link].function(np.float64(rows.mean())), 0])
     low, high = rows.extremes()
     if low == high and (rows.offset is None or not np.isfinite(coef[0])):
         return 0.0

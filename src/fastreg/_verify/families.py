@@ -45,9 +45,10 @@ def _(
     family.check_range(y)
     kept, weights = _counted(read_weights(sample_weight, rows), rows)
     X, y, coef = dense_copy(features, y)[kept], y[kept], model._stacked()
-    kind = *family, 0.0 if offset is None else offset[kept]
+    name, link, power, dispersion = family.stored().values()
+    kind = name, link, power, dispersion, 0.0 if offset is None else offset[kept]
     far = 0.0
-    if model.fit_intercept and family.bounds_scores:  # keeps the reference's scores in range
+    if model.fit_intercept and family.bounds_predictor:  # keeps the reference's scores in range
         far = float(np.abs(coef[0, 1:]) @ np.abs(X[0]))
         X, coef = X - X[0], moved(coef, X[0])
     # Without an intercept, the model's own slopes are the only ones known to be in range.

@@ -1,0 +1,34 @@
+"""The density of a Tweedie distribution with a power between 1 and 2."""
+
+import math
+
+import numpy as np
+from scipy.special import gammaln
+
+from fastreg._data.input import Array
+
+_NORMAL_LOG_RATE = 17  # of the Poisson number, from which the normal limit is used
+_NEGLIGIBLE_LOG = 36  # a term this far below the sum, in logs, is lost to rounding
+
+
+def saturated_log_density(power: float, y: Array, precision: Array) -> Array:
+    """Tweedie's log density at its own mean y > 0: that of a Poisson number of gamma amounts.
+
+    The terms form a bell over that number. A wide one is summed in strides, which loses nothing.
+    """
+    log_rate = (2 - power) * np.log(y) + np.log(precision / (2 - power))
+    shape, rate = (2 - power) / (power - 1), np.exp(np.minimum(log_rate, _NORMAL_LOG_RATE))
+    stride = np.maximum(np.floor(np.sqrt(rate * (power - 1)) / 1.5), 1)
+    peak, total = np.maximum(np.rint(rate), 1), np.full(len(y), -np.inf)
+    gain, fixed = log_rate + shape * (log_rate + math.log(shape)), rate * (1 + shape)
+    for step in stride, -stride:
+        rows, count = np.flatnonzero(log_rate < _NORMAL_LOG_RATE), peak + np.minimum(step, 0)
+        while len(rows := rows[count[rows] >= 1]):
+            j = count[rows]
+            term = j * gain[rows] - gammaln(j + 1) - gammaln(j * shape) - fixed[rows]
+            total[rows] = np.logaddexp(total[rows], term)
+            count[rows] += step[rows]
+            rows = rows[term > total[rows] - _NEGLIGIBLE_LOG]
+    # Past that rate the terms cancel, and the normal limit is the more accurate.
+    normal = (log_rate - math.log(2 * math.pi / (2 - power))) / 2
+    return np.where(log_rate < _NORMAL_LOG_RATE, total + np.log(stride), normal) - np.log(y)

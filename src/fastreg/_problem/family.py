@@ -1,0 +1,163 @@
+"""What a family must say about itself, and what follows from that."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from fastreg._data.input import Array, Features, read_offset, read_targets, read_weights
+from fastreg._data.rows import Rows
+from fastreg._engine import _core
+from fastreg._engine.runtime import new_run
+from fastreg._parameters import choice
+
+FAMILIES: dict[str, type["Family"]] = {}
+
+
+@dataclass(frozen=True)
+class Family:
+    """A distribution of y with its link. Its loss is half the deviance.
+
+    The defaults suit an amount of 0 or more whose variance is a scale times mean**power. A subclass
+    with a `name` is one of `FAMILIES`, which `GeneralizedLinearRegressor` offers.
+    """
+
+    link: str
+
+    name: ClassVar[str]
+    links: ClassVar[tuple[str, ...]]  # the first is the default
+    has_scale: ClassVar[bool] = True  # the scale is unknown, and not 1
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            FAMILIES[cls.name] = cls
+
+    @classmethod
+    def from_parameters(cls, link: Any, power: Any, dispersion: Any) -> "Family":
+        """From an estimator's parameters, of which it checks those that it uses."""
+        return cls(cls._read_link(link, cls.links))
+
+    @classmethod
+    def _read_link(cls, link: Any, links: tuple[str, ...]) -> str:
+        link = choice(f"For the {cls.name} family, link", link, ("auto", *links))
+        return links[0] if link == "auto" else link
+
+    @property
+    def power(self) -> float:
+        """Multiplying y and its mean by c multiplies the deviance by c**(2 - power)."""
+        raise NotImplementedError
+
+    def stored(self) -> dict[str, Any]:
+        """As a fitted model's `family_`, which `read_family` reads."""
+        return {"name": self.name, "link": self.link, "power": self.power, "dispersion": 0.0}
+
+    _asdict = property(lambda self: self.stored)
+    bounds_scores = property(lambda self: self.bounds_predictor)
+
+    def in_unit(self, unit: float) -> Self:
+        """The family of y / unit."""
+        return self
+
+    # The distribution
+
+    def deviation(self, mean: Array) -> Array:
+        """The root of the variance function, which itself could overflow."""
+        return mean ** (self.power / 2)
+
+    def saturated(self, y: Array, precision: Array | float, scale: float) -> Array:
+        """Each row's log density at a mean of y, where y is an average of `precision` draws."""
+        raise NotImplementedError
+
+    def log_likelihood(
+        self, y: Array, weights: Array | None, frequency: bool, deviance: float, n: float
+    ) -> float:
+        """Of a fit with this deviance to n observations. As in R, a scale is deviance / n."""
+        scale = deviance / n if self.has_scale else 1.0
+        if scale <= 0:
+            return math.inf
+        return self._sum_saturated(y, weights, frequency, scale) - deviance / scale / 2
+
+    def _sum_saturated(
+        self, y: Array, weights: Array | None, frequency: bool, scale: float
+    ) -> float:
+        if weights is None:
+            return float(self.saturated(y, 1.0, scale).sum())
+        y, weights = y[weights > 0], weights[weights > 0]
+        if frequency:
+            return float((weights * self.saturated(y, 1.0, scale)).sum())
+        return float(self.saturated(y, weights, scale).sum())
+
+    # Ranges
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the fit is least squares."""
+        return False
+
+    @property
+    def bounds_predictor(self) -> bool:
+        """Whether some linear predictors give no valid mean."""
+        return self.link in ("identity", "inverse")
+
+    def allows(self, y: Any) -> Any:
+        """Whether y is in the family's range."""
+        return np.isfinite(y) & (y > 0 if self.power >= 2 else y >= 0 if self.power > 0 else True)
+
+    def _range_advice(self) -> str:
+        if self.power >= 2:
+            return "y > 0. Drop that row, or allow zeros with a tweedie power between 1 and 2"
+        return "y >= 0. Drop that row, or choose another family"
+
+    def check_range(self, y: Array) -> None:
+        if self.allows(y.min()) and self.allows(y.max()):
+            return
+        row = int(np.argmin(self.allows(y)))
+        if not np.isfinite(y[row]):
+            what = "NaN" if np.isnan(y[row]) else "infinity"
+            raise ValueError(f"y has {what} in row {row}. Drop or impute it.")
+        raise ValueError(
+            f"y is {y[row]} in row {row}, but the {self.name} family needs {self._range_advice()}."
+        )
+
+    def read_rows(self, X: Features, y: Any, sample_weight: Any, offset: Any) -> Rows:
+        rows = X.matrix.shape[0]
+        y, weights = read_targets(y, rows), read_weights(sample_weight, rows)
+        self.check_range(y)
+        return Rows(X, y, weights, read_offset(offset, rows))
+
+    # For the solver
+
+    def unit(self, rows: Rows) -> float:
+        """A power of two to divide y by. The engine's losses work best on y of about 1."""
+        size = rows.mean(absolute=self.power <= 0)
+        # The log link turns a moderate unit into a small intercept, which does no harm.
+        if not 1e-300 < size < 1e300 or (self.link == "log" and 1 / 64 < size < 64):
+            return 1.0
+        return math.ldexp(1, round(math.log2(size)))
+
+    def start_mean(self, rows: Rows) -> float:
+        """A mean near that of y which the link can give."""
+        mean = rows.mean()
+        return mean if mean > 0 or (mean and self.link == "inverse") else 1.0
+
+    def all_on_boundary(self, rows: Rows) -> bool:
+        """Whether all of y is at one end of its range, so that the intercept runs to infinity."""
+        return not self.is_linear and rows.extremes() == (0, 0)
+
+    def loss(self, rows: Rows) -> tuple[str, float]:
+        """The name of its loss in csrc/loss, and the constant that this takes."""
+        return self.name, self.power
+
+    def problem(
+        self, rows: Rows, alpha: float = 0.0, intercept: bool = True, l1_ratio: float = 0.0
+    ) -> _core.Glm:
+        """The engine's objective."""
+        loss, constant = self.loss(rows)
+        problem = _core.Glm(rows.data(), loss, 1, alpha, False, intercept, l1_ratio)
+        problem.set_family(self.link, constant)
+        return problem
+
+    def mean_deviance(self, rows: Rows, coef: Array, n_jobs: int | None) -> float:
+        """At `coef`, which has the intercept first. Not finite if a mean is out of range."""
+        return 2 * self.problem(rows).cost(new_run(n_jobs), coef)
