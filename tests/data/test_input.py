@@ -63,7 +63,7 @@ def test_missing_values_by_name(make, data):
         (pd.array(["a", "b", None], "string"), "missing label in row 2"),
         (np.array(["2024", "NaT", "2025"], "M8[D]"), "missing label in row 1"),
         (np.array(["a", 1, "b"], object), "mixes labels of types int and str"),
-        ([0, 0.5, 1], "continuous. y is 0.5 in row 1"),
+        ([0, 0.5, 1], "y is 0.5 in row 1.*continuous"),
         (["a", "a", "a"], "only one class, 'a'"),
         ([0, 1], "X has 3 rows but y has 2"),
         (np.eye(3), "1d array"),

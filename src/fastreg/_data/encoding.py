@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastreg._data.columns import Coded, Column, from_objects
+from fastreg._data.errors import DataError
 from fastreg._data.table import Indicators, Table
 from fastreg._data.text import check_text, find_respelling
 from fastreg._engine import _core
@@ -49,11 +50,9 @@ def plain(value: Any) -> Any:
     return None if type(value).__name__ in ("NAType", "NaTType") else str(value)
 
 
-def _missing(name: Any, row: int) -> ValueError:
-    return ValueError(
-        f"X has a missing value in column {name!r}, row {row}. Drop that row, or fill in a level "
-        "such as 'unknown'."
-    )
+def _missing(name: Any, row: int) -> DataError:
+    advice = "Drop that row, or fill in a level such as 'unknown'."
+    return DataError("X", "has a missing value", advice, row, name)
 
 
 def _first_row(column: Coded, code: int, weights: NDArray[Any] | None) -> int:
@@ -210,7 +209,7 @@ def _warn_of_slips(rule: Rule, values: list[Any]) -> None:
     )
 
 
-def _unseen_error(rule: Rule, value: Any, row: int, learning: bool) -> ValueError:
+def _unseen_error(rule: Rule, value: Any, row: int, learning: bool) -> DataError:
     if rule["kind"] == "rank":
         why = "It has no rank among the ordered categories of the fit. Replace it, or refit."
     elif learning:
@@ -223,10 +222,8 @@ def _unseen_error(rule: Rule, value: Any, row: int, learning: bool) -> ValueErro
             "A model without a penalty has no estimate for it. Replace it with a known level, "
             "drop the row, or refit with a penalty."
         )
-    return ValueError(
-        f"X has the level {value!r} in column {rule['name']!r}, row {row}, which the fit did not "
-        f"see. {why}"
-    )
+    sequel = f"which the fit did not see. {why}"
+    return DataError("X", f"has the level {value!r}", sequel, row, rule["name"])
 
 
 def _has_baseline(rule: Rule) -> bool:
@@ -239,6 +236,11 @@ def _width(rule: Rule) -> int:
 
 def count_terms(encoding: Encoding) -> int:
     return sum(map(_width, encoding))
+
+
+def source_of(encoding: Encoding, term: int) -> Any:
+    """The name of the column that gives this term."""
+    return [rule["name"] for rule in encoding for _ in range(_width(rule))][term]
 
 
 def term_names(encoding: Encoding, names: Iterable[str]) -> list[str]:

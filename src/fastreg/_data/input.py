@@ -16,6 +16,7 @@ from sklearn.utils import check_array
 from fastreg._data import encoding as _encoding
 from fastreg._data.columns import Coded, date_error, frame_columns
 from fastreg._data.encoding import Coding, Encoding
+from fastreg._data.errors import DataError, not_finite, overflow_error
 from fastreg._data.explicit_zeros import with_explicit_zeros
 from fastreg._data.frames import Frame, as_frame, as_one_array, packed, unwrapped
 from fastreg._data.table import Indicators, Table
@@ -52,6 +53,13 @@ class Features(NamedTuple):
     def column(self, index: int) -> str:
         """How messages refer to a column of the matrix."""
         return self.columns([index])[0]
+
+    def label(self, index: int) -> Any:
+        """The name, or else the position, of the user's column that gave this term."""
+        if self.encoding:
+            return _encoding.source_of(self.encoding, index)
+        names = self.labels if self.names is None else self.names
+        return index if names is None else names[index]
 
     def columns(self, indices: list[int]) -> list[str]:
         """The same for several, of which some may share a description."""
@@ -101,10 +109,21 @@ def _converted(X: Any) -> Array:
     X = np.asarray(X) if isinstance(X, np.matrix) else _unmasked(X)
     try:
         return check_array(X, dtype=list(FLOATS), ensure_all_finite=False, input_name="X")
-    except ValueError as error:
-        if "convert string to float" not in str(error):
-            raise
-        raise ValueError(f"X has text ({error}). For categories, pass X as a frame.") from None
+    except ValueError:
+        if text := next((v for v in np.array(X, object).flat if _is_word(v)), None):
+            raise ValueError(f"X has text ({text!r}). For categories, pass X as a frame.") from None
+        raise
+
+
+def _is_word(value: Any) -> bool:
+    """Whether it is text that spells no number."""
+    if not isinstance(value, str):
+        return False
+    try:
+        float(value)
+    except ValueError:
+        return True
+    return False
 
 
 def _plain_numbers(X: Any) -> Array | None:
@@ -345,14 +364,15 @@ def _check_labels(labels: Array, rows: Array) -> None:
     for label, row in sorted(zip(labels.tolist(), rows, strict=True), key=lambda pair: pair[1]):
         if isinstance(label, (float, np.floating)):
             if not np.isfinite(label):
-                raise _not_finite("y", float(label), f"row {row}")
+                raise not_finite("y", float(label), row)
             if label != int(label):
-                raise ValueError(
-                    f"Unknown label type: continuous. y is {label} in row {row}, but a classifier "
-                    "needs classes. Use a regressor, or convert y to labels."
+                sequel = (
+                    "but a classifier needs classes (Unknown label type: continuous). Use a "
+                    "regressor, or convert y to labels."
                 )
+                raise DataError("y", f"is {label}", sequel, row)
         elif label is None or type(label).__name__ in ("NAType", "NaTType"):
-            raise ValueError(f"y has a missing label in row {row}. Drop that row.")
+            raise DataError("y", "has a missing label", "Drop that row.", row)
 
 
 def read_weights(sample_weight: Any, rows: int) -> Array | None:
@@ -371,10 +391,8 @@ def read_weights(sample_weight: Any, rows: int) -> Array | None:
     if largest == 0 or largest >= 0x7FF << 52:
         bad = np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))
         if len(bad):
-            raise ValueError(
-                f"sample_weight is {weights[bad[0]]} in row {bad[0]}. "
-                "Weights must be finite and not negative."
-            )
+            advice = "Weights must be finite and not negative."
+            raise DataError("sample_weight", f"is {weights[bad[0]]}", advice, bad[0])
         if not weights.any():
             raise ValueError("sample_weight is zero in every row. At least one must be positive.")
     return weights
@@ -392,7 +410,7 @@ def read_offset(offset: Any, rows: int) -> Array | None:
     _check_length("offset", values, rows)
     if not np.isfinite(values).all():
         row = np.argmin(np.isfinite(values))
-        raise _not_finite("offset", values[row], f"row {row}")
+        raise not_finite("offset", values[row], row)
     return np.ascontiguousarray(values)
 
 
@@ -405,12 +423,7 @@ def _first_not_finite(values: Array) -> tuple[int, ...] | None:
     return None
 
 
-def _not_finite(name: str, value: float, place: str) -> ValueError:
-    what = "NaN" if np.isnan(value) else "infinity"
-    return ValueError(f"{name} has {what} in {place}. Drop or impute it.")
-
-
-def find_not_finite(X: Features, y: Array | None = None) -> ValueError | None:
+def find_not_finite(X: Features, y: Array | None = None) -> DataError | None:
     """The error that says where X or y is not finite, if either is."""
     matrix = X.matrix.whole if isinstance(X.matrix, PartOf) else X.matrix
     if sp.issparse(matrix):
@@ -419,24 +432,17 @@ def find_not_finite(X: Features, y: Array | None = None) -> ValueError | None:
         numbers = [(j, part) for j, part in matrix.parts if type(part) is not Indicators]
         if found := [(at, j, part[at]) for j, part in numbers if (at := _first_not_finite(part))]:
             at, j, value = min(found)
-            return _not_finite("X", value, f"{X.column(j)}, row {at[0]}")
+            return not_finite("X", value, at[0], X.label(j))
     elif not sp.issparse(matrix):
         if at := _first_not_finite(matrix):
-            return _not_finite("X", matrix[at], f"{X.column(at[1])}, row {at[0]}")
+            return not_finite("X", matrix[at], at[0], X.label(at[1]))
     elif at := _first_not_finite(matrix.data[: matrix.indptr[-1]]):
         line, within = np.searchsorted(matrix.indptr, at[0], "right") - 1, matrix.indices[at]
         row, column = (line, within) if matrix.format == "csr" else (within, line)
-        return _not_finite("X", matrix.data[at], f"{X.column(int(column))}, row {row}")
+        return not_finite("X", matrix.data[at], row, X.label(int(column)))
     if y is not None and (at := _first_not_finite(y)):
-        return _not_finite("y", y[at], f"column {at[1]}, row {at[0]}" if at[1:] else f"row {at[0]}")
+        return not_finite("y", y[at], *at)
     return None
-
-
-def overflow_error() -> ValueError:
-    return ValueError(
-        "The computation overflowed float64. Rescale X and y, and check that any coefficients "
-        "set by hand are finite."
-    )
 
 
 def not_finite_error(X: Features, y: Array | None = None) -> ValueError:

@@ -10,6 +10,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from fastreg._data.columns import Coded, from_arrow, from_polars
+from fastreg._data.errors import DataError
 from fastreg._data.frames import as_frame, is_dask
 from fastreg._data.input import Array, _check_length, column_labels
 from fastreg._engine import _core
@@ -31,10 +32,17 @@ class _BadKeys(Exception):
     """What is wrong with some keys, to follow the name of their argument."""
 
 
+class _MissingKey(Exception):
+    """Holds the first row that has no key."""
+
+
 def read_keys(groups: Any, rows: int, n_jobs: int | None, name: str = "groups") -> Keys:
     """From a vector or series of keys, or from several columns of them."""
     try:
         columns = [_read_column(name, column, rows, n_jobs) for column in _columns(groups)]
+    except _MissingKey as missing:
+        advice = "Drop that row, or give it a key of its own."
+        raise DataError(name, "has a missing key", advice, *missing.args) from None
     except _BadKeys as fault:
         raise ValueError(f"{name} {fault}") from None
     if not columns:
@@ -181,10 +189,6 @@ def _columns(groups: Any) -> list[Any]:
     return [groups]
 
 
-def _missing(row: Any) -> _BadKeys:
-    return _BadKeys(f"has a missing key in row {row}. Drop that row, or give it a key of its own.")
-
-
 def _read_column(name: str, column: Any, rows: int, n_jobs: int | None) -> Keys:
     items, take = (column, None) if type(column) is np.ndarray else _stand_ins(column)
     if items.ndim != 1:
@@ -216,7 +220,7 @@ def _stand_ins(column: Any) -> tuple[Array, Any]:
         return codes, lambda rows: array.take(rows).astype(object)
     if pl and isinstance(column, pl.Series):
         if column.null_count():
-            raise _missing(column.is_null().arg_max())
+            raise _MissingKey(column.is_null().arg_max())
         if column.dtype in (pl.String, pl.Categorical, pl.Enum):
             coded = cast(Coded, from_polars(column))
             return coded.codes, lambda rows: coded.values(coded.codes[rows])
@@ -224,13 +228,13 @@ def _stand_ins(column: Any) -> tuple[Array, Any]:
     if pa and isinstance(column, (pa.Array, pa.ChunkedArray)):
         column = pa.chunked_array(column if isinstance(column, pa.ChunkedArray) else [column])
         if column.null_count:
-            raise _missing(np.argmax(column.is_null().to_numpy()))
+            raise _MissingKey(np.argmax(column.is_null().to_numpy()))
         if column.type in (pa.string(), pa.large_string()) or pa.types.is_dictionary(column.type):
             coded = cast(Coded, from_arrow("groups", column))
             return coded.codes, lambda rows: column.take(rows).to_pylist()
         return column.to_numpy(), None
     if np.ma.is_masked(column):
-        raise _missing(np.argmax(column.mask))
+        raise _MissingKey(np.argmax(column.mask))
     return np.asarray(column), None
 
 
@@ -258,7 +262,7 @@ def _checked(values: Array, rows: Array) -> Array:
     if values.dtype == object:
         return _from_objects(values.tolist(), rows)
     if values.dtype.kind in "fcmM" and (absent := np.isnan(values)).any():
-        raise _missing(rows[absent].min())
+        raise _MissingKey(rows[absent].min())
     return values + 0.0 if values.dtype.kind == "f" else values  # -0.0 becomes 0.0
 
 
@@ -275,7 +279,7 @@ def _from_objects(items: list[Any], rows: Array) -> Array:
     except TypeError as error:
         raise _unhashable(error) from None
     if absent := [row for item, row in zip(items, rows, strict=True) if _is_missing(item)]:
-        raise _missing(min(absent))
+        raise _MissingKey(min(absent))
     if all(issubclass(t, (datetime.date, np.datetime64)) for t in types):
         return np.array(list(map(_instant, items)))
     if all(issubclass(t, (datetime.timedelta, np.timedelta64)) for t in types):

@@ -14,6 +14,7 @@ from fastreg._data.classes import (
     read_batch_classes,
     read_classes,
 )
+from fastreg._data.errors import DataError
 from fastreg._data.input import Array, Features, numeric_copy, read_targets, read_weights
 from fastreg._engine import _core
 from fastreg._engine.runtime import count_threads
@@ -237,7 +238,7 @@ class SGDRegressor(RegressorMixin, SGDModel):
         )
         if self.loss == "poisson" and y.min() < 0:
             row = np.argmax(y < 0)
-            raise ValueError(f"y is {y[row]} in row {row}, but the Poisson loss needs y >= 0.")
+            raise DataError("y", f"is {y[row]}", "but the Poisson loss needs y >= 0.", row)
         return Batch(X, y, weights, 1)
 
     def __sklearn_tags__(self) -> Tags:

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
+from fastreg._data.errors import DataError, not_finite
 from fastreg._data.input import Array, not_finite_error, read_targets, read_weights
 from fastreg._engine import _core
 from fastreg._models.linear import LinearModel
@@ -22,20 +23,17 @@ _EXACT_PRECISION = 1e16  # past this, the residuals are little more than roundin
 def _check_shares(y: Array, top: float) -> None:
     if y.min() > 0 and y.max() < top:
         return
-    at = tuple(np.argwhere(~((y > 0) & (y < top)))[0])
-    place = f"column {at[1]}, row {at[0]}" if at[1:] else f"row {at[0]}"
+    at = tuple(np.argwhere(~((y > 0) & (y < top)))[0].tolist())
     if not np.isfinite(y[at]):
-        what = "NaN" if np.isnan(y[at]) else "infinity"
-        raise ValueError(f"y has {what} in {place}. Drop or impute it.")
+        raise not_finite("y", y[at], *at)
     advice = "Divide by the whole."
     if y[at] in (0, 1):
         advice = (
             "The likelihood is not finite there. Shrink k shares in n rows to "
             '(y * (n - 1) + 1 / k) / n, or use GeneralizedLinearRegressor("binomial").'
         )
-    raise ValueError(
-        f"y is {y[at]} in {place}, but shares must lie strictly between 0 and 1. {advice}"
-    )
+    sequel = f"but shares must lie strictly between 0 and 1. {advice}"
+    raise DataError("y", f"is {y[at]}", sequel, *at)
 
 
 class SharesRegressor(RegressorMixin, LinearModel):
@@ -182,10 +180,8 @@ class DirichletRegressor(SharesRegressor):
         sums = np.einsum("ij->i", shares)
         if max(sums.max() - 1, 1 - sums.min()) > _SUM_TOLERANCE:
             row = np.argmax(abs(sums - 1) > _SUM_TOLERANCE)
-            raise ValueError(
-                f"y sums to {sums[row]:.8g} in row {row}, but shares must sum to 1. "
-                "Divide each row by its sum."
-            )
+            sequel = "but shares must sum to 1. Divide each row by its sum."
+            raise DataError("y", f"sums to {sums[row]:.8g}", sequel, row)
         return shares
 
     def _to_ratios(self, coef: Array) -> Array:

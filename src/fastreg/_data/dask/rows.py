@@ -13,6 +13,7 @@ from dask.sizeof import sizeof
 from fastreg._data.classes import class_totals
 from fastreg._data.dask.blocks import as_matrix, is_frame, map_rows
 from fastreg._data.dask.rounds import Rounds
+from fastreg._data.errors import DataError
 from fastreg._data.input import Array, PartOf, numeric_copy, read_features
 from fastreg._data.rows import Reader, Rows
 from fastreg._engine import _core
@@ -116,6 +117,8 @@ def _fit_alone(
 
 def _numbered(error: Exception, start: int) -> Exception:
     """The error of a block that begins at row `start`, for the whole."""
+    if isinstance(error, DataError):
+        return error.in_block(start)
     text = re.sub(r"(?<=\brow )\d+(?=[.,])", lambda row: str(start + int(row[0])), str(error))
     if "inconsistent numbers" in text:
         text += f" That is in the block from row {start}: cut X and y at the same rows."

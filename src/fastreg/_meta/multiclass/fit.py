@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -15,6 +14,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter
 
+from fastreg._data.errors import DataError
 from fastreg._data.input import Array, Features, by_rows, with_matrix
 from fastreg._engine.runtime import count_threads, side_by_side
 from fastreg._meta.selection import Subset
@@ -99,12 +99,10 @@ def _numbered_as_in_x(rows: Array | None) -> Iterator[None]:
     """A model that is given a copy of some rows numbers them anew in its errors."""
     try:
         yield
-    except ValueError as error:
-        found = re.match(r"X has [^\n]* row (\d+)", str(error))
-        if rows is not None and found and int(found[1]) < len(rows):
-            text = str(error)
-            error.args = (f"{text[: found.start(1)]}{rows[int(found[1])]}{text[found.end(1) :]}",)
-        raise
+    except DataError as error:
+        if rows is None:
+            raise
+        raise error.in_subset(rows) from None
 
 
 def _fit_own(
