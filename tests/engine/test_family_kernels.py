@@ -39,7 +39,7 @@ def test_derivatives(case, isa, rng):
         at, v = rng.normal(size=(2, 1, 1 + columns))
         user = np.c_[at[:, 0] - at[:, 1:] / scale @ centre, at[:, 1:] / scale]
         offset = z - at[0, 0] - Z @ at[0, 1:]
-        loss = reference.glm_loss(*family, offset)
+        loss = reference.glm_loss(*family.stored().values(), offset)
         problem = family.problem(Rows(read_features(LAYOUTS[layout](X)), y, w, offset), 0.01)
         value, gradient, diagonal, product, matrix = probed(problem, user, v)
         rest = (at, Z, y, 0.01 / scale**2, w)
@@ -169,7 +169,11 @@ def test_links(link, isa, rng):
 def test_reference_by_finite_differences(case, rng):
     family = model_for(case)._family()
     z = draw_scores(rng, case, rng.normal(size=(30, 2)))
-    loss, mean, y = reference.glm_loss(*family), mean_at(case[2], z), draw_targets(rng, case, z)
+    loss, mean, y = (
+        reference.glm_loss(*family.stored().values()),
+        mean_at(case[2], z),
+        draw_targets(rng, case, z),
+    )
     z = z[:, None]
     slope = (loss(z + 1e-6, y)[0] - loss(z - 1e-6, y)[0]) / 2e-6
     curvature = (loss(z + 1e-6, mean)[1] - loss(z - 1e-6, mean)[1]) / 2e-6

@@ -147,7 +147,7 @@ def test_the_penalty_and_offset_stay_in_the_users_units(case, rng):
     offset = rng.uniform(0, z.std(), 200) * stretch
     model = model_for(case, alpha=1000 ** (2 - power) / stretch**2).fit(X, y, offset=offset)
     assert fastreg.verify(model, X, y, offset=offset)
-    loss = reference.glm_loss(*model._family(), offset)
+    loss = reference.glm_loss(*model._family().stored().values(), offset)
     cost = reference.cost(loss, coefficients(model)[None], X, y, model.alpha)
     assert_allclose(model.loss_curve_[-1], cost, 1e-8)
 
@@ -172,7 +172,7 @@ def test_l1_meets_its_optimality_conditions(case, rows, columns, l1_ratio, rng):
     z = draw_scores(rng, case, X[:, :2])
     offset = z.std() * rng.uniform(-0.1, 0.1, rows)
     y, model = draw_targets(rng, case, z), model_for(case, alpha=1e9, l1_ratio=l1_ratio)
-    loss = reference.glm_loss(*model._family(), offset)
+    loss = reference.glm_loss(*model._family().stored().values(), offset)
 
     def gradient():
         coef = coefficients(model.fit(X, y, w, offset=offset))
