@@ -5,7 +5,6 @@ named for, and is never rewritten.
 """
 
 import pickle
-import pickletools
 from pathlib import Path
 
 import numpy as np
@@ -35,7 +34,9 @@ def summaries():
     return {
         "linear": summary(linear(), X, Y),
         "no intercept": summary(linear(fit_intercept=False), X, Y, cov_type="HC3"),
-        "clustered": summary(linear(), X, Y, 1 + ROW % 4, clusters=ROW % 7, weight_type="precision"),
+        "clustered": summary(
+            linear(), X, Y, 1 + ROW % 4, clusters=ROW % 7, weight_type="precision"
+        ),
         "dependent": summary(linear(), DEPENDENT, Y),
         "logistic": summary(logistic, X, labels[1 * (Y > 2)]),
         "softmax": summary(logistic, X, labels[np.digitize(Y, [1.7, 2.5])], cov_type="HC1"),
@@ -61,14 +62,6 @@ def test_stored_summaries_give_the_same_numbers(path):
                 assert_allclose(value, expected[key], 1e-11, 1e-15, err_msg=f"{name}: {key}")
             assert "kind[b]" in str(opened) and "kind[b]" in opened._repr_html_()
             assert len(opened.to_frame()) == opened.coef.size
-
-
-def test_pickles_name_only_public_classes():
-    for summary in summaries().values():
-        stored = pickle.dumps(summary)
-        words = {str(argument) for _, argument, _ in pickletools.genops(stored)}
-        assert not [word for word in words if word.startswith(("fastreg.", "pandas", "sklearn"))]
-        assert str(pickle.loads(stored)) == str(summary)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import fractional_matrix_power
+from scipy.optimize import minimize_scalar
 from scipy.stats import binom
 from scipy.stats import t as student
 from support import LAYOUTS, draw_labels
@@ -87,6 +88,9 @@ def test_glms_match_statsmodels(weight_type, options, family, rng):
         1e-6,
     )
     scale = ours.deviance / ours.n_obs if np.isfinite(ours.df_test) else 1
+    if options["family"] == "tweedie":
+        best = minimize_scalar(lambda s: -theirs.model.loglike(theirs.params, s), bounds=(0.1, 5))
+        scale = best.x
     if (options["family"], weight_type) == ("binomial", "precision"):
         expected = binom.logpmf(np.rint(y * w), w, theirs.mu).sum()
         assert_allclose(ours.log_likelihood, expected, 1e-8)

@@ -153,7 +153,8 @@ def summarise(
     if family is None:
         likelihood = -info.deviance / 2
     else:
-        likelihood = family.log_likelihood(rows.y, weights, frequency, info.deviance, n)
+        scale = family.likelihood_scale(rows.y, weights, frequency, info.deviance, n)
+        likelihood = family.log_likelihood(rows.y, weights, frequency, info.deviance, scale)
     first = 0 if model.fit_intercept else 1
     basis = info.whitening.uncentred(info.whitening.basis)[first:]
     spread = basis @ root.reshape(scores, rank, root.shape[1])

@@ -5,13 +5,15 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 from scipy.special import gammaln, xlog1py, xlogy
 
 from fastreg._data.input import Array
 from fastreg._data.rows import Rows
 from fastreg._parameters import choice, number
 from fastreg._problem.compound_poisson import saturated_log_density
-from fastreg._problem.family import FAMILIES, Family
+from fastreg._problem.family import FAMILIES, NEAR_END, Family
+from fastreg._problem.links import LINKS, binomial_hazards
 
 
 class Gaussian(Family):
@@ -51,6 +53,19 @@ class Binomial(Family):
 
     def deviation(self, mean: Array) -> Array:
         return np.sqrt(mean * (1 - mean))
+
+    def derivatives(self, y: Array, z: Array) -> tuple[Array, Array]:
+        success, failure = binomial_hazards(self.link, z)
+        return y * success - (1 - y) * failure, success * failure
+
+    def rows_at_ends(self, rows: Rows, z: Array) -> tuple[Array, Array]:
+        mean, share = LINKS[self.link].mean(z), rows.mean()
+        low = (rows.y == 0) & (mean <= NEAR_END * (share or 1))
+        high = (rows.y == 1) & (1 - mean <= NEAR_END * (1 - share or 1))
+        if self.link == "log":
+            return low, high
+        either, none = low | high, np.zeros(len(z), bool)
+        return (none, either) if self.link == "identity" else (either, none)
 
     def saturated(self, y: Array, precision: Array | float, scale: float) -> Array:
         successes, failures = precision * y, precision * (1 - y)
@@ -180,6 +195,20 @@ class Tweedie(Family):
         precision = np.broadcast_to(precision / scale, len(y))
         result[some] = saturated_log_density(self.power, y[some], precision[some])
         return result
+
+    def likelihood_scale(
+        self, y: Array, weights: Array | None, frequency: bool, deviance: float, n: float
+    ) -> float:
+        """The scale that maximises the likelihood. With many zeros, deviance / n is far from it."""
+        start = deviance / n
+        if not (1 < self.power < 2 and start > 0 and y.any()):
+            return start
+
+        def loss(log_ratio: float) -> float:
+            return -self.log_likelihood(y, weights, frequency, deviance, start * np.exp(log_ratio))
+
+        # The likelihood's error for each row is of the order of the tolerance squared.
+        return start * math.exp(minimize_scalar(loss, (0, 0.3), options={"xtol": 1e-5}).x)
 
 
 LEAST_SQUARES = Gaussian("identity")

@@ -11,8 +11,12 @@ from fastreg._data.rows import Rows
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 from fastreg._parameters import choice
+from fastreg._problem.links import LINKS
 
 FAMILIES: dict[str, type["Family"]] = {}
+# A mean this near an end of its range, relative to the mean of y, counts as being at that end. Fits
+# come far nearer: within about 1e-14 of the deviance under separation, and 1e-11 at a boundary.
+NEAR_END = 1e-6
 
 
 @dataclass(frozen=True)
@@ -69,11 +73,25 @@ class Family:
         """Each row's log density at a mean of y, where y is an average of `precision` draws."""
         raise NotImplementedError
 
-    def log_likelihood(
+    def derivatives(self, y: Array, z: Array) -> tuple[Array, Array]:
+        """The gradient of each row's log density by its linear predictor z, and the expected
+        curvature, at a scale of 1."""
+        link = LINKS[self.link]
+        mean = link.mean(z)
+        deviation = self.deviation(mean)
+        ratio = (mean if self.link == "log" else link.mean_derivative(z)) / deviation
+        return (y - mean) / deviation * ratio, ratio * ratio
+
+    def likelihood_scale(
         self, y: Array, weights: Array | None, frequency: bool, deviance: float, n: float
     ) -> float:
-        """Of a fit with this deviance to n observations. As in R, a scale is deviance / n."""
-        scale = deviance / n if self.has_scale else 1.0
+        """The scale for the likelihood of a fit to n observations: as in R, deviance / n."""
+        return deviance / n if self.has_scale else 1.0
+
+    def log_likelihood(
+        self, y: Array, weights: Array | None, frequency: bool, deviance: float, scale: float
+    ) -> float:
+        """Of a fit with this deviance. `frequency` says that the weights are not precisions."""
         if scale <= 0:
             return math.inf
         return self._sum_saturated(y, weights, frequency, scale) - deviance / scale / 2
@@ -99,6 +117,19 @@ class Family:
     def bounds_predictor(self) -> bool:
         """Whether some linear predictors give no valid mean."""
         return self.link in ("identity", "inverse")
+
+    def rows_at_ends(self, rows: Rows, z: Array) -> tuple[Array, Array]:
+        """Which rows are fitted at an end of the mean's range: those whose linear predictor z is on
+        its way to infinity, and those for which it is on a boundary."""
+        none = np.zeros(len(z), bool)
+        if self.link == "inverse" or self.power >= 2:
+            return none, none
+        # Below a power of 1, the loss vanishes faster than the mean does.
+        limit = NEAR_END ** (1 / max(2 - self.power, 1)) * rows.mean(absolute=True)
+        low = LINKS[self.link].mean(z) <= (limit or math.inf)
+        if self.power > 0:
+            low &= rows.y == 0
+        return (low, none) if self.link == "log" else (none, low)
 
     def allows(self, y: Any) -> Any:
         """Whether y is in the family's range."""
