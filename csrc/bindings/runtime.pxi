@@ -1,6 +1,8 @@
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int64_t
 
+from contextvars import ContextVar
+
 import numpy as np
 
 
@@ -47,11 +49,22 @@ class NotFinite(ArithmeticError):
     pass
 
 
+stop_events = ContextVar("stop_events", default=())
+
+
+cdef int _check_stop_events() except -1:
+    for event in stop_events.get():
+        if event.is_set():
+            raise KeyboardInterrupt
+    return 0
+
+
 cdef class Run:
     cdef fr_run c
     cdef object error  # raised in a callback, and held until the engine has returned
 
     def __cinit__(self, int threads, double memory_limit):
+        _check_stop_events()  # short runs never poll, and a job may consist of many
         self.c.threads = threads
         self.c.memory_limit = memory_limit
         self.c.interrupted = _signalled
@@ -81,6 +94,7 @@ cdef class Run:
 cdef c_bool _signalled(void *host) noexcept with gil:
     try:
         PyErr_CheckSignals()
+        _check_stop_events()
     except BaseException as error:
         (<Run>host).error = error
         return True

@@ -99,7 +99,7 @@ def test_a_kernel_from_a_grid_of_strings(data):
 def test_state_is_plain(data):
     model = Local(robust_iter=1).fit(*data)
     expected = model.predict(data[0], return_std=True)
-    assert {type(value) for value in vars(model).values()} <= {
+    assert {type(value) for value in model.__getstate__().values()} <= {
         np.ndarray, str, int, float, bool, type(None)
     }  # fmt: skip
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(data[0], True), expected)

@@ -1,6 +1,8 @@
 """The C engine. Arguments are trusted: `_input` checks them first."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
+from threading import Event
 from typing import Any
 
 from numpy.typing import ArrayLike, NDArray
@@ -9,6 +11,10 @@ _Array = NDArray[Any]
 
 class NotFinite(ArithmeticError):
     """A sum came out as NaN or infinite."""
+
+# Signals reach only the main thread. Runs on another thread raise KeyboardInterrupt once one of
+# that thread's events is set.
+stop_events: ContextVar[tuple[Event, ...]]
 
 class Run:
     """The threads and working memory of one call."""

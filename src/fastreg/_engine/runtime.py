@@ -4,8 +4,9 @@ import contextlib
 import ctypes
 import os
 import sys
+import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,6 +17,7 @@ from fastreg._engine import _core
 from fastreg._parameters import integer
 
 _SMALL_JOB = 2**20
+_POLL_SECONDS = 0.05  # as often as the engine looks for Ctrl-C
 _T = TypeVar("_T")
 
 
@@ -48,7 +50,8 @@ _core.init_team(CORES)
 
 def count_threads(n_jobs: int | None) -> int:
     """The threads that `n_jobs` stands for, never more than this process is permitted."""
-    permitted = min(CORES, _core.openmp_threads())
+    limit = _core.openmp_threads()
+    permitted = limit if limit < CORES else CORES  # one-row predictions would notice `min`
     if n_jobs is None:
         return permitted
     if integer("n_jobs", n_jobs) == 0:
@@ -75,11 +78,24 @@ def side_by_side(
     shares = [threads // workers] * len(indices)
     if len(indices) % workers == 1:  # the last job will be left alone
         shares[-1] = threads
-    pool = ThreadPoolExecutor(workers)
+    stop = threading.Event()
+    events = (*_core.stop_events.get(), stop)  # this call may itself be a job of another
+    pool = ThreadPoolExecutor(workers, initializer=lambda: _core.stop_events.set(events))
     try:
-        return list(pool.map(job, indices, shares))
+        futures = [pool.submit(job, *task) for task in zip(indices, shares, strict=True)]
+        return [_result(future) for future in futures]
     finally:
+        stop.set()  # after Ctrl-C or a failure, the jobs that are running give up
         pool.shutdown(cancel_futures=True)
+
+
+def _result(future: Future[_T]) -> _T:
+    """Waits in short spells, as a signal need not wake a thread that is waiting for a lock."""
+    while True:
+        with contextlib.suppress(TimeoutError):
+            future.exception(_POLL_SECONDS)
+            break
+    return future.result()
 
 
 def show_config() -> None:

@@ -23,15 +23,23 @@ from fastreg._data.input import (
 )
 from fastreg._data.rows import Reader, Rows
 from fastreg._data.serving import read_few, read_numbers, read_raw
+from fastreg._models.concurrency import OVERWRITTEN, guard_methods
 
 # Raise this, and migrate in __setstate__, whenever a stored attribute changes its name or meaning.
 FORMAT_VERSION = 1
+
+_OPTIONAL = ("feature_names_in_", "_encoding", "_column_labels", OVERWRITTEN)
 
 
 class Estimator(BaseEstimator):
     """Base of every fastreg estimator."""
 
     n_features_in_: int
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if cls.__module__.startswith("fastreg."):  # users' own methods are left as they wrote them
+            guard_methods(cls)
 
     @property
     def term_names_(self) -> Array:
@@ -83,18 +91,29 @@ class Estimator(BaseEstimator):
             self._read_for_fit(X, sample_weight, y=y, offset=offset), y, sample_weight, offset
         )
 
-    def _set_fitted(self, X: Features, **attributes: Any) -> None:
-        """Store a whole fit at once. Call it last, so that a failed fit changes nothing."""
-        state = self.__dict__
+    def _set_fitted(self, X: Features, drop: tuple[str, ...] = (), /, **attributes: Any) -> None:
+        """Store a whole fit at once. Call it last, so that a failed fit changes nothing.
+
+        `drop` names the attributes that an earlier fit may have left, and this one may lack.
+        """
         matrix, _, names, encoding, labels = X
         attributes["n_features_in_"] = len(encoding) if encoding else matrix.shape[1]
-        optional = ("feature_names_in_", names), ("_encoding", encoding), ("_column_labels", labels)
-        for name, value in optional:
-            if value is not None:
-                attributes[name] = value
-            elif name in state:
+        if names is not None:
+            attributes["feature_names_in_"] = names
+        if encoding is not None:
+            attributes["_encoding"] = encoding
+        if labels is not None:
+            attributes["_column_labels"] = labels
+        self._replace_fit(attributes, drop)
+
+    def _replace_fit(self, attributes: dict[str, Any], drop: tuple[str, ...] = ()) -> None:
+        """Swap in a new `__dict__`. Other threads may still be reading the old one."""
+        state = self.__dict__.copy()
+        for name in _OPTIONAL + drop:
+            if name in state:
                 del state[name]
         state.update(attributes)
+        self.__dict__ = state
 
     def _read_like_fit(
         self,

@@ -69,10 +69,7 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
     array([[0.54]])
     """
 
-    # The tree is rebuilt on demand. A slot keeps it out of __dict__, and so out of stored models.
-    __slots__ = ("_cached_smoother",)
     _cached_smoother: Smoother
-
     tau_: Array | None
     robust_weights_: Array | None
     _columns: Array  # those that vary; no other can affect the fit
@@ -121,8 +118,7 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
         except _core.NotFinite:
             raise not_finite_error(features, y) from None
         fitted.update(zip(_TABLE_NAMES, smoother.table, strict=True))
-        self._set_fitted(features, **fitted)
-        self._cached_smoother = smoother
+        self._set_fitted(features, **fitted, _cached_smoother=smoother)
         return self
 
     def _check_parameters(self, columns: int) -> Array | None:
@@ -246,6 +242,11 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
             table = Table(*(self.__dict__[name] for name in _TABLE_NAMES))
             cached = self._cached_smoother = Smoother(table, self.n_jobs)
         return cached
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        state.pop("_cached_smoother", None)  # its tree is rebuilt on demand
+        return state
 
     def _evaluate(self, X: Features, **results: Array) -> Array:
         """The fit at each row of X. Fills the further results that are given."""

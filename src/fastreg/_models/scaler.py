@@ -21,6 +21,7 @@ from fastreg._data.table import Table
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 from fastreg._models.base import Estimator
+from fastreg._models.concurrency import reader
 from fastreg._parameters import choice, flag
 
 
@@ -186,6 +187,10 @@ class FeatureScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
         tags.input_tags.sparse = self.method == "maxabs" or not self.with_mean
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+# scikit-learn wraps `transform` for `set_output`. The names that it adds must be of the same fit.
+FeatureScaler.transform = reader(FeatureScaler.transform)  # type: ignore[method-assign]
 
 
 def _bad_attribute(name: str, columns: int) -> ValueError:

@@ -99,10 +99,9 @@ class CodeClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator):
         if isinstance(X, Features):
             self._set_fitted(X, **state)
         else:
-            validate_data(self, X, skip_check_array=True)
-            for stale in "_encoding", "_column_labels":
-                self.__dict__.pop(stale, None)
-            self.__dict__.update(state)
+            columns = Estimator()  # receives their number and names, if X has them
+            validate_data(columns, X, skip_check_array=True)
+            self._replace_fit(vars(columns) | state, drop=("n_features_in_",))
 
     def _odds(self, X: Any, probabilities: bool) -> tuple[Features, Array | None, Array]:
         """Rows, slopes and intercepts whose scores are the binary models' log odds. Without
