@@ -1,10 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from sklearn import linear_model
-from sklearn.metrics import log_loss
-from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, StratifiedKFold
+from sklearn.metrics import get_scorer, log_loss, make_scorer, r2_score, roc_auc_score
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, LeaveOneOut, StratifiedKFold
 from support import LAYOUTS, coefficients, draw_labels, exact_ridge, linear_scores, raw_columns
 
 import fastreg
@@ -195,6 +196,98 @@ def test_a_class_missing_from_a_fold(form, classes, rng):
             fold = LogisticRegression().fit(X[train], y[train])
             assert_allclose(scores[0, 1], -log_loss(y[test], fold.predict_proba(X[test])), 1e-8)
         assert np.isnan(scores).all() == (classes == 2 and 40 in test)
+
+
+@each_layout
+@pytest.mark.parametrize("fold", ["one row", "constant", "constant where weighted", "one target"])
+def test_squared_error_replaces_an_undefined_r_squared(fold, layout, rng):
+    X, w = raw_columns(rng, 24, 5), np.ones(24)
+    y = linear_scores(rng, X)[:, 0] + rng.normal(size=24)
+    cv = LeaveOneOut() if fold == "one row" else KFold(4)
+    if fold == "constant where weighted":
+        y[:3], w[3:6] = 0.1, 0
+    elif fold != "one row":
+        y[:6] = 0.1
+    y = np.c_[X[:, 0], y] if fold == "one target" else y
+    right = linear_model.RidgeCV(ALPHAS, cv=cv, scoring="neg_mean_squared_error").fit(X, y, w)
+    model = RidgeCV(ALPHAS, cv=cv).fit(LAYOUTS[layout](X), y, w)
+    assert model.scoring_ == "neg_mean_squared_error" and model.alpha_ == right.alpha_
+    assert_allclose(model.best_score_, right.best_score_, 1e-7)
+
+
+@pytest.mark.parametrize("scoring", ["r2", "explained_variance", make_scorer(r2_score)], ids=str)
+@pytest.mark.filterwarnings("ignore:R.2 score is not well-defined")
+def test_a_score_that_was_asked_for_is_replaced_with_a_warning(scoring, rng):
+    X, y = rng.normal(size=(12, 3)), rng.normal(size=12)
+    with pytest.warns(UserWarning, match="undefined on these folds.*neg_mean_squared_error"):
+        model = RidgeCV(ALPHAS, cv=LeaveOneOut(), scoring=scoring).fit(X, y)
+    assert_allclose(model.scores_, RidgeCV(ALPHAS).fit(X, y).scores_)
+
+
+ANY_CLASSES = [
+    *("accuracy", "balanced_accuracy", "matthews_corrcoef", "average_precision"),
+    *("neg_log_loss", "neg_brier_score", "d2_log_loss_score", "d2_brier_score"),
+    *("roc_auc_ovr", "roc_auc_ovr_weighted", "roc_auc_ovo", "roc_auc_ovo_weighted"),
+    *("f1_macro", "precision_weighted", "recall_macro", "recall_micro", "jaccard_macro"),
+]
+TWO_CLASSES = ["precision", "recall", "f1", "jaccard", "roc_auc"]
+
+
+@pytest.mark.parametrize(
+    ("scoring", "classes"),
+    [(name, 2) for name in ANY_CLASSES + TWO_CLASSES]
+    + [(name, 3) for name in [*ANY_CLASSES, "top_k_accuracy"]],
+)
+@pytest.mark.filterwarnings("ignore:Precision is ill-defined")  # by the scorer to compare with
+def test_named_scores_take_any_labels(scoring, classes, rng):
+    X = rng.normal(size=(90, 3))
+    y, train, test = draw_labels(rng, X, classes), np.arange(50), np.arange(50, 90)
+    right = get_scorer(scoring)(LogisticRegression().fit(X[train], y[train]), X[test], y[test])
+    words = np.array(["high", "low", "mid"])[y]
+    for labels in y + 1, words, pd.Series(words, dtype="category"), pd.Series(y, dtype=object):
+        model = LogisticRegressionCV(Cs=[1.0], cv=[(train, test)], scoring=scoring, refit=False)
+        assert_allclose(model.fit(X, labels).scores_, right, 1e-7)
+        assert_allclose(model.score(X[50:], labels[50:]), right, 1e-7)
+
+
+@pytest.mark.parametrize("scoring", [*ANY_CLASSES, "top_k_accuracy"])
+def test_named_scores_where_the_test_rows_lack_a_class(scoring, rng):
+    X = rng.normal(size=(120, 3))
+    y = draw_labels(rng, X, 3)
+    train, test = np.arange(70), 70 + np.flatnonzero(y[70:] != 1)
+    model = LogisticRegressionCV(Cs=[1.0], cv=[(train, test)], scoring=scoring, refit=False)
+    score = model.fit(X, y).score(X[test], y[test])
+    assert np.isfinite(score) and model.scores_.item() == pytest.approx(score)
+    known, found = y[test], model.predict_proba(X[test])
+    if scoring == "neg_brier_score":
+        assert_allclose(score, -((found - np.eye(3)[known]) ** 2).sum(axis=1).mean())
+    if scoring == "roc_auc_ovr":
+        assert_allclose(score, np.mean([roc_auc_score(known == k, found[:, k]) for k in (0, 2)]))
+    if scoring in ("balanced_accuracy", "recall_macro"):
+        assert_allclose(score, np.mean([np.mean(found[known == k].argmax(1) == k) for k in (0, 2)]))
+
+
+@pytest.mark.parametrize("scoring", [*TWO_CLASSES, "d2_brier_score"])
+@pytest.mark.parametrize("refit", [True, False])
+def test_a_fold_that_tests_one_class_has_no_say(scoring, refit, rng):
+    X = rng.normal(size=(90, 3))
+    y = draw_labels(rng, X, 2) * (np.arange(90) >= 30)
+    splits, options = list(KFold(3).split(X)), {"Cs": 4, "scoring": scoring, "refit": refit}
+    model = LogisticRegressionCV(cv=splits, **options).fit(X, y)
+    assert np.isnan(model.scores_[0]).all()
+    assert_allclose(
+        model.coef_, LogisticRegressionCV(cv=splits[1:], **options).fit(X, y).coef_, 1e-6
+    )
+
+
+@pytest.mark.parametrize("scoring", ["roc_auc", "f1"])
+def test_log_loss_replaces_a_score_that_no_fold_defines(scoring, rng):
+    X = rng.normal(size=(20, 2))
+    y = draw_labels(rng, X, 2)
+    with pytest.warns(UserWarning, match="undefined on these folds.*neg_log_loss"):
+        model = LogisticRegressionCV(Cs=4, cv=LeaveOneOut(), scoring=scoring).fit(X, y)
+    assert_allclose(model.scores_, LogisticRegressionCV(Cs=4, cv=LeaveOneOut()).fit(X, y).scores_)
+    assert model.scoring_ == "neg_log_loss"
 
 
 def test_the_edge_of_the_grid(rng, recwarn):

@@ -3,20 +3,31 @@
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn.metrics import log_loss
 
 from fastreg._data.alignment import check_row_order
-from fastreg._data.classes import Classes, class_totals, counted_weights, read_classes
+from fastreg._data.classes import (
+    Classes,
+    class_totals,
+    counted_weights,
+    read_batch_classes,
+    read_classes,
+)
 from fastreg._data.input import Array, Features, not_finite_error, read_weights, recoded
 from fastreg._engine import _core
 from fastreg._engine.runtime import count_threads, new_run
+from fastreg._meta.scorers import (
+    LOG_LOSS,
+    call_scorer,
+    is_defined_on_classes,
+    score_classes,
+    warn_of_fallback,
+)
 from fastreg._meta.selection import (
     RoutesGroups,
     Subset,
     best_on_grid,
     each_fold,
     folds,
-    read_scorer,
 )
 from fastreg._models.logistic import LogisticModel, LogisticRegression, logistic_problem
 from fastreg._parameters import flag, integer, number, numbers
@@ -54,6 +65,43 @@ def _next_start(optima: list[Array], alphas: Array, guide: Array | None) -> Arra
     return optima[-1] + step * (optima[-1] != 0) * (min(share, 1) if share > 0 else 0)
 
 
+def _score_fits(
+    scoring: Any,
+    fits: Array,
+    trained: Array,
+    test: Subset,
+    target: Classes,
+    weights: Array | None,
+    n_jobs: int,
+) -> list[float]:
+    """The score of each of a fold's fits, which saw the `trained` classes. NaN if undefined."""
+    codes, weights = target.codes[test.rows].astype(np.intp), test.take(weights)
+    if callable(scoring):
+        model, rows, scores = LogisticRegression(), test.copy(), []
+        for coef in fits:
+            model.classes_, model.coef_, model.intercept_ = target.classes, coef[:, 1:], coef[:, 0]
+            scores.append(call_scorer(scoring, model, rows, target.classes[codes], weights))
+        return scores
+    if scoring in (LOG_LOSS, "d2_log_loss_score"):  # infinite for a class that the fits never saw
+        weights = trained[codes] * (1.0 if weights is None else weights)
+    present = class_totals(codes, weights, len(trained)) > 0
+    if not (present.any() and is_defined_on_classes(scoring, present)):
+        return [np.nan] * len(fits)
+    if scoring == LOG_LOSS:
+        own = np.arange(len(codes)) * len(trained) + codes
+        logs = (test.predict(coef, "log", n_jobs).take(own) for coef in fits)
+        assert weights is not None
+        return [np.einsum("i,i", log, weights) / weights.sum() for log in logs]
+    predictors = (test.predict(coef, "scores", n_jobs) for coef in fits)
+    return [score_classes(scoring, target.classes, each, codes, weights) for each in predictors]
+
+
+def _mean_over_folds(scores: Array) -> Array:
+    """Leaves out the folds that have no score at all, unless that is every fold."""
+    usable = ~np.isnan(scores).all(axis=(1, 2))
+    return scores[usable].mean(axis=0) if usable.any() else scores[0]
+
+
 class LogisticRegressionCV(RoutesGroups, LogisticModel):
     """Logistic or softmax regression with `C` and `l1_ratio` chosen by cross-validation.
 
@@ -66,7 +114,8 @@ class LogisticRegressionCV(RoutesGroups, LogisticModel):
         By default five stratified folds.
     scoring : str or callable, default="neg_log_loss"
         Chooses the penalty, and is what `score` gives; None is accuracy. Rows of a class that a
-        fold's training part lacks are left out of its log loss.
+        fold's training part lacks are left out of its log loss. For a score given by name, the
+        positive class of two is `classes_[1]`. Log loss replaces one that no fold defines.
     refit : bool, default=True
         Fit all rows at the best mean score. Otherwise average each fold's best fit.
     fit_intercept, class_weight, class_prior, solver, tol, max_iter, random_state, verbose, n_jobs
@@ -77,7 +126,10 @@ class LogisticRegressionCV(RoutesGroups, LogisticModel):
     C_, l1_ratio_ : float
     Cs_, l1_ratios_ : ndarray
     scores_, n_iter_ : ndarray of shape (n_folds, n_l1_ratios, n_Cs)
-        A fold with only one class to train on scores NaN, and is ignored.
+        A fold scores NaN, and is ignored, if it has only one class to train on or its score is
+        undefined, as the area under the ROC curve is on one class.
+    scoring_ : str or callable
+        The score that `scores_` holds.
     coefs_paths_ : ndarray of shape (n_folds, n_l1_ratios, n_Cs, n_scores, n_features [+ 1])
         The intercept, if there is one, comes last.
     at_edge_ : bool
@@ -156,13 +208,20 @@ class LogisticRegressionCV(RoutesGroups, LogisticModel):
         shape = (len(splits), len(ratios), len(Cs))
         paths = np.zeros((*shape, count if count > 2 else 1, 1 + columns))
         scores, iterations = np.full(shape, np.nan), np.ones(shape, int)
-        complete = np.zeros(len(splits), bool)
+        trained = np.zeros((len(splits), count), bool)  # the classes in each fold's training rows
+        scoring = "accuracy" if self.scoring is None else self.scoring
         guides = int(rows > _ALIKE * paths[0, 0, 0].size)
+
+        def score_fold(f: int, threads: int) -> None:
+            if trained[f].sum() > 1:
+                test = splits[f][1]
+                fits = paths[f].reshape(-1, *paths.shape[-2:])
+                scores[f].flat = _score_fits(scoring, fits, trained[f], test, target, held, threads)
 
         def run_fold(f: int, threads: int) -> bool:
             part, codes, weights = splits[f][0].select(target.codes, target.weights)
             present = class_totals(codes, weights, count) > 0
-            complete[f], converged = present.all(), True
+            trained[f], converged = present, True
             if present.sum() < 2:
                 return True
             codes = recoded(codes.copy(), np.maximum(present.cumsum() - 1, 0))
@@ -170,9 +229,9 @@ class LogisticRegressionCV(RoutesGroups, LogisticModel):
             data.measure(new_run(threads), intercept)
             fold = _Fold(features, data, present, settings._replace(n_jobs=threads))
             for r, ratio in enumerate(ratios):
-                guide = paths[0, r] if guides and f and complete[0] and complete[f] else None
+                guide = paths[0, r] if guides and f and trained[[0, f]].all() else None
                 converged &= self._fit_path(fold, Cs, ratio, guide, paths[f, r], iterations[f, r])
-                scores[f, r] = self._score_path(fold, paths[f, r], splits[f][1], target, held)
+            score_fold(f, threads)
             return converged
 
         try:
@@ -180,11 +239,15 @@ class LogisticRegressionCV(RoutesGroups, LogisticModel):
                 _core.Data(features.design, target.codes, None).measure(new_run(self.n_jobs), False)
             converged = not guides or run_fold(0, count_threads(self.n_jobs))
             converged &= all(each_fold(run_fold, splits, features, self.n_jobs, first=guides))
-            usable = ~np.isnan(scores).all(axis=(1, 2))
-            if not usable.any():
+            if np.isnan(_mean_over_folds(scores)).all() and scoring != LOG_LOSS:
+                scoring = LOG_LOSS
+                each_fold(score_fold, splits, features, self.n_jobs)
+            if np.isnan(mean := _mean_over_folds(scores)).all():
                 raise ValueError("No fold of cv has two classes to train on and a row to score.")
+            if self.scoring not in (None, scoring):
+                warn_of_fallback(self.scoring, scoring)
 
-            mean = scores[usable].mean(axis=0)
+            complete = trained.all(axis=1) & ~np.isnan(scores).all(axis=(1, 2))
             r = int(np.argmax(np.nan_to_num(mean, nan=-np.inf).max(axis=1)))
             c, at_edge = best_on_grid("C", Cs, -mean[r])
             C, ratio = Cs[c], ratios[r]
@@ -215,6 +278,7 @@ class LogisticRegressionCV(RoutesGroups, LogisticModel):
             Cs_=Cs,
             l1_ratios_=ratios,
             scores_=scores,
+            scoring_=scoring,
             n_iter_=iterations,
             coefs_paths_=np.roll(paths, -1, axis=-1)[..., : columns + intercept],
             at_edge_=at_edge,
@@ -224,13 +288,16 @@ class LogisticRegressionCV(RoutesGroups, LogisticModel):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The measure that `scoring` names: by default minus the mean log loss, not accuracy."""
-        if (scorer := read_scorer(self.scoring)) is None:
+        if self.scoring in (None, "accuracy"):
             return super().score(X, y, sample_weight)
         check_row_order(X, y=y, sample_weight=sample_weight)
-        if self.scoring == "neg_log_loss":  # its scorer refuses a y that lacks a class
-            chances = self.predict_proba(X)
-            return -log_loss(y, chances, sample_weight=sample_weight, labels=self.classes_)
-        return scorer(self, X, y, sample_weight)
+        if callable(self.scoring):
+            return call_scorer(self.scoring, self, X, y, sample_weight)
+        predictor = np.asarray(self.decision_function(X))
+        rows, classes = len(predictor), self._labels()
+        target = read_batch_classes(y, sample_weight, None, rows, classes)
+        codes, predictor = target.codes.astype(np.intp), predictor.reshape(rows, -1)
+        return float(score_classes(self.scoring, classes, predictor, codes, target.weights))
 
     def _fit_path(
         self,
@@ -262,28 +329,3 @@ class LogisticRegressionCV(RoutesGroups, LogisticModel):
                 path[c, ~present] = path[c, present].mean(axis=0)
                 path[c, ~present, 0] -= _ABSENT
         return converged
-
-    def _score_path(
-        self, fold: _Fold, path: Array, test: Subset, target: Classes, weights: Array | None
-    ) -> Any:
-        present, n_jobs = fold.present, fold.settings.n_jobs
-        codes = target.codes[test.rows].astype(np.intp)
-        weights = None if weights is None else weights[test.rows]
-        if self.scoring == "neg_log_loss":
-            weights = present[codes] * (1.0 if weights is None else weights)
-            if not weights.any():
-                return np.nan
-            own = np.arange(len(codes)) * len(present) + codes
-            logs = (test.predict(coef, "log", n_jobs).take(own) for coef in path)
-            return [np.einsum("i,i", log, weights) / weights.sum() for log in logs]
-        scorer, model, scores = read_scorer(self.scoring or "accuracy"), LogisticRegression(), []
-        assert scorer is not None
-        model.classes_ = target.classes
-        rows = test.copy() if callable(self.scoring) else None
-        for coef in path:
-            # A scorer known by name sees only predictions, so the scores can stand in for X.
-            X = test.predict(coef, "scores", n_jobs) if rows is None else rows
-            model.coef_ = np.eye(len(coef)) if rows is None else coef[:, 1:]
-            model.intercept_ = coef[:, 0] * (rows is not None)
-            scores.append(scorer(model, X, target.classes[codes], weights))
-        return scores

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
-from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import get_routing_for_object
 
@@ -57,8 +56,7 @@ class Subset:
     ) -> tuple[Features, Array, Array | None]:
         """X, y and weights that stand for these rows, given the weights (and y) of all rows."""
         if self._features is not self._whole:
-            weights = None if weights is None else weights[self.rows]
-            return self._features, y if y_is_selected else y[self.rows], weights
+            return self._features, y if y_is_selected else y[self.rows], self.take(weights)
         counts = np.bincount(self.rows, minlength=self._whole.matrix.shape[0]).astype(np.float64)
         if y_is_selected:
             y, selected = np.zeros(len(counts), y.dtype), y
@@ -71,6 +69,10 @@ class Subset:
         if weights is not None and not weights.any():
             raise ValueError("sample_weight is zero in every row of a fold. Use other folds.")
         return _core.Data(features.design, y, weights)
+
+    def take(self, weights: Array | None) -> Array | None:
+        """The weights of these rows, given those of all."""
+        return None if weights is None else weights[self.rows]
 
     def copy(self) -> Any:
         """The rows themselves, for code that is not ours."""
@@ -116,18 +118,6 @@ def each_fold(
     rows, columns = X.matrix.shape
     entries = X.design.entries * len(splits[0][0].rows) / rows + columns
     return side_by_side(job, range(first, len(splits)), n_jobs, entries)
-
-
-def read_scorer(scoring: Any) -> Callable[[Any, Any, Array, Array | None], float] | None:
-    """`scoring` as a function of a model, X, y and the weights, which may be None."""
-    if scoring is None:
-        return None
-    scorer = get_scorer(scoring)
-
-    def score(model: Any, X: Any, y: Array, weights: Array | None) -> float:
-        return scorer(model, X, y, **({} if weights is None else {"sample_weight": weights}))
-
-    return score
 
 
 def best_on_grid(name: str, grid: Array, losses: Array) -> tuple[int, bool]:
