@@ -110,7 +110,7 @@ def test_groups_match_their_own_fits(estimator, kind, weighted, rng, isa):
     X, y, g = sample(rng, kind)
     w = rng.integers(0, 4, len(g)) * 0.7 if weighted else None
     has_offset = (
-        weighted and hasattr(estimator, "_family") and not estimator._family().bounds_scores
+        weighted and hasattr(estimator, "_family") and not estimator._family().bounds_predictor
     )
     more = {"offset": rng.normal(size=len(g)) / 3} if has_offset else {}
     model = assert_as_alone(estimator, X, y, g, w, **more, tolerance=2e-6)

@@ -20,11 +20,12 @@ def _(
     features = by_rows(model._read_like_fit(X, counted))
     places = model._places(groups, features.matrix.shape[0], fitted=False)
     pool = read_pool(model.estimator, features, y, sample_weight, offset)
+    pool = pool._replace(levels=model._levels)
     members = np.split(np.argsort(places, kind="stable"), np.bincount(places).cumsum()[:-1])
     results = []
     for g, rows in enumerate(members):
         if len(rows) and model.fitted_[g]:
-            own, part = for_one_group(model._estimator_at(g)), pool.take(rows)
+            own, part = for_one_group(model._estimator_at(g)), pool.take(g, rows)
             results.append(check(own, part.X, part.y, part.weights, **offset_keyword(part)))
     if not results:
         raise ValueError("groups has no key whose model was fitted, so there is nothing to verify.")

@@ -78,10 +78,10 @@ def fit_groups(model: Any, pool: Pool, codes: Array, count: int, n_jobs: int | N
         template.n_jobs, template.verbose = n_jobs, 0
         for g in waiting:
             own = copy.copy(template)
-            if cause := _fit_alone(own, pool.take(order[starts[g] : starts[g + 1]])):
+            if cause := _fit_alone(own, pool.take(g, order[starts[g] : starts[g + 1]])):
                 fits.causes[g] = cause
             else:
-                _record(own, pool.classes, fits, g)
+                _record(own, pool, fits, g)
     if failed := list(fits.causes):
         fits.coef[failed], fits.iterations[failed] = np.nan, 0
     return fits
@@ -100,7 +100,7 @@ def _problems(model: Any, pool: Pool, settings: Settings) -> list[_core.Glm]:
     if type(model) not in _FAMILIES:
         return _squared_problems(model, rows, settings, intercept, l1_ratio)
     family, alpha = model._family(), number("alpha", model.alpha)
-    if family.bounds_scores:
+    if family.bounds_predictor:
         return []
     if family.is_linear and rows.offset is not None:
         rows = rows.with_y(rows.y - rows.offset)
@@ -158,7 +158,9 @@ def _fit_in_engine(
     for name, cause in _CAUSES.items():
         fits.causes.update(dict.fromkeys(groups[name], cause.format(limit=limit)))
     for g in groups["separated"]:
-        fits.causes[g] = separation_message(coef[g], pool.rows.X)
+        X, terms = pool.terms(g)
+        direction = np.column_stack([coef[g, :, 0], coef[g, :, 1:][:, terms]])
+        fits.causes[g] = separation_message(direction, X)
     return fits, groups["deferred"]
 
 
@@ -178,9 +180,11 @@ def _fit_alone(model: Any, rows: Rows) -> str | None:
     return said[0] if said else "The solver stopped short of the optimum."
 
 
-def _record(model: Any, classes: Array | None, fits: Fits, g: int) -> None:
+def _record(model: Any, pool: Pool, fits: Fits, g: int) -> None:
     """Fills in group g from its fitted estimator."""
-    coef, own = fits.coef[g], model._stacked()
+    coef, found, classes = fits.coef[g], model._stacked(), pool.classes
+    own = np.zeros((len(found), coef.shape[1]))
+    own[:, 0], own[:, 1:][:, pool.terms(g)[1]] = found[:, 0], found[:, 1:]
     if classes is not None and len(coef) > 1:
         present = classes.searchsorted(model.classes_)
         coef[:, 0], coef[present] = -np.inf, 0

@@ -1,6 +1,7 @@
 """A model for each group of rows."""
 
 import warnings
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +13,15 @@ from sklearn.utils.metaestimators import available_if
 
 from fastreg._data.alignment import check_column_order, check_row_order
 from fastreg._data.classes import counted_weights
-from fastreg._data.input import Array, Features, by_rows, not_finite_error, read_offset
+from fastreg._data.errors import DataError
+from fastreg._data.input import (
+    Array,
+    Features,
+    by_rows,
+    not_finite_error,
+    read_offset,
+    read_weights,
+)
 from fastreg._data.keys import (
     find_few,
     find_keys,
@@ -26,6 +35,7 @@ from fastreg._data.keys import (
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 from fastreg._meta.groups.fit import CHOSEN, fit_groups
+from fastreg._meta.groups.levels import GroupLevels, find_unseen, own_terms
 from fastreg._meta.groups.rows import read_pool
 from fastreg._meta.lasso_cv import ElasticNetCV, LassoCV
 from fastreg._meta.ridge_cv import RidgeCV
@@ -96,6 +106,7 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
     coef_, intercept_ : ndarray
         Entry i is that of the estimator for `groups_[i]`, or NaN if that group failed. Of three or
         more classes, one that a group lacks has zero slopes and an intercept of minus infinity.
+        The slope is zero for a level that a group lacks and, without a penalty, for its baseline.
     classes_ : ndarray
         For a classifier, the labels of all groups together.
     fitted_ : ndarray of bool
@@ -124,6 +135,7 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
     fitted_: Array
     failures_: dict[Any, str]
     family_: dict[str, Any]
+    _levels: GroupLevels | None = None  # release 0.3.0 did not note them
 
     # No method works without the keys, so with metadata routing on they need not be asked for.
     __metadata_request__fit = __metadata_request__score = __metadata_request__predict = _KEYS
@@ -157,6 +169,8 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
         features = by_rows(estimator._read_for_fit(X, counted, y=y, groups=groups, offset=offset))
         keys, codes = sort_keys(read_keys(groups, features.matrix.shape[0], n_jobs), n_jobs)
         pool = read_pool(estimator, features, y, sample_weight, offset)
+        if features.encoding:
+            pool = pool.with_own_baselines(codes, len(keys))
         fits = fit_groups(estimator, pool, codes, len(keys), n_jobs)
         fitted, failures = _announce_failures(keys, fits.causes)
 
@@ -165,7 +179,7 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
         if pool.classes is not None:
             optional["classes_"] = pool.classes
         if isinstance(estimator, FamilyRegressor):
-            optional["family_"] = estimator._family()._asdict()
+            optional["family_"] = estimator._family().stored()
             optional["requires_offset_"] = offset is not None
         for stale in "classes_", *_OF_FAMILIES, *CHOSEN:
             self.__dict__.pop(stale, None)
@@ -178,6 +192,7 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
             failures_=failures,
             n_samples_=fits.sizes,
             n_iter_=fits.iterations,
+            _levels=pool.levels,
             _key_labels=key_labels(groups),
             **optional,
         )
@@ -196,18 +211,20 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
         if usable.all():
             return recoded(keys, places, n_jobs)
         k = int(np.argmin(np.where(usable, rows, keys.first)))
-        place = f"groups has the key {shown(listed(keys.values[[k]])[0])} in row {keys.first[k]}"
         if places[k] < 0:
             example = shown(listed(self.groups_[:1])[0])
-            raise ValueError(
-                f"{place}, which the fit did not see. Keep to the keys in groups_, such as "
-                f"{example}, or refit."
+            sequel = (
+                f"which the fit did not see. Keep to the keys in groups_, such as {example}, or "
+                "refit."
             )
-        cause = self.failures_.get(listed(self.groups_[places[[k]]])[0], "")
-        raise ValueError(
-            f"{place}, whose model could not be fitted: {cause} groups_[fitted_] lists the keys "
-            "that have a model."
-        )
+        else:
+            cause = self.failures_.get(listed(self.groups_[places[[k]]])[0], "")
+            sequel = (
+                f"whose model could not be fitted: {cause} groups_[fitted_] lists the keys that "
+                "have a model."
+            )
+        key = shown(listed(keys.values[[k]])[0])
+        raise DataError("groups", f"has the key {key}", sequel, keys.first[k])
 
     def _coefficients(self, columns: int) -> tuple[Array, Array]:
         """As [group][score][column] and [group][score]. Users may have set them."""
@@ -237,6 +254,19 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
         FamilyRegressor._require_offset(self, offset)
         return read_offset(offset, rows)
 
+    def _refuse_unseen(
+        self, X: Features, weights: Array | None, places: Array, levels: GroupLevels
+    ) -> None:
+        if unseen := find_unseen(X, weights, places, levels):
+            row, rule, level = unseen
+            key = shown(listed(self.groups_[places[[row]]])[0])
+            sequel = (
+                f"which the fit of group {key} did not see. A model without a penalty has no "
+                "estimate for it. Replace it with a level of that group, drop the row, or refit "
+                "with a penalty."
+            )
+            raise DataError("X", f"has the level {level!r}", sequel, row, rule["name"])
+
     def _predict(
         self,
         X: Features,
@@ -244,9 +274,13 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
         kind: str,
         offset: Array | None = None,
         link: str = "identity",
+        sample_weight: Any = None,
     ) -> Array:
         rows, columns = X.matrix.shape
-        given = by_rows(X).design, self._places(groups, rows), *self._coefficients(columns)
+        places = self._places(groups, rows)
+        if self._levels:
+            self._refuse_unseen(X, read_weights(sample_weight, rows), places, self._levels)
+        given = by_rows(X).design, places, *self._coefficients(columns)
         try:
             return _core.predict_groups(new_run(self._threads()), *given, offset, kind, link)
         except _core.NotFinite:
@@ -255,15 +289,21 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
     def predict(self, X: Any, *, groups: Any = None, offset: Any = None) -> Array:
         """Each row's prediction by the model of its group.
 
-        A key that is unknown, or whose group failed, is a ValueError.
+        A key that is unknown, or whose group failed, is a ValueError. Without a penalty, so is a
+        level that the row's group never had.
         """
-        features, state = self._read(X, groups=groups, offset=offset), self.__dict__
-        offset = self._read_offset(offset, features.matrix.shape[0])
+        return self._predictions(self._read(X, groups=groups, offset=offset), groups, offset)
+
+    def _predictions(
+        self, X: Features, groups: Any, offset: Any, sample_weight: Any = None
+    ) -> Array:
+        state, offset = self.__dict__, self._read_offset(offset, X.matrix.shape[0])
+        predict = partial(self._predict, X, groups, sample_weight=sample_weight)
         if "classes_" in state:
-            return self._labels().take(self._predict(features, groups, "classes"))
+            return self._labels().take(predict("classes"))
         if "family_" in state:
-            return self._predict(features, groups, "means", offset, state["family_"]["link"])[:, 0]
-        scores = self._predict(features, groups, "scores")
+            return predict("means", offset, state["family_"]["link"])[:, 0]
+        scores = predict("scores")
         return scores[:, 0] if np.ndim(self.coef_) == 2 else scores
 
     @available_if(_classifies)
@@ -289,7 +329,7 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
         features = self._read(X, sample_weight, y=y, groups=groups, offset=offset)
         if "family_" not in self.__dict__:
             metric = accuracy_score if "classes_" in self.__dict__ else r2_score
-            predicted = self.predict(features, groups=groups, offset=offset)
+            predicted = self._predictions(features, groups, offset, sample_weight)
             return float(metric(y, predicted, sample_weight=sample_weight))
         # To the deviance, all groups are one model whose only column is their scores.
         offset = self._read_offset(offset, features.matrix.shape[0])
@@ -297,11 +337,14 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
         pooled.__dict__.update(
             coef_=np.ones(1), intercept_=0.0, n_features_in_=1, family_=self.family_
         )
-        scores = self._predict(features, groups, "scores")
+        scores = self._predict(features, groups, "scores", sample_weight=sample_weight)
         return pooled.score(scores, y, sample_weight, offset=offset)
 
     def estimator_for(self, key: Any) -> Any:
-        """One group's model as an estimator of its own, to predict with or to call `summary` on."""
+        """One group's model as an estimator of its own, to predict with or to call `summary` on.
+
+        It has the terms that it would have had alone, so only the levels of that group.
+        """
         self._require_fitted()
         return self._estimator_at(int(self._places([key], 1)[0]))
 
@@ -310,6 +353,9 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
         vars(model).update({name: state[name] for name in _SHARED if name in state})
         vars(model).update({name: state[name][g] for name in CHOSEN if name in state})
         coef, intercept = self.coef_[g].copy(), self.intercept_[g].copy()
+        if self._levels:
+            model._encoding, terms = own_terms(state["_encoding"], self._levels, g)
+            coef = coef.take(terms, axis=-1)
         if "classes_" in state:
             present = np.isfinite(intercept) if len(coef) > 1 else np.ones(2, bool)
             model.classes_ = self.classes_[present]

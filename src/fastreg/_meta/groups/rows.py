@@ -9,6 +9,7 @@ from sklearn.utils import get_tags
 from fastreg._data.classes import read_classes
 from fastreg._data.input import Array, Features, read_targets, with_matrix
 from fastreg._data.rows import Rows, read_rows
+from fastreg._meta.groups.levels import GroupLevels, own_terms, split_levels
 from fastreg._models.glm import FamilyRegressor
 from fastreg._models.logistic import LogisticModel
 
@@ -18,6 +19,7 @@ class Pool(NamedTuple):
 
     rows: Rows
     classes: Array | None = None
+    levels: GroupLevels | None = None
 
     @property
     def scores(self) -> int:
@@ -25,11 +27,26 @@ class Pool(NamedTuple):
             return self.rows.targets
         return len(self.classes) if len(self.classes) > 2 else 1
 
-    def take(self, members: Array) -> Rows:
-        """A copy of some rows, with labels for y, to be given to `for_one_group`."""
+    def with_own_baselines(self, codes: Array, count: int) -> "Pool":
+        """With the levels of each of `count` groups noted, and its first as its baseline."""
+        rows = self.rows
+        X, levels = split_levels(rows.X, rows.weights, codes, count)
+        return Pool(Rows(X, rows.y, rows.weights, rows.offset), self.classes, levels)
+
+    def terms(self, group: int) -> tuple[Features, Array | slice]:
+        """X under the group's own encoding, and which columns of the matrix that describes."""
+        X = self.rows.X
+        if not (X.encoding and self.levels):
+            return X, slice(None)
+        encoding, terms = own_terms(X.encoding, self.levels, group)
+        return X._replace(encoding=encoding), terms
+
+    def take(self, group: int, members: Array) -> Rows:
+        """A copy of a group's rows and terms, with labels for y, for `for_one_group`."""
         rows, y = self.rows, self.rows.y[members]
+        X, terms = self.terms(group)
         return Rows(
-            with_matrix(rows.X, rows.X.matrix[members]),
+            with_matrix(X, X.matrix[members][:, terms]),
             y if self.classes is None else self.classes[y.astype(np.intp)],
             None if rows.weights is None else rows.weights[members],
             None if rows.offset is None else rows.offset[members],

@@ -1,0 +1,109 @@
+"""The levels that each group has, and the terms that they would give it if it were fitted alone.
+
+All groups share one encoding, so that `coef_` is one array. A group's coefficient is zero for a
+level that it lacks, and for its own baseline, which is the first level that it has.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fastreg._data.encoding import Encoding, Rule, count_terms
+from fastreg._data.input import Array, Features
+from fastreg._data.table import Indicators, Table
+from fastreg._engine import _core
+
+# By the index of a column of X, whether [group][level] has a row of positive weight. Columns in
+# which every group has every level are left out. Fitted models store this.
+GroupLevels = dict[int, Array]
+
+
+def _has_baseline(rule: Rule) -> bool:
+    return len(rule["levels"]) > count_terms([rule])
+
+
+def _categories(X: Features) -> Iterator[tuple[int, Rule, int, Indicators]]:
+    """For each column that has indicators: its index, its rule, its first term and its codes."""
+    if not X.encoding:
+        return
+    parts, first = dict(X.matrix.parts), 0
+    for column, rule in enumerate(X.encoding):
+        width = count_terms([rule])
+        if rule["kind"] == "indicators" and width:
+            yield column, rule, first, parts[first]
+        first += width
+
+
+def _cells(rule: Rule, part: Indicators, groups: Array, count: int) -> Array:
+    """Each row's index in a flat table of `count` groups by the rule's levels."""
+    levels = len(rule["levels"])
+    dtype = np.int32 if count * levels < 2**31 else np.int64
+    # Only a row without weight can have a level that the rule lacks. It counts as the first.
+    level_of = np.maximum(part.level_of + _has_baseline(rule), 0)
+    in_order = np.array_equal(level_of, np.arange(len(level_of)))
+    cells = np.multiply(groups, levels, dtype=dtype)
+    return np.add(cells, part.codes if in_order else level_of.take(part.codes), cells, dtype=dtype)
+
+
+def split_levels(
+    X: Features, weights: Array | None, groups: Array, count: int
+) -> tuple[Features, GroupLevels]:
+    """X with no indicator for each group's own baseline, and the levels that the groups have."""
+    found, rebased = {}, {}
+    for column, rule, first, part in _categories(X):
+        cells, levels = _cells(rule, part, groups, count), len(rule["levels"])
+        seen = _core.count_codes(cells, weights, count * levels)[0].reshape(count, levels) > 0
+        if seen.all():
+            continue
+        found[column] = seen
+        if _has_baseline(rule) and not seen[:, 0].all():
+            codes = np.tile(np.arange(levels, dtype=np.int32), (count, 1))
+            codes[np.arange(count), seen.argmax(axis=1)] = 0
+            level_of = np.arange(-1, part.width, dtype=np.int32)
+            rebased[first] = Indicators(codes.take(cells), level_of, part.width)
+    if rebased:
+        table = Table(len(groups), [rebased.get(first, part) for first, part in X.matrix.parts])
+        X = X._replace(matrix=table, design=table.design)
+    return X, found
+
+
+def own_terms(encoding: Encoding, levels: GroupLevels, group: int) -> tuple[Encoding, Array]:
+    """The encoding that a group would have alone, and the shared index of each of its terms."""
+    rules, terms, first = list(encoding), [], 0
+    for column, rule in enumerate(encoding):
+        own = list(range(count_terms([rule])))
+        if column in levels:
+            kept = [
+                pair
+                for pair, seen in zip(rule["levels"].items(), levels[column][group], strict=True)
+                if seen
+            ]
+            start = -1 if _has_baseline(rule) else 0
+            rules[column] = {
+                **rule,
+                "levels": {level: k for k, (level, _) in enumerate(kept, start)},
+            }
+            own = [term for _, term in kept[-start:]]
+        terms += [first + term for term in own]
+        first += count_terms([rule])
+    if not terms:
+        # A model needs a term, so one baseline gets an indicator. Any of the shared terms will do
+        # for it, since the group's coefficient is zero for them all.
+        rules[0] = {**rules[0], "levels": dict.fromkeys(rules[0]["levels"], 0)}
+        terms = [0]
+    return rules, np.array(terms)
+
+
+def find_unseen(
+    X: Features, weights: Array | None, groups: Array, levels: GroupLevels
+) -> tuple[int, Rule, object] | None:
+    """A row whose level has no estimate in its group, with the column's rule and that level."""
+    for column, rule, _, part in _categories(X):
+        if column in levels and rule["closed"]:
+            seen = levels[column]
+            cells = _cells(rule, part, groups, len(seen))
+            known = seen.take(cells) if weights is None else seen.take(cells) | (weights == 0)
+            if not known.all():
+                row = int(known.argmin())
+                return row, rule, list(rule["levels"])[cells[row] % seen.shape[1]]
+    return None
