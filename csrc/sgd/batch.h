@@ -2,14 +2,14 @@
  *
  * The steps must follow one another, but fetching scattered rows takes longer than they do and
  * does not depend on them. So each thread fetches a batch and then waits its turn to learn it. */
-#ifndef FR_BATCH_H
-#define FR_BATCH_H
+#ifndef FR_SGD_BATCH_H
+#define FR_SGD_BATCH_H
 
 #include "sgd/sgd.h"
 
 /* What a sparse entry needs of its column, in so few bytes that most columns stay in the cache. */
 typedef struct {
-    uint32_t scale; /* the upper half of a double, whose lower half the frame has made zero */
+    uint32_t scale; /* the upper half of a double, whose lower half has been made zero */
     float decay;
 } fr_sgd_column;
 
@@ -20,15 +20,16 @@ typedef struct {
     double *shift, *scale, *decay, *l1; /* the last two are the penalties on w */
     fr_sgd_column *columns;             /* sparse, unless plain */
     bool shifted;
-} fr_sgd_frame;
+} fr_sgd_standardisation;
 
 /* Between a `row` of coefficients in the units of X, intercept first, and slopes w[j stride] with
- * an intercept in the frame. The first adds `more` to the row and returns the intercept. The second
- * leaves zero where `pattern`, laid out like w, is zero. Either of those may be NULL. */
-double fr_standardise(const fr_sgd_frame *standardisation, const double *row, const double *more,
-                      double *w, int64_t stride);
-void fr_unstandardise(const fr_sgd_frame *standardisation, const double *w, int64_t stride,
-                      double intercept, const double *pattern, double *row);
+ * an intercept for the standardised columns. The first adds `more` to the row and returns the
+ * intercept. The second leaves zero where `pattern`, laid out like w, is zero. Either of those may
+ * be NULL. */
+double fr_standardise(const fr_sgd_standardisation *standardisation, const double *row,
+                      const double *more, double *w, int64_t stride);
+void fr_unstandardise(const fr_sgd_standardisation *standardisation, const double *w,
+                      int64_t stride, double intercept, const double *pattern, double *row);
 
 typedef struct {
     double z;
@@ -67,7 +68,7 @@ typedef struct {
 typedef struct {
     void (*rates)(fr_sgd_batch *batch, const fr_sgd_rates *rates);
     /* Fills in y, weight, norm, and z or the entries. */
-    void (*fetch)(const fr_sgd_frame *standardisation, const fr_sgd_batch *batch);
+    void (*fetch)(const fr_sgd_standardisation *standardisation, const fr_sgd_batch *batch);
 } fr_batch_kernels;
 
 FR_DECLARE_KERNELS(fr_batch_kernels, fr_batches)

@@ -22,7 +22,7 @@ FR_INLINE void prefetch_bytes(const void *start, int64_t bytes) {
     __builtin_prefetch((const void *)((uintptr_t)start + last));
 }
 
-FR_INLINE void fetch_dense(bool float32, const fr_sgd_frame *f, const fr_sgd_batch *b) {
+FR_INLINE void fetch_dense(bool float32, const fr_sgd_standardisation *f, const fr_sgd_batch *b) {
     const int64_t end = b->count;
     const fr_design x = *f->problem->data->x;
     const int64_t item = float32 ? 4 : 8, last = (x.columns - 1) / LANES * LANES;
@@ -60,7 +60,7 @@ FR_INLINE double scale_of(fr_sgd_column column) {
     return scale;
 }
 
-FR_INLINE void fetch_sparse(bool float32, bool wide, bool shifted, const fr_sgd_frame *f,
+FR_INLINE void fetch_sparse(bool float32, bool wide, bool shifted, const fr_sgd_standardisation *f,
                             const fr_sgd_batch *b) {
     enum { AHEAD = 6 };
     const int64_t end = b->count;
@@ -91,7 +91,7 @@ FR_INLINE void fetch_sparse(bool float32, bool wide, bool shifted, const fr_sgd_
     }
 }
 
-static void fetch(const fr_sgd_frame *f, const fr_sgd_batch *b) {
+static void fetch(const fr_sgd_standardisation *f, const fr_sgd_batch *b) {
     const fr_data *data = f->problem->data;
     const fr_design *x = data->x;
     for (int64_t i = 0; i < b->count; i++) {

@@ -1,9 +1,10 @@
 #include "sgd/coordinates.h"
 #include "design/statistics_view.h"
 
+/* With fewer values than this, a column's deviation may be far too low. */
 static const double FEW_VALUES = 20;
 
-static double choose(const fr_sgd_survey *all, const fr_sgd_survey *latest, bool intercept,
+static double choose(const fr_sgd_columns *all, const fr_sgd_columns *latest, bool intercept,
                      double penalty_size, double *standardisation) {
     const int64_t columns = all->columns;
     vec dimension = vset(0);
@@ -20,8 +21,8 @@ static double choose(const fr_sgd_survey *all, const fr_sgd_survey *latest, bool
             rarity = vsqrt(vsqrt(frequency));
         }
         if (latest || !intercept) size = vselect(centred, size, vhypot(s.mean, s.deviation));
-        vec stiffness = vhypot(size, vset(penalty_size));
-        vec scale = vselect((vmask)(stiffness > 1e-300), rarity / stiffness, vset(1));
+        vec penalised_size = vhypot(size, vset(penalty_size));
+        vec scale = vselect((vmask)(penalised_size > 1e-300), rarity / penalised_size, vset(1));
         dimension += (size * scale) * (size * scale) * presence;
         vstore_some(standardisation + j, left, vkeep(centred, s.mean));
         vstore_some(standardisation + columns + j, left, scale);
@@ -30,16 +31,16 @@ static double choose(const fr_sgd_survey *all, const fr_sgd_survey *latest, bool
     return vsum(dimension);
 }
 
-static void steady(double *standardisation, int64_t columns, double stiffness) {
+static void cap_scales(double *standardisation, int64_t columns, double decay) {
     for (int64_t j = 0, left = columns; left > 0; j += LANES, left -= LANES) {
-        vec limit = vsqrt(vload_some(standardisation + 2 * columns + j, left) * (1 / stiffness));
+        vec limit = vsqrt(vload_some(standardisation + 2 * columns + j, left) * (1 / decay));
         vstore_some(standardisation + columns + j, left,
                     vmin(limit, vload_some(standardisation + columns + j, left)));
     }
 }
 
-static void temper(const fr_sgd_survey *before, const fr_sgd_survey *now, bool sparse,
-                   int64_t outputs, double *coef) {
+static void shrink_early(const fr_sgd_columns *before, const fr_sgd_columns *now, bool sparse,
+                         int64_t outputs, double *coef) {
     const int64_t columns = now->columns;
     if (!sparse && before->rows >= FEW_VALUES) return;
     for (int64_t j = 0, left = columns; left > 0; j += LANES, left -= LANES) {
@@ -61,4 +62,4 @@ static void temper(const fr_sgd_survey *before, const fr_sgd_survey *now, bool s
     }
 }
 
-const fr_coordinate_kernels FR_KERNELS(fr_coordinates) = {choose, steady, temper};
+const fr_coordinate_kernels FR_KERNELS(fr_coordinates) = {choose, cap_scales, shrink_early};

@@ -14,17 +14,20 @@ enum { BATCH_ROWS = 4096, BATCH_VALUES = 1 << 15, BATCH_ENTRIES = 1 << 17 };
  * one core's cache and the columns' scales in another's. */
 enum { RING_ENTRIES = 1 << 13 };
 
+/* Up to this many values, dense X is in the cache and needs no second thread to fetch it. */
+static const double CACHED_VALUES = 1e6;
+
 /* How many rows a learner has had. The thread that holds the next one may go on. */
 struct fr_turn {
     _Alignas(64) _Atomic int64_t rows;
 };
 
-fr_row_set fr_rows_with(fr_run *run, int64_t rows, const int64_t *listed, const double *weights) {
+fr_row_set fr_rows_with(fr_run *run, int64_t rows, const double *weights) {
     fr_row_set set = {fr_alloc_unset(run, rows, sizeof(int64_t)), 0, weights};
     if (!set.rows) return set;
     for (int64_t i = 0; i < rows; i++) {
-        int64_t row = set.rows[set.count] = listed ? listed[i] : i;
-        set.count += !weights || weights[row] > 0;
+        set.rows[set.count] = i;
+        set.count += !weights || weights[i] > 0;
     }
     return set;
 }
@@ -38,10 +41,11 @@ fr_status fr_shuffle_rows(fr_run *run, int64_t *rows, int64_t count, uint64_t fi
     return FR_OK;
 }
 
-static fr_status make_standardisation(fr_run *run, const fr_sgd_problem *p, fr_sgd_frame *f) {
+static fr_status make_standardisation(fr_run *run, const fr_sgd_problem *p,
+                                      fr_sgd_standardisation *f) {
     const fr_design *x = p->data->x;
     const int64_t columns = x->columns, room = fr_padded(columns) + FR_PAD;
-    *f = (fr_sgd_frame){.problem = p, .shift = fr_doubles(run, 4 * room)};
+    *f = (fr_sgd_standardisation){.problem = p, .shift = fr_doubles(run, 4 * room)};
     if (x->ops->sparse && !p->plain) f->columns = fr_alloc_unset(run, columns, sizeof *f->columns);
     FR_TRY(run->status);
     f->scale = f->shift + room, f->decay = f->scale + room, f->l1 = f->decay + room;
@@ -65,6 +69,7 @@ static fr_status make_batches(fr_feed *f, const fr_design *x) {
     fr_run *run = f->run;
     const int count = f->ring ? FR_PIPELINE_SLOTS : run->threads;
     f->batch_entries = f->ring ? RING_ENTRIES : BATCH_ENTRIES;
+    /* Rows differ in length, so a sparse batch is planned to be four fifths full. */
     double wanted = x->ops->sparse ? 0.8 * (double)f->batch_entries / (x->row_entries + 1)
                                    : (double)(BATCH_VALUES / width);
     int64_t rows = f->batch_rows = fr_clamp((int64_t)wanted, 1, fr_min(BATCH_ROWS, x->rows));
@@ -88,9 +93,9 @@ static fr_status make_batches(fr_feed *f, const fr_design *x) {
 fr_status fr_open_feed(fr_run *run, const fr_sgd_problem *p, int64_t learners, fr_feed *f) {
     const fr_design *x = p->data->x;
     const bool sparse = x->ops->sparse;
-    /* More threads would only queue for the learners. Rows in the cache need no help to fetch. */
-    const bool cached = (double)x->rows * (x->row_entries + 20) < 1e6;
+    const bool cached = (double)x->rows * (x->row_entries + 20) < CACHED_VALUES;
     if (p->outputs == 1 && !sparse && cached) run->threads = 1;
+    /* More threads would only queue for the learners. */
     run->threads = (int)fr_min(run->threads, 3 + p->outputs / 2);
     *f = (fr_feed){.run = run,
                    .ring = sparse && learners == 1,

@@ -1,6 +1,6 @@
 /* Visits to the rows: shuffling them, and handing them in batches to each of several learners. */
-#ifndef FR_FEED_H
-#define FR_FEED_H
+#ifndef FR_SGD_FEED_H
+#define FR_SGD_FEED_H
 
 #include "sgd/batch.h"
 
@@ -9,9 +9,8 @@ typedef struct {
     const double *weights; /* of all rows, or NULL */
 } fr_row_set;
 
-/* The rows of positive weight among 0 to `rows` - 1, or among that many of those `listed`.
- * The run owns the list. */
-fr_row_set fr_rows_with(fr_run *run, int64_t rows, const int64_t *listed, const double *weights);
+/* The rows of positive weight among 0 to `rows` - 1. The run owns the list. */
+fr_row_set fr_rows_with(fr_run *run, int64_t rows, const double *weights);
 
 /* Fisher and Yates's shuffle, with the random numbers from index `first` on. */
 fr_status fr_shuffle_rows(fr_run *run, int64_t *rows, int64_t count, uint64_t first);
@@ -24,7 +23,7 @@ typedef struct fr_turn fr_turn;
 /* The run owns the arrays. */
 typedef struct {
     fr_run *run;
-    fr_sgd_frame standardisation;
+    fr_sgd_standardisation standardisation;
     bool ring; /* one thread does all the learning */
     int64_t learners, batch_rows, batch_entries;
     double row_work;

@@ -1,7 +1,7 @@
-/* A learner takes the steps for up to FR_PAD scores. Learners share nothing that they write, so
+/* A learner takes the steps for up to FR_PAD outputs. Learners share nothing that they write, so
  * each can be on a different thread. */
-#ifndef FR_LEARNER_H
-#define FR_LEARNER_H
+#ifndef FR_SGD_LEARNER_H
+#define FR_SGD_LEARNER_H
 
 #include "sgd/batch.h"
 
@@ -9,7 +9,7 @@
 typedef struct {
     const fr_sgd_problem *problem;
     const fr_sgd_settings *settings;
-    fr_sgd_frame standardisation;
+    fr_sgd_standardisation standardisation;
     bool has_l1;
     bool ring;            /* one thread does all the learning */
     double fastest_decay; /* the rate at which a step's L2 penalty leaves nothing */
@@ -18,12 +18,12 @@ typedef struct {
 
 typedef struct {
     _Alignas(64) const fr_sgd_shared *shared;
-    int64_t first, count; /* the class of its first score, and how many scores */
-    /* w[j] of score k is at k score_stride + j column_stride, and b at slopes + k. */
+    int64_t first, count; /* the class of its first output, and how many outputs */
+    /* w[j] of output k is at k output_stride + j column_stride, and b at slopes + k. */
     int64_t output_stride, column_stride, slopes;
     double *w, *average;
     double *paid; /* the L1 penalty that each w has received */
-    double travel, mass, unsampled;
+    double rate_sum, averaged, unsampled;
     double shrink, lag; /* see fr_sgd_report */
     double recency;     /* the average weighs an iterate by its step to this power */
     /* Sparse only. The true slopes are `factor` w, and the sum of their `unsampled` latest values
@@ -33,9 +33,9 @@ typedef struct {
     double *outputs;     /* of the batch's rows */
 } fr_learner;
 
-/* Between the learner and its rows of the state, the first of which is `score`. */
-void fr_load_learner(fr_learner *learner, const fr_sgd_state *state, int64_t score);
-void fr_store_learner(const fr_learner *learner, fr_sgd_state *state, int64_t score);
+/* Between the learner and its rows of the state, the first of which is `output`. */
+void fr_load_learner(fr_learner *learner, const fr_sgd_state *state, int64_t output);
+void fr_store_learner(const fr_learner *learner, fr_sgd_state *state, int64_t output);
 
 typedef struct {
     void (*dense)(fr_learner *learner, const fr_sgd_batch *batch);

@@ -1,8 +1,8 @@
-/* The steps. With g the loss's slope at a row z of weight v, each is
+/* The steps. With g the loss's derivative at a row z of weight v, each is
  *
  *     w <- (1 - rate l2) w - rate v g z,    b <- b - rate v g,
  *
- * followed by the L1 penalty. Where `many` is false there is one score, in the first lane. */
+ * followed by the L1 penalty. Where `many` is false there is one output, in the first lane. */
 #include "sgd/learner.h"
 #include "sgd/row_loss.h"
 
@@ -10,18 +10,19 @@ FR_INLINE vec classes_from(int64_t first) {
     return (vec){EACH_LANE(LANE_INDEX, 0)} + (double)first;
 }
 
-/* The multiple of row i to add to the scores from k on. `dot` is their product with the row.
+/* The multiple of row i to add to the outputs from k on. `dot` is their product with the row.
  * Moves the intercepts. */
-FR_INLINE vec step_for(bool many, fr_learner *l, const fr_sgd_batch *batch, int64_t i, int64_t k,
-                       vec dot) {
+FR_INLINE vec step_for(bool many, loss_shape shape, fr_learner *l, const fr_sgd_batch *batch,
+                       int64_t i, int64_t k, vec dot) {
     const fr_sgd_problem *p = l->shared->problem;
     double *intercept = l->w + l->slopes + k;
-    vec z = dot + get(many, intercept), room;
+    vec z = dot + get(many, intercept);
     put(many, l->outputs + (many ? i * FR_PAD + k : i), z);
     vec y = targets(p->loss, vset(batch->y[i]), classes_from(l->first + k));
-    vec step = row_slope(p->loss, p->epsilon, z, y, &room) * (-batch->rate[i] * batch->weight[i]);
+    vec step = row_derivative(p, shape, z, y) * (-batch->rate[i] * batch->weight[i]);
     if (l->shared->settings->guarded)
-        step = vclamp(step, room * (1 / (batch->norm[i] + p->intercept + 1e-100)));
+        step = vclamp(step,
+                      useful_move(p, shape, z, y) * (1 / (batch->norm[i] + p->intercept + 1e-100)));
     if (many) step = vkeep(vfirst(l->count - k), step);
     if (p->intercept && batch->learn) put(many, intercept, get(many, intercept) + step);
     return step;
@@ -30,16 +31,17 @@ FR_INLINE vec step_for(bool many, fr_learner *l, const fr_sgd_batch *batch, int6
 /* Apart from the steps, so that it does not lengthen their chain of dependent operations. */
 static void add_losses(fr_learner *l, const fr_sgd_batch *batch) {
     const fr_sgd_problem *p = l->shared->problem;
+    const loss_shape shape = shape_of(p);
     vec sum = vset(0);
     for (int64_t i = 0; l->count == 1 && i < batch->count; i += LANES) {
         vec y = targets(p->loss, vload(batch->y + i), vset((double)l->first));
-        vec loss = row_loss(p->loss, p->epsilon, vload(l->outputs + i), y);
+        vec loss = row_loss(p, shape, vload(l->outputs + i), y);
         sum += vkeep(vfirst(batch->count - i), loss * vload(batch->weight + i));
     }
     for (int64_t k = 0; l->count > 1 && k < l->count; k += LANES) {
         for (int64_t i = 0; i < batch->count; i++) {
             vec y = targets(p->loss, vset(batch->y[i]), classes_from(l->first + k));
-            vec loss = row_loss(p->loss, p->epsilon, vload(l->outputs + i * FR_PAD + k), y);
+            vec loss = row_loss(p, shape, vload(l->outputs + i * FR_PAD + k), y);
             sum += vkeep(vfirst(l->count - k), loss * batch->weight[i]);
         }
     }
@@ -64,8 +66,8 @@ static void sample(fr_learner *l) {
     double *w = l->w, *average = l->average, *excess = l->excess;
     if (steps > 0) {
         const double slope_sum = excess ? factor_sum : factor;
-        l->mass += steps;
-        double share = (l->recency + 1) * steps / (l->mass + l->recency * steps);
+        l->averaged += steps;
+        double share = (l->recency + 1) * steps / (l->averaged + l->recency * steps);
         l->lag *= 1 - share;
         for (int64_t at = 0, end = l->slopes + FR_PAD; at < end; at += LANES) {
             vec old = vload(average + at);
@@ -87,7 +89,7 @@ static void settle(fr_learner *l) {
     sample(l);
     for (int64_t j = 0; l->shared->has_l1 && j < p->data->x->columns; j++) {
         for (int64_t k = 0, at = j * l->column_stride; k < l->count; k++, at += l->output_stride)
-            l->w[at] = pay_l1(false, vset(l->w[at]), l->paid + at, vset(l->travel * l1[j]))[0];
+            l->w[at] = pay_l1(false, vset(l->w[at]), l->paid + at, vset(l->rate_sum * l1[j]))[0];
     }
 }
 
@@ -105,14 +107,14 @@ FR_INLINE vec dense_products(const double *z, const double *w, int64_t width) {
 FR_INLINE void dense_update(bool has_l1, fr_learner *l, const double *row, int64_t k, int64_t width,
                             double step, double decay_rate) {
     const double *decay = l->shared->standardisation.decay, *l1 = l->shared->standardisation.l1,
-                 travel = l->travel;
+                 rate_sum = l->rate_sum;
     double *w = l->w + k * l->output_stride, *paid = has_l1 ? l->paid + k * l->output_stride : NULL;
     for (int64_t j = 0; j < width; j += LANES) {
         vec z = vload(row + j), kept = vfma(vload(decay + j), vset(-decay_rate), vset(1));
         vec next = vfma(z, vset(step), vload(w + j) * kept);
         if (has_l1) { /* only where z is not zero, as for a sparse row */
             vec before = vload(paid + j),
-                after = pay_l1(true, next, paid + j, travel * vload(l1 + j));
+                after = pay_l1(true, next, paid + j, rate_sum * vload(l1 + j));
             vstore(paid + j, vselect((vmask)(z != 0.0), vload(paid + j), before));
             next = vselect((vmask)(z != 0.0), after, next);
         }
@@ -124,6 +126,7 @@ FR_INLINE void dense_rows(bool many, fr_learner *l, const fr_sgd_batch *batch) {
     const fr_sgd_shared *s = l->shared;
     const int64_t columns = s->problem->data->x->columns, width = fr_round_up(columns, LANES);
     const int64_t count = many ? l->count : 1;
+    const loss_shape shape = shape_of(s->problem);
     for (int64_t i = 0; i < batch->count; i++) {
         const double *row = batch->z + i * fr_padded(columns);
         double steps[FR_PAD];
@@ -134,12 +137,12 @@ FR_INLINE void dense_rows(bool many, fr_learner *l, const fr_sgd_batch *batch) {
                 tile[c] = k + c < count ? dense_products(row, w, width) : vset(0);
             }
             vec dot = many ? vsum_each(tile) : (vec){vsum(tile[0])};
-            put(many, steps + k, step_for(many, l, batch, i, k, dot));
+            put(many, steps + k, step_for(many, shape, l, batch, i, k, dot));
         }
         if (!batch->learn) continue;
         double rate = batch->rate[i],
                decay_rate = rate < s->fastest_decay ? rate : s->fastest_decay;
-        l->travel += rate;
+        l->rate_sum += rate;
         for (int64_t k = 0; k < count; k++) {
             if (s->has_l1)
                 dense_update(true, l, row, k, width, steps[k], decay_rate);
@@ -175,7 +178,7 @@ FR_INLINE vec sparse_product(bool many, const fr_sgd_entry *row, int64_t entries
 FR_INLINE void sparse_update(bool many, bool plain, bool extras, fr_learner *l,
                              const fr_sgd_entry *row, int64_t entries, int64_t k, vec step,
                              double rate) {
-    const double factor = l->factor, inverse = 1 / factor, travel = l->travel;
+    const double factor = l->factor, inverse = 1 / factor, rate_sum = l->rate_sum;
     const double factor_sum = l->factor_sum, *l1 = l->shared->standardisation.l1;
     double *w = l->w, *paid = l->paid, *excess = l->excess;
     if (plain) step *= inverse;
@@ -189,7 +192,7 @@ FR_INLINE void sparse_update(bool many, bool plain, bool extras, fr_learner *l,
         vec old = get(many, w + at);
         vec next = vfma(step, vset(row[e].z), plain ? old : old * (1 - rate * row[e].decay));
         if (extras && paid && row[e].z != 0) {
-            vec owed = vset(travel * l1[plain ? 0 : j]);
+            vec owed = vset(rate_sum * l1[plain ? 0 : j]);
             next = pay_l1(many, next * factor, paid + at, owed) * inverse;
         }
         if (extras && excess)
@@ -201,6 +204,7 @@ FR_INLINE void sparse_update(bool many, bool plain, bool extras, fr_learner *l,
 FR_INLINE void sparse_rows(bool many, bool plain, fr_learner *l, const fr_sgd_batch *batch) {
     const fr_sgd_shared *s = l->shared;
     const int64_t count = many ? l->count : 1;
+    const loss_shape shape = shape_of(s->problem);
     /* The sum of the iterates loses as many digits as the factor has fallen by. */
     const double least_factor = l->excess ? 1e-4 : 1e-50;
     for (int64_t i = 0; i < batch->count; i++) {
@@ -209,11 +213,11 @@ FR_INLINE void sparse_rows(bool many, bool plain, fr_learner *l, const fr_sgd_ba
         vec steps[FR_PAD / LANES] = {0};
         for (int64_t k = 0; k < count; k += LANES) {
             vec dot = sparse_product(many, row, entries, l->w + k);
-            steps[k / LANES] = step_for(many, l, batch, i, k, dot * l->factor);
+            steps[k / LANES] = step_for(many, shape, l, batch, i, k, dot * l->factor);
         }
         if (!batch->learn) continue;
         double rate = batch->rate[i];
-        l->travel += rate;
+        l->rate_sum += rate;
         if (plain) {
             l->factor *= rate < s->fastest_decay ? 1 - rate * s->problem->l2 : 0;
             if (l->factor < least_factor) sample(l);

@@ -1,6 +1,6 @@
-/* The losses of one row at scores z. For a classifier y is 1 or -1. */
-#ifndef FR_ROW_LOSS_H
-#define FR_ROW_LOSS_H
+/* The losses of one row at linear predictors z. For a classifier y is 1 or -1. */
+#ifndef FR_SGD_ROW_LOSS_H
+#define FR_SGD_ROW_LOSS_H
 
 #include "sgd/sgd.h"
 #include "simd/elementary.h"
@@ -17,70 +17,77 @@ FR_INLINE void put(bool many, double *to, vec a) {
         *to = a[0];
 }
 
-/* y as the loss takes it, for the scores of these classes. */
+/* y as the loss takes it, for the outputs of these classes. */
 FR_INLINE vec targets(fr_sgd_loss loss, vec y, vec classes) {
     return loss < FR_SGD_HINGE ? y : vselect((vmask)(y == classes), vset(1), vset(-1));
 }
 
-/* Not finite if z is not. */
-FR_INLINE vec row_loss(fr_sgd_loss loss, double epsilon, vec z, vec y) {
-    vec zero = vset(0), residual = z - y, margin = z * y;
-    switch (loss) {
-    case FR_SGD_SQUARED: return 0.5 * residual * residual;
-    case FR_SGD_HUBER: {
-        vec slope = vclamp(residual, vset(epsilon));
-        return slope * (residual - 0.5 * slope);
-    }
-    case FR_SGD_POISSON: {
-        vec capped = vmin(vset(epsilon + 40), z);
-        return vexp(capped) * (1.0 + (z - capped)) - y +
-               vkeep((vmask)(y != 0.0), y * (vlog(y) - z));
-    }
-    case FR_SGD_INSENSITIVE: return vabs(residual - vclamp(residual, vset(epsilon)));
-    case FR_SGD_SQUARED_INSENSITIVE: {
-        vec excess = residual - vclamp(residual, vset(epsilon));
-        return excess * excess;
-    }
-    case FR_SGD_HINGE: return vmax(zero, 1.0 - margin) + 0.0 * z;
-    case FR_SGD_SQUARED_HINGE: {
-        vec shortfall = vmax(zero, 1.0 - margin);
-        return shortfall * shortfall + 0.0 * z;
-    }
-    case FR_SGD_MODIFIED_HUBER: {
-        vec shortfall = vmax(zero, 1.0 - margin), capped = vmin(vset(2), shortfall);
-        return capped * (2.0 * shortfall - capped) + 0.0 * z;
-    }
-    default: return vmax(zero, -margin) + vlog1p_positive(vexp_negative(-vabs(z))) + 0.0 * z;
+/* Each loss but the logistic and the Poisson is piecewise quadratic. It is stated by its convex
+ * conjugate, as the largest over the derivatives g that it can have of
+ *
+ *     g (z - y) - smoothing g^2 / 2 - margin |g|.
+ *
+ * Those are up to `steepest` in size, and for a classifier of the opposite sign to y. */
+typedef struct {
+    bool exponential; /* logistic or Poisson, which use only `classifies` */
+    bool classifies;
+    double smoothing, margin, steepest;
+} loss_shape;
+
+FR_INLINE loss_shape shape_of(const fr_sgd_problem *p) {
+    switch (p->loss) {
+    case FR_SGD_SQUARED: return (loss_shape){false, false, 1, 0, INFINITY};
+    case FR_SGD_HUBER: return (loss_shape){false, false, 1, 0, p->epsilon};
+    case FR_SGD_INSENSITIVE: return (loss_shape){false, false, 0, p->epsilon, 1};
+    case FR_SGD_SQUARED_INSENSITIVE: return (loss_shape){false, false, 0.5, p->epsilon, INFINITY};
+    case FR_SGD_HINGE: return (loss_shape){false, true, 0, 0, 1};
+    case FR_SGD_SQUARED_HINGE: return (loss_shape){false, true, 0.5, 0, INFINITY};
+    case FR_SGD_MODIFIED_HUBER: return (loss_shape){false, true, 0.5, 0, 4};
+    default: return (loss_shape){.exponential = true, .classifies = p->loss == FR_SGD_LOG};
     }
 }
 
-/* The derivative by z. Sets `room` to how far z can usefully move against it: to the loss's
- * minimum, or where there is none, to a little past the point where the loss flattens. */
-FR_INLINE vec row_slope(fr_sgd_loss loss, double epsilon, vec z, vec y, vec *room) {
-    vec zero = vset(0), residual = z - y, margin = z * y;
-    switch (loss) {
-    case FR_SGD_SQUARED: *room = vabs(residual); return residual;
-    case FR_SGD_HUBER: *room = vabs(residual); return vclamp(residual, vset(epsilon));
-    case FR_SGD_POISSON:
-        *room = vabs(vmin(z - vlog(y), 1.0 + vmax(zero, z - epsilon)));
-        return vexp(vmin(vset(epsilon + 40), z)) - y;
-    case FR_SGD_INSENSITIVE:
-        *room = vabs(residual);
-        return vkeep((vmask)(*room > epsilon), vselect((vmask)(z > y), vset(1), vset(-1)));
-    case FR_SGD_SQUARED_INSENSITIVE:
-        *room = vabs(residual);
-        return 2.0 * (residual - vclamp(residual, vset(epsilon)));
-    case FR_SGD_HINGE: *room = vmax(zero, 1.0 - margin); return vkeep((vmask)(margin <= 1.0), -y);
-    case FR_SGD_SQUARED_HINGE: *room = vmax(zero, 1.0 - margin); return -2.0 * y * *room;
-    case FR_SGD_MODIFIED_HUBER:
-        *room = vmax(zero, 1.0 - margin);
-        return -2.0 * y * vmin(vset(2), *room);
-    default: {
-        vec small = vexp_negative(-vabs(z));
-        *room = 2.0 + vmax(zero, -margin);
-        return -y * vselect((vmask)(margin > 0.0), small, vset(1)) / (1.0 + small);
-    }
-    }
+/* The g at which that expression, less leverage g^2 / 2, is largest. With no leverage, it is the
+ * loss's derivative at residual = z - y. */
+FR_INLINE vec best_derivative(loss_shape s, vec residual, vec y, double leverage) {
+    const double no_division_by_zero = 1e-300;
+    vec g = s.margin ? residual - vclamp(residual, vset(s.margin)) : residual;
+    g *= 1 / (s.smoothing + leverage + no_division_by_zero);
+    if (s.steepest < INFINITY) g = vclamp(g, vset(s.steepest));
+    return s.classifies ? vkeep((vmask)(g * y < 0.0), g) : g;
+}
+
+/* That expression: a tangent to the loss, which touches it where its derivative is g. */
+FR_INLINE vec tangent(loss_shape s, vec residual, vec g) {
+    return g * (residual - s.smoothing / 2 * g) - s.margin * vabs(g);
+}
+
+/* Where the Poisson loss's exp continues as a straight line; see fr_sgd_problem.epsilon. */
+FR_INLINE vec poisson_cap(const fr_sgd_problem *p) { return vset(p->epsilon + FR_POISSON_SPAN); }
+
+/* Not finite if z is not. */
+FR_INLINE vec row_loss(const fr_sgd_problem *p, loss_shape s, vec z, vec y) {
+    if (!s.exponential) return tangent(s, z - y, best_derivative(s, z - y, y, 0));
+    if (s.classifies) return vsoftplus(-z * y) + 0.0 * z;
+    vec capped = vmin(poisson_cap(p), z);
+    return vexp(capped) * (1.0 + (z - capped)) - y + vkeep((vmask)(y != 0.0), y * (vlog(y) - z));
+}
+
+/* The derivative by z. */
+FR_INLINE vec row_derivative(const fr_sgd_problem *p, loss_shape s, vec z, vec y) {
+    /* At the hinge's corner any value in between would do. This one is scikit-learn's. */
+    if (p->loss == FR_SGD_HINGE) return vkeep((vmask)(z * y <= 1.0), -y);
+    if (!s.exponential) return best_derivative(s, z - y, y, 0);
+    return s.classifies ? -y * vlogistic(-z * y) : vexp(vmin(poisson_cap(p), z)) - y;
+}
+
+/* How far z can usefully move against the derivative: to the loss's minimum, or where there is
+ * none, to a little past the point where the loss flattens. */
+FR_INLINE vec useful_move(const fr_sgd_problem *p, loss_shape s, vec z, vec y) {
+    const vec zero = vset(0);
+    if (!s.exponential) return s.classifies ? vmax(zero, 1.0 - z * y) : vabs(z - y);
+    if (s.classifies) return 2.0 + vmax(zero, -z * y);
+    return vabs(vmin(z - vlog(y), 1.0 + vmax(zero, z - p->epsilon)));
 }
 
 #endif

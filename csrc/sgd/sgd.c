@@ -7,7 +7,12 @@
 
 #include <math.h>
 
-enum { RECENCY = 3, MOST_HALVINGS = 5 };
+/* In a stream, the average weighs an iterate by its step to this power, to forget the start. */
+enum { RECENCY = 3 };
+/* FR_STALL_HALVE lowers the rate so often at most, or a long patience would freeze the fit. */
+enum { MOST_HALVINGS = 5 };
+/* FR_STALL_DIVIDE, as in scikit-learn. */
+static const double STALL_DIVISOR = 5, LEAST_RATE = 1e-6;
 
 typedef struct {
     fr_run *run;
@@ -30,6 +35,7 @@ static fr_sgd_shared share(const descent *d) {
         .has_l1 = d->problem->l1 > 0,
         .ring = d->feed.ring,
         .fastest_decay = 1 / fr_linalg()->largest(d->feed.standardisation.decay, x->columns),
+        /* A sample costs a pass over the columns, which is kept to a quarter of the steps' work. */
         .period = sampled ? 16 + (int64_t)(4 * (double)x->columns / (x->row_entries + 1)) : 1};
 }
 
@@ -90,7 +96,7 @@ static fr_status visit(descent *d, const fr_row_set *set, bool learning, double 
 }
 
 static void swap_in_averages(descent *d) {
-    for (fr_learner *l = d->learners; l < d->learners + d->learner_count && l->mass > 0; l++) {
+    for (fr_learner *l = d->learners; l < d->learners + d->learner_count && l->averaged > 0; l++) {
         double *w = l->w;
         l->w = l->average, l->average = w;
     }
@@ -98,7 +104,7 @@ static void swap_in_averages(descent *d) {
 
 /* Not finite if any coefficient is not. */
 static double penalty(const descent *d) {
-    const fr_sgd_frame *f = &d->shared.standardisation;
+    const fr_sgd_standardisation *f = &d->shared.standardisation;
     double sum = 0;
     for (const fr_learner *l = d->learners; l < d->learners + d->learner_count; l++) {
         for (int64_t k = 0; k < l->count; k++) {
@@ -135,17 +141,17 @@ static bool after_round(descent *d, progress *p, double value) {
     if (s->stall == FR_STALL_HALVE && p->stalls && p->stalls <= fr_max(MOST_HALVINGS, s->patience))
         *level /= 2;
     if (!s->patience || p->stalls < s->patience) return false;
-    if (s->stall != FR_STALL_DIVIDE || s->rate * *level <= 1e-6) return true;
-    *level /= 5, p->stalls = 0;
+    if (s->stall != FR_STALL_DIVIDE || s->rate * *level <= LEAST_RATE) return true;
+    *level /= STALL_DIVISOR, p->stalls = 0;
     return false;
 }
 
 static void start_round(fr_learner *l) {
     /* Over whole epochs each row counts once, so their noise cancels in a plain average. */
-    l->mass = l->recency = 0;
+    l->averaged = l->recency = 0;
     /* L1 penalty left unpaid at a higher rate would hold a slope at zero long after it should rise.
      */
-    l->travel /= 4;
+    l->rate_sum /= 4;
     if (l->paid) fr_scale(0.25, l->paid, l->paid, l->slopes);
 }
 
@@ -175,13 +181,11 @@ fr_status fr_sgd(fr_run *run, const fr_sgd_problem *problem, const fr_sgd_settin
                  fr_sgd_state *state, fr_sgd_report *report) {
     const fr_design *x = problem->data->x;
     descent d = {.run = run, .problem = problem, .settings = settings, .state = state};
-    int64_t listed = settings->visits ? settings->visit_count : x->rows;
-    fr_row_set rows = fr_rows_with(run, listed, settings->visits, problem->data->weights),
-               judged = {0};
-    if (settings->validation) judged = fr_rows_with(run, x->rows, NULL, settings->validation);
+    fr_row_set rows = fr_rows_with(run, x->rows, problem->data->weights), judged = {0};
+    if (settings->validation) judged = fr_rows_with(run, x->rows, settings->validation);
     /* An average settles long before the iterates do, so its own objective is worth a pass. */
     else if (settings->patience && settings->average == FR_AVERAGE_RECENT)
-        judged = fr_rows_with(run, listed, settings->visits, problem->data->weights);
+        judged = fr_rows_with(run, x->rows, problem->data->weights);
     /* An even number, so that two threads share them evenly. */
     d.learner_count = problem->outputs <= 4 ? 1 : 2 * fr_ceil_div(problem->outputs, 2 * FR_PAD);
     FR_TRY(fr_open_feed(run, problem, d.learner_count, &d.feed));
@@ -190,8 +194,8 @@ fr_status fr_sgd(fr_run *run, const fr_sgd_problem *problem, const fr_sgd_settin
     FR_TRY(run_epochs(&d, &rows, &judged, report));
     rows.count = fr_min(rows.count, settings->check_rows);
     if (rows.count) FR_TRY(measure(&d, &rows, false, &report->final_loss));
-    for (int64_t g = 0, score = 0; g < d.learner_count; score += d.learners[g++].count)
-        fr_store_learner(d.learners + g, state, score);
+    for (int64_t g = 0, output = 0; g < d.learner_count; output += d.learners[g++].count)
+        fr_store_learner(d.learners + g, state, output);
     report->shrink = d.learners->shrink, report->lag = d.learners->lag;
     return FR_OK;
 }

@@ -5,8 +5,8 @@
  * The steps are taken on z[j] = (x[j] - shift[j]) scale[j], whose slopes are w[j] = c[j] /
  * scale[j]. Each class is fitted against the rest, in the same pass. The caller owns every array
  * but the curve, which the run owns. */
-#ifndef FR_SGD_H
-#define FR_SGD_H
+#ifndef FR_SGD_SGD_H
+#define FR_SGD_SGD_H
 
 #include "design/pass.h"
 
@@ -22,6 +22,8 @@ typedef enum {
     FR_SGD_LOG,
 } fr_sgd_loss;
 
+enum { FR_POISSON_SPAN = 40 };
+
 typedef struct {
     /* X is CSR of under 2^32 columns, or dense with contiguous rows in rising order. A classifier's
      * y is class indices. */
@@ -29,8 +31,8 @@ typedef struct {
     double weight_unit; /* multiplies the weights */
     fr_sgd_loss loss;
     /* Huber's threshold, or the residual that an insensitive loss ignores. For Poisson, the log of
-     * a usual y: from 40 above it exp is continued as a straight line, so that it cannot overflow.
-     * Infinity turns that off. */
+     * a usual y: from FR_POISSON_SPAN above it exp is continued as a straight line, so that it
+     * cannot overflow. Infinity turns that off. */
     double epsilon;
     int64_t outputs;
     bool intercept;
@@ -60,8 +62,6 @@ typedef struct {
     bool guarded; /* cut a step short where it would overshoot its own row */
     fr_sgd_average average;
     double average_from;
-    const int64_t *visits; /* an epoch's rows, or NULL for those of positive weight */
-    int64_t visit_count;
     bool shuffle;
     uint64_t seed;
     int64_t epochs, round; /* progress is judged once in `round` epochs */
@@ -73,15 +73,15 @@ typedef struct {
     int64_t check_rows;       /* on how many rows to measure the final loss */
 } fr_sgd_settings;
 
-/* Read at the start and written at the end. The arrays are [score][1 + column], b first. */
+/* Read at the start and written at the end. The arrays are [output][1 + column], b first. */
 typedef struct {
-    double *coef;  /* b and c: their average if it has any mass, and otherwise the latest iterate */
-    double *lead;  /* the latest iterate minus `coef` */
-    double *paid;  /* the signed share of the cumulative L1 penalty that each w has received */
-    double steps;  /* taken so far */
-    double level;  /* what stalls have left of the rate */
-    double mass;   /* steps in the average */
-    double travel; /* the sum of the rates so far */
+    double *coef; /* b and c: their average if it has any steps, and otherwise the latest iterate */
+    double *lead; /* the latest iterate minus `coef` */
+    double *paid; /* the signed share of the cumulative L1 penalty that each w has received */
+    double steps; /* taken so far */
+    double level; /* what stalls have left of the rate */
+    double averaged; /* steps in the average */
+    double rate_sum; /* the sum of the rates so far */
 } fr_sgd_state;
 
 typedef struct {

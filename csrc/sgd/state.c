@@ -1,8 +1,8 @@
 /* Between the caller's state, in the units of X, and the learners' arrays. */
 #include "sgd/learner.h"
 
-double fr_standardise(const fr_sgd_frame *f, const double *row, const double *more, double *w,
-                      int64_t stride) {
+double fr_standardise(const fr_sgd_standardisation *f, const double *row, const double *more,
+                      double *w, int64_t stride) {
     double offset = 0;
     for (int64_t j = 0, columns = f->problem->data->x->columns; j < columns; j++) {
         double slope = more ? row[1 + j] + more[1 + j] : row[1 + j];
@@ -12,8 +12,8 @@ double fr_standardise(const fr_sgd_frame *f, const double *row, const double *mo
     return (more ? *row + *more : *row) + offset;
 }
 
-void fr_unstandardise(const fr_sgd_frame *f, const double *w, int64_t stride, double intercept,
-                      const double *pattern, double *row) {
+void fr_unstandardise(const fr_sgd_standardisation *f, const double *w, int64_t stride,
+                      double intercept, const double *pattern, double *row) {
     double offset = 0;
     for (int64_t j = 0, columns = f->problem->data->x->columns; j < columns; j++) {
         row[1 + j] = pattern && pattern[j * stride] == 0 ? 0 : w[j * stride] * f->scale[j];
@@ -22,7 +22,7 @@ void fr_unstandardise(const fr_sgd_frame *f, const double *w, int64_t stride, do
     *row = intercept - offset;
 }
 
-/* The same for score k of one of the learner's arrays. */
+/* The same for output k of one of the learner's arrays. */
 static void standardise(const fr_learner *l, int64_t k, const double *row, const double *more,
                         double *own) {
     own[l->slopes + k] = fr_standardise(&l->shared->standardisation, row, more,
@@ -36,32 +36,32 @@ static void unstandardise(const fr_learner *l, int64_t k, const double *own, con
                      pattern ? pattern + at : NULL, row);
 }
 
-void fr_load_learner(fr_learner *l, const fr_sgd_state *state, int64_t score) {
+void fr_load_learner(fr_learner *l, const fr_sgd_state *state, int64_t output) {
     const int64_t columns = l->shared->problem->data->x->columns;
-    l->mass = state->mass, l->travel = state->travel;
-    for (int64_t k = 0, at = score * (columns + 1); k < l->count; k++, at += columns + 1) {
+    l->averaged = state->averaged, l->rate_sum = state->rate_sum;
+    for (int64_t k = 0, at = output * (columns + 1); k < l->count; k++, at += columns + 1) {
         standardise(l, k, state->coef + at, state->lead + at, l->w);
         if (l->average) standardise(l, k, state->coef + at, NULL, l->average);
         for (int64_t j = 0; l->paid && j < columns; j++) {
             l->paid[k * l->output_stride + j * l->column_stride] =
-                state->paid[at + 1 + j] * (l->travel * l->shared->standardisation.l1[j]);
+                state->paid[at + 1 + j] * (l->rate_sum * l->shared->standardisation.l1[j]);
         }
     }
 }
 
-void fr_store_learner(const fr_learner *l, fr_sgd_state *state, int64_t score) {
+void fr_store_learner(const fr_learner *l, fr_sgd_state *state, int64_t output) {
     const int64_t columns = l->shared->problem->data->x->columns;
     /* An average alone would lose the exact zeros. */
     const bool zeros = l->paid && l->shared->settings->average == FR_AVERAGE_RECENT;
-    state->mass = l->mass, state->travel = l->travel;
-    for (int64_t k = 0, at = score * (columns + 1); k < l->count; k++, at += columns + 1) {
+    state->averaged = l->averaged, state->rate_sum = l->rate_sum;
+    for (int64_t k = 0, at = output * (columns + 1); k < l->count; k++, at += columns + 1) {
         double *coef = state->coef + at, *lead = state->lead + at;
-        unstandardise(l, k, l->w, NULL, l->mass > 0 ? lead : coef);
-        if (l->mass > 0) unstandardise(l, k, l->average, zeros ? l->w : NULL, coef);
-        for (int64_t j = 0; j <= columns; j++) lead[j] = l->mass > 0 ? lead[j] - coef[j] : 0;
+        unstandardise(l, k, l->w, NULL, l->averaged > 0 ? lead : coef);
+        if (l->averaged > 0) unstandardise(l, k, l->average, zeros ? l->w : NULL, coef);
+        for (int64_t j = 0; j <= columns; j++) lead[j] = l->averaged > 0 ? lead[j] - coef[j] : 0;
         for (int64_t j = 0; l->paid && j < columns; j++) {
             state->paid[at + 1 + j] = l->paid[k * l->output_stride + j * l->column_stride] /
-                                      (l->travel * l->shared->standardisation.l1[j] + 1e-300);
+                                      (l->rate_sum * l->shared->standardisation.l1[j] + 1e-300);
         }
     }
 }

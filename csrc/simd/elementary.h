@@ -85,4 +85,15 @@ FR_INLINE vec vlog(vec x) {
     return vselect((vmask)(x > 0.0) & (vmask)(x < (double)INFINITY), result, otherwise);
 }
 
+/* 1 / (1 + exp(-x)), to full relative accuracy in both tails. */
+FR_INLINE vec vlogistic(vec x) {
+    vec e = vexp_negative(-vabs(x));
+    return vselect((vmask)(x > 0.0), vset(1), e) / (1.0 + e);
+}
+
+/* log(1 + exp(x)) */
+FR_INLINE vec vsoftplus(vec x) {
+    return vmax(vset(0), x) + vlog1p_positive(vexp_negative(-vabs(x)));
+}
+
 #endif

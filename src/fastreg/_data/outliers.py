@@ -7,8 +7,16 @@ import numpy as np
 from fastreg._data.input import Array
 from fastreg._data.moments import Moments
 
-_SAMPLE, _GLANCE = 255, 32
+_SAMPLE = 255  # rows, from which medians are taken
+_GLANCE = 32  # rows, which show whether the sample is worth taking
 _FEWEST = 8  # values, among which one can stand out
+# In usual distances from a column's median: the deviation that shows it has outliers, which is also
+# where y is clipped, and the distance of an outlying value.
+_INFLATED, _OUTLYING = 10, 100
+# Few rows can dominate a column's variance only if their squared z-scores are large: a share s of
+# the rows that holds half of it has z**2 = 1 / (2 s). Above this, which is 1% of the rows, a column
+# is looked at. A short column cannot extreme it, as z**2 < rows, and has a lower limit.
+_SUSPECT_SQUARE = 50
 
 
 def _sample(weights: Array | None, rows: int) -> Array:
@@ -34,20 +42,19 @@ def clipped(y: Array, weights: Array | None) -> Array:
     """y with its far values moved in."""
     with np.errstate(invalid="ignore"):
         middle, usual = _middle_and_distance(y[_sample(weights, len(y)), None])
-        return np.clip(y, middle - 10 * usual, middle + 10 * usual)
+        return np.clip(y, middle - _INFLATED * usual, middle + _INFLATED * usual)
 
 
-def _far_reaching(columns: Moments, rows: int, sparse: bool) -> Array:
-    """Whether each column reaches far enough for a twentieth of its rows to dominate it."""
+def _has_far_values(columns: Moments, rows: int, sparse: bool) -> Array:
+    """Whether each column's extreme is far enough out for a few rows to dominate its variance."""
     count, mean = columns.stored if sparse else rows, columns.mean
-    reach = np.maximum(columns.high - mean, mean - columns.low)
+    extreme = np.maximum(columns.high - mean, mean - columns.low)
     if not sparse:
-        least = max(min(rows / 4, 50), 0.64 * min(rows - 1, 20))
-        return np.asarray(reach > least**0.5 * columns.deviation)
+        return np.asarray(extreme > min(rows / 2, _SUSPECT_SQUARE) ** 0.5 * columns.deviation)
     thinning = (rows / count) ** 0.5
     # Entries that are all about their mean, as counts are, have no few that dominate them.
     alike = np.abs(mean) * thinning > 0.85 * np.hypot(mean, columns.deviation)
-    far = reach > np.minimum(count / 4, 50) ** 0.5 * thinning * columns.deviation
+    far = extreme > np.minimum(count / 4, _SUSPECT_SQUARE) ** 0.5 * thinning * columns.deviation
     return np.asarray(far & (~alike | (count > 0.4 * rows)))
 
 
@@ -82,7 +89,7 @@ def outlying_rows(
         common = (columns.stored >= max(min(rows / 2, _FEWEST), rows / 50)).nonzero()[0]
         columns = Moments(columns.table.take(common, axis=1))
         spread = columns.deviation * (rows / columns.stored) ** 0.5
-    suspect = _far_reaching(columns, rows, sparse)
+    suspect = _has_far_values(columns, rows, sparse)
     if not (thorough or suspect.any()):
         return none
     chosen = _sample(weights, X.shape[0])
@@ -93,10 +100,10 @@ def outlying_rows(
     spread, suspects = spread[suspect], common[suspect]
     sample = _dense_sample(X, chosen, suspects)
     middle, usual = _middle_and_distance(sample, min(5, max(2, rows // 2)))
-    spoiled = spread / 10 > usual
+    spoiled = spread / _INFLATED > usual
     if not spoiled.any():
         return none
-    suspects, middle, limit = suspects[spoiled], middle[spoiled], 100 * usual[spoiled]
+    suspects, middle, limit = suspects[spoiled], middle[spoiled], _OUTLYING * usual[spoiled]
     found = np.zeros(X.shape[0], bool)
     if sparse:
         part = X[:, suspects].tocoo()

@@ -327,7 +327,7 @@ def rescale(
 ) -> _Array:
     """See `design/rescale.h`."""
 
-def sgd_frame(
+def sgd_coordinates(
     table: _Array,
     rows: float,
     latest: _Array | None,
@@ -337,21 +337,21 @@ def sgd_frame(
 ) -> tuple[_Array, float]:
     """See `sgd/coordinates.h` for this and the next."""
 
-def sgd_steady(frame: _Array, stiffness: float) -> None:
+def sgd_cap_scales(axes: _Array, decay: float) -> None:
     """See `sgd/coordinates.h`."""
 
-def sgd_temper(
+def sgd_shrink_early(
     before: _Array, rows_before: float, now: _Array, rows: float, sparse: bool, coef: _Array
 ) -> None: ...
 
 class SgdProblem:
-    """See `sgd/sgd.h`. `frame` stacks shift, scale and frequency."""
+    """See `sgd/sgd.h`. `standardisation` stacks shift, scale and frequency."""
 
     def __init__(
         self,
         data: Data,
-        frame: _Array,
-        scores: int,
+        standardisation: _Array,
+        outputs: int,
         loss: str,
         epsilon: float,
         l2: float,
@@ -361,15 +361,14 @@ class SgdProblem:
         plain: bool,
     ) -> None: ...
 
-def dual_ascent(
+def sdca(
     run: Run,
     problem: SgdProblem,
     coef: _Array,
-    objectives: _Array,
     observer: Callable[[float], None] | None,
     **options: Any,
 ) -> tuple[_Array, bool]:
-    """See `sgd/dual.h`. Updates `coef` and `objectives`, and returns curve and converged."""
+    """See `sgd/sdca.h`. Updates `coef`, and returns curve and converged."""
 
 def sgd(
     run: Run,
@@ -381,8 +380,8 @@ def sgd(
 ) -> tuple[tuple[float, ...], _Array, bool, float, tuple[float, float]]:
     """See `sgd/sgd.h`. Returns counters, curve, converged, final_loss and (shrink, lag).
 
-    `arrays` are coef, lead and paid, which are updated in place. `counters` is steps, level, mass
-    and travel.
+    `arrays` are coef, lead and paid, which are updated in place. `counters` is steps, level,
+    averaged and rate_sum.
     """
 
 def squared_lengths(run: Run, data: Data, mean: _Array, basis: _Array) -> _Array:

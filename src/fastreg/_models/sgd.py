@@ -103,7 +103,7 @@ class SGDRegressor(RegressorMixin, SGDModel):
     fit_intercept : bool, default=True
         The intercept is not penalised.
     learning_rate : str, default="auto"
-        "auto" sets its own steps. By default its `fit` takes dual steps, which run to a known gap.
+        "auto" sets its own steps. By default its `fit` uses SDCA, which runs to a known gap.
         At step t, "constant" is `eta0`, "invscaling" is `eta0 / t**power_t` and "optimal" is
         `1 / (alpha * (t + t0))`. "adaptive" divides `eta0` by 5 at each stall.
     eta0 : float, default=0.01
@@ -115,10 +115,10 @@ class SGDRegressor(RegressorMixin, SGDModel):
     max_iter : int, optional
         The most epochs: by default 1,000, or more for "auto" on small data.
     tol : float or None, default=1e-3
-        Dual steps stop within about 5 * tol of the least objective, relatively. For others it is
+        SDCA stops within about 5 * tol of the least objective, relatively. For others it is
         the relative fall that counts as progress. None runs every epoch, with plain steps.
     n_iter_no_change : int, default=5
-        Stop after this many checks in a row without progress. Dual steps need none.
+        Stop after this many checks in a row without progress. SDCA needs none.
     early_stopping : bool, default=False
         Judge progress by the loss on rows that are held out.
     validation_fraction : float, default=0.1
@@ -144,7 +144,7 @@ class SGDRegressor(RegressorMixin, SGDModel):
         One more than the steps taken.
     loss_curve_ : ndarray
         For each of those epochs, the mean loss of the rows as they were met, plus the penalty.
-        With dual steps, the least objective so far.
+        With SDCA, the least objective so far.
 
     Examples
     --------
@@ -279,7 +279,7 @@ class SGDClassifier(LinearClassifier, SGDModel):
     fit_intercept : bool, default=True
         The intercept is not penalised.
     learning_rate : str, default="auto"
-        "auto" sets its own steps. By default its `fit` takes dual steps, which run to a known gap.
+        "auto" sets its own steps. By default its `fit` uses SDCA, which runs to a known gap.
         At step t, "constant" is `eta0`, "invscaling" is `eta0 / t**power_t` and "optimal" is
         `1 / (alpha * (t + t0))`. "adaptive" divides `eta0` by 5 at each stall.
     eta0 : float, default=0.01
@@ -291,10 +291,10 @@ class SGDClassifier(LinearClassifier, SGDModel):
     max_iter : int, optional
         The most epochs: by default 1,000, or more for "auto" on small data.
     tol : float or None, default=1e-3
-        Dual steps stop within about 5 * tol of the least objective, relatively. For others it is
+        SDCA stops within about 5 * tol of the least objective, relatively. For others it is
         the relative fall that counts as progress. None runs every epoch, with plain steps.
     n_iter_no_change : int, default=5
-        Stop after this many checks in a row without progress. Dual steps need none.
+        Stop after this many checks in a row without progress. SDCA needs none.
     early_stopping : bool, default=False
         Judge progress by the loss on rows that are held out.
     validation_fraction : float, default=0.1
@@ -321,7 +321,7 @@ class SGDClassifier(LinearClassifier, SGDModel):
         One more than the steps taken.
     loss_curve_ : ndarray
         For each of those epochs, the mean loss of the rows as they were met, plus the penalty.
-        With dual steps, the least objective so far.
+        With SDCA, the least objective so far.
 
     Examples
     --------

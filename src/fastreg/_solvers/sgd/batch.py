@@ -14,17 +14,19 @@ from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 from fastreg._solvers.search import progress_bar
 from fastreg._solvers.sgd import plan
-from fastreg._solvers.sgd.plan import Frame, Options
+from fastreg._solvers.sgd.plan import Coordinates, Options
 
 # What `partial_fit` needs of the past, as numbers and arrays:
 #   rows, weight   how many rows of positive weight were seen, and their total weight
 #   X, y           tables of Moments, where the schedule uses them
 #   X_weight       the weight behind X; a column with less has been zero since it was last stored
-#   dimension      the latest Frame's
+#   dimension      the latest Coordinates'
 #   counters, paid see `sgd/sgd.h`
 #   lead           the same, where the coefficients are an average
 #   start_loss     the loss of a start that the user gave
 State = dict[str, Any]
+
+_RECENT_ROWS = 1000  # over which a stream averages the length of its sparse rows
 
 
 class Batch(NamedTuple):
@@ -33,7 +35,6 @@ class Batch(NamedTuple):
     weights: Array | None
     scores: int
     validation: Array | None = None  # the weights of the rows held out
-    visits: Array | None = None  # an epoch's rows, if not each of positive weight once
 
     @property
     def rows(self) -> int:
@@ -77,7 +78,7 @@ class Survey(NamedTuple):
 
     state: State
     target: plan.Target
-    frame: Frame
+    coordinates: Coordinates
 
 
 def survey_of(
@@ -95,31 +96,34 @@ def survey_of(
         design = _core.dense_design((clipped(batch.y, usual) if robust else batch.y)[:, None])
         y = merged(past.get("y"), measure(design, usual, o.n_jobs))
         state["y"] = y.table
-    target = plan.size_up(o, y, batch.scores)
+    target = plan.target_sizes(o, y, batch.scores)
     if columns is None:
-        return Survey(state, target, plan.plain_frame(batch.X.matrix.shape[1]))
+        return Survey(state, target, plan.plain_coordinates(batch.X.matrix.shape[1]))
     latest = columns if is_sparse(batch.X) else None
     columns = merged(past.get("X"), columns, past.get("X_weight", 0))
     state["X"], state["X_weight"] = columns.table, float(columns.weight[0])
-    frame = plan.choose_frame(o, columns, state["rows"], latest, count, target.curvature)
+    coordinates = plan.choose_coordinates(
+        o, columns, state["rows"], latest, count, target.curvature
+    )
     if latest:  # one small batch says little about the length of a sparse row
-        recent = min(past.get("rows", 0), 1000)
+        recent = min(past.get("rows", 0), _RECENT_ROWS)
         kept = recent / (recent + count)
-        dimension = kept * past.get("dimension", frame.dimension) + (1 - kept) * frame.dimension
-        state["dimension"], frame = dimension, Frame(frame.axes, dimension)
-        plan.steady(o, frame, target.curvature)
-    if not math.isfinite(frame.dimension + target.floor):
+        dimension = (
+            kept * past.get("dimension", coordinates.dimension) + (1 - kept) * coordinates.dimension
+        )
+        state["dimension"], coordinates = dimension, Coordinates(coordinates.axes, dimension)
+        plan.cap_scales(o, coordinates, target.curvature)
+    if not math.isfinite(coordinates.dimension + target.floor):
         raise _core.NotFinite
-    return Survey(state, target, frame)
+    return Survey(state, target, coordinates)
 
 
 def engine_problem(o: Options, batch: Batch, survey: Survey) -> _core.SgdProblem:
-    state, target, frame = survey
-    steps = state["rows"] if batch.visits is None else len(batch.visits)
+    state, target, coordinates = survey
     data = _core.Data(batch.X.design, batch.y, batch.weights)
-    objective = o.loss, target.epsilon, o.l2, o.l1, steps / state["weight"]
+    objective = o.loss, target.epsilon, o.l2, o.l1, state["rows"] / state["weight"]
     return _core.SgdProblem(
-        data, frame.axes, batch.scores, *objective, o.intercept, not o.standardize
+        data, coordinates.axes, batch.scores, *objective, o.intercept, not o.standardize
     )
 
 

@@ -16,8 +16,8 @@ from fastreg._solvers.sgd.batch import Batch, State, Trained, by_rows
 from fastreg._solvers.sgd.plan import Options
 from fastreg._solvers.sgd.train import train
 
-_NARROW_BELOW = 0.75  # the share of columns that are stored
-_LOOK_BELOW = 8  # stored entries per column
+_NARROW_BELOW = 0.75  # the share of columns that are stored, under which narrowing repays its copy
+_LOOK_BELOW = 8  # stored entries per column, above which few columns are likely to be empty
 
 
 class Patch(NamedTuple):
@@ -59,8 +59,8 @@ def train_more(o: Options, batch: Batch, model: tuple[Array, Array] | None, past
     """One epoch from the `model`'s slopes and intercepts, if there is one yet."""
     averages = o.average or o.schedule == "auto"
     if "lead" in past and not averages:  # the parameters have changed: go on from the average
-        steps, level, _, travel = past["counters"]
-        past = {**past, "counters": (steps, level, 0.0, travel)}
+        steps, level, _, rate_sum = past["counters"]
+        past = {**past, "counters": (steps, level, 0.0, rate_sum)}
         del past["lead"]
     # Unless they are standardised, these change every slope in a way of its own, stored or not.
     rows, stored = _prepared(o, batch, narrow=o.standardize or not (o.l1 or averages))

@@ -18,6 +18,9 @@ _L1_SHARES = {"l2": 0.0, "l1": 1.0, "elasticnet": None}
 # nearly separable classes need. A short run has no time to calm down again, and guesses higher.
 _CURVATURES = {"hinge": 0.1, "log_loss": 0.03, "squared_hinge": 1.0, "modified_huber": 1.0}
 _SHORT_RUN, _SHORT_RUN_FACTOR = 20, 20
+# A regression's objective counts as at least this share of that of an intercept alone, so that a
+# perfect fit can meet a relative tolerance.
+REGRESSION_FLOOR = 1e-4
 
 
 class Options(NamedTuple):
@@ -47,8 +50,8 @@ class Options(NamedTuple):
         return self.loss in _CURVATURES
 
     @property
-    def remembers(self) -> bool:
-        """Whether a whole fit takes the steps of `sgd/dual.h`, which run to a known gap."""
+    def uses_sdca(self) -> bool:
+        """Whether a whole fit is by `sgd/sdca.h`, which runs to a known gap."""
         automatic = self.schedule == "auto" and self.standardize and not self.average
         return automatic and self.tol is not None and not self.held_out
 
@@ -112,15 +115,15 @@ def _seed(random_state: Any) -> int:
 
 
 def null_loss(o: Options, y: float) -> float:
-    """The loss of a zero score on a target of that size, or a bound on it."""
+    """The loss of a zero prediction on a target of that size, or a bound on it."""
     if o.classifies:
         return 1.0
     if o.loss == "poisson":
         return max(1.0, y * math.log(max(y, 1)))
     if o.loss.endswith("insensitive"):
         return y if o.robust else y * y
-    slope = min(y, o.epsilon) if o.loss == "huber" else y
-    return slope * (y - slope / 2)
+    derivative = min(y, o.epsilon) if o.loss == "huber" else y
+    return derivative * (y - derivative / 2)
 
 
 class Target(NamedTuple):
@@ -133,9 +136,9 @@ class Target(NamedTuple):
     epsilon: float  # see `sgd/sgd.h`
 
 
-def size_up(o: Options, y: Moments | None, scores: int) -> Target:
+def target_sizes(o: Options, y: Moments | None, scores: int) -> Target:
     if o.schedule != "auto":
-        sized = size_up(o._replace(schedule="auto"), y, scores)
+        sized = target_sizes(o._replace(schedule="auto"), y, scores)
         return Target(0, 1, sized.floor, math.inf, math.inf if o.loss == "poisson" else o.epsilon)
     if y is None:
         short = o.max_iter is not None and o.max_iter < _SHORT_RUN
@@ -145,46 +148,52 @@ def size_up(o: Options, y: Moments | None, scores: int) -> Target:
     mean, spread = float(y.mean[0]), float(y.deviation[0])
     if o.loss == "poisson":
         mean = mean or 1 / float(y.weight[0] + 1)
-        floor = 1e-4 * min(mean, spread * (spread / mean)) + 1e-10 * mean
+        floor = REGRESSION_FLOOR * min(mean, spread * (spread / mean)) + 1e-10 * mean
         return Target(math.log(mean), 2 * mean, floor, math.inf, math.log(mean))
     spread = spread if o.intercept else math.hypot(mean, spread)
     loss = null_loss(o, spread)
     if o.loss == "huber":
-        return Target(mean, o.epsilon / (o.epsilon + spread), 1e-4 * loss, loss, o.epsilon)
+        return Target(
+            mean, o.epsilon / (o.epsilon + spread), REGRESSION_FLOOR * loss, loss, o.epsilon
+        )
     if o.loss == "epsilon_insensitive":
-        return Target(mean, 1 / (o.epsilon + spread or 1), 1e-4 * loss, loss, o.epsilon)
-    return Target(mean, 1 if o.loss == "squared_error" else 2, 1e-4 * loss, math.inf, o.epsilon)
+        return Target(mean, 1 / (o.epsilon + spread or 1), REGRESSION_FLOOR * loss, loss, o.epsilon)
+    return Target(
+        mean, 1 if o.loss == "squared_error" else 2, REGRESSION_FLOOR * loss, math.inf, o.epsilon
+    )
 
 
-class Frame(NamedTuple):
+class Coordinates(NamedTuple):
     """The coordinates z = (x - shift) * scale in which steps are taken."""
 
     axes: Array  # shift, scale, and the frequency: the share of rows that store each column
     dimension: float  # the mean of |z|**2, with 1 for the intercept
 
 
-def plain_frame(columns: int, dimension: float = 1) -> Frame:
+def plain_coordinates(columns: int, dimension: float = 1) -> Coordinates:
     axes = np.ones((3, columns))
     axes[0] = 0
-    return Frame(axes, dimension)
+    return Coordinates(axes, dimension)
 
 
-def choose_frame(
+def choose_coordinates(
     o: Options, X: Moments, rows: float, latest: Moments | None, count: int, curvature: float
-) -> Frame:
+) -> Coordinates:
     """For sparse X, `latest` describes the `count` rows of the latest batch."""
     if not o.standardize:
         with np.errstate(over="ignore"):
-            return plain_frame(len(X.mean), float(1 + np.sum(X.mean**2 + X.deviation**2)))
+            return plain_coordinates(len(X.mean), float(1 + np.sum(X.mean**2 + X.deviation**2)))
     batch, penalty_size = None if latest is None else latest.table, math.sqrt(o.l2 / curvature)
-    axes, dimension = _core.sgd_frame(X.table, rows, batch, count, o.intercept, penalty_size)
-    return Frame(axes, 1 + dimension)
+    axes, dimension = _core.sgd_coordinates(X.table, rows, batch, count, o.intercept, penalty_size)
+    return Coordinates(axes, 1 + dimension)
 
 
-def steady(o: Options, frame: Frame, curvature: float) -> None:
+def cap_scales(o: Options, coordinates: Coordinates, curvature: float) -> None:
     """A rare sparse column gets the L2 penalty of many rows at once, which must not overshoot."""
     if o.l2 and o.standardize:
-        _core.sgd_steady(frame.axes, 2 * first_rate(o, frame.dimension, curvature) * o.l2)
+        _core.sgd_cap_scales(
+            coordinates.axes, 2 * first_rate(o, coordinates.dimension, curvature) * o.l2
+        )
 
 
 def first_rate(o: Options, dimension: float, curvature: float) -> float:

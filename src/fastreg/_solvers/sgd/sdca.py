@@ -1,4 +1,4 @@
-"""A whole fit by steps that remember each row's last slope. See `sgd/dual.h`."""
+"""A whole fit by stochastic dual coordinate ascent. See `sgd/sdca.h`."""
 
 import math
 
@@ -9,63 +9,55 @@ from fastreg._data.moments import Moments
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 from fastreg._solvers.sgd.batch import Batch, Survey, Trained, engine_problem, watching
-from fastreg._solvers.sgd.plan import Options, Target
+from fastreg._solvers.sgd.plan import REGRESSION_FLOOR, Options, Target
 
+# The duality gap overstates the true one a few times, so `tol` is multiplied by this.
 _GAP_PER_TOL = 5
-_EPOCHS, _ENTRIES = 1000, 10**9  # the default limit is the larger
-_GROUP, _GROUP_VALUES = 8, 2**22  # and so is the number of classes that are fitted together
+_LEAST_GAP = 1e-10  # what rounding lets the gap show
+# By default a fit may take so many epochs, or read so many entries if that allows more.
+_EPOCHS, _ENTRIES = 1000, 10**9
+# Each class keeps two numbers a row. So many are fitted together, or as many as need so many rows.
+_GROUP, _GROUP_VALUES = 8, 2**22
+# A classifier's objective counts as at least this share of that of an intercept alone.
+_CLASS_FLOOR = 0.01
 
 
-def ascend(
-    o: Options,
-    batch: Batch,
-    survey: Survey,
-    start: Array | None,
-    objectives: Array | None = None,
-    last: int = 0,
-    trusting: bool = False,
-) -> Trained:
-    """Updates `objectives`. The `last` of the batch's visits end each epoch."""
-    state, target, frame = survey
+def ascend(o: Options, batch: Batch, survey: Survey, start: Array | None) -> Trained:
+    """The fit from `start`, or from the best intercept."""
+    state, target, coordinates = survey
     matrix, (rows, columns) = batch.X.matrix, batch.X.matrix.shape
     coef = np.zeros((batch.scores, 1 + columns))
     coef[:, 0] = target.start * o.intercept
-    unit = _score_unit(o, survey)
+    unit = _predictor_unit(o, survey)
     if unit == 0 and o.intercept:  # y is constant, but its weighted mean is rounded
         coef[:, 0] = batch.y[0 if batch.weights is None else batch.weights.argmax()]
     if start is not None:
         coef[:] = start
-    if objectives is None:
-        objectives = np.full(batch.scores, np.inf)
     floors = _class_floors(batch) if o.classifies else _regression_floor(o, batch, target)
     # Steps on many rows disturb one another, and need damping. Those on few, long rows hardly do,
     # but there the intercept must count for as much as a row's share of the columns.
-    wideness = frame.dimension / _effective_rows(batch)
+    wideness = coordinates.dimension / _effective_rows(batch)
     relief = min(max(1, 6 * columns / rows) ** 2, 1000)  # many columns keep even short rows apart
-    tolerance = max(_GAP_PER_TOL * (o.tol or 0), 1e-10)
+    tolerance = max(_GAP_PER_TOL * (o.tol or 0), _LEAST_GAP)
     settings = {
         "damping": 3 * target.curvature * min(wideness, 1 / wideness) / relief,
         "one": max(1, wideness) ** 0.5,
         "unit": math.hypot(unit, o.epsilon if o.loss.endswith("insensitive") else 0),
-        "visits": batch.visits,
-        "last": last,
         "shuffle": o.shuffle,
         "seed": o.seed,
         "epochs": o.max_iter or max(_EPOCHS, _ENTRIES // (matrix.size + 50 * rows + 1000)),
         "tolerance": tolerance,
         "ceiling": target.ceiling,
-        "warm": start is not None or last > 0,
-        "trusting": trusting,
+        "warm": start is not None,
     }
     size, curve, converged = max(_GROUP, _GROUP_VALUES // (rows + 4 * columns)), np.zeros(1), True
     with watching(o) as observer:
         for first in range(0, batch.scores, size):
             group = slice(first, first + size)
-            own, done = _core.dual_ascent(
+            own, done = _core.sdca(
                 new_run(o.n_jobs),
                 engine_problem(o, batch._replace(scores=len(coef[group])), survey),
                 coef[group],
-                objectives[group],
                 observer,
                 first_class=1 if batch.scores == 1 else first,
                 floors=floors[group],
@@ -84,24 +76,6 @@ def ascend(
     return Trained(coef, state, curve, converged, trouble, (1, 1))
 
 
-def ascend_twice(
-    o: Options, batch: Batch, plain: Survey, robust: Survey, outlying: Array, start: Array | None
-) -> Trained:
-    """The better of the fits on two scales, for each score: with the outlying rows, and without.
-
-    Only the second can tell how much the other rows have left to give.
-    """
-    objectives = np.full(batch.scores, np.inf)
-    first = ascend(o, batch, plain, start, objectives)
-    rivals = objectives.copy()
-    usual = np.ones(len(batch.y), bool) if batch.weights is None else batch.weights > 0
-    usual[outlying] = False
-    batch = batch._replace(visits=np.concatenate((np.flatnonzero(usual), outlying)))
-    second = ascend(o, batch, robust, start, objectives, len(outlying), first.converged)
-    second.coef[rivals < objectives] = first.coef[rivals < objectives]
-    return second
-
-
 def _added(a: Array, b: Array) -> Array:
     """The sum of two curves, each of which stays where it ended."""
     epochs = np.arange(max(len(a), len(b)))
@@ -114,7 +88,7 @@ def _effective_rows(batch: Batch) -> float:
     return float(1 / np.square(batch.weights / batch.weights.sum()).sum())
 
 
-def _score_unit(o: Options, survey: Survey) -> float:
+def _predictor_unit(o: Options, survey: Survey) -> float:
     if o.classifies or o.loss == "poisson":
         return 1
     y = Moments(survey.state["y"])
@@ -132,12 +106,12 @@ def _regression_floor(o: Options, batch: Batch, target: Target) -> Array:
     shares = 1 / len(excess) if batch.weights is None else batch.weights / batch.weights.sum()
     with np.errstate(over="ignore"):
         loss = (shares * excess * (1 if o.robust else excess)).sum()
-    return np.array([min(target.floor, 1e-4 * loss)])
+    return np.array([min(target.floor, REGRESSION_FLOOR * loss)])
 
 
 def _class_floors(batch: Batch) -> Array:
-    """A hundredth of the loss of an intercept alone, which is about twice the lesser share."""
+    """The loss of an intercept alone is about twice the share of the class, or of the rest."""
     totals = np.bincount(batch.y.astype(np.intp), batch.weights, max(batch.scores, 2))
     ranked = np.sort(totals)
     lesser = np.minimum(totals, ranked[:-1].sum())
-    return np.asarray(0.02 * lesser[-batch.scores :] / ranked.sum())
+    return np.asarray(_CLASS_FLOOR * 2 * lesser[-batch.scores :] / ranked.sum())

@@ -22,9 +22,9 @@ from fastreg._solvers.sgd.batch import (
     watching,
 )
 from fastreg._solvers.sgd.plan import Options
-from fastreg._solvers.sgd.sdca import ascend, ascend_twice
+from fastreg._solvers.sgd.sdca import ascend
 
-_CHECK_ROWS = 2048
+_CHECK_ROWS = 2048  # whose loss shows whether an explicit schedule has diverged
 
 
 def train(
@@ -75,79 +75,53 @@ def _train(o: Options, batch: Batch, start: Array | None, past: State | None) ->
         _core.predict(
             new_run(o.n_jobs), X.design, np.zeros(X.matrix.shape[1]), np.zeros(1), "scores"
         )
-    remembers = past is None and o.remembers
+    by_sdca = past is None and o.uses_sdca
     if columns and o.schedule == "auto":
-        outlying = outlying_rows(X.matrix, weights, columns, batch.rows, thorough=remembers)
+        outlying = outlying_rows(X.matrix, weights, columns, batch.rows, thorough=by_sdca)
+    if columns and len(outlying):
+        # On a scale set by outlying rows the others would hardly differ, and teach nothing.
+        weights = np.ones(len(batch.y)) if weights is None else weights.copy()
+        weights[outlying] = 0
+        stored, columns = columns.stored, measure(X.design, weights, o.n_jobs)
+        columns.stored[:] = stored
     survey = survey_of(o, batch, past or {}, columns, weights)
     if past and "X" in past and start is not None and o.schedule == "auto" and not len(outlying):
-        _temper(start, survey.state, past, is_sparse(X))
-    if not (columns and len(outlying)):
-        if remembers:
-            return ascend(o, batch, survey, start)
-        return _descend(o, batch, survey, start, past)
-
-    # On a scale set by outlying rows the others hardly differ, and teach nothing. On the others'
-    # scale, the outlying rows may never be satisfied. So a whole fit tries both.
-    usual = np.ones(len(batch.y)) if weights is None else weights.copy()
-    usual[outlying] = 0
-    stored, columns = columns.stored, measure(X.design, usual, o.n_jobs)
-    columns.stored[:] = stored
-    robust = survey_of(o, batch, past or {}, columns, usual)
-    if past is not None:
-        return _descend(o, batch, robust, start, past)
-    if remembers:
-        return ascend_twice(o, batch, survey, robust, outlying, start)
-    patient = o._replace(patience=3 * o.patience)  # the outlying rows make the objective noisy
-    fits = [
-        _descend(o, batch, survey, start, None),
-        _descend(patient, *_revisiting(batch, robust, outlying), start, None),
-    ]
-    return min(fits, key=lambda fit: _loss(o, batch, survey, fit.coef) + _penalty(o, fit.coef))
+        _shrink_early(start, survey.state, past, is_sparse(X))
+    found = ascend(o, batch, survey, start) if by_sdca else _descend(o, batch, survey, start, past)
+    if found.trouble and len(outlying):
+        return found._replace(
+            trouble=f"{found.trouble} X has outlying values, which slow SGD, in {len(outlying):,} "
+            f"of its rows; the first is row {outlying[0]}. Check them, or take their logarithm."
+        )
+    return found
 
 
-def _temper(start: Array, state: State, past: State, sparse: bool) -> None:
+def _shrink_early(start: Array, state: State, past: State, sparse: bool) -> None:
     """Shrinks slopes learned from a column's first few values, if those prove far too narrow."""
     tables = np.ascontiguousarray(past["X"]), past["rows"], state["X"], state["rows"]
-    _core.sgd_temper(*tables, sparse, start)
+    _core.sgd_shrink_early(*tables, sparse, start)
     if "lead" in state:
         state["lead"] = state["lead"].copy()
-        _core.sgd_temper(*tables, sparse, state["lead"])
-
-
-def _revisiting(batch: Batch, survey: Survey, outlying: Array) -> tuple[Batch, Survey]:
-    """Splits each outlying row's weight over many visits, as one safe step cannot carry it all."""
-    weights = np.ones(len(batch.y)) if batch.weights is None else batch.weights.copy()
-    rows = np.flatnonzero(weights)
-    repeats = max(1, len(rows) // (4 * len(outlying)))
-    extra = np.tile(outlying, repeats)
-    visits = np.insert(rows, np.arange(len(extra)) * len(rows) // len(extra), extra)
-    weights[outlying] /= 1 + repeats
-    axes, matrix = survey.frame.axes.copy(), batch.X.matrix
-    if is_sparse(batch.X):
-        added = repeats * np.bincount(matrix[outlying].indices, minlength=matrix.shape[1])
-        axes[2] = (axes[2] * len(rows) + added) / len(visits)
-    frame = survey.frame._replace(axes=axes)
-    return batch._replace(weights=weights, visits=visits), survey._replace(frame=frame)
+        _core.sgd_shrink_early(*tables, sparse, state["lead"])
 
 
 def _run(
     o: Options, batch: Batch, survey: Survey, arrays: Any, observer: Any = None, **changes: Any
 ) -> tuple[tuple[float, ...], Array, bool, float, tuple[float, float]]:
     """One epoch in the engine, unless `changes` say otherwise."""
-    state, target, frame = survey
+    state, target, coordinates = survey
     settings = {
         "shuffle": o.shuffle,
         "seed": o.seed,
         "tolerance": 1e-3 if o.tol is None else o.tol,
         "floor": target.floor,
         "ceiling": target.ceiling,
-        "visits": batch.visits,
         "validation": batch.validation,
         "check_rows": 0 if o.schedule == "auto" else _CHECK_ROWS,
         "epochs": 1,
         "round_epochs": 1,
         "patience": 0,
-        **plan.rates(o, frame.dimension, target.curvature),
+        **plan.rates(o, coordinates.dimension, target.curvature),
         **changes,
     }
     problem = engine_problem(o, batch, survey)
@@ -160,15 +134,10 @@ def _loss(o: Options, batch: Batch, survey: Survey, coef: Array) -> float:
     return _run(o, batch, survey, arrays, epochs=0, check_rows=len(batch.y))[3]
 
 
-def _penalty(o: Options, coef: Array) -> float:
-    slopes = np.abs(coef[:, 1:])
-    return float(np.sum(slopes * (o.l1 + o.l2 / 2 * slopes)))
-
-
 def _descend(
     o: Options, batch: Batch, survey: Survey, start: Array | None, past: State | None
 ) -> Trained:
-    state, target, frame = survey
+    state, target, coordinates = survey
     shape = batch.scores, 1 + batch.X.matrix.shape[1]
     lead, paid = (
         state[key].copy() if key in state else np.zeros(shape) for key in ("lead", "paid")
@@ -183,14 +152,14 @@ def _descend(
         if o.standardize and (o.l1 or o.l2) and not past and is_sparse(batch.X):
             coef[:, 1:][:, Moments(state["X"]).stored == 0] = 0  # no row would bring the penalty
     arrays = coef, lead, paid
-    limits = plan.stopping(o, frame.dimension, state["rows"]) if past is None else {}
+    limits = plan.stopping(o, coordinates.dimension, state["rows"]) if past is None else {}
     with watching(o) as observer:
         counters, curve, converged, loss, idle = _run(o, batch, survey, arrays, observer, **limits)
 
-    steps, level, mass, travel = counters
+    steps, level, averaged, rate_sum = counters
     # "auto" lowered its rate to settle on these rows, but must be free to learn from the next.
-    state["counters"] = steps, 1.0 if o.schedule == "auto" else level, mass, travel
-    if mass:
+    state["counters"] = steps, 1.0 if o.schedule == "auto" else level, averaged, rate_sum
+    if averaged:
         state["lead"] = lead
     if o.l1:
         state["paid"] = paid
@@ -212,7 +181,7 @@ def _inspect(o: Options, state: State, scores: int, loss: float) -> str | None:
         y = Moments(state["y"])
         largest = float(max(-y.low[0], y.high[0]))
     worst = max(scores * plan.null_loss(o, largest), state.get("start_loss", 0))
-    # A loss whose slope is bounded cannot feed on its own errors; it is only noisy.
+    # A loss whose derivative is bounded cannot feed on its own errors; it is only noisy.
     if not loss <= worst * (10 if o.loss.startswith(("squared", "poisson")) else 1e6):
         raise _diverged(o)
     if loss > 2 * worst:
