@@ -52,6 +52,8 @@ MODELS = {
     "grouped logistic": (fastreg.GroupedModel(LogisticRegression()), "two classes"),
     "scaler": (fastreg.FeatureScaler(with_mean=False), "real"),
 }
+# These change a frame's columns and compute nothing, so the properties of a fit do not apply.
+ENCODERS = {fastreg.RankEncoder}
 
 each_model = pytest.mark.parametrize("name", MODELS)
 

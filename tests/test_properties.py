@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from catalogue import MODELS, draw, each_model, fit, keys_for, outputs, takes_sparse
+from catalogue import ENCODERS, MODELS, draw, each_model, fit, keys_for, outputs, takes_sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator, clone
 from support import LAYOUTS
@@ -47,7 +47,8 @@ def assert_right(model, X, y, weights):
 def test_the_catalogue_has_every_estimator():
     public = [getattr(fastreg, name) for name in fastreg.__all__]
     estimators = {c for c in public if isinstance(c, type) and issubclass(c, BaseEstimator)}
-    assert {c for c in estimators if hasattr(c, "fit")} == {type(m) for m, _ in MODELS.values()}
+    listed = ENCODERS | {type(m) for m, _ in MODELS.values()}
+    assert {c for c in estimators if hasattr(c, "fit")} == listed
 
 
 @each_model

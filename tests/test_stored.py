@@ -49,6 +49,8 @@ def output(model):
 def fitted(name):
     make = getattr(fastreg, name)
     model = make(fastreg.LogisticRegression()) if issubclass(make, MetaEstimatorMixin) else make()
+    if name == "RankEncoder":
+        return model.fit(table().astype({"kind": pd.CategoricalDtype(list("cab"), ordered=True)}))
     share = (np.cos(np.arange(45) ** 2) + table()["size"].to_numpy() + 0.5) / 5
     y = np.digitize(share, [0.4, 0.6]) if is_classifier(model) else share
     with warnings.catch_warnings():

@@ -25,6 +25,7 @@ from fastreg._models.least_squares import LinearRegression, Ridge
 from fastreg._models.local import LocallyWeightedRegression
 from fastreg._models.logistic import LogisticRegression
 from fastreg._models.polynomial import PolynomialRegression
+from fastreg._models.ranks import RankEncoder
 from fastreg._models.scaler import FeatureScaler
 from fastreg._models.sgd import SGDClassifier, SGDRegressor
 from fastreg._models.shares import BetaRegressor, DirichletRegressor
@@ -55,6 +56,7 @@ __all__ = [
     "OutputCodeClassifier",
     "PoissonRegressor",
     "PolynomialRegression",
+    "RankEncoder",
     "Ridge",
     "RidgeCV",
     "SGDClassifier",

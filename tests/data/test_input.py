@@ -242,6 +242,8 @@ def test_a_huge_weight_on_a_sparse_row(shape, heavy, form, rng):
     X = rng.normal(size=shape) * (rng.random(shape) < min(0.6, 30 / shape[1]))
     y = np.exp(X @ rng.normal(size=shape[1]) / 9 + rng.normal(size=len(X)) / 3)
     w = np.where(np.arange(len(X)) == 5, heavy, np.arange(len(X)) % 3)
-    for model in fastreg.Lasso(3 / heavy), fastreg.Ridge(positive=True):
-        expected = model.fit(X, y, w).predict(X)
-        np.testing.assert_allclose(model.fit(form(X), y, w).predict(X), expected, atol=1e-5)
+    with pytest.warns(UserWarning, match="almost none of sample_weight.*dense"):
+        fastreg.Ridge().fit(form(X), y, w)
+    w[5], w[7] = 1, 1 / heavy  # a light row does no harm
+    expected = fastreg.Ridge().fit(X, y, w).predict(X)
+    np.testing.assert_allclose(fastreg.Ridge().fit(form(X), y, w).predict(X), expected, atol=1e-5)

@@ -117,7 +117,7 @@ def test_misspelt_levels(make, rng):
         model.predict(frame("NO", "US"))
     with pytest.warns(UserWarning, match="both 'Oslo' and 'Oslo ' in column 'city'"):
         model.fit(frame("Oslo", "Oslo "), rng.normal(size=10))
-    assert len(model.fit(frame("Aa", "aa"), rng.normal(size=10)).coef_) == 2
+    assert len(model.fit(frame("A+", "A", "A-"), rng.normal(size=15)).coef_) == 3
 
 
 def test_bins_that_were_cut_again(rng):

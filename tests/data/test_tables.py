@@ -107,6 +107,8 @@ def estimators():
             continue
         if cls is fastreg.GroupedModel:  # it needs keys; test_groups.py gives it frames
             continue
+        if cls is fastreg.RankEncoder:  # it gives frames, not terms; see test_ranks.py
+            continue
         parameters = inspect.signature(cls).parameters
         given = {"estimator": fastreg.LogisticRegression(), "random_state": 0, "degree": 1}
         yield cls(**{key: value for key, value in given.items() if key in parameters})
@@ -148,22 +150,17 @@ def test_every_estimator_takes_frames(model, convert, columns, frame, y):
 
 
 @pytest.mark.parametrize("convert", [pd.DataFrame, pa.table])
-def test_ordered_columns_are_ranks_but_intervals_are_not(convert, frame, y, rng):
+def test_ordered_columns_get_indicators(convert, frame, y, rng):
     size = pd.Categorical(rng.choice(["S", "M", "XL"], ROWS), ["S", "M", "L", "XL"], ordered=True)
     X = pd.DataFrame({"size": size, "band": pd.cut(frame["age"], [0, 35, 45, 100])})
     X["half"] = pd.qcut(np.arange(ROWS), 2)
     model = fastreg.LinearRegression().fit(convert(X), y)
-    names = ["size", "band[(35, 45]]", "band[(45, 100]]", "half[(119.5, 239.0]]"]
+    names = ["size[M]", "size[XL]", "band[(35, 45]]", "band[(45, 100]]", "half[(119.5, 239.0]]"]
     assert model.term_names_.tolist() == names
     band = X["band"].cat.codes
-    dense = np.c_[size.codes, band == 1, band == 2, np.arange(ROWS) >= 120]
+    dense = np.c_[size == "M", size == "XL", band == 1, band == 2, np.arange(ROWS) >= 120]
     assert_allclose(model.coef_, fastreg.LinearRegression().fit(dense, y).coef_, 1e-10)
     assert b"pandas" not in pickle.dumps(model)
-
-    two = X.iloc[[0, 0]]
-    assert_allclose(np.diff(model.predict(two.assign(size=["S", "L"]))), 2 * model.coef_[0])
-    with pytest.raises(ValueError, match=r"'XXL' in column 'size', row 1.*no rank"):
-        fastreg.Ridge().fit(X, y).predict(two.assign(size=["S", "XXL"]))
 
 
 def test_polars_categoricals_are_sorted_whatever_their_codes(frame, y):

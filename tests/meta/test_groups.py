@@ -336,7 +336,7 @@ def test_nan_is_refused_by_its_row(estimator, weightless, rng):
         model.predict(bad, groups=g)
     y[200] = np.inf
     with pytest.raises(ValueError, match="y has infinity in row 200"):
-        model.fit(X, y, w, groups=g)
+        model.fit(X, y, groups=g)
 
 
 def test_refusals(rng, monkeypatch):

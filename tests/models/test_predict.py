@@ -122,7 +122,7 @@ def test_irregular_lists(rng):
     for rows in [[1, 2.0]], [(1, 2)], ([True, np.float32(2)],), [np.array([1, 2])]:
         assert_array_equal(model.decision_function(rows), expected)
     for rows in [1.0, 2.0], [], [[]], [[1.0, 2.0], [1.0]], [[1.0, None]], [[1.0, "a"]]:
-        with pytest.raises(ValueError, match=r"2D array|0 feature|sequence|NaN|convert"):
+        with pytest.raises(ValueError, match=r"2D array|0 feature|sequence|NaN|has text"):
             model.predict(rows)
 
 
@@ -300,5 +300,5 @@ def test_accuracy(dtype, rng):
         for weights in None, rng.random(90):
             expected = accuracy_score(known, model.predict(X), sample_weight=weights)
             assert_allclose(model.score(X, known, weights), expected)
-    with pytest.raises(ValueError, match="mix"):
+    with pytest.raises(ValueError, match="continuous"):
         model.score(X, rng.random(90))

@@ -33,7 +33,7 @@ def check_row_order(X: Any, **beside: Any) -> None:
     It is no error, because the positions are right if one of them lost its index on the way.
     """
     pd = sys.modules.get("pandas")
-    if pd is None or not isinstance(X, pd.DataFrame):
+    if pd is None or not isinstance(X, (pd.DataFrame, pd.Series)):
         return
     for name, values in beside.items():
         if isinstance(values, (pd.Series, pd.DataFrame)) and _is_reordered(X.index, values.index):

@@ -1,12 +1,17 @@
 """Classes and their weights."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils.class_weight import compute_class_weight
 
-from fastreg._data.input import Array, read_labels, read_weights, recoded
+from fastreg._data.labels import places_among, read_labels, recoded
+from fastreg._data.vectors import Array, as_array, as_list
+from fastreg._data.weights import read_weights
 from fastreg._parameters import number
+
+# Numbers look like amounts if there are this many distinct ones, and this share of them occur once.
+_MANY_CLASSES, _SINGLE_SHARE = 20, 0.1
 
 
 class Classes(NamedTuple):
@@ -25,14 +30,15 @@ def class_totals(codes: Array, weights: Array | None, count: int) -> Array:
 
 def read_classes(y: Any, sample_weight: Any, class_weight: Any, rows: int) -> Classes:
     """The classes of y that have any weight, of which there must be two or more."""
-    classes, codes = read_labels(y, rows)
     weights = read_weights(sample_weight, rows)
-    if class_weight is not None or (weights is not None and not weights.min() > 0):
+    classes, codes = read_labels(y, rows, weights)
+    if len(classes) >= _MANY_CLASSES and str(getattr(y, "dtype", "")) != "category":
+        _warn_of_amounts(classes, codes, weights)
+    if class_weight is not None:
         totals = class_totals(codes, weights, len(classes))
         factors = _class_factors(class_weight, classes, totals)
-        if class_weight is not None:
-            by_row = factors.take(codes if codes.dtype == np.uint8 else codes.astype(np.intp))
-            weights = by_row if weights is None else np.multiply(by_row, weights, out=by_row)
+        by_row = factors.take(codes if codes.dtype == np.uint8 else codes.astype(np.intp))
+        weights = by_row if weights is None else np.multiply(by_row, weights, out=by_row)
         present = (totals > 0) & (factors > 0)
         if not present.all():
             classes, codes = classes[present], recoded(codes, np.maximum(present.cumsum() - 1, 0))
@@ -40,6 +46,19 @@ def read_classes(y: Any, sample_weight: Any, class_weight: Any, rows: int) -> Cl
         found = f"only one class, {classes.tolist()[0]!r}," if len(classes) else "no class"
         raise ValueError(f"y has {found} with any weight. A classifier needs at least 2 classes.")
     return Classes(classes, codes, weights)
+
+
+def _warn_of_amounts(classes: Array, codes: Array, weights: Array | None) -> None:
+    if not isinstance(as_list(classes[:1])[0], (int, float)):
+        return
+    counts = class_totals(codes, None if weights is None else np.ceil(weights), len(classes))
+    if (single := np.count_nonzero(counts == 1)) >= _SINGLE_SHARE * len(classes):
+        warnings.warn(
+            f"y looks like amounts, not classes: it has {len(classes):,} distinct numbers, and "
+            f"{single:,} of them occur only once. A classifier ignores their order and size. Use a "
+            "regressor, or if they are classes convert them to text.",
+            stacklevel=2,
+        )
 
 
 def counted_weights(y: Any, sample_weight: Any, class_weight: Any) -> Any:
@@ -54,14 +73,15 @@ def prior_shift(class_prior: Any, target: Classes) -> Array | float:
     `class_prior` says, not as they were weighted in the fit."""
     if class_prior is None:
         return 0.0
-    labels = target.classes.tolist()
+    labels = as_list(target.classes)
     if hasattr(class_prior, "keys"):  # a dict, or a Series of counts
         class_prior = dict(class_prior)
-        if set(class_prior) != set(labels):
+        places = places_among(target.classes, list(class_prior))
+        if sorted(places) != list(range(len(labels))):
             raise ValueError(
                 f"class_prior names {list(class_prior)}, but the classes are {labels}."
             )
-        class_prior = [class_prior[label] for label in labels]
+        class_prior = [list(class_prior.values())[k] for k in places.argsort()]
     if np.shape(class_prior) != (len(labels),):
         raise ValueError(
             f"class_prior must give a share for each of {labels}, not {class_prior!r}."
@@ -74,7 +94,7 @@ def prior_shift(class_prior: Any, target: Classes) -> Array | float:
 def declared_classes(classes: Any, known: Array | None) -> Array:
     """A stream's sorted classes, from this call's `classes` and those of the model so far."""
     if classes is not None:
-        classes = np.unique(classes)
+        classes = np.unique(as_array(classes))
         if known is not None and not np.array_equal(classes, known):
             raise ValueError(f"classes is {classes}, but the model was started with {known}.")
     elif known is None:
@@ -90,12 +110,12 @@ def read_batch_classes(
         raise ValueError(f"classes is {classes}, but a classifier needs at least 2 classes.")
     if isinstance(class_weight, str) and class_weight == "balanced":
         raise ValueError("class_weight='balanced' needs all of y. Give partial_fit's model a dict.")
-    labels, codes = read_labels(y, rows)
-    places = {label: place for place, label in enumerate(classes.tolist())}
-    if unknown := [label for label in labels.tolist() if label not in places]:
-        raise ValueError(f"y has the label {unknown[0]!r}, which is not in classes {classes}.")
-    table = np.array([places[label] for label in labels.tolist()])
     weights = read_weights(sample_weight, rows)
+    labels, codes = read_labels(y, rows, weights)
+    table = places_among(classes, as_list(labels))
+    if table.min() < 0:
+        unknown = as_list(labels)[table.argmin()]
+        raise ValueError(f"y has the label {unknown!r}, which is not in classes {classes}.")
     if class_weight is not None:
         factors = _class_factors(class_weight, classes, np.ones(len(classes)))
         by_row = factors[table][codes.astype(np.intp)]
@@ -104,13 +124,26 @@ def read_batch_classes(
     return Classes(classes, codes, weights)
 
 
+def _named_factors(class_weight: dict[Any, Any], classes: Array) -> Array:
+    """A class that is not named has the factor 1. A name that is no class may be one that these
+    rows lack, as in a fold; but beside a class without a name it is more likely a slip."""
+    values = np.array([number(f"class_weight[{k!r}]", v) for k, v in class_weight.items()])
+    places, factors = places_among(classes, list(class_weight)), np.ones(len(classes))
+    found = places >= 0
+    if not found.all() and np.count_nonzero(found) < len(classes):
+        raise ValueError(
+            f"class_weight names {list(class_weight)[found.argmin()]!r}, but the classes are "
+            f"{as_list(classes)}. Write its keys as y has them."
+        )
+    factors[places[found]] = values[found]
+    return factors
+
+
 def _class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
     if class_weight is None:
         return np.ones(len(classes))
     if isinstance(class_weight, dict):
-        for label, value in class_weight.items():
-            number(f"class_weight[{label!r}]", value)
-        return compute_class_weight(class_weight, classes=classes, y=classes)
+        return _named_factors(class_weight, classes)
     if not (isinstance(class_weight, str) and class_weight == "balanced"):
         raise ValueError(f"class_weight must be a dict, 'balanced' or None, not {class_weight!r}.")
     share = totals.sum() / np.count_nonzero(totals)

@@ -1,6 +1,7 @@
 """The columns of a data frame, each as numbers or as codes, without a copy where its type allows.
 
-narwhals has no view of category codes, so columns come from each library's own interface.
+narwhals has no view of category codes, and wrapping a frame in it costs more than a small fit, so
+columns come from each library's own interface.
 """
 
 import datetime
@@ -13,10 +14,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastreg._data.frames import Frame, packed, pandas_list, polars_numbers
+from fastreg._data.frames import Frame, packed, polars_numbers
+from fastreg._data.table import SparseColumn
+from fastreg._data.vectors import as_list, is_missing, library_of, one_dictionary
 from fastreg._engine import _core
 
 _DATES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
+_MISSING_TYPES = ("NoneType", "NAType", "NaTType")
 # Below these, a loop in Python costs less than a call to a frame's library.
 _FEW_ROWS, _FEW_LEVELS = 2000, 125
 
@@ -29,18 +33,43 @@ class Coded(NamedTuple):
     codes: NDArray[Any]
     limit: int
     values: _Values  # what some codes stand for
-    kind: str  # "text" (not declared as categories), "sorted", "listed" or "ranked"
+    kind: str  # "text" (not declared as categories), "sorted", "listed" or "ordered"
 
 
-Column = NDArray[Any] | Coded
+Column = NDArray[Any] | SparseColumn | Coded
 
 
-def frame_columns(frame: Frame) -> list[Column]:
-    if frame.library == "pandas":
-        return list(map(_from_pandas, frame.columns, pandas_arrays(frame.native)))
-    if frame.library == "polars":
-        return list(map(from_polars, frame.native.get_columns()))
-    return list(map(from_arrow, frame.columns, frame.native.columns))
+def native_columns(frame: Frame) -> Iterable[Any]:
+    """Each column as a NumPy or pandas extension array, a Polars series or Arrow chunks."""
+    native = frame.native
+    if frame.library != "pandas":
+        return native.get_columns() if frame.library == "polars" else native.columns
+    # The public way makes a Series of each column, which takes several times as long as a whole
+    # prediction, so it serves only as the fallback.
+    if hasattr(native, "_iter_column_arrays"):
+        return native._iter_column_arrays()
+    return (
+        s.to_numpy() if isinstance(s.dtype, np.dtype) and s.dtype.kind not in "mM" else s.array
+        for _, s in native.items()
+    )
+
+
+def read_column(name: Any, column: Any) -> Column:
+    """One of `native_columns`, as numbers if that is what it holds."""
+    if type(column) is np.ndarray:
+        return column if column.dtype.kind in "fiub" else _from_array(name, column)
+    library = library_of(column)
+    if library == "polars":
+        return _from_polars(column)
+    return _from_arrow(name, column) if library == "pyarrow" else _from_pandas(name, column)
+
+
+def as_coded(column: Any) -> Coded | None:
+    """A pandas array, Polars series or Arrow column, if its type is text or categories."""
+    library = library_of(column)
+    if library == "polars":
+        return _polars_coded(column)
+    return _arrow_coded(column) if library == "pyarrow" else _pandas_coded(column)
 
 
 def date_error(name: Any) -> ValueError:
@@ -57,16 +86,13 @@ def _type_error(name: Any, dtype: Any) -> ValueError:
     )
 
 
-def _look_up(values: list[Any] | dict[int, Any]) -> _Values:
-    return lambda codes: [values[code] for code in codes.tolist()]
-
-
 def values_of(levels: Any) -> _Values:
-    """Looks codes up in an index or an array of NumPy, pandas or Arrow."""
-    listed = type(levels).to_pylist if hasattr(levels, "to_pylist") else pandas_list
-    if len(levels) <= _FEW_LEVELS:
-        return _look_up(listed(levels))
-    return lambda codes: listed(levels.take(codes))
+    """Looks codes up in a list, a dict, or an index or array of NumPy, pandas or Arrow."""
+    if not isinstance(levels, (list, dict)):
+        if len(levels) > _FEW_LEVELS:
+            return lambda codes: as_list(levels.take(codes))
+        levels = as_list(levels)
+    return lambda codes: [levels[code] for code in codes.tolist()]
 
 
 def _narrowed(codes: NDArray[Any]) -> NDArray[Any]:
@@ -77,74 +103,79 @@ def _coded(codes: NDArray[Any], levels: Any, kind: str) -> Coded:
     return Coded(_narrowed(codes), len(levels), values_of(levels), kind)
 
 
-def _factorise(items: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-    codes, first = _core.code_objects(items.tolist())
-    return codes, items[first]
-
-
-def from_objects(name: Any, items: NDArray[Any], factorise: Any = _factorise) -> Column:
-    """Python objects: numbers if they all are, and otherwise text."""
+def code_objects(name: Any, items: NDArray[Any]) -> Coded:
     try:
-        codes, values = factorise(items)
+        codes, first = _core.code_objects(items.tolist())
     except TypeError:
         raise _type_error(name, "list, dict or the like") from None
-    types = set(map(type, values)) - {type(None)}
+    return _coded(codes, items[first], "text")
+
+
+def _from_array(name: Any, items: NDArray[Any]) -> Column:
+    """Python objects are numbers if they all are, and otherwise text."""
+    if items.dtype.kind not in "OUST":
+        raise date_error(name) if items.dtype.kind in "mM" else _type_error(name, items.dtype)
+    coded = code_objects(name, items)
+    values = coded.values(np.arange(coded.limit))
+    types = {t for t in set(map(type, values)) if t.__name__ not in _MISSING_TYPES}
     if any(issubclass(t, _DATES) for t in types):
         raise date_error(name)
     if all(issubclass(t, (numbers.Real, Decimal, np.bool_)) for t in types):
-        return np.append(values.astype(np.float64), np.nan)[codes]
-    return _coded(codes, values, "text")
+        return np.array([np.nan if is_missing(v) else v for v in values], np.float64)[coded.codes]
+    return coded
 
 
-def pandas_arrays(native: Any) -> Iterable[Any]:
-    """Each column as a NumPy or an extension array.
-
-    The public way makes a Series of each, at 20 us a column, so it serves only as the fallback.
-    """
-    if hasattr(native, "_iter_column_arrays"):
-        return native._iter_column_arrays()
-    return (
-        s.to_numpy() if isinstance(s.dtype, np.dtype) and s.dtype.kind not in "mM" else s.array
-        for _, s in native.items()
-    )
-
-
-def _from_pandas(name: Any, array: Any) -> Column:
-    dtype = array.dtype
-    if type(array) is np.ndarray and dtype.kind in "fiub":
-        return array
-    pd = sys.modules["pandas"]
+def _pandas_coded(array: Any) -> Coded | None:
+    pd, dtype = sys.modules["pandas"], array.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        # pd.cut marks its intervals as ordered, but whoever cuts a number wants a step for each.
-        ranked = dtype.ordered and not isinstance(dtype.categories, pd.IntervalIndex)
-        return _coded(array.codes, dtype.categories, "ranked" if ranked else "listed")
+        return _coded(array.codes, dtype.categories, "ordered" if dtype.ordered else "listed")
     if isinstance(dtype, pd.ArrowDtype) or getattr(dtype, "storage", None) == "pyarrow":
-        return from_arrow(name, array.__arrow_array__())
-    if dtype.kind in "fiub":
-        return pd.Series(array, copy=False).to_numpy(np.float64, na_value=np.nan)
+        return _arrow_coded(array.__arrow_array__())
     if isinstance(dtype, pd.StringDtype):
         codes, levels = pd.factorize(array)
         return _coded(codes, levels, "text")
     if isinstance(dtype, pd.IntervalDtype):
         codes, levels = pd.factorize(array, sort=True)
         return _coded(codes, levels, "listed")
+    return None
+
+
+def _from_pandas(name: Any, array: Any) -> Column:
+    if coded := _pandas_coded(array):
+        return coded
+    pd, dtype = sys.modules["pandas"], array.dtype
+    if isinstance(dtype, pd.ArrowDtype):
+        return _from_arrow(name, array.__arrow_array__())
+    if isinstance(dtype, pd.SparseDtype):
+        if dtype.kind in "fiub" and not is_missing(dtype.fill_value) and dtype.fill_value == 0:
+            return SparseColumn(array.sp_index.to_int_index().indices, array.sp_values)
+        return read_column(name, np.asarray(array))
+    if dtype.kind in "fiub":
+        return array.to_numpy(np.float64, na_value=np.nan)
     if dtype.kind in "mM" or isinstance(dtype, pd.PeriodDtype):
         raise date_error(name)
-    if getattr(dtype, "subtype", dtype) != np.dtype(object):  # sparse columns have a subtype
-        raise _type_error(name, dtype)
-    return from_objects(name, np.asarray(array), pd.factorize)
+    raise _type_error(name, dtype)
 
 
-def from_polars(series: Any) -> Column:
+def _from_polars(series: Any) -> Column:
     pl, dtype = sys.modules["polars"], series.dtype
     kind = type(dtype)
     if kind in polars_numbers() and kind is not pl.Boolean:
         return series.to_numpy()
+    if coded := _polars_coded(series):
+        return coded
+    if dtype.is_numeric() or kind in (pl.Boolean, pl.Null):
+        return series.cast(pl.Float64).to_numpy()
+    raise date_error(series.name) if dtype.is_temporal() else _type_error(series.name, dtype)
+
+
+def _polars_coded(series: Any) -> Coded | None:
+    pl, kind = sys.modules["polars"], type(series.dtype)
     if kind is pl.Enum:
-        return _from_polars_enum(series, "listed")
+        return _from_polars_enum(series, "ordered")
     if kind in (pl.String, pl.Categorical) and len(series) <= _FEW_ROWS:
         codes, first = _core.code_objects(items := series.to_list())
-        values = _look_up([items[row] for row in first.tolist()])
+        values = values_of([items[row] for row in first.tolist()])
         return Coded(codes, len(first), values, "text" if kind is pl.String else "sorted")
     if kind is pl.String:
         levels = series.unique(maintain_order=True).drop_nulls()
@@ -154,16 +185,14 @@ def from_polars(series: Any) -> Column:
         used = series.unique().drop_nulls()
         by_code = dict(zip(used.to_physical().to_list(), used.to_list(), strict=True))
         limit = max(by_code, default=-1) + 1
-        return Coded(_polars_codes(series), limit, _look_up(by_code), "sorted")
-    if dtype.is_numeric() or kind in (pl.Boolean, pl.Null):
-        return series.cast(pl.Float64).to_numpy()
-    raise date_error(series.name) if dtype.is_temporal() else _type_error(series.name, dtype)
+        return Coded(_polars_codes(series), limit, values_of(by_code), "sorted")
+    return None
 
 
 def _from_polars_enum(series: Any, kind: str) -> Coded:
     levels, codes = series.dtype.categories, _polars_codes(series)
     if len(levels) <= _FEW_ROWS:
-        return Coded(codes, len(levels), _look_up(levels.to_list()), kind)
+        return Coded(codes, len(levels), values_of(levels.to_list()), kind)
     return Coded(codes, len(levels), lambda some: levels.gather(some).to_list(), kind)
 
 
@@ -174,30 +203,29 @@ def _polars_codes(series: Any) -> NDArray[Any]:
     return _narrowed(codes.to_numpy())
 
 
-def from_arrow(name: Any, chunks: Any) -> Column:
+def _from_arrow(name: Any, chunks: Any) -> Column:
     pa, dtype = sys.modules["pyarrow"], chunks.type
     if pa.types.is_floating(dtype) or pa.types.is_integer(dtype):
         return chunks.to_numpy()
-    if pa.types.is_dictionary(dtype):
-        intervals = "interval" in getattr(dtype.value_type, "extension_name", "")
-        return _from_dictionary(chunks, "ranked" if dtype.ordered and not intervals else "listed")
-    if pa.types.is_large_string(dtype) or pa.types.is_string(dtype):
-        return _from_dictionary(chunks.dictionary_encode(), "text")
-    if pa.types.is_string_view(dtype):
-        return from_arrow(name, chunks.cast(pa.large_string()))
+    if coded := _arrow_coded(chunks):
+        return coded
     if pa.types.is_decimal(dtype) or dtype in (pa.bool_(), pa.null()):
         return chunks.cast(pa.float64()).to_numpy()
     raise date_error(name) if pa.types.is_temporal(dtype) else _type_error(name, dtype)
 
 
-def _from_dictionary(chunks: Any, kind: str) -> Coded:
-    pa = sys.modules["pyarrow"]
-    whole = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
-    codes, levels = whole.indices, whole.dictionary
+def _arrow_coded(chunks: Any) -> Coded | None:
+    pa, dtype = sys.modules["pyarrow"], chunks.type
+    if pa.types.is_dictionary(dtype):
+        kind = "ordered" if dtype.ordered else "listed"
+    elif pa.types.is_large_string(dtype) or pa.types.is_string(dtype):
+        kind, chunks = "text", chunks.dictionary_encode()
+    elif pa.types.is_string_view(dtype):
+        kind, chunks = "text", chunks.cast(pa.large_string()).dictionary_encode()
+    else:
+        return None
+    whole = one_dictionary(chunks)
+    codes = whole.indices
     if codes.null_count:
         codes = codes.cast(pa.int32()).fill_null(-1)
-    if pa.types.is_string_view(levels.type):
-        levels = levels.cast(pa.large_string())
-    elif hasattr(levels.type, "closed"):  # pandas' intervals
-        levels = levels.type.to_pandas_dtype().__from_arrow__(levels)
-    return _coded(codes.to_numpy(), levels, kind)
+    return _coded(codes.to_numpy(), whole.dictionary, kind)

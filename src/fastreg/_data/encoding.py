@@ -10,10 +10,12 @@ from typing import Any, NamedTuple, TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
-from fastreg._data.columns import Coded, Column, from_objects
+from fastreg._data.columns import Coded, Column, read_column
+from fastreg._data.distinct import read_levels
 from fastreg._data.errors import DataError
-from fastreg._data.table import Indicators, Table
-from fastreg._data.text import check_text, find_respelling
+from fastreg._data.levels import can_match, find_levels, plain, written
+from fastreg._data.table import Indicators
+from fastreg._data.text import check_spellings, check_text, find_respelling
 from fastreg._engine import _core
 
 _UNSEEN = -2  # in place of a level's rank or indicator
@@ -23,7 +25,7 @@ class Rule(TypedDict):
     """How one column becomes terms."""
 
     name: Any
-    kind: str  # "number", "rank" or "indicators"
+    kind: str  # "number" or "indicators"; "rank" in a RankEncoder, or a model of release 0.3.0
     levels: dict[Any, int]  # each level's rank, or its indicator: -1 for the baseline
     closed: bool  # a value outside `levels` is an error
 
@@ -37,17 +39,6 @@ class Coding(NamedTuple):
     penalised: bool = True
     intercept: bool = True
     more_to_come: bool = False  # later batches may use the declared levels that this one lacks
-
-
-def plain(value: Any) -> Any:
-    """A level as a built-in type, so that stored models need no frame library. None if missing."""
-    if type(value) is str or value is None:
-        return value
-    if isinstance(value, (np.number, np.bool_)):
-        value = value.item()
-    if type(value) in (bool, int, float):
-        return value if value == value else None
-    return None if type(value).__name__ in ("NAType", "NaTType") else str(value)
 
 
 def _missing(name: Any, row: int) -> DataError:
@@ -84,17 +75,24 @@ def _levels(name: Any, column: Coded, seen: _Seen, coding: Coding) -> list[Any]:
     values = seen.values
     if column.kind == "text":
         check_text(name, values, seen.counts)
+    check_spellings(name, values)
     if column.kind in ("text", "sorted"):
         values = sorted(values, key=str)
-    elif column.kind == "ranked" or coding.more_to_come:
-        values = list(map(plain, column.values(np.arange(column.limit))))
+    elif coding.more_to_come:
+        return declared_levels(column)
+    return list(dict.fromkeys(values))
+
+
+def declared_levels(column: Coded) -> list[Any]:
+    """In their order, whether or not a row has them."""
+    values = map(plain, column.values(np.arange(column.limit)))
     return [value for value in dict.fromkeys(values) if value is not None]
 
 
 def learn(
-    names: list[Any], columns: list[Column], rows: int, weights: NDArray[Any] | None, coding: Coding
-) -> tuple[Encoding, Table]:
-    """The encoding for a fit to these columns, and their terms under it."""
+    names: list[Any], columns: list[Column], weights: NDArray[Any] | None, coding: Coding
+) -> tuple[Encoding, list[Any]]:
+    """The encoding for a fit to these columns, and their terms under it, for `assemble`."""
     encoding, parts, has_constant = [], [], coding.intercept
     for name, column in zip(names, columns, strict=True):
         rule: Rule = {"name": plain(name), "kind": "number", "levels": {}, "closed": True}
@@ -102,52 +100,51 @@ def learn(
         if not isinstance(column, Coded):
             parts.append(column)
             continue
-        seen, first = _seen(name, column, weights), 0
-        rule["kind"] = "rank" if column.kind == "ranked" else "indicators"
-        if rule["kind"] == "indicators":
-            first = -1 if has_constant and not coding.penalised else 0
-            rule["closed"], has_constant = not coding.penalised, True
+        seen = _seen(name, column, weights)
+        first = -1 if has_constant and not coding.penalised else 0
+        rule["kind"], rule["closed"], has_constant = "indicators", not coding.penalised, True
         rule["levels"] = {v: k for k, v in enumerate(_levels(name, column, seen, coding), first)}
         parts.append(_terms(rule, column, seen, weights, strict=False))
-    table = Table(rows, parts)
-    if not table.shape[1]:
+    if not any(map(_width, encoding)):
         raise ValueError(
             f"X has no terms to fit: each of its columns, {names}, has only one level."
         )
-    return encoding, table
+    return encoding, parts
 
 
 def apply(
-    encoding: Encoding,
-    columns: list[Column],
-    rows: int,
-    weights: NDArray[Any] | None,
-    *,
-    strict: bool = False,
-) -> Table:
+    encoding: Encoding, columns: Iterable[Any], weights: NDArray[Any] | None, *, strict: bool
+) -> list[Any]:
     """The terms of other rows. With `strict`, any unseen level of positive weight is an error."""
     parts = []
     for rule, column in zip(encoding, columns, strict=True):
         name = rule["name"]
         if rule["kind"] == "number":
             parts.append(require_numbers(name, column))
-            continue
-        if not isinstance(column, Coded):
-            values, codes = np.unique(column, return_inverse=True)
-            column = Coded(codes.astype(np.int32), len(values), values.__getitem__, "sorted")
-        parts.append(_terms(rule, column, _seen(name, column, weights), weights, strict=strict))
-    return Table(rows, parts)
+        else:
+            coded = read_levels(name, column)
+            parts.append(_terms(rule, coded, _seen(name, coded, weights), weights, strict=strict))
+    return parts
 
 
-def array_columns(encoding: Encoding, array: NDArray[Any]) -> list[Column]:
-    """The columns of an array that holds what a frame did, categories as their values."""
-    if array.dtype.kind in "fiub":
-        return list(array.T)
-    pairs = zip(encoding, array.astype(object).T, strict=True)
-    return [from_objects(rule["name"], column) for rule, column in pairs]
+def ranks(rule: Rule, native: Any) -> NDArray[Any]:
+    """Each row's rank under a "rank" rule, and NaN where its value is missing."""
+    column = read_levels(rule["name"], native)
+    codes = np.unique(column.codes)
+    codes = codes[(codes >= 0) & (codes < column.limit)]
+    known = np.isin(column.codes, codes[[plain(v) is not None for v in column.values(codes)]])
+    result = np.full(len(known), np.nan)
+    if known.any():
+        # With a weight of zero, a row may hold any level, and keeps its number in a message.
+        column = column._replace(codes=np.where(known, column.codes, column.codes[known.argmax()]))
+        weights = known.astype(np.float64)
+        seen = _seen(rule["name"], column, weights)
+        result[known] = _terms(rule, column, seen, weights, strict=False)[known]
+    return result
 
 
-def require_numbers(name: Any, column: Column) -> NDArray[Any]:
+def require_numbers(name: Any, native: Any) -> Any:
+    column = read_column(name, native)
     if isinstance(column, Coded):
         raise ValueError(
             f"X has text or categories in column {name!r}, but the model was fitted to numbers "
@@ -162,12 +159,15 @@ def _terms(
     levels = rule["levels"]
     places = [levels.get(value, _UNSEEN) for value in seen.values]
     if _UNSEEN in places:
+        given = column.values(seen.codes)
+        places = find_levels(levels, given, _UNSEEN)
+    if _UNSEEN in places:
         k = places.index(_UNSEEN)
-        _check_type(rule, seen.values[k])
+        _check_type(rule, given[k])
         if strict or rule["closed"]:
             row = _first_row(column, seen.codes[k], weights)
             raise _unseen_error(rule, seen.values[k], row, strict)
-        _warn_of_slips(rule, seen.values)
+        _warn_of_slips(rule, seen.values, places)
         places = [max(place, -1) for place in places]
     level_of = np.empty(column.limit, np.int32)
     level_of.fill(-1)
@@ -176,25 +176,25 @@ def _terms(
         # A known level keeps its term in rows of zero weight.
         others = np.flatnonzero(_core.count_codes(column.codes, None, column.limit)[0])
         others = np.setdiff1d(others, seen.codes, assume_unique=True)
-        level_of[others] = [levels.get(plain(value), -1) for value in column.values(others)]
+        level_of[others] = np.maximum(find_levels(levels, column.values(others), _UNSEEN), -1)
     if rule["kind"] == "rank":
         return level_of.astype(np.float64).take(column.codes)
     return Indicators(column.codes, level_of, _width(rule))
 
 
 def _check_type(rule: Rule, value: Any) -> None:
-    """Text never matches numbers, and a penalised model would let all of it pass as unseen."""
-    if all(isinstance(level, str) != isinstance(value, str) for level in rule["levels"]):
+    """A penalised model would let a whole column of the wrong type pass as unseen."""
+    if not can_match(rule["levels"], value):
         raise ValueError(
             f"X has {value!r} in column {rule['name']!r}, but the levels of the fit are of another "
             f"type, like {next(iter(rule['levels']))!r}. Give the column the type that it had then."
         )
 
 
-def _warn_of_slips(rule: Rule, values: list[Any]) -> None:
+def _warn_of_slips(rule: Rule, values: list[Any], places: list[int]) -> None:
     """Under a penalty an unseen level contributes zero, so a misspelt one would pass unnoticed."""
     levels = rule["levels"]
-    unseen = [value for value in values if value not in levels]
+    unseen = [value for value, place in zip(values, places, strict=True) if place == _UNSEEN]
     if found := find_respelling(unseen, levels):
         slip = f"The fit saw {found[1]!r} and not the {found[0]!r}"
     elif len(unseen) == len(values) > 1:
@@ -248,7 +248,7 @@ def term_names(encoding: Encoding, names: Iterable[str]) -> list[str]:
     terms = []
     for rule, name in zip(encoding, names, strict=True):
         if rule["kind"] == "indicators":
-            terms += [f"{name}[{level}]" for level, k in rule["levels"].items() if k >= 0]
+            terms += [f"{name}[{written(level)}]" for level, k in rule["levels"].items() if k >= 0]
         else:
             terms.append(name)
     return terms
@@ -268,7 +268,7 @@ def describe(encoding: Encoding, terms: list[int]) -> list[str]:
             labels.update(dict.fromkeys(own, whole))
         else:
             for j in chosen.intersection(own):
-                term = f"{name}[{levels[j - first + _has_baseline(rule)]}]"
+                term = f"{name}[{written(levels[j - first + _has_baseline(rule)])}]"
                 labels[j] = f"term {term!r}"
         first = own.stop
     return list(dict.fromkeys(labels[j] for j in terms))

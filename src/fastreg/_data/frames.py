@@ -10,6 +10,8 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from fastreg._data.vectors import pandas_list
+
 _FLOAT64, _FLOAT32 = np.dtype(np.float64), np.dtype(np.float32)
 _SMALL_FRAME = 2**16  # entries, below which a copy costs less than a look at each column
 _TINY_FRAME = 500  # entries, which Polars hands over sooner as Python's numbers
@@ -41,7 +43,10 @@ def _library_of(kind: type) -> str | None:
 
 
 def as_frame(X: Any) -> Frame | None:
-    """None if X is no kind of frame. Other kinds that narwhals knows are converted to Arrow."""
+    """None if X is no kind of frame. A series is a frame of one column.
+
+    Other kinds that narwhals knows are converted to Arrow.
+    """
     kind: type = type(X)
     if (library := _library_of(kind)) is None:
         return _converted(X)
@@ -67,30 +72,18 @@ def _converted(X: Any) -> Frame | None:
             "memory, pass X.compute(). The least-squares, lasso, logistic and GLM estimators take "
             "it as it is in fit, predict and score."
         )
+    if any(isinstance(X, getattr(sys.modules.get(name), "Series", ())) for name in _FRAME_TYPES):
+        return as_frame(X.to_frame())
     other = nw.from_native(X, pass_through=True)
     if isinstance(other, nw.LazyFrame):
         raise TypeError("X is a lazy frame. Compute it first, as with X.collect().")
     return as_frame(other.to_arrow()) if isinstance(other, nw.DataFrame) else None
 
 
-def unwrapped(values: Any) -> Any:
-    """The array under a pandas series of a NumPy type, which NumPy is slow to find by itself."""
-    if type(values) is getattr(sys.modules.get("pandas"), "Series", None):
-        return values.to_numpy() if isinstance(values.dtype, np.dtype) else values
-    return values
-
-
 def packed(array: NDArray[Any], dtype: Any) -> NDArray[Any]:
     """Contiguous, aligned and of this type; a copy only if it has to be."""
     array = np.ascontiguousarray(array, dtype)
     return array if array.flags.aligned else array.copy()
-
-
-def pandas_list(index: Any) -> list[Any]:
-    """`tolist` of a pandas index or array, which is slow for the text that Arrow holds."""
-    if getattr(index.dtype, "storage", None) == "pyarrow" and index.dtype.kind in "OU":
-        return getattr(index, "array", index).__arrow_array__().to_pylist()
-    return index.tolist()
 
 
 @functools.cache
@@ -114,6 +107,7 @@ def as_one_array(frame: Frame) -> NDArray[Any] | None:
 
 
 def _pandas_array(native: Any, entries: int) -> NDArray[Any] | None:
+    # The public `dtypes` takes longer than a whole prediction, so it serves only as the fallback.
     blocks = getattr(getattr(native, "_mgr", None), "blocks", None)
     types = set(native.dtypes if blocks is None else [block.dtype for block in blocks])
     if not all(isinstance(t, np.dtype) and t.kind in "fiub" for t in types):

@@ -3,20 +3,20 @@
 import contextlib
 import datetime
 import itertools
-import sys
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from fastreg._data.columns import Coded, from_arrow, from_polars
+from fastreg._data.distinct import code_items, stand_ins, take
 from fastreg._data.errors import DataError
+from fastreg._data.features import column_labels
 from fastreg._data.frames import as_frame, is_dask
-from fastreg._data.input import Array, _check_length, column_labels
+from fastreg._data.levels import find_levels
+from fastreg._data.vectors import Array, as_array, as_list, check_length, is_missing, objects
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 
-_SAMPLE = 4096  # objects, which show whether the rows share them
 _FEW_ROWS = 512  # which are sooner looked up one by one than coded
 
 
@@ -71,7 +71,7 @@ def sort_keys(keys: Keys, n_jobs: int | None, name: str = "groups") -> tuple[Arr
                 f"{name} has keys of type {kinds}, which cannot be sorted. Convert them to one "
                 "type, such as text."
             ) from None
-        distinct, table = _objects(ranks), np.fromiter(map(ranks.get, items), np.intp, len(items))
+        distinct, table = objects(ranks), np.fromiter(map(ranks.get, items), np.intp, len(items))
     elif (values[1:] > values[:-1]).all():
         return values, keys.codes
     else:
@@ -91,6 +91,10 @@ def find_keys(known: Array, values: Array) -> Array:
     if known.dtype == values.dtype != object and np.array_equal(known, values):
         return np.arange(len(known))
     kinds = {known.dtype.kind, values.dtype.kind}
+    if kinds == {"f"} and known.dtype != values.dtype:  # 0.1 in float32 stands for 0.1
+        return np.array(
+            find_levels(dict(zip(known.tolist(), itertools.count())), values.tolist(), -1)
+        )
     # Objects compare slowly, so a dict is better for many of them.
     few = kinds <= {"U", "O"} and 16 * len(values) < len(known)
     if few or kinds == {"i", "u"} or (len(kinds) == 1 and kinds != {"O"}):
@@ -131,13 +135,7 @@ def key_labels(groups: Any) -> list[Any] | None:
     return frame and column_labels(frame)
 
 
-def listed(values: Array) -> list[Any]:
-    """Keys as Python's own types, but for times that are too fine or too remote for those."""
-    if values.dtype.kind not in "mM":
-        return values.tolist()
-    coarse = values.astype(f"{values.dtype.kind}8[us]")
-    triples = zip(coarse.tolist(), coarse == values, values, strict=True)
-    return [plain if exact and type(plain) is not int else own for plain, exact, own in triples]
+listed = as_list
 
 
 def shown(key: Any) -> str:
@@ -149,12 +147,8 @@ def shown(key: Any) -> str:
     return repr(key)
 
 
-def _objects(items: Any) -> Array:
-    return np.fromiter(items, object, len(items))
-
-
 def _tuples(columns: list[Array]) -> Array:
-    return _objects(list(zip(*map(listed, columns), strict=True)))
+    return objects(list(zip(*map(listed, columns), strict=True)))
 
 
 def _columns(groups: Any) -> list[Any]:
@@ -175,11 +169,11 @@ def _columns(groups: Any) -> list[Any]:
         if set(map(type, groups)) == {int}:
             with contextlib.suppress(OverflowError):
                 return [np.fromiter(groups, np.int64, len(groups))]
-        return [_objects(groups)]
+        return [objects(groups)]
     if type(groups) is not np.ndarray:
         if getattr(groups, "nlevels", 1) > 1:
             return [groups.get_level_values(level) for level in range(groups.nlevels)]
-        if (frame := as_frame(groups)) is not None:
+        if len(getattr(groups, "shape", ())) != 1 and (frame := as_frame(groups)) is not None:
             return [frame.native[name] for name in frame.columns]
         groups = nw.to_native(groups, pass_through=True)
     if isinstance(groups, np.ndarray) and groups.ndim == 2:
@@ -190,71 +184,19 @@ def _columns(groups: Any) -> list[Any]:
 
 
 def _read_column(name: str, column: Any, rows: int, n_jobs: int | None) -> Keys:
-    items, take = (column, None) if type(column) is np.ndarray else _stand_ins(column)
+    column, items = stand_ins(column)
     if items.ndim != 1:
         raise _BadKeys(f"must have a key for each row, but its shape is {items.shape}.")
-    _check_length(name, items, rows)
-    if items.dtype.kind == "T":  # the items of NumPy's StringDType only point to their text
-        items = items.astype(object)
-    if items.dtype == object:
-        codes, first = _code_objects(np.ascontiguousarray(items), n_jobs)
-    else:
-        raw = np.ascontiguousarray(items)
-        raw = raw.view(np.int64) if raw.dtype.kind in "mM" else raw
-        codes, first = _core.code_keys(new_run(n_jobs), raw)
-    values = items[first] if take is None else _objects(take(first))
-    return Keys(codes, _checked(values, first), first)
-
-
-def _stand_ins(column: Any) -> tuple[Array, Any]:
-    """An array that is equal where the keys are. Unless it holds the keys, also a function from
-    some rows to theirs."""
-    pd, pl, pa = map(sys.modules.get, ("pandas", "polars", "pyarrow"))
-    if pd and isinstance(column, (pd.Series, pd.Index, pd.api.extensions.ExtensionArray)):
-        if isinstance(column.dtype, np.dtype):
-            return column.to_numpy(), None
-        array = getattr(column, "array", column)
-        if isinstance(column.dtype, pd.DatetimeTZDtype):
-            return array.tz_convert(None).to_numpy(), None
-        codes = array.codes if isinstance(array, pd.Categorical) else array.factorize()[0]
-        return codes, lambda rows: array.take(rows).astype(object)
-    if pl and isinstance(column, pl.Series):
-        if column.null_count():
-            raise _MissingKey(column.is_null().arg_max())
-        if column.dtype in (pl.String, pl.Categorical, pl.Enum):
-            coded = cast(Coded, from_polars(column))
-            return coded.codes, lambda rows: coded.values(coded.codes[rows])
-        return column.to_numpy(), None
-    if pa and isinstance(column, (pa.Array, pa.ChunkedArray)):
-        column = pa.chunked_array(column if isinstance(column, pa.ChunkedArray) else [column])
-        if column.null_count:
-            raise _MissingKey(np.argmax(column.is_null().to_numpy()))
-        if column.type in (pa.string(), pa.large_string()) or pa.types.is_dictionary(column.type):
-            coded = cast(Coded, from_arrow("groups", column))
-            return coded.codes, lambda rows: column.take(rows).to_pylist()
-        return column.to_numpy(), None
-    if np.ma.is_masked(column):
-        raise _MissingKey(np.argmax(column.mask))
-    return np.asarray(column), None
-
-
-def _code_objects(items: Array, n_jobs: int | None) -> tuple[Array, Array]:
-    """Where rows share their objects, addresses stand for them. Otherwise they are compared."""
-    sample = items[:: 1 + len(items) // _SAMPLE]
-    if len(set(map(id, sample))) < 0.99 * len(sample):
-        return _core.code_keys(new_run(n_jobs), items)
+    check_length(name, items, rows)
     try:
-        return _core.code_objects(items.tolist())
+        codes, first = code_items(items, n_jobs)
     except TypeError as error:
         raise _unhashable(error) from None
+    return Keys(codes, _checked(as_array(take(column, first)), first), first)
 
 
 def _unhashable(error: TypeError) -> _BadKeys:
     return _BadKeys(f"has a value that cannot be a key ({error}). Use a tuple or text.")
-
-
-def _is_missing(item: Any) -> bool:
-    return item is None or type(item).__name__ == "NAType" or bool(item != item)
 
 
 def _checked(values: Array, rows: Array) -> Array:
@@ -269,7 +211,7 @@ def _checked(values: Array, rows: Array) -> Array:
 def _from_objects(items: list[Any], rows: Array) -> Array:
     types = set(map(type, items))
     if types == {str}:
-        return _objects(items)
+        return objects(items)
     if types == {int} and (numbers := np.array(items)).dtype.kind in "iu":
         return numbers
     if types == {tuple} and len(set(map(len, items))) == 1 and items[0]:
@@ -278,7 +220,7 @@ def _from_objects(items: list[Any], rows: Array) -> Array:
         set(items)
     except TypeError as error:
         raise _unhashable(error) from None
-    if absent := [row for item, row in zip(items, rows, strict=True) if _is_missing(item)]:
+    if absent := [row for item, row in zip(items, rows, strict=True) if is_missing(item)]:
         raise _MissingKey(min(absent))
     if all(issubclass(t, (datetime.date, np.datetime64)) for t in types):
         return np.array(list(map(_instant, items)))
@@ -289,7 +231,7 @@ def _from_objects(items: list[Any], rows: Array) -> Array:
         numbers = np.array(items)
         if numbers.tolist() == items:  # large integers may have been rounded
             return numbers + 0.0 if numbers.dtype.kind == "f" else numbers
-    return _objects(items)
+    return objects(items)
 
 
 def _instant(item: Any) -> np.datetime64:

@@ -10,9 +10,8 @@ from fastreg._data.input import (
     Features,
     find_not_finite,
     overflow_error,
-    read_targets,
-    read_weights,
 )
+from fastreg._data.targets import read_weighted_targets
 from fastreg._engine import _core
 
 _T = TypeVar("_T")
@@ -91,8 +90,7 @@ class Rows:
 
 def read_rows(X: Features, y: Any, sample_weight: Any, offset: None = None) -> Rows:
     """With one or many numeric targets."""
-    rows = X.matrix.shape[0]
-    return Rows(X, read_targets(y, rows, many=True), read_weights(sample_weight, rows))
+    return Rows(X, *read_weighted_targets(y, sample_weight, X.matrix.shape[0], many=True))
 
 
 # Checks a user's y, weights and offset against X, which has been read.

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from fastreg._data.columns import pandas_arrays, values_of
+from fastreg._data.columns import native_columns, values_of
 from fastreg._data.encoding import Encoding, count_terms
-from fastreg._data.frames import Frame, as_one_array, pandas_list
-from fastreg._data.input import FLOATS, Array, Features
+from fastreg._data.features import FLOATS, Features
+from fastreg._data.frames import Frame, as_one_array
+from fastreg._data.vectors import Array, pandas_list
 from fastreg._engine import _core
 
 _CSR = (sp.csr_array, sp.csr_matrix)
@@ -78,7 +79,7 @@ def _few_values(frame: Frame) -> list[tuple[Any, bool]] | None:
         if frame.library == "polars":
             return [(values, False) for values in zip(*native.rows(), strict=True)]
         if frame.library == "pandas":
-            return list(map(_pandas_values, pandas_arrays(native)))
+            return list(map(_pandas_values, native_columns(frame)))
         coded = sys.modules["pyarrow"].DictionaryType
         pairs = zip(native.columns, native.schema.types, strict=True)
         return [(column.to_pylist(), type(dtype) is coded) for column, dtype in pairs]

@@ -10,6 +10,9 @@ from fastreg._engine import _core
 from fastreg._engine.runtime import MEMORY_LIMIT, new_run
 
 _SPARSE_FROM = 4  # terms for each entry in a row, from which a sparse copy is the better one
+_SPARSE_SHARE = (
+    0.5  # of entries stored, below which CSC, with its indices, is smaller than an array
+)
 
 
 class Indicators(NamedTuple):
@@ -18,6 +21,35 @@ class Indicators(NamedTuple):
     codes: NDArray[Any]
     level_of: NDArray[np.int32]
     width: int
+
+
+class SparseColumn(NamedTuple):
+    """A column that is zero outside these sorted rows."""
+
+    rows: NDArray[Any]
+    values: NDArray[Any]
+
+
+def assemble(rows: int, parts: list[Any]) -> Any:
+    """A `Table` of these parts; or CSC, if they are mostly `SparseColumn`s and mostly zeros."""
+    if SparseColumn not in set(map(type, parts)):
+        return Table(rows, parts)
+    stored = sum(len(part.rows) if type(part) is SparseColumn else rows for part in parts)
+    if stored < _SPARSE_SHARE * rows * len(parts):
+        return sp.hstack([_as_csc(rows, part) for part in parts], format="csc")
+    return Table(
+        rows,
+        [_as_csc(rows, p).toarray()[:, 0] if type(p) is SparseColumn else p for p in parts],
+    )
+
+
+def _as_csc(rows: int, part: Any) -> Any:
+    if type(part) is SparseColumn:
+        starts = np.array([0, len(part.rows)], part.rows.dtype)
+        return sp.csc_array((part.values, part.rows, starts), (rows, 1))
+    if type(part) is Indicators:
+        return Table(rows, [part])._compressed().tocsc() if part.width else sp.csc_array((rows, 0))
+    return sp.csc_array(part[:, None])
 
 
 class Table:

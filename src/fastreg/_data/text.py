@@ -1,8 +1,9 @@
 """Judging text that stands where categories are expected."""
 
 import re
+import unicodedata
 import warnings
-from collections.abc import Container
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,18 +11,23 @@ from numpy.typing import NDArray
 
 from fastreg._data.columns import date_error
 
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*+\.?"
 _DAYS = (
     r"\d{4}(?P<a>[-/.])\d\d?(?P=a)\d\d?",  # 2024-01-05
     r"\d\d?(?P<b>[-/.])(\d\d?|[a-z]{3})(?P=b)(\d\d){1,2}",  # 5/1/2024, 5-Jan-24
     rf"(\d\d?\.? {_MONTH}|{_MONTH} \d\d?),? \d{{4}}",  # 5 January 2024; Jan 5, 2024
 )
+# Possessive repeats (*+) never give back what they took, which keeps the time linear in the text.
 _DATE = re.compile(
-    rf"\s*(({'|'.join(_DAYS)})([T ]\s*\d\d?:\d\d.*)?|\d\d?:\d\d:\d\d.*)\s*", re.IGNORECASE
+    rf"\s*+(({'|'.join(_DAYS)})([T ]\s*+\d\d?:\d\d.*+)?|\d\d?:\d\d:\d\d.*+)\s*+", re.IGNORECASE
 )
-_NUMBER = re.compile(r"\s*[-+(\u2212]?[$€£]?\s*[-+]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s*[%$€£)]?\s*")
+_NUMBER = re.compile(
+    r"\s*+[-+(\u2212]?[$€£]?\s*+[-+]?[.,]?\d[\d.,'\s]*+([eE][-+]?\d++)?\s*+[%$€£)]?\s*+"
+)
 # How a line that is either of those begins. Most columns have none.
-_BEGINNING = re.compile(rf"\n([^\w\n]*\d|\s*{_MONTH} \d)", re.IGNORECASE)
+_BEGINNING = re.compile(rf"\n[^\w\n]*+(\d|{_MONTH} \d)", re.IGNORECASE)
+# What may stand around a level by accident. Signs such as + - # < are left out: A+ is not A.
+_OUTER = " \t\r\n\u200b\ufeff.,;:!?'\"`\u2018\u2019\u201c\u201d\u00ab\u00bb\u3001\u3002"
 _JUDGED_VALUES = 500  # of a column: the most common
 _FEW_LEVELS, _DISTINCT_SHARE = 10, 0.8
 _DECLARE = "If the values are categories, give the column a categorical type."
@@ -38,14 +44,27 @@ def check_text(name: Any, values: list[Any], counts: NDArray[Any]) -> None:
             f"X has text that is nearly all distinct in column {name!r}: {len(texts):,} values in "
             f"{rows:,} rows, like an identifier. Drop the column, or group its values. {_DECLARE}"
         )
-    if len(set(map(str.strip, texts))) < len(set(texts)):
-        first: dict[str, str] = {}
-        text = next(text for text in texts if first.setdefault(text.strip(), text) != text)
-        warnings.warn(
-            f"X has both {first[text.strip()]!r} and {text!r} in column {name!r}, and they count "
-            "as two levels. If they are one, strip the spaces.",
-            stacklevel=2,
-        )
+
+
+def _bare(text: str) -> str:
+    """Without what tells two spellings of one level apart."""
+    return unicodedata.normalize("NFKC", text).casefold().strip(_OUTER) or text.strip()
+
+
+def check_spellings(name: Any, levels: list[Any]) -> None:
+    """Warns of levels that differ only in case, Unicode form, or outer spaces or punctuation."""
+    first: dict[str, str] = {}
+    for text in levels:
+        if type(text) is str and (other := first.setdefault(_bare(text), text)) != text:
+            # Two Unicode forms may look the same in print.
+            alike = unicodedata.normalize("NFC", text) == unicodedata.normalize("NFC", other)
+            show = ascii if alike else repr
+            warnings.warn(
+                f"X has both {show(other)} and {show(text)} in column {name!r}, and they count as "
+                "two levels. If they are one, replace one spelling with the other.",
+                stacklevel=2,
+            )
+            return
 
 
 def _refuse_dates_and_numbers(name: Any, texts: list[str], counts: NDArray[Any]) -> None:
@@ -63,12 +82,10 @@ def _refuse_dates_and_numbers(name: Any, texts: list[str], counts: NDArray[Any])
         )
 
 
-def find_respelling(values: list[Any], levels: Container[Any]) -> tuple[str, str] | None:
-    """One of the first values that is a level but for its case or outer spaces, and that level."""
+def find_respelling(values: list[Any], levels: Iterable[Any]) -> tuple[str, str] | None:
+    """One of the first values that is another spelling of a level, and that level."""
+    spellings = {_bare(level): level for level in levels if type(level) is str}
     for value in values[:_JUDGED_VALUES]:
-        if type(value) is str:
-            bare = value.strip()
-            for level in bare, bare.lower(), bare.upper(), bare.title(), bare.capitalize():
-                if level in levels:
-                    return value, level
+        if type(value) is str and (level := spellings.get(_bare(value))) is not None:
+            return value, level
     return None

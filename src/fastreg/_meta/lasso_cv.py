@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from fastreg._data.input import Array, Features, not_finite_error, read_targets, read_weights
+from fastreg._data.input import Array, Features, not_finite_error
+from fastreg._data.targets import read_weighted_targets
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 from fastreg._inference.summarise import LeastSquaresSummary
@@ -71,7 +72,7 @@ class _PathCV(RoutesGroups, LeastSquaresSummary, RegressorMixin, LinearRegressor
         ratios = some_numbers("l1_ratio", getattr(self, "l1_ratio", 1.0), 1)
         features = self._read_for_fit(X, sample_weight, y=y, groups=groups)
         rows = features.matrix.shape[0]
-        y, weights = read_targets(y, rows), read_weights(sample_weight, rows)
+        y, weights = read_weighted_targets(y, sample_weight, rows)
         try:
             whole = self._problem(_core.Data(features.design, y, weights), 1, self.n_jobs)
             threshold = whole.threshold()

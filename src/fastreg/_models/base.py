@@ -150,7 +150,8 @@ class Estimator(BaseEstimator):
                     self, np.empty((0, frame.shape[1])), reset=False, skip_check_array=True
                 )
         elif frame is None or names is None or frame.columns != names.tolist():
-            validate_data(self, X, reset=False, skip_check_array=True)
+            named = X if frame is None else frame.native
+            validate_data(self, named, reset=False, skip_check_array=True)
             names = names if frame is None else column_names(frame)
         elif quick and encoding:
             if short := read_few(frame, encoding, names):

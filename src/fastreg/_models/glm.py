@@ -84,9 +84,9 @@ class FamilyRegressor(Summarised, RegressorMixin, LinearModel):
                 "as offset=, or offset=0 for rates per unit of exposure."
             )
 
-    def _read_offset(self, offset: Any, rows: int) -> Array | None:
+    def _read_offset(self, offset: Any, rows: int, weights: Array | None = None) -> Array | None:
         self._require_offset(offset)
-        return read_offset(offset, rows)
+        return read_offset(offset, rows, weights)
 
     def _one_score(self, columns: int) -> tuple[Array, float]:
         coef, intercept = self._coefficients(columns)

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fastreg._data.input import Array, not_finite_error, read_features, read_targets, read_weights
+from fastreg._data.input import Array, not_finite_error, read_features
+from fastreg._data.targets import read_weighted_targets
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 from fastreg._parameters import flag, integer, number, numbers
@@ -72,7 +73,7 @@ def elastic_net_path(
     settings = Settings("auto", number("tol", tol), limit, False, n_jobs)
     features = read_features(X)
     rows, columns = features.matrix.shape
-    y, weights = read_targets(y, rows), read_weights(sample_weight, rows)
+    y, weights = read_weighted_targets(y, sample_weight, rows)
     start, fits = read_start(coef_init, None, (1, 1 + columns)), []
     solves = len(alpha_grids(alphas, eps, np.array([ratio]), 1)[0])
     try:

@@ -8,6 +8,7 @@ from sklearn.utils.metaestimators import available_if
 
 from fastreg._data.input import Array
 from fastreg._data.rows import read_rows
+from fastreg._data.weights import skips_weightless_batch
 from fastreg._engine import _core
 from fastreg._models.least_squares_base import DIRECT, SOLVERS, Fit, LeastSquares, Problem
 from fastreg._parameters import flag, number, numbers
@@ -46,6 +47,7 @@ class _Streaming(LeastSquares):
         return self
 
     @available_if(lambda self: isinstance(self.solver, str) and SOLVERS.get(self.solver) in DIRECT)
+    @skips_weightless_batch
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add these rows. The model is then the fit to all the rows so far.
 

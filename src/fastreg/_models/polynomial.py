@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import MultiOutputMixin
 
-from fastreg._data.input import Array, not_finite_error, read_targets, read_weights
+from fastreg._data.input import Array, not_finite_error
+from fastreg._data.targets import read_weighted_targets
 from fastreg._engine import _core, runtime
 from fastreg._models.base import Estimator
 from fastreg._models.scoring import RegressorMixin
@@ -66,7 +67,7 @@ class PolynomialRegression(MultiOutputMixin, RegressorMixin, Estimator):
         degree, alpha = integer("degree", self.degree, 1), number("alpha", self.alpha)
         features = self._read_for_fit(X, sample_weight, sparse=False, y=y)
         rows, columns = features.matrix.shape
-        y, weights = read_targets(y, rows, many=True), read_weights(sample_weight, rows)
+        y, weights = read_weighted_targets(y, sample_weight, rows, many=True)
         terms, data = count_terms(columns, degree), _core.Data(features.design, y, weights)
         try:
             scales, steps, coef, raw, rank = _core.fit_polynomial(

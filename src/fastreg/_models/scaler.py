@@ -18,6 +18,7 @@ from fastreg._data.input import (
 )
 from fastreg._data.moments import Moments, measure, merged
 from fastreg._data.table import Table
+from fastreg._data.weights import skips_weightless_batch
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 from fastreg._models.base import Estimator
@@ -77,6 +78,7 @@ class FeatureScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
         features = self._written_out(self._read_for_fit(X, sample_weight))
         return self._learn(features, sample_weight, None)._rescale(features, inverse=False)
 
+    @skips_weightless_batch
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add the rows of X to those seen so far."""
         if not self.__sklearn_is_fitted__():
@@ -116,8 +118,16 @@ class FeatureScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
         return True  # so that every level is kept
 
     def _written_out(self, X: Features) -> Features:
-        """Indicators are scaled like any other column, so they have to exist."""
-        return numeric_copy(X, sparse=False, n_jobs=self.n_jobs) if X.encoding else X
+        """Indicators are scaled like any other column, so they have to exist.
+
+        A frame with sparse columns stays sparse unless it is to be centred.
+        """
+        if type(X.matrix) is Table:
+            dense = bool(X.encoding)
+        else:
+            is_frame = X.names is not None or X.labels is not None
+            dense = is_frame and self.with_mean and self.method != "maxabs"
+        return numeric_copy(X, sparse=False, n_jobs=self.n_jobs) if dense else X
 
     def _learn(self, X: Features, sample_weight: Any, earlier: Array | None) -> Self:
         X = self._written_out(X)

@@ -1,4 +1,4 @@
-"""`score`: scikit-learn's measures, without its checks where the input plainly passes them."""
+"""`score`: scikit-learn's measures, for every y that `fit` takes."""
 
 import math
 from typing import Any
@@ -8,18 +8,44 @@ from sklearn import base
 from sklearn.metrics import accuracy_score, r2_score
 
 from fastreg._data.alignment import check_row_order
+from fastreg._data.errors import not_finite
 from fastreg._data.frames import is_dask, packed
-from fastreg._data.input import Array, read_weights
+from fastreg._data.labels import class_indices
+from fastreg._data.targets import read_weighted_targets
+from fastreg._data.vectors import Array, as_array
+from fastreg._data.weights import read_weights
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 
 
-def _plain(y: Any, predicted: Array) -> Array | None:
-    """y as an array, if it has an entry for each prediction."""
-    if type(y) not in (np.ndarray, list) and type(y).__name__ not in ("Series", "DataFrame"):
-        return None
-    y = np.asarray(y)
-    return y if type(predicted) is np.ndarray and y.shape == predicted.shape else None
+def r_squared(y: Any, predicted: Array, sample_weight: Any, n_jobs: int | None) -> float:
+    y, weights = read_weighted_targets(y, sample_weight, len(predicted), many=True)
+    if y.size == predicted.size:
+        table = packed(predicted, np.float64).reshape(y.shape)
+        if math.isfinite(value := _core.r_squared(new_run(n_jobs), y, table, weights)):
+            return value
+    if len(faults := np.argwhere(~np.isfinite(y)).tolist()):
+        raise not_finite("y", y[tuple(faults[0])], *faults[0])
+    return float(r2_score(y, predicted, sample_weight=weights))
+
+
+def accuracy(y: Any, predicted: Array, classes: Array, sample_weight: Any) -> float:
+    if predicted.ndim == 2:  # several labels a row
+        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+    weights = read_weights(sample_weight, len(predicted))
+    if len(getattr(y, "shape", ())) == 2 and y.shape[1] == 1:
+        y = as_array(y)[:, 0]
+    integers = type(y) is np.ndarray and {y.dtype.kind, predicted.dtype.kind} <= set("biu")
+    if (
+        integers and y.shape == predicted.shape
+    ):  # which are all labels, so there is nothing to check
+        hits = y == predicted
+    else:
+        indices = class_indices(y, classes, len(predicted), weights)
+        hits = (indices >= 0) & (classes[indices] == predicted)
+    if weights is None:
+        return float(np.count_nonzero(hits) / len(hits))
+    return float((weights * hits).sum() / weights.sum())
 
 
 class RegressorMixin(base.RegressorMixin):
@@ -28,33 +54,10 @@ class RegressorMixin(base.RegressorMixin):
         check_row_order(X, y=y, sample_weight=sample_weight)
         predicted = self.predict(X)
         if is_dask(predicted):
-            from fastreg._data.dask import r_squared
+            from fastreg._data import dask
 
-            return r_squared(self, X, y, sample_weight)
-        known = _plain(y, predicted)
-        if known is not None and known.dtype.kind in "fiub":
-            tables = packed(known, np.float64), packed(predicted, np.float64)
-            weights = read_weights(sample_weight, len(known))
-            value = _core.r_squared(new_run(self.n_jobs), *tables, weights)
-            if math.isfinite(value):
-                return value
-        return float(r2_score(y, predicted, sample_weight=sample_weight))
-
-
-def _hits(y: Array, predicted: Array, classes: Array) -> Array | None:
-    """None if y may hold something that is no label."""
-    kinds = {y.dtype.kind, predicted.dtype.kind}
-    if y.ndim != 1 or not (kinds <= set("biuf") or kinds <= set("UO")):
-        return None
-    try:
-        hits = y == predicted
-        if y.dtype.kind == "f":
-            return hits if np.isin(y[~hits], classes).all() else None
-        if "O" in kinds and not set(y[~hits].tolist()) <= set(classes.tolist()):
-            return None
-    except TypeError:  # pandas' NA, or a list for a label
-        return None
-    return hits
+            return dask.r_squared(self, X, y, sample_weight)
+        return r_squared(y, predicted, sample_weight, self.n_jobs)
 
 
 class ClassifierMixin(base.ClassifierMixin):
@@ -63,12 +66,7 @@ class ClassifierMixin(base.ClassifierMixin):
         check_row_order(X, y=y, sample_weight=sample_weight)
         predicted = self.predict(X)
         if is_dask(predicted):
-            from fastreg._data.dask import accuracy
+            from fastreg._data import dask
 
-            return accuracy(self, X, y, sample_weight)
-        known = _plain(y, predicted)
-        if known is None or (hits := _hits(known, predicted, np.asarray(self.classes_))) is None:
-            return float(accuracy_score(y, predicted, sample_weight=sample_weight))
-        if (weights := read_weights(sample_weight, len(hits))) is None:
-            return float(np.count_nonzero(hits) / len(hits))
-        return float((weights * hits).sum() / weights.sum())
+            return dask.accuracy(self, X, y, sample_weight)
+        return accuracy(y, predicted, np.asarray(self.classes_), sample_weight)

@@ -15,7 +15,9 @@ from fastreg._data.classes import (
     read_classes,
 )
 from fastreg._data.errors import DataError
-from fastreg._data.input import Array, Features, numeric_copy, read_targets, read_weights
+from fastreg._data.input import Array, Features, numeric_copy
+from fastreg._data.targets import read_weighted_targets
+from fastreg._data.weights import skips_weightless_batch
 from fastreg._engine import _core
 from fastreg._engine.runtime import count_threads
 from fastreg._models.linear import LinearClassifier, Sparsifiable
@@ -222,6 +224,7 @@ class SGDRegressor(RegressorMixin, SGDModel):
         batch = self._batch(self._read_first(X, sample_weight, y=y), y, sample_weight)
         return self._fit(batch, coef_init, intercept_init)
 
+    @skips_weightless_batch
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Run one more epoch, over these rows. Updates `coef_` in place."""
         return self._partial_fit(self._batch(self._read_next(X, sample_weight), y, sample_weight))
@@ -232,10 +235,7 @@ class SGDRegressor(RegressorMixin, SGDModel):
         return np.exp(scores, out=scores) if self.loss == "poisson" else scores
 
     def _batch(self, X: Features, y: Any, sample_weight: Any) -> Batch:
-        y, weights = (
-            read_targets(y, X.matrix.shape[0]),
-            read_weights(sample_weight, X.matrix.shape[0]),
-        )
+        y, weights = read_weighted_targets(y, sample_weight, X.matrix.shape[0])
         if self.loss == "poisson" and y.min() < 0:
             row = np.argmax(y < 0)
             raise DataError("y", f"is {y[row]}", "but the Poisson loss needs y >= 0.", row)
@@ -394,6 +394,7 @@ class SGDClassifier(LinearClassifier, SGDModel):
         batch, classes = self._batch(features, y, sample_weight)
         return self._fit(batch, coef_init, intercept_init, classes_=classes)
 
+    @skips_weightless_batch
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Run one more epoch, over these rows. The first call must list all the `classes`."""
         classes = declared_classes(classes, self._labels() if "classes_" in self.__dict__ else None)

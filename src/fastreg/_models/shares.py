@@ -60,7 +60,7 @@ class SharesRegressor(RegressorMixin, LinearModel):
         self.verbose = verbose
         self.n_jobs = n_jobs
 
-    def _read_shares(self, y: Any, rows: int) -> Array:
+    def _read_shares(self, y: Any, rows: int, weights: Array | None) -> Array:
         """y, checked, with a column for each share."""
         raise NotImplementedError
 
@@ -84,7 +84,8 @@ class SharesRegressor(RegressorMixin, LinearModel):
         intercept, settings = flag("fit_intercept", self.fit_intercept), read_settings(self)
         features = self._read_for_fit(X, sample_weight, y=y)
         rows = features.matrix.shape[0]
-        y, weights = self._read_shares(y, rows), read_weights(sample_weight, rows)
+        weights = read_weights(sample_weight, rows)
+        y = self._read_shares(y, rows, weights)
         data = _core.Data(features.design, y, weights)
         problem = _core.Glm(data, "dirichlet", y.shape[1], 0.0, False, intercept)
         count, width = np.atleast_2d(self._from_ratios(np.zeros(problem.shape)[1:])).shape
@@ -169,8 +170,8 @@ class DirichletRegressor(SharesRegressor):
            [0.5, 0.4, 0.1]]), 50.0)
     """
 
-    def _read_shares(self, y: Any, rows: int) -> Array:
-        shares = read_targets(y, rows, many=True)
+    def _read_shares(self, y: Any, rows: int, weights: Array | None) -> Array:
+        shares = read_targets(y, rows, many=True, weights=weights)
         if shares.ndim == 1 or shares.shape[1] == 1:
             raise ValueError(
                 f"y has shape {shares.shape}, but needs a column for each of two or more shares. "
@@ -227,8 +228,8 @@ class BetaRegressor(SharesRegressor):
     (array([0.2, 0.7]), 20.0)
     """
 
-    def _read_shares(self, y: Any, rows: int) -> Array:
-        share = read_targets(y, rows)
+    def _read_shares(self, y: Any, rows: int, weights: Array | None) -> Array:
+        share = read_targets(y, rows, weights=weights)
         _check_shares(share, 1)
         return np.column_stack([share, 1 - share])
 

@@ -6,8 +6,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fastreg._data.input import Array, Features, read_offset, read_targets, read_weights
+from fastreg._data.input import Array, Features, read_offset
 from fastreg._data.rows import Rows
+from fastreg._data.targets import read_weighted_targets
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 from fastreg._parameters import choice
@@ -153,9 +154,9 @@ class Family:
 
     def read_rows(self, X: Features, y: Any, sample_weight: Any, offset: Any) -> Rows:
         rows = X.matrix.shape[0]
-        y, weights = read_targets(y, rows), read_weights(sample_weight, rows)
+        y, weights = read_weighted_targets(y, sample_weight, rows)
         self.check_range(y)
-        return Rows(X, y, weights, read_offset(offset, rows))
+        return Rows(X, y, weights, read_offset(offset, rows, weights))
 
     # For the solver
 

@@ -41,9 +41,10 @@ def _(
 ) -> Verification:
     features, family = model._read_like_fit(X, sample_weight), model._fitted_family()
     rows = features.matrix.shape[0]
-    y, offset = read_targets(y, rows), model._read_offset(offset, rows)
+    weights = read_weights(sample_weight, rows)
+    y, offset = read_targets(y, rows, weights=weights), model._read_offset(offset, rows, weights)
     family.check_range(y)
-    kept, weights = _counted(read_weights(sample_weight, rows), rows)
+    kept, weights = _counted(weights, rows)
     X, y, coef = dense_copy(features, y)[kept], y[kept], model._stacked()
     name, link, power, dispersion = family.stored().values()
     kind = name, link, power, dispersion, 0.0 if offset is None else offset[kept]
@@ -63,8 +64,9 @@ def _(
 def _(model: SharesRegressor, X: Any, y: Any, sample_weight: Any) -> Verification:
     features = model._read_like_fit(X, sample_weight)
     rows, columns = features.matrix.shape
-    y = model._read_shares(y, rows)
-    kept, weights = _counted(read_weights(sample_weight, rows), rows)
+    weights = read_weights(sample_weight, rows)
+    y = model._read_shares(y, rows, weights)
+    kept, weights = _counted(weights, rows)
     X, y = dense_copy(features, y, y.shape[1])[kept], (y / y.sum(axis=1, keepdims=True))[kept]
     last = np.append(np.log(model.precision_), np.zeros(columns))
     coef = np.vstack([model._to_ratios(model._stacked()), last])

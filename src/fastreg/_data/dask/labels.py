@@ -12,8 +12,9 @@ from fastreg._data.rows import Rows
 
 
 def read_own_labels(X: Features, y: Any, sample_weight: Any, offset: None) -> Block:
-    labels, codes = read_labels(y, X.matrix.shape[0])
-    block = Block(X, codes, read_weights(sample_weight, len(codes)))
+    weights = read_weights(sample_weight, X.matrix.shape[0])
+    labels, codes = read_labels(y, X.matrix.shape[0], weights)
+    block = Block(X, codes, weights)
     block.labels = labels
     return block
 

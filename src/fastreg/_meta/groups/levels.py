@@ -5,6 +5,7 @@ level that it lacks, and for its own baseline, which is the first level that it 
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -22,11 +23,28 @@ def _has_baseline(rule: Rule) -> bool:
     return len(rule["levels"]) > count_terms([rule])
 
 
+def _parts(X: Features) -> list[tuple[int, Any]]:
+    """As `Table.parts`, also of a frame whose sparse columns made it CSC or CSR."""
+    if type(X.matrix) is Table:
+        return X.matrix.parts
+    matrix, parts, first = X.matrix.tocsc(), [], 0
+    for rule in X.encoding or []:
+        width = count_terms([rule])
+        own = matrix[:, first : first + width]
+        if rule["kind"] != "indicators":
+            parts.append((first, own.toarray()[:, 0]))
+        elif width:
+            codes = (own @ np.arange(1, width + 1)).astype(np.int32)
+            parts.append((first, Indicators(codes, np.arange(-1, width, dtype=np.int32), width)))
+        first += width
+    return parts
+
+
 def _categories(X: Features) -> Iterator[tuple[int, Rule, int, Indicators]]:
     """For each column that has indicators: its index, its rule, its first term and its codes."""
     if not X.encoding:
         return
-    parts, first = dict(X.matrix.parts), 0
+    parts, first = dict(_parts(X)), 0
     for column, rule in enumerate(X.encoding):
         width = count_terms([rule])
         if rule["kind"] == "indicators" and width:
@@ -62,7 +80,7 @@ def split_levels(
             level_of = np.arange(-1, part.width, dtype=np.int32)
             rebased[first] = Indicators(codes.take(cells), level_of, part.width)
     if rebased:
-        table = Table(len(groups), [rebased.get(first, part) for first, part in X.matrix.parts])
+        table = Table(len(groups), [rebased.get(first, part) for first, part in _parts(X)])
         X = X._replace(matrix=table, design=table.design)
     return X, found
 

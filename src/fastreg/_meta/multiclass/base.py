@@ -15,6 +15,7 @@ from sklearn.utils.validation import validate_data
 from fastreg._data.alignment import check_row_order
 from fastreg._data.classes import read_classes
 from fastreg._data.input import Array, Features, read_features
+from fastreg._data.weights import skips_weightless_batch
 from fastreg._meta.multiclass.fit import code_problems, fit_binary_models
 from fastreg._meta.multiclass.stream import add_batch
 from fastreg._models.base import Estimator
@@ -75,6 +76,7 @@ class CodeClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator):
         return self
 
     @available_if(lambda self: hasattr(self.estimator, "partial_fit"))
+    @skips_weightless_batch
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Give each binary model its rows of a batch. The first call must list all `classes`."""
         add_batch(self, X, y, classes, sample_weight)

@@ -7,7 +7,9 @@ import scipy.sparse as sp
 from sklearn.preprocessing import LabelBinarizer
 from sklearn.utils import Tags, check_random_state
 
-from fastreg._data.input import Array, label_array, read_features, read_weights
+from fastreg._data.input import Array, read_features, read_weights
+from fastreg._data.vectors import as_array
+from fastreg._data.weights import source_rows
 from fastreg._meta.multiclass import codes as _codes
 from fastreg._meta.multiclass.base import CodeClassifier
 from fastreg._meta.multiclass.fit import Problems, fit_binary_models
@@ -15,9 +17,11 @@ from fastreg._models.linear import predict
 from fastreg._parameters import integer, number
 
 
-def _read_indicators(y: Any, rows: int) -> Any:
+def _read_indicators(y: Any, rows: int, weights: Array | None) -> Any:
     """Several labels a row, as CSC."""
-    y = y if sp.issparse(y) else np.asarray(y)
+    y = y if sp.issparse(y) else as_array(y)
+    if not sp.issparse(y) and len(y) == rows and (source := source_rows(weights)) is not None:
+        y = y[source]
     values = y.tocoo().data if sp.issparse(y) else y
     if values.dtype.kind in "OU":  # pandas' NA cannot be compared
         known = set(values.flat) <= {0, 1}
@@ -73,11 +77,12 @@ class OneVsRestClassifier(CodeClassifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit a binary model to each class or label, with weights as counts."""
         integer("verbose", self.verbose, 0)
-        y = y if y is None or hasattr(y, "shape") else label_array(y)
+        y = y if y is None or hasattr(y, "shape") else as_array(y)
         if y is None or len(y.shape) != 2 or y.shape[1] == 1:
             return super().fit(X, y, sample_weight)
         X, rows = self._read(X, sample_weight, y)
-        labels, weights = _read_indicators(y, rows), read_weights(sample_weight, rows)
+        weights = read_weights(sample_weight, rows)
+        labels = _read_indicators(y, rows, weights)
         count = labels.shape[1]
         problems = Problems(count, 1, lambda c: (None, labels[:, [c]].toarray()[:, 0].astype(int)))
         models = fit_binary_models(self, X, problems, weights)

@@ -1,0 +1,79 @@
+"""The distinct values of a vector of any type, for labels, group keys and a frame's levels."""
+
+import sys
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from fastreg._data.columns import Coded, as_coded, code_objects, values_of
+from fastreg._data.vectors import Array, as_array, as_list, library_of, one_dictionary
+from fastreg._engine import _core
+from fastreg._engine.runtime import new_run
+
+_SAMPLE = 4096  # objects, which show whether the rows share them
+
+
+def stand_ins(column: Any) -> tuple[Any, Array]:
+    """The column as `take` needs it, and an array whose entries are equal where its values are.
+
+    That is its codes if it has any. The two are one object if an array holds the values exactly.
+    """
+    if type(column) is not np.ndarray:
+        column, pd = nw.to_native(column, pass_through=True), sys.modules.get("pandas")
+        library = library_of(column)
+        if pd and isinstance(column, (pd.Series, pd.Index, pd.api.extensions.ExtensionArray)):
+            if not isinstance(column.dtype, np.dtype):
+                array = getattr(column, "array", column)
+                coded = None if isinstance(array, pd.arrays.IntervalArray) else as_coded(array)
+                return array, coded.codes if coded else array.factorize()[0]
+        elif library in ("polars", "pyarrow"):
+            coded = as_coded(column)
+            return column, coded.codes if coded else as_array(column)
+        column = as_array(column)
+    if column.dtype.kind == "T":  # the items of NumPy's StringDType only point to their text
+        column = column.astype(object)
+    return column, column
+
+
+def take(column: Any, rows: Array) -> Any:
+    """Some rows of a column, in the same kind of container."""
+    library = library_of(column)
+    if library == "polars":
+        return column.gather(rows)
+    if hasattr(getattr(column, "dtype", None), "pyarrow_dtype"):
+        column, library = column.__arrow_array__(), "pyarrow"
+    if library == "pyarrow":
+        pa = sys.modules["pyarrow"]
+        if pa.types.is_dictionary(column.type):
+            column = one_dictionary(column)
+        elif pa.types.is_string_view(column.type):
+            column = column.cast(pa.large_string())
+    return column.take(rows)
+
+
+def code_items(items: Array, n_jobs: int | None) -> tuple[Array, Array]:
+    """A code for each item, as int32, and the first row with each code.
+
+    Where rows share their objects, addresses stand for them, so equal ones may get several codes.
+    """
+    items = np.ascontiguousarray(items)
+    if items.dtype == object:
+        sample = items[:: 1 + len(items) // _SAMPLE]
+        if len(set(map(id, sample))) >= 0.99 * len(sample):
+            return _core.code_objects(items.tolist())
+    return _core.code_keys(
+        new_run(n_jobs), items.view(np.int64) if items.dtype.kind in "mM" else items
+    )
+
+
+def read_levels(name: Any, column: Any) -> Coded:
+    """A column of X that holds levels, whatever its type: numbers and dates too."""
+    if type(column) is not np.ndarray and (coded := as_coded(column)):
+        return coded
+    column, items = stand_ins(column)
+    if items.dtype == object:
+        return code_objects(name, items)
+    codes, first = code_items(items, 1)
+    values = as_list(take(column, first))
+    return Coded(codes, len(values), values_of(values), "sorted")

@@ -1,0 +1,72 @@
+"""A numeric y, and the offset."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import DataConversionWarning
+
+from fastreg._data.errors import not_finite
+from fastreg._data.vectors import Array, check_length, read_numbers
+from fastreg._data.weights import read_weights, source_rows
+
+_FLOAT64 = np.dtype(np.float64)
+
+
+def check_target_shape(y: Array, rows: int, many: bool) -> Array:
+    if y.ndim == 2 and y.shape[1] == 1 and not many:
+        warnings.warn(
+            "A column-vector y was passed when a 1d array was expected. Use y.ravel().",
+            DataConversionWarning,
+            stacklevel=4,
+        )
+        y = y[:, 0]
+    if not (y.ndim == 1 or (many and y.ndim == 2 and y.shape[1])):
+        expected = "a 1d or 2d array" if many else "a 1d array"
+        raise ValueError(f"y should be {expected}, got an array of shape {y.shape} instead.")
+    check_length("y", y, rows)
+    return y
+
+
+def require_target(y: Any) -> None:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+
+
+def read_targets(y: Any, rows: int, *, many: bool = False, weights: Array | None = None) -> Array:
+    """Numeric y as contiguous float64: a vector, or with `many` perhaps a column per target.
+
+    Rows that have none of the `weights` may hold anything; they get another row's y.
+    """
+    if not (
+        type(y) is np.ndarray and y.dtype == _FLOAT64 and y.shape == (rows,) and y.flags.carray
+    ):
+        require_target(y)
+        y = np.ascontiguousarray(check_target_shape(read_numbers("y", y), rows, many))
+    return y if weights is None or (source := source_rows(weights)) is None else y[source]
+
+
+def read_weighted_targets(
+    y: Any, sample_weight: Any, rows: int, *, many: bool = False
+) -> tuple[Array, Array | None]:
+    """y and the weights."""
+    weights = read_weights(sample_weight, rows)
+    return read_targets(y, rows, many=many, weights=weights), weights
+
+
+def read_offset(offset: Any, rows: int, weights: Array | None = None) -> Array | None:
+    """A finite offset for each row, as contiguous float64. `weights` is as in `read_targets`."""
+    if offset is None:
+        return None
+    values = read_numbers("offset", offset)
+    if values.ndim == 0:
+        values = np.full(rows, values)
+    if values.ndim != 1:
+        raise ValueError(f"offset must be a number or a 1d array, not of shape {values.shape}.")
+    check_length("offset", values, rows)
+    source = source_rows(weights)
+    values = np.ascontiguousarray(values) if source is None else values[source]
+    if not np.isfinite(values).all():
+        row = np.argmin(np.isfinite(values))
+        raise not_finite("offset", values[row], row)
+    return values

@@ -1,0 +1,128 @@
+"""An argument with an entry for each row, from any container, with its missing values intact."""
+
+import sys
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+_FLOAT64 = np.dtype(np.float64)
+
+
+def library_of(values: Any) -> str:
+    """The name of the package that a container comes from, such as "polars"."""
+    return type(values).__module__.partition(".")[0]
+
+
+def is_missing(item: Any) -> bool:
+    """Whether it is None, NaN, NaT or pandas' NA."""
+    return item is None or type(item).__name__ == "NAType" or bool(item != item)
+
+
+def objects(items: Any) -> Array:
+    """A vector of these objects, even if they are tuples."""
+    return np.fromiter(items, object, len(items))
+
+
+def as_array(values: Any) -> Array:
+    """As `np.asarray`, but what is missing stays so: see `is_missing`."""
+    library = library_of(values)
+    if library == "pandas" and isinstance(getattr(values, "dtype", None), np.dtype):
+        return values.to_numpy()  # NumPy is slow to find it by itself
+    if library == "polars" and hasattr(values, "to_numpy"):
+        return values.to_numpy()
+    if library == "pyarrow":
+        if hasattr(values, "schema"):
+            return np.column_stack(list(map(as_array, values.columns)))
+        return np.asarray(_decoded(values))
+    if np.ma.is_masked(values):  # whatever lies under the mask
+        kind = float if values.dtype.kind in "fiub" else object
+        return np.ma.filled(values.astype(kind), np.nan)
+    array = np.asarray(values)
+    if array.dtype.kind == "U" and isinstance(values, (list, tuple)) and "nan" in array:
+        items = np.array(values, object)  # NumPy writes a NaN among text as "nan"
+        return items if np.any(items != items) else array
+    return array
+
+
+def as_list(values: Any) -> list[Any]:
+    """A vector's entries as Python objects. Times keep their zones, and integers their digits."""
+    if isinstance(values, np.ndarray):
+        return _times(values) if values.dtype.kind in "mM" else values.tolist()
+    library = library_of(values)
+    if library == "polars":
+        return values.to_list()
+    if library == "pyarrow":
+        values = _decoded(values)
+        return values.to_pylist() if hasattr(values, "to_pylist") else values.tolist()
+    return pandas_list(values)
+
+
+def pandas_list(index: Any) -> list[Any]:
+    """`tolist` of a pandas index or array, which is slow for the text that Arrow holds."""
+    if getattr(index.dtype, "storage", None) == "pyarrow" and index.dtype.kind in "OU":
+        return getattr(index, "array", index).__arrow_array__().to_pylist()
+    return index.tolist()
+
+
+def _times(values: Array) -> list[Any]:
+    """Python's own types, but for times that are too fine or too remote for those."""
+    coarse = values.astype(f"{values.dtype.kind}8[us]")
+    triples = zip(coarse.tolist(), coarse == values, values, strict=True)
+    return [plain if exact and type(plain) is not int else own for plain, exact, own in triples]
+
+
+def _decoded(values: Any) -> Any:
+    """Arrow values without their dictionary, which would lose its nulls on the way to NumPy."""
+    pa = sys.modules["pyarrow"]
+    if pa.types.is_dictionary(values.type):
+        whole = one_dictionary(values)
+        values = whole.dictionary.take(whole.indices)
+    if getattr(values.type, "extension_name", "").startswith("pandas."):  # intervals, periods
+        return values.type.to_pandas_dtype().__from_arrow__(values)
+    return values
+
+
+def one_dictionary(values: Any) -> Any:
+    """An Arrow dictionary column in one piece. Each chunk may have had a dictionary of its own."""
+    pa, dtype = sys.modules["pyarrow"], values.type
+    viewed = pa.types.is_string_view(dtype.value_type)  # which Arrow cannot pick entries from
+    chunks = getattr(values, "chunks", [values])
+    if len(chunks) == 1 and not viewed:
+        return chunks[0]
+    # Together the chunks may have more levels than their own codes can count.
+    wide = pa.dictionary(pa.int32(), pa.large_string() if viewed else dtype.value_type)
+    return pa.chunked_array([chunk.cast(wide) for chunk in chunks], wide).combine_chunks()
+
+
+def read_numbers(name: str, values: Any) -> Array:
+    """As float64 of any shape, with NaN for what is missing."""
+    if type(values) is not np.ndarray:
+        if sp.issparse(values):
+            raise TypeError(f"{name} is sparse, but must be dense. Use {name}.toarray().")
+        values = as_array(values)
+    if values.dtype == _FLOAT64 and values.flags.aligned:
+        return values
+    if values.dtype.kind in "cmM":
+        kind = "Complex data" if values.dtype.kind == "c" else "Dates and durations are"
+        raise ValueError(f"{kind} not supported in {name}. Convert it to real numbers.")
+    try:
+        return np.require(without_na(values), _FLOAT64, "A")
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers only: {error}") from None
+
+
+def without_na(values: Array) -> Array:
+    """NaN in place of pandas' NA, which NumPy cannot make a float of."""
+    pd = sys.modules.get("pandas")
+    return np.where(pd.isna(values), np.nan, values) if pd and values.dtype == object else values
+
+
+def check_length(name: str, values: Any, rows: int) -> None:
+    if len(values) != rows:
+        raise ValueError(
+            f"X has {rows} rows but {name} has {len(values)}: inconsistent numbers of samples."
+        )

@@ -1,0 +1,69 @@
+"""Sample weights. A row of zero weight is dropped: nothing in it but X is checked."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from fastreg._data.errors import DataError
+from fastreg._data.vectors import Array, check_length, read_numbers
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+class NoWeightError(ValueError):
+    """No row has any weight."""
+
+
+def read_weights(sample_weight: Any, rows: int) -> Array | None:
+    """Finite, non-negative weights that are not all zero, as contiguous float64."""
+    if sample_weight is None:
+        return None
+    weights = read_numbers("sample_weight", sample_weight)
+    if weights.ndim == 0:
+        weights = np.full(rows, weights)
+    if weights.ndim != 1:
+        raise ValueError(f"sample_weight must be a 1d array, not one of shape {weights.shape}.")
+    check_length("sample_weight", weights, rows)
+    weights = np.ascontiguousarray(weights)
+    # As unsigned integers, negative, infinite and NaN doubles all exceed the finite positive ones.
+    largest = int(weights.view(np.uint64).max())
+    if largest == 0 or largest >= 0x7FF << 52:
+        bad = np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))
+        if len(bad):
+            advice = "Weights must be finite and not negative."
+            raise DataError("sample_weight", f"is {weights[bad[0]]}", advice, bad[0])
+        if not weights.any():
+            raise NoWeightError(
+                "sample_weight is zero in every row. At least one must be positive."
+            )
+    return weights
+
+
+def source_rows(weights: Array | None) -> Array | None:
+    """For each row, the row to read in its place: itself, or if it has no weight one that has.
+
+    The engine multiplies such a row's loss by zero, so the loss must be finite. The copy is of the
+    nearest row above that has weight, so that a search for a fault meets the original first.
+    None if every row stands for itself.
+    """
+    if weights is None or weights.min() > 0:
+        return None
+    counted = weights > 0
+    return np.maximum.accumulate(np.where(counted, np.arange(len(weights)), counted.argmax()))
+
+
+def skips_weightless_batch(partial_fit: _Method) -> _Method:
+    """Makes a batch that has no weight leave a fitted model as it is."""
+
+    @functools.wraps(partial_fit)
+    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return partial_fit(self, *args, **kwargs)
+        except NoWeightError:
+            if not self.__sklearn_is_fitted__():
+                raise
+            return self
+
+    return cast(_Method, method)
