@@ -110,6 +110,8 @@ class LogisticRegressionCV(RoutesGroups, LogisticModel):
     Cs : int or array, default=10
         The values of C, or how many to space evenly in log from 1e-4 to 1e4.
     l1_ratios : array, default=(0.0,)
+    penalty : {"auto", "l2", "l1", "elasticnet", None}, default="auto"
+        "l2" means `l1_ratios=[0]`, "l1" means `l1_ratios=[1]` and None means `Cs=[np.inf]`.
     cv : int, splitter or list of splits, optional
         By default five stratified folds.
     scoring : str or callable, default="neg_log_loss"
@@ -151,6 +153,7 @@ class LogisticRegressionCV(RoutesGroups, LogisticModel):
         *,
         Cs: Any = 10,
         l1_ratios: Any = (0.0,),
+        penalty: str | None = "auto",
         fit_intercept: bool = True,
         cv: Any = None,
         scoring: Any = "neg_log_loss",
@@ -166,6 +169,7 @@ class LogisticRegressionCV(RoutesGroups, LogisticModel):
     ) -> None:
         self.Cs = Cs
         self.l1_ratios = l1_ratios
+        self.penalty = penalty
         self.fit_intercept = fit_intercept
         self.cv = cv
         self.scoring = scoring
@@ -184,7 +188,10 @@ class LogisticRegressionCV(RoutesGroups, LogisticModel):
             Cs = np.logspace(-4, 4, integer("Cs", self.Cs, 1))
         else:
             Cs = np.array([number("Cs", C, closed="right") for C in self.Cs])
-        ratios = numbers("l1_ratios", self.l1_ratios, 1, closed="both")
+        unset = self.l1_ratios is None and self.penalty != "elasticnet"
+        ratios = [0.0] if unset else numbers("l1_ratios", self.l1_ratios, 1, closed="both")
+        if (named := self._named_l1_ratio("l1_ratios", list(ratios))) is not None:
+            Cs, ratios = np.array([np.inf]) if self.penalty is None else Cs, [named]
         if not (len(Cs) and ratios):
             raise ValueError("Cs and l1_ratios must not be empty.")
         return Cs, np.array(ratios)

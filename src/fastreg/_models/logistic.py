@@ -1,5 +1,6 @@
 """Logistic and softmax regression."""
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -11,10 +12,13 @@ from fastreg._data.rows import Rows
 from fastreg._engine import _core
 from fastreg._inference.summarise import Summarised
 from fastreg._models.linear import LinearClassifier, lazy_on_dask
-from fastreg._parameters import flag, number
+from fastreg._parameters import choice, flag, number
 from fastreg._problem.families import Binomial
 from fastreg._problem.family import Family
 from fastreg._solvers.search import read_settings, read_start, search, warm_start
+
+# The L1 share that each name of a penalty fixes. "deprecated" is scikit-learn's default.
+_L1_SHARES = {"auto": None, "l2": 0.0, "l1": 1.0, "elasticnet": None, "deprecated": None}
 
 
 def logistic_problem(
@@ -29,6 +33,20 @@ class LogisticModel(Summarised, LinearClassifier):
 
     class_weight: Any
     class_prior: Any
+    penalty: str | None = "auto"  # also for models that were stored before it was a parameter
+
+    def _named_l1_ratio(self, name: str, given: list[float]) -> float | None:
+        """The L1 share that `penalty` fixes, if any. It overrules the parameter `name`."""
+        if self.penalty is None:
+            return 0.0
+        share = _L1_SHARES[choice("penalty", self.penalty, tuple(_L1_SHARES))]
+        if share is not None and any(given) and given != [share]:
+            warnings.warn(
+                f"penalty={self.penalty!r} overrules {name}. To mix the two penalties, pass "
+                'penalty="elasticnet" or leave it out.',
+                stacklevel=4,
+            )
+        return share
 
     def _summary_family(self) -> Family | None:
         if self.class_weight is not None or self.class_prior is not None:
@@ -39,7 +57,8 @@ class LogisticModel(Summarised, LinearClassifier):
         return Binomial("logit") if len(self.classes_) == 2 else None
 
     def _is_penalised(self) -> bool:
-        return bool(np.any(np.not_equal(getattr(self, "C", 1), np.inf)))
+        C = getattr(self, "C", 1)
+        return self.penalty is not None and bool(np.any(np.not_equal(C, np.inf)))
 
     def _set_model(self, X: Features, target: Classes, coef: Array, **attributes: Any) -> None:
         self._set_fitted(
@@ -69,6 +88,9 @@ class LogisticRegression(LogisticModel):
 
     Parameters
     ----------
+    penalty : {"auto", "l2", "l1", "elasticnet", None}, default="auto"
+        "l2" means `l1_ratio=0`, "l1" means `l1_ratio=1` and None means `C=np.inf`, whatever those
+        two are set to. "auto" and "elasticnet" leave it to them.
     C : float, default=1.0
         The inverse of the penalty's strength; `np.inf` for no penalty.
     l1_ratio : float, default=0.0
@@ -119,9 +141,10 @@ class LogisticRegression(LogisticModel):
 
     def __init__(
         self,
+        penalty: str | None = "auto",
         *,
         C: float = 1.0,
-        l1_ratio: float = 0.0,
+        l1_ratio: float | None = 0.0,
         fit_intercept: bool = True,
         class_weight: Any = None,
         class_prior: Any = None,
@@ -133,6 +156,7 @@ class LogisticRegression(LogisticModel):
         verbose: int = 0,
         n_jobs: int | None = None,
     ) -> None:
+        self.penalty = penalty
         self.C = C
         self.l1_ratio = l1_ratio
         self.fit_intercept = fit_intercept
@@ -145,6 +169,15 @@ class LogisticRegression(LogisticModel):
         self.random_state = random_state
         self.verbose = verbose
         self.n_jobs = n_jobs
+
+    def _strength(self) -> tuple[float, float]:
+        """`C` and `l1_ratio`, as `penalty` leaves them."""
+        C, ratio = number("C", self.C, closed="right"), self.l1_ratio
+        if ratio is None and self.penalty != "elasticnet":
+            ratio = 0.0
+        ratio = number("l1_ratio", ratio, 0, 1, closed="both")
+        named = self._named_l1_ratio("l1_ratio", [ratio])
+        return np.inf if self.penalty is None else C, ratio if named is None else named
 
     def _read_labelled(self, X: Any, y: Any, sample_weight: Any) -> tuple[Rows, Classes]:
         if is_dask(X):
@@ -165,8 +198,7 @@ class LogisticRegression(LogisticModel):
         intercept_init: Any = None,
     ) -> Self:
         """Fit to X and labels y, with weights as counts, starting from the `_init`s if given."""
-        C = number("C", self.C, closed="right")
-        l1_ratio = number("l1_ratio", self.l1_ratio, 0, 1, closed="both")
+        C, l1_ratio = self._strength()
         intercept, settings = flag("fit_intercept", self.fit_intercept), read_settings(self)
         rows, target = self._read_labelled(X, y, sample_weight)
         features, classes = rows.X, len(target.classes)

@@ -7,7 +7,8 @@ import numpy as np
 
 from fastreg import reference
 from fastreg._data.classes import counted_weights, prior_shift, read_classes
-from fastreg._data.input import Array, read_targets, read_weights
+from fastreg._data.input import Array
+from fastreg._data.targets import read_weighted_targets
 from fastreg._meta.lasso_cv import ElasticNetCV, LassoCV
 from fastreg._models.lasso import ElasticNet
 from fastreg._models.least_squares import LinearRegression, Ridge
@@ -48,7 +49,7 @@ def _check_squares(
     """`alpha` is against the mean loss if there is an `l1_ratio`, and otherwise against the sum."""
     features = model._read_like_fit(X, sample_weight)
     rows = features.matrix.shape[0]
-    y, weights = read_targets(y, rows, many=True), read_weights(sample_weight, rows)
+    y, weights = read_weighted_targets(y, sample_weight, rows, many=True)
     X, coef = dense_copy(features, y), model._stacked()
     alphas = np.broadcast_to(alpha, len(coef)) / (_total(weights, rows) if l1_ratio is None else 1)
     ratio, positive, results = l1_ratio or 0.0, getattr(model, "positive", False), []
@@ -72,11 +73,12 @@ def _(model: LogisticRegression, X: Any, y: Any, sample_weight: Any) -> Verifica
         raise ValueError(f"y has classes {classes}, but the model was fitted to {model.classes_}.")
     coef, y = model._stacked(), codes.astype(np.float64)
     coef[:, 0] -= prior_shift(model.class_prior, target)
-    X, alpha = dense_copy(features, y, len(coef)), 1 / model.C / _total(weights, rows)
+    C, l1_ratio = model._strength()
+    X, alpha = dense_copy(features, y, len(coef)), 1 / C / _total(weights, rows)
     loss = reference.logistic if len(coef) == 1 else reference.softmax
     rest = (weights, model.fit_intercept, len(coef))
-    if alpha and model.l1_ratio:
-        best = reference.fit_l1(loss, X, y, alpha, model.l1_ratio, *rest)
+    if alpha and l1_ratio:
+        best = reference.fit_l1(loss, X, y, alpha, l1_ratio, *rest)
     else:
         best = reference.fit(loss, X, y, alpha, *rest)
-    return compare(_rounding, loss, coef, best, X, y, alpha, weights, model.l1_ratio)
+    return compare(_rounding, loss, coef, best, X, y, alpha, weights, l1_ratio)

@@ -92,11 +92,11 @@ def _problems(model: Any, pool: Pool, settings: Settings) -> list[_core.Glm]:
     rows, intercept = pool.rows, flag("fit_intercept", model.fit_intercept)
     if settings.rate or settings.raw or settings.solver not in _core.SOLVERS:
         return []
-    l1_ratio = number("l1_ratio", getattr(model, "l1_ratio", 0), 0, 1, closed="both")
     if pool.classes is not None:
-        C = number("C", model.C, closed="right")
+        C, l1_ratio = model._strength()
         problem = logistic_problem(rows.data(), len(pool.classes), C, l1_ratio, intercept)
         return [problem] if model.class_prior is None else []
+    l1_ratio = number("l1_ratio", getattr(model, "l1_ratio", 0), 0, 1, closed="both")
     if type(model) not in _FAMILIES:
         return _squared_problems(model, rows, settings, intercept, l1_ratio)
     family, alpha = model._family(), number("alpha", model.alpha)
