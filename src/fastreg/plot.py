@@ -5,7 +5,6 @@ Each takes `ax=`, draws a new figure without it, and returns what it drew on.
 
 import inspect
 import sys
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -78,12 +77,13 @@ def _plain_columns(model: Any, X: Any, count: int) -> tuple[Array, list[str]]:
 
 def _predict_at(model: Any, X: Any, grid: Array) -> Array:
     """For new points, which the model gets in the kind of container that X is."""
-    if (frame := as_frame(X)) is not None and column_names(frame) is not None:
+    points: Any = grid
+    if isinstance(model, Estimator) and not hasattr(model, "estimators_"):
+        points = read_features(grid)  # the names of X have been checked already
+    elif (frame := as_frame(X)) is not None and column_names(frame) is not None:
         columns = dict(zip(frame.columns, grid.T, strict=True))
-        grid = nw.from_dict(columns, backend=sys.modules[frame.library]).to_native()
-    with warnings.catch_warnings():  # reading X has warned once already
-        warnings.filterwarnings("ignore", "X (does not have valid|has) feature names")
-        return model.predict(grid, offset=0) if hasattr(model, "family_") else model.predict(grid)
+        points = nw.from_dict(columns, backend=sys.modules[frame.library]).to_native()
+    return model.predict(points, offset=0) if hasattr(model, "family_") else model.predict(points)
 
 
 def convergence(models: Any, *, ax: Any = None) -> Any:

@@ -55,6 +55,20 @@ def test_a_shuffled_frame_keeps_its_rows_together(client, rng):
     assert_allclose(found.coef_, fastreg.Ridge().fit(X, y).coef_)
 
 
+@pytest.mark.parametrize("step", ["join", "sort"])
+def test_arrays_from_a_peer_to_peer_shuffle(client, step, rng):
+    table = pd.DataFrame({"a": rng.normal(size=900), "key": np.arange(900) % 30})
+    frame = dd.from_pandas(table.assign(y=table.a), 3)
+    keys = dd.from_pandas(pd.DataFrame({"key": range(30)}), 2)
+    frame = frame.merge(keys, broadcast=False) if step == "join" else frame.sort_values("key")
+    model = fastreg.LinearRegression()
+    with pytest.raises(ValueError, match="one Dask frame"):
+        model.fit(frame[["a"]].values, frame.y.values)
+    assert_allclose(model.fit(frame[["a"]], frame.y).coef_, [1])
+    frame = frame.persist()
+    assert_allclose(model.fit(frame[["a"]].values, frame.y.values).coef_, [1])
+
+
 def test_more_data_than_the_workers_can_hold(client, rng):
     X, count = rng.normal(size=(100_000, 40)), 38
     y = draw_labels(rng, X, 2)

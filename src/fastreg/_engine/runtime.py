@@ -14,6 +14,7 @@ import joblib
 import threadpoolctl
 
 from fastreg._engine import _core
+from fastreg._engine.warning_filters import has_turn
 from fastreg._parameters import integer
 
 _SMALL_JOB = 2**20
@@ -73,7 +74,7 @@ def side_by_side(
     """
     threads = count_threads(n_jobs)
     workers = min(threads, len(indices)) if entries < _SMALL_JOB else 1
-    if workers <= 1:
+    if workers <= 1 or has_turn.get():
         return [job(index, threads) for index in indices]
     shares = [threads // workers] * len(indices)
     if len(indices) % workers == 1:  # the last job will be left alone

@@ -178,9 +178,9 @@ class RidgeCV(RoutesGroups, LeastSquaresSummary, MultiOutputMixin, RegressorMixi
             model = Ridge(alpha, fit_intercept=self.fit_intercept, n_jobs=self.n_jobs)
             coef = model.fit(features, y, weights)._stacked()
         slopes, intercept = coef[:, 1:].copy(), coef[:, 0].copy() if y.ndim == 2 else coef[0, 0]
-        self.__dict__.pop("cv_results_", None)
         self._set_fitted(
             features,
+            ("cv_results_",),
             **attributes,
             coef_=slopes[0] if len(slopes) == 1 else slopes,
             intercept_=intercept if self.fit_intercept else 0.0,

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn import metrics
 
 from fastreg._data.input import Array
+from fastreg._engine.warning_filters import in_turn
 from fastreg._models.logistic import LogisticRegression
 
 SQUARED_ERROR, LOG_LOSS = "neg_mean_squared_error", "neg_log_loss"
@@ -44,6 +45,7 @@ _OF_COUNTS: dict[str, Callable[..., float]] = {
 }
 
 
+@in_turn
 def call_scorer(scoring: Any, model: Any, X: Any, y: Any, weights: Any) -> float:
     """Calls a scorer, given by name or as a callable. The weights may be None."""
     scorer = metrics.get_scorer(scoring)
@@ -73,6 +75,7 @@ def warn_of_fallback(scoring: Any, fallback: str) -> None:
     )
 
 
+@in_turn
 def score_classes(
     name: str, classes: Array, predictor: Array, codes: Array, weights: Array | None
 ) -> float:

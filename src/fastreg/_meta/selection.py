@@ -11,6 +11,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from fastreg._data.input import Array, Features, PartOf
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run, side_by_side
+from fastreg._engine.warning_filters import in_turn
 
 _T = TypeVar("_T")
 
@@ -85,6 +86,7 @@ class Subset:
         return result[self.rows] if self._features is self._whole else result
 
 
+@in_turn
 def folds(
     cv: Any,
     X: Features,

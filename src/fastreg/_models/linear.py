@@ -101,6 +101,8 @@ class LinearModel(Estimator):
 class LinearRegressor(LinearModel):
     """A score per target."""
 
+    _predicts_on_dask = True
+
     @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """The fitted values: a vector, or a column per target."""
@@ -129,6 +131,7 @@ class LinearClassifier(ClassifierMixin, Sparsifiable):
     """One score for two classes, and otherwise a score per class."""
 
     classes_: Array
+    _predicts_on_dask = True
 
     def _coefficients(self, columns: int) -> tuple[Array, Array]:
         coef, intercept = super()._coefficients(columns)

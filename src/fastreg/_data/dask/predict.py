@@ -4,18 +4,32 @@ import copy
 import functools
 from typing import Any
 
+import dask
 import dask.array as da
 import numpy as np
 
-from fastreg._data.dask.blocks import as_matrix, check_columns, known_lengths, map_rows
+from fastreg._data.dask.blocks import as_matrix, check_columns, known_lengths, pair_blocks
+from fastreg._data.dask.pairing import Pairing
+from fastreg._data.errors import DataError
 from fastreg._data.input import Array, read_features
 
 
-def _output(model: Any, method: str, empty: Array, X: Any, *vectors: Any) -> Array:
+def _output(
+    model: Any,
+    method: str,
+    empty: Array,
+    lengths: tuple[int, ...] | None,
+    pairing: Pairing,
+    number: int,
+    *blocks: Any,
+) -> Array:
+    X, *vectors = pairing.match(*blocks)
     try:
         return getattr(model, method)(X, *vectors) if X.shape[0] else empty
-    except ValueError as error:
-        raise ValueError(f"In one block of X, counting its rows from 0: {error}") from None
+    except DataError as error:
+        if lengths:
+            raise error.in_block(sum(lengths[:number])) from None
+        raise ValueError(f"In block {number} of X, counting its rows from 0: {error}") from None
 
 
 def lazy_output(model: Any, method: str, X: Any, **vectors: Any) -> Any:
@@ -24,7 +38,10 @@ def lazy_output(model: Any, method: str, X: Any, **vectors: Any) -> Any:
     X, model = as_matrix(X), copy.deepcopy(model)
     zeros = read_features(np.zeros((1, np.shape(model.coef_)[-1])))
     empty = getattr(model, method)(zeros, *(None if v is None else 0 for v in vectors.values()))[:0]
-    blocks = map_rows(functools.partial(_output, model, method, empty), X, **vectors)
+    inputs, pairing, _ = pair_blocks(X, vectors)
+    job = functools.partial(_output, model, method, empty, known_lengths(X), pairing)
+    task = dask.delayed(job, pure=False)
+    blocks = [task(number, *block) for number, block in enumerate(inputs)]
     lengths = known_lengths(X) or (np.nan,) * len(blocks)
     return da.concatenate(
         [

@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.exceptions import FitFailedWarning
-from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
@@ -34,6 +33,7 @@ from fastreg._data.keys import (
 )
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
+from fastreg._engine.warning_filters import accuracy_score, r2_score
 from fastreg._meta.groups.fit import CHOSEN, fit_groups
 from fastreg._meta.groups.levels import GroupLevels, find_unseen, own_terms
 from fastreg._meta.groups.rows import read_pool
@@ -181,10 +181,9 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
         if isinstance(estimator, FamilyRegressor):
             optional["family_"] = estimator._family().stored()
             optional["requires_offset_"] = offset is not None
-        for stale in "classes_", *_OF_FAMILIES, *CHOSEN:
-            self.__dict__.pop(stale, None)
         self._set_fitted(
             features,
+            ("classes_", *_OF_FAMILIES, *CHOSEN),
             groups_=keys,
             coef_=coef[..., 1:].copy(),
             intercept_=coef[..., 0].copy(),
