@@ -12,7 +12,6 @@ cdef extern from "design/columns.h" nogil:
         const void *ops
         fr_integer integer
         int64_t room
-        double row_entries
         int64_t rows, columns
         double row_entries, row_pairs
         const double *rounding
@@ -28,14 +27,16 @@ cdef extern from "design/columns.h" nogil:
         const void *y
         int64_t targets
         c_bool y_bytes
+        double weight_unit
         const double *offset
     fr_design fr_dense_design(
         const void *values, c_bool float32, int64_t rows, int64_t columns,
         int64_t row_stride, int64_t column_stride
     )
     fr_design fr_take_rows(const fr_design *x, const int64_t *index, int64_t count)
-    int fr_sparse_design(fr_design *x, int64_t stored, int64_t *marks, int64_t *line)
-    c_bool fr_ordered_sparse_design(fr_design *x, int64_t stored)
+    ctypedef enum fr_sparse_check:
+        FR_SPARSE_VALID, FR_SPARSE_BAD_STARTS, FR_SPARSE_BAD_INDEX, FR_SPARSE_NOT_CANONICAL
+    fr_sparse_check fr_sparse_design(fr_design *x, int64_t stored, int64_t *marks, int64_t *line)
     double fr_input_rounding(const fr_design *x)
     fr_data fr_weighted_data(const fr_design *x, const double *weights)
     fr_status fr_measure_columns(fr_run *run, const fr_data *data, c_bool centre, fr_columns *out)
@@ -123,19 +124,23 @@ cdef Design _compressed(shape, data, indices, indptr):
     return design
 
 
+cdef dict _SPARSE_CHECKS = {
+    FR_SPARSE_VALID: "valid",
+    FR_SPARSE_BAD_STARTS: "indptr",
+    FR_SPARSE_BAD_INDEX: "indices",
+    FR_SPARSE_NOT_CANONICAL: "not canonical",
+}
+
+
 def sparse_design(shape, bint by_column, data, indices, indptr):
     cdef Design design = _compressed(shape, data, indices, indptr)
     cdef int64_t line = 0
     cdef int check
     design.c.by_column = by_column
-    with nogil:
-        check = fr_ordered_sparse_design(&design.c, design.c.room)
-    if check:
-        return design, "valid", 0
     cdef _Buffer marks = _hold_output(np.zeros(1 if by_column else shape[1], np.int64))
     with nogil:
         check = fr_sparse_design(&design.c, design.c.room, <int64_t *>marks.view.buf, &line)
-    return design, ("valid", "indptr", "indices", "not canonical")[check], line
+    return design, _SPARSE_CHECKS[check], line
 
 
 cdef class Data:

@@ -1,8 +1,10 @@
-cdef extern from "design/narrow.h" nogil:
-    ctypedef struct fr_narrowed:
-        fr_design design
-        int64_t entries
-        int64_t *columns
+cdef extern from "design/select.h" nogil:
+    fr_status fr_select_stored_columns(
+        fr_run *run, const fr_design *x, const int64_t **columns, fr_design *copy
+    )
+
+
+cdef extern from "sgd/patch.h" nogil:
     ctypedef struct fr_patch:
         int64_t rows, width, count
         double *whole
@@ -10,25 +12,21 @@ cdef extern from "design/narrow.h" nogil:
         double *heir
         const double *part
         const int64_t *places
-    fr_status fr_narrow(fr_run *run, const fr_design *x, fr_narrowed *narrowed)
     void fr_apply_patch(int threads, const fr_patch *patch)
 
 
 def narrow(Run run not None, Design design not None):
-    cdef fr_narrowed n
+    cdef Design result = Design.__new__(Design)
+    cdef const int64_t *stored = NULL
     cdef fr_status status
     with nogil:
-        status = fr_narrow(&run.c, &design.c, &n)
+        status = fr_select_stored_columns(&run.c, &design.c, &stored, &result.c)
     run.check(status)
-    columns = np.empty(n.design.columns, np.int64)
-    indices = np.empty(n.entries, np.int64 if n.design.long_indices else np.int32)
-    cdef _Buffer listed = _hold_output(columns), renumbered = _hold_output(indices)
-    memcpy(listed.view.buf, n.columns, listed.view.len)
-    memcpy(renumbered.view.buf, n.design.indices, renumbered.view.len)
-    cdef Design result = Design.__new__(Design)
-    result.c, result.held = n.design, (design, renumbered)
-    result.c.indices = renumbered.view.buf
-    return result, columns, indices
+    result.held = run
+    columns = np.empty(result.c.columns, np.int64)
+    cdef _Buffer listed = _hold_output(columns)
+    memcpy(listed.view.buf, stored, listed.view.len)
+    return result, columns
 
 
 def apply_patches(int threads, list patches):

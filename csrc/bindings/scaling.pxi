@@ -1,7 +1,7 @@
 cdef extern from "design/statistics.h" nogil:
     enum: FR_STATISTICS
     ctypedef enum fr_scaling:
-        pass
+        FR_BY_DEVIATION, FR_BY_RANGE, FR_BY_MAGNITUDE
     ctypedef struct fr_statistics_kernels:
         void (*merge)(
             const double *earlier, double least_weight, const double *later, int64_t columns,
@@ -47,10 +47,13 @@ def merge_statistics(earlier, double least_weight, later):
     return both
 
 
+cdef dict _SCALINGS = {"standard": FR_BY_DEVIATION, "range": FR_BY_RANGE, "maxabs": FR_BY_MAGNITUDE}
+
+
 def column_divisors(table, str method):
     divisors, means = np.empty(table.shape[1]), np.empty(table.shape[1])
     cdef _Buffer held = _hold(table), first = _hold_output(divisors), second = _hold_output(means)
-    cdef fr_scaling scaling = <fr_scaling><int>("standard", "range", "maxabs").index(method)
+    cdef fr_scaling scaling = _SCALINGS[method]
     if not fr_statistics().divisors(
         _doubles(held), held.view.shape[1], scaling, _doubles(first), _doubles(second)
     ):

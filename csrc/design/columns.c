@@ -6,7 +6,11 @@
 #include <float.h>
 #include <math.h>
 
-enum { GUESS_ROWS = 16, MOMENTS = 5, TOTALS = 3, MOST_ROUNDS = 4 };
+enum { GUESS_ROWS = 16 }; /* enough to put the shift within a column's usual values */
+enum { MOST_ROUNDS = 4 }; /* two to mend a scale and a shift, and one to spare before the last */
+enum { MOMENTS = 5, TOTALS = 3 }; /* the sums for each column, and for all */
+/* A mean whose square is this many variances from the shift costs the variance four digits. */
+static const double FAR_MEAN = 1e4;
 
 double fr_input_rounding(const fr_design *x) { return x->float32 ? FLT_EPSILON : DBL_EPSILON; }
 
@@ -114,7 +118,8 @@ static void carry_layout(fr_message *message, void **context) {
 
 const fr_remote_task fr_column_tasks[] = {{add_moments, merge_moments, carry_layout}, {0}};
 
-/* Reads off column j and improves its frame. Returns whether the old frame cost it digits. */
+/* Reads off column j and improves its shift and scale. Returns whether the old ones cost it digits.
+ */
 static bool settle(const fr_design *x, const fr_moments *m, bool may_shift, int64_t j,
                    fr_columns *c) {
     const int64_t at = j * m->stride;
@@ -133,7 +138,7 @@ static bool settle(const fr_design *x, const fr_moments *m, bool may_shift, int6
     }
     double offset = m->sum[at] / weight;
     double variance = greater(m->squares[at] / weight - offset * offset, 0);
-    bool far = offset * offset > 1e4 * variance;
+    bool far = offset * offset > FAR_MEAN * variance;
     c->deviation[j] = sqrt(variance) / *scale;
     offset /= *scale;
     c->mean[j] = *shift + offset;

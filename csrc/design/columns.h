@@ -1,6 +1,6 @@
-/* Column statistics, and the frame in which solvers read X. */
-#ifndef FR_COLUMNS_H
-#define FR_COLUMNS_H
+/* Column statistics, and the standardisation in which solvers read X. */
+#ifndef FR_DESIGN_COLUMNS_H
+#define FR_DESIGN_COLUMNS_H
 
 #include "design/pass.h"
 
@@ -21,12 +21,13 @@ typedef struct fr_columns {
 /* Zero shifts and unit scales. */
 fr_status fr_no_standardisation(fr_run *run, int64_t columns, fr_standardisation *standardisation);
 
-/* A frame from a few rows of a dense design: about centred, with scales that are powers of two
- * and bring those rows near 1. A column that is constant in them is shifted to exactly zero. */
+/* A standardisation from a few rows of a dense design: about centred, with scales that are powers
+ * of two and bring those rows near 1. A column that is constant in them is shifted to exactly zero.
+ */
 fr_status fr_guess_standardisation(fr_run *run, const fr_data *data, bool centre,
                                    fr_standardisation *standardisation);
 
-/* Measures all rows: one pass, unless the guess was far off. The frame is as
+/* Measures all rows: one pass, unless the guess was far off. The standardisation is as
  * fr_guess_standardisation's, but sound for every row, and for sparse designs too. */
 fr_status fr_measure_columns(fr_run *run, const fr_data *data, bool centre, fr_columns *columns);
 

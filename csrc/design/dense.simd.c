@@ -220,7 +220,7 @@ static void exact_transposed(fr_block *block, fr_exact v, fr_exact sum) {
 const fr_design_ops FR_KERNELS(fr_dense) = {
     .plan = plan,
     .open = open,
-    .linear_predictor = FR_KERNELS(fr_dense_scores),
+    .linear_predictor = FR_KERNELS(fr_dense_linear_predictor),
     .transposed = FR_KERNELS(fr_dense_transposed),
     .squares = FR_KERNELS(fr_dense_squares),
     .moments = moments,

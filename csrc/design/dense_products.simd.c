@@ -1,4 +1,4 @@
-/* Products of a dense block. One score is bound by memory, so it reads X where it lies; several
+/* Products of a dense block. One output is bound by memory, so it reads X where it lies; several
  * are bound by arithmetic, so they centre the block once and use the matrix kernel. */
 #include "design/dense_view.h"
 #include "linalg/kernels.h"
@@ -142,7 +142,7 @@ static const double *centred(fr_block *block, int64_t *ld) {
     return view->work;
 }
 
-/* Room for a value per row and score, after that for d. */
+/* Room for a value per row and output, after that for d. */
 static double *room_by_row(const fr_block *block) {
     return view_of(block)->work + block->ld * fr_padded(block->x->columns);
 }
@@ -159,8 +159,8 @@ static void sliced_product(fr_block *block, fr_product p) {
     }
 }
 
-void FR_KERNELS(fr_dense_scores)(fr_block *block, const double *coef, const double *intercept,
-                                 int64_t outputs, double *z) {
+void FR_KERNELS(fr_dense_linear_predictor)(fr_block *block, const double *coef,
+                                           const double *intercept, int64_t outputs, double *z) {
     if (outputs == 1) {
         WITH_LAYOUT(view_of(block), one_score, block, coef, *intercept, z);
         return;

@@ -2,8 +2,8 @@
  *
  * Either way they see whole vectors of rows, and may read a row up to its padded width, so none
  * of them has code for ragged edges. What lies past the last column is masked, not trusted. */
-#ifndef FR_DENSE_VIEW_H
-#define FR_DENSE_VIEW_H
+#ifndef FR_DESIGN_DENSE_VIEW_H
+#define FR_DESIGN_DENSE_VIEW_H
 
 #include "design/design.h"
 #include "simd/vector.h"
@@ -60,7 +60,7 @@ FR_INLINE int64_t column_start(const dense_view *view, int64_t j) {
     return view->column_starts ? view->column_starts[j] : j * view->stride;
 }
 
-/* Calls kernel(single, by_column, ...) with the view's layout as constants. */
+/* Calls kernel(float32, by_column, ...) with the view's layout as constants. */
 #define WITH_LAYOUT(view, kernel, ...)                                                             \
     ((view)->by_column                                                                             \
          ? ((view)->float32 ? kernel(true, true, __VA_ARGS__) : kernel(false, true, __VA_ARGS__))  \
@@ -126,8 +126,8 @@ FR_INLINE void pack_columns(bool float32, bool by_column, bool narrow, const fr_
 }
 
 void FR_KERNELS(fr_dense_gram)(fr_block *block, const fr_gram *gram, double *sum);
-void FR_KERNELS(fr_dense_scores)(fr_block *block, const double *coef, const double *intercept,
-                                 int64_t outputs, double *z);
+void FR_KERNELS(fr_dense_linear_predictor)(fr_block *block, const double *coef,
+                                           const double *intercept, int64_t outputs, double *z);
 void FR_KERNELS(fr_dense_transposed)(fr_block *block, const double *v, int64_t outputs,
                                      double *sum);
 void FR_KERNELS(fr_dense_squares)(fr_block *block, const double *v, int64_t outputs, double *sum);

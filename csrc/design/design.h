@@ -1,8 +1,8 @@
 /* X as blocks of rows. A storage format implements fr_design_ops; solvers call nothing else.
  *
  * Below, d[i][j] = x[i][j] - shift[j] and s[i][j] = d[i][j] scale[j], with i a row of the block.
- * A value per row and score is held as [score][block->ld]; the rows past block->rows are padding
- * with zero weight. A value per column and score is held as [column][fr_output_stride(scores)],
+ * A value per row and output is held as [output][block->ld]; the rows past block->rows are padding
+ * with zero weight. A value per column and output is held as [column][fr_output_stride(outputs)],
  * and padded at the end. A design owns none of the memory that it points to. */
 #ifndef FR_DESIGN_H
 #define FR_DESIGN_H
@@ -92,10 +92,6 @@ typedef enum {
  * against the `stored` length of its arrays. `line` is set to the row or column at fault.
  * `marks` is zeroed scratch, one per column. */
 fr_sparse_check fr_sparse_design(fr_design *x, int64_t stored, int64_t *marks, int64_t *line);
-
-/* The same, faster and without scratch, for a valid design whose lines are in rising order.
- * Returns false for any other. */
-bool fr_ordered_sparse_design(fr_design *x, int64_t stored);
 
 /* The coordinates in which X is read. A sparse design may shift only columns that are stored in
  * every row of positive weight. Both arrays are padded. */
@@ -190,7 +186,19 @@ struct fr_design_ops {
     void (*row)(const fr_design *x, int64_t row, double *out);
 };
 
-/* Cycles per row for `outputs` and `transposed` together, and for one Gram matrix. */
+/* Solvers choose their methods by `ops->sparse`, by these two and by the costs below. */
+
+/* Whether the design is a dense array in this process, which may be read across its rows. */
+static inline bool fr_is_dense_array(const fr_design *x) {
+    return !x->ops->sparse && !x->fill && !x->remote;
+}
+
+/* Whether fr_take_rows may be used on it. */
+static inline bool fr_can_take_rows(const fr_design *x) {
+    return !x->by_column && !x->fill && !x->remote;
+}
+
+/* Cycles per row for `linear_predictor` and `transposed` together, and for one Gram matrix. */
 static inline double fr_products_work(const fr_design *x, int64_t outputs) {
     double k = (double)outputs, categories = (double)x->categories;
     if (x->categories) return 4 + x->row_entries * (1 + k / 3) + categories * (4 + k / 2);

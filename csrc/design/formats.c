@@ -58,49 +58,11 @@ FR_INLINE fr_sparse_check check_line(bool wide, const fr_design *x, int64_t line
     return repeated || (disorder && x->by_column) ? FR_SPARSE_NOT_CANONICAL : FR_SPARSE_VALID;
 }
 
-static void complete(fr_design *x, int64_t entries, double pairs) {
+void fr_complete_sparse(fr_design *x, int64_t entries, double pairs) {
     x->ops = fr_sparse();
-    x->stored_rows = x->rows;
+    x->index = NULL, x->stored_rows = x->rows;
     x->row_entries = (double)entries / (double)x->rows;
     x->row_pairs = x->by_column ? x->row_entries * (x->row_entries + 1) : pairs / (double)x->rows;
-}
-
-/* No branch depends on a line's length: the lines are in order if the indices, taken as one run,
- * fail to rise only where a line starts. */
-FR_INLINE bool is_ordered(bool wide, fr_design *x, int64_t stored) {
-    enum { SPAN = 1 << 12 };
-    const int64_t lines = x->by_column ? x->columns : x->rows;
-    const int64_t last = (x->by_column ? x->rows : x->columns) - 1;
-    const int64_t entries = fr_index_at(x->starts, lines, wide);
-    if (fr_index_at(x->starts, 0, wide) || entries < 1 || entries > stored) return false;
-    const int32_t *small = x->indices;
-    const int64_t *large = x->indices;
-    int64_t falls = 0, at = 1;
-    double pairs = 0;
-    for (int64_t line = 0, begin = 0; line < lines; line++) {
-        const int64_t end = fr_index_at(x->starts, line + 1, wide);
-        if (end < begin || end > entries) return false;
-        for (; at < end; at = fr_min(at + SPAN, entries)) {
-            int32_t count = 0;
-            for (int64_t i = at, stop = fr_min(at + SPAN, entries); i < stop; i++)
-                count += wide ? large[i] <= large[i - 1] : small[i] <= small[i - 1];
-            falls += count;
-        }
-        const int64_t first = fr_min(begin, entries - 1);
-        const int64_t low = fr_index_at(x->indices, first, wide);
-        const int64_t high = fr_index_at(x->indices, end - (end > 0), wide);
-        if ((low < 0) | (high > last)) return false;
-        falls -= (end > begin) & (begin > 0) &
-                 (low <= fr_index_at(x->indices, first - (first > 0), wide));
-        pairs += (double)(end - begin) * (double)(end - begin);
-        begin = end;
-    }
-    if (!falls) complete(x, entries, pairs);
-    return !falls;
-}
-
-bool fr_ordered_sparse_design(fr_design *x, int64_t stored) {
-    return x->long_indices ? is_ordered(true, x, stored) : is_ordered(false, x, stored);
 }
 
 fr_sparse_check fr_sparse_design(fr_design *x, int64_t stored, int64_t *marks, int64_t *line) {
@@ -118,6 +80,6 @@ fr_sparse_check fr_sparse_design(fr_design *x, int64_t stored, int64_t *marks, i
         if (check) result = check;
         pairs += (double)(end - begin) * (double)(end - begin);
     }
-    complete(x, end, pairs);
+    fr_complete_sparse(x, end, pairs);
     return result;
 }

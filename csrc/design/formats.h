@@ -1,11 +1,15 @@
 /* The kernel tables of the storage formats. */
-#ifndef FR_FORMATS_H
-#define FR_FORMATS_H
+#ifndef FR_DESIGN_FORMATS_H
+#define FR_DESIGN_FORMATS_H
 
 #include "design/design.h"
 
 FR_DECLARE_KERNELS(fr_design_ops, fr_dense)
 FR_DECLARE_KERNELS(fr_design_ops, fr_sparse)
+
+/* Completes a valid CSR or CSC design with so many entries. `pairs` is the sum over its lines of
+ * their squared lengths. */
+void fr_complete_sparse(fr_design *x, int64_t entries, double pairs);
 
 /* Item `at` of an array of 64-bit or 32-bit indices, and of float or double values. */
 FR_INLINE int64_t fr_index_at(const void *array, int64_t at, bool long_indices) {

@@ -1,6 +1,6 @@
 /* Reading a stored dense design of any item type, integers included. */
-#ifndef FR_ITEMS_H
-#define FR_ITEMS_H
+#ifndef FR_DESIGN_ITEMS_H
+#define FR_DESIGN_ITEMS_H
 
 #include "design/design.h"
 

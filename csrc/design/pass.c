@@ -6,6 +6,7 @@
 #include <math.h>
 #include <string.h>
 
+/* From so many columns, and up to so many rows, threads share each block of a Gram matrix. */
 enum { SHARED_COLUMNS = 256, SHARED_ROWS = 4096 };
 
 double fr_unit_for(double size) {

@@ -1,6 +1,6 @@
 /* A pass over the data: a sum, on all threads, of what a visitor adds for each block of rows. */
-#ifndef FR_PASS_H
-#define FR_PASS_H
+#ifndef FR_DESIGN_PASS_H
+#define FR_DESIGN_PASS_H
 
 #include "design/design.h"
 #include "runtime/run.h"
@@ -14,7 +14,7 @@ typedef struct fr_data {
     bool y_bytes;          /* y is uint8, not double */
     const double *weights; /* NULL for ones */
     double weight_unit;    /* passes see the weights times this, which keeps them near 1 */
-    const double *offset;  /* added to the first score of each row; NULL for zeros */
+    const double *offset;  /* added to the first linear predictor of each row; NULL for zeros */
     bool of_targets;       /* x is the targets of other data; see fr_targets_as_columns */
 } fr_data;
 

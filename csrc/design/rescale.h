@@ -1,7 +1,7 @@
 /* Shifting and scaling the columns of X into a new array. Of a sparse X only the stored values are
  * written, and they are not shifted. */
-#ifndef FR_RESCALE_H
-#define FR_RESCALE_H
+#ifndef FR_DESIGN_RESCALE_H
+#define FR_DESIGN_RESCALE_H
 
 #include "design/design.h"
 #include "runtime/run.h"

@@ -5,14 +5,15 @@
 #include <math.h>
 #include <string.h>
 
-enum { DENSE_ROWS = 64, SPARSE_ROWS = 2048 };
+enum { DENSE_ROWS = 64, SPARSE_ROWS = 2048 }; /* in a task */
 enum { LONG_COLUMN = 8192 }; /* contiguous columns so long are read as fast where they lie */
 
 typedef struct {
     const fr_design *x;
     const int64_t *columns;
     int64_t count;
-    int32_t *place; /* of each column in the copy, or -1 */
+    bool all_stored; /* no other column has an entry, so their places need not be set */
+    int32_t *place;  /* of each column in the copy, or -1 */
     void *values, *indices, *starts;
 } selection;
 
@@ -66,9 +67,10 @@ static void count_rows(void *context, int64_t task, int thread) {
     const selection s = *(const selection *)context;
     const fr_design x = *s.x;
     for (int64_t i = task * SPARSE_ROWS; i < fr_min(x.rows, (task + 1) * SPARSE_ROWS); i++) {
-        int64_t count = 0, row = fr_stored_row(&x, i);
-        for (int64_t at = start_of(&x, row), end = start_of(&x, row + 1); at < end; at++)
-            count += s.place[fr_index_at(x.indices, at, x.long_indices)] >= 0;
+        const int64_t row = fr_stored_row(&x, i), end = start_of(&x, row + 1);
+        int64_t count = end - start_of(&x, row);
+        for (int64_t at = start_of(&x, row); !s.all_stored && at < end; at++)
+            count -= s.place[fr_index_at(x.indices, at, x.long_indices)] < 0;
         set_index(x.long_indices, s.starts, i + 1, count);
     }
 }
@@ -112,7 +114,7 @@ static fr_status select_sparse(fr_run *run, selection *s, fr_design *copy) {
     s->starts = fr_alloc(run, lines + 1, wide ? 8 : 4);
     s->place = fr_alloc_unset(run, x->columns, sizeof *s->place);
     FR_TRY(run->status);
-    memset(s->place, -1, (size_t)x->columns * sizeof *s->place);
+    if (!s->all_stored) memset(s->place, -1, (size_t)x->columns * sizeof *s->place);
     for (int64_t k = 0; k < s->count; k++) {
         int64_t j = s->columns[k];
         s->place[j] = (int32_t)k;
@@ -131,10 +133,9 @@ static fr_status select_sparse(fr_run *run, selection *s, fr_design *copy) {
     s->indices = fr_alloc_unset(run, stored + FR_PAD, wide ? 8 : 4);
     FR_TRY(fr_parallel_for(run, tasks, work, x->by_column ? copy_column : copy_rows, s));
     *copy = *x;
-    copy->columns = s->count, copy->index = NULL, copy->stored_rows = x->rows;
+    copy->columns = s->count;
     copy->values = s->values, copy->indices = s->indices, copy->starts = s->starts;
-    double entries = copy->row_entries = (double)stored / (double)x->rows;
-    copy->row_pairs = x->by_column ? entries * (entries + 1) : pairs / (double)x->rows;
+    fr_complete_sparse(copy, stored, pairs);
     return FR_OK;
 }
 
@@ -160,4 +161,29 @@ fr_status fr_select_columns(fr_run *run, const fr_design *x, const int64_t *colu
     *copy = fr_dense_design(s.values, x->float32, x->rows, count, fr_padded(count), 1);
     double work = 4 * (double)x->rows * (double)count;
     return fr_parallel_for(run, fr_ceil_div(x->rows, DENSE_ROWS), work, copy_dense, &s);
+}
+
+fr_status fr_select_stored_columns(fr_run *run, const fr_design *x, const int64_t **columns,
+                                   fr_design *copy) {
+    const int64_t words = fr_ceil_div(x->columns, 64);
+    uint64_t *used = fr_alloc(run, words, sizeof *used); /* a bit for each column */
+    FR_TRY(run->status);
+    int64_t entries = 0, count = 0;
+    used[0] = 1;
+    const fr_design own = *x; /* which the compiler knows that `used` does not overlap */
+    for (int64_t i = 0; i < own.rows; i++) {
+        const int64_t row = fr_stored_row(&own, i), end = start_of(&own, row + 1);
+        for (int64_t at = start_of(&own, row); at < end; at++, entries++) {
+            const uint64_t j = (uint64_t)fr_index_at(own.indices, at, own.long_indices);
+            used[j / 64] |= (uint64_t)1 << j % 64;
+        }
+    }
+    int64_t *listed = fr_alloc_unset(run, fr_min(x->columns, entries + 1), sizeof *listed);
+    FR_TRY(run->status);
+    for (int64_t word = 0; word < words; word++) {
+        for (uint64_t bits = used[word]; bits; bits &= bits - 1)
+            listed[count++] = 64 * word + __builtin_ctzll(bits);
+    }
+    selection s = {.x = x, .columns = *columns = listed, .count = count, .all_stored = true};
+    return select_sparse(run, &s, copy);
 }

@@ -148,7 +148,7 @@ FR_INLINE void scatter_line(reader r, int vectors, int64_t line, int64_t at, int
     }
 }
 
-/* `vectors` is 0 for a single score. */
+/* `vectors` is 0 for a single output. */
 FR_INLINE void multiply_lines(reader r, int vectors, const sparse_view *view, bool scatter,
                               const double *from, int64_t stride, double *to) {
     for (int64_t line = 0; line < view->lines; line++) {

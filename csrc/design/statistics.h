@@ -2,8 +2,8 @@
  *
  * A table has FR_STATISTICS rows in C order and an entry per column, without padding. Its rows are
  * those of fr_describe_columns. The caller owns every array. */
-#ifndef FR_STATISTICS_H
-#define FR_STATISTICS_H
+#ifndef FR_DESIGN_STATISTICS_H
+#define FR_DESIGN_STATISTICS_H
 
 #include "design/pass.h"
 
@@ -11,19 +11,11 @@ enum { FR_WEIGHT, FR_MEAN, FR_DEVIATION, FR_LOW, FR_HIGH, FR_STORED, FR_STATISTI
 
 typedef enum { FR_BY_DEVIATION, FR_BY_RANGE, FR_BY_MAGNITUDE } fr_scaling;
 
-/* Fills a table of zeros. */
+/* Fills a table. */
 fr_status fr_tabulate_columns(fr_run *run, const fr_data *data, bool centre, bool skip_nan,
                               double *table);
 
-/* Of a column's stored entries. */
 typedef struct {
-    double sum, squares, above, below, stored;
-} fr_tally;
-
-typedef struct {
-    /* Tabulates unweighted CSR in one pass, with a zeroed tally for each column and FR_PAD more.
-     * False if some column needs a shift or a scale to keep its digits, or is not finite. */
-    bool (*tally)(const fr_design *x, fr_tally *tallies, double *table);
     /* The table of both batches. Each earlier column first gets as many zeros as bring it up to
      * `least_weight`. */
     void (*merge)(const double *earlier, double least_weight, const double *later, int64_t columns,

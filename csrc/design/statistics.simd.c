@@ -1,4 +1,3 @@
-#include "design/formats.h"
 #include "design/statistics_view.h"
 
 #include <math.h>
@@ -7,40 +6,6 @@ FR_INLINE void store_statistics(double *table, int64_t columns, int64_t j, stati
     const vec rows[] = {s.weight, s.mean, s.deviation, s.low, s.high, s.stored};
     FR_UNROLL for (int k = 0; k < FR_STATISTICS; k++)
         vstore_some(table + k * columns + j, columns - j, rows[k]);
-}
-
-FR_INLINE void tally_entries(bool float32, bool wide, const fr_design *x, fr_tally *tallies) {
-    for (int64_t at = fr_index_at(x->starts, 0, wide), end = fr_index_at(x->starts, x->rows, wide);
-         at < end; at++) {
-        fr_tally *t = tallies + fr_index_at(x->indices, at, wide);
-        const double value = fr_value_at(x->values, at, float32);
-        t->sum += value, t->squares += value * value, t->stored += 1;
-        t->above = t->above > value ? t->above : value;
-        t->below = t->below > -value ? t->below : -value;
-    }
-}
-
-static bool tally(const fr_design *x, fr_tally *tallies, double *table) {
-    FR_UNROLL for (int type = 0; type < 4; type++) {
-        if (type == x->float32 + 2 * x->long_indices) tally_entries(type & 1, type & 2, x, tallies);
-    }
-    vec doubts = vset(0);
-    for (int64_t j = 0; j < x->columns; j += LANES) {
-        vec sum = vset(0), squares = sum, low = sum, high = sum, stored = sum;
-        FR_UNROLL for (int i = 0; i < LANES; i++) {
-            const fr_tally t = tallies[j + i];
-            sum[i] = t.sum, squares[i] = t.squares;
-            low[i] = -t.below, high[i] = t.above, stored[i] = t.stored;
-        }
-        vec weight = vset((double)x->rows), mean = sum / weight, range = vmax(high, -low);
-        vec variance = squares / weight - mean * mean;
-        vmask sound = (vmask)(mean * mean <= 1e4 * variance) & (vmask)(range < 1e100) &
-                      ((vmask)(range > 1e-100) | (vmask)(range == 0.0));
-        doubts += vkeep(~sound, vset(1));
-        store_statistics(table, x->columns, j,
-                         (statistics){weight, mean, vsqrt(variance), low, high, stored});
-    }
-    return vsum(doubts) == 0;
 }
 
 FR_INLINE statistics together(statistics a, statistics b) {
@@ -87,4 +52,4 @@ static bool divisors(const double *table, int64_t columns, fr_scaling method, do
     return vsum(check) == 0;
 }
 
-const fr_statistics_kernels FR_KERNELS(fr_statistics) = {tally, merge, divisors};
+const fr_statistics_kernels FR_KERNELS(fr_statistics) = {merge, divisors};

@@ -1,6 +1,6 @@
 /* A vector of neighbouring columns of a table of statistics. Only *.simd.c files include this. */
-#ifndef FR_STATISTICS_VIEW_H
-#define FR_STATISTICS_VIEW_H
+#ifndef FR_DESIGN_STATISTICS_VIEW_H
+#define FR_DESIGN_STATISTICS_VIEW_H
 
 #include "design/statistics.h"
 #include "simd/vector.h"

@@ -1,16 +1,19 @@
 #include "glm/wide.h"
-#include "lstsq/weighted_rows.h"
+#include "lstsq/row_gram.h"
 
 #include <math.h>
 
-static const double USUAL_SEARCH = 70;   /* evaluations */
-static const double TRIFLING_WORK = 5e4; /* cycles for an evaluation */
-static const double LEAST_PIVOT = 1e-13, LEAST_ROUGH_PIVOT = 1e-3;
+static const double USUAL_SEARCH = 70; /* evaluations that a fit to wide X takes */
+static const double TRIFLING_WORK =
+    5e4; /* cycles for an evaluation, below which X itself is quick */
+/* A row whose pivot is below the first depends on the others. Below the second, float32 has left it
+ * too few digits. */
+static const double LEAST_PIVOT = 1e-13, LEAST_FLOAT32_PIVOT = 1e-3;
 
 bool fr_glm_is_wide(const fr_glm_objective *o) {
     const fr_design *x = o->model.data->x;
     const double work = o->base.evaluate_work;
-    if (x->ops->sparse || x->fill || x->remote || x->categories) return false;
+    if (!fr_is_dense_array(x)) return false;
     if (!(fr_linalg()->largest(o->columns.reach, x->columns) < 1e100)) return false;
     const double n = (double)x->rows, p = (double)x->columns;
     const double cost =
@@ -19,26 +22,7 @@ bool fr_glm_is_wide(const fr_glm_objective *o) {
            cost < 0.75 * USUAL_SEARCH;
 }
 
-/* f = A A', factored. Centring leaves it singular, so it gets a constant column more, which the
- * fit has no use for beside its intercept. */
-static fr_status factor_rows(const fr_glm_objective *o, const fr_weighted_rows *a, bool in_float32,
-                             fr_factor *f) {
-    fr_run *run = o->base.run;
-    fr_allocation *mark = fr_mark(run);
-    const int64_t n = f->size, ld = fr_gram_ld(n, 0);
-    double *gram = fr_alloc_unset(run, fr_gram_size(n, 0), sizeof(double)), lift = 0;
-    FR_TRY(fr_rows_gram(run, a, in_float32, gram));
-    for (int64_t i = 0; o->model.intercept && i < n; i++)
-        lift += gram[i * ld + i] / (double)(n * n);
-    for (int64_t i = 0; i < n; i++) {
-        for (int64_t j = i; j < n; j++) f->r[i * f->ld + j] = gram[i * ld + j] + lift;
-    }
-    fr_release(run, mark);
-    fr_equilibrate(f);
-    return fr_cholesky(run, f, LEAST_PIVOT);
-}
-
-/* Writes [score][1 + rows] coefficients for L, which is the factor's in the units of X. */
+/* Writes [output][1 + rows] coefficients for L, which is the factor's in the units of X. */
 static fr_status fit_square(const fr_glm_objective *o, const fr_factor *f, double unit,
                             int64_t max_iterations, double *coef) {
     const int64_t n = f->size;
@@ -57,19 +41,19 @@ static fr_status fit_square(const fr_glm_objective *o, const fr_factor *f, doubl
     return fr_glm_fit(o->base.run, &model, &settings, coef, &(fr_glm_result){0});
 }
 
-/* x = the user's coefficients that give the scores of `coef` on L. */
+/* x = the user's coefficients that give the linear predictor of `coef` on L. */
 static fr_status expand(const fr_glm_objective *o, const fr_weighted_rows *a, const fr_factor *f,
                         const double *coef, double *x) {
     fr_run *run = o->base.run;
     const int64_t n = f->size, outputs = o->model.outputs, stride = fr_output_stride(outputs);
-    double *amounts = fr_doubles(run, outputs * n), *slopes;
+    double *duals = fr_doubles(run, outputs * n), *slopes;
     FR_TRY(run->status);
     for (int64_t k = 0; k < outputs; k++) {
-        fr_copy(coef + k * (1 + n) + 1, amounts + k * n, n);
-        fr_solve_upper(f, amounts + k * n);
-        for (int64_t i = 0; i < n; i++) amounts[k * n + i] *= f->unit[i];
+        fr_copy(coef + k * (1 + n) + 1, duals + k * n, n);
+        fr_solve_upper(f, duals + k * n);
+        for (int64_t i = 0; i < n; i++) duals[k * n + i] *= f->unit[i];
     }
-    FR_TRY(fr_combine_rows(run, a, amounts, outputs, &slopes));
+    FR_TRY(fr_combine_rows(run, a, duals, outputs, &slopes));
     for (int64_t k = 0; k < outputs; k++, x += o->width) {
         for (int64_t j = 1; j < o->width; j++) x[j] = slopes[(j - 1) * stride + k];
         x[0] = coef[k * (1 + n)] - fr_dot(x + 1, a->standardisation->shift, o->width - 1);
@@ -82,17 +66,14 @@ fr_status fr_glm_start_from_rows(fr_glm_objective *o, int64_t max_iterations, do
     const fr_data *data = o->model.data;
     const int64_t n = data->x->rows;
     fr_allocation *mark = fr_mark(run);
-    double *counted = fr_doubles(run, n), *coef = fr_doubles(run, o->model.outputs * (1 + n));
+    double *coef = fr_doubles(run, o->model.outputs * (1 + n));
     fr_factor f;
+    fr_weighted_rows a;
     FR_TRY(fr_factor_init(run, &f, n, 0));
-    for (int64_t i = 0; i < n; i++) counted[i] = !data->weights || data->weights[i] > 0;
-    double largest = sqrt(o->alpha);
-    for (int64_t j = 0; j < data->x->columns; j++)
-        largest = fmax(largest, o->columns.reach[j] +
-                                    fabs(o->columns.mean[j] - o->columns.standardisation.shift[j]));
-    const fr_weighted_rows a = {data, &o->columns.standardisation, counted, fr_unit_for(largest)};
-    FR_TRY(factor_rows(o, &a, true, &f));
-    if (!(f.least_pivot > LEAST_ROUGH_PIVOT)) FR_TRY(factor_rows(o, &a, false, &f));
+    FR_TRY(fr_weigh_rows(run, data, &o->columns, false, o->alpha, &a));
+    FR_TRY(fr_factor_row_gram(run, &a, 0, true, LEAST_PIVOT, &f));
+    if (!(f.least_pivot > LEAST_FLOAT32_PIVOT))
+        FR_TRY(fr_factor_row_gram(run, &a, 0, false, LEAST_PIVOT, &f));
     FR_TRY(fit_square(o, &f, a.unit, max_iterations, coef));
     FR_TRY(expand(o, &a, &f, coef, x));
     fr_glm_from_user(o, x);

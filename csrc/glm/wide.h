@@ -1,5 +1,5 @@
 /* With more columns than rows, ridge slopes lie in the span of the rows. For D the centred rows and
- * D D' = L L', the fit to the square L has the same scores and the same penalty. */
+ * D D' = L L', the fit to the square L has the same linear predictor and the same penalty. */
 #ifndef FR_GLM_WIDE_H
 #define FR_GLM_WIDE_H
 

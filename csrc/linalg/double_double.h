@@ -1,6 +1,6 @@
 /* Numbers held as an unevaluated sum of two doubles: about 32 digits. */
-#ifndef FR_DOUBLE_DOUBLE_H
-#define FR_DOUBLE_DOUBLE_H
+#ifndef FR_LINALG_DOUBLE_DOUBLE_H
+#define FR_LINALG_DOUBLE_DOUBLE_H
 
 #include <math.h>
 

@@ -4,8 +4,8 @@
  *
  * A column that depends on those before it is *dropped*: its row of R is zero. Solves leave
  * dropped unknowns at zero, and each dropped column gives one null vector. */
-#ifndef FR_FACTOR_H
-#define FR_FACTOR_H
+#ifndef FR_LINALG_FACTOR_H
+#define FR_LINALG_FACTOR_H
 
 #include "linalg/kernels.h"
 #include "runtime/run.h"

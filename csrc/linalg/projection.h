@@ -1,5 +1,5 @@
-#ifndef FR_PROJECTION_H
-#define FR_PROJECTION_H
+#ifndef FR_LINALG_PROJECTION_H
+#define FR_LINALG_PROJECTION_H
 
 #include "runtime/run.h"
 

@@ -1,6 +1,6 @@
 /* The register tile under every matrix product. */
-#ifndef FR_TILE_H
-#define FR_TILE_H
+#ifndef FR_LINALG_TILE_H
+#define FR_LINALG_TILE_H
 
 #include "simd/vector.h"
 

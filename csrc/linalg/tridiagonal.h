@@ -1,9 +1,9 @@
 /* Householder reduction of a symmetric matrix: M = Q T Q', with T tridiagonal.
  *
- * Systems in T plus any multiple of the identity take linear time, so T serves a family of
+ * Systems in T plus any multiple of the identity take linear time, so T serves a path of
  * penalties as well as the eigenvalues would, at a fraction of their cost. */
-#ifndef FR_TRIDIAGONAL_H
-#define FR_TRIDIAGONAL_H
+#ifndef FR_LINALG_TRIDIAGONAL_H
+#define FR_LINALG_TRIDIAGONAL_H
 
 #include "linalg/kernels.h"
 #include "runtime/run.h"
@@ -33,9 +33,9 @@ typedef struct {
     void (*sweep)(double *m, int64_t ld, int64_t first, const double *v, const double *w,
                   const double *u, double *p);
     /* out[a][i] = x' (L D L')^-1 x for the first `columns` (padded) columns x of a matrix of `size`
-     * rows. lower[a][j] is L[j][j - 1] and gains[a][j] is 1 / D[j]; both have rows up to a multiple
-     * of FR_FORMS_AT_ONCE. The rows of x and of out are `ld` apart. */
-    void (*forms)(const double *lower, const double *gains, int64_t count, int64_t size,
+     * rows. lower[a][j] is L[j][j - 1] and inverse_pivots[a][j] is 1 / D[j]; both have rows up to a
+     * multiple of FR_FORMS_AT_ONCE. The rows of x and of out are `ld` apart. */
+    void (*forms)(const double *lower, const double *inverse_pivots, int64_t count, int64_t size,
                   const double *x, int64_t columns, int64_t ld, double *out);
 } fr_tridiagonal_kernels;
 

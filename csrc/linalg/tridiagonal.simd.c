@@ -31,7 +31,7 @@ static void sweep(double *m, int64_t ld, int64_t first, const double *v, const d
     }
 }
 
-static void forms(const double *lower, const double *gains, int64_t count, int64_t size,
+static void forms(const double *lower, const double *inverse_pivots, int64_t count, int64_t size,
                   const double *x, int64_t columns, int64_t ld, double *out) {
     for (int64_t i = 0; i < columns; i += LANES) {
         for (int64_t first = 0; first < count; first += FR_FORMS_AT_ONCE) {
@@ -41,7 +41,7 @@ static void forms(const double *lower, const double *gains, int64_t count, int64
                 FR_UNROLL for (int a = 0; a < FR_FORMS_AT_ONCE; a++) {
                     int64_t at = (first + a) * size + j;
                     solved[a] = vfma(vset(-lower[at]), solved[a], entry);
-                    sums[a] = vfma(gains[at] * solved[a], solved[a], sums[a]);
+                    sums[a] = vfma(inverse_pivots[at] * solved[a], solved[a], sums[a]);
                 }
             }
             FR_UNROLL for (int a = 0; a < FR_FORMS_AT_ONCE; a++) {

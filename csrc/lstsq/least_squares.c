@@ -1,12 +1,11 @@
 /* The ladder of direct methods. Each rung is tried only if the one before cannot be trusted:
  *
- *   1. normal equations multiplied out in float, for many columns, and refined;
- *   2. normal equations in double, refined if a condition estimate asks for it;
+ *   1. normal equations multiplied out in float32, for many columns, and refined;
+ *   2. normal equations in float64, refined if a condition estimate asks for it;
  *   3. Householder QR, which also decides the rank, and refinement.
  *
  * The first two accept dependent columns if a pass over the data confirms them. */
 #include "linalg/projection.h"
-#include "lstsq/dual_system.h"
 #include "lstsq/ls_system.h"
 
 #include <float.h>
@@ -14,13 +13,21 @@
 
 /* Refinement gains at least three digits a pass while condition * rounding stays below this. */
 static const double WORST_CONTRACTION = 1e-3;
-/* A summary is never refined. One from a fit errs only in how far later rows move that fit. */
-static const double SUMMARY_ERROR = 1e-12, FITTED_SUMMARY_ERROR = 1e-9;
-/* In a sample, exact dependence proves nothing, and the condition comes out a few times too high.
- */
+/* The relative error allowed in sufficient statistics, which are never refined. Those that come
+ * from a refined fit err only in how far later rows move that fit, and may be coarser. */
+static const double STATISTICS_ERROR = 1e-12, FITTED_STATISTICS_ERROR = 1e-9;
+/* A sample of the rows tells whether float32 will do. In it, exact dependence proves nothing, and
+ * the condition number comes out a few times too high. */
 static const double SAMPLE_DEPENDENCE = 1e-11, SAMPLE_CONDITION = 3e4;
-enum { LEAST_STRIDE = 32 };
-enum { ROUGH_COLUMNS = 64, SPARSE_COLUMNS = 1024, MOST_COLUMNS = 16384 };
+enum {
+    LEAST_STRIDE = 32,         /* a sample of more than one row in this many costs too much */
+    FLOAT32_COLUMNS = 64,      /* from which float32 saves more than its refinement costs */
+    WIDE_COLUMNS = 128,        /* from which wide data is solved through its rows */
+    SPARSE_COLUMNS = 1024,     /* up to which sparse data is always solved directly */
+    WIDE_DENSE_COLUMNS = 4096, /* the same, where dense data's rows could not solve it */
+    MOST_COLUMNS = 16384,      /* whose factor takes 2 GiB */
+    ITERATIVE_PRODUCTS = 200   /* with X, that an iterative solve is expected to take */
+};
 
 typedef struct {
     ls_system s;
@@ -30,7 +37,7 @@ typedef struct {
     int64_t null_count;
     double *spare;
     double worst_error; /* the most that the condition times the rounding may be */
-    bool measured;      /* the frames come from all rows, not from a guess */
+    bool measured;      /* the standardisations come from all rows, not from a guess */
 } solve;
 
 static fr_status set_standardisations(solve *v, bool measure) {
@@ -72,7 +79,8 @@ static bool in_range(const ls_system *s, bool may_be_empty) {
     return true;
 }
 
-/* Returns the largest. With a penalty the problem is well posed, and only our own rounding counts.
+/* Sets the relative rounding error of each column, and returns the largest. With a penalty the
+ * problem is well posed, and only our own rounding counts.
  */
 static double set_noise(solve *v) {
     const ls_system *s = &v->s;
@@ -111,7 +119,8 @@ static fr_status find_null_vectors(solve *v) {
     return FR_OK;
 }
 
-static fr_status shorten(solve *v) {
+/* Moves the solution along the null vectors to the one of minimum norm. */
+static fr_status take_minimum_norm(solve *v) {
     ls_system *s = &v->s;
     const int64_t width = s->width, size = width * s->targets;
     double *rounded = fr_doubles(s->run, size);
@@ -151,7 +160,7 @@ static fr_status finish(solve *v, bool triangular, bool *converged) {
     }
     FR_TRY(ls_refine(s, v->coef, false, converged));
     if (v->null_count == 0) return FR_OK;
-    FR_TRY(shorten(v));
+    FR_TRY(take_minimum_norm(v));
     /* The null vectors hold only to rounding; this restores the fit. */
     return ls_refine(s, v->coef, true, converged);
 }
@@ -221,12 +230,12 @@ static fr_status try_normal_equations(solve *v, bool in_float32, bool *solved) {
 
 /* Whether the first rung is worth a try. Where a sample of the rows costs little beside it, that
  * shows if the columns are too nearly dependent for float. */
-static fr_status suits_float(solve *v, bool *suits) {
+static fr_status suits_float32(solve *v, bool *suits) {
     ls_system *s = &v->s;
     const fr_design *x = s->data->x;
     const int64_t stride = 5 * x->rows / (6 * s->width);
-    *suits = !x->ops->sparse && !x->remote && x->columns >= ROUGH_COLUMNS + 16 * (s->targets - 1) &&
-             x->rows >= 2 * s->width;
+    *suits = !x->ops->sparse && !x->remote &&
+             x->columns >= FLOAT32_COLUMNS + 16 * (s->targets - 1) && x->rows >= 2 * s->width;
     if (!*suits || stride < LEAST_STRIDE) return FR_OK;
     s->stride = stride;
     FR_TRY(ls_normal_equations(s, false));
@@ -275,7 +284,7 @@ static void summarise_fit(solve *v, fr_ls_summary *summary) {
 static void report(solve *v, double *coef, fr_ls_result *result) {
     ls_system *s = &v->s;
     fr_factor *f = &s->factor;
-    if (result->summary && s->rounding * s->error_gain <= FITTED_SUMMARY_ERROR)
+    if (result->summary && s->rounding * s->error_gain <= FITTED_STATISTICS_ERROR)
         summarise_fit(v, result->summary);
     for (int64_t k = 0; k < s->targets; k++) {
         fr_dd *own = v->coef + k * s->width;
@@ -302,10 +311,11 @@ static bool too_large(const fr_run *run, const fr_design *x, int64_t targets) {
     double size = (double)x->columns, rows = (double)x->rows;
     if (size > MOST_COLUMNS || 8 * size * size * (run->threads + 3) > run->memory_limit / 2)
         return true;
-    if (!x->ops->sparse) return x->columns > 4096 && x->columns > x->rows;
+    if (!x->ops->sparse) return x->columns > WIDE_DENSE_COLUMNS && x->columns > x->rows;
     double direct = rows * fr_gram_work(x, false) + fr_cholesky_work(size);
     return x->columns > SPARSE_COLUMNS &&
-           (x->columns > x->rows || direct > 200 * rows * fr_products_work(x, 1) * (double)targets);
+           (x->columns > x->rows ||
+            direct > ITERATIVE_PRODUCTS * rows * fr_products_work(x, 1) * (double)targets);
 }
 
 static solve new_solve(fr_run *run, const fr_data *data, bool intercept, double alpha) {
@@ -335,7 +345,7 @@ static fr_status factor_precisely(solve *v) {
     ls_system *s = &v->s;
     FR_TRY(factor_normal_equations(v, false));
     FR_TRY(find_null_vectors(v));
-    if (v->null_count || !(s->condition * s->rounding <= SUMMARY_ERROR)) {
+    if (v->null_count || !(s->condition * s->rounding <= STATISTICS_ERROR)) {
         FR_TRY(factor_by_qr(v));
         take_right_sides(v);
         return FR_OK;
@@ -370,9 +380,10 @@ fr_status fr_solve_least_squares(fr_run *run, const fr_least_squares *problem, d
     bool precise = problem->root_error > 0;
     v.worst_error = precise ? fmin(problem->root_error, WORST_CONTRACTION) : WORST_CONTRACTION;
     const bool wide = x->columns > x->rows;
-    if (fr_suits_dual(x) && !precise && problem->method != FR_LS_QR) {
+    if (wide && x->columns > WIDE_COLUMNS && fr_is_dense_array(x) && !precise &&
+        problem->method != FR_LS_QR) {
         fr_allocation *mark = fr_mark(run);
-        FR_TRY(ls_solve_dual(&v.s, coef, result));
+        FR_TRY(ls_solve_wide(&v.s, coef, result));
         if (result->solved) return FR_OK;
         fr_release(run, mark);
     }
@@ -382,7 +393,7 @@ fr_status fr_solve_least_squares(fr_run *run, const fr_least_squares *problem, d
 
     bool solved = false, normal = problem->method != FR_LS_QR && !(wide && problem->alpha == 0);
     bool in_float32 = false;
-    if (normal && !precise) FR_TRY(suits_float(&v, &in_float32));
+    if (normal && !precise) FR_TRY(suits_float32(&v, &in_float32));
     if (in_float32) FR_TRY(try_normal_equations(&v, true, &solved));
     if (normal && !solved) FR_TRY(try_normal_equations(&v, false, &solved));
     if (!solved) FR_TRY(solve_by_qr(&v));

@@ -1,6 +1,6 @@
 /* Direct least squares: for each target, the minimum of sum w r^2 + alpha |coef|^2. */
-#ifndef FR_LEAST_SQUARES_H
-#define FR_LEAST_SQUARES_H
+#ifndef FR_LSTSQ_LEAST_SQUARES_H
+#define FR_LSTSQ_LEAST_SQUARES_H
 
 #include "design/pass.h"
 #include "linalg/factor.h"
@@ -34,7 +34,8 @@ typedef struct {
     fr_ls_summary *summary;
 } fr_ls_result;
 
-/* `coef` is [target][1 + columns], intercept first. Of equally good fits, gives the shortest. */
+/* `coef` is [target][1 + columns], intercept first. Of equally good fits, gives the one of minimum
+ * norm. */
 fr_status fr_solve_least_squares(fr_run *run, const fr_least_squares *problem, double *coef,
                                  fr_ls_result *result);
 

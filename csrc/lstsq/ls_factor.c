@@ -61,7 +61,7 @@ fr_status ls_normal_equations(ls_system *s, bool in_float32) {
     const double *gram = sum + fr_padded(targets), *ones = gram + columns * ld + columns;
     fr_factor *f = &s->factor;
     s->weight = f->r[0] = ones[0];
-    s->rounding = in_float32 ? 1e-7 : 2e-16;
+    s->rounding = in_float32 ? LS_FLOAT32_ROUNDING : LS_FLOAT64_ROUNDING;
     fr_copy(ones + 1, f->r + s->width, targets);
     for (int64_t j = 1; j <= columns; j++, gram += ld) {
         f->r[j] = gram[columns];
@@ -123,7 +123,7 @@ fr_status ls_triangularise(ls_system *s) {
     pass.context = s, pass.visit = visit_qr;
     pass.merge = merge_qr, pass.merge_work = width * row_work / 3;
     FR_TRY(fr_run_pass(s->run, &pass, f->r));
-    s->rounding = 2e-16;
+    s->rounding = LS_FLOAT64_ROUNDING;
 
     fr_allocation *mark = fr_mark(s->run);
     double *rows = fr_doubles(s->run, FR_QR_ROWS * f->ld);

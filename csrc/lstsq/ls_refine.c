@@ -5,10 +5,11 @@
 #include <math.h>
 
 static const double ACCURACY = 1e-13; /* relative to the length of the scaled coefficients */
-enum {
-    FREE_ENTRIES = 4096,
-    MOST_PASSES = 12
-}; /* below the first, exact passes cost microseconds */
+/* Up to so many entries, passes in double-double cost microseconds, and every digit is refined. */
+enum { FREE_ENTRIES = 4096 };
+enum { MOST_PASSES = 12 };
+/* A correction that is not this much smaller than the one before is rounding. */
+static const double LEAST_PROGRESS = 0.7;
 
 typedef struct {
     const ls_system *s;
@@ -134,7 +135,7 @@ fr_dd ls_raw_intercept(const ls_system *s, int64_t target, const fr_dd *coef) {
     return sum;
 }
 
-/* out = (1, d)' W r less the penalty's slope, from the raw data in double-double. */
+/* out = (1, d)' W r less the penalty's gradient, from the raw data in double-double. */
 static fr_status exact_residuals(const ls_system *s, int64_t target, const fr_dd *coef,
                                  double *out) {
     const int64_t room = fr_padded(s->width) + FR_PAD;
@@ -159,9 +160,9 @@ static fr_status exact_residuals(const ls_system *s, int64_t target, const fr_dd
     fr_dd total = fr_two_sum(sum[room - 1], sum[2 * room - 1]);
     out[0] = total.high;
     for (int64_t j = 1; j < s->width; j++) {
-        fr_dd slope = fr_two_sum(sum[j - 1], sum[room + j - 1]);
-        slope = fr_dd_add_product(slope, -s->standardisation.shift[j - 1], total);
-        out[j] = fr_dd_add_product(slope, -s->alpha, coef[j]).high;
+        fr_dd gradient = fr_two_sum(sum[j - 1], sum[room + j - 1]);
+        gradient = fr_dd_add_product(gradient, -s->standardisation.shift[j - 1], total);
+        out[j] = fr_dd_add_product(gradient, -s->alpha, coef[j]).high;
         /* For a constant column this is all rounding, which its offset would carry into the
          * intercept. */
         if (coef[j].high == 0 && sqrt(s->alpha) * ls_unit(s, j) > 1 - 1e-15) out[j] = 0;
@@ -181,15 +182,15 @@ static void solve_correction(const ls_system *s, double *v) {
 fr_status ls_refine_null_vectors(ls_system *s, double *vectors, int64_t count, double *norms) {
     const int64_t width = s->width;
     fr_allocation *mark = fr_mark(s->run);
-    double *raw = fr_doubles(s->run, count * width), *slopes = fr_doubles(s->run, count * width);
+    double *raw = fr_doubles(s->run, count * width), *gradients = fr_doubles(s->run, count * width);
     FR_TRY(s->run->status);
     for (int pass = 0; pass < 3; pass++) {
         for (int64_t at = 0; at < count * width; at++)
             raw[at] = vectors[at] * ls_unit(s, at % width);
-        FR_TRY(plain_residuals(s, raw, count, false, slopes, norms));
+        FR_TRY(plain_residuals(s, raw, count, false, gradients, norms));
         double largest = 0;
         for (int64_t k = 0; k < count; k++) {
-            double *correction = slopes + k * width;
+            double *correction = gradients + k * width;
             solve_correction(s, correction);
             fr_axpy(1, correction, vectors + k * width, width);
             norms[k] = sqrt(norms[k]);
@@ -210,7 +211,7 @@ typedef struct {
 
 /* The raw intercept gathers the slopes' errors, each times its column's mean. This is how many
  * times their length it may err by. `v` is scratch. */
-static double intercept_lever(const ls_system *s, double *v) {
+static double intercept_sensitivity(const ls_system *s, double *v) {
     const fr_factor *f = &s->factor;
     double means = 1, leverage = 0;
     v[0] = 1;
@@ -225,7 +226,7 @@ static double intercept_lever(const ls_system *s, double *v) {
     return sqrt(fmin(means, 16 * leverage / s->condition));
 }
 
-static progress assess(const ls_system *s, int64_t target, const fr_dd *coef, double lever) {
+static progress assess(const ls_system *s, int64_t target, const fr_dd *coef, double sensitivity) {
     const fr_design *x = s->data->x;
     double squares = 0;
     for (int64_t j = 1; j < s->width; j++)
@@ -233,7 +234,8 @@ static progress assess(const ls_system *s, int64_t target, const fr_dd *coef, do
     double length = sqrt(squares), y_norm = s->y_norm[target];
     /* The intercept is wanted to its own digits, or to those of the noise if it is smaller. */
     double intercept = fabs(ls_raw_intercept(s, target, coef).high) * sqrt(s->weight);
-    double allowed = ACCURACY * fmin(length, fmax(intercept, s->residual_norm[target]) / lever);
+    double allowed =
+        ACCURACY * fmin(length, fmax(intercept, s->residual_norm[target]) / sensitivity);
     double averaging = fmin(1, 4 * sqrt((double)s->width / (double)x->rows));
     double plain_error =
         DBL_EPSILON * averaging * (sqrt(s->condition) * length + s->condition * y_norm);
@@ -249,7 +251,7 @@ static progress assess(const ls_system *s, int64_t target, const fr_dd *coef, do
 static bool correct(const ls_system *s, const double *correction, fr_dd *coef, progress *p) {
     double length = sqrt(fr_dot(correction, correction, s->width));
     double ratio = length / p->last_correction;
-    if (!(ratio < 0.7)) return false;
+    if (!(ratio < LEAST_PROGRESS)) return false;
     for (int64_t j = 0; j < s->width; j++)
         coef[j] = fr_dd_add(coef[j], (fr_dd){correction[j] * ls_unit(s, j), 0});
     /* The bound assumes that roundings line up. The first correction shows how far they did. */
@@ -266,10 +268,10 @@ fr_status ls_refine(ls_system *s, fr_dd *coef, bool forced, bool *converged) {
     progress *each = fr_alloc(s->run, targets, sizeof *each);
     double *rounded = fr_doubles(s->run, 2 * size);
     FR_TRY(s->run->status);
-    double *slopes = rounded + size;
-    const double lever = intercept_lever(s, slopes);
+    double *gradients = rounded + size;
+    const double sensitivity = intercept_sensitivity(s, gradients);
     for (int64_t k = 0; k < targets; k++) {
-        each[k] = assess(s, k, coef + k * width, lever);
+        each[k] = assess(s, k, coef + k * width, sensitivity);
         if (forced) each[k].error = INFINITY;
     }
     *converged = true;
@@ -282,20 +284,20 @@ fr_status ls_refine(ls_system *s, fr_dd *coef, bool forced, bool *converged) {
         if (!open) break;
         if (plain) {
             for (int64_t at = 0; at < size; at++) rounded[at] = coef[at].high;
-            FR_TRY(plain_residuals(s, rounded, targets, true, slopes, NULL));
+            FR_TRY(plain_residuals(s, rounded, targets, true, gradients, NULL));
         }
         for (int64_t k = 0; k < targets; k++) {
             progress *p = &each[k];
             if (!(p->error > p->allowed)) continue;
             fr_dd *own = coef + k * width;
-            double *slope = slopes + k * width;
-            if (p->exact) FR_TRY(exact_residuals(s, k, own, slope));
+            double *gradient = gradients + k * width;
+            if (p->exact) FR_TRY(exact_residuals(s, k, own, gradient));
             for (int64_t j = 0; !p->exact && j < width; j++) {
                 own[j].low = 0;
-                if (j) slope[j] -= s->alpha * own[j].high;
+                if (j) gradient[j] -= s->alpha * own[j].high;
             }
-            solve_correction(s, slope);
-            if (!correct(s, slope, own, p) || pass == MOST_PASSES - 1) {
+            solve_correction(s, gradient);
+            if (!correct(s, gradient, own, p) || pass == MOST_PASSES - 1) {
                 *converged &= p->error <= fmax(1e3 * p->allowed, ACCURACY * s->y_norm[k]);
                 p->error = 0;
             }

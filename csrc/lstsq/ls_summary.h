@@ -1,6 +1,6 @@
 /* All that least squares needs of the rows seen so far, in memory that does not grow with them. */
-#ifndef FR_LS_SUMMARY_H
-#define FR_LS_SUMMARY_H
+#ifndef FR_LSTSQ_LS_SUMMARY_H
+#define FR_LSTSQ_LS_SUMMARY_H
 
 #include "design/pass.h"
 

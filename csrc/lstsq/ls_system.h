@@ -3,13 +3,16 @@
  * The system has 1 + columns unknowns, the intercept first; without one, that unknown is held at
  * zero. It is set up for s = (x - shift) scale and for (y - y_shift) y_scale. A vector t is
  * "equilibrated" if the factor's unit[j] t[j] are the coefficients of that system. */
-#ifndef FR_LS_SYSTEM_H
-#define FR_LS_SYSTEM_H
+#ifndef FR_LSTSQ_LS_SYSTEM_H
+#define FR_LSTSQ_LS_SYSTEM_H
 
 #include "design/columns.h"
 #include "design/task.h"
 #include "linalg/double_double.h"
 #include "lstsq/least_squares.h"
+
+/* The relative errors of a Gram matrix that is multiplied out in each type. */
+static const double LS_FLOAT32_ROUNDING = 1e-7, LS_FLOAT64_ROUNDING = 2e-16;
 
 typedef struct {
     fr_run *run;
@@ -66,7 +69,7 @@ fr_status ls_merge_factor(const ls_system *s, const double *right, fr_ls_summary
 fr_status ls_merge_rows(ls_system *s, fr_ls_summary *total);
 
 /* More columns than rows: solves through the rows' Gram matrix, if that is well conditioned. */
-fr_status ls_solve_dual(const ls_system *s, double *coef, fr_ls_result *result);
+fr_status ls_solve_wide(const ls_system *s, double *coef, fr_ls_result *result);
 
 /* Replaces z with weight (z + y) for double-double z. */
 typedef struct {

@@ -55,7 +55,7 @@ static fr_status try_wide_ridge(fr_run *run, fr_data data, double alpha, const f
                         .intercept = true,
                         .alpha = alpha * data.weight_unit};
     fr_ls_result result = {0};
-    FR_TRY(ls_solve_dual(&system, coef, &result));
+    FR_TRY(ls_solve_wide(&system, coef, &result));
     *solved = result.solved;
     fr_release(run, mark);
     return FR_OK;

@@ -3,7 +3,7 @@
 #include "design/formats.h"
 #include "design/items.h"
 #include "linalg/kernels.h"
-#include "predict/scores.h"
+#include "predict/in_place.h"
 #include "runtime/parallel.h"
 
 #include <math.h>
@@ -14,7 +14,7 @@ int64_t fr_decoded_width(fr_decoding decoding, int64_t outputs) {
     return decoding < FR_VOTES ? outputs : (int64_t)((1 + sqrt(1 + 8 * (double)outputs)) / 2);
 }
 
-/* A block's arrays: one for the first of two classes, the scores, and what pairs decode to. */
+/* A block's arrays: one for the first of two classes, the outputs, and what pairs decode to. */
 static int64_t count_arrays(const fr_prediction *p) {
     return 1 + p->outputs +
            (p->decoding < FR_VOTES ? 0 : fr_decoded_width(p->decoding, p->outputs));
@@ -49,7 +49,7 @@ static void store_classes(const fr_prediction *p, int64_t start, int64_t rows, i
     }
 }
 
-/* Writes the output for a block's scores, which it overwrites. */
+/* Writes the output for a block's outputs, which it overwrites. */
 static void write_output(const fr_prediction *p, int64_t start, int64_t rows, double *z) {
     const fr_output_kernels *kernels = fr_outputs();
     const int64_t ld = fr_padded(rows), width = fr_decoded_width(p->decoding, p->outputs);
@@ -83,7 +83,7 @@ void fr_store_prediction(const fr_block *block, double *z, int64_t outputs, fr_o
     write_output(&p, block->start, block->rows, z);
 }
 
-/* Adds the offset and writes the output. False if a score is not finite. */
+/* Adds the offset and writes the output. False if a linear predictor is not finite. */
 static bool conclude(const fr_prediction *p, int64_t start, int64_t rows, double *z) {
     const int64_t ld = fr_padded(rows);
     if (p->offset) fr_axpy(1, p->offset + start, z, rows);
@@ -139,7 +139,7 @@ static void sweep_rows(void *context, int64_t task, int thread) {
     sweep *s = context;
     const fr_prediction *p = s->p;
     double *arrays = s->memory + thread * s->thread_size;
-    fr_scoring job = {
+    fr_row_products job = {
         .x = s->x, .coef = p->coef, .outputs = p->outputs, .scratch = arrays + s->arrays_size};
     const int64_t end = fr_min(s->x->rows, (task + 1) * s->task_rows);
     for (job.start = task * s->task_rows; job.start < end && !s->failed; job.start += job.rows) {
@@ -150,8 +150,8 @@ static void sweep_rows(void *context, int64_t task, int thread) {
             for (int64_t i = 0; i < job.ld; i++) z[i] = intercept;
         }
         if (!s->x->starts)
-            fr_scorer()->dense(&job);
-        else if (!fr_scorer()->compressed(&job))
+            fr_in_place()->dense(&job);
+        else if (!fr_in_place()->compressed(&job))
             s->failed = true;
         if (!conclude(p, job.start, job.rows, job.z)) s->failed = true;
     }
@@ -160,7 +160,7 @@ static void sweep_rows(void *context, int64_t task, int thread) {
 /* With X and the coefficients as they lie. */
 static fr_status predict_in_place(fr_run *run, const fr_design *x, const fr_prediction *p) {
     fr_plan plan = {.rows = fr_padded(fr_min(x->rows, 256))};
-    if (!x->starts) plan = fr_scorer()->plan(x, p->outputs);
+    if (!x->starts) plan = fr_in_place()->plan(x, p->outputs);
     double entry_work = (x->starts ? 3 : 0.125) * (double)p->outputs + 0.5;
     double work = (double)x->rows * (x->row_entries * entry_work + output_work(p));
     /* Long tasks, so that threads seldom wait for the same page of the output. */
@@ -175,7 +175,7 @@ static fr_status predict_in_place(fr_run *run, const fr_design *x, const fr_pred
     return s.failed ? run->status = FR_NOT_FINITE : FR_OK;
 }
 
-/* Adds `count` of COO's entries to one score. A run in one row is summed before it is stored. */
+/* Adds `count` of COO's entries to one output. A run in one row is summed before it is stored. */
 FR_INLINE bool scatter(bool wide, const fr_design *x, int64_t first, int64_t count,
                        const double *values, const double *coef, double *z) {
     int64_t row = 0;
@@ -191,7 +191,7 @@ FR_INLINE bool scatter(bool wide, const fr_design *x, int64_t first, int64_t cou
     return true;
 }
 
-/* Entries in any order: all the scores are summed first. */
+/* Entries in any order: all the outputs are summed first. */
 static fr_status predict_scattered(fr_run *run, const fr_design *x, fr_prediction p) {
     enum { PIECE = 1024 };
     double *z = fr_doubles(run, x->rows * p.outputs), values[PIECE];
@@ -217,7 +217,8 @@ static fr_status predict_scattered(fr_run *run, const fr_design *x, fr_predictio
 
 static fr_status predict_unchecked(fr_run *run, const fr_design *x, const fr_prediction *p) {
     if (x->coordinates) return predict_scattered(run, x, *p);
-    /* Transposing the coefficients of several scores repays itself once X has an entry a column. */
+    /* Transposing the coefficients of several outputs repays itself once X has an entry a column.
+     */
     const bool in_place = p->outputs == 1 || x->room < x->columns;
     fr_design checked = *x;
     if (x->integer && !(in_place && x->integer == FR_INT64)) {
@@ -235,12 +236,20 @@ static fr_status predict_unchecked(fr_run *run, const fr_design *x, const fr_pre
     return predict_by_pass(run, &checked, *p);
 }
 
+/* Many outputs are bound by arithmetic, which the design's own products do best, once enough rows
+ * repay transposing the coefficients. */
+static bool is_matrix_product(const fr_design *x, const fr_prediction *p) {
+    enum { OUTPUTS = 8, ROWS = 96 };
+    return x->ops && p->coef && p->outputs >= OUTPUTS && x->rows >= ROWS;
+}
+
 fr_status fr_run_prediction(fr_run *run, const fr_design *x, const fr_prediction *p) {
     fr_allocation *mark = fr_mark(run);
     if (!x->rows) return FR_OK;
     if (x->starts && !x->ops)
         FR_TRY(predict_unchecked(run, x, p));
-    else if (x->starts || x->fill || x->index || x->categories || x->remote)
+    else if (x->starts || x->fill || x->index || x->categories || x->remote ||
+             is_matrix_product(x, p))
         FR_TRY(predict_by_pass(run, x, *p));
     else
         FR_TRY(predict_in_place(run, x, p));

@@ -1,32 +1,32 @@
-#ifndef FR_PREDICT_H
-#define FR_PREDICT_H
+#ifndef FR_PREDICT_PREDICT_H
+#define FR_PREDICT_PREDICT_H
 
 #include "design/pass.h"
 #include "loss/loss.h"
 
 typedef enum {
-    FR_SCORES,        /* rows x scores doubles */
+    FR_SCORES,        /* rows x outputs doubles */
     FR_MEANS,         /* the same, through the loss's `mean` */
-    FR_PROBABILITIES, /* rows x classes doubles: one score stands for two classes */
+    FR_PROBABILITIES, /* rows x classes doubles: one output stands for two classes */
     FR_LOG_PROBABILITIES,
     FR_CLASSES, /* the index of each row's likeliest class, as int64 */
 } fr_output;
 
-/* From the scores intercept[k] + sum over j of x[i][j] coef[k][j]. `loss` serves FR_MEANS alone.
- * Fails as FR_NOT_FINITE if a score is not finite, or if x is raw and malformed. */
+/* From the linear predictors intercept[k] + sum over j of x[i][j] coef[k][j]. `loss` serves
+ * FR_MEANS alone. Fails as FR_NOT_FINITE if one is not finite, or if x is raw and malformed. */
 fr_status fr_predict(fr_run *run, const fr_design *x, const double *coef, const double *intercept,
                      int64_t outputs, const fr_loss *loss, fr_output output, void *out);
 
-/* out[i] = the expected y of a model with one score. `offset` may be NULL. */
+/* out[i] = the expected y of a model with one output. `offset` may be NULL. */
 fr_status fr_predict_linked(fr_run *run, const fr_design *x, const double *coef, double intercept,
                             const double *offset, fr_link link, double *out);
 
-/* Turns a block's scores into `output`, and writes that to the block's rows of `out`. z is
- * overwritten, and must follow a spare array. `link` serves FR_MEANS. */
+/* Turns a block's linear predictors into `output`, and writes that to the block's rows of `out`. z
+ * is overwritten, and must follow a spare array. `link` serves FR_MEANS. */
 void fr_store_prediction(const fr_block *block, double *z, int64_t outputs, fr_output output,
                          fr_link link, void *out);
 
-/* How the log odds of binary models become a score for each class. */
+/* How the log odds of binary models become a number for each class. */
 typedef enum {
     FR_AS_THEY_ARE,
     FR_RIVALS, /* each class against the rest: the log of its own model's probability */
@@ -35,14 +35,15 @@ typedef enum {
     FR_COUPLED, /* -log(1 + the sum of the odds against the class) */
 } fr_decoding;
 
-/* The columns that decoding `outputs` scores gives. */
+/* The columns that decoding `outputs` outputs gives. */
 int64_t fr_decoded_width(fr_decoding decoding, int64_t outputs);
 
 typedef struct {
-    /* If `coef` is NULL, the scores are just the columns of x, which is stored and dense. */
+    /* If `coef` is NULL, the linear predictors are just the columns of x, which is stored and
+     * dense. */
     const double *coef, *intercept;
     int64_t outputs;
-    const double *offset; /* optional, for one score */
+    const double *offset; /* optional, for one output */
     fr_decoding decoding;
     fr_output output;
     const fr_loss *loss;
@@ -56,7 +57,7 @@ typedef struct {
 /* The general form of the two functions above. */
 fr_status fr_run_prediction(fr_run *run, const fr_design *x, const fr_prediction *p);
 
-/* z is [score][count], with count padded. */
+/* z is [output][count], with count padded. */
 typedef struct {
     void (*log_softmax)(int64_t count, int64_t outputs, double *z);
     void (*log_logistic)(int64_t count, double *z);

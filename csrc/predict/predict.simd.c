@@ -78,9 +78,9 @@ static void store_best(int64_t count, int64_t outputs, const double *z, int64_t 
         vec top = vload(z + i);
         vmask best = {0};
         for (int64_t k = 1; k < outputs; k++) {
-            vec score = vload(z + k * count + i);
-            best = (vmask)vselect((vmask)(score > top), (vec)((vmask){0} + k), (vec)best);
-            top = vmax(top, score);
+            vec value = vload(z + k * count + i);
+            best = (vmask)vselect((vmask)(value > top), (vec)((vmask){0} + k), (vec)best);
+            top = vmax(top, value);
         }
         if (i + LANES <= rows)
             memcpy(out + i, &best, sizeof best);

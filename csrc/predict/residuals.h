@@ -1,5 +1,5 @@
-#ifndef FR_RESIDUALS_H
-#define FR_RESIDUALS_H
+#ifndef FR_PREDICT_RESIDUALS_H
+#define FR_PREDICT_RESIDUALS_H
 
 #include "runtime/run.h"
 

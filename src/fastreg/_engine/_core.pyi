@@ -276,19 +276,20 @@ def fit_polynomial(
 def predict_polynomial(
     run: Run, design: Design, scales: _Array, steps: _Array, slopes: _Array, intercepts: _Array
 ) -> _Array: ...
-def dual_leave_one_out(
-    run: Run, data: Data, intercept: bool, alphas: _Array
-) -> tuple[_Array, _Array, _Array] | None:
-    """The residuals, coefficients and conditions of `lstsq/dual_leave_one_out.h`, if it serves."""
 
-class RidgeFamily:
-    """See `lstsq/ridge_family.h`."""
+class RowsAsColumns(Design):
+    """A' of `lstsq/row_gram.h`, in the units of X and of the weights."""
+
+    def __init__(self, run: Run, data: Data, centre: bool, alpha: float) -> None: ...
+
+class RidgePath:
+    """See `lstsq/ridge_path.h`."""
 
     conditions: _Array  # one for each shift that it serves
     def __init__(
         self,
         run: Run,
-        root: _Array,
+        cholesky: _Array,
         right: _Array,
         plain: bool,
         normal: _Array | None,
@@ -310,11 +311,11 @@ def merge_statistics(earlier: _Array, least_weight: float, later: _Array) -> _Ar
 def column_divisors(table: _Array, method: str) -> tuple[_Array, _Array]:
     """Each column's divisor and mean."""
 
-def narrow(run: Run, design: Design) -> tuple[Design, _Array, _Array]:
-    """CSR on the columns that it stores: its design, those columns, and its new indices."""
+def narrow(run: Run, design: Design) -> tuple[Design, _Array]:
+    """CSR on the columns that it stores: its design, and those columns."""
 
 def apply_patches(threads: int, patches: list[Any]) -> None:
-    """Applies all or none of them. Each is (whole, part, places, keep, heir): `design/narrow.h`."""
+    """Applies all or none of them. Each is (whole, part, places, keep, heir): `sgd/patch.h`."""
 
 def rescale(
     run: Run,

@@ -13,9 +13,8 @@ from fastreg._inference.covariance import triangular_root
 from fastreg._meta.selection import Subset
 from fastreg._models.least_squares import Ridge
 
-# Up to this condition number, a family's slopes need no refinement.
+# Up to this condition number, a path's slopes need no refinement.
 _MILD_CONDITION = 100
-_FEW_ALPHAS = 6  # up to which wide data gets a factor for each
 
 
 class RidgeProblem(NamedTuple):
@@ -33,33 +32,33 @@ class LeftOut(NamedTuple):
     fit: Callable[[Array], Array | None]
 
 
-def _families(
-    alphas: Array, reduce: Callable[[float, Array], _core.RidgeFamily]
-) -> list[_core.RidgeFamily]:
+def _paths(
+    alphas: Array, reduce: Callable[[float, Array], _core.RidgePath]
+) -> list[_core.RidgePath]:
     """As many as cover the alphas: one, unless they span too many powers of ten."""
-    families = []
+    paths = []
     while len(alphas):
-        families.append(reduce(alphas[0], alphas - alphas[0]))
-        alphas = alphas[len(families[-1].conditions) :]
-    return families
+        paths.append(reduce(alphas[0], alphas - alphas[0]))
+        alphas = alphas[len(paths[-1].conditions) :]
+    return paths
 
 
-def _solved(families: list[_core.RidgeFamily], want_diagonals: bool = False) -> Array:
-    return np.hstack([family.solve(want_diagonals) for family in families])
+def _solved(paths: list[_core.RidgePath], want_diagonals: bool = False) -> Array:
+    return np.hstack([path.solve(want_diagonals) for path in paths])
 
 
-def _mild(families: list[_core.RidgeFamily], chosen: Array) -> bool:
-    conditions = np.concatenate([family.conditions for family in families])
+def _mild(paths: list[_core.RidgePath], chosen: Array) -> bool:
+    conditions = np.concatenate([path.conditions for path in paths])
     return bool(conditions[chosen].max() <= _MILD_CONDITION)
 
 
-def _by_columns(problem: RidgeProblem, data: _core.Data, alphas: Array) -> list[_core.RidgeFamily]:
-    def reduce(alpha: float, shifts: Array) -> _core.RidgeFamily:
-        coef, root = triangular_root(data, alpha, problem.intercept, problem.n_jobs)
-        right = np.einsum("ij,kj->ki", root, coef[:, 1:], order="C")
-        return _core.RidgeFamily(new_run(problem.n_jobs), root, right, False, None, shifts)
+def _by_columns(problem: RidgeProblem, data: _core.Data, alphas: Array) -> list[_core.RidgePath]:
+    def reduce(alpha: float, shifts: Array) -> _core.RidgePath:
+        coef, cholesky = triangular_root(data, alpha, problem.intercept, problem.n_jobs)
+        right = np.einsum("ij,kj->ki", cholesky, coef[:, 1:], order="C")
+        return _core.RidgePath(new_run(problem.n_jobs), cholesky, right, False, None, shifts)
 
-    return _families(alphas, reduce)
+    return _paths(alphas, reduce)
 
 
 def _measured(problem: RidgeProblem) -> tuple[_core.Data, Array]:
@@ -111,21 +110,19 @@ def leave_one_out(problem: RidgeProblem, alphas: Array, want_residuals: bool) ->
         raise ValueError("Leave-one-out needs two rows with weight, but X has 1 sample.")
     data, x_mean = _measured(problem)
     if counted <= columns + intercept:
-        return _by_separate_factors(problem, data, alphas) or _by_rows(problem, x_mean, alphas)
-    families = _by_columns(problem, data, alphas)
+        return _by_rows(problem, data, x_mean, alphas)
+    paths = _by_columns(problem, data, alphas)
 
     def fit(chosen: Array) -> Array | None:
-        if not _mild(families, chosen):
+        if not _mild(paths, chosen):
             return None
-        return _with_intercepts(problem, _solved(families)[np.arange(y.shape[1]), chosen], x_mean)
+        return _with_intercepts(problem, _solved(paths)[np.arange(y.shape[1]), chosen], x_mean)
 
     if not want_residuals:
-        squares = np.hstack(
-            [family.leave_one_out(data, intercept, False)[0] for family in families]
-        )
+        squares = np.hstack([path.leave_one_out(data, intercept, False)[0] for path in paths])
         if not np.isnan(squares).any():
             return LeftOut(squares, None, fit)
-    parts: list[Any] = [family.leave_one_out(data, intercept, True)[1] for family in families]
+    parts: list[Any] = [path.leave_one_out(data, intercept, True)[1] for path in paths]
     residuals = np.dstack(parts) if len(parts) > 1 else parts[0]
     weights = np.ones(rows) if weights is None else weights
     # A row that alone decides a coefficient has to be left out in fact.
@@ -135,36 +132,23 @@ def leave_one_out(problem: RidgeProblem, alphas: Array, want_residuals: bool) ->
     return LeftOut(_squares(weights, residuals), residuals, fit)
 
 
-def _by_separate_factors(problem: RidgeProblem, data: _core.Data, alphas: Array) -> LeftOut | None:
-    """For wide, dense and well-conditioned X at a few alphas."""
-    if len(alphas) > _FEW_ALPHAS:
-        return None
-    found = _core.dual_leave_one_out(new_run(problem.n_jobs), data, problem.intercept, alphas)
-    if found is None:
-        return None
-    residuals, coefs, conditions = found
-
-    def fit(chosen: Array) -> Array | None:
-        mild = conditions[chosen].max() <= _MILD_CONDITION
-        return coefs[chosen, np.arange(coefs.shape[1])] if mild else None
-
-    weights = np.ones(len(residuals)) if problem.weights is None else problem.weights
-    return LeftOut(_squares(weights, residuals), residuals, fit)
-
-
-def _weighted_rows(problem: RidgeProblem, x_mean: Array, kept: Array, roots: Array) -> Any:
-    """The rows times the roots of their weights. If dense, centred and with one more column."""
-    matrix = numeric_copy(problem.X, n_jobs=problem.n_jobs).matrix
-    if sp.issparse(matrix):
-        return sp.diags_array(roots) @ sp.csr_array(matrix)[kept]
-    A = np.empty((len(kept), matrix.shape[1] + 1))
-    np.subtract(matrix if len(kept) == len(matrix) else matrix[kept], x_mean, A[:, :-1])
-    # Centred rows are dependent. A constant column mends that, and a free intercept ignores it.
-    A[:, -1] = problem.intercept * np.abs(A[0, :-1]).max()
-    return A if problem.weights is None else np.multiply(A, roots[:, None], A)
+def _rows_as_columns(
+    problem: RidgeProblem, data: _core.Data, kept: Array, alpha: float
+) -> tuple[_core.Design, int]:
+    """The design A', for A the `kept` rows times the roots of their weights. If X is dense they are
+    centred, and A has one more column; see `lstsq/row_gram.h`. Also its count of rows."""
+    X = numeric_copy(problem.X, n_jobs=problem.n_jobs)
+    weights = np.ones(len(kept)) if problem.weights is None else problem.weights[kept]
+    if sp.issparse(X.matrix):
+        A = sp.diags_array(np.sqrt(weights)) @ sp.csr_array(X.matrix)[kept]
+        return read_features(A.T).design, A.shape[1]
+    if X is not problem.X or len(kept) < len(problem.y):
+        data = _core.Data(X.design.take(kept), problem.y[kept], weights)
+    run = new_run(problem.n_jobs)
+    return _core.RowsAsColumns(run, data, problem.intercept, alpha), X.matrix.shape[1] + 1
 
 
-def _by_rows(problem: RidgeProblem, x_mean: Array, alphas: Array) -> LeftOut:
+def _by_rows(problem: RidgeProblem, data: _core.Data, x_mean: Array, alphas: Array) -> LeftOut:
     """Where the fit can pass through every row, so that 1 - leverage would cancel.
 
     With Z = (A A' + alpha)^-1 for the weighted rows A, the residuals are (Z y)[i] / Z[i, i] and the
@@ -176,28 +160,27 @@ def _by_rows(problem: RidgeProblem, x_mean: Array, alphas: Array) -> LeftOut:
     weights = np.ones(len(y)) if weights is None else weights
     kept, dropped = np.flatnonzero(weights), np.flatnonzero(weights == 0)
     roots = np.sqrt(weights[kept])
-    A = _weighted_rows(problem, x_mean * intercept, kept, roots)
-    design = read_features(A.T).design
-    transposed = _core.Data(design, np.zeros(A.shape[1]), None)
+    design, height = _rows_as_columns(problem, data, kept, alphas[-1])
+    transposed = _core.Data(design, np.zeros(height), None)
     centred = y[kept] - np.average(y[kept], 0, weights[kept]) * intercept
     right = np.multiply(centred.T, roots, order="C")
 
-    def reduce(alpha: float, shifts: Array) -> _core.RidgeFamily:
-        root = triangular_root(transposed, alpha, False, n_jobs)[1]
+    def reduce(alpha: float, shifts: Array) -> _core.RidgePath:
+        cholesky = triangular_root(transposed, alpha, False, n_jobs)[1]
         # A row that is lost to rounding is still held by the penalty.
-        np.fill_diagonal(root, np.where(root.diagonal(), root.diagonal(), alpha**0.5))
+        np.fill_diagonal(cholesky, np.where(cholesky.diagonal(), cholesky.diagonal(), alpha**0.5))
         normal = roots if intercept else None
-        return _core.RidgeFamily(new_run(n_jobs), root, right, True, normal, shifts)
+        return _core.RidgePath(new_run(n_jobs), cholesky, right, True, normal, shifts)
 
-    families = _families(alphas, reduce)
-    found = _solved(families, want_diagonals=True)
+    paths = _paths(alphas, reduce)
+    found = _solved(paths, want_diagonals=True)
     duals, diagonals = found[:-1], found[-1]
 
     def fit(chosen: Array) -> Array | None:
-        if not _mild(families, chosen):
+        if not _mild(paths, chosen):
             return None
-        amounts = duals[np.arange(len(duals)), chosen]
-        slopes = _core.predict(new_run(n_jobs), design, amounts, np.zeros(len(duals)), "scores")
+        own = duals[np.arange(len(duals)), chosen]
+        slopes = _core.predict(new_run(n_jobs), design, own, np.zeros(len(duals)), "scores")
         return _with_intercepts(problem, slopes[: X.matrix.shape[1]].T, x_mean)
 
     residuals = np.empty((*y.shape, len(alphas)))

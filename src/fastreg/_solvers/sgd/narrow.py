@@ -21,7 +21,7 @@ _LOOK_BELOW = 8  # stored entries per column, above which few columns are likely
 
 
 class Patch(NamedTuple):
-    """See `design/narrow.h`."""
+    """See `sgd/patch.h`."""
 
     whole: Array
     part: Array
@@ -41,12 +41,14 @@ class Outcome(NamedTuple):
 class NarrowedRows:
     """As much of a CSR array as training asks of X. SciPy's takes long to make, and to check."""
 
-    def __init__(self, whole: Any, indices: Array, columns: int) -> None:
-        self.arrays = whole.data[: len(indices)], indices, whole.indptr
-        self.shape, self.size = (whole.shape[0], columns), len(indices)
+    def __init__(self, whole: Any, columns: Array) -> None:
+        self.whole, self.columns = whole, columns
+        self.shape, self.size = (whole.shape[0], len(columns)), whole.nnz
 
     def __getitem__(self, key: Any) -> Any:
-        return sp.csr_array(self.arrays, self.shape)[key]
+        data, indices = self.whole.data[: self.size], self.whole.indices[: self.size]
+        arrays = data, self.columns.searchsorted(indices), self.whole.indptr
+        return sp.csr_array(arrays, self.shape)[key]
 
 
 def train_anew(o: Options, batch: Batch, start: Array | None) -> Outcome:
@@ -81,9 +83,9 @@ def _prepared(o: Options, batch: Batch, narrow: bool) -> tuple[Batch, Array | No
     X, stored = by_rows(batch.X, o.n_jobs), None
     matrix, width = X.matrix, X.matrix.shape[1]
     if narrow and not isinstance(matrix, np.ndarray) and matrix.nnz < _LOOK_BELOW * width:
-        design, columns, indices = _core.narrow(new_run(o.n_jobs), X.design)
+        design, columns = _core.narrow(new_run(o.n_jobs), X.design)
         if len(columns) < _NARROW_BELOW * width:
-            X, stored = Features(NarrowedRows(matrix, indices, len(columns)), design), columns
+            X, stored = Features(NarrowedRows(matrix, columns), design), columns
     return batch if X is batch.X else batch._replace(X=X), stored
 
 

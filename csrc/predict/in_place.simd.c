@@ -1,14 +1,14 @@
-#include "predict/scores.h"
+#include "predict/in_place.h"
 #include "design/dense_view.h"
 #include "design/formats.h"
 #include "design/items.h"
 #include "linalg/kernels.h"
 
-/* GROUP scores share each load of X, and BUNCH columns each load of z. SPAN columns of a few rows
+/* GROUP outputs share each load of X, and BUNCH columns each load of z. SPAN columns of a few rows
  * stay in the L1 cache. */
 enum { GROUP = 3, BUNCH = 4, SPAN = 512, BYTES_AHEAD = 4096 };
 
-/* Sums along rows end with a reduction, which short rows with many scores do not repay. */
+/* Sums along rows end with a reduction, which short rows with many outputs do not repay. */
 static bool along_rows(const fr_design *x, int64_t outputs) {
     if (x->column_starts || x->columns < LANES) return false;
     if (x->rows <= LANES) return true;
@@ -17,7 +17,7 @@ static bool along_rows(const fr_design *x, int64_t outputs) {
            (outputs <= GROUP && x->column_stride == 1 && !x->integer);
 }
 
-/* Few scores read columns where they lie. Many are bound by arithmetic, and repay a copy. */
+/* Few outputs read columns where they lie. Many are bound by arithmetic, and repay a copy. */
 static bool down_columns(const fr_design *x, int64_t outputs) {
     return x->row_stride == 1 && !x->integer && outputs <= 16;
 }
@@ -27,8 +27,6 @@ static int64_t panel_depth(const fr_design *x, int64_t outputs) {
 }
 
 static fr_plan plan(const fr_design *x, int64_t outputs) {
-    if (FR_KERNELS(fr_tiled_scorer).suits(x, outputs))
-        return FR_KERNELS(fr_tiled_scorer).plan(x, outputs);
     const bool by_row = along_rows(x, outputs);
     int64_t rows = by_row ? fr_clamp(2048 / outputs, 48, 264) : outputs <= 16 ? 504 : 120;
     if (!by_row && down_columns(x, outputs)) rows = fr_clamp(3000 / outputs, 264, 1032);
@@ -84,7 +82,7 @@ FR_INLINE void dot_strip(bool float32, const strip *s, int64_t outputs, prefetch
         for (; k < outputs; k += 2) dot_tile(float32, 2, lines, s, k, next);
 }
 
-FR_INLINE void by_rows(bool in_place, bool float32, const fr_scoring *job) {
+FR_INLINE void by_rows(bool in_place, bool float32, const fr_row_products *job) {
     const fr_design *x = job->x;
     const int64_t item = fr_item_bytes(x), stride = x->row_stride, rows = job->rows;
     for (int64_t j = 0, width; j < x->columns; j += width) {
@@ -113,13 +111,13 @@ FR_INLINE void by_rows(bool in_place, bool float32, const fr_scoring *job) {
 }
 
 /* Where column j of the block starts; past the last column, those of the next block follow. */
-static int64_t line_start(const fr_scoring *job, int64_t j) {
+static int64_t line_start(const fr_row_products *job, int64_t j) {
     const fr_design *x = job->x;
     if (j < x->columns) return fr_column_start(x, j) + job->start * x->row_stride;
     return fr_column_start(x, j % x->columns) + (job->start + job->rows) * x->row_stride;
 }
 
-FR_INLINE void add_columns(bool float32, int count, const fr_scoring *job, int64_t j) {
+FR_INLINE void add_columns(bool float32, int count, const fr_row_products *job, int64_t j) {
     const int64_t columns = job->x->columns, rows = job->rows, ld = job->ld, outputs = job->outputs;
     const void *values = job->x->values;
     const double *coef = job->coef + j;
@@ -146,7 +144,7 @@ FR_INLINE void add_columns(bool float32, int count, const fr_scoring *job, int64
             vstore(z, low), vstore(z + LANES, high);
         }
     }
-    for (; i < rows; i++) { /* rounded as the others are, so that equal rows score the same */
+    for (; i < rows; i++) { /* rounded as the others are, so that equal rows get equal results */
         for (int64_t k = 0; k < outputs; k++) {
             vec sum = vset(job->z[k * ld + i]);
             FR_UNROLL for (int c = 0; c < count; c++) {
@@ -158,13 +156,13 @@ FR_INLINE void add_columns(bool float32, int count, const fr_scoring *job, int64
     }
 }
 
-FR_INLINE void columns_in_place(bool float32, const fr_scoring *job) {
+FR_INLINE void columns_in_place(bool float32, const fr_row_products *job) {
     int64_t j = 0;
     for (; j + BUNCH <= job->x->columns; j += BUNCH) add_columns(float32, BUNCH, job, j);
     for (; j < job->x->columns; j++) add_columns(float32, 1, job, j);
 }
 
-static void by_panels(const fr_scoring *job) {
+static void by_panels(const fr_row_products *job) {
     const fr_design *x = job->x;
     const int64_t depth = panel_depth(x, job->outputs);
     const bool apart = x->column_starts || x->column_stride > x->row_stride;
@@ -192,12 +190,10 @@ static void by_panels(const fr_scoring *job) {
     }
 }
 
-static void dense(const fr_scoring *job) {
+static void dense(const fr_row_products *job) {
     const fr_design *x = job->x;
     const bool by_row = along_rows(x, job->outputs);
-    if (job->coef && FR_KERNELS(fr_tiled_scorer).suits(x, job->outputs))
-        FR_KERNELS(fr_tiled_scorer).add(job);
-    else if (!job->coef || (!by_row && !down_columns(x, job->outputs)))
+    if (!job->coef || (!by_row && !down_columns(x, job->outputs)))
         by_panels(job);
     else if (!by_row)
         x->float32 ? columns_in_place(true, job) : columns_in_place(false, job);
@@ -213,7 +209,7 @@ FR_INLINE double entry(bool counts, bool float32, const void *values, int64_t at
     return counts ? (double)((const int64_t *)values)[at] : fr_value_at(values, at, float32);
 }
 
-FR_INLINE bool stored_rows(bool counts, bool float32, bool wide, const fr_scoring *job) {
+FR_INLINE bool stored_rows(bool counts, bool float32, bool wide, const fr_row_products *job) {
     const fr_design x = *job->x;
     const uint64_t limit = (uint64_t)x.columns;
     for (int64_t k = 0; k < job->outputs; k++) {
@@ -242,14 +238,14 @@ FR_INLINE bool stored_rows(bool counts, bool float32, bool wide, const fr_scorin
     return true;
 }
 
-FR_INLINE bool of_any_type(bool wide, const fr_scoring *job) {
+FR_INLINE bool of_any_type(bool wide, const fr_row_products *job) {
     if (job->x->integer) return stored_rows(true, false, wide, job);
     return job->x->float32 ? stored_rows(false, true, wide, job)
                            : stored_rows(false, false, wide, job);
 }
 
-static bool compressed(const fr_scoring *job) {
+static bool compressed(const fr_row_products *job) {
     return job->x->long_indices ? of_any_type(true, job) : of_any_type(false, job);
 }
 
-const fr_score_kernels FR_KERNELS(fr_scorer) = {plan, dense, compressed};
+const fr_in_place_kernels FR_KERNELS(fr_in_place) = {plan, dense, compressed};

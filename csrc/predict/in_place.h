@@ -1,9 +1,9 @@
-/* The scores of rows that are read once, as in prediction.
+/* The linear predictors of rows that are read once, as in prediction.
  *
  * A fit's products centre X and want the coefficients transposed, which repays itself over many
  * passes. These read both as they lie, so that one row costs no more than its own entries. */
-#ifndef FR_SCORES_H
-#define FR_SCORES_H
+#ifndef FR_PREDICT_IN_PLACE_H
+#define FR_PREDICT_IN_PLACE_H
 
 #include "design/design.h"
 
@@ -14,25 +14,16 @@ typedef struct {
     const double *coef; /* for a dense x, NULL stands for the identity */
     int64_t outputs, start, rows, ld;
     double *z, *scratch;
-} fr_scoring;
+} fr_row_products;
 
 typedef struct {
     /* For a stored dense design without an index, of any item type. */
     fr_plan (*plan)(const fr_design *x, int64_t outputs);
-    void (*dense)(const fr_scoring *job);
+    void (*dense)(const fr_row_products *job);
     /* For raw CSR of floats or int64. False if its arrays are malformed. */
-    bool (*compressed)(const fr_scoring *job);
-} fr_score_kernels;
+    bool (*compressed)(const fr_row_products *job);
+} fr_in_place_kernels;
 
-FR_DECLARE_KERNELS(fr_score_kernels, fr_scorer)
-
-/* What `dense` hands its job to where that suits. */
-typedef struct {
-    bool (*suits)(const fr_design *x, int64_t outputs);
-    fr_plan (*plan)(const fr_design *x, int64_t outputs);
-    void (*add)(const fr_scoring *job);
-} fr_tiled_score_kernels;
-
-FR_DECLARE_KERNELS(fr_tiled_score_kernels, fr_tiled_scorer)
+FR_DECLARE_KERNELS(fr_in_place_kernels, fr_in_place)
 
 #endif

@@ -1,7 +1,30 @@
-#include "lstsq/weighted_rows.h"
-#include "design/columns.h"
+#include "lstsq/row_gram.h"
 #include "design/formats.h"
-#include "linalg/kernels.h"
+
+#include <math.h>
+
+fr_status fr_weigh_rows(fr_run *run, const fr_data *data, const fr_columns *c, bool weighted,
+                        double alpha, fr_weighted_rows *a) {
+    const int64_t rows = data->x->rows, columns = data->x->columns;
+    const double *shift = c->standardisation.shift;
+    *a = (fr_weighted_rows){data, &c->standardisation, fr_doubles(run, rows), 1, 0};
+    FR_TRY(run->status);
+    for (int64_t i = 0; i < rows; i++) {
+        const double weight = data->weights ? data->weights[i] * data->weight_unit : 1;
+        a->root[i] = weighted ? sqrt(weight) : weight > 0;
+    }
+    double largest = sqrt(alpha), squares = 0;
+    for (int64_t j = 0; j < columns; j++) {
+        const double size = c->reach[j] + fabs(c->mean[j] - shift[j]);
+        largest = size > largest ? size : largest;
+    }
+    if (largest > 0) a->unit = fr_unit_for(largest);
+    /* This constant gives the roots the mean of the other eigenvalues. */
+    for (int64_t j = 0; c->centred && alpha > 0 && j < columns; j++)
+        squares += pow(c->deviation[j] * a->unit, 2);
+    a->constant = sqrt(squares / (double)rows) / a->unit;
+    return FR_OK;
+}
 
 /* Columns of X as rows of `out`, from `rows` rows of X at once, so that whole lines are written. */
 FR_INLINE int64_t fill_from(bool float32, int rows, const fr_weighted_rows *a, int64_t i,
@@ -43,6 +66,8 @@ FR_INLINE void fill_by_column(bool float32, const fr_weighted_rows *a, int64_t s
 
 static void fill(const void *source, int64_t start, int64_t count, double *out, int64_t ld) {
     const fr_weighted_rows *a = source;
+    if (start + count > a->data->x->columns)
+        fr_scale(a->constant * a->unit, a->root, out + --count * ld, a->data->x->rows);
     if (a->data->x->row_stride == 1 && !a->data->x->index) {
         a->data->x->float32 ? fill_by_column(true, a, start, count, out, ld)
                             : fill_by_column(false, a, start, count, out, ld);
@@ -54,7 +79,7 @@ static void fill(const void *source, int64_t start, int64_t count, double *out, 
 }
 
 fr_design fr_rows_as_columns(const fr_weighted_rows *a) {
-    return fr_computed_design(fill, a, a->data->x->columns, a->data->x->rows);
+    return fr_computed_design(fill, a, a->data->x->columns + 1, a->data->x->rows);
 }
 
 static void visit_gram(void *context, fr_block *block, double *sum) {
@@ -63,7 +88,8 @@ static void visit_gram(void *context, fr_block *block, double *sum) {
         block, &(fr_gram){.count = 1, .weights = weights, .in_float32 = *(bool *)context}, sum);
 }
 
-fr_status fr_rows_gram(fr_run *run, const fr_weighted_rows *a, bool in_float32, double *gram) {
+fr_status fr_factor_row_gram(fr_run *run, const fr_weighted_rows *a, double alpha, bool in_float32,
+                             double tolerance, fr_factor *f) {
     const fr_design transposed = fr_rows_as_columns(a);
     const fr_data data = fr_weighted_data(&transposed, NULL);
     fr_standardisation standardisation;
@@ -75,8 +101,17 @@ fr_status fr_rows_gram(fr_run *run, const fr_weighted_rows *a, bool in_float32, 
                     .context = &in_float32,
                     .size = fr_gram_size(transposed.columns, 0),
                     .visit = visit_gram};
+    fr_allocation *mark = fr_mark(run);
+    double *gram = fr_alloc_unset(run, pass.size, sizeof *gram);
     FR_TRY(fr_no_standardisation(run, transposed.columns, &standardisation));
-    return fr_run_pass(run, &pass, gram);
+    FR_TRY(fr_run_pass(run, &pass, gram));
+    for (int64_t i = 0, ld = fr_gram_ld(f->size, 0); i < f->size; i++) {
+        fr_copy(gram + i * ld + i, f->r + i * f->ld + i, f->size - i);
+        f->r[i * f->ld + i] += alpha * a->unit * a->unit;
+    }
+    fr_release(run, mark);
+    fr_equilibrate(f);
+    return fr_cholesky(run, f, tolerance);
 }
 
 /* A product with A or A', from X as it lies. */
@@ -128,8 +163,8 @@ fr_status fr_combine_rows(fr_run *run, const fr_weighted_rows *a, const double *
     return fr_run_pass(run, &pass, *out);
 }
 
-fr_status fr_rows_gram_product(fr_run *run, const fr_weighted_rows *a, const double *v,
-                               int64_t count, double *out) {
+fr_status fr_row_gram_product(fr_run *run, const fr_weighted_rows *a, const double *v,
+                              int64_t count, double *out) {
     double *slopes;
     FR_TRY(fr_combine_rows(run, a, v, count, &slopes));
     fr_scale(a->unit, slopes, slopes, fr_padded(a->data->x->columns) * fr_output_stride(count));

@@ -1,6 +1,5 @@
-#include "lstsq/ridge_family.h"
+#include "lstsq/ridge_path.h"
 #include "design/pass.h"
-#include "linalg/inverse.h"
 #include "linalg/tridiagonal.h"
 #include "runtime/parallel.h"
 
@@ -8,22 +7,40 @@
 
 /* The rounding in T grows by the shift times its norm. */
 static const double MOST_GROWTH = 1e6;
-enum { STRIP = FR_INVERSE_STRIP, BLOCK = 8 };
+/* Columns that a task works on, and rows to a matrix product: one register tile. */
+enum { STRIP = 24, BLOCK = 8 };
 
 typedef struct {
     const fr_ridge_systems *systems;
-    fr_ridge_family *f;
+    fr_ridge_path *f;
     fr_tridiagonal t;
     double unit;     /* brings the largest entry of R^-1 near 1 */
     double *scratch; /* a strip of columns for each thread */
 } reduction;
+
+/* The first STRIP columns of R'^-1, row by row, for an upper triangular R of `size` rows that are
+ * `ld` apart. A zero pivot gives a row of zeros. */
+static void invert_columns(const double *r, int64_t ld, int64_t size, double *strip) {
+    fr_zero(strip, size * STRIP);
+    for (int64_t i = 0; i < size; i++) {
+        const int64_t top = i / BLOCK * BLOCK;
+        double *row = strip + i * STRIP, pivot = r[i * ld + i];
+        if (i == top)
+            fr_multiply(-1, r + i, 1, ld, strip, STRIP, row, STRIP, fr_min(BLOCK, size - i), STRIP,
+                        i);
+        fr_multiply(-1, r + top * ld + i, 1, ld, strip + top * STRIP, STRIP, row, STRIP, 1, STRIP,
+                    i - top);
+        if (i < STRIP) row[i] += 1;
+        fr_scale(pivot ? 1 / pivot : 0, row, row, STRIP);
+    }
+}
 
 /* Some columns of R'^-1. */
 static void invert_strip(void *context, int64_t index, int thread) {
     const reduction *r = context;
     const int64_t n = r->f->unknowns, first = index * STRIP, left = n - first;
     double *strip = r->scratch + thread * n * STRIP;
-    fr_invert_strip(r->systems->root + first * n + first, n, left, strip);
+    invert_columns(r->systems->cholesky + first * n + first, n, left, strip);
     for (int64_t i = 0; i < left; i++)
         fr_copy(strip + i * STRIP, r->f->basis + (first + i) * r->f->ld + first,
                 fr_min(STRIP, left));
@@ -69,45 +86,45 @@ static fr_status reduce(fr_run *run, reduction *r) {
 }
 
 static void solve_shift(const reduction *r, int64_t fit) {
-    const fr_ridge_family *f = r->f;
+    const fr_ridge_path *f = r->f;
     const int64_t size = f->size;
     const double shift = r->systems->shifts[fit] / r->unit / r->unit;
-    double *lower = f->lower + fit * size, *gains = f->gains + fit * size;
+    double *lower = f->lower + fit * size, *inverse_pivots = f->inverse_pivots + fit * size;
     for (int64_t j = 0; j < size; j++) {
-        lower[j] = j ? shift * r->t.off[j] * gains[j - 1] : 0;
-        gains[j] = 1 / (1 + shift * (r->t.diagonal[j] - lower[j] * r->t.off[j]));
+        lower[j] = j ? shift * r->t.off[j] * inverse_pivots[j - 1] : 0;
+        inverse_pivots[j] = 1 / (1 + shift * (r->t.diagonal[j] - lower[j] * r->t.off[j]));
     }
     for (int64_t k = 0; k < f->targets; k++) {
         const double *right = f->basis + f->unknowns + k;
-        double *x = f->amounts + (k * f->fits + fit) * size, carried = 0;
+        double *x = f->coordinates + (k * f->fits + fit) * size, carried = 0;
         for (int64_t j = 0; j < size; j++) x[j] = carried = right[j * f->ld] - lower[j] * carried;
         carried = 0;
         for (int64_t j = size - 1; j >= 0; j--) {
-            x[j] = x[j] * gains[j] - carried;
+            x[j] = x[j] * inverse_pivots[j] - carried;
             carried = lower[j] * x[j];
         }
     }
 }
 
 /* Of R'R. */
-static double largest_diagonal(const double *root, int64_t n, double *sums) {
+static double largest_diagonal(const double *cholesky, int64_t n, double *sums) {
     fr_zero(sums, n);
     for (int64_t i = 0; i < n; i++) {
-        for (int64_t j = i; j < n; j++) sums[j] += root[i * n + j] * root[i * n + j];
+        for (int64_t j = i; j < n; j++) sums[j] += cholesky[i * n + j] * cholesky[i * n + j];
     }
     return fr_linalg()->largest(sums, n);
 }
 
-fr_status fr_ridge_family_init(fr_run *run, const fr_ridge_systems *s, fr_ridge_family *f) {
+fr_status fr_ridge_path_init(fr_run *run, const fr_ridge_systems *s, fr_ridge_path *f) {
     const int64_t n = s->unknowns, room = fr_round_up(s->count, FR_FORMS_AT_ONCE) * n;
-    *f = (fr_ridge_family){.unknowns = n,
-                           .targets = s->targets,
-                           .size = n - (s->normal != NULL),
-                           .ld = fr_leading(n + s->targets),
-                           .fits = 1};
+    *f = (fr_ridge_path){.unknowns = n,
+                         .targets = s->targets,
+                         .size = n - (s->normal != NULL),
+                         .ld = fr_leading(n + s->targets),
+                         .fits = 1};
     f->basis = fr_doubles(run, n * f->ld);
-    f->lower = fr_doubles(run, room), f->gains = fr_doubles(run, room);
-    f->amounts = fr_doubles(run, s->targets * s->count * n);
+    f->lower = fr_doubles(run, room), f->inverse_pivots = fr_doubles(run, room);
+    f->coordinates = fr_doubles(run, s->targets * s->count * n);
     f->conditions = fr_doubles(run, s->count);
     fr_allocation *mark = fr_mark(run);
     reduction r = {.systems = s, .f = f};
@@ -115,7 +132,7 @@ fr_status fr_ridge_family_init(fr_run *run, const fr_ridge_systems *s, fr_ridge_
     FR_TRY(reduce(run, &r));
     const double norm = fr_linalg()->largest(r.t.diagonal, n) / r.unit / r.unit;
     while (f->fits < s->count && s->shifts[f->fits] * norm <= MOST_GROWTH) f->fits++;
-    const double largest = largest_diagonal(s->root, n, r.scratch);
+    const double largest = largest_diagonal(s->cholesky, n, r.scratch);
     for (int64_t fit = 0; fit < f->fits; fit++) {
         solve_shift(&r, fit);
         f->conditions[fit] = norm * (largest + s->shifts[fit]);
@@ -125,25 +142,25 @@ fr_status fr_ridge_family_init(fr_run *run, const fr_ridge_systems *s, fr_ridge_
 }
 
 typedef struct {
-    const fr_ridge_family *f;
+    const fr_ridge_path *f;
     double *solutions, *diagonals;
 } outputs;
 
 static void solve_strip(void *context, int64_t index, int thread) {
     (void)thread;
     const outputs *o = context;
-    const fr_ridge_family *f = o->f;
+    const fr_ridge_path *f = o->f;
     const int64_t first = index * STRIP, width = fr_min(STRIP, f->unknowns - first);
-    fr_multiply(1, f->amounts, f->size, 1, f->basis + first, f->ld, o->solutions + first, f->ld,
+    fr_multiply(1, f->coordinates, f->size, 1, f->basis + first, f->ld, o->solutions + first, f->ld,
                 f->targets * f->fits, width, f->size);
     if (o->diagonals) {
-        fr_tridiagonal_ops()->forms(f->lower, f->gains, f->fits, f->size, f->basis + first, width,
-                                    f->ld, o->diagonals + first);
+        fr_tridiagonal_ops()->forms(f->lower, f->inverse_pivots, f->fits, f->size, f->basis + first,
+                                    width, f->ld, o->diagonals + first);
     }
 }
 
-fr_status fr_ridge_family_solve(fr_run *run, const fr_ridge_family *f, double *solutions,
-                                double *diagonals) {
+fr_status fr_ridge_path_solve(fr_run *run, const fr_ridge_path *f, double *solutions,
+                              double *diagonals) {
     double work = (double)(f->size * f->unknowns) * (double)(f->fits * (f->targets + 3)) / 6;
     return fr_parallel_for(run, fr_ceil_div(f->unknowns, STRIP), work, solve_strip,
                            &(outputs){f, solutions, diagonals});
