@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import ndtri
 
 import fastreg
+from fastreg._data.errors import DataError
 from fastreg._data.frames import as_frame
 from fastreg._data.input import (
     Array,
@@ -23,6 +24,7 @@ from fastreg._data.input import (
     read_targets,
     read_weights,
 )
+from fastreg._data.targets import read_offset
 from fastreg._models.base import Estimator
 
 __all__ = ["coefficients", "convergence", "curve", "decision_boundary", "path", "residuals"]
@@ -194,16 +196,19 @@ def _standardised(
         raise ValueError(f"{type(model).__name__} takes no offset. Subtract it from y.")
     if isinstance(model, Estimator):
         X = model._read_like_fit(X, sample_weight)  # a row without weight may hold any level
+    if offset is not None and sample_weight is not None and np.ndim(offset) == 1:
+        offset = read_offset(offset, len(offset), read_weights(sample_weight, len(offset)))
     fitted = np.squeeze(model.predict(X) if offset is None else model.predict(X, offset=offset))
     if fitted.ndim != 1:
         raise ValueError("residuals needs a model of one target, and several rows.")
-    errors = read_targets(np.ravel(y), len(fitted)) - fitted
+    weights = read_weights(sample_weight, len(fitted))
+    errors = read_targets(np.ravel(y), len(fitted), weights=weights) - fitted
     if not np.isfinite(errors).all():
         row = np.argmin(np.isfinite(errors))
-        raise ValueError(f"y or its fitted value is not finite in row {row}. Drop that row.")
+        raise DataError("y", "or its fitted value is not finite", "Drop that row.", row)
     if hasattr(model, "family_"):
         errors /= np.fmax(model._fitted_family().deviation(fitted), 1e-300)
-    if (weights := read_weights(sample_weight, len(fitted))) is not None:
+    if weights is not None:
         fitted, errors = fitted[weights > 0], (errors * np.sqrt(weights))[weights > 0]
     errors /= np.hypot.reduce(errors) / np.sqrt(len(errors)) or 1
     return fitted, errors

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fastreg._data.columns import Coded, Column, read_column
 from fastreg._data.distinct import read_levels
 from fastreg._data.errors import DataError
-from fastreg._data.levels import can_match, find_levels, plain, written
+from fastreg._data.levels import EXACT_FLOATS, can_match, find_levels, plain, written
 from fastreg._data.table import Indicators
 from fastreg._data.text import check_spellings, check_text, find_respelling
 from fastreg._engine import _core
@@ -157,6 +157,10 @@ def _terms(
     rule: Rule, column: Coded, seen: _Seen, weights: NDArray[Any] | None, *, strict: bool
 ) -> Any:
     levels = rule["levels"]
+    if seen.values and type(seen.values[0]) is float:  # a rounded identifier may equal another one
+        floats = [value for value in seen.values if type(value) is float]
+        if abs(largest := max(floats, key=abs)) >= EXACT_FLOATS:
+            _check_type(rule, largest)
     places = [levels.get(value, _UNSEEN) for value in seen.values]
     if _UNSEEN in places:
         given = column.values(seen.codes)

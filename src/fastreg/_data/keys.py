@@ -12,7 +12,7 @@ from fastreg._data.distinct import code_items, stand_ins, take
 from fastreg._data.errors import DataError
 from fastreg._data.features import column_labels
 from fastreg._data.frames import as_frame, is_dask
-from fastreg._data.levels import find_levels
+from fastreg._data.levels import EXACT_FLOATS, find_levels
 from fastreg._data.vectors import Array, as_array, as_list, check_length, is_missing, objects
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
@@ -95,6 +95,9 @@ def find_keys(known: Array, values: Array) -> Array:
         return np.array(
             find_levels(dict(zip(known.tolist(), itertools.count())), values.tolist(), -1)
         )
+    if values.dtype.kind == "f" and known.dtype.kind in "iu":
+        # A large float may be a rounded identifier, and so equal the wrong one.
+        values = np.where(abs(values) < EXACT_FLOATS, values, np.nan)
     # Objects compare slowly, so a dict is better for many of them.
     few = kinds <= {"U", "O"} and 16 * len(values) < len(known)
     if few or kinds == {"i", "u"} or (len(kinds) == 1 and kinds != {"O"}):

@@ -17,7 +17,7 @@ from fastreg._data.vectors import is_missing
 _DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6}0*+)?)?(Z|[-+]\d\d:\d\d)?)?")
 _DURATION = re.compile(r"(?:(-?\d{1,9}) days?,? \+?)?(\d\d?):(\d\d):(\d\d(?:\.\d++)?)")
 _INTERVAL = re.compile(r"([(\[])([^,]++), ([^,)\]]++)([)\]])")
-_EXACT_FLOATS = 2**53  # up to which float64 holds every integer
+EXACT_FLOATS = 2**53  # up to which float64 holds every integer
 
 
 def plain(value: Any) -> Any:
@@ -64,7 +64,7 @@ def can_match(levels: dict[Any, int], value: Any) -> bool:
     if isinstance(own, str):
         kind = _kind(_meaning(own))
         return any(isinstance(level, str) and _kind(_meaning(level)) == kind for level in levels)
-    if type(own) is float and abs(own) >= _EXACT_FLOATS:  # it may be an identifier, rounded
+    if type(own) is float and abs(own) >= EXACT_FLOATS:  # it may be an identifier, rounded
         return any(type(level) is float for level in levels)
     return not all(isinstance(level, str) for level in levels)
 

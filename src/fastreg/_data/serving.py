@@ -13,6 +13,7 @@ from fastreg._data.columns import native_columns, values_of
 from fastreg._data.encoding import Encoding, count_terms
 from fastreg._data.features import FLOATS, Features
 from fastreg._data.frames import Frame, as_one_array
+from fastreg._data.levels import EXACT_FLOATS
 from fastreg._data.vectors import Array, pandas_list
 from fastreg._engine import _core
 
@@ -107,6 +108,8 @@ def read_few(frame: Frame, encoding: Encoding, names: Any) -> Features | None:
         if kind != "number":
             levels, kinds = rule["levels"], set(map(type, values))
             if not (kinds == {str} or kinds <= _NUMBERS):
+                return None
+            if float in kinds and max(map(abs, values)) >= EXACT_FLOATS:
                 return None
             values = list(map(levels.get, values))
             if None in values:

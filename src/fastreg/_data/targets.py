@@ -8,7 +8,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from fastreg._data.errors import not_finite
 from fastreg._data.vectors import Array, check_length, read_numbers
-from fastreg._data.weights import read_weights, source_rows
+from fastreg._data.weights import first_fault, read_weights, source_rows
 
 _FLOAT64 = np.dtype(np.float64)
 
@@ -43,7 +43,18 @@ def read_targets(y: Any, rows: int, *, many: bool = False, weights: Array | None
     ):
         require_target(y)
         y = np.ascontiguousarray(check_target_shape(read_numbers("y", y), rows, many))
-    return y if weights is None or (source := source_rows(weights)) is None else y[source]
+    if weights is None or (source := source_rows(weights)) is None:
+        return y
+    return _finite(
+        "y", y[source], weights
+    )  # checked here, where a copy can be told from its source
+
+
+def _finite(name: str, values: Array, weights: Array | None) -> Array:
+    if not np.isfinite(values).all():
+        at = first_fault(~np.isfinite(values), weights)
+        raise not_finite(name, values[at], *at)
+    return values
 
 
 def read_weighted_targets(
@@ -66,7 +77,4 @@ def read_offset(offset: Any, rows: int, weights: Array | None = None) -> Array |
     check_length("offset", values, rows)
     source = source_rows(weights)
     values = np.ascontiguousarray(values) if source is None else values[source]
-    if not np.isfinite(values).all():
-        row = np.argmin(np.isfinite(values))
-        raise not_finite("offset", values[row], row)
-    return values
+    return _finite("offset", values, weights)

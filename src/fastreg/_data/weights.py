@@ -44,14 +44,18 @@ def read_weights(sample_weight: Any, rows: int) -> Array | None:
 def source_rows(weights: Array | None) -> Array | None:
     """For each row, the row to read in its place: itself, or if it has no weight one that has.
 
-    The engine multiplies such a row's loss by zero, so the loss must be finite. The copy is of the
-    nearest row above that has weight, so that a search for a fault meets the original first.
-    None if every row stands for itself.
+    The engine multiplies such a row's loss by zero, so the loss must be finite. None if every row
+    stands for itself.
     """
     if weights is None or weights.min() > 0:
         return None
-    counted = weights > 0
-    return np.maximum.accumulate(np.where(counted, np.arange(len(weights)), counted.argmax()))
+    return np.where(weights > 0, np.arange(len(weights)), weights.argmax())
+
+
+def first_fault(faulty: Array, weights: Array | None) -> tuple[int, ...]:
+    """The row, and in a table the column, of the first true entry in a row that has weight."""
+    places = np.argwhere(faulty)
+    return tuple(places[0 if weights is None else np.argmax(weights[places[:, 0]] > 0)].tolist())
 
 
 def skips_weightless_batch(partial_fit: _Method) -> _Method:

@@ -9,9 +9,8 @@ from sklearn.base import MultiOutputMixin
 from fastreg._data.input import (
     Array,
     not_finite_error,
-    read_targets,
-    read_weights,
 )
+from fastreg._data.targets import read_weighted_targets
 from fastreg._engine import _core
 from fastreg._inference.summarise import LeastSquaresSummary
 from fastreg._meta.ridge_path import LeftOut, RidgeProblem, leave_one_out, ridge_fits, separate_fits
@@ -137,7 +136,7 @@ class RidgeCV(RoutesGroups, LeastSquaresSummary, MultiOutputMixin, RegressorMixi
             raise ValueError("groups needs a splitter that uses them, such as cv=GroupKFold().")
         features = self._read_for_fit(X, sample_weight, y=y, groups=groups)
         rows = features.matrix.shape[0]
-        y, weights = read_targets(y, rows, many=True), read_weights(sample_weight, rows)
+        y, weights = read_weighted_targets(y, sample_weight, rows, many=True)
         problem = RidgeProblem(
             features, y.reshape(rows, -1), weights, self.fit_intercept, self.n_jobs
         )

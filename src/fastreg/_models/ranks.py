@@ -3,7 +3,9 @@
 import sys
 from typing import Any, Self
 
+import narwhals.stable.v2 as nw
 import numpy as np
+from sklearn import get_config
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
@@ -71,7 +73,8 @@ class RankEncoder(OneToOneFeatureMixin, TransformerMixin, Estimator):
         Levels match by value, so those columns may now be text. An unknown level is an error.
         """
         self._require_fitted()
-        if (frame := as_frame(X)) is None:
+        fitted_to_frame = any(name in self.__dict__ for name in _OPTIONAL)
+        if not fitted_to_frame or (frame := as_frame(X)) is None:
             array = _checked_array(self, X, reset=False)
             result = array.astype(object) if self.categories_ else array
             for j, values in self._ranks(list(range(array.shape[1])), list(array.T)).items():
@@ -79,7 +82,13 @@ class RankEncoder(OneToOneFeatureMixin, TransformerMixin, Estimator):
             return result
         check_column_order("X", self.__dict__.get("_column_labels"), column_labels(frame))
         validate_data(self, frame.native, reset=False, skip_check_array=True)
-        return _with_columns(frame, self._ranks(frame.columns, list(native_columns(frame))))
+        result = _with_columns(frame, self._ranks(frame.columns, list(native_columns(frame))))
+        # scikit-learn would convert another library's frame by way of an array, and lose its types.
+        chosen = getattr(self, "_sklearn_output_config", {})
+        output = chosen.get("transform", get_config()["transform_output"])
+        if output in ("default", frame.library):
+            return result
+        return getattr(nw.from_native(result), f"to_{output}")()
 
     def _ranks(self, names: list[Any], columns: list[Any]) -> dict[int, Array]:
         found = {}

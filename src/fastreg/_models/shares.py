@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 
 from fastreg._data.errors import DataError, not_finite
 from fastreg._data.input import Array, not_finite_error, read_targets, read_weights
+from fastreg._data.weights import first_fault
 from fastreg._engine import _core
 from fastreg._models.linear import LinearModel
 from fastreg._models.scoring import RegressorMixin
@@ -20,10 +21,10 @@ _SUM_TOLERANCE = 1e-5  # allows for float32, and for shares printed to six place
 _EXACT_PRECISION = 1e16  # past this, the residuals are little more than rounding
 
 
-def _check_shares(y: Array, top: float) -> None:
+def _check_shares(y: Array, top: float, weights: Array | None) -> None:
     if y.min() > 0 and y.max() < top:
         return
-    at = tuple(np.argwhere(~((y > 0) & (y < top)))[0].tolist())
+    at = first_fault(~((y > 0) & (y < top)), weights)
     if not np.isfinite(y[at]):
         raise not_finite("y", y[at], *at)
     advice = "Divide by the whole."
@@ -177,10 +178,11 @@ class DirichletRegressor(SharesRegressor):
                 f"y has shape {shares.shape}, but needs a column for each of two or more shares. "
                 "For one share of a whole, use BetaRegressor."
             )
-        _check_shares(shares, math.nextafter(1, 2))  # beside tiny shares, one may round to 1
+        # Beside tiny shares, one may round to 1.
+        _check_shares(shares, math.nextafter(1, 2), weights)
         sums = np.einsum("ij->i", shares)
         if max(sums.max() - 1, 1 - sums.min()) > _SUM_TOLERANCE:
-            row = np.argmax(abs(sums - 1) > _SUM_TOLERANCE)
+            (row,) = first_fault(abs(sums - 1) > _SUM_TOLERANCE, weights)
             sequel = "but shares must sum to 1. Divide each row by its sum."
             raise DataError("y", f"sums to {sums[row]:.8g}", sequel, row)
         return shares
@@ -230,7 +232,7 @@ class BetaRegressor(SharesRegressor):
 
     def _read_shares(self, y: Any, rows: int, weights: Array | None) -> Array:
         share = read_targets(y, rows, weights=weights)
-        _check_shares(share, 1)
+        _check_shares(share, 1, weights)
         return np.column_stack([share, 1 - share])
 
     def _to_ratios(self, coef: Array) -> Array:

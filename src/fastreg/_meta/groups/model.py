@@ -33,7 +33,6 @@ from fastreg._data.keys import (
 )
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
-from fastreg._engine.warning_filters import accuracy_score, r2_score
 from fastreg._meta.groups.fit import CHOSEN, fit_groups
 from fastreg._meta.groups.levels import GroupLevels, find_unseen, own_terms
 from fastreg._meta.groups.rows import read_pool
@@ -43,6 +42,7 @@ from fastreg._models.base import Estimator
 from fastreg._models.glm import FamilyRegressor, GeneralizedLinearRegressor
 from fastreg._models.least_squares_base import LeastSquares
 from fastreg._models.logistic import LogisticModel
+from fastreg._models.scoring import accuracy, r_squared
 
 _SUPPORTED = (LeastSquares, LogisticModel, FamilyRegressor, RidgeCV, LassoCV, ElasticNetCV)
 _SHOWN_CAUSES, _SHOWN_KEYS = 3, 5
@@ -247,11 +247,11 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
         check_row_order(X, sample_weight=sample_weight, **beside)
         return self._read_like_fit(X, sample_weight)
 
-    def _read_offset(self, offset: Any, rows: int) -> Array | None:
+    def _read_offset(self, offset: Any, rows: int, weights: Array | None = None) -> Array | None:
         if offset is not None and "family_" not in self.__dict__:
             raise ValueError(f"offset was given, but {type(self.estimator).__name__} takes none.")
         FamilyRegressor._require_offset(self, offset)
-        return read_offset(offset, rows)
+        return read_offset(offset, rows, weights)
 
     def _refuse_unseen(
         self, X: Features, weights: Array | None, places: Array, levels: GroupLevels
@@ -327,11 +327,13 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
         """The estimator's own score (R², accuracy or D²), over the rows of all groups together."""
         features = self._read(X, sample_weight, y=y, groups=groups, offset=offset)
         if "family_" not in self.__dict__:
-            metric = accuracy_score if "classes_" in self.__dict__ else r2_score
             predicted = self._predictions(features, groups, offset, sample_weight)
-            return float(metric(y, predicted, sample_weight=sample_weight))
+            if "classes_" in self.__dict__:
+                return accuracy(y, predicted, self._labels(), sample_weight)
+            return r_squared(y, predicted, sample_weight, self._threads())
         # To the deviance, all groups are one model whose only column is their scores.
-        offset = self._read_offset(offset, features.matrix.shape[0])
+        rows = features.matrix.shape[0]
+        offset = self._read_offset(offset, rows, read_weights(sample_weight, rows))
         pooled = GeneralizedLinearRegressor(n_jobs=self._threads())
         pooled.__dict__.update(
             coef_=np.ones(1), intercept_=0.0, n_features_in_=1, family_=self.family_
