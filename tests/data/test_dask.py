@@ -259,7 +259,7 @@ def test_errors_name_the_row_of_the_whole(rng):
         ((blocks(y), y), "must be a 2d"),
         ((blocks(X)[:0], y[:0]), "no rows"),
         ((frame, y), "column 'k'.*get_dummies"),
-        ((frame[["a"]], frame.a[frame.a > 0.5]), "Cut X and y at the same rows"),
+        ((frame[["a"]], frame.a[frame.a > 0.5]), "600 rows but y has"),
     ]:
         with pytest.raises(ValueError, match=words):
             model.fit(*given)

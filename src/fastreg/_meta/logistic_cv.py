@@ -12,6 +12,7 @@ from fastreg._data.classes import (
     read_batch_classes,
     read_classes,
 )
+from fastreg._data.frames import is_dask
 from fastreg._data.input import Array, Features, not_finite_error, read_weights, recoded
 from fastreg._engine import _core
 from fastreg._engine.runtime import count_threads, new_run
@@ -300,7 +301,12 @@ class LogisticRegressionCV(RoutesGroups, LogisticModel):
         check_row_order(X, y=y, sample_weight=sample_weight)
         if callable(self.scoring):
             return call_scorer(self.scoring, self, X, y, sample_weight)
-        predictor = np.asarray(self.decision_function(X))
+        if is_dask(X):
+            from fastreg._data.dask import gather_decisions
+
+            predictor, y, sample_weight = gather_decisions(self, X, y, sample_weight)
+        else:
+            predictor = self.decision_function(X)
         rows, classes = len(predictor), self._labels()
         target = read_batch_classes(y, sample_weight, None, rows, classes)
         codes, predictor = target.codes.astype(np.intp), predictor.reshape(rows, -1)

@@ -6,7 +6,6 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from fastreg._data.alignment import check_column_order, check_row_order
@@ -23,6 +22,7 @@ from fastreg._data.input import (
 )
 from fastreg._data.rows import Reader, Rows
 from fastreg._data.serving import read_few, read_numbers, read_raw
+from fastreg._engine.warning_filters import check_array
 from fastreg._models.concurrency import OVERWRITTEN, guard_methods
 
 # Raise this, and migrate in __setstate__, whenever a stored attribute changes its name or meaning.
@@ -35,6 +35,7 @@ class Estimator(BaseEstimator):
     """Base of every fastreg estimator."""
 
     n_features_in_: int
+    _predicts_on_dask = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

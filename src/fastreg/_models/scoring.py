@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from sklearn import base
-from sklearn.metrics import accuracy_score, r2_score
 
 from fastreg._data.alignment import check_row_order
 from fastreg._data.errors import not_finite
@@ -16,6 +15,7 @@ from fastreg._data.vectors import Array, as_array
 from fastreg._data.weights import read_weights
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
+from fastreg._engine.warning_filters import accuracy_score, r2_score
 
 
 def r_squared(y: Any, predicted: Array, sample_weight: Any, n_jobs: int | None) -> float:
@@ -52,11 +52,11 @@ class RegressorMixin(base.RegressorMixin):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², the share of the variance of y that is explained; its mean over several targets."""
         check_row_order(X, y=y, sample_weight=sample_weight)
-        predicted = self.predict(X)
-        if is_dask(predicted):
+        if is_dask(X) and self._predicts_on_dask:
             from fastreg._data import dask
 
             return dask.r_squared(self, X, y, sample_weight)
+        predicted = self.predict(X)
         return r_squared(y, predicted, sample_weight, self.n_jobs)
 
 
@@ -64,9 +64,9 @@ class ClassifierMixin(base.ClassifierMixin):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy: the weighted share of rows whose class is predicted."""
         check_row_order(X, y=y, sample_weight=sample_weight)
-        predicted = self.predict(X)
-        if is_dask(predicted):
+        if is_dask(X) and self._predicts_on_dask:
             from fastreg._data import dask
 
             return dask.accuracy(self, X, y, sample_weight)
+        predicted = self.predict(X)
         return accuracy(y, predicted, np.asarray(self.classes_), sample_weight)

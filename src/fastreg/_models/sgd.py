@@ -1,5 +1,6 @@
 """Linear models fitted a row at a time."""
 
+import copy
 import warnings
 from typing import Any, Self
 
@@ -20,6 +21,7 @@ from fastreg._data.targets import read_weighted_targets
 from fastreg._data.weights import skips_weightless_batch
 from fastreg._engine import _core
 from fastreg._engine.runtime import count_threads
+from fastreg._models.concurrency import OVERWRITTEN, reader
 from fastreg._models.linear import LinearClassifier, Sparsifiable
 from fastreg._models.scoring import RegressorMixin
 from fastreg._solvers.search import read_start, warm_start
@@ -70,6 +72,9 @@ class SGDModel(Sparsifiable):
 
     def _store(self, o: Options, X: Features, outcome: Outcome, attributes: dict[str, Any]) -> Self:
         (slopes, found, patches), threads = outcome, count_threads(o.n_jobs)
+        if patches:  # for other threads that are reading the earlier fit, which shares its arrays
+            self.__dict__[OVERWRITTEN] = True
+        _core.apply_patches(threads, patches)
         self._set_fitted(
             X,
             coef_=slopes if o.classifies else slopes[0],
@@ -81,8 +86,18 @@ class SGDModel(Sparsifiable):
             _state=found.state,
             **attributes,
         )
-        _core.apply_patches(threads, patches)
         return self
+
+    @reader
+    def __getstate__(self) -> dict[str, Any]:
+        """Copies the arrays that `partial_fit` could change while they are being stored."""
+        state = super().__getstate__()
+        state.pop(OVERWRITTEN, None)
+        if isinstance(state.get("coef_"), np.ndarray):
+            state["coef_"] = state["coef_"].copy()
+        if "_state" in state:
+            state["_state"] = {key: copy.copy(value) for key, value in state["_state"].items()}
+        return state
 
 
 class SGDRegressor(RegressorMixin, SGDModel):

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from fastreg._data.errors import DataError, not_finite
 from fastreg._data.input import Array, Features, read_offset
 from fastreg._data.rows import Rows
 from fastreg._data.targets import read_weighted_targets
@@ -146,11 +147,9 @@ class Family:
             return
         row = int(np.argmin(self.allows(y)))
         if not np.isfinite(y[row]):
-            what = "NaN" if np.isnan(y[row]) else "infinity"
-            raise ValueError(f"y has {what} in row {row}. Drop or impute it.")
-        raise ValueError(
-            f"y is {y[row]} in row {row}, but the {self.name} family needs {self._range_advice()}."
-        )
+            raise not_finite("y", y[row], row)
+        advice = f"but the {self.name} family needs {self._range_advice()}."
+        raise DataError("y", f"is {y[row]}", advice, row)
 
     def read_rows(self, X: Features, y: Any, sample_weight: Any, offset: Any) -> Rows:
         rows = X.matrix.shape[0]

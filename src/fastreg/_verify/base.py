@@ -11,6 +11,8 @@ import scipy.sparse as sp
 from fastreg import reference
 from fastreg._data.input import Array, Features, not_finite_error
 from fastreg._engine.runtime import MEMORY_LIMIT
+from fastreg._models.base import Estimator
+from fastreg._models.concurrency import snapshot
 from fastreg.reference.linear import standardise
 from fastreg.reference.losses import Loss
 
@@ -64,7 +66,9 @@ def verify(model: Any, X: Any, y: Any, sample_weight: Any = None, **more: Any) -
     >>> fastreg.verify(fastreg.LogisticRegression().fit(X, y), X, y).ok
     True
     """
-    return check(model, X, y, sample_weight, **more)
+    return check(
+        snapshot(model) if isinstance(model, Estimator) else model, X, y, sample_weight, **more
+    )
 
 
 @singledispatch

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import warnings
 from typing import Any
 
 import dask
@@ -38,7 +39,15 @@ def lazy_output(model: Any, method: str, X: Any, **vectors: Any) -> Any:
     X, model = as_matrix(X), copy.deepcopy(model)
     zeros = read_features(np.zeros((1, np.shape(model.coef_)[-1])))
     empty = getattr(model, method)(zeros, *(None if v is None else 0 for v in vectors.values()))[:0]
-    inputs, pairing, _ = pair_blocks(X, vectors)
+    inputs, pairing, order_is_open = pair_blocks(X, vectors)
+    if order_is_open:
+        warnings.warn(
+            "X comes from a shuffle (as in merge, sort_values or set_index), which orders rows "
+            "differently each time that it runs. So these predictions may not line up with the "
+            "frame's rows. Fix the order first, with frame = frame.persist(), or predict inside "
+            "frame.map_partitions.",
+            stacklevel=4,
+        )
     job = functools.partial(_output, model, method, empty, known_lengths(X), pairing)
     task = dask.delayed(job, pure=False)
     blocks = [task(number, *block) for number, block in enumerate(inputs)]

@@ -1,6 +1,6 @@
 """Rows that lie in Dask's blocks. The solver runs here, and each of its passes is one round."""
 
-import re
+import contextlib
 from collections.abc import Callable
 from functools import cached_property, partial, reduce
 from importlib.metadata import version
@@ -12,6 +12,7 @@ from dask.sizeof import sizeof
 
 from fastreg._data.classes import class_totals
 from fastreg._data.dask.blocks import as_matrix, is_frame, map_rows
+from fastreg._data.dask.pairing import PairingError
 from fastreg._data.dask.rounds import Rounds
 from fastreg._data.errors import DataError
 from fastreg._data.input import Array, PartOf, numeric_copy, read_features
@@ -115,16 +116,6 @@ def _fit_alone(
     return (share, found["coef"]) if sound else None
 
 
-def _numbered(error: Exception, start: int) -> Exception:
-    """The error of a block that begins at row `start`, for the whole."""
-    if isinstance(error, DataError):
-        return error.in_block(start)
-    text = re.sub(r"(?<=\brow )\d+(?=[.,])", lambda row: str(start + int(row[0])), str(error))
-    if "inconsistent numbers" in text:
-        text += f" That is in the block from row {start}: cut X and y at the same rows."
-    return type(error)(text)
-
-
 class _Survey(NamedTuple):
     """What a fit needs to know of a block before its first pass."""
 
@@ -224,7 +215,8 @@ class BlockRows(Rows):
         found, start = [], 0
         for result in self.rounds.gather(partial(_visit, self.changes, partial(_counted, job))):
             if type(result) is _Refusal:
-                raise _numbered(result.error, start)
+                error = result.error
+                raise error.in_block(start) if isinstance(error, DataError) else error
             if result is not None:
                 start += result[0]
                 found.append(result[1])
@@ -295,10 +287,18 @@ def read_blocks(
     _require_numbers(X)
     count_threads(n_jobs)
     job = partial(_read_block, reader)
-    rounds = Rounds(map_rows(job, X, y=y, sample_weight=sample_weight, offset=offset))
-    if not is_frame(X):
-        rounds.keep(8 * X.size)
-    rows = BlockRows(rounds, n_jobs or 1)  # Dask runs a block on each core already
-    if not rounds.kept:
-        rounds.keep(sum(survey.size for survey in rows.layout))
-    return rows
+
+    def read(measure: bool) -> BlockRows:
+        blocks = map_rows(job, X, measure=measure, y=y, sample_weight=sample_weight, offset=offset)
+        rounds = Rounds(blocks)
+        if not is_frame(X):
+            rounds.keep(8 * X.size)
+        rows = BlockRows(rounds, n_jobs or 1)  # Dask runs a block on each core already
+        if not rounds.kept:
+            rounds.keep(sum(survey.size for survey in rows.layout))
+        return rows
+
+    # Blocks are seldom cut at different rows, and measuring them costs a pass over the data.
+    with contextlib.suppress(PairingError):
+        return read(measure=False)
+    return read(measure=True)

@@ -46,3 +46,14 @@ def _hits(model: Any, block: Any) -> float:
 def accuracy(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
     rows = model._read_rows_like_fit(X, y, sample_weight, None, read_own_labels)
     return float(sum(rows.each(partial(_hits, model))) / rows.total_weight())
+
+
+def _decisions(model: Any, block: Any) -> tuple[Array, Array, Array]:
+    weights = np.ones(block.count) if block.weights is None else block.weights
+    return model.decision_function(block.X), block.labels[block.y.astype(np.intp)], weights
+
+
+def gather_decisions(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Array, ...]:
+    """The decision function, label and weight of every row, for a score that is no sum."""
+    rows = model._read_rows_like_fit(X, y, sample_weight, None, read_own_labels)
+    return tuple(map(np.concatenate, zip(*rows.each(partial(_decisions, model)), strict=True)))

@@ -17,6 +17,7 @@ from sklearn.utils.validation import has_fit_parameter
 from fastreg._data.errors import DataError
 from fastreg._data.input import Array, Features, by_rows, with_matrix
 from fastreg._engine.runtime import count_threads, side_by_side
+from fastreg._engine.warning_filters import in_turn
 from fastreg._meta.selection import Subset
 from fastreg._models.logistic import LogisticRegression
 
@@ -117,7 +118,7 @@ def _fit_own(
     elif rows is not None:
         X, y, weights = Subset(X, rows, by_weight=not plain).select(y, weights, y_is_selected=True)
     if not _has_both_sides(y, weights):
-        return DummyClassifier().fit(np.broadcast_to(0, X.matrix.shape), y, weights)
+        return in_turn(DummyClassifier().fit)(np.broadcast_to(0, X.matrix.shape), y, weights)
     # The others may hold a random generator, which threads must not share.
     model = copy.copy(template) if plain else copy.deepcopy(template)
     model.n_jobs = threads

@@ -11,6 +11,7 @@ from sklearn.utils.validation import validate_data
 
 from fastreg._data.classes import declared_classes, read_batch_classes
 from fastreg._data.input import Array, Features, numeric_copy
+from fastreg._engine.warning_filters import in_turn
 from fastreg._meta.multiclass.fit import check_class_weight
 from fastreg._meta.selection import Subset
 from fastreg._models.linear import LinearClassifier
@@ -30,7 +31,7 @@ def add_batch(wrapper: Any, X: Any, y: Any, classes: Any, sample_weight: Any) ->
     else:
         # A pair of classes stands at even odds until a batch has one of them.
         code = wrapper._code(len(classes))
-        models = [DummyClassifier().fit([[0], [0]], [0, 1])] * code.shape[1]
+        models = [in_turn(DummyClassifier().fit)([[0], [0]], [0, 1])] * code.shape[1]
     codes = codes.astype(np.intp)
     models = [
         _updated(model, wrapper.estimator, X, sides[codes], weights)

@@ -10,6 +10,7 @@ from sklearn.utils import Tags, check_random_state
 from fastreg._data.input import Array, read_features, read_weights
 from fastreg._data.vectors import as_array
 from fastreg._data.weights import source_rows
+from fastreg._engine.warning_filters import in_turn
 from fastreg._meta.multiclass import codes as _codes
 from fastreg._meta.multiclass.base import CodeClassifier
 from fastreg._meta.multiclass.fit import Problems, fit_binary_models
@@ -110,7 +111,7 @@ class OneVsRestClassifier(CodeClassifier):
         """What turns y into the binary models' targets."""
         self._require_fitted()
         labels = self.code_book_ > 0 if self.multilabel_ else self.classes_
-        return LabelBinarizer(sparse_output=True).fit(labels)
+        return in_turn(LabelBinarizer(sparse_output=True).fit)(labels)
 
     def _described(self, classes: Array, code: Array) -> dict[str, Any]:
         return {**super()._described(classes, code), "multilabel_": False}
