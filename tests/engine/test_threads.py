@@ -213,7 +213,8 @@ def overlapping_filters(monkeypatch):
     ids=repr,
 )
 def test_threads_leave_the_warning_filters_alone(model, many_cores, monkeypatch, rng):
-    X, y, before = rng.normal(size=(40, 2)), np.arange(40) % 2, warnings.filters[:]
+    X = rng.normal(size=(40, 2)).astype(object)  # which scikit-learn converts
+    y, before = np.arange(40) % 2, warnings.filters[:]
     keys = keys_for(model, X)
     with monkeypatch.context() as patch, ThreadPoolExecutor(3) as pool:
         overlaps = overlapping_filters(patch)

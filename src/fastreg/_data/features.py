@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils import check_array
 
 from fastreg._data import encoding as _encoding
 from fastreg._data.columns import Coded, date_error, native_columns, read_column
@@ -21,6 +20,7 @@ from fastreg._data.table import Indicators, Table, assemble
 from fastreg._data.vectors import Array, as_array, without_na
 from fastreg._data.weights import read_weights
 from fastreg._engine import _core
+from fastreg._engine.warning_filters import check_array
 
 _FLOAT64 = np.dtype(np.float64)
 FLOATS = (_FLOAT64, np.dtype(np.float32))
