@@ -224,7 +224,8 @@ def _arrow_coded(chunks: Any) -> Coded | None:
         kind, chunks = "text", chunks.cast(pa.large_string()).dictionary_encode()
     else:
         return None
-    whole = one_dictionary(chunks)
+    in_one_piece = kind == "text" and getattr(chunks, "num_chunks", 0) == 1
+    whole = chunks.chunk(0) if in_one_piece else one_dictionary(chunks)
     codes = whole.indices
     if codes.null_count:
         codes = codes.cast(pa.int32()).fill_null(-1)

@@ -20,35 +20,44 @@ def stand_ins(column: Any) -> tuple[Any, Array]:
     That is its codes if it has any. The two are one object if an array holds the values exactly.
     """
     if type(column) is not np.ndarray:
-        column, pd = nw.to_native(column, pass_through=True), sys.modules.get("pandas")
-        library = library_of(column)
-        if pd and isinstance(column, (pd.Series, pd.Index, pd.api.extensions.ExtensionArray)):
-            if not isinstance(column.dtype, np.dtype):
-                array = getattr(column, "array", column)
-                coded = None if isinstance(array, pd.arrays.IntervalArray) else as_coded(array)
-                return array, coded.codes if coded else array.factorize()[0]
-        elif library in ("polars", "pyarrow"):
-            coded = as_coded(column)
-            return column, coded.codes if coded else as_array(column)
+        pd, library = sys.modules.get("pandas"), library_of(column)
+        if library == "narwhals":
+            return stand_ins(nw.to_native(column))
+        if library in ("polars", "pyarrow"):
+            return _coded_stand_ins(column) or (column, as_array(column))
+        is_pandas = pd and isinstance(
+            column, (pd.Series, pd.Index, pd.api.extensions.ExtensionArray)
+        )
+        if is_pandas and not isinstance(column.dtype, np.dtype):
+            array = getattr(column, "array", column)
+            return _coded_stand_ins(array) or (array, array.factorize()[0])
         column = as_array(column)
     if column.dtype.kind == "T":  # the items of NumPy's StringDType only point to their text
         column = column.astype(object)
     return column, column
 
 
+def _coded_stand_ins(column: Any) -> tuple[Any, Array] | None:
+    coded = as_coded(column)
+    # Text has no type to keep, and its codes are quicker to look up than its container's rows.
+    return coded and (coded if coded.kind == "text" else column, coded.codes)
+
+
 def take(column: Any, rows: Array) -> Any:
-    """Some rows of a column, in the same kind of container."""
+    """Some rows of a column, in a container that keeps their type."""
+    if type(column) is Coded:
+        codes, values = column.codes[rows], np.full(len(rows), None)
+        known = (codes >= 0) & (codes < column.limit)
+        values[known] = column.values(codes[known])
+        return values
     library = library_of(column)
     if library == "polars":
         return column.gather(rows)
     if hasattr(getattr(column, "dtype", None), "pyarrow_dtype"):
         column, library = column.__arrow_array__(), "pyarrow"
     if library == "pyarrow":
-        pa = sys.modules["pyarrow"]
-        if pa.types.is_dictionary(column.type):
-            column = one_dictionary(column)
-        elif pa.types.is_string_view(column.type):
-            column = column.cast(pa.large_string())
+        coded = sys.modules["pyarrow"].types.is_dictionary(column.type)
+        column = one_dictionary(column) if coded else column
     return column.take(rows)
 
 

@@ -17,7 +17,7 @@ from fastreg._data.errors import DataError, not_finite, overflow_error
 from fastreg._data.frames import Frame, as_frame, as_one_array, packed
 from fastreg._data.levels import plain
 from fastreg._data.table import Indicators, Table, assemble
-from fastreg._data.vectors import Array, as_array, without_na
+from fastreg._data.vectors import Array, as_array, find_word, without_na
 from fastreg._data.weights import read_weights
 from fastreg._engine import _core
 from fastreg._engine.warning_filters import check_array
@@ -109,20 +109,11 @@ def _converted(X: Any) -> Array:
     try:
         return check_array(X, dtype=list(FLOATS), ensure_all_finite=False, input_name="X")
     except ValueError:
-        if text := next((v for v in np.array(X, object).flat if _is_word(v)), None):
-            raise ValueError(f"X has text ({text!r}). For categories, pass X as a frame.") from None
+        if at := find_word(items := np.array(X, object)):
+            raise ValueError(
+                f"X has text ({items[at]!r}). For categories, pass X as a frame."
+            ) from None
         raise
-
-
-def _is_word(value: Any) -> bool:
-    """Whether it is text that spells no number."""
-    if not isinstance(value, str):
-        return False
-    try:
-        float(value)
-    except ValueError:
-        return True
-    return False
 
 
 def _plain_numbers(X: Any) -> Array | None:

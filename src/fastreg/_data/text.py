@@ -53,9 +53,14 @@ def _bare(text: str) -> str:
 
 def check_spellings(name: Any, levels: list[Any]) -> None:
     """Warns of levels that differ only in case, Unicode form, or outer spaces or punctuation."""
+    texts = [level for level in levels if type(level) is str]
+    # Folding all at once is several times quicker, and clears most columns.
+    folded = unicodedata.normalize("NFKC", "\0".join(texts)).casefold().split("\0")
+    if len({text.strip(_OUTER) for text in folded}) == len(texts):
+        return
     first: dict[str, str] = {}
-    for text in levels:
-        if type(text) is str and (other := first.setdefault(_bare(text), text)) != text:
+    for text in texts:
+        if (other := first.setdefault(_bare(text), text)) != text:
             # Two Unicode forms may look the same in print.
             alike = unicodedata.normalize("NFC", text) == unicodedata.normalize("NFC", other)
             show = ascii if alike else repr

@@ -7,6 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from fastreg._data.errors import DataError
+
 Array = NDArray[Any]
 
 _FLOAT64 = np.dtype(np.float64)
@@ -57,8 +59,7 @@ def as_list(values: Any) -> list[Any]:
         return values.to_list()
     if library == "pyarrow":
         values = _decoded(values)
-        return values.to_pylist() if hasattr(values, "to_pylist") else values.tolist()
-    return pandas_list(values)
+    return values.to_pylist() if hasattr(values, "to_pylist") else pandas_list(values)
 
 
 def pandas_list(index: Any) -> list[Any]:
@@ -77,20 +78,20 @@ def _times(values: Array) -> list[Any]:
 
 def _decoded(values: Any) -> Any:
     """Arrow values without their dictionary, which would lose its nulls on the way to NumPy."""
-    pa = sys.modules["pyarrow"]
-    if pa.types.is_dictionary(values.type):
+    dtype = values.type
+    if type(dtype) is sys.modules["pyarrow"].DictionaryType:
         whole = one_dictionary(values)
-        values = whole.dictionary.take(whole.indices)
-    if getattr(values.type, "extension_name", "").startswith("pandas."):  # intervals, periods
-        return values.type.to_pandas_dtype().__from_arrow__(values)
+        return _decoded(whole.dictionary.take(whole.indices))
+    if getattr(dtype, "extension_name", "").startswith("pandas."):  # intervals, periods
+        return dtype.to_pandas_dtype().__from_arrow__(values)
     return values
 
 
 def one_dictionary(values: Any) -> Any:
     """An Arrow dictionary column in one piece. Each chunk may have had a dictionary of its own."""
     pa, dtype = sys.modules["pyarrow"], values.type
+    chunks = values.chunks if type(values) is pa.ChunkedArray else [values]
     viewed = pa.types.is_string_view(dtype.value_type)  # which Arrow cannot pick entries from
-    chunks = getattr(values, "chunks", [values])
     if len(chunks) == 1 and not viewed:
         return chunks[0]
     # Together the chunks may have more levels than their own codes can count.
@@ -112,7 +113,21 @@ def read_numbers(name: str, values: Any) -> Array:
     try:
         return np.require(without_na(values), _FLOAT64, "A")
     except (TypeError, ValueError) as error:
+        if values.ndim in (1, 2) and (at := find_word(values)):
+            advice = f"but {name} must hold numbers only. Convert it, or drop that row."
+            raise DataError(name, f"is {str(values[at])!r}", advice, *at) from None
         raise ValueError(f"{name} must hold numbers only: {error}") from None
+
+
+def find_word(values: Array) -> tuple[int, ...] | None:
+    """The place of the first text that spells no number."""
+    for at, value in np.ndenumerate(values):
+        if isinstance(value, str):
+            try:
+                float(value)
+            except ValueError:
+                return at
+    return None
 
 
 def without_na(values: Array) -> Array:

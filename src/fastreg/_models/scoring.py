@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn import base
 
 from fastreg._data.alignment import check_row_order
@@ -35,10 +36,10 @@ def accuracy(y: Any, predicted: Array, classes: Array, sample_weight: Any) -> fl
     weights = read_weights(sample_weight, len(predicted))
     if len(getattr(y, "shape", ())) == 2 and y.shape[1] == 1:
         y = as_array(y)[:, 0]
-    integers = type(y) is np.ndarray and {y.dtype.kind, predicted.dtype.kind} <= set("biu")
-    if (
-        integers and y.shape == predicted.shape
-    ):  # which are all labels, so there is nothing to check
+    elif isinstance(getattr(y, "dtype", None), np.dtype) and not sp.issparse(y):
+        y = as_array(y)
+    integers = type(y) is np.ndarray and y.dtype.kind in "biu" and predicted.dtype.kind in "biu"
+    if integers and y.shape == predicted.shape:  # any integer is a label, so none needs a check
         hits = y == predicted
     else:
         indices = class_indices(y, classes, len(predicted), weights)

@@ -18,7 +18,7 @@ from fastreg._data.classes import (
 from fastreg._data.errors import DataError
 from fastreg._data.input import Array, Features, numeric_copy
 from fastreg._data.targets import read_weighted_targets
-from fastreg._data.weights import skips_weightless_batch
+from fastreg._data.weights import first_fault, skips_weightless_batch
 from fastreg._engine import _core
 from fastreg._engine.runtime import count_threads
 from fastreg._models.concurrency import OVERWRITTEN, reader
@@ -252,7 +252,7 @@ class SGDRegressor(RegressorMixin, SGDModel):
     def _batch(self, X: Features, y: Any, sample_weight: Any) -> Batch:
         y, weights = read_weighted_targets(y, sample_weight, X.matrix.shape[0])
         if self.loss == "poisson" and y.min() < 0:
-            row = np.argmax(y < 0)
+            (row,) = first_fault(y < 0, weights)
             raise DataError("y", f"is {y[row]}", "but the Poisson loss needs y >= 0.", row)
         return Batch(X, y, weights, 1)
 

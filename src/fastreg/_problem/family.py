@@ -10,6 +10,7 @@ from fastreg._data.errors import DataError, not_finite
 from fastreg._data.input import Array, Features, read_offset
 from fastreg._data.rows import Rows
 from fastreg._data.targets import read_weighted_targets
+from fastreg._data.weights import first_fault
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 from fastreg._parameters import choice
@@ -142,10 +143,10 @@ class Family:
             return "y > 0. Drop that row, or allow zeros with a tweedie power between 1 and 2"
         return "y >= 0. Drop that row, or choose another family"
 
-    def check_range(self, y: Array) -> None:
+    def check_range(self, y: Array, weights: Array | None = None) -> None:
         if self.allows(y.min()) and self.allows(y.max()):
             return
-        row = int(np.argmin(self.allows(y)))
+        (row,) = first_fault(~self.allows(y), weights)
         if not np.isfinite(y[row]):
             raise not_finite("y", y[row], row)
         advice = f"but the {self.name} family needs {self._range_advice()}."
@@ -154,7 +155,7 @@ class Family:
     def read_rows(self, X: Features, y: Any, sample_weight: Any, offset: Any) -> Rows:
         rows = X.matrix.shape[0]
         y, weights = read_weighted_targets(y, sample_weight, rows)
-        self.check_range(y)
+        self.check_range(y, weights)
         return Rows(X, y, weights, read_offset(offset, rows, weights))
 
     # For the solver

@@ -43,7 +43,7 @@ def _(
     rows = features.matrix.shape[0]
     weights = read_weights(sample_weight, rows)
     y, offset = read_targets(y, rows, weights=weights), model._read_offset(offset, rows, weights)
-    family.check_range(y)
+    family.check_range(y, weights)
     kept, weights = _counted(weights, rows)
     X, y, coef = dense_copy(features, y)[kept], y[kept], model._stacked()
     name, link, power, dispersion = family.stored().values()
