@@ -106,7 +106,9 @@ def test_a_million_rows_with_an_automatic_bandwidth(race):
     """No peer finishes this, so the goal is a time: under 5 seconds."""
     X = w.dense(1_000_000, 1)
     y, model = curved_target(X), fastreg.LocallyWeightedRegression()
-    error = error_at_some(X, y, X, count=5, tau=model.fit(X, y).tau_)
+    model.fit(X, y)
+    chosen = {"tau": model.tau_, "widening": model.widening_, "n_neighbors": model.n_neighbors_}
+    error = error_at_some(X, y, X, count=5, **chosen)
     race("local-million", 1, lambda: model.fit(X, y).predict(X), {}, error)
 
 

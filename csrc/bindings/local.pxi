@@ -18,12 +18,18 @@ cdef extern from "local/local.h" nogil:
         const int64_t *order
         const int64_t *left_out
         double bandwidth
+        const double *bandwidths
         double *value
         double *slopes
         double *variance
         double *leverage
     ctypedef struct fr_local_model:
         pass
+    enum: FR_MOST_NEIGHBOURS
+    ctypedef struct fr_local_neighbours:
+        const double *observations
+        int k
+        double least
     c_bool fr_local_gather(
         const fr_design *design, const double *limits, double *x, double *extremes
     )
@@ -35,6 +41,10 @@ cdef extern from "local/local.h" nogil:
     fr_status fr_local_predict(
         fr_run *run, const fr_local_model *model, const fr_local_queries *queries
     )
+    fr_status fr_local_distances(
+        fr_run *run, const fr_local_model *model, const fr_local_queries *queries,
+        const fr_local_neighbours *wanted
+    )
 
 
 cdef extern from "local/bisquare.h" nogil:
@@ -45,9 +55,12 @@ cdef extern from "local/bisquare.h" nogil:
         const int64_t *repeats
     fr_status fr_start_bisquare(fr_run *run, fr_bisquare *b)
     fr_status fr_robust_passes(
-        fr_run *run, fr_bisquare *b, fr_local_data data, double bandwidth, int64_t passes,
-        double *robustness, double *y, double *weights
+        fr_run *run, fr_bisquare *b, fr_local_data data, double bandwidth,
+        const double *bandwidths, int64_t passes, double *robustness, double *y, double *weights
     )
+
+
+MOST_NEIGHBOURS = FR_MOST_NEIGHBOURS
 
 
 def local_gather(Design design not None, limits):
@@ -98,13 +111,14 @@ cdef class LocalModel:
         self.owners = run, held
 
     def predict(
-        self, Run run not None, x, double bandwidth, value, *, order=None, left_out=None,
-        slopes=None, variance=None, leverage=None,
+        self, Run run not None, x, double bandwidth, value, *, bandwidths=None, order=None,
+        left_out=None, slopes=None, variance=None, leverage=None,
     ):
         cdef _Buffer points = _hold(x), ordered = _hold(order), own = _hold(left_out)
+        cdef _Buffer widths = _hold(bandwidths)
         out = [_hold_output(array) for array in (value, slopes, variance, leverage)]
         cdef fr_local_queries queries = fr_local_queries(
-            count=x.shape[1], x=_doubles(points), bandwidth=bandwidth,
+            count=x.shape[1], x=_doubles(points), bandwidth=bandwidth, bandwidths=_doubles(widths),
             order=<const int64_t *>ordered.view.buf, left_out=<const int64_t *>own.view.buf,
             value=_doubles(out[0]), slopes=_doubles(out[1]), variance=_doubles(out[2]),
             leverage=_doubles(out[3]),
@@ -113,6 +127,23 @@ cdef class LocalModel:
         with nogil:
             status = fr_local_predict(&run.c, self.model, &queries)
         run.check(status)
+
+    def distances(self, Run run not None, x, order, observations, int k, double least):
+        result = np.empty(x.shape[1])
+        cdef _Buffer points = _hold(x), ordered = _hold(order), counts = _hold(observations)
+        cdef _Buffer out = _hold_output(result)
+        cdef fr_local_neighbours wanted = fr_local_neighbours(
+            _doubles(counts), min(max(k, 1), FR_MOST_NEIGHBOURS), least
+        )
+        cdef fr_local_queries queries
+        cdef fr_status status
+        memset(&queries, 0, sizeof(queries))
+        queries.count, queries.x, queries.value = len(result), _doubles(points), _doubles(out)
+        queries.order = <const int64_t *>ordered.view.buf
+        with nogil:
+            status = fr_local_distances(&run.c, self.model, &queries, &wanted)
+        run.check(status)
+        return result
 
 
 cdef class Bisquare:
@@ -130,18 +161,18 @@ cdef class Bisquare:
             status = fr_start_bisquare(&run.c, &self.c)
         run.check(status)
 
-    def passes(self, table, int64_t count):
+    def passes(self, table, bandwidths, int64_t count):
         cdef fr_local_data data
         cdef double bandwidth = table[9]
         held = _hold_table(table, &data)
         results = np.empty(self.c.rows), np.empty(data.rows), np.empty(data.rows)
         cdef _Buffer rows = _hold_output(results[0]), y = _hold_output(results[1])
-        cdef _Buffer weights = _hold_output(results[2])
+        cdef _Buffer weights = _hold_output(results[2]), widths = _hold(bandwidths)
         cdef fr_status status
         with nogil:
             status = fr_robust_passes(
-                &self.run.c, &self.c, data, bandwidth, count, _doubles(rows), _doubles(y),
-                _doubles(weights)
+                &self.run.c, &self.c, data, bandwidth, _doubles(widths), count, _doubles(rows),
+                _doubles(y), _doubles(weights)
             )
         del held
         self.run.check(status)

@@ -103,10 +103,12 @@ static void merge_rows(const fr_bisquare *b, const double *robustness, double *y
 }
 
 fr_status fr_robust_passes(fr_run *run, fr_bisquare *b, fr_local_data data, double bandwidth,
-                           int64_t passes, double *robustness, double *y, double *weights) {
+                           const double *bandwidths, int64_t passes, double *robustness, double *y,
+                           double *weights) {
     const fr_local_queries points = {.count = data.rows,
                                      .x = data.x,
                                      .bandwidth = bandwidth,
+                                     .bandwidths = bandwidths,
                                      .value = fr_alloc_unset(run, data.rows, sizeof(double))};
     for (int64_t pass = 0; pass < passes; pass++) {
         const fr_local_model *model;

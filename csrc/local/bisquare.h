@@ -18,8 +18,10 @@ typedef struct {
 fr_status fr_start_bisquare(fr_run *run, fr_bisquare *b);
 
 /* Each pass fits every point, and weighs the rows by their residuals. The first is on `data`.
+ * `bandwidths` has one for each point in place of `bandwidth`, or is NULL.
  * Writes the rows' last `robustness`, and the points' mean `y` and total `weights` under it. */
 fr_status fr_robust_passes(fr_run *run, fr_bisquare *b, fr_local_data data, double bandwidth,
-                           int64_t passes, double *robustness, double *y, double *weights);
+                           const double *bandwidths, int64_t passes, double *robustness, double *y,
+                           double *weights);
 
 #endif

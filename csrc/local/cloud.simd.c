@@ -330,8 +330,8 @@ static void find_bandwidths(const fr_local_worker *worker, int64_t first, int64_
             low = fr_greater(low, bandwidths[k] - distance);
             high = fr_lesser(high, bandwidths[k] + distance);
         }
-        double found =
-            data->rank > 0 ? fr_radius()->radius(worker, query, low, high) : queries->bandwidth;
+        double found = data->rank > 0 ? fr_radius()->radius(worker, query, low, high)
+                                      : fr_bandwidth_at(queries, first + i);
         bandwidths[i] = fr_between(found, NARROWEST, WIDEST);
     }
 }

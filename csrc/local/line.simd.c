@@ -169,28 +169,12 @@ static void sum_tile(const fr_local_model *model, const tile *t, tile_sums *sums
                 : sum_for_kernel(model, t, sums, false, false);
 }
 
-/* The last point that is not above q, or the first point. */
-static int64_t point_below(const fr_local_data *data, double q) {
-    int64_t at = 0;
-    for (int64_t size = data->rows; size > 1; size -= size / 2)
-        at += data->x[at + size / 2] <= q ? size / 2 : 0;
-    return at;
-}
-
-/* Queries come in order, so `below` is often the answer for the last, or one less. */
-static int64_t nearest_point(const fr_local_data *data, double q, int64_t *below) {
-    int64_t at = *below;
-    bool near = at + 2 < data->rows && data->x[at] <= q && q < data->x[at + 2];
-    at = *below = near ? at + (data->x[at + 1] <= q) : point_below(data, q);
-    return at + (at + 1 < data->rows && data->x[at + 1] - q < q - data->x[at]);
-}
-
 /* Turns the sizes of the sums into bounds on their errors, with all that the walk left out. */
 static void bound_errors(const fr_local_model *model, const tile *t, tile_sums *sums) {
     const fr_local_data *data = &model->data;
     vec missed = vset(RIM_WEIGHT), farthest = vset(2);
     if (data->kernel == FR_GAUSSIAN_KERNEL) {
-        int64_t below = point_below(data, t->low), above = point_below(data, t->high) + 1;
+        int64_t below = fr_point_below(data, t->low), above = fr_point_below(data, t->high) + 1;
         vec d = vabs(t->gap) + 40.0; /* where the weights have underflowed */
         if (data->x[below] <= t->low) d = vmin(d, (t->query - data->x[below]) * t->scale);
         if (above < data->rows) d = vmin(d, (data->x[above] - t->query) * t->scale);
@@ -295,10 +279,10 @@ static void fit_line(const fr_local_worker *worker, int64_t first, int64_t count
     for (int64_t position = first; position < first + count; position++) {
         int64_t query = fr_query_at(worker->queries, position);
         double q = worker->queries->x[query];
-        double bandwidth =
-            model->windows ? span_radius(model, q, &window) : worker->queries->bandwidth;
+        double bandwidth = model->windows ? span_radius(model, q, &window)
+                                          : fr_bandwidth_at(worker->queries, position);
         bandwidth = fr_between(bandwidth, NARROWEST, WIDEST);
-        int64_t point = nearest_point(&model->data, q, &below);
+        int64_t point = fr_nearest_point(&model->data, q, &below);
         double anchor = model->data.x[point], scale = model->data.metric[0] / bandwidth;
         double gap = (anchor - q) * scale;
         if (!(fabs(gap) < (gaussian ? FARTHEST : 0.999)) || bandwidth == NARROWEST) {

@@ -2,7 +2,7 @@
  *
  *     sum_i w_i K(d_i / h) (y_i - f(x_i))^2,    d_i^2 = sum_j (metric_j (x_ij - q_j))^2,
  *
- * where h is a fixed bandwidth, or the distance within which the points' counts reach `rank`.
+ * where h is given, or the distance within which the points' counts reach `rank`.
  *
  * Each query first gets the normal equations from sums over a tree (line.simd.c for one column,
  * cloud.simd.c for more) with a bound on their error (normal.c). Where the bound is too large, it
@@ -28,7 +28,7 @@ typedef struct {
     const double *plain_y, *counts; /* positive counts; used where a window's weights are all 0 */
     fr_local_kernel kernel;
     int degree;
-    double rank; /* 0 for a fixed bandwidth */
+    double rank; /* 0 if the queries give the bandwidth */
 } fr_local_data;
 
 typedef struct {
@@ -37,6 +37,7 @@ typedef struct {
     const int64_t *order;    /* sorts one column, or as from fr_local_order; NULL if in order */
     const int64_t *left_out; /* the point that each query lies on and must not use; or NULL */
     double bandwidth;
+    const double *bandwidths; /* one for each query in `order`, in place of `bandwidth`; or NULL */
 
     /* Results. All but the first may be NULL. With f(q) = sum_i l_i y_i over rows of count 1: */
     double *value;
@@ -61,5 +62,19 @@ fr_status fr_local_build(fr_run *run, const fr_local_data *data, const fr_local_
 
 fr_status fr_local_predict(fr_run *run, const fr_local_model *model,
                            const fr_local_queries *queries);
+
+enum { FR_MOST_NEIGHBOURS = 64 };
+
+typedef struct {
+    const double *observations; /* how many each point has, at least 1; or NULL for ones */
+    int k;                      /* from 1 to FR_MOST_NEIGHBOURS */
+    double least;
+} fr_local_neighbours;
+
+/* Fills `value`, in the queries' `order`, with the distance within which there are k observations,
+ * or all if there are fewer. It is raised to `least`, which lets the search stop early.
+ * In one column it also grows with the query's depth in a gap between two points. */
+fr_status fr_local_distances(fr_run *run, const fr_local_model *model,
+                             const fr_local_queries *queries, const fr_local_neighbours *wanted);
 
 #endif

@@ -120,6 +120,22 @@ static inline fr_interval fr_interval_of(const double *box) {
     return (fr_interval){centre, fr_greater(box[1] - centre, centre - box[0])};
 }
 
+/* In one column, the last point that is not above q, or the first point. */
+static inline int64_t fr_point_below(const fr_local_data *data, double q) {
+    int64_t at = 0;
+    for (int64_t size = data->rows; size > 1; size -= size / 2)
+        at += data->x[at + size / 2] <= q ? size / 2 : 0;
+    return at;
+}
+
+/* Queries come in order, so `below` is often the answer for the last, or one less. */
+static inline int64_t fr_nearest_point(const fr_local_data *data, double q, int64_t *below) {
+    int64_t at = *below;
+    bool near = at + 2 < data->rows && data->x[at] <= q && q < data->x[at + 2];
+    at = *below = near ? at + (data->x[at + 1] <= q) : fr_point_below(data, q);
+    return at + (at + 1 < data->rows && data->x[at + 1] - q < q - data->x[at]);
+}
+
 /* One thread's view of a call. */
 typedef struct {
     const fr_local_model *model;
@@ -139,6 +155,10 @@ static inline int64_t fr_query_at(const fr_local_queries *queries, int64_t posit
 
 static inline double fr_coordinate(const fr_local_queries *queries, int64_t query, int64_t column) {
     return queries->x[column * queries->count + query];
+}
+
+static inline double fr_bandwidth_at(const fr_local_queries *queries, int64_t position) {
+    return queries->bandwidths ? queries->bandwidths[position] : queries->bandwidth;
 }
 
 static inline int64_t fr_left_out(const fr_local_queries *queries, int64_t query) {
@@ -189,6 +209,12 @@ typedef struct {
     void (*find_redundant)(const fr_local_worker *worker, bool *redundant);
 } fr_local_qr_kernels;
 
+typedef struct {
+    void (*find_distances)(const fr_local_worker *worker, const fr_local_neighbours *wanted,
+                           int64_t first, int64_t count);
+} fr_neighbour_kernels;
+
+FR_DECLARE_KERNELS(fr_neighbour_kernels, fr_neighbours)
 FR_DECLARE_KERNELS(fr_line_kernels, fr_line)
 FR_DECLARE_KERNELS(fr_cloud_kernels, fr_cloud)
 FR_DECLARE_KERNELS(fr_local_qr_kernels, fr_local_qr)

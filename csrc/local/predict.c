@@ -4,18 +4,23 @@
 
 static const double LONGEST_TASK = 3e8, LINE_QUERY_WORK = 1500, QR_ROW_WORK = 15;
 enum { LINE_TASK = 64 };
+/* In cycles, for a neighbour in one column and for a coordinate of a point in several. */
+static const double NEIGHBOUR_WORK = 10, COORDINATE_WORK = 0.1;
 
 typedef struct {
     fr_local_worker *workers;
     int64_t task_size;
+    const fr_local_neighbours *neighbours; /* if only the distances to them are wanted */
 } job;
 
-static void fit_queries(void *context, int64_t task, int thread) {
+static void run_task(void *context, int64_t task, int thread) {
     const job *j = context;
     const fr_local_worker *worker = &j->workers[thread];
     int64_t first = task * j->task_size;
     int64_t count = fr_min(j->task_size, worker->queries->count - first);
-    if (worker->model->data.columns == 1)
+    if (j->neighbours)
+        fr_neighbours()->find_distances(worker, j->neighbours, first, count);
+    else if (worker->model->data.columns == 1)
         fr_line()->fit_line(worker, first, count);
     else
         fr_cloud()->fit_cloud(worker, first, count);
@@ -34,6 +39,23 @@ fr_status fr_equip_worker(fr_run *run, fr_local_worker *worker) {
     return run->status;
 }
 
+static fr_status run_queries(fr_run *run, const fr_local_model *model,
+                             const fr_local_queries *queries, job j, double query_work) {
+    int64_t tasks = fr_ceil_div(queries->count, j.task_size);
+    double work = (double)queries->count * query_work;
+    int threads = fr_threads_for(run, tasks, work);
+    fr_allocation *mark = fr_mark(run);
+    j.workers = fr_alloc(run, threads, sizeof *j.workers);
+    FR_TRY(run->status);
+    for (int t = 0; t < threads; t++) {
+        j.workers[t] = (fr_local_worker){.model = model, .queries = queries};
+        FR_TRY(fr_equip_worker(run, &j.workers[t]));
+    }
+    FR_TRY(fr_parallel_for(run, tasks, work, run_task, &j));
+    fr_release(run, mark);
+    return FR_OK;
+}
+
 /* Without pruning, which cannot be foreseen. */
 static double cloud_query_work(const fr_local_model *model) {
     double rows = (double)model->data.rows, terms = (double)model->terms;
@@ -50,18 +72,15 @@ fr_status fr_local_predict(fr_run *run, const fr_local_model *model,
     if (line && queries->count < 16 * LINE_TASK) j.task_size /= 4; /* to share them evenly */
     while (j.task_size > (line ? FR_PAD : 1) && (double)j.task_size * most_work > LONGEST_TASK)
         j.task_size /= 2;
+    return run_queries(run, model, queries, j, query_work);
+}
 
-    int64_t tasks = fr_ceil_div(queries->count, j.task_size);
-    double work = (double)queries->count * query_work;
-    int threads = fr_threads_for(run, tasks, work);
-    fr_allocation *mark = fr_mark(run);
-    j.workers = fr_alloc(run, threads, sizeof *j.workers);
-    FR_TRY(run->status);
-    for (int t = 0; t < threads; t++) {
-        j.workers[t] = (fr_local_worker){.model = model, .queries = queries};
-        FR_TRY(fr_equip_worker(run, &j.workers[t]));
-    }
-    FR_TRY(fr_parallel_for(run, tasks, work, fit_queries, &j));
-    fr_release(run, mark);
-    return FR_OK;
+fr_status fr_local_distances(fr_run *run, const fr_local_model *model,
+                             const fr_local_queries *queries, const fr_local_neighbours *wanted) {
+    const fr_local_data *data = &model->data;
+    bool line = data->columns == 1;
+    double query_work =
+        line ? NEIGHBOUR_WORK * wanted->k : COORDINATE_WORK * (double)(data->rows * data->columns);
+    job j = {.task_size = line ? 16 * LINE_TASK : GROUP, .neighbours = wanted};
+    return run_queries(run, model, queries, j, query_work);
 }

@@ -1,6 +1,8 @@
 """LocallyWeightedRegression against the reference, exact arithmetic and published values."""
 
 import json
+import pickle
+from pathlib import Path
 
 import mpmath
 import numpy as np
@@ -9,6 +11,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastreg import LocallyWeightedRegression as Local
+from fastreg import verify
+from fastreg._solvers.local_bandwidth import left_out_errors
 from fastreg.reference.local import bisquare_weights, local_regression
 
 KERNELS = "gaussian", "tricube"
@@ -250,6 +254,117 @@ class TestAutomaticBandwidth:
         assert_allclose(Local().fit(np.tile(X, (5, 1)), np.tile(y, 5)).tau_, tau)
         assert_allclose(Local().fit(X, y, np.full(100, 1e-3)).tau_, tau)
 
+    @pytest.mark.parametrize("is_binary", [False, True])
+    def test_nor_does_a_resample(self, is_binary, rng):
+        X = rng.uniform(0, 4, (400, 1)).round(3)
+        y = np.sin(2 * X[:, 0]) + rng.normal(0, 0.7, 400)
+        y, counts = y > 0 if is_binary else y, rng.integers(1, 30, 400)
+        assert Local().fit(X, y, counts).tau_ > Local().fit(X, y).tau_ / 2
+
+    @pytest.mark.parametrize("settings", [{}, {"kernel": "tricube"}, {"degree": 0}, {"degree": 2}])
+    @pytest.mark.parametrize("kind", ["amounts", "counts", "yes or no"])
+    @pytest.mark.parametrize(
+        "levels", [[1, 8, 1], [7, 7, 7, 7, 7, 2, 7, 7, 7, 7], [0, 0, 0, 9, 10, 10]], ids=len
+    )
+    def test_it_follows_a_few_x_with_many_rows(self, levels, kind, settings, rng):
+        years, truth = 2015.0 + np.arange(len(levels))[:, None], np.repeat(levels, 200)
+        X, y = (
+            years.repeat(200, axis=0),
+            {
+                "amounts": rng.normal(truth),
+                "counts": rng.poisson(truth),
+                "yes or no": 10 * (rng.random(len(truth)) < truth / 10),
+            }[kind],
+        )
+        model = Local(**settings).fit(X, y)
+        assert_allclose(model.predict(years), y.reshape(-1, 200).mean(axis=1), atol=0.5)
+        assert verify(model, X, y)
+        assert_allclose(Local(**settings).fit(np.tile(X, (3, 1)), np.tile(y, 3)).tau_, model.tau_)
+        table, counts = np.unique(np.c_[X, y], axis=0, return_counts=True)
+        assert_allclose(Local(**settings).fit(table[:, :1], table[:, 1], counts).tau_, model.tau_)
+        assert_allclose(Local(**settings).fit(X, y, np.full(len(y), 0.37)).tau_, model.tau_)
+
+    @pytest.mark.parametrize("passes", [0, 2])
+    def test_it_follows_the_cells_of_a_design(self, passes, rng):
+        cells, means = np.indices((3, 4)).reshape(2, -1).T, rng.normal(0, 3, 12)
+        model = Local(robust_iter=passes).fit(
+            cells.repeat(100, axis=0), rng.normal(means.repeat(100))
+        )
+        assert_allclose(model.predict(cells), means, atol=0.4)
+
+    def test_it_still_smooths_over_a_few_x(self, rng):
+        X = np.arange(10.0).repeat(50)[:, None]
+        taus = [Local().fit(X, rng.normal(X[:, 0])).tau_[0] for _ in range(9)]
+        assert np.median(taus) > 2
+
+    def test_errors_of_left_out_observations_match_refits(self, rng):
+        X, y = np.arange(5.0).repeat(4)[:, None], rng.normal(size=20)
+        refits = [Local(0.8).fit(X, y, np.arange(20) != i).predict(X[[i]])[0] for i in range(20)]
+        smoother, leverage, by_point = (
+            Local(0.8).fit(X, y)._smoother(),
+            np.empty(5),
+            y.reshape(5, 4),
+        )
+        values = smoother.values(smoother.table.x, None, left_out=np.arange(5), leverage=leverage)
+        errors = left_out_errors(
+            by_point.mean(1) - values, 4 * leverage, np.full(5, 4), by_point.std(1)
+        )
+        assert_allclose(errors + by_point.var(1), ((y - refits) ** 2).reshape(5, 4).mean(1))
+
+    @pytest.mark.parametrize("degree", [0, 1, 2])
+    @pytest.mark.parametrize("kernel", KERNELS)
+    @pytest.mark.parametrize("columns", [1, 2, 3])
+    def test_widened_fits_match_the_reference(self, columns, kernel, degree, isa):
+        rng = np.random.default_rng([columns, degree])
+        for draw in SHAPES.values():
+            X = draw(rng, (rng.choice([12, 90, 400]), columns))
+            y = wave(rng, X) if rng.random() < 0.7 else 1.0 * (wave(rng, X) > 0)
+            weights = rng.integers(1, 4, len(X)) * rng.choice([1, 0.37])
+            queries = np.r_[X[:3], rng.uniform(X.min(0), X.max(0) + X.std(0), (9, columns))]
+            settings = {"kernel": kernel, "degree": degree}
+            model = Local(**settings).fit(X, y, weights)
+            settings.update(
+                tau=model.tau_, widening=model.widening_, n_neighbors=model.n_neighbors_
+            )
+            expected = local_regression(X, y, queries, sample_weight=weights, **settings).values
+            assert_allclose(model.predict(queries), expected, 1e-9, 1e-9 * y.std())
+
+    @pytest.mark.parametrize("settings", [{}, {"kernel": "tricube"}, {"robust_iter": 2}])
+    @pytest.mark.parametrize("seed", range(4))
+    def test_the_curve_stays_near_the_data_in_a_thin_tail(self, seed, settings):
+        rng = np.random.default_rng(seed)
+        X = np.exp(rng.normal(size=(5000, 1)))
+        y = np.tanh(3 * X[:, 0]) + rng.normal(0, 0.1, 5000)
+        grid = np.linspace(X.min(), X.max(), 2000)
+        model = Local(**settings).fit(X, y)
+        assert_allclose(model.predict(grid[:, None]), np.tanh(3 * grid), atol=0.3)
+        assert verify(model, X, y)
+
+    @pytest.mark.parametrize("kernel", KERNELS)
+    @pytest.mark.parametrize(
+        ("doses", "means"),
+        [([0, 1, 10, 100, 1000], [0, 1, 5, 9, 10]), ([0, 1, 2, 10, 11], [5, 0, 10, 10, 2])],
+    )
+    def test_and_between_uneven_doses(self, doses, means, kernel, rng):
+        model = Local(kernel=kernel).fit(
+            np.c_[np.repeat(doses, 100)], rng.normal(np.repeat(means, 100))
+        )
+        assert_allclose(model.predict(np.c_[doses]), means, atol=0.4)
+        curve = model.predict(np.linspace(0, doses[-1], 1000)[:, None])
+        assert curve.min() > -1 and curve.max() < (12 if kernel == "gaussian" else 14)
+
+    def test_a_small_sample_without_noise_is_followed(self):
+        x = np.linspace(0, 6, 20)
+        assert_allclose(
+            Local().fit(x[:, None], np.sin(x)).predict(x[:, None]), np.sin(x), atol=0.05
+        )
+
+    def test_one_from_release_0_3_0_does_not_widen(self):
+        path = Path(__file__).parents[1] / "stored" / "local" / "thin-tail.pickle"
+        model, grid, expected = pickle.loads(path.read_bytes())
+        assert_allclose(model.predict(grid, return_std=True), expected, 1e-7)
+        assert model.widening_ == 0
+
     @pytest.mark.parametrize("rows", [3000, 40_000])
     def test_it_finds_fine_detail(self, rows, rng):
         X = rng.random((rows, 1))
@@ -260,7 +375,7 @@ class TestAutomaticBandwidth:
         X = rng.standard_t(3, (2500, 2))
         y = np.tanh(X).prod(axis=1) + rng.normal(0, 0.1, 2500)
         sampled = Local().fit(X, y).tau_
-        monkeypatch.setattr("fastreg._solvers.local_smoother.BANDWIDTH_SAMPLE", (2500, 2500))
+        monkeypatch.setattr("fastreg._solvers.local_bandwidth.BANDWIDTH_SAMPLE", (2500, 2500))
         assert_allclose(sampled, Local().fit(X, y).tau_, 0.2)
 
 

@@ -234,6 +234,8 @@ def predict(
     """`kind` is "scores", "means", "probabilities", "log" or "classes", and `decoding` is
     "rivals", "votes" or "coupled". `labels` may hold no objects. See `predict/predict.h`."""
 
+MOST_NEIGHBOURS: int
+
 def local_gather(design: Design, limits: _Array | None) -> tuple[_Array, _Array]:
     """An array's columns as rows, within the limits, and its extremes. Raises `NotFinite`."""
 
@@ -243,7 +245,9 @@ class Bisquare:
     def __init__(
         self, run: Run, y: _Array, counts: _Array | None, repeats: _Array | None
     ) -> None: ...
-    def passes(self, table: tuple[Any, ...], count: int) -> tuple[_Array, _Array, _Array]:
+    def passes(
+        self, table: tuple[Any, ...], bandwidths: _Array | None, count: int
+    ) -> tuple[_Array, _Array, _Array]:
         """The robustness of the rows, and the y and weights of the points."""
 
 def local_order(run: Run, x: _Array, metric: _Array) -> _Array:
@@ -260,6 +264,7 @@ class LocalModel:
         bandwidth: float,
         value: _Array,
         *,
+        bandwidths: _Array | None = None,
         order: _Array | None = None,
         left_out: _Array | None = None,
         slopes: _Array | None = None,
@@ -267,6 +272,16 @@ class LocalModel:
         leverage: _Array | None = None,
     ) -> None:
         """Fill `value` and the other results that are given."""
+    def distances(
+        self,
+        run: Run,
+        x: _Array,
+        order: _Array | None,
+        observations: _Array | None,
+        k: int,
+        least: float,
+    ) -> _Array:
+        """From each query, in `order`, to its k-th nearest observation; at least `least`."""
 
 def fit_polynomial(
     run: Run, data: Data, degree: int, terms: int, alpha: float

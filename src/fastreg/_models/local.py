@@ -18,12 +18,19 @@ from fastreg._engine.runtime import new_run
 from fastreg._models.base import Estimator
 from fastreg._models.scoring import RegressorMixin
 from fastreg._parameters import choice, integer, number
+from fastreg._solvers.local_bandwidth import choose_bandwidth, count_observations
 from fastreg._solvers.local_points import Points, distinct_points, spreads, tree_order
 from fastreg._solvers.local_smoother import Smoother, Table, root_mean_square
 
-WIDEST_TAU = 32  # spreads: the fit is then all but global
 FARTHEST_QUERY = 1e50  # extents: its squared distances must not overflow
 _TABLE_NAMES = [f"_{name}" for name in Table._fields]  # as a model stores them
+_NO_WIDENING = {
+    "widening_": 0.0,
+    "n_neighbors_": 0,
+    "_widening": 0.0,
+    "_neighbours": 0,
+    "_observations": None,
+}
 
 
 class LocallyWeightedRegression(RegressorMixin, Estimator):
@@ -36,7 +43,8 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
     ----------
     tau : "auto", float or array of shape (n_features,), default="auto"
         The bandwidth, in the units of X. "auto" makes it proportional to each column's standard
-        deviation, and takes the factor with the least leave-one-out error.
+        deviation, and takes the factor with the least leave-one-out error. It then widens where
+        rows are few. A bandwidth that is given is the same everywhere.
     kernel : {"gaussian", "tricube"}, default="gaussian"
         ``exp(-d**2 / 2)``, or ``(1 - d**3)**3`` for d < 1, where d is the distance in bandwidths.
     degree : {0, 1, 2}, default=1
@@ -53,6 +61,10 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
     ----------
     tau_ : ndarray of shape (n_features,), or None with `span`
         The bandwidth of each column.
+    widening_ : float
+    n_neighbors_ : int
+        A query's bandwidth is at least `widening_` times the distance to its `n_neighbors_`-th
+        nearest row, not counting copies. Both are 0 unless the bandwidth is automatic.
     robust_weights_ : ndarray of shape (n_samples,), or None without `robust_iter`
         Each row's final bisquare weight, from 0 to 1.
     n_features_in_ : int
@@ -71,6 +83,8 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
 
     _cached_smoother: Smoother
     tau_: Array | None
+    widening_: float
+    n_neighbors_: int
     robust_weights_: Array | None
     _columns: Array  # those that vary; no other can affect the fit
     _query_limits: Array
@@ -191,6 +205,8 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
             "tau_": None
             if self.span
             else np.multiply(widths, smoother.table.bandwidth / bandwidth),
+            "widening_": smoother.table.widening,
+            "n_neighbors_": smoother.table.neighbours,
             "robust_weights_": robust_weights,
             "_columns": np.array(columns),
             "_query_limits": np.array(limits)[:, :, None],
@@ -217,24 +233,34 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
             points.x, metric, means, totals, means, totals,
             str(self.kernel), int(self.degree), rank, bandwidth, robust=bool(self.robust_iter),
         )  # fmt: skip
-        widest, robustness = WIDEST_TAU * bandwidth, None
+        if search and points.repeats is not None:
+            table = table._replace(observations=count_observations(points, y, weights))
+        robustness = None
+
+        def smooth(table: Table) -> Smoother:
+            """Adds the scatter of y within the points, and the bandwidth if that is automatic."""
+            deviations = None
+            if points.repeats is not None:
+                row_weights = weights if robustness is None else weights * robustness
+                deviations = points.deviations(y, table.y, row_weights)
+                table = table._replace(scatter=root_mean_square(deviations, table.weights))
+            smoother = Smoother(table, self.n_jobs)
+            if search:
+                choose_bandwidth(smoother, bandwidth, deviations, self.n_jobs)
+            return smoother
+
         if self.robust_iter:
             bisquare = _core.Bisquare(new_run(self.n_jobs), y, counts, points.repeats)
-            for _ in range(self.robust_iter if search else 1):
+            # An automatic bandwidth is chosen again before each pass.
+            rounds, passes = (self.robust_iter, 1) if search else (1, self.robust_iter)
+            for _ in range(rounds):
+                bandwidths = None
                 if search:
-                    table = Smoother(table, self.n_jobs).choose_bandwidth(widest, self.n_jobs)
-                robustness, means, totals = bisquare.passes(
-                    table, 1 if search else self.robust_iter
-                )
+                    smoother = smooth(table)
+                    table, bandwidths = smoother.table, smoother.bandwidths(table.x, self.n_jobs)
+                robustness, means, totals = bisquare.passes(table, bandwidths, passes)
                 table = table._replace(y=means, weights=totals)
-        if points.repeats is not None:
-            weights = weights if robustness is None else weights * robustness
-            scatter = root_mean_square(y - points.spread_over_rows(table.y), weights)
-            table = table._replace(scatter=scatter)
-        smoother = Smoother(table, self.n_jobs)
-        if search:
-            smoother.choose_bandwidth(widest, self.n_jobs)
-        return smoother, robustness
+        return smooth(table), robustness
 
     def _smoother(self) -> Smoother:
         cached = getattr(self, "_cached_smoother", None)
@@ -247,6 +273,11 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
         state = super().__getstate__()
         state.pop("_cached_smoother", None)  # its tree is rebuilt on demand
         return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_x" in state:  # a bandwidth from release 0.3.0 does not widen
+            state = {**_NO_WIDENING, **state}
+        super().__setstate__(state)
 
     def _evaluate(self, X: Features, **results: Array) -> Array:
         """The fit at each row of X. Fills the further results that are given."""

@@ -34,6 +34,12 @@ class Points(NamedTuple):
         totals = self.total(weights)
         return self.total(weights / self.spread_over_rows(np.where(totals, totals, 1)) * values)
 
+    def deviations(self, values: Array, means: Array, weights: Array) -> Array:
+        """Each point's weighted root mean square of the values about its mean."""
+        residuals = np.where(weights > 0, values - self.spread_over_rows(means), 0)
+        unit = np.abs(residuals).max() or 1
+        return unit * np.sqrt(self.mean((residuals / unit) ** 2, weights))
+
     def reordered(self, order: Array) -> "Points":
         x = self.x.take(order, axis=1)
         if self.repeats is None:

@@ -9,9 +9,7 @@ from fastreg._data.input import Array
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 
-# The most points at which a bandwidth is judged, and at which the noise is measured: with one
-# column, and with more.
-BANDWIDTH_SAMPLE = 32_768, 1_024
+# The most points at which the noise is measured: with one column, and with more.
 NOISE_SAMPLE = 65_536, 4_096
 
 # E[w r^2] / E[w] for standard normal residuals r and their bisquare weights w.
@@ -33,6 +31,11 @@ class Table(NamedTuple):
     bandwidth: float
     scatter: float = 0.0  # the weighted root mean square of y about its points' means
     robust: bool = False
+    # A query's bandwidth is at least `widening` times the distance within which it has `neighbours`
+    # observations. `observations` counts those of each point, unless all have one.
+    widening: float = 0.0
+    neighbours: int = 0
+    observations: Array | None = None
 
 
 class Smoother:
@@ -43,13 +46,32 @@ class Smoother:
         self.model = _core.LocalModel(new_run(n_jobs), table)
         self._noise: float | None = None
 
-    def values(self, x: Array, n_jobs: int | None, **more: Array | None) -> Array:
+    def neighbour_distances(
+        self, x: Array, n_jobs: int | None, order: Array | None = None, least: float = 0
+    ) -> Array:
+        """The distance from each query to the table's number of neighbours, or `least` if more."""
+        table = self.table
+        wanted = table.observations, table.neighbours, least
+        return self.model.distances(new_run(n_jobs), x, order, *wanted)
+
+    def bandwidths(self, x: Array, n_jobs: int | None, order: Array | None = None) -> Array | None:
+        """Each query's bandwidth, in `order`, if that widens where rows are few."""
+        if not (widening := self.table.widening):
+            return None
+        distances = self.neighbour_distances(x, n_jobs, order, self.table.bandwidth / widening)
+        return np.multiply(distances, widening, out=distances)
+
+    def values(
+        self, x: Array, n_jobs: int | None, order: Array | None = None, **more: Array | None
+    ) -> Array:
         """The fit at x. `more` holds the optional arguments of `LocalModel.predict`."""
-        value = np.empty(x.shape[1])
-        self.model.predict(new_run(n_jobs), x, self.table.bandwidth, value, **more)
+        value, run = np.empty(x.shape[1]), new_run(n_jobs)
+        if "bandwidths" not in more:
+            more["bandwidths"] = self.bandwidths(x, n_jobs, order)
+        self.model.predict(run, x, self.table.bandwidth, value, order=order, **more)
         return value
 
-    def _sample(self, sizes: tuple[int, int]) -> tuple[Array, Array]:
+    def sample(self, sizes: tuple[int, int]) -> tuple[Array, Array]:
         """Points that stand for all, and the share of the weight that each stands for.
 
         Isolated points have by far the largest errors, so half of the draws favour them.
@@ -73,47 +95,15 @@ class Smoother:
         shares = hits * shares[chosen] / odds[chosen]
         return chosen, shares / shares.sum()
 
-    def choose_bandwidth(self, widest: float, n_jobs: int | None) -> Table:
-        """Set the bandwidth with the least squared error when each point is left out."""
-        table = self.table
-        chosen, shares = self._sample(BANDWIDTH_SAMPLE)
-        x, y, counts = table.x.take(chosen, axis=1), table.y[chosen], table.counts[chosen]
-        unit = np.ptp(y)
-        value, leverage = np.empty(len(y)), np.empty(len(y))
-        best, least = widest, math.inf
-
-        def improves(bandwidth: float) -> bool:
-            nonlocal best, least
-            self.model.predict(
-                new_run(n_jobs), x, bandwidth, value, left_out=chosen, leverage=leverage
-            )
-            error = (shares * ((value - y) / unit) ** 2).sum()
-            # Rounding must not decide between bandwidths that fit alike.
-            if better := error < least * (1 - 1e-7) - 1e-20:
-                best, least = bandwidth, error
-            return better
-
-        # The error can have several minima, so halve until most windows have emptied.
-        for halvings in range(60 if unit else 0):
-            improved = improves(widest / 2**halvings)
-            if not improved and shares[counts * leverage < 1].sum() < 0.25:
-                break
-        for step in (2**0.5, 2**0.25, 2**0.125) if best < widest else ():
-            if not improves(best / step):
-                improves(best * step)
-        self.table = table._replace(bandwidth=best)
-        return self.table
-
     def noise(self, n_jobs: int | None) -> float:
         """The standard deviation of y about the curve: sqrt(RSS / trace((I - L)'(I - L)))."""
         if self._noise is None:
             table = self.table
-            chosen, shares = self._sample(NOISE_SAMPLE)
+            chosen, shares = self.sample(NOISE_SAMPLE)
             variance, leverage = np.empty(len(chosen)), np.empty(len(chosen))
             x = table.x.take(chosen, axis=1)
-            residuals = table.y[chosen] - self.values(
-                x, n_jobs, variance=variance, leverage=leverage
-            )
+            fitted = self.values(x, n_jobs, variance=variance, leverage=leverage)
+            residuals = table.y[chosen] - fitted
             freedom = (shares * (1 - 2 * leverage + variance)).sum()
             if not freedom > 1e-7:
                 raise ValueError(

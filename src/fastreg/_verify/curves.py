@@ -40,6 +40,8 @@ def _(model: LocallyWeightedRegression, X: Any, y: Any, sample_weight: Any) -> V
         degree=model.degree,
         sample_weight=weights,
         robust_weights=robust,
+        widening=model.widening_,
+        n_neighbors=model.n_neighbors_,
     ).values
     values = model._evaluate(read_features(X[chosen]))
     error = float(np.abs(values - expected).max() / _spread(y[used]))

@@ -1,6 +1,7 @@
 """Locally weighted regression, from every pair of a query and a row."""
 
 import decimal
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,8 +29,13 @@ def local_regression(
     degree: int = 1,
     sample_weight: Array | None = None,
     robust_weights: Array | None = None,
+    widening: float = 0.0,
+    n_neighbors: int = 0,
 ) -> LocalFit:
     """The weighted polynomial fit around each query, for a bandwidth `tau` or a `span`.
+
+    `tau` grows where it is less than `widening` times the distance to the `n_neighbors`-th nearest
+    observation, or in one column to four times the query's depth in a gap.
 
     Examples
     --------
@@ -49,6 +55,7 @@ def local_regression(
 
     points, point_of = np.unique(X, axis=0, return_inverse=True)
     needed = _needed_terms((points - points[0]) / extent, degree)
+    observations = _observations(point_of, y, counts) if widening else None
 
     fit = LocalFit(
         np.empty(len(queries)), np.empty(queries.shape), np.zeros((len(queries), len(used)))
@@ -56,6 +63,13 @@ def local_regression(
     for i, query in enumerate(np.asarray(queries, float)):
         distance = np.sqrt((((X - query) / tau) ** 2).sum(axis=1))
         bandwidth = 1 if span is None else max(_radius(distance, counts, span), 1e-100)
+        if observations is not None:
+            to_points = np.sqrt((((points - query) / tau) ** 2).sum(axis=1))
+            wanted = min(n_neighbors, observations.sum()) - 1e-9
+            radius = _distance_holding(to_points, observations, wanted)
+            if np.isfinite(extent).sum() == 1:
+                radius = max(radius, 4 * _depth_in_gap(((points - query) / tau).sum(axis=1)))
+            bandwidth = max(1, widening * radius)
         weights = counts * _kernel(kernel, distance / bandwidth)
         weights = weights * robust if (weights * robust).any() else weights
         # Rows that tie act through their mean. Apart, their scatter would amplify rounding.
@@ -93,8 +107,41 @@ def _radius(distance: Array, counts: Array, span: float) -> float:
     rank = span * counts.sum()
     if (counts % 1 == 0).all():
         rank = max(1, np.floor(rank + 1e-7))
+    return _distance_holding(distance, counts, rank * (1 - 1e-10))
+
+
+def _distance_holding(distance: Array, counts: Array, wanted: float) -> float:
     order = np.argsort(distance)
-    return distance[order][np.searchsorted(np.cumsum(counts[order]), rank * (1 - 1e-10))]
+    return distance[order][np.searchsorted(np.cumsum(counts[order]), wanted)]
+
+
+def _depth_in_gap(offsets: Array) -> float:
+    """The geometric mean of the distances to the nearest point on either side."""
+    left, right = offsets[offsets <= 0], offsets[offsets >= 0]
+    return math.sqrt(-left.max() * right.min()) if len(left) and len(right) else 0.0
+
+
+def _observations(point_of: Array, y: Array, counts: Array) -> Array:
+    """Each point's effective number of rows, not counting copies. See the manual for the rule."""
+    value_of = np.unique(y, return_inverse=True)[1]
+    shares = np.bincount(value_of, counts) / counts.sum()
+    cells: list[dict[int, list[float]]] = [{} for _ in range(point_of.max() + 1)]
+    for point, value, count in zip(point_of, value_of, counts, strict=True):
+        cells[point].setdefault(value, []).append(count)
+    full = [own for own in cells if len(own) > 1 and shares[list(own)].sum() > 0.5 - 1e-9]
+    full_share = sum(sum(cell) for own in full for cell in own.values()) / counts.sum()
+    by_chance = bool(full) if len(cells) <= 20 else full_share > 0.5 - 1e-9
+    totals = [sum(cell) for own in cells for cell in own.values()]
+    is_whole = all(total % 1 == 0 and total < 2**53 for total in totals)
+    rows = [[int(sum(cell)) if is_whole else len(cell) for cell in own.values()] for own in cells]
+    copies = math.gcd(*(count for own in rows for count in own))
+
+    result = []
+    for own, own_rows in zip(cells, rows, strict=True):
+        weights = np.array([sum(cell) for cell in own.values()])
+        sizes = np.array(own_rows) / copies if by_chance else 1
+        result.append(1 / ((weights / weights.sum()) ** 2 / sizes).sum())
+    return np.array(result)
 
 
 def _kernel(name: str, d: Array) -> Array:
