@@ -9,7 +9,7 @@ from scipy.stats import dirichlet
 from support import LAYOUTS, raw_columns
 
 from fastreg import reference
-from fastreg._data.input import read_features
+from fastreg._data.features import read_features
 from fastreg._data.rows import Rows
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run

@@ -8,7 +8,7 @@ from support import LAYOUTS, coefficients, draw_labels, linear_scores, raw_colum
 
 import fastreg
 from fastreg import reference
-from fastreg._data.input import read_features
+from fastreg._data.features import read_features
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 from fastreg._meta.selection import Subset

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fastreg._data.input import Array
 from fastreg._data.moments import Moments
+from fastreg._data.vectors import Array
 
 _SAMPLE = 255  # rows, from which medians are taken
 _GLANCE = 32  # rows, which show whether the sample is worth taking

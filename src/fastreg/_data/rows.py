@@ -5,13 +5,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fastreg._data.input import (
-    Array,
-    Features,
-    find_not_finite,
-    overflow_error,
-)
+from fastreg._data.errors import overflow_error
+from fastreg._data.features import Features, find_not_finite
 from fastreg._data.targets import read_weighted_targets
+from fastreg._data.vectors import Array
 from fastreg._engine import _core
 
 _T = TypeVar("_T")

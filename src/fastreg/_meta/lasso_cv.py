@@ -7,8 +7,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from fastreg._data.input import Array, Features, not_finite_error
+from fastreg._data.features import Features, not_finite_error
 from fastreg._data.targets import read_weighted_targets
+from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 from fastreg._inference.summarise import LeastSquaresSummary

@@ -12,8 +12,11 @@ from fastreg._data.classes import (
     read_batch_classes,
     read_classes,
 )
+from fastreg._data.features import Features, not_finite_error
 from fastreg._data.frames import is_dask
-from fastreg._data.input import Array, Features, not_finite_error, read_weights, recoded
+from fastreg._data.labels import recoded
+from fastreg._data.vectors import Array
+from fastreg._data.weights import read_weights
 from fastreg._engine import _core
 from fastreg._engine.runtime import count_threads, new_run
 from fastreg._meta.scorers import (

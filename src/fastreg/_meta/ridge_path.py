@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from fastreg._data.input import Array, Features, numeric_copy, read_features
+from fastreg._data.features import Features, numeric_copy, read_features
+from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 from fastreg._inference.covariance import triangular_root

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn import metrics
 
-from fastreg._data.input import Array
+from fastreg._data.vectors import Array
 from fastreg._engine.warning_filters import in_turn
 from fastreg._models.logistic import LogisticRegression
 

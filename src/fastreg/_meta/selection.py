@@ -8,7 +8,8 @@ import numpy as np
 from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from fastreg._data.input import Array, Features, PartOf
+from fastreg._data.features import Features, PartOf
+from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run, side_by_side
 from fastreg._engine.warning_filters import in_turn

@@ -10,9 +10,7 @@ from sklearn.utils.validation import validate_data
 
 from fastreg._data.alignment import check_column_order, check_row_order
 from fastreg._data.encoding import Coding, term_names
-from fastreg._data.frames import as_frame, is_dask
-from fastreg._data.input import (
-    Array,
+from fastreg._data.features import (
     Features,
     column_labels,
     column_names,
@@ -20,8 +18,10 @@ from fastreg._data.input import (
     read_encoded,
     read_features,
 )
+from fastreg._data.frames import as_frame, is_dask
 from fastreg._data.rows import Reader, Rows
 from fastreg._data.serving import read_few, read_numbers, read_raw
+from fastreg._data.vectors import Array
 from fastreg._engine.warning_filters import check_array
 from fastreg._models.concurrency import OVERWRITTEN, guard_methods
 

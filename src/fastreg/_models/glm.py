@@ -8,8 +8,10 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
+from fastreg._data.features import not_finite_error
 from fastreg._data.frames import is_dask
-from fastreg._data.input import Array, not_finite_error, read_offset
+from fastreg._data.targets import read_offset
+from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 from fastreg._inference.summarise import Summarised

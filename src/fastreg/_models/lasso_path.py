@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from fastreg._data.input import Array, not_finite_error, read_features
+from fastreg._data.features import not_finite_error, read_features
 from fastreg._data.targets import read_weighted_targets
+from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 from fastreg._parameters import flag, integer, number, numbers

@@ -6,8 +6,8 @@ import numpy as np
 import scipy.linalg
 from sklearn.utils.metaestimators import available_if
 
-from fastreg._data.input import Array
 from fastreg._data.rows import read_rows
+from fastreg._data.vectors import Array
 from fastreg._data.weights import skips_weightless_batch
 from fastreg._engine import _core
 from fastreg._models.least_squares_base import DIRECT, SOLVERS, Fit, LeastSquares, Problem

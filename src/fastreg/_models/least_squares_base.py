@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import MultiOutputMixin
 
-from fastreg._data.input import Array
 from fastreg._data.rows import Rows, read_rows
+from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 from fastreg._inference.summarise import LeastSquaresSummary

@@ -8,8 +8,9 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import Tags
 
+from fastreg._data.features import Features, not_finite_error
 from fastreg._data.frames import is_dask
-from fastreg._data.input import Array, Features, not_finite_error
+from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 from fastreg._models.base import Estimator

@@ -7,8 +7,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import MultiOutputMixin
 
-from fastreg._data.input import Array, not_finite_error
+from fastreg._data.features import not_finite_error
 from fastreg._data.targets import read_weighted_targets
+from fastreg._data.vectors import Array
 from fastreg._engine import _core, runtime
 from fastreg._models.base import Estimator
 from fastreg._models.scoring import RegressorMixin

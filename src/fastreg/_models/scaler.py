@@ -8,17 +8,11 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from fastreg._data.encoding import term_names
-from fastreg._data.input import (
-    Array,
-    Features,
-    not_finite_error,
-    numeric_copy,
-    read_features,
-    read_weights,
-)
+from fastreg._data.features import Features, not_finite_error, numeric_copy, read_features
 from fastreg._data.moments import Moments, measure, merged
 from fastreg._data.table import Table
-from fastreg._data.weights import skips_weightless_batch
+from fastreg._data.vectors import Array
+from fastreg._data.weights import read_weights, skips_weightless_batch
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 from fastreg._models.base import Estimator

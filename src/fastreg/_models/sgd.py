@@ -16,8 +16,9 @@ from fastreg._data.classes import (
     read_classes,
 )
 from fastreg._data.errors import DataError
-from fastreg._data.input import Array, Features, numeric_copy
+from fastreg._data.features import Features, numeric_copy
 from fastreg._data.targets import read_weighted_targets
+from fastreg._data.vectors import Array
 from fastreg._data.weights import first_fault, skips_weightless_batch
 from fastreg._engine import _core
 from fastreg._engine.runtime import count_threads

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.special import gammaln
 
-from fastreg._data.input import Array
+from fastreg._data.vectors import Array
 
 _NORMAL_LOG_RATE = 17  # of the Poisson number, from which the normal limit is used
 _NEGLIGIBLE_LOG = 36  # a term this far below the sum, in logs, is lost to rounding

@@ -7,9 +7,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fastreg._data.errors import DataError, not_finite
-from fastreg._data.input import Array, Features, read_offset
+from fastreg._data.features import Features
 from fastreg._data.rows import Rows
-from fastreg._data.targets import read_weighted_targets
+from fastreg._data.targets import read_offset, read_weighted_targets
+from fastreg._data.vectors import Array
 from fastreg._data.weights import first_fault
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run

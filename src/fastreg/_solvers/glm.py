@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from fastreg._data.input import Array, overflow_error, read_features
+from fastreg._data.errors import overflow_error
+from fastreg._data.features import read_features
 from fastreg._data.rows import Rows
+from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 from fastreg._problem.family import Family

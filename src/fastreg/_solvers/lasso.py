@@ -4,7 +4,8 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from fastreg._data.input import Array, Features
+from fastreg._data.features import Features
+from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._solvers.search import Settings, Solution, search
 

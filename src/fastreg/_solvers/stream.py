@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg._data.input import Array, read_features
+from fastreg._data.features import read_features
 from fastreg._data.rows import Rows
+from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 

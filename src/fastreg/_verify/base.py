@@ -9,7 +9,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastreg import reference
-from fastreg._data.input import Array, Features, not_finite_error
+from fastreg._data.features import Features, not_finite_error
+from fastreg._data.vectors import Array
 from fastreg._engine.runtime import MEMORY_LIMIT
 from fastreg._models.base import Estimator
 from fastreg._models.concurrency import snapshot

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from fastreg import reference
-from fastreg._data.input import Array, read_targets, read_weights
+from fastreg._data.targets import read_targets
+from fastreg._data.vectors import Array
+from fastreg._data.weights import read_weights
 from fastreg._models.glm import FamilyRegressor
 from fastreg._models.shares import SharesRegressor
 from fastreg._verify.base import Verification, check, compare, dense_copy, moved

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastreg._data.classes import counted_weights
-from fastreg._data.input import by_rows
+from fastreg._data.features import by_rows
 from fastreg._meta.groups.model import GroupedModel
 from fastreg._meta.groups.rows import for_one_group, offset_keyword, read_pool
 from fastreg._verify.base import Verification, check, worst

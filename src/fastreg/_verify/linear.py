@@ -7,8 +7,8 @@ import numpy as np
 
 from fastreg import reference
 from fastreg._data.classes import counted_weights, prior_shift, read_classes
-from fastreg._data.input import Array
 from fastreg._data.targets import read_weighted_targets
+from fastreg._data.vectors import Array
 from fastreg._meta.lasso_cv import ElasticNetCV, LassoCV
 from fastreg._models.lasso import ElasticNet
 from fastreg._models.least_squares import LinearRegression, Ridge

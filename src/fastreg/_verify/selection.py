@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.dummy import DummyClassifier
 
 from fastreg._data.classes import read_classes
-from fastreg._data.input import read_weights
+from fastreg._data.weights import read_weights
 from fastreg._meta.logistic_cv import LogisticRegressionCV
 from fastreg._meta.multiclass.wrappers import (
     OneVsOneClassifier,

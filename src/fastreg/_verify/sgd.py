@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastreg import reference
-from fastreg._data.input import read_weights
+from fastreg._data.weights import read_weights
 from fastreg._models.scaler import FeatureScaler
 from fastreg._models.sgd import SGDClassifier, SGDRegressor
 from fastreg._solvers.sgd.plan import read_options

@@ -7,8 +7,11 @@ import numpy as np
 
 from fastreg._data.classes import Classes, class_totals, read_classes
 from fastreg._data.dask.rows import Block, BlockRows, read_blocks
-from fastreg._data.input import Array, Features, read_labels, read_weights, recoded
+from fastreg._data.features import Features
+from fastreg._data.labels import read_labels, recoded
 from fastreg._data.rows import Rows
+from fastreg._data.vectors import Array
+from fastreg._data.weights import read_weights
 
 
 def read_own_labels(X: Features, y: Any, sample_weight: Any, offset: None) -> Block:

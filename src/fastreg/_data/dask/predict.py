@@ -12,7 +12,8 @@ import numpy as np
 from fastreg._data.dask.blocks import as_matrix, check_columns, known_lengths, pair_blocks
 from fastreg._data.dask.pairing import Pairing
 from fastreg._data.errors import DataError
-from fastreg._data.input import Array, read_features
+from fastreg._data.features import read_features
+from fastreg._data.vectors import Array
 
 
 def _output(

@@ -15,8 +15,9 @@ from fastreg._data.dask.blocks import as_matrix, is_frame, map_rows
 from fastreg._data.dask.pairing import PairingError
 from fastreg._data.dask.rounds import Rounds
 from fastreg._data.errors import DataError
-from fastreg._data.input import Array, PartOf, numeric_copy, read_features
+from fastreg._data.features import PartOf, numeric_copy, read_features
 from fastreg._data.rows import Reader, Rows
+from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._engine.runtime import count_threads, new_run
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastreg._data.dask.labels import read_own_labels
-from fastreg._data.input import Array
 from fastreg._data.rows import Rows, read_rows
+from fastreg._data.vectors import Array
 
 
 def _squares(model: Any, rows: Rows) -> Array:

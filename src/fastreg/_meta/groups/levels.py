@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from fastreg._data.encoding import Encoding, Rule, count_terms
-from fastreg._data.input import Array, Features
+from fastreg._data.features import Features
 from fastreg._data.table import Indicators, Table
+from fastreg._data.vectors import Array
 from fastreg._engine import _core
 
 # By the index of a column of X, whether [group][level] has a row of positive weight. Columns in

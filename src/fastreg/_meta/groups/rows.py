@@ -7,8 +7,10 @@ import numpy as np
 from sklearn.utils import get_tags
 
 from fastreg._data.classes import read_classes
-from fastreg._data.input import Array, Features, read_targets, with_matrix
+from fastreg._data.features import Features, with_matrix
 from fastreg._data.rows import Rows, read_rows
+from fastreg._data.targets import read_targets
+from fastreg._data.vectors import Array
 from fastreg._meta.groups.levels import GroupLevels, own_terms, split_levels
 from fastreg._models.glm import FamilyRegressor
 from fastreg._models.logistic import LogisticModel

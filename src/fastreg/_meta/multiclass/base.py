@@ -14,7 +14,8 @@ from sklearn.utils.validation import validate_data
 
 from fastreg._data.alignment import check_row_order
 from fastreg._data.classes import read_classes
-from fastreg._data.input import Array, Features, read_features
+from fastreg._data.features import Features, read_features
+from fastreg._data.vectors import Array
 from fastreg._data.weights import skips_weightless_batch
 from fastreg._meta.multiclass.fit import code_problems, fit_binary_models
 from fastreg._meta.multiclass.stream import add_batch

@@ -3,7 +3,7 @@ class's side in that problem, or 0 if it takes no part."""
 
 import numpy as np
 
-from fastreg._data.input import Array
+from fastreg._data.vectors import Array
 
 _CANDIDATES = 32
 

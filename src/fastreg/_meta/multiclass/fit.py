@@ -15,7 +15,8 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter
 
 from fastreg._data.errors import DataError
-from fastreg._data.input import Array, Features, by_rows, with_matrix
+from fastreg._data.features import Features, by_rows, with_matrix
+from fastreg._data.vectors import Array
 from fastreg._engine.runtime import count_threads, side_by_side
 from fastreg._engine.warning_filters import in_turn
 from fastreg._meta.selection import Subset

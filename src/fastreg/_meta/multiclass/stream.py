@@ -10,7 +10,8 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import validate_data
 
 from fastreg._data.classes import declared_classes, read_batch_classes
-from fastreg._data.input import Array, Features, numeric_copy
+from fastreg._data.features import Features, numeric_copy
+from fastreg._data.vectors import Array
 from fastreg._engine.warning_filters import in_turn
 from fastreg._meta.multiclass.fit import check_class_weight
 from fastreg._meta.selection import Subset

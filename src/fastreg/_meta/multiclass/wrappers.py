@@ -7,9 +7,9 @@ import scipy.sparse as sp
 from sklearn.preprocessing import LabelBinarizer
 from sklearn.utils import Tags, check_random_state
 
-from fastreg._data.input import Array, read_features, read_weights
-from fastreg._data.vectors import as_array
-from fastreg._data.weights import source_rows
+from fastreg._data.features import read_features
+from fastreg._data.vectors import Array, as_array
+from fastreg._data.weights import read_weights, source_rows
 from fastreg._engine.warning_filters import in_turn
 from fastreg._meta.multiclass import codes as _codes
 from fastreg._meta.multiclass.base import CodeClassifier

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastreg._data import input as _input
-from fastreg._data.input import Array, Features, not_finite_error, read_features
+from fastreg._data.features import Features, not_finite_error, read_features
 from fastreg._data.moments import Moments, measure, merged
 from fastreg._data.outliers import clipped
+from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 from fastreg._solvers.search import progress_bar

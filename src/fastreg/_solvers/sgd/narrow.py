@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from fastreg._data.input import Array, Features
+from fastreg._data.features import Features
+from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 from fastreg._solvers.sgd.batch import Batch, State, Trained, by_rows

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import check_random_state
 
-from fastreg._data.input import Array
 from fastreg._data.moments import Moments
+from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._parameters import choice, flag, integer, number
 

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from fastreg._data.input import Array
 from fastreg._data.moments import Moments
+from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 from fastreg._solvers.sgd.batch import Batch, Survey, Trained, engine_problem, watching

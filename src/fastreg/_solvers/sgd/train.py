@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from fastreg._data.input import Array, Features, find_not_finite, overflow_error
+from fastreg._data.errors import overflow_error
+from fastreg._data.features import Features, find_not_finite
 from fastreg._data.moments import Moments, measure
 from fastreg._data.outliers import outlying_rows
+from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 from fastreg._solvers.sgd import plan
