@@ -171,7 +171,7 @@ def test_other_forms_give_the_same_fit(form, make, data):
 def test_a_memory_map_is_read_in_place(make, data, tmp_path):
     np.save(tmp_path / "X.npy", data[0])
     mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
-    assert np.shares_memory(fastreg._data.input.read_features(mapped).matrix, mapped)
+    assert np.shares_memory(fastreg._data.features.read_features(mapped).matrix, mapped)
     assert_array_equal(make().fit(mapped, data[1]).coef_, make().fit(*data).coef_)
 
 

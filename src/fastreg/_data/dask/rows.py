@@ -18,6 +18,7 @@ from fastreg._data.errors import DataError
 from fastreg._data.features import PartOf, numeric_copy, read_features
 from fastreg._data.rows import Reader, Rows
 from fastreg._data.vectors import Array
+from fastreg._data.weights import NoWeightError
 from fastreg._engine import _core
 from fastreg._engine.runtime import count_threads, new_run
 
@@ -62,25 +63,29 @@ class _Refusal(NamedTuple):
     error: Exception
 
 
+class _Weightless(NamedTuple):
+    """A block that has no weight. It is dropped, and counts only in the numbers of later rows."""
+
+    count: int  # type: ignore[assignment]
+
+
 def _read_block(reader: Reader, X: Any, y: Any, weights: Any, offset: Any) -> Any:
     if not X.shape[0] and not np.size(y):
         return None
     try:
         features = numeric_copy(read_features(X), sparse=sp.issparse(X), n_jobs=1)
-        # A block may have no weight, as long as another has some.
-        idle = (
-            weights is not None and np.shape(weights) in ((), X.shape[:1]) and not np.any(weights)
-        )
-        rows = reader(features, y, None if idle else weights, offset)
+        rows = reader(features, y, weights, offset)
+    except NoWeightError:
+        return _Weightless(X.shape[0])
     except (TypeError, ValueError) as error:
         return _Refusal(X.shape[0], error)
-    block = Block(rows.X, rows.y, np.zeros(rows.count) if idle else rows.weights, rows.offset)
+    block = Block(rows.X, rows.y, rows.weights, rows.offset)
     block.labels = getattr(rows, "labels", None)
     return block
 
 
 def _visit(changes: tuple[Change, ...], job: Callable[[Rows], Any], block: Any) -> Any:
-    if block is None or type(block) is _Refusal:
+    if block is None or type(block) in (_Refusal, _Weightless):
         return block
     try:
         return job(reduce(lambda rows, change: change(rows), changes, block))
@@ -97,7 +102,7 @@ def _serve(request: bytes, n_jobs: int, rows: Rows) -> Array:
 
 
 def _merge(request: bytes, *parts: Any) -> Any:
-    sums = [part for part in parts if part is not None]
+    sums = [part for part in parts if part is not None and type(part) is not _Weightless]
     if refused := [part for part in sums if type(part) is _Refusal]:
         raise refused[0].error  # the block is not what it was in the first round
     return _core.merge_sums(new_run(1), request, sums) if sums else None
@@ -169,8 +174,6 @@ def _survey(rows: Rows) -> _Survey:
 def _stand_in(surveys: list[_Survey]) -> Rows:
     """A few rows of typical values, with the largest weight."""
     first, weighted = surveys[0], [s.typical for s in surveys if s.weight]
-    if not weighted:
-        raise ValueError("sample_weight is zero in every row. At least one must be positive.")
     if any(s.release != _RELEASE for s in surveys):
         raise RuntimeError(f"This is fastreg {_RELEASE}, but a worker has another release.")
     if any((s.columns, s.sparse) != (first.columns, first.sparse) for s in surveys):
@@ -218,9 +221,15 @@ class BlockRows(Rows):
             if type(result) is _Refusal:
                 error = result.error
                 raise error.in_block(start) if isinstance(error, DataError) else error
-            if result is not None:
+            if type(result) is _Weightless:
+                start += result.count
+            elif result is not None:
                 start += result[0]
                 found.append(result[1])
+        if start and not found:
+            raise NoWeightError(
+                "sample_weight is zero in every row. At least one must be positive."
+            )
         return found
 
     def _ask(self, request: bytes, size: int) -> Any:
