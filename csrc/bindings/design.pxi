@@ -6,8 +6,7 @@ from libc.stdint cimport uint8_t
 
 cdef extern from "design/columns.h" nogil:
     ctypedef enum fr_integer:
-        FR_INT8
-        FR_UINT8
+        FR_INT8, FR_INT16, FR_INT32, FR_INT64, FR_UINT8, FR_UINT16, FR_UINT32, FR_UINT64
     ctypedef struct fr_design:
         const void *ops
         fr_integer integer
@@ -40,14 +39,6 @@ cdef extern from "design/columns.h" nogil:
     double fr_input_rounding(const fr_design *x)
     fr_data fr_weighted_data(const fr_design *x, const double *weights)
     fr_status fr_measure_columns(fr_run *run, const fr_data *data, c_bool centre, fr_columns *out)
-
-
-cdef extern from "keys/labels.h" nogil:
-    enum: FR_MOST_CODES
-    int fr_encode_labels(
-        const void *items, int64_t count, int64_t size, uint8_t *codes, int64_t *first
-    )
-    void fr_recode_labels(uint8_t *codes, int64_t count, const uint8_t *table)
 
 
 cdef class _Buffer:
@@ -168,21 +159,3 @@ cdef class Data:
         run.check(status)
         self.c.measured = &self.columns
         return _copied(self.columns.mean, self.design.c.columns)
-
-
-def encode_labels(y):
-    codes, first = np.empty(len(y), np.uint8), np.empty(FR_MOST_CODES, np.int64)
-    cdef _Buffer items = _hold(y), out = _hold_output(codes), places = _hold_output(first)
-    cdef int found
-    with nogil:
-        found = fr_encode_labels(
-            items.view.buf, out.view.len, items.view.itemsize,
-            <uint8_t *>out.view.buf, <int64_t *>places.view.buf
-        )
-    return None if found < 0 else (codes, first[:found])
-
-
-def recode_labels(codes, table):
-    cdef _Buffer out = _hold_output(codes), lookup = _hold(table)
-    with nogil:
-        fr_recode_labels(<uint8_t *>out.view.buf, out.view.len, <const uint8_t *>lookup.view.buf)

@@ -9,7 +9,7 @@ cdef extern from "keys/keys.h" nogil:
     fr_status fr_recode_keys(fr_run *run, int32_t *codes, int64_t rows, const int32_t *table)
 
 
-cdef extern from "groups/members.h" nogil:
+cdef extern from "keys/sort.h" nogil:
     fr_status fr_sort_rows(
         fr_run *run, const int32_t *codes, int64_t rows, int64_t groups, const c_bool *wanted,
         int64_t *order, int64_t *starts
@@ -17,6 +17,9 @@ cdef extern from "groups/members.h" nogil:
 
 
 cdef extern from "groups/fit.h" nogil:
+    enum:
+        FR_GROUP_FITTED, FR_GROUP_DEFERRED, FR_GROUP_NO_WEIGHT, FR_GROUP_ONE_CLASS
+        FR_GROUP_SEPARATED, FR_GROUP_ITERATION_LIMIT, FR_GROUP_STALLED, FR_GROUP_NOT_FINITE
     ctypedef struct fr_groups:
         const fr_glm *model
         fr_glm_settings settings
@@ -45,10 +48,16 @@ cdef extern from "groups/predict.h" nogil:
     fr_status fr_predict_groups(fr_run *run, const fr_group_prediction *prediction)
 
 
-GROUP_OUTCOMES = (
-    "fitted", "deferred", "no weight", "one class", "separated", "iteration limit", "stalled",
-    "not finite"
-)
+GROUP_OUTCOMES = {
+    "fitted": FR_GROUP_FITTED,
+    "deferred": FR_GROUP_DEFERRED,
+    "no weight": FR_GROUP_NO_WEIGHT,
+    "one class": FR_GROUP_ONE_CLASS,
+    "separated": FR_GROUP_SEPARATED,
+    "iteration limit": FR_GROUP_ITERATION_LIMIT,
+    "stalled": FR_GROUP_STALLED,
+    "not finite": FR_GROUP_NOT_FINITE,
+}
 
 
 def code_keys(Run run not None, items):

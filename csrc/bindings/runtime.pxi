@@ -18,7 +18,7 @@ cdef extern from "simd/functions.h" nogil:
     bint fr_isa_available(fr_isa isa)
 
     ctypedef enum fr_function:
-        pass
+        FR_EXP, FR_EXP_NEGATIVE, FR_LOG, FR_LOG1P_POSITIVE
     ctypedef struct fr_function_kernels:
         void (*apply)(fr_function function, double *x, int64_t count) noexcept nogil
     const fr_function_kernels *fr_functions()
@@ -127,8 +127,11 @@ def use_isa(str name):
 
 
 def apply_function(str name, x):
-    cdef int function = ("exp", "exp_negative", "log", "log1p_positive").index(name)
+    cdef fr_function function = {
+        "exp": FR_EXP, "exp_negative": FR_EXP_NEGATIVE, "log": FR_LOG,
+        "log1p_positive": FR_LOG1P_POSITIVE,
+    }[name]
     result = np.array(x, dtype=np.float64)
     cdef double[::1] values = result
-    fr_functions().apply(<fr_function>function, &values[0], values.shape[0])
+    fr_functions().apply(function, &values[0], values.shape[0])
     return result

@@ -1,16 +1,14 @@
-cdef extern from "predict/residuals.h" nogil:
-    fr_status fr_r_squared(
-        fr_run *run, const double *y, const double *predicted, const double *weights,
-        int64_t rows, int64_t targets, double *result
-    )
+cdef dict _INTEGERS = {
+    "i": {1: FR_INT8, 2: FR_INT16, 4: FR_INT32, 8: FR_INT64},
+    "u": {1: FR_UINT8, 2: FR_UINT16, 4: FR_UINT32, 8: FR_UINT64},
+    "b": {1: FR_UINT8},
+}
 
 
-cdef void _make_raw(Design design, str kind, int64_t size):
-    cdef int first = FR_INT8 if kind == "i" else FR_UINT8
+cdef _make_raw(Design design, str kind, size):
     design.c.ops = NULL
     if kind != "f":
-        design.c.float32 = False
-        design.c.integer = <fr_integer><int>(first + (size > 1) + (size > 2) + (size > 4))
+        design.c.float32, design.c.integer = False, _INTEGERS[kind][size]
 
 
 def integer_design(X):
@@ -48,18 +46,4 @@ def from_lists(list rows):
                 return None
             out[0] = value
             out += 1
-    return result
-
-
-def r_squared(Run run not None, y, predicted, weights):
-    cdef _Buffer known = _hold(y), fitted = _hold(predicted), by_row = _hold(weights)
-    cdef int64_t rows = known.view.shape[0]
-    cdef double result = 0
-    cdef fr_status status
-    with nogil:
-        status = fr_r_squared(
-            &run.c, <const double *>known.view.buf, <const double *>fitted.view.buf,
-            <const double *>by_row.view.buf, rows, known.view.len // 8 // rows, &result
-        )
-    run.check(status)
     return result

@@ -1,13 +1,14 @@
 #include "groups/fit.h"
 #include "groups/group.h"
-#include "groups/members.h"
 #include "groups/sums.h"
+#include "keys/sort.h"
 #include "runtime/parallel.h"
 #include "runtime/random.h"
 
 #include <stdatomic.h>
 
-enum { MOST_SUMS = 1 << 20 };
+enum { MOST_SUMS = 1 << 20 }; /* doubles in the normal equations of all groups, to stay in cache */
+enum { USUAL_ITERATIONS = 8 };
 /* In cycles for one pass: what every group costs, a batch of small groups, and a large group. */
 static const double GROUP_WORK = 1000, BATCH_WORK = 1e5, LARGE_WORK = 8e6;
 
@@ -68,7 +69,7 @@ static bool told_to_stop(void *host) {
     return w->job->stop;
 }
 
-static fr_status hire_workers(job *j, int count, int64_t rows) {
+static fr_status start_workers(job *j, int count, int64_t rows) {
     fr_run *run = j->run;
     j->workers = fr_alloc(run, count, sizeof *j->workers);
     FR_TRY(run->status);
@@ -139,7 +140,7 @@ static fr_status find_rows(job *j) {
     return FR_OK;
 }
 
-/* Shares batches of them among the threads. */
+/* Shares batches of the small groups among the threads. */
 static fr_status fit_small_groups(job *j) {
     const fr_groups *groups = j->groups;
     const fr_glm *model = groups->model;
@@ -157,24 +158,24 @@ static fr_status fit_small_groups(job *j) {
         if (open >= BATCH_WORK) j->batches[++batches] = g + 1, work += open, open = 0;
     }
     if (open > 0) j->batches[++batches] = groups->count, work += open;
-    if (!fr_is_least_squares(groups)) work *= 8;
+    if (!fr_is_least_squares(groups)) work *= USUAL_ITERATIONS;
 
     const int threads = fr_threads_for(j->run, batches, work);
-    FR_TRY(hire_workers(j, threads, largest));
+    FR_TRY(start_workers(j, threads, largest));
     FR_TRY(fr_parallel_for(j->run, batches, work, fit_batch, j));
     FR_TRY(collect_failures(j, threads));
     fr_release(j->run, mark);
     return FR_OK;
 }
 
-/* Gives each in turn all the threads. */
+/* Gives each large group in turn all the threads. */
 static fr_status fit_large_groups(job *j) {
     int64_t largest = 0;
     for (int64_t g = 0; g < j->groups->count; g++) {
         if (is_large(j, size_of(j, g))) largest = fr_max(largest, size_of(j, g));
     }
     if (!largest) return FR_OK;
-    FR_TRY(hire_workers(j, 1, largest));
+    FR_TRY(start_workers(j, 1, largest));
     j->workers->own.threads = j->run->threads;
     for (int64_t g = 0; g < j->groups->count && !j->stop; g++) {
         if (is_large(j, size_of(j, g))) fit_group(j->workers, g);

@@ -10,7 +10,7 @@ typedef enum {
     FR_GROUP_DEFERRED, /* needs a start that the caller must find */
     FR_GROUP_NO_WEIGHT,
     FR_GROUP_ONE_CLASS,
-    FR_GROUP_SEPARATED, /* its coefficients hold fr_glm_result.runaway */
+    FR_GROUP_SEPARATED, /* its coefficients hold the direction of separation */
     FR_GROUP_ITERATION_LIMIT,
     FR_GROUP_STALLED,
     FR_GROUP_NOT_FINITE,
@@ -18,8 +18,8 @@ typedef enum {
 
 /* The caller owns every array. */
 typedef struct {
-    /* Over all rows, and not CSC. The link must allow every score. Only direct least squares may
-     * have several targets, with a score for each. */
+    /* Over all rows, and not CSC. The link must allow any linear predictor. Only direct least
+     * squares may have several targets, with an output for each. */
     const fr_glm *model;
     fr_glm_settings settings;
     bool labels;   /* y is a class, and each group is fitted to the classes that it has */
@@ -28,7 +28,7 @@ typedef struct {
     int64_t count;
     const int32_t *codes; /* each row's group; every group has a row */
 
-    /* [group][score][1 + columns], intercept first; must be zero. Of three or more classes, one
+    /* [group][output][1 + columns], intercept first; must be zero. Of three or more classes, one
      * that a group lacks gets an intercept of minus infinity. */
     double *coef;
     uint8_t *outcomes;

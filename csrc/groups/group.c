@@ -6,7 +6,8 @@
 
 #include <math.h>
 
-enum { PANEL_ENTRIES = 1 << 18, ROWS_AHEAD = 48 };
+enum { PANEL_ENTRIES = 1 << 18 }; /* 2 MiB, which stays in cache */
+enum { ROWS_AHEAD = 48 };         /* prefetched, to cover the latency of memory */
 
 bool fr_is_least_squares(const fr_groups *groups) {
     const fr_glm *model = groups->model;
@@ -116,11 +117,11 @@ static int64_t prepare_classes(fr_group_space *w) {
     return present;
 }
 
-/* Moves the scores of the `present` classes to their rows among all classes. */
+/* Moves the coefficients of the `present` classes to their rows among all classes. */
 static void spread_classes(const fr_group_space *w, int64_t present, double *coef) {
     const int64_t width = 1 + w->groups->model->data->x->columns;
     for (int64_t k = w->groups->model->outputs - 1; k >= 0; k--) {
-        /* Of two classes, only the second has a score. */
+        /* Of two classes, only the second has coefficients. */
         const int64_t from = w->totals[k] > 0 ? (int64_t)w->places[k] - (present == 2) : -1;
         if (from < 0) fr_zero(coef + k * width, width);
         if (from >= 0 && from != k) fr_copy(coef + from * width, coef + k * width, width);
@@ -128,9 +129,9 @@ static void spread_classes(const fr_group_space *w, int64_t present, double *coe
     }
 }
 
-/* The losses of amounts work best on y of about 1. Returns the power of two that y is divided by,
- * which with the log link moves only the intercept. */
-static double rescale_amounts(fr_group_space *w, fr_glm *model) {
+/* The losses with a positive mean work best on y of about 1. Returns the power of two that y is
+ * divided by, which with the log link moves only the intercept. */
+static double rescale_targets(fr_group_space *w, fr_glm *model) {
     const fr_panel *p = &w->panel;
     double size = 0;
     for (int64_t i = 0; i < p->rows; i++) size += p->weight[i] * fabs(p->y[i]);
@@ -159,7 +160,7 @@ static bool try_panel(fr_group_space *w, const fr_glm *model, const fr_group *gr
     return fr_panels()->newton(p, model->loss, model->family, group->coef, group->iterations);
 }
 
-/* Whether y is always 0, or a chance that is always 1, so that no intercept is large enough. */
+/* Whether y is always 0, or a proportion that is always 1, so that no intercept is large enough. */
 static bool all_at_one_end(const fr_panel *p, const fr_glm *model) {
     if (model->loss->quadratic || !model->intercept) return false;
     bool zeros = true, ones = model->family.link >= FR_LOGIT;
@@ -262,7 +263,7 @@ fr_group_outcome fr_fit_group(fr_run *run, fr_group_space *w, fr_group group) {
         model.outputs = present == 2 ? 1 : present;
         if (present == 2) model.loss = fr_logistic_loss();
     } else if (model.family.link == FR_LOG_LINK) {
-        unit = rescale_amounts(w, &model);
+        unit = rescale_targets(w, &model);
         if (isnan(unit)) return FR_GROUP_DEFERRED;
     }
     *group.iterations = 1;

@@ -1,6 +1,6 @@
 /* Fitting one group: in a panel if that vouches for its answer, and otherwise by the engine. */
-#ifndef FR_GROUP_H
-#define FR_GROUP_H
+#ifndef FR_GROUPS_GROUP_H
+#define FR_GROUPS_GROUP_H
 
 #include "groups/fit.h"
 #include "groups/panel.h"

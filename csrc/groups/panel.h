@@ -2,8 +2,8 @@
  * solved with none of the engine's safeguards. Each solver bounds its own error instead, and
  * returns false, leaving the group to the engine, unless that bound meets the engine's accuracy.
  * The caller owns all memory. */
-#ifndef FR_PANEL_H
-#define FR_PANEL_H
+#ifndef FR_GROUPS_PANEL_H
+#define FR_GROUPS_PANEL_H
 
 #include "design/design.h"
 #include "loss/loss.h"
@@ -31,7 +31,7 @@ typedef struct {
     void (*load)(const fr_panel *panel, const fr_design *x, int64_t more);
     /* Both overwrite the columns, and give `width` coefficients a target, the intercept first. */
     bool (*least_squares)(const fr_panel *panel, double *coef);
-    /* For a loss with one score. `iterations` holds the limit, and then the count. */
+    /* For a loss with one output. `iterations` holds the limit, and then the count. */
     bool (*newton)(const fr_panel *panel, const fr_loss *loss, fr_family family, double *coef,
                    int64_t *iterations);
 } fr_panel_kernels;

@@ -3,9 +3,12 @@
 #include "groups/small_system.h"
 #include "linalg/kernels.h"
 
-enum { ROWS_AHEAD = 24, MOST_ITERATIONS = 20, MOST_HALVINGS = 8 };
-static const double GAP = 1e-10;
-/* A Newton step that moves no score further than this proves a finite optimum close by. */
+enum { ROWS_AHEAD = 24 }; /* prefetched, to cover the latency of memory */
+/* A fit that needs more than these is in trouble, which the engine can diagnose. */
+enum { MOST_ITERATIONS = 20, MOST_HALVINGS = 8 };
+static const double GAP = 1e-10; /* relative, before the last step, which squares it */
+/* A Newton step that moves no linear predictor further than this proves a finite optimum close by.
+ */
 static const double LAST_CHANGE = 1e-4;
 
 FR_INLINE void load_rows(bool float32, const fr_panel *p, const fr_design *design, int64_t more) {
@@ -95,9 +98,9 @@ FR_INLINE double centre_column(const centred *s, const double *from, double *to,
         vstore(to + i, d);
         largest = vmax(vabs(d), largest);
     }
-    double reach = 0;
-    FR_UNROLL for (int k = 0; k < LANES; k++) reach = largest[k] > reach ? largest[k] : reach;
-    return reach;
+    double radius = 0;
+    FR_UNROLL for (int k = 0; k < LANES; k++) radius = largest[k] > radius ? largest[k] : radius;
+    return radius;
 }
 
 static void centre(const fr_panel *p, centred *s) {
@@ -105,11 +108,11 @@ static void centre(const fr_panel *p, centred *s) {
     s->system.width = p->width, s->system.stride = fr_round_up(p->width, LANES);
     s->system.matrix = p->matrix, s->system.alpha = p->alpha, s->system.rounding = p->rounding;
     for (s->anchor = 0; !(p->weight[s->anchor] > 0);) s->anchor++;
-    s->system.shift[0] = 0, s->system.reach[0] = p->intercept;
+    s->system.shift[0] = 0, s->system.radius[0] = p->intercept;
     for (int64_t i = 0; i < s->count; i += LANES) vstore(p->columns + i, vset(p->intercept));
     for (int64_t j = 1; j < s->p->width; j++) {
         double *column = p->columns + j * s->ld;
-        s->system.reach[j] = centre_column(s, column, column, s->system.shift + j);
+        s->system.radius[j] = centre_column(s, column, column, s->system.shift + j);
     }
 }
 
@@ -235,7 +238,7 @@ static bool start(const centred *s, const fr_loss *loss, fr_family family, doubl
 static bool newton(const fr_panel *p, const fr_loss *loss, fr_family family, double *coef,
                    int64_t *iterations) {
     centred s;
-    double x[FR_PANEL_WIDTH], slope[FR_PANEL_WIDTH], step[FR_PANEL_WIDTH], before = INFINITY;
+    double x[FR_PANEL_WIDTH], gradient[FR_PANEL_WIDTH], step[FR_PANEL_WIDTH], before = INFINITY;
     centre(p, &s);
     if (!start(&s, loss, family, x)) return false;
     double *z = p->columns + p->width * s.ld, *curvature = z + s.ld;
@@ -256,12 +259,13 @@ static bool newton(const fr_panel *p, const fr_loss *loss, fr_family family, dou
             continue;
         }
         if (!form_matrix(&s, curvature) || !invert(&s.system)) return false;
-        transposed(&s, z, slope);
-        for (int64_t j = 0; j < p->width; j++) slope[j] = -slope[j] - (j ? p->alpha * x[j] : 0);
-        solve(&s.system, slope, step);
+        transposed(&s, z, gradient);
+        for (int64_t j = 0; j < p->width; j++)
+            gradient[j] = -gradient[j] - (j ? p->alpha * x[j] : 0);
+        solve(&s.system, gradient, step);
         double gap = 0, change = 0;
         for (int64_t j = 0; j < p->width; j++)
-            gap += slope[j] * step[j] / 2, change += fabs(step[j]) * s.system.reach[j];
+            gap += gradient[j] * step[j] / 2, change += fabs(step[j]) * s.system.radius[j];
         done++;
         if (gap <= GAP * value && change <= LAST_CHANGE) {
             to_user(&s.system, x, step, 0, coef);

@@ -1,7 +1,7 @@
 /* A small, centred system of normal equations or of Newton's method, solved by its inverse, and the
  * tests that its answer is as good as the engine's. Only *.simd.c files include this. */
-#ifndef FR_SMALL_SYSTEM_H
-#define FR_SMALL_SYSTEM_H
+#ifndef FR_GROUPS_SMALL_SYSTEM_H
+#define FR_GROUPS_SMALL_SYSTEM_H
 
 #include "groups/panel.h"
 #include "simd/vector.h"
@@ -9,8 +9,8 @@
 #include <float.h>
 #include <math.h>
 
-static const double ACCURACY = 1e-12; /* relative to the length of the scaled coefficients */
-static const double WORST_CONDITION = 1e6;
+static const double ACCURACY = 1e-12;      /* relative to the length of the scaled coefficients */
+static const double WORST_CONDITION = 1e6; /* past which one refinement cannot reach that */
 
 /* Arrays have an entry for each unknown, the intercept first. */
 typedef struct {
@@ -18,7 +18,7 @@ typedef struct {
     double *matrix;
     double alpha, rounding; /* as in fr_panel */
     double shift[FR_PANEL_WIDTH];
-    double reach[FR_PANEL_WIDTH];    /* the largest centred value; zero holds the unknown at zero */
+    double radius[FR_PANEL_WIDTH];   /* the largest centred value; zero holds the unknown at zero */
     double diagonal[FR_PANEL_WIDTH]; /* of the matrix, before it was inverted */
     double condition;                /* the trace of the equilibrated matrix's inverse */
 } small_system;
@@ -27,9 +27,9 @@ typedef struct {
 FR_INLINE bool add_penalty(small_system *s) {
     for (int64_t i = 0; i < s->width; i++) {
         double *entry = s->matrix + i * s->stride + i;
-        if (s->reach[i] == 0 && *entry == 0) *entry = 1;
+        if (s->radius[i] == 0 && *entry == 0) *entry = 1;
         if (!(*entry > 1e-100 && *entry < 1e100)) return false;
-        s->diagonal[i] = *entry += i && s->reach[i] ? s->alpha : 0;
+        s->diagonal[i] = *entry += i && s->radius[i] ? s->alpha : 0;
     }
     return true;
 }
@@ -55,7 +55,7 @@ FR_INLINE bool invert(small_system *s) {
     }
     s->condition = 0;
     for (int64_t j = 0; j < width; j++) {
-        if (s->reach[j]) s->condition += a[j * stride + j] * s->diagonal[j];
+        if (s->radius[j]) s->condition += a[j * stride + j] * s->diagonal[j];
     }
     return s->condition < WORST_CONDITION;
 }
@@ -64,7 +64,7 @@ FR_INLINE bool invert(small_system *s) {
 FR_INLINE double leverage_of(const small_system *s) {
     double sum = 1;
     for (int64_t j = 1; j < s->width; j++) {
-        if (s->reach[j]) sum += s->shift[j] * s->shift[j] * s->diagonal[0] / s->diagonal[j];
+        if (s->radius[j]) sum += s->shift[j] * s->shift[j] * s->diagonal[0] / s->diagonal[j];
     }
     return sum;
 }
@@ -110,28 +110,28 @@ FR_INLINE bool is_accurate(const small_system *s, const double *coef, double res
     const double intercept = fabs(coef[0]) * sqrt(s->diagonal[0]);
     const double size = intercept > residual ? intercept : residual;
     return error <= ACCURACY * length &&
-           (!s->reach[0] || error * sqrt(leverage) <= ACCURACY * size) &&
+           (!s->radius[0] || error * sqrt(leverage) <= ACCURACY * size) &&
            rank_is_clear(s, leverage);
 }
 
 /* What is known of a least-squares solution. Norms are weighted, and of the centred y. */
 typedef struct {
     double y_shift, y_norm, residual;
-    double slope_error, matrix_error; /* in the sums, as multiples of the rounding of one term */
+    double gradient_error, matrix_error; /* in the sums, as multiples of the rounding of one term */
 } refinement;
 
-/* Corrects x by `slope`, the columns' products with its weighted residuals, which is overwritten.
- * False unless the user's coefficients that result are accurate. */
-FR_INLINE bool refine(const small_system *s, const double *x, double *slope, refinement known,
+/* Corrects x by `gradient`, the columns' products with its weighted residuals, which is
+ * overwritten. False unless the user's coefficients that result are accurate. */
+FR_INLINE bool refine(const small_system *s, const double *x, double *gradient, refinement known,
                       double *coef) {
     double step[FR_PANEL_WIDTH];
     step[0] = 0; /* GCC cannot see that there is always an unknown */
-    for (int64_t j = 1; j < s->width; j++) slope[j] -= s->alpha * x[j];
-    solve(s, slope, step);
+    for (int64_t j = 1; j < s->width; j++) gradient[j] -= s->alpha * x[j];
+    solve(s, gradient, step);
     to_user(s, x, step, known.y_shift, coef);
     const double left = (s->condition + known.matrix_error) * length_of(s, step);
     const double error = sqrt(s->condition) * (length_of(s, x) + known.y_norm) +
-                         s->condition * (known.slope_error * known.residual + left);
+                         s->condition * (known.gradient_error * known.residual + left);
     return is_accurate(s, coef, known.residual, DBL_EPSILON * error);
 }
 

@@ -2,8 +2,8 @@
  * group's normal equations, and if need be a second that refines their solutions. With few columns
  * this costs less than bringing a group's rows together. Like a panel, it vouches for each group or
  * leaves it. */
-#ifndef FR_GROUP_SUMS_H
-#define FR_GROUP_SUMS_H
+#ifndef FR_GROUPS_SUMS_H
+#define FR_GROUPS_SUMS_H
 
 #include "groups/fit.h"
 

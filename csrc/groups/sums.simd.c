@@ -4,9 +4,12 @@
 #include "linalg/kernels.h"
 #include "runtime/parallel.h"
 
-enum { BLOCK = 256, AHEAD = 12, BATCH = 256, WIDTH = FR_SUMS_COLUMNS + 2 };
+enum { BLOCK = 256, BATCH = 256 }; /* rows, and groups, in a task */
+enum { AHEAD = 12 };               /* rows whose groups' sums are prefetched */
+enum { WIDTH = FR_SUMS_COLUMNS + 2 };
 /* Below this, a value's square or a weight could vanish from a sum, and a column seem constant. */
 static const double TINY = 1e-60;
+/* How much larger a sum of squares may be about a group's first row than about its mean. */
 static const double WORST_INFLATION = 1e6;
 
 /* A row is (1, x, y), padded to `stride`. */
@@ -28,7 +31,7 @@ typedef struct {
     double *shifts, *means; /* [group][stride]: subtracted from its rows in the two passes */
     double *coef;           /* [group][stride], with -1 for y */
     double *equations;      /* [group][size]; then a count of values below TINY */
-    double *slopes;         /* [group][stride]: the sums of w r times (1, x, r) */
+    double *gradients;      /* [group][stride]: the sums of w r times (1, x, r) */
     bool *solvable;         /* the group's equations could be inverted */
     bool *pending;
 } sums;
@@ -92,8 +95,8 @@ FR_INLINE void add_row_to_equations(int64_t columns, const vec *d, double w, dou
 }
 
 /* Replaces the row's y with its residual. */
-FR_INLINE void add_row_to_slopes(int64_t columns, vec *d, double w, const double *coef,
-                                 double *sum) {
+FR_INLINE void add_row_to_gradient(int64_t columns, vec *d, double w, const double *coef,
+                                   double *sum) {
     const int64_t vectors = stride_for(columns) / LANES, y = columns + 1;
     vec terms = vset(0);
     FR_UNROLL for (int k = 0; k < vectors; k++) terms = vfma(d[k], vload(coef + k * LANES), terms);
@@ -132,7 +135,7 @@ FR_INLINE void add_block(int64_t columns, const sums *job, bool refining, int64_
         }
         if (refining) {
             prefetch(s.coef + ahead * stride, stride);
-            add_row_to_slopes(columns, d, w, s.coef + g * stride, own);
+            add_row_to_gradient(columns, d, w, s.coef + g * stride, own);
         } else {
             tiny |= weights && w < TINY && w > 0 ? ~(vmask){0} : tiny_items(columns, d);
             add_row_to_equations(columns, d, w, own);
@@ -145,7 +148,7 @@ static void add_equations(void *context, int64_t block, double *sum, double *scr
     WITH_COLUMNS(add_block, (const sums *)context, false, block, sum, scratch);
 }
 
-static void add_slopes(void *context, int64_t block, double *sum, double *scratch) {
+static void add_gradients(void *context, int64_t block, double *sum, double *scratch) {
     WITH_COLUMNS(add_block, (const sums *)context, true, block, sum, scratch);
 }
 
@@ -199,7 +202,7 @@ FR_INLINE bool set_up(int64_t columns, const sums *s, int64_t g, group_system *o
             out->matrix[i * stride + j] = out->matrix[j * stride + i] = value;
         }
         out->right[i] = (row[width] - moved[i] * ones[width]) - moved[width] * left;
-        system->reach[i] = row[i] != 0, empty &= row[i] == 0;
+        system->radius[i] = row[i] != 0, empty &= row[i] == 0;
         inflation += row[i] ? row[i] / out->matrix[i * stride + i] : 1;
         row += stride;
     }
@@ -239,14 +242,14 @@ FR_INLINE void refine_groups(int64_t columns, const sums *s, int64_t batch) {
         group_system own;
         if (!s->pending[g] || !set_up(columns, s, g, &own) || !s->solvable[g]) continue;
         const double *x = s->coef + g * stride, rows = (double)s->groups->sizes[g];
-        double *slope = s->slopes + g * stride, coef[WIDTH];
+        double *gradient = s->gradients + g * stride, coef[WIDTH];
         /* These sums take the rows one by one, and so gather more rounding than a panel's. */
         const refinement known = {.y_shift = own.system.shift[width],
                                   .y_norm = sqrt(own.raw_y_squares),
-                                  .residual = sqrt(slope[width]),
-                                  .slope_error = 1 + sqrt(rows) / 8,
+                                  .residual = sqrt(gradient[width]),
+                                  .gradient_error = 1 + sqrt(rows) / 8,
                                   .matrix_error = own.error};
-        if (refine(&own.system, x, slope, known, coef)) accept(s, g, coef);
+        if (refine(&own.system, x, gradient, known, coef)) accept(s, g, coef);
     }
 }
 
@@ -278,7 +281,7 @@ static fr_status fit(fr_run *run, const fr_groups *groups, bool *pending) {
               .shifts = memory,
               .means = memory + part,
               .coef = memory + 2 * part,
-              .slopes = memory + 3 * part,
+              .gradients = memory + 3 * part,
               .equations = memory + 4 * part,
               .solvable = solvable,
               .pending = pending};
@@ -297,8 +300,8 @@ static fr_status fit(fr_run *run, const fr_groups *groups, bool *pending) {
     int64_t rows = 0;
     for (int64_t g = 0; g < count; g++) rows += pending[g] && solvable[g] ? groups->sizes[g] : 0;
     if (4 * rows > x->rows) {
-        pass.size = count * stride, pass.add = add_slopes;
-        FR_TRY(fr_parallel_sum(run, &pass, s.slopes));
+        pass.size = count * stride, pass.add = add_gradients;
+        FR_TRY(fr_parallel_sum(run, &pass, s.gradients));
         FR_TRY(fr_parallel_for(run, batches, solve_work, refine_batch, &s));
     }
     fr_release(run, mark);

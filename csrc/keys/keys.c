@@ -1,11 +1,42 @@
 #include "keys/keys.h"
-#include "keys/hashes.h"
 #include "keys/slices.h"
 
-enum { FIRST_BITS = 6 };
+#include <string.h>
+
+enum { FIRST_BITS = 6 }; /* a table starts with 2^6 slots, which hold the classes of most y */
+static const uint64_t GOLDEN_RATIO = 0x9e3779b97f4a7c15; /* times 2^64, for Fibonacci hashing */
+
+FR_INLINE uint64_t word_at(const char *item, size_t bytes) {
+    uint64_t word = 0;
+    memcpy(&word, item, bytes);
+    return word;
+}
+
+/* The item itself if it has 8 bytes or fewer. */
+FR_INLINE uint64_t hash_of(const char *item, int64_t size) {
+    if (size <= 8) return word_at(item, (size_t)size);
+    uint64_t hash = word_at(item + size - 8, 8);
+    for (int64_t at = 0; at < size - 8; at += 8)
+        hash = (hash ^ hash >> 29) * GOLDEN_RATIO + word_at(item + at, 8);
+    return hash;
+}
+
+/* Where to look for a hash first, in a table of 2^bits slots. */
+FR_INLINE uint64_t home_slot(uint64_t hash, int bits) {
+    return (hash ^ hash >> 32) * GOLDEN_RATIO >> (64 - bits);
+}
+
+/* Whether two items that have the same hash are the same. */
+FR_INLINE bool same_items(const char *a, const char *b, int64_t size) {
+    if (size <= 8) return true;
+    uint64_t difference = word_at(a + size - 8, 8) ^ word_at(b + size - 8, 8);
+    for (int64_t at = 0; at < size - 8; at += 8)
+        difference |= word_at(a + at, 8) ^ word_at(b + at, 8);
+    return !difference;
+}
 
 typedef struct {
-    uint64_t tag;
+    uint64_t hash;
     int64_t taken; /* 1 + the code; zero in an empty slot */
 } slot;
 
@@ -35,7 +66,7 @@ static bool grow(key_table *t) {
     if (t->memory.status) return false;
     for (int64_t old = 0; t->slots && old < (int64_t)1 << t->bits; old++) {
         if (!t->slots[old].taken) continue;
-        uint64_t at = fr_home_slot(t->slots[old].tag, bits);
+        uint64_t at = home_slot(t->slots[old].hash, bits);
         while (slots[at].taken) at = (at + 1) & (uint64_t)(size - 1);
         slots[at] = t->slots[old];
     }
@@ -46,15 +77,14 @@ static bool grow(key_table *t) {
 
 /* The code of the item in `row`, which is added if it is new. The table must have room. */
 FR_INLINE int32_t code_of(key_table *t, const char *items, int64_t size, int64_t row) {
-    const uint64_t tag = fr_hash_of(items + row * size, size);
-    for (uint64_t at = fr_home_slot(tag, t->bits);;
-         at = (at + 1) & (((uint64_t)1 << t->bits) - 1)) {
+    const uint64_t hash = hash_of(items + row * size, size);
+    for (uint64_t at = home_slot(hash, t->bits);; at = (at + 1) & (((uint64_t)1 << t->bits) - 1)) {
         slot *s = t->slots + at;
         if (!s->taken) {
             t->first[t->count++] = row;
-            *s = (slot){tag, t->count};
-        } else if (s->tag != tag || !fr_same_items(items + row * size,
-                                                   items + t->first[s->taken - 1] * size, size)) {
+            *s = (slot){hash, t->count};
+        } else if (s->hash != hash ||
+                   !same_items(items + row * size, items + t->first[s->taken - 1] * size, size)) {
             continue;
         }
         return (int32_t)(s->taken - 1);
@@ -127,9 +157,9 @@ FR_INLINE void rank_rows(ranking_pass pass, int size, const ranking *job, int64_
     const ranking r = *job;
     int64_t *ends = r.ends + part * FR_PAD, least = ends[0], most = ends[1];
     for (int64_t i = begin; i < end; i++) {
-        const int64_t value = size == 8   ? (int64_t)fr_word_at((const char *)r.items + 8 * i, 8)
-                              : size == 4 ? (int32_t)fr_word_at((const char *)r.items + 4 * i, 4)
-                              : size == 2 ? (int16_t)fr_word_at((const char *)r.items + 2 * i, 2)
+        const int64_t value = size == 8   ? (int64_t)word_at((const char *)r.items + 8 * i, 8)
+                              : size == 4 ? (int32_t)word_at((const char *)r.items + 4 * i, 4)
+                              : size == 2 ? (int16_t)word_at((const char *)r.items + 2 * i, 2)
                                           : ((const int8_t *)r.items)[i];
         if (pass == MEASURE) {
             least = fr_min(least, value), most = fr_max(most, value);

@@ -1,6 +1,6 @@
 /* From a key for each row to a code for each row. No result depends on the number of threads. */
-#ifndef FR_KEYS_H
-#define FR_KEYS_H
+#ifndef FR_KEYS_KEYS_H
+#define FR_KEYS_KEYS_H
 
 #include "runtime/run.h"
 

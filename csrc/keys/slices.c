@@ -1,7 +1,7 @@
 #include "keys/slices.h"
 #include "runtime/parallel.h"
 
-enum { ROW_WORK = 6 };
+enum { ROW_WORK = 6 }; /* cycles */
 
 typedef struct {
     int64_t rows, parts, done;

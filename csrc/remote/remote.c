@@ -7,16 +7,17 @@
 static const fr_remote_task *const TASKS[] = {
     fr_column_tasks,   fr_glm_tasks,    fr_glm_hessian_tasks, fr_glm_null_tasks,
     fr_glm_cost_tasks, ls_factor_tasks, ls_refine_tasks};
-static const double ROUND_DELAY = 8e7, BLOCK_DELAY = 1e7; /* cycles */
+/* Cycles that a scheduler takes for a round of tasks, and for each task in it. */
+static const double ROUND_DELAY = 8e7, BLOCK_DELAY = 1e7;
 
 typedef struct {
     int64_t list, entry; /* in TASKS */
     int64_t columns, targets;
     double weight_unit;
     bool of_targets, reads_x;
-} heading;
+} header;
 
-static bool find_task(const fr_pass *pass, heading *h) {
+static bool find_task(const fr_pass *pass, header *h) {
     for (h->list = 0; h->list < (int64_t)(sizeof TASKS / sizeof *TASKS); h->list++) {
         for (h->entry = 0; TASKS[h->list][h->entry].visit; h->entry++) {
             if (TASKS[h->list][h->entry].visit == pass->visit) return true;
@@ -25,8 +26,8 @@ static bool find_task(const fr_pass *pass, heading *h) {
     return false;
 }
 
-/* All that follows the heading. */
-static void carry_pass(fr_message *message, const heading *h, fr_pass *pass) {
+/* All that follows the header. */
+static void carry_pass(fr_message *message, const header *h, fr_pass *pass) {
     const fr_remote_task *task = &TASKS[h->list][h->entry];
     pass->visit = task->visit, pass->merge = task->merge;
     FR_CARRY(message, pass->use), FR_CARRY(message, pass->outputs), FR_CARRY(message, pass->stride);
@@ -43,7 +44,7 @@ static fr_status send_pass(const fr_remote *remote, fr_run *run, const fr_pass *
                            double *total) {
     const fr_transport *transport = (const fr_transport *)remote;
     const fr_data *data = given->data;
-    heading h;
+    header h;
     memset(&h, 0, sizeof h); /* its padding travels too */
     h.columns = data->x->columns, h.targets = data->targets, h.weight_unit = data->weight_unit;
     h.of_targets = data->of_targets, h.reads_x = given->standardisation;
@@ -74,7 +75,7 @@ fr_design fr_remote_design(const fr_design *stand_in, int64_t rows, int64_t bloc
 
 /* Copies the request, because its arrays must be aligned and are used where they lie. */
 static fr_status open_request(fr_run *run, const char *request, int64_t bytes, fr_message *message,
-                              heading *h) {
+                              header *h) {
     *message = (fr_message){.bytes = fr_alloc_unset(run, bytes, 1), .arriving = true};
     FR_TRY(run->status);
     memcpy(message->bytes, request, (size_t)bytes);
@@ -85,7 +86,7 @@ static fr_status open_request(fr_run *run, const char *request, int64_t bytes, f
 fr_status fr_serve(fr_run *run, const char *request, int64_t bytes, const fr_data *block,
                    double **sum, int64_t *size) {
     fr_message message;
-    heading h;
+    header h;
     fr_design y;
     FR_TRY(open_request(run, request, bytes, &message, &h));
     fr_data data = h.of_targets ? fr_targets_as_columns(block, &y) : *block;
@@ -100,7 +101,7 @@ fr_status fr_serve(fr_run *run, const char *request, int64_t bytes, const fr_dat
 fr_status fr_merge_sums(fr_run *run, const char *request, int64_t bytes, const double *const *parts,
                         int64_t count, double **sum, int64_t *size) {
     fr_message message;
-    heading h;
+    header h;
     FR_TRY(open_request(run, request, bytes, &message, &h));
     const fr_data no_rows = {.x = &(fr_design){.columns = h.columns}, .targets = h.targets};
     fr_pass pass = {.data = message.data = &no_rows};

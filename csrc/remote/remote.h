@@ -1,7 +1,7 @@
 /* Rows that lie in other processes. The solver runs here, unchanged; each of its passes travels as
  * a request, and one sum comes back. Both ends must run the same release. */
-#ifndef FR_REMOTE_H
-#define FR_REMOTE_H
+#ifndef FR_REMOTE_REMOTE_H
+#define FR_REMOTE_REMOTE_H
 
 #include "design/pass.h"
 
@@ -17,7 +17,7 @@ typedef struct {
 } fr_transport;
 
 /* A design of `rows` rows in `blocks` blocks. `stand_in` holds a few rows of typical values, from
- * which solvers guess their frames; y and the offset of its data must match those few. */
+ * which solvers guess their standardisations; y and the offset of its data must match those few. */
 fr_design fr_remote_design(const fr_design *stand_in, int64_t rows, int64_t blocks,
                            fr_transport *transport);
 

@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from fastreg._data.distinct import stand_ins, take
+from fastreg._data.distinct import code_items, stand_ins, take
 from fastreg._data.errors import DataError, not_finite
 from fastreg._data.levels import find_levels, plain
 from fastreg._data.targets import check_target_shape, require_target
 from fastreg._data.vectors import Array, as_array, as_list, is_missing
 from fastreg._data.weights import source_rows
-from fastreg._engine import _core
 
 
 def read_labels(y: Any, rows: int, weights: Array | None = None) -> tuple[Array, Array]:
@@ -27,13 +26,8 @@ def read_labels(y: Any, rows: int, weights: Array | None = None) -> tuple[Array,
     y, items = stand_ins(y)
     holds_labels, source = y is items, source_rows(weights)
     items = check_target_shape(items, rows, many=False)
-    items = np.ascontiguousarray(items) if source is None else items[source]
-    if encoded := _core.encode_labels(items):
-        codes, first = encoded
-    elif items.dtype == object:
-        codes, first = _core.code_objects(items.tolist())
-    else:
-        _, first, codes = np.unique(items, return_index=True, return_inverse=True)
+    items = items if source is None else items[source]
+    codes, first = code_items(items, 1)
     origins = first if source is None else source[first]
     labels = items[first] if holds_labels else as_array(take(y, origins))
     _check_labels(labels, origins)
@@ -47,12 +41,11 @@ def read_labels(y: Any, rows: int, weights: Array | None = None) -> tuple[Array,
 
 
 def recoded(codes: Array, table: Array) -> Array:
-    """table[codes], in the type that `read_labels` gives. May reuse the memory of `codes`."""
-    if codes.dtype != np.uint8:
-        return table.astype(np.uint8 if table.max() < 256 else np.float64)[codes.astype(np.intp)]
-    if table.tolist() != list(range(len(table))):
-        _core.recode_labels(codes, table.astype(np.uint8))
-    return codes
+    """table[codes], in the type that `read_labels` gives."""
+    dtype = np.uint8 if table.max() < 256 else np.float64
+    if table.tolist() == list(range(len(table))):
+        return codes.astype(dtype, copy=False)
+    return table.astype(dtype).take(codes.astype(np.intp))
 
 
 def places_among(classes: Array, labels: list[Any]) -> Array:

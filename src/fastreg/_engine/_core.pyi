@@ -63,9 +63,6 @@ def unchecked_design(
 def from_lists(rows: list[Any]) -> _Array | None:
     """Lists or tuples of floats and ints, of one length, as a matrix. None for anything else."""
 
-def r_squared(run: Run, y: _Array, predicted: _Array, weights: _Array | None) -> float:
-    """See `predict/residuals.h`."""
-
 def sparse_design(
     shape: tuple[int, int], by_column: bool, data: _Array, indices: _Array, indptr: _Array
 ) -> tuple[Design, str, int]:
@@ -113,10 +110,6 @@ def row_costs(design: Design) -> tuple[float, float]:
 
 def serve(run: Run, request: bytes, block: Data) -> _Array: ...
 def merge_sums(run: Run, request: bytes, parts: list[_Array]) -> _Array: ...
-def encode_labels(y: _Array) -> tuple[_Array, _Array] | None:
-    """Codes by order of appearance, and each one's first row; None past 256 distinct items."""
-
-def recode_labels(codes: _Array, table: _Array) -> None: ...
 
 METHODS: tuple[str, ...]
 
@@ -405,7 +398,7 @@ def squared_lengths(run: Run, data: Data, mean: _Array, basis: _Array) -> _Array
 
 def cluster_sums(run: Run, data: Data, mean: _Array, codes: _Array, count: int) -> _Array: ...
 
-GROUP_OUTCOMES: tuple[str, ...]
+GROUP_OUTCOMES: dict[str, int]
 
 def code_keys(run: Run, items: _Array) -> tuple[_Array, _Array]:
     """An int32 code for each item, equal where their bytes are, and each code's first row."""
@@ -431,7 +424,7 @@ def fit_groups(
     balanced: bool,
     power: float,
 ) -> tuple[_Array, _Array, _Array, _Array]:
-    """See `groups/fit.h`. Returns coef, indices into GROUP_OUTCOMES, iterations and sizes."""
+    """See `groups/fit.h`. Returns coef, values of GROUP_OUTCOMES, iterations and sizes."""
 
 def predict_groups(
     run: Run,

@@ -9,21 +9,39 @@ from sklearn import base
 
 from fastreg._data.alignment import check_row_order
 from fastreg._data.errors import not_finite
-from fastreg._data.frames import is_dask, packed
+from fastreg._data.frames import is_dask
 from fastreg._data.labels import class_indices
 from fastreg._data.targets import read_weighted_targets
 from fastreg._data.vectors import Array, as_array
 from fastreg._data.weights import read_weights
-from fastreg._engine import _core
-from fastreg._engine.runtime import new_run
 from fastreg._engine.warning_filters import accuracy_score, r2_score
 
+_ROUNDING = 1e-10  # of a mean, relatively
 
-def r_squared(y: Any, predicted: Array, sample_weight: Any, n_jobs: int | None) -> float:
+
+def _mean_r_squared(y: Array, predicted: Array, weights: Array | None) -> float:
+    """NaN if a target is constant but for rounding, where scikit-learn's conventions apply."""
+
+    def squares(values: Array) -> Array:
+        if weights is None:
+            return np.asarray(np.einsum("i...,i...->...", values, values))
+        return np.asarray(np.einsum("i,i...,i...->...", weights, values, values))
+
+    total = len(y) if weights is None else weights.sum()
+    mean = (y.sum(axis=0) if weights is None else np.einsum("i,i...->...", weights, y)) / total
+    differences = y - mean
+    spread = squares(differences)
+    if not (spread > _ROUNDING**2 * mean**2 * total).all():
+        return math.nan
+    return 1 - float((squares(np.subtract(y, predicted, out=differences)) / spread).mean())
+
+
+def r_squared(y: Any, predicted: Array, sample_weight: Any) -> float:
     y, weights = read_weighted_targets(y, sample_weight, len(predicted), many=True)
     if y.size == predicted.size:
-        table = packed(predicted, np.float64).reshape(y.shape)
-        if math.isfinite(value := _core.r_squared(new_run(n_jobs), y, table, weights)):
+        with np.errstate(all="ignore"):
+            value = _mean_r_squared(y, predicted.reshape(y.shape), weights)
+        if math.isfinite(value):
             return value
     if len(faults := np.argwhere(~np.isfinite(y)).tolist()):
         raise not_finite("y", y[tuple(faults[0])], *faults[0])
@@ -58,7 +76,7 @@ class RegressorMixin(base.RegressorMixin):
 
             return dask.r_squared(self, X, y, sample_weight)
         predicted = self.predict(X)
-        return r_squared(y, predicted, sample_weight, self.n_jobs)
+        return r_squared(y, predicted, sample_weight)
 
 
 class ClassifierMixin(base.ClassifierMixin):

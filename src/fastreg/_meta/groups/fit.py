@@ -34,7 +34,7 @@ _DIRECT = (LinearRegression, Ridge)
 _FAMILIES = (GeneralizedLinearRegressor, PoissonRegressor, GammaRegressor, TweedieRegressor)
 _ITERATIVE = (Lasso, ElasticNet, LogisticRegression, *_FAMILIES)
 
-_OUTCOME = {name: code for code, name in enumerate(_core.GROUP_OUTCOMES)}
+_OUTCOME = _core.GROUP_OUTCOMES
 _CAUSES = {
     "no weight": "sample_weight is zero in every row.",
     "one class": "y has only one class with any weight. A classifier needs at least 2 classes.",

@@ -330,7 +330,7 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
             predicted = self._predictions(features, groups, offset, sample_weight)
             if "classes_" in self.__dict__:
                 return accuracy(y, predicted, self._labels(), sample_weight)
-            return r_squared(y, predicted, sample_weight, self._threads())
+            return r_squared(y, predicted, sample_weight)
         # To the deviance, all groups are one model whose only column is their scores.
         rows = features.matrix.shape[0]
         offset = self._read_offset(offset, rows, read_weights(sample_weight, rows))

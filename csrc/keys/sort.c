@@ -1,4 +1,4 @@
-#include "groups/members.h"
+#include "keys/sort.h"
 #include "keys/slices.h"
 
 typedef struct {

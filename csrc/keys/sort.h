@@ -1,6 +1,6 @@
-/* From a code for each row to each group's rows. The caller owns every array. */
-#ifndef FR_MEMBERS_H
-#define FR_MEMBERS_H
+/* A counting sort: from a code for each row to each group's rows. The caller owns every array. */
+#ifndef FR_KEYS_SORT_H
+#define FR_KEYS_SORT_H
 
 #include "runtime/run.h"
 
