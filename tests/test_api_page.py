@@ -60,6 +60,14 @@ def members(thing):
     return [*sorted(lines, key=lambda line: not line.startswith(".fit")), ", ".join(attributes)]
 
 
+def results():
+    """One of each class that only the library makes."""
+    X, y = [[1], [2], [3], [4]], [2, 3, 5, 6]
+    summary = fastreg.LinearRegression().fit(X, y).summary(X, y)
+    later = summary.anova(), summary.influence(), summary.margins(), summary.test("x0")
+    return summary, fastreg.compare(summary), *later
+
+
 def described(name):
     """An entry's first line, and the others."""
     thing = getattr(fastreg, name)
@@ -67,9 +75,9 @@ def described(name):
         return name, [", ".join(thing.__all__)]
     if inspect.ismodule(thing):
         return name, [f".{key}{signature(getattr(thing, key))}" for key in thing.__all__]
-    if thing is fastreg.Summary:
-        X, y = [[1], [2], [3]], [2, 3, 5]
-        return name, members(fastreg.LinearRegression().fit(X, y).summary(X, y))
+    for result in results():
+        if thing is type(result):
+            return name, members(result)
     learns = isinstance(thing, type) and issubclass(thing, Estimator)
     return name + signature(thing), members(fitted(name)) if learns else []
 

@@ -144,7 +144,7 @@ def test_what_cannot_be_drawn_is_refused(rng):
         with pytest.raises(ValueError, match="takes no offset"):
             plot.residuals(one, X, y, offset=y)
     with pytest.raises(ValueError, match="Every term is aliased"):
-        plot.coefficients(model.summary(X, y))
+        plot.coefficients(model.fit(0 * X, y).summary(0 * X, y))
 
 
 def test_a_curve_through_a_step_that_picks_columns_by_name(rng):

@@ -3,6 +3,7 @@ cdef extern from "inference/influence.h" nogil:
         fr_run *run, const fr_data *data, const double *mean, const double *basis, int64_t rank,
         double *out
     )
+    fr_status fr_column_sums(fr_run *run, const fr_data *data, const double *mean, double *out)
     fr_status fr_cluster_sums(
         fr_run *run, const fr_data *data, const double *mean, const int32_t *codes, double *out
     )
@@ -16,6 +17,16 @@ def squared_lengths(Run run not None, Data data not None, mean, basis):
         status = fr_squared_lengths(
             &run.c, &data.c, _doubles(centre), _doubles(matrix), matrix.view.shape[1], _doubles(out)
         )
+    run.check(status)
+    return result
+
+
+def column_sums(Run run not None, Data data not None, mean):
+    result = np.empty((data.c.targets, 1 + data.design.c.columns))
+    cdef _Buffer centre = _hold(mean), out = _hold_output(result)
+    cdef fr_status status
+    with nogil:
+        status = fr_column_sums(&run.c, &data.c, _doubles(centre), _doubles(out))
     run.check(status)
     return result
 

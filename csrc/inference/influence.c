@@ -63,6 +63,39 @@ fr_status fr_squared_lengths(fr_run *run, const fr_data *data, const double *mea
     return fr_run_pass(run, &pass, &unused);
 }
 
+/* The sum has a row for each column, and then one for the targets alone. */
+static void multiply_block(void *context, fr_block *block, double *sum) {
+    (void)context;
+    const int64_t targets = block->data->targets;
+    double *totals = sum + fr_padded(block->x->columns) * fr_output_stride(targets);
+    fr_block_targets(block->data, block, block->arrays);
+    block->x->ops->transposed(block, block->arrays, targets, sum);
+    for (int64_t k = 0; k < targets; k++)
+        totals[k] += fr_block_sum(block, block->arrays + k * block->ld);
+}
+
+fr_status fr_column_sums(fr_run *run, const fr_data *data, const double *mean, double *out) {
+    const int64_t columns = data->x->columns, targets = data->targets;
+    const int64_t stride = fr_output_stride(targets), products = fr_padded(columns) * stride;
+    fr_standardisation standardisation;
+    double *rest, *sum = fr_doubles(run, products + fr_padded(targets));
+    FR_TRY(run->status);
+    FR_TRY(centre_on(run, data, mean, &standardisation, &rest));
+    fr_pass pass = {.data = data,
+                    .standardisation = &standardisation,
+                    .outputs = targets,
+                    .arrays = targets,
+                    .row_work = fr_products_work(data->x, targets) / 2 + (double)targets,
+                    .size = products + fr_padded(targets),
+                    .visit = multiply_block};
+    FR_TRY(fr_run_pass(run, &pass, sum));
+    for (int64_t k = 0; k < targets; k++, out += 1 + columns) {
+        out[0] = sum[products + k];
+        for (int64_t j = 0; j < columns; j++) out[1 + j] = sum[j * stride + k] + rest[j] * out[0];
+    }
+    return FR_OK;
+}
+
 typedef struct {
     const int32_t *codes;
     const double *rest;

@@ -4,6 +4,10 @@ from importlib.metadata import version as _version
 
 from fastreg import plot, reference
 from fastreg._engine.runtime import show_config
+from fastreg._inference.comparison import Comparison, compare
+from fastreg._inference.hypotheses import Anova, HypothesisTest, lr_test
+from fastreg._inference.influence import Influence
+from fastreg._inference.margins import Margins
 from fastreg._inference.summary import Summary
 from fastreg._meta.groups.model import GroupedModel
 from fastreg._meta.lasso_cv import ElasticNetCV, LassoCV
@@ -36,7 +40,9 @@ from fastreg._verify import verify
 __version__ = _version("fastreg-native")
 
 __all__ = [
+    "Anova",
     "BetaRegressor",
+    "Comparison",
     "DirichletRegressor",
     "ElasticNet",
     "ElasticNetCV",
@@ -45,12 +51,15 @@ __all__ = [
     "GeneralizedLinearRegressor",
     "GradientDescent",
     "GroupedModel",
+    "HypothesisTest",
+    "Influence",
     "Lasso",
     "LassoCV",
     "LinearRegression",
     "LocallyWeightedRegression",
     "LogisticRegression",
     "LogisticRegressionCV",
+    "Margins",
     "OneVsOneClassifier",
     "OneVsRestClassifier",
     "OutputCodeClassifier",
@@ -63,6 +72,8 @@ __all__ = [
     "SGDRegressor",
     "Summary",
     "TweedieRegressor",
+    "compare",
+    "lr_test",
     "minimize",
     "plot",
     "reference",

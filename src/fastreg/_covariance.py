@@ -1,5 +1,10 @@
-"""Summaries stored in format 1 name their `Whitening` by this module."""
+"""Summaries stored by release 0.3.0 name this class. `Summary.__setstate__` converts it."""
 
-from fastreg._inference.covariance import Whitening
+from typing import Any, NamedTuple
 
-__all__ = ["Whitening"]
+
+class Whitening(NamedTuple):
+    mean: Any
+    basis: Any
+    null: Any
+    rounding: float

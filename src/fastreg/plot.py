@@ -250,7 +250,7 @@ def residuals(
 def coefficients(
     summary: Any, level: float = 0.95, *, intercept: bool = False, ax: Any = None
 ) -> Any:
-    """Each coefficient with its confidence interval. Aliased terms are left out.
+    """Each coefficient with its confidence interval. Terms without an estimate are left out.
 
     Parameters
     ----------
@@ -258,10 +258,11 @@ def coefficients(
     """
     if not hasattr(summary, "conf_int"):
         raise TypeError("coefficients needs what model.summary(X, y) returns.")
-    shown = ~summary.aliased
-    shown[0] &= intercept or not summary._model.fit_intercept
+    shown = np.isfinite(np.atleast_2d(summary.coef)).any(axis=0)
+    shown[len(shown) - len(summary._extra_names) :] = False
+    shown[0] &= intercept or not summary._has_intercept
     if not shown.any():
-        raise ValueError("Every term is aliased, so none has an interval. Drop dependent columns.")
+        raise ValueError("Every term is aliased or separated, so there is no estimate to show.")
     coef = np.atleast_2d(summary.coef)[:, shown]
     ends = summary.conf_int(level).reshape(len(coef), -1, 2)[:, shown]
     places = np.arange(coef.shape[1])

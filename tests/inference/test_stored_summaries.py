@@ -5,6 +5,7 @@ named for, and is never rewritten.
 """
 
 import pickle
+import pickletools
 from pathlib import Path
 
 import numpy as np
@@ -62,6 +63,14 @@ def test_stored_summaries_give_the_same_numbers(path):
                 assert_allclose(value, expected[key], 1e-11, 1e-15, err_msg=f"{name}: {key}")
             assert "kind[b]" in str(opened) and "kind[b]" in opened._repr_html_()
             assert len(opened.to_frame()) == opened.coef.size
+
+
+def test_pickles_name_only_public_classes():
+    for summary in summaries().values():
+        stored = pickle.dumps(summary)
+        words = {str(argument) for _, argument, _ in pickletools.genops(stored)}
+        assert not [word for word in words if word.startswith(("fastreg.", "pandas", "sklearn"))]
+        assert str(pickle.loads(stored)) == str(summary)
 
 
 if __name__ == "__main__":

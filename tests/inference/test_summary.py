@@ -101,7 +101,7 @@ def test_glms_match_statsmodels(weight_type, options, family, rng):
 def test_a_deviance_beyond_float64_is_refused(data):
     X, y, w = data[0], data[1] * 1e150, np.full(120, 1e40)
     with pytest.raises(ValueError, match="overflowed float64"):
-        LinearRegression().fit(X, y, w).summary(X, y, w)
+        LinearRegression().fit(X, y, w).summary(X, y, w, weight_type="frequency")
 
 
 def test_a_rate_with_its_exposure_as_precision_is_a_count_with_an_offset(rng):
@@ -144,7 +144,8 @@ def test_frequencies_are_repeats_and_zero_drops_a_row(model, cov_type, data, rng
     for rows, w in (np.arange(120).repeat(counts), None), (np.arange(120), counts):
         clusters = rows // 2 if cov_type == "cluster" else None
         model.fit(X[rows], y[rows], w)
-        summaries.append(model.summary(X[rows], y[rows], w, cov_type=cov_type, clusters=clusters))
+        options = {"cov_type": cov_type, "clusters": clusters, "weight_type": "frequency"}
+        summaries.append(model.summary(X[rows], y[rows], w, **options))
         X[counts == 0] = 1e100
     assert_allclose(*([*s.p_value, s.bic, s.null_deviance] for s in summaries), 1e-7)
     assert "frequency weights" in str(summaries[1])
@@ -156,9 +157,9 @@ def test_aliased_terms_are_marked_and_spare_the_rest(data):
     plain, summary = (
         LinearRegression().fit(A, y).summary(A, y, cov_type="HC3") for A in (X, wider)
     )
-    assert_array_equal(summary.aliased, [True, True, False, False, True, True])
-    assert_allclose(summary.std_err[2:4], plain.std_err[2:], 1e-9)
-    assert np.isnan(summary.p_value[summary.aliased]).all() and str(summary).count("aliased") == 4
+    assert_array_equal(summary.aliased, [False, False, False, False, True, True])
+    assert_allclose([summary.coef[:4], summary.std_err[:4]], [plain.coef, plain.std_err], 1e-9)
+    assert np.isnan(summary.p_value[summary.aliased]).all() and str(summary).count("aliased") == 2
     assert summary.df_resid == plain.df_resid
     assert_allclose(summary.predict_interval(wider), plain.predict_interval(X), 1e-9)
     assert np.isnan(summary.predict_interval(wider + 1)).all()
@@ -179,20 +180,15 @@ def test_refusals(data, rng):
     for message, call in [
         ("not at the optimum", lambda: model.summary(X[:100], y[:100])),
         ("not at the optimum", lambda: model.summary(X, y + 0.1)),
-        ("not at the optimum", lambda: model.summary(X, y, w)),
+        ("not at the optimum", lambda: model.summary(X, y, w, weight_type="frequency")),
         ("not at the optimum", lambda: poisson.summary(X, counts, offset=0)),
         ("fitted with an offset", lambda: poisson.summary(X, counts)),
         ("takes no offset", lambda: model.summary(X, y, offset=0)),
-        ("say what it means", lambda: model.summary(X, y, w / 2)),
+        ("weight_type", lambda: model.summary(X, y, w / 2)),
+        ("weight_type", lambda: model.summary(X, y, w)),
+        ("level=0.95", lambda: model.summary(X, y).conf_int(0.05)),
         ("go together", lambda: model.summary(X, y, cov_type="cluster")),
         ("NaN in row 0", lambda: model.summary(X, y * np.nan)),
-        ("alpha=0", lambda: fastreg.Ridge().fit(X, y).summary(X, y)),
-        ("alpha=0", lambda: fastreg.Lasso().fit(X, y).summary(X, y)),
-        ("C=np.inf", lambda: LogisticRegression().fit(X, w).summary(X, w)),
-        (
-            "class_weight",
-            lambda: LogisticRegression(C=np.inf, class_weight="balanced").fit(X, w).summary(X, w),
-        ),
         ("one target", lambda: LinearRegression().fit(X, X).summary(X, X)),
         ("nothing to judge", lambda: LinearRegression().fit(X[:4], y[:4]).summary(X[:4], y[:4])),
     ]:
@@ -282,13 +278,6 @@ def test_other_data_is_refused_whatever_the_weights(rng, family, unit):
     assert np.isfinite(model.summary(X, y, weights, weight_type="precision").std_err).all()
     with pytest.raises(ValueError, match="not at the optimum"):
         model.summary(X, np.r_[y[0], y[:0:-1]], weights, weight_type="precision")
-
-
-def test_a_slope_held_at_zero_is_named_as_the_obstacle(rng):
-    X = rng.normal(size=(30, 2))
-    y = X @ [1, -1] + rng.normal(size=30)
-    with pytest.raises(ValueError, match="positive=True"):
-        LinearRegression(positive=True).fit(X, y).summary(X, y)
 
 
 @pytest.mark.parametrize("unit", [1e-150, 1e150])
@@ -408,8 +397,8 @@ def test_a_column_that_varies_only_where_the_residuals_are_zero():
     X, y = np.c_[[0, 0, 0, 0, 1.0]], np.array([1, 3, 0, 4, 8.0])
     summary = LinearRegression().fit(X, y).summary(X, y, cov_type="HC0")
     assert_allclose(summary.cov, written_sandwich(np.c_[np.ones(5), X], y, "HC0", None))
-    with pytest.raises(ValueError, match="Row 4 alone"):
-        LinearRegression().fit(X, y).summary(X, y, cov_type="HC3")
+    summary = LinearRegression().fit(X, y).summary(X, y, cov_type="HC3")
+    assert_allclose(summary.std_err, [(10 / 9) ** 0.5, np.nan])
 
 
 def test_clusters_are_keys_of_any_kind(data):
@@ -421,7 +410,6 @@ def test_clusters_are_keys_of_any_kind(data):
         assert_allclose(model.summary(X, y, clusters=keys).cov, expected, 1e-10)
     for keys, message in [
         ([*text[:-1], np.nan], "clusters has a missing key in row 119"),
-        (np.c_[codes, codes], "no two-way clustering"),
         (codes[1:], "clusters has 119"),
         (codes * 0, "at least two"),
     ]:

@@ -36,8 +36,8 @@ class _MissingKey(Exception):
     """Holds the first row that has no key."""
 
 
-def read_keys(groups: Any, rows: int, n_jobs: int | None, name: str = "groups") -> Keys:
-    """From a vector or series of keys, or from several columns of them."""
+def read_key_columns(groups: Any, rows: int, n_jobs: int | None, name: str) -> list[Keys]:
+    """From a vector or series of keys, or from several columns of them, each on its own."""
     try:
         columns = [_read_column(name, column, rows, n_jobs) for column in _columns(groups)]
     except _MissingKey as missing:
@@ -47,6 +47,12 @@ def read_keys(groups: Any, rows: int, n_jobs: int | None, name: str = "groups") 
         raise ValueError(f"{name} {fault}") from None
     if not columns:
         raise ValueError(f"{name} has no columns. Give it one for each part of the key.")
+    return columns
+
+
+def read_keys(groups: Any, rows: int, n_jobs: int | None, name: str = "groups") -> Keys:
+    """The same, with one key for each combination of several columns."""
+    columns = read_key_columns(groups, rows, n_jobs, name)
     if len(columns) == 1:
         return columns[0]
     codes = columns[0].codes

@@ -396,6 +396,7 @@ def sgd(
 def squared_lengths(run: Run, data: Data, mean: _Array, basis: _Array) -> _Array:
     """See `inference/influence.h` for this and the next. The basis must have a column."""
 
+def column_sums(run: Run, data: Data, mean: _Array) -> _Array: ...
 def cluster_sums(run: Run, data: Data, mean: _Array, codes: _Array, count: int) -> _Array: ...
 
 GROUP_OUTCOMES: dict[str, int]

@@ -1,4 +1,4 @@
-"""The covariance of fitted coefficients, worked out on whitened columns to keep its digits."""
+"""Whitened columns, on which covariances are worked out to keep their digits."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,148 +7,195 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
-from fastreg._data.input import Array, Features, by_rows, not_finite_error, numeric_copy
-from fastreg._data.rows import Rows
+from fastreg._data.features import Features, by_rows, not_finite_error, numeric_copy, read_features
+from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 
-_ROOT_ERROR = 1e-11
-_CHUNK_ENTRIES = 2**19
+_FACTOR_ERROR = 1e-11  # allowed in a Cholesky factor, past which the engine turns to QR
+_CHUNK_ENTRIES = 2**19  # of dense rows at a time, which stay in the cache
 _BLAS_ENTRIES = 2**16  # of a basis, from which BLAS multiplies dense rows by it sooner
-_EPSILON = 2.0**-52
 
 
-def _rounding(X: Features) -> float:
-    return 2.0**-23 if getattr(X.matrix, "dtype", None) == np.float32 else _EPSILON
+def input_rounding(X: Features) -> float:
+    """The relative rounding of the values in X."""
+    return 2.0**-23 if getattr(X.matrix, "dtype", None) == np.float32 else 2.0**-52
 
 
 def triangular_root(
     data: _core.Data, alpha: float, intercept: bool, n_jobs: int | None
 ) -> tuple[Array, Array]:
-    """Least-squares coefficients, and the triangular R with R'R = X'WX + alpha for centred X."""
+    """Least-squares coefficients, and the Cholesky factor R with R'R = X'WX + alpha for centred X.
+    A column that depends on earlier ones has a row of zeros."""
     found = _core.least_squares(
-        new_run(n_jobs), data, alpha, intercept, "cholesky", True, _ROOT_ERROR
+        new_run(n_jobs), data, alpha, intercept, "cholesky", True, _FACTOR_ERROR
     )
     assert found is not None and found[2] is not None
     return found[0], found[2]
 
 
-def invert_root(root: Array) -> tuple[Array, Array]:
+def invert_factor(factor: Array) -> tuple[Array, Array]:
     """The columns that do not depend on earlier ones, and the inverse of R on those."""
-    kept = root.diagonal().nonzero()[0]
-    square = root if len(kept) == len(root) else root[np.ix_(kept, kept)]
+    kept = factor.diagonal().nonzero()[0]
+    square = factor if len(kept) == len(factor) else factor[np.ix_(kept, kept)]
     return kept, scipy.linalg.lapack.dtrtri(square)[0] if len(kept) else square
+
+
+def lengths(matrix: Array) -> Array:
+    """Of its rows, also where their squares are beyond float64."""
+    if matrix.size < 1000:  # also if it has no columns
+        return np.hypot.reduce(matrix, axis=1, initial=0)
+    units = np.maximum(np.abs(matrix).max(axis=1), 1e-300)  # quicker for many
+    return units * np.linalg.norm(matrix / units[:, None], axis=1)
+
+
+def row_kronecker(values: Array, t: Array) -> Array:
+    """The Kronecker product of each row of `values` with that row of t."""
+    return (values[:, :, None] * t[:, None, :]).reshape(len(t), -1)
+
+
+def dense_chunks(
+    X: Features, mean: Array, factors: Array, copies: int = 1
+) -> Iterator[tuple[slice, Array]]:
+    """The rows (1, x - mean) times their factors, as many at a time as suits so many copies."""
+    matrix = by_rows(numeric_copy(X)).matrix
+    step = max(64, _CHUNK_ENTRIES // (copies * (1 + len(mean))))
+    for start in range(0, matrix.shape[0], step):
+        some = slice(start, start + step)
+        part = matrix[some]
+        centred = np.ones((part.shape[0], 1 + len(mean)))
+        np.subtract(part.toarray() if sp.issparse(part) else part, mean, centred[:, 1:])
+        centred[factors[some] == 0] = 0  # such a row may hold anything
+        yield some, centred * factors[some, None]
+
+
+def squared_lengths(
+    X: Features, mean: Array, basis: Array, n_jobs: int | None, weights: Array | None = None
+) -> Array:
+    """Of each row of (1, x - mean) @ basis. X must be finite."""
+    if not basis.size:
+        return np.zeros(X.matrix.shape[0])
+    if type(X.matrix) is np.ndarray and basis.size > _BLAS_ENTRIES:
+        with np.errstate(over="ignore", invalid="ignore"):
+            parts = (a @ basis for _, a in dense_chunks(X, mean, np.ones(len(X.matrix))))
+            return np.concatenate([np.einsum("ir,ir->i", t, t) for t in parts])
+    data = _core.Data(X.design, None, weights)
+    try:
+        return _core.squared_lengths(new_run(n_jobs), data, mean, np.ascontiguousarray(basis))
+    except _core.NotFinite:
+        raise not_finite_error(X) from None
+
+
+def column_sums(
+    X: Features, mean: Array, values: Array, n_jobs: int | None, weights: Array | None = None
+) -> Array:
+    """The sum of values[i] * (1, x[i] - mean), in a row for each column of a matrix of values.
+    They must be zero where the weights are."""
+    data = _core.Data(X.design, np.ascontiguousarray(values), weights)
+    sums = _core.column_sums(new_run(n_jobs), data, mean)
+    return sums[0] if values.ndim == 1 else sums
 
 
 class Whitening(NamedTuple):
     """Columns t = (1, x - mean) @ basis whose weighted Gram matrix is the identity."""
 
     mean: Array
-    basis: Array  # (1 + columns, rank); without an intercept its first row is zero
-    null: Array  # the same for the dependences among the columns, each scaled to its largest term
-    rounding: float = _EPSILON  # of the values in X, relatively
+    basis: Array  # (1 + columns, rank), with a row of zeros for each column that is left out
+    intercept: bool
+    dependent: Array  # the indices of the columns that depend on earlier ones
+    null: Array  # (columns, dependent): each such column less its combination of the earlier
+    spreads: Array | None  # of the columns about `mean`, if any is dependent
 
-    @property
-    def has_intercept(self) -> bool:
-        return bool(self.basis.size and self.basis[0, 0])
+    def chunks(self, X: Features, factors: Array, copies: int) -> Iterator[tuple[slice, Array]]:
+        """The rows of t times their factors."""
+        for some, centred in dense_chunks(X, self.mean, factors, copies):
+            yield some, centred @ self.basis
 
-    def uncentred(self, matrix: Array) -> Array:
-        """Coefficients of (1, x - mean), in columns, as coefficients of (1, x)."""
-        result = matrix.copy()
-        result[0] -= self.mean @ matrix[1:]
-        return result
+    def without_dependent(self, coef: Array) -> Array:
+        """The same fit with zeros for the dependent columns. Rows have the intercept first."""
+        if not len(self.dependent):
+            return coef
+        move = coef[:, 1 + self.dependent] @ self.null.T
+        return coef - np.column_stack([-move @ self.mean, move])
 
-    def squared_lengths(
-        self, X: Features, basis: Array, n_jobs: int | None, weights: Array | None = None
-    ) -> Array:
-        """Of each row of (1, x - mean) @ basis. X must be finite."""
-        if not basis.size:
-            return np.zeros(X.matrix.shape[0])
-        if type(X.matrix) is np.ndarray and basis.size > _BLAS_ENTRIES:
-            chunks = self._replace(basis=basis).chunks(X, np.ones(len(X.matrix)), 1)
-            with np.errstate(over="ignore", invalid="ignore"):
-                return np.concatenate([np.einsum("ir,ir->i", t, t) for _, t in chunks])
-        data = _core.Data(X.design, None, weights)
-        try:
-            return _core.squared_lengths(
-                new_run(n_jobs), data, self.mean, np.ascontiguousarray(basis)
-            )
-        except _core.NotFinite:
-            raise not_finite_error(X) from None
+    def dependences(self) -> Array:
+        """`null` for (1, x - mean), without its rounding, each scaled to its largest part."""
+        scaled = np.zeros((len(self.basis), len(self.dependent)))
+        if self.spreads is not None:
+            sizes = np.abs(self.null) * self.spreads[:, None]
+            largest = sizes.max(axis=0)
+            scaled[1:] = np.where(sizes < 1e-6 * largest, 0, self.null)
+            scaled /= np.where(largest > 0, largest, 1)
+        return scaled
 
-    def breaks_dependence(self, X: Features, n_jobs: int | None) -> Array:
-        """Whether each row of X departs from the fit's dependences by more than rounding."""
-        terms = np.abs(self.null[1:])
-        leeway = 4 * max(self.rounding, _rounding(X)) * (np.abs(self.mean) @ terms)
-        # A constant column has no spread to measure a departure against.
-        leeway += np.where(np.count_nonzero(terms, axis=0) > 1, 1e-5, 1e-300)
-        return ~(self.squared_lengths(X, self.null / leeway, n_jobs) <= len(leeway))
+    def gram_factor(self, X: Features, weights: Array, n_jobs: int | None) -> tuple[Array, int]:
+        """K with K K' = sum(weights[i] * t[i] t[i]'), and the rank of the rows that have weight."""
+        factor = np.zeros(self.basis.shape)
+        if not weights.any():
+            return factor.T, 0
+        data = _core.Data(X.design, np.zeros(len(weights)), weights)
+        mean = data.measure(new_run(n_jobs), self.intercept)
+        cholesky = triangular_root(data, 0, self.intercept, n_jobs)[1]
+        factor[1:] = cholesky @ self.basis[1:]
+        if self.intercept:
+            factor[0] = weights.sum() ** 0.5 * (self.basis[0] + (mean - self.mean) @ self.basis[1:])
+        if not (used := np.count_nonzero(self.basis[1:], axis=1) > 0).all():
+            cholesky = _refactored(cholesky * used, np.zeros(len(used)), n_jobs)[1]
+        return factor.T, int(np.count_nonzero(cholesky.diagonal())) + self.intercept
 
-    def chunks(self, X: Features, factors: Array, width: int) -> Iterator[tuple[slice, Array]]:
-        """The rows of t times their factors, as many at a time as suits `width` copies of them."""
-        matrix = by_rows(numeric_copy(X)).matrix
-        step = max(64, _CHUNK_ENTRIES // (width * len(self.basis)))
-        for start in range(0, matrix.shape[0], step):
-            some = slice(start, start + step)
-            part = matrix[some]
-            centred = np.ones((part.shape[0], len(self.basis)))
-            np.subtract(part.toarray() if sp.issparse(part) else part, self.mean, centred[:, 1:])
-            yield some, (centred * factors[some, None]) @ self.basis
+    def spans_constant(self, X: Features, weights: Array | None, n_jobs: int | None) -> bool:
+        """Whether some combination of the columns is 1 in every row. The weights are those that
+        the columns were whitened by."""
+        if self.intercept:
+            return True
+        counts = np.ones(X.matrix.shape[0]) if weights is None else weights
+        along = column_sums(X, self.mean, counts, n_jobs, weights) @ self.basis
+        if not along @ along > (1 - 1e-6) * counts.sum():
+            return False
+        miss = self.basis @ along
+        miss[0] = -1
+        worst = squared_lengths(X, self.mean, miss[:, None], n_jobs, weights)[counts > 0].max()
+        return bool(worst**0.5 <= 1e-9 + 8 * input_rounding(X))
 
 
-def by_score(values: Array, t: Array) -> Array:
-    """Each row's Kronecker product."""
-    return (values[:, :, None] * t[:, None, :]).reshape(len(t), -1)
+def _refactored(matrix: Array, target: Array, n_jobs: int | None) -> tuple[Array, Array]:
+    data = _core.Data(read_features(matrix).design, target, None)
+    return triangular_root(data, 0, False, n_jobs)
 
 
 def whiten(
-    X: Features, target: Array, weights: Array | None, intercept: bool, n_jobs: int | None
-) -> tuple[Whitening, float, Array]:
-    """Also gives the weighted sum of squares of `target` that the columns explain, and which
-    terms take part in a dependence."""
+    X: Features,
+    target: Array,
+    weights: Array | None,
+    intercept: bool,
+    n_jobs: int | None,
+    fixed: Array | None = None,
+) -> tuple[Whitening, float]:
+    """Also gives the weighted sum of squares of `target` that the columns explain. Those that
+    `fixed` marks are left out."""
     data = _core.Data(X.design, target, weights)
     mean = data.measure(new_run(n_jobs), intercept)
     mean = mean if intercept else np.zeros(len(mean))
-    coef, root = triangular_root(data, 0, intercept, n_jobs)
-    total, moved = len(target) if weights is None else weights.sum(), root @ coef[0, 1:]
-    level = Rows(X, target, weights).mean() if intercept else 0
+    coef, factor = triangular_root(data, 0, intercept, n_jobs)
+    if fixed is not None:
+        coef, factor = _refactored(factor * ~fixed, factor @ coef[0, 1:], n_jobs)
+    total, moved = len(target) if weights is None else weights.sum(), factor @ coef[0, 1:]
+    level = 0.0
+    if intercept:
+        level = (target.sum() if weights is None else np.einsum("i,i", target, weights)) / total
     explained = float(total * level * level + moved @ moved)
 
-    kept, inverse = invert_root(root)
-    basis = np.zeros((1 + len(root), intercept + len(kept)))
+    kept, inverse = invert_factor(factor)
+    basis = np.zeros((1 + len(factor), intercept + len(kept)))
     basis[0, :intercept] = total**-0.5
-    if len(kept) == len(root):
+    if len(kept) == len(factor):
         basis[1:, intercept:] = inverse
-        null, aliased = np.zeros((len(basis), 0)), np.zeros(len(basis), bool)
-    else:
-        basis[1 + kept, intercept:] = inverse
-        null, aliased = _dependences(root, kept, inverse, mean, total)
-    return Whitening(mean, basis, null, _rounding(X)), explained, aliased
-
-
-def _dependences(
-    root: Array, kept: Array, inverse: Array, mean: Array, total: float
-) -> tuple[Array, Array]:
-    """`Whitening.null`, and whether each term takes part in a dependence."""
-    dropped = np.flatnonzero(root.diagonal() == 0)
-    null = np.zeros((1 + len(root), len(dropped)))
-    slopes = null[1:]
-    slopes[kept] = -inverse @ root[np.ix_(kept, dropped)]
-    slopes[dropped, np.arange(len(dropped))] = 1
-    # A term takes part if it adds more to the dependence than rounding could.
-    sizes = np.abs(slopes) * lengths(root.T)[:, None] / np.sqrt(total)
-    largest = sizes.max(axis=0)
-    slopes[sizes < 1e-6 * largest] = 0
-    slopes /= np.where(largest > 0, largest, 1)
-    aliased = np.count_nonzero(null, axis=1) > 0
-    offsets = np.abs(mean) @ np.abs(slopes)
-    aliased[0] = np.any(np.abs(mean @ slopes) > 1e-6 * (offsets + (largest > 0)))
-    return null, aliased
-
-
-def lengths(matrix: Array) -> Array:
-    """Of its rows, also where their squares are beyond float64."""
-    if matrix.size < 1000:
-        return np.hypot.reduce(matrix, axis=1, initial=0)
-    units = np.maximum(np.abs(matrix).max(axis=1), 1e-300)  # quicker for many
-    return units * np.linalg.norm(matrix / units[:, None], axis=1)
+        return Whitening(mean, basis, intercept, kept[:0], inverse[:, :0], None), explained
+    basis[1 + kept, intercept:] = inverse
+    left_out = factor.diagonal() == 0
+    dependent = np.flatnonzero(left_out if fixed is None else left_out & ~fixed)
+    null = np.zeros((len(factor), len(dependent)))
+    null[kept] = -inverse @ factor[np.ix_(kept, dependent)]
+    null[dependent, np.arange(len(dependent))] = 1
+    spreads = lengths(factor.T) / np.sqrt(total)
+    return Whitening(mean, basis, intercept, dependent, null, spreads), explained

@@ -1,37 +1,75 @@
-"""The derivatives of a fit's likelihood, which its standard errors come from."""
+"""The gradients and the Fisher information of a fit, which its standard errors come from."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
-from scipy.special import xlogy
 
-from fastreg._data.input import Array
 from fastreg._data.rows import Rows
+from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
-from fastreg._inference.covariance import Whitening, by_score, invert_root, whiten
-from fastreg._problem.family import Family
-from fastreg._problem.links import LINKS
-from fastreg._solvers.glm import null_deviance
+from fastreg._inference.covariance import Whitening, column_sums, row_kronecker, whiten
+from fastreg._inference.estimates import BOUNDARY, NEGLIGIBLE_SHARE, SEPARATED
+from fastreg._problem.family import NEAR_END, Family
+
+# A row far on the wrong side has a gradient but next to no curvature. Giving it this much of its
+# gradient keeps their ratio, the working residual, within what least squares can add up.
+_LEAST_CURVATURE = 1e-12
+# On whitened columns, one row among n gives a direction a curvature of about 1 / n.
+_NO_CURVATURE = 1e-12
+
+
+class Fit(NamedTuple):
+    """Coefficients, and how they were found."""
+
+    coef: Array  # a row for each output, with the intercept first
+    intercept: bool
+    n_jobs: int | None
+    converged: bool = True
+    on_bound: Array | None = None  # whether a bound holds each column's coefficient, if any does
+    extras: tuple[float, ...] = ()  # the parameters that follow the coefficients
 
 
 class Information(NamedTuple):
-    """On columns whitened by the curvature or, for softmax, by the weights."""
+    """On whitened columns, with a block of them for each output."""
 
     whitening: Whitening
-    aliased: Array
-    root: Array | None  # of the inverse information; None for the identity
-    slopes: Array  # (rows, scores), for a weight of 1
-    curvature: Array | None  # the same, or None for ones; for softmax, the probabilities
+    inverse_factor: Array | None  # F with F F' = the inverse information; None for the identity
+    gradients: Array  # (rows, outputs): of the log density by the linear predictor, for weight 1
+    curvature: Array | None  # of each row, or None for ones; for softmax, the probabilities
     decrement: float  # the deviance that a Newton step would gain
     deviance: float
-    null_deviance: float
     pearson: float
+    rank: int  # how many coefficients the fit had to estimate
+    has_constant: bool
+    defects: dict[str, Array]  # as in `Estimates`, at a scale of 1
+    rounding: float = 0.0  # the part of the decrement that the coefficients' rounding can explain
+    # (rows, extras): by the parameters that follow the coefficients, such as a precision. They have
+    # the last rows of `inverse_factor`.
+    extra_gradients: Array | None = None
+
+    @property
+    def all_gradients(self) -> Array:
+        extras = self.extra_gradients
+        return self.gradients if extras is None else np.hstack([self.gradients, extras])
+
+    def unwhitened(self, matrix: Array) -> Array:
+        """Directions on the whitened columns, as directions on (1, x - mean)."""
+        return _unwhitened(self.whitening, self.gradients.shape[1], matrix)
 
 
-def _weighted_dot(a: Array, b: Array, weights: Array | None) -> float:
+def _unwhitened(whitening: Whitening, outputs: int, matrix: Array) -> Array:
+    basis, count = whitening.basis, matrix.shape[1]
+    size = outputs * basis.shape[1]
+    if outputs == 1 and size == len(matrix):
+        return basis @ matrix
+    blocks = basis @ matrix[:size].reshape(outputs, basis.shape[1], count)
+    return np.vstack([blocks.reshape(outputs * len(basis), count), matrix[size:]])
+
+
+def weighted_dot(a: Array, b: Array, weights: Array | None) -> float:
     b = b if weights is None else b * weights
     # For long vectors BLAS would wake its threads, which then spin against the engine's.
     return float(a.dot(b) if len(a) < 2**13 else np.einsum("i,i", a, b))
@@ -42,92 +80,176 @@ def _largest(values: Array, weights: Array | None) -> float:
     return float(np.abs(counted).max())
 
 
-def _working_values(
-    family: Family, rows: Rows, z: Array, n_jobs: int | None
-) -> tuple[Array, Array]:
-    """Each row's residual on the scale of its score z, and its curvature."""
-    design = _core.dense_design(z[:, None])
-    mean = _core.predict_linked(new_run(n_jobs), design, np.ones(1), 0, None, family.link)
-    gain, spread = LINKS[family.link].mean_derivative(z), family.deviation(mean)
-    working, curvature = (rows.y - mean) / gain, (gain / spread) ** 2
-    # A row whose mean has rounded to the end of its range carries no information.
-    live = (spread > 0) & (gain != 0)
-    if rows.weights is not None:
-        live &= rows.weights > 0
-    working[~live] = curvature[~live] = 0
-    return working, curvature
+def _typical_error(curvatures: Array) -> float:
+    return float(np.median(curvatures)) ** -0.5 if len(curvatures) else 1.0
 
 
-def _squares_about_mean(rows: Rows, intercept: bool) -> float:
-    """The null deviance of least squares, which needs no fit."""
-    y, weights = rows.y if rows.offset is None else rows.y - rows.offset, rows.weights
-    if intercept:
-        y = y - y[0 if weights is None else weights.argmax()]  # a constant leaves exact zeros
-        y -= rows.with_y(y).mean()
-    return _weighted_dot(y, y, weights)
+def _restricted(
+    plain: Whitening, rows: Rows, fit: Fit, curvature: Array, vanishing: Array, held: Array
+) -> tuple[Whitening, dict[str, Array]]:
+    """Columns whitened by the curvature, for just the directions in which the likelihood has an
+    ordinary maximum; and the other directions as defects.
+
+    A separated direction moves only the `vanishing` rows, whose means have run to the end of their
+    range. A direction on the boundary moves a row that is `held` there.
+    """
+    weights = np.ones(rows.count) if rows.weights is None else rows.weights
+
+    def span(row_weights: Array) -> tuple[Array, Array]:
+        """Orthonormal directions that move these rows, and those that do not."""
+        factor, rank = plain.gram_factor(rows.X, row_weights, fit.n_jobs)
+        vectors = np.linalg.svd(factor, full_matrices=False)[0]
+        return vectors[:, :rank], vectors[:, rank:]
+
+    free, separated = span(weights * ~vanishing)
+    bounded = span(weights * held)[0] if held.any() else free[:, :0]
+    if bounded.size:
+        free = free @ np.linalg.svd(free.T @ bounded)[0][:, bounded.shape[1] :]
+    factor = plain.gram_factor(rows.X, weights * curvature, fit.n_jobs)[0]
+    axes, sizes, _ = np.linalg.svd(free.T @ factor, full_matrices=False)
+    error = _typical_error(sizes**2)
+    defects = {
+        SEPARATED: plain.basis @ separated * (error / NEGLIGIBLE_SHARE),
+        BOUNDARY: plain.basis @ bounded * (error * NEGLIGIBLE_SHARE),
+    }
+    whitening = plain._replace(basis=plain.basis @ (free @ axes / sizes))
+    return whitening, {reason: found for reason, found in defects.items() if found.size}
 
 
-def one_score_information(model: Any, family: Family, rows: Rows, coef: Array) -> Information:
-    """`coef` has the intercept first."""
-    intercept, n_jobs, weights = bool(model.fit_intercept), model.n_jobs, rows.weights
-    z = _core.predict_linked(
-        new_run(n_jobs), rows.X.design, coef[1:], coef[0], rows.offset, "identity"
+def linear_predictor(rows: Rows, coef: Array, n_jobs: int | None) -> Array:
+    """For one output. `coef` has the intercept first."""
+    slopes = np.ascontiguousarray(coef[1:])
+    return _core.predict_linked(
+        new_run(n_jobs), rows.X.design, slopes, coef[0], rows.offset, "identity"
     )
-    if family.is_linear:
-        working = slopes = rows.y - z if weights is None else (rows.y - z) * (weights > 0)
-        curvature, full = None, weights
-    else:
-        working, curvature = _working_values(family, rows, z, n_jobs)
-        slopes, full = working * curvature, curvature if weights is None else curvature * weights
-    whitening, decrement, aliased = whiten(rows.X, working, full, intercept, n_jobs)
-    pearson, total = _weighted_dot(working, slopes, weights), rows.total_weight()
 
-    # Coefficients rounded to float64 miss the optimum by the rounding of their largest term.
-    rounding = 1e-14 * _largest(rows.y if family.is_linear else z, weights)
-    rounding += 1e-15 * (abs(coef[0]) + np.abs(coef[1:]) @ np.abs(whitening.mean))
-    decrement -= rounding * rounding * (rows.count if full is None else full.sum())
 
+def family_information(family: Family, rows: Rows, fit: Fit) -> Information:
+    """Of a generalised linear model."""
+    X, weights, n_jobs, coef = rows.X, rows.weights, fit.n_jobs, np.ascontiguousarray(fit.coef[0])
+    z = linear_predictor(rows, coef, n_jobs)
     if family.is_linear:
-        deviance, null = pearson, _squares_about_mean(rows, intercept)
-    else:
-        deviance = total * family.mean_deviance(rows, coef, n_jobs)
-        if intercept:
-            null = total * null_deviance(family, rows, n_jobs)
-        else:
-            null = total * family.mean_deviance(rows, np.zeros(len(coef)), n_jobs)
+        residuals = rows.y - z if weights is None else np.where(weights > 0, rows.y - z, 0)
+        deviance = weighted_dot(residuals, residuals, weights)
+        size = _largest(rows.y, weights)
+        return row_information(rows, fit, residuals, None, deviance, size)
+
+    gradients, curvature = family.derivatives(rows.y, z)
+    vanishing = held = None
+    if family.bounds_predictor or not fit.converged:
+        vanishing, held = family.rows_at_ends(rows, z)
+        gradients[held] = curvature[held] = 0
+    if weights is not None:
+        gradients[weights == 0] = curvature[weights == 0] = 0
+    deviance = rows.total_weight() * family.mean_deviance(rows, coef, n_jobs)
+    if vanishing is None or held is None or not (vanishing.any() or held.any()):
+        return row_information(rows, fit, gradients, curvature, deviance, _largest(z, weights))
+
+    plain = whiten(X, np.zeros(rows.count), weights, fit.intercept, n_jobs, fit.on_bound)[0]
+    whitening, defects = _restricted(plain, rows, fit, curvature, vanishing, held)
+    weighted = gradients if weights is None else gradients * weights
+    step = column_sums(X, plain.mean, weighted, n_jobs, weights) @ whitening.basis
     return Information(
-        whitening, aliased, None, slopes[:, None], curvature, decrement, deviance, null, pearson
+        whitening,
+        inverse_factor=None,
+        gradients=gradients[:, None],
+        curvature=curvature,
+        decrement=step @ step,
+        deviance=deviance,
+        pearson=weighted_dot(_working_residuals(gradients, curvature), gradients, weights),
+        rank=plain.basis.shape[1],
+        has_constant=plain.spans_constant(X, weights, n_jobs),
+        defects=defects,
     )
 
 
-def _softmax_derivatives(
-    rows: Rows, whitening: Whitening, p: Array, slopes: Array, weights: Array
-) -> tuple[Array, Array]:
-    """The Hessian and gradient on whitened columns. p and the slopes omit the first class."""
-    scores, rank = p.shape[1], whitening.basis.shape[1]
-    hessian, gradient = np.zeros((scores * rank, scores * rank)), np.zeros((scores, rank))
-    own = np.zeros((scores * rank, rank))
-    roots = np.sqrt(weights)
-    for some, t in whitening.chunks(rows.X, roots, scores):
-        weighted = by_score(p[some], t)
+def _working_residuals(gradients: Array, curvature: Array) -> Array:
+    return gradients / np.maximum(curvature, 5e-324)
+
+
+def row_information(
+    rows: Rows, fit: Fit, gradients: Array, curvature: Array | None, deviance: float, size: float
+) -> Information:
+    """Of any loss that is a sum over rows, from each row's derivatives by its linear predictor,
+    of which `size` is the largest. Rows without weight must have zeros."""
+    weights, working, full, pearson = rows.weights, gradients, rows.weights, deviance
+    if curvature is not None:
+        pearson = weighted_dot(_working_residuals(gradients, curvature), gradients, weights)
+        curvature = np.maximum(curvature, _LEAST_CURVATURE * np.abs(gradients))
+        working = _working_residuals(gradients, curvature)
+        full = curvature if weights is None else curvature * weights
+    whitening, decrement = whiten(rows.X, working, full, fit.intercept, fit.n_jobs, fit.on_bound)
+    # Coefficients rounded to float64 miss the optimum by the rounding of their largest term.
+    coef = np.abs(fit.coef[0])
+    rounding = 1e-14 * size + 1e-15 * (coef[0] + coef[1:] @ np.abs(whitening.mean))
+    return Information(
+        whitening,
+        inverse_factor=None,
+        gradients=gradients[:, None],
+        curvature=curvature,
+        decrement=decrement,
+        deviance=deviance,
+        pearson=pearson,
+        rank=whitening.basis.shape[1],
+        has_constant=whitening.spans_constant(rows.X, full, fit.n_jobs),
+        defects={},
+        rounding=rounding * rounding * (rows.count if full is None else full.sum()),
+    )
+
+
+def _softmax_hessian(rows: Rows, whitening: Whitening, p: Array, weights: Array) -> Array:
+    """On whitened columns, for the probabilities p of all classes but the first."""
+    outputs, rank = p.shape[1], whitening.basis.shape[1]
+    hessian, own = np.zeros((outputs * rank, outputs * rank)), np.zeros((outputs * rank, rank))
+    for some, t in whitening.chunks(rows.X, np.sqrt(weights), outputs):
+        weighted = row_kronecker(p[some], t)
         hessian -= weighted.T @ weighted
         own += weighted.T @ t
-        gradient += (slopes[some] * roots[some, None]).T @ t
-    return hessian + scipy.linalg.block_diag(*np.split(own, scores)), gradient.ravel()
+    return hessian + scipy.linalg.block_diag(*np.split(own, outputs))
 
 
-def softmax_information(model: Any, rows: Rows) -> Information:
+def softmax_logs(rows: Rows, fit: Fit) -> Array:
+    """Each row's log probability of each class."""
+    coef = np.vstack([np.zeros(fit.coef.shape[1]), fit.coef])
+    slopes, intercepts = coef[:, 1:].copy(), coef[:, 0].copy()
+    return _core.predict(new_run(fit.n_jobs), rows.X.design, slopes, intercepts, "log")
+
+
+def softmax_information(rows: Rows, fit: Fit) -> Information:
     """Of each later class against the first. y is the index of the class."""
-    y, intercept = rows.y.astype(np.intp), bool(model.fit_intercept)
+    X, y, n_jobs, outputs = rows.X, rows.y.astype(np.intp), fit.n_jobs, len(fit.coef)
     weights = np.ones(rows.count) if rows.weights is None else rows.weights
-    logs = model.predict_log_proba(rows.X)
-    p, classes = np.exp(logs[:, 1:]), logs.shape[1]
-    slopes = (y[:, None] == np.arange(1, classes)) - p
-    whitening, _, aliased = whiten(rows.X, np.zeros(len(y)), rows.weights, intercept, model.n_jobs)
-    hessian, gradient = _softmax_derivatives(rows, whitening, p, slopes, weights)
-    root = invert_root(scipy.linalg.cholesky(hessian))[1]
-    totals = np.bincount(y, weights, classes)
-    shares = totals / totals.sum() if intercept else 1 / classes
-    deviance, null = -2 * weights @ logs[np.arange(len(y)), y], -2 * xlogy(totals, shares).sum()
-    decrement = np.sum((gradient @ root) ** 2)
-    return Information(whitening, aliased, root, slopes, p, decrement, deviance, null, math.nan)
+    logs = softmax_logs(rows, fit)
+    p, observed = np.exp(logs), y[:, None] == np.arange(1 + outputs)
+    gradients = (observed - p)[:, 1:]
+    whitening = whiten(X, np.zeros(len(y)), rows.weights, fit.intercept, n_jobs)[0]
+    hessian = _softmax_hessian(rows, whitening, p[:, 1:], weights)
+
+    free, separated = np.eye(len(hessian)), hessian[:, :0]
+    if not fit.converged:
+        # Give equal shares to the classes that a row can still have. A separated direction then
+        # has no curvature at all, and every other has plenty.
+        possible = observed | (p > NEAR_END * (weights @ observed) / weights.sum())
+        shares = possible[:, 1:] / possible.sum(axis=1, keepdims=True)
+        values, vectors = np.linalg.eigh(_softmax_hessian(rows, whitening, shares, weights))
+        free, separated = vectors[:, values > _NO_CURVATURE], vectors[:, values <= _NO_CURVATURE]
+        hessian = free.T @ hessian @ free
+    values, vectors = np.linalg.eigh(hessian)
+    inverse_factor, defects = free @ vectors / np.sqrt(values), {}
+    if separated.size:
+        size = _typical_error(values) / NEGLIGIBLE_SHARE
+        defects[SEPARATED] = _unwhitened(whitening, outputs, separated * size)
+    sums = column_sums(X, whitening.mean, gradients * weights[:, None], n_jobs, rows.weights)
+    step = (sums @ whitening.basis).ravel() @ inverse_factor
+    return Information(
+        whitening,
+        inverse_factor,
+        gradients,
+        curvature=p[:, 1:],
+        decrement=step @ step,
+        deviance=-2 * weighted_dot(logs[np.arange(len(y)), y], weights, None),
+        pearson=math.nan,
+        rank=outputs * whitening.basis.shape[1],
+        has_constant=whitening.spans_constant(X, rows.weights, n_jobs),
+        defects=defects,
+    )

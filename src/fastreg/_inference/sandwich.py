@@ -1,137 +1,208 @@
-"""Robust covariances: the sum of the outer products of the rows' or the clusters' gradients,
-between two inverses of the information."""
+"""Robust covariances: the sandwich meat, a sum of outer products of gradients, between two inverses
+of the information. Each is given as a factor F with F F' = the covariance on whitened columns."""
+
+import functools
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from fastreg._data.input import Array, Features
 from fastreg._data.rows import Rows
+from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
-from fastreg._inference.covariance import Whitening, by_score, triangular_root
+from fastreg._inference.covariance import row_kronecker, squared_lengths
+from fastreg._inference.estimates import symmetric_factor, uncentred
 from fastreg._inference.information import Information
 
 _POWERS = {"HC2": 1, "HC3": 2}  # of 1 / (1 - leverage), in a row's squared gradient
+FULL_LEVERAGE = 1 - 1e-9  # from here on, what is left of 1 is mostly rounding
 
 
-def robust_root(
-    info: Information, rows: Rows, frequency: bool, cov_type: str, n_jobs: int | None
-) -> Array:
-    """A root of HC0, HC2 or HC3, on the whitened columns."""
-    weights, slopes = rows.weights, info.slopes
-    precision = None if frequency else weights
-    if precision is not None:
-        slopes = slopes * precision[:, None]
-    if (power := _POWERS.get(cov_type)) and info.root is None:
-        slopes = slopes * _free_share(info, rows, precision, n_jobs) ** (-power / 2)
-    elif power:
-        slopes = _softmax_corrected(info, rows, slopes, precision, power)
-    if frequency and weights is not None:
-        slopes = slopes * np.sqrt(weights)[:, None]
-    filling = None if info.root is not None else _by_engine(rows.X, info.whitening, slopes, n_jobs)
-    if filling is None:
-        filling = _by_chunks(rows.X, info.whitening, slopes)
-    return _sandwiched(info, filling)
+class Sandwich(NamedTuple):
+    factor: Array
+    undefined: Array | None = None  # orthonormal directions that a row of leverage 1 decides
+    repaired: bool = False  # negative eigenvalues were set to zero
 
 
-def clustered_root(
-    info: Information, rows: Rows, codes: Array, count: int, n_jobs: int | None
-) -> Array:
-    """The same for clusters. `codes` gives each row's, of `count`."""
-    X, weights, whitening = rows.X, rows.weights, info.whitening
-    parts = []
-    for slopes in info.slopes.T:
-        weighted = np.ascontiguousarray(slopes) if weights is None else slopes * weights
-        data = _core.Data(X.design, weighted, weights)
-        sums = _core.cluster_sums(new_run(n_jobs), data, whitening.mean, codes, count)
-        parts.append(sums @ whitening.basis)
-    gradients = np.concatenate(parts, axis=1)
-    few = count <= gradients.shape[1]
-    return _sandwiched(info, gradients.T if few else _root_of(gradients.T @ gradients))
+def _between_inverses(info: Information, meat_factor: Array) -> Array:
+    inverse = info.inverse_factor
+    return meat_factor if inverse is None else inverse @ (inverse.T @ meat_factor)
 
 
-def _sandwiched(info: Information, filling: Array) -> Array:
-    return filling if info.root is None else info.root @ (info.root.T @ filling)
-
-
-def _root_of(matrix: Array) -> Array:
-    values, vectors = np.linalg.eigh(matrix)
-    return vectors * np.sqrt(np.maximum(values, 0))
-
-
-def _by_engine(
-    X: Features, whitening: Whitening, slopes: Array, n_jobs: int | None
-) -> Array | None:
-    """For one score, the filling is the Gram matrix with the squared slopes as weights. None if
-    under those a column seems dependent, since the engine then leaves out what remains of it."""
-    basis, unit = whitening.basis, np.abs(slopes).max()
-    if not 0 < unit < np.inf:
-        return None
-    weights, intercept = np.square(slopes[:, 0] / unit), whitening.has_intercept
-    data = _core.Data(X.design, np.zeros(len(weights)), weights)
-    mean = data.measure(new_run(n_jobs), intercept)
-    root = triangular_root(data, 0, intercept, n_jobs)[1]
-    if np.count_nonzero(root.diagonal()) + intercept < basis.shape[1]:
-        return None
-    filling = np.zeros(basis.shape)
-    filling[1:] = root @ basis[1:]
-    if intercept:
-        filling[0] = weights.sum() ** 0.5 * (basis[0] + (mean - whitening.mean) @ basis[1:])
-    return unit * filling.T
-
-
-def _by_chunks(X: Features, whitening: Whitening, slopes: Array) -> Array:
-    size = slopes.shape[1] * whitening.basis.shape[1]
-    total = np.zeros((size, size))
-    for some, t in whitening.chunks(X, np.count_nonzero(slopes, axis=1) > 0, slopes.shape[1]):
-        gradients = by_score(slopes[some], t)
-        total += gradients.T @ gradients
-    return _root_of(total)
-
-
-def _one_minus(leverage: Array, first_row: int) -> Array:
-    free = 1 - leverage
-    if free.min() < 1e-9:
-        raise ValueError(
-            f"Row {first_row + free.min(axis=1).argmin()} alone decides a coefficient (its "
-            'leverage is 1), so HC2 and HC3 are undefined. Drop it, or use cov_type="HC1".'
-        )
-    return free
-
-
-def _free_share(
-    info: Information, rows: Rows, precision: Array | None, n_jobs: int | None
-) -> Array:
-    """1 - each row's leverage, for one score."""
-    whitening = info.whitening
-    leverage = whitening.squared_lengths(rows.X, whitening.basis, n_jobs, rows.weights)
-    if rows.weights is not None:
-        leverage[rows.weights == 0] = 0
-    for factor in info.curvature, precision:
+def leverages(info: Information, rows: Rows, frequency: bool, n_jobs: int | None) -> Array:
+    """The diagonal of the hat matrix, for one output. With frequencies, of each single repeat."""
+    whitening, weights = info.whitening, rows.weights
+    leverage = squared_lengths(rows.X, whitening.mean, whitening.basis, n_jobs, weights)
+    if weights is not None:
+        leverage[weights == 0] = 0
+    for factor in info.curvature, None if frequency else weights:
         if factor is not None:
             leverage *= factor
-    return _one_minus(leverage[:, None], 0)
+    return leverage
 
 
-def _softmax_corrected(
-    info: Information, rows: Rows, slopes: Array, precision: Array | None, power: int
-) -> Array:
-    """(I - W V)**(-power / 2) times each row's slopes, where W is its curvature and V the
-    covariance of its scores."""
-    assert info.root is not None and info.curvature is not None
-    scores, corrected = slopes.shape[1], np.empty_like(slopes)
-    counted = np.ones(rows.count) if rows.weights is None else rows.weights > 0
-    for some, t in info.whitening.chunks(rows.X, counted, scores):
-        spread = np.stack([t @ part for part in np.split(info.root, scores)], axis=1)
-        covariance, p = spread @ spread.mT, info.curvature[some]
-        # W = L L', which turns the power into one of the symmetric L' V L.
-        u, rest = np.sqrt(p), 1 + np.sqrt(np.maximum(1 - p.sum(axis=1), 0))
-        L = u[:, :, None] * (np.eye(scores) - u[:, :, None] * (u / rest[:, None])[:, None])
-        if precision is not None:
-            L *= np.sqrt(precision[some])[:, None, None]
-        leverage, vectors = np.linalg.eigh(L.mT @ covariance @ L)
-        free, L = _one_minus(leverage, some.start), L @ vectors
+def unequal_variances(
+    info: Information, rows: Rows, frequency: bool, cov_type: str, n_jobs: int | None
+) -> Sandwich:
+    """HC2, HC3, or else HC0."""
+    weights, gradients, undefined = rows.weights, info.all_gradients, None
+    precision = None if frequency else weights
+    if precision is not None:
+        gradients = gradients * precision[:, None]
+    if (power := _POWERS.get(cov_type)) and info.gradients.shape[1] == 1:
+        leverage = leverages(info, rows, frequency, n_jobs)
+        if leverage.max() > FULL_LEVERAGE:
+            alone = leverage > FULL_LEVERAGE
+            span = info.whitening.gram_factor(rows.X, 1.0 * alone, n_jobs)[0]
+            undefined = np.linalg.svd(span, full_matrices=False)[0][:, : np.count_nonzero(alone)]
+            undefined = _between_inverses(
+                info, np.pad(undefined, [(0, gradients.shape[1] - 1), (0, 0)])
+            )
+            leverage[alone] = 0
+        gradients = gradients * ((1 - leverage) ** (-power / 2))[:, None]
+    elif power:
+        blocks = softmax_leverages(info, rows, precision)
+        gradients = np.vstack([block.corrected(gradients[some], power) for some, block in blocks])
+    if frequency and weights is not None:
+        gradients = gradients * np.sqrt(weights)[:, None]
+    return Sandwich(_between_inverses(info, _row_meat(info, rows, gradients, n_jobs)), undefined)
+
+
+def _row_gradients(
+    info: Information, rows: Rows, gradients: Array
+) -> Iterator[tuple[slice, Array]]:
+    """By all the parameters, from those by the linear predictors and the extras."""
+    outputs = info.gradients.shape[1]
+    for some, t in info.whitening.chunks(rows.X, np.count_nonzero(gradients, axis=1) > 0, outputs):
+        own = gradients[some]
+        yield some, np.hstack([row_kronecker(own[:, :outputs], t), own[:, outputs:]])
+
+
+def _row_meat(info: Information, rows: Rows, gradients: Array, n_jobs: int | None) -> Array:
+    """A factor of the sum of the outer products of the rows' gradients."""
+    whitening, unit = info.whitening, np.abs(gradients).max()
+    if gradients.shape[1] == 1 and 0 < unit < np.inf:
+        # This is a Gram matrix whose weights are the squared gradients. If under those a column
+        # seems dependent, the engine leaves out what remains of it, so the slow way is taken.
+        factor, rank = whitening.gram_factor(rows.X, np.square(gradients[:, 0] / unit), n_jobs)
+        if rank >= whitening.basis.shape[1]:
+            return unit * factor
+    parts = (each.T @ each for _, each in _row_gradients(info, rows, gradients))
+    return symmetric_factor(functools.reduce(np.add, parts))
+
+
+class SoftmaxLeverage(NamedTuple):
+    """For each of some rows, W V is its block of the hat matrix, where W is its curvature."""
+
+    covariance: Array  # V, of its linear predictors
+    eigenvalues: Array
+    factor: Array  # L with W = L L', for which L' V L is the diagonal of the eigenvalues
+
+    def corrected(self, gradients: Array, power: int) -> Array:
+        """(I - W V)**(-power / 2) times each row's gradient."""
+        # A label with a leverage of 1 is separated, and has no gradient left to correct.
+        free = 1 - np.where(self.eigenvalues > FULL_LEVERAGE, 0, self.eigenvalues)
         # This is (free**(-power / 2) - 1) / leverage.
         gain = 1 / (free if power == 2 else free + np.sqrt(free))
-        own = slopes[some, :, None]
-        corrected[some] = (own + (L * gain[:, None]) @ (L.mT @ (covariance @ own)))[:, :, 0]
-    return corrected
+        own, L = gradients[:, :, None], self.factor
+        return (own + (L * gain[:, None]) @ (L.mT @ (self.covariance @ own)))[:, :, 0]
+
+
+def softmax_leverages(
+    info: Information, rows: Rows, precision: Array | None
+) -> Iterator[tuple[slice, SoftmaxLeverage]]:
+    assert info.inverse_factor is not None and info.curvature is not None
+    outputs = info.gradients.shape[1]
+    counted = np.ones(rows.count) if rows.weights is None else rows.weights > 0
+    for some, t in info.whitening.chunks(rows.X, counted, outputs):
+        spread = np.stack([t @ part for part in np.split(info.inverse_factor, outputs)], axis=1)
+        covariance, p = spread @ spread.mT, info.curvature[some]
+        u, rest = np.sqrt(p), 1 + np.sqrt(np.maximum(1 - p.sum(axis=1), 0))
+        L = u[:, :, None] * (np.eye(outputs) - u[:, :, None] * (u / rest[:, None])[:, None])
+        if precision is not None:
+            L *= np.sqrt(precision[some])[:, None, None]
+        eigenvalues, vectors = np.linalg.eigh(L.mT @ covariance @ L)
+        yield some, SoftmaxLeverage(covariance, eigenvalues, L @ vectors)
+
+
+def _cluster_meat(info: Information, rows: Rows, codes: Array, n_jobs: int | None) -> Array:
+    """A factor of the sum of the outer products of the clusters' gradients."""
+    weights, whitening, count = rows.weights, info.whitening, int(codes.max()) + 1
+    gradients = info.all_gradients if weights is None else info.all_gradients * weights[:, None]
+    if count == rows.count:  # each row is a cluster, as firms crossed with years often are
+        return _row_meat(info, rows, gradients, n_jobs)
+    parts, outputs = [], info.gradients.shape[1]
+    for output in gradients.T[:outputs]:
+        data = _core.Data(rows.X.design, np.ascontiguousarray(output), weights)
+        sums = _core.cluster_sums(new_run(n_jobs), data, whitening.mean, codes, count)
+        parts.append(sums @ whitening.basis)
+    parts += [np.bincount(codes, extra, count)[:, None] for extra in gradients.T[outputs:]]
+    sums = np.concatenate(parts, axis=1)
+    return sums.T if count <= sums.shape[1] else symmetric_factor(sums.T @ sums)
+
+
+def _crossed(variables: tuple[Array, ...], n_jobs: int | None) -> Array:
+    """A code for each combination of the variables' codes."""
+    codes = variables[0]
+    for other in variables[1:]:
+        codes = _core.code_keys(new_run(n_jobs), codes * np.int64(other.max() + 1) + other)[0]
+    return codes
+
+
+def clustered(
+    info: Information, rows: Rows, variables: list[Array], n_jobs: int | None
+) -> Sandwich:
+    """Each variable gives the rows' clusters as int32 codes from 0 on.
+
+    Two rows may be correlated if they share a cluster in any variable. By inclusion and exclusion,
+    that is the sum over the variables, less the sum over their crossed pairs, plus the triples.
+    """
+    if len(variables) == 1:
+        return Sandwich(_between_inverses(info, _cluster_meat(info, rows, variables[0], n_jobs)))
+    terms = []
+    for size in range(1, len(variables) + 1):
+        for chosen in itertools.combinations(variables, size):
+            meat = _cluster_meat(info, rows, _crossed(chosen, n_jobs), n_jobs)
+            factor = _between_inverses(info, meat)
+            terms.append((-1) ** (size + 1) * factor @ factor.T)
+    covariance = np.sum(terms, axis=0)
+    rounding = 1e-12 * np.abs(terms).max(initial=0)
+    if negative := int(np.count_nonzero(np.linalg.eigvalsh(covariance) < -rounding)):
+        covariance = _without_negative_part(info, covariance, negative)
+    return Sandwich(symmetric_factor(covariance), repaired=negative > 0)
+
+
+def _without_negative_part(info: Information, covariance: Array, count: int) -> Array:
+    """Sets `count` negative eigenvalues to zero. The result depends on the coordinates, and fixest
+    takes those of the coefficients, so this does too."""
+    basis, mean = info.unwhitened(np.eye(len(covariance))), info.whitening.mean
+    basis = uncentred(basis, mean, info.gradients.shape[1])
+    basis = basis[basis.any(axis=1)]
+    values, vectors = np.linalg.eigh(basis @ covariance @ basis.T)
+    missing = vectors[:, :count] * np.sqrt(np.maximum(-values[:count], 0))
+    units = np.abs(basis).max(axis=1, keepdims=True)
+    whitened = np.linalg.lstsq(basis / units, missing / units)[0]
+    return covariance + whitened @ whitened.T
+
+
+def newey_west(info: Information, rows: Rows, lags: int) -> Sandwich:
+    """For rows in the order of time, with Bartlett's weights 1 - lag / (lags + 1).
+
+    Those weights count the windows of lags + 1 rows that hold both rows of a pair. So the meat is
+    the sum of the outer products of all windows' gradients, divided by lags + 1.
+    """
+    weights, window = np.ones(rows.count) if rows.weights is None else rows.weights, lags + 1
+    inverse = info.inverse_factor
+    size = info.whitening.basis.shape[1] if inverse is None else len(inverse)
+    meat, earlier = np.zeros((size, size)), np.zeros((window, size))
+    chunks = _row_gradients(info, rows, info.all_gradients * weights[:, None])
+    gradients = (part[weights[some] > 0] for some, part in chunks)
+    for part in itertools.chain(gradients, [np.zeros((lags, size))]):
+        joined = np.concatenate([earlier, part])
+        totals = joined.cumsum(axis=0)
+        windows = totals[window:] - totals[:-window]
+        meat += windows.T @ windows
+        earlier = joined[-window:]
+    return Sandwich(_between_inverses(info, symmetric_factor(meat / window)))

@@ -1,36 +1,65 @@
-"""The table of a fitted model: its figures, and how it is shown."""
+"""The summary of a fitted model: its figures, and what can be asked of it."""
 
-import html
+import functools
 import math
-from dataclasses import dataclass
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
-from scipy.special import stdtr, stdtrit
 
-from fastreg._data.input import Array, read_weights
-from fastreg._inference.covariance import Whitening, lengths
-from fastreg._parameters import choice, number
+from fastreg._data.rows import Rows
+from fastreg._data.vectors import Array
+from fastreg._data.weights import read_weights
+from fastreg._inference import description, hypotheses, stored
+from fastreg._inference.coefficients import CoefficientTable
+from fastreg._inference.estimates import ALIASED, DEPENDENT, NO_ERRORS, WITHOUT_ESTIMATE
+from fastreg._inference.hypotheses import Anova, HypothesisTest
+from fastreg._inference.influence import Influence
+from fastreg._inference.intervals import mean_intervals
+from fastreg._inference.margins import Averager, Margins, average_effects
+from fastreg._inference.restrictions import unknown_name
+from fastreg._inference.results import Results
+from fastreg._inference.terms import EstimatorSpecification, Sample, Specification
+from fastreg._parameters import choice
+
+_RATIO_HEADINGS = {
+    ("binomial", "logit"): "odds ratio",
+    ("quasibinomial", "logit"): "odds ratio",
+    ("softmax", "logit"): "odds ratio",
+    ("ordinal", "logit"): "odds ratio",
+    ("binomial", "log"): "risk ratio",
+    ("binomial", "cloglog"): "hazard ratio",
+    ("poisson", "log"): "rate ratio",
+    ("quasipoisson", "log"): "rate ratio",
+    ("negative_binomial", "log"): "rate ratio",
+}
 
 
-def _one_line(name: Any) -> str:
-    return "".join(c if c.isprintable() else " " for c in str(name))
+def _in_all_rows(values: Array, kept: Array | None) -> Array:
+    """With NaN for the rows that were dropped."""
+    if kept is None:
+        return values
+    result = np.full((len(kept), *values.shape[1:]), np.nan)
+    result[kept] = values
+    return result
 
 
-def _test_cells(error: float, statistic: float, p: float, lower: float, upper: float) -> list[str]:
-    return [
-        f"{error:#.4g}",
-        f"{statistic:.2f}" if abs(statistic) < 1e6 else f"{statistic:.1e}",
-        "<1e-300" if p < 1e-300 else f"{p:.1e}" if p < 1e-3 else f"{p:.3f}",
-        f"{lower:#.4g}",
-        f"{upper:#.4g}",
-    ]
+def _names(argument: str, given: Any) -> list[str]:
+    names = [given] if isinstance(given, str) else given
+    if not (isinstance(names, (list, tuple)) and names and all(isinstance(n, str) for n in names)):
+        raise ValueError(f"{argument} must be a text or a list of texts, not {given!r}.")
+    return list(names)
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Summary:
-    """What `model.summary` returns. It prints as a table, also in notebooks.
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class Summary(Results, CoefficientTable):
+    """What `regress` and `model.summary` return. It prints as a table, also in notebooks.
+
+    It refers to the rows that it was fitted to, but a pickle leaves them out. `margins` and
+    `influence` then need `data`: the frame, after `regress`; otherwise X, or a tuple
+    (X, y, sample_weight, offset) that may stop early.
 
     Attributes
     ----------
@@ -38,18 +67,26 @@ class Summary:
         "intercept" first, if the model has one.
     coef, std_err, statistic, p_value : ndarray of shape (n_terms,)
         For softmax (n_classes - 1, n_terms): each later class against the first.
+    reasons : ndarray of str
+        For each coefficient, why it has no error: "aliased" or "separated", where the coefficient
+        is NaN too; "boundary", "zero error", "leverage 1" or "no errors". Otherwise "".
     aliased : ndarray of bool
-        Terms that the data cannot tell from others. Their errors and tests are NaN.
+        The terms that were left out because they depend on earlier ones.
     cov : ndarray
         The covariance of the flattened `coef`.
     deviance, null_deviance, r_squared, adj_r_squared, log_likelihood, aic, bic, dispersion : float
         `r_squared` is the share of the null deviance that is explained.
-    n_obs, df_resid, df_test : float
+    n_obs, n_dropped, df_resid, df_test : float
         Tests use Student's t with `df_test` degrees of freedom; infinity makes that the normal.
     n_parameters : int
         What `aic` and `bic` count.
+    model : estimator
+    outcome : str or None
     classes : list or None
-    family, link, cov_type, weight_type : str
+        The baseline first.
+    clusters : dict
+        The number of clusters in each cluster variable.
+    family, link, cov_type, weight_type, lags
 
     Examples
     --------
@@ -58,47 +95,75 @@ class Summary:
     array([0.387, 0.141])
     """
 
-    family: str
-    link: str
+    model: Any
     terms: list[str]
     classes: list[Any] | None
-    coef: Array
-    aliased: Array
     cov_type: str
     weight_type: str | None
+    clusters: dict[str, int]
     n_obs: float
-    df_resid: float
-    df_test: float
-    deviance: float
-    null_deviance: float
-    log_likelihood: float
-    dispersion: float
-    n_parameters: int
-    _spread: Array  # times its transpose, the covariance
-    _model: Any
-    _whitening: Whitening
-    _root: Array  # the same as _spread, on the whitened columns
+    n_dropped: int = 0
+    outcome: str | None = None
+    lags: int | None = None
+    coef: Array = field(init=False)
+    std_err: Array = field(init=False)
+    reasons: Array = field(init=False)
 
-    def _each_aliased(self) -> Array:
-        return np.resize(self.aliased, self.coef.size)
+    _has_intercept: bool
+    _offset: str | None  # its name, which may be empty; None if there is no offset
+    _specification: Specification | None = None  # None for the model's own columns
+    _sample: Sample | None = None
+    _rows: Rows | None = None  # the sample, checked
+    _checksum: int | None = None  # of the rows, once they are gone
+
+    def __post_init__(self) -> None:
+        errors, reasons = self._estimates.parameter_errors()
+        values, shown = self._estimates.values, self._shown()
+        if any(reasons):
+            values = np.where(np.isin(reasons, WITHOUT_ESTIMATE), np.nan, values)
+        self.__dict__.update(coef=values[shown], std_err=errors[shown], reasons=reasons[shown])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return stored.stored(self.__dict__ | {"_checksum": self._rows_checksum()})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(stored.opened(state))
+
+    def _shown(self) -> Array:
+        """For each entry of `coef`, its index among the parameters."""
+        estimates, first = self._estimates, int(not self._has_intercept)
+        indices = np.arange(len(estimates.values))
+        if estimates.outputs == 1:
+            return indices[first:]
+        return indices.reshape(estimates.outputs, -1)[:, first:]
+
+    @functools.cached_property
+    def _terms_specification(self) -> Specification:
+        return self._specification or EstimatorSpecification(self.model)
+
+    @property
+    def _is_least_squares(self) -> bool:
+        return self.family == "gaussian" and self.link == "identity"
+
+    def _require_errors(self, purpose: str) -> None:
+        if NO_ERRORS in self._estimates.fixed:
+            raise ValueError(f"{purpose} needs standard errors. {self._notes[0]}")
+
+    # Figures
+
+    @property
+    def aliased(self) -> Array:
+        return np.isin(np.atleast_2d(self.reasons)[0], (ALIASED, DEPENDENT))
 
     @property
     def cov(self) -> Array:
-        spread = np.where(self._each_aliased()[:, None], np.nan, self._spread)
-        return spread @ spread.T
-
-    @property
-    def std_err(self) -> Array:
-        return np.where(self.aliased, np.nan, lengths(self._spread).reshape(self.coef.shape))
-
-    @property
-    def statistic(self) -> Array:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return self.coef / self.std_err
+        factor = self._estimates.uncentred(self._estimates.factor)[self._shown().ravel()]
+        invalid = np.isnan(self.std_err.ravel())
+        return np.where(invalid | invalid[:, None], np.nan, factor @ factor.T)
 
     @property
     def p_value(self) -> Array:
-        return 2 * stdtr(self.df_test, -np.abs(self.statistic))
+        return super().p_value if self._p_values is None else self._p_values[self._shown()]
 
     @property
     def r_squared(self) -> float:
@@ -106,7 +171,7 @@ class Summary:
 
     @property
     def adj_r_squared(self) -> float:
-        null_df = self.n_obs - self._model.fit_intercept * len(np.atleast_2d(self.coef))
+        null_df = self.n_obs - self._has_constant * self._estimates.outputs
         return 1 - (1 - self.r_squared) * null_df / self.df_resid if self.df_resid else math.nan
 
     @property
@@ -117,137 +182,201 @@ class Summary:
     def bic(self) -> float:
         return math.log(self.n_obs) * self.n_parameters - 2 * self.log_likelihood
 
-    def _around(self, centre: Array, errors: Array, level: float) -> Array:
-        level = number("level", level, 0, 1, closed="neither")
-        reach = -stdtrit(self.df_test, (1 - level) / 2) * errors
-        return np.stack([centre - reach, centre + reach], axis=-1)
+    # The table
 
-    def conf_int(self, level: float = 0.95) -> Array:
-        """Wald intervals: the shape of `coef`, with a last axis for the two ends."""
-        return self._around(self.coef, self.std_err, level)
+    def _row_classes(self) -> list[Any] | None:
+        return self.classes[1:] if self.classes is not None and self.coef.ndim == 2 else None
+
+    def _notes_around(self) -> tuple[list[str], list[str]]:
+        return description.heading(self), [*description.measures_of_fit(self), *self._notes]
+
+    def _ratios(self) -> tuple[str, Array]:
+        heading = _RATIO_HEADINGS.get((self.family, self.link), "exp(coef)")
+        return heading, self._shown().ravel() < self._estimates.coef.size
+
+    def _columns(self, level: float, exp: bool) -> dict[str, Any]:
+        return super()._columns(level, exp) | {"aliased": np.resize(self.aliased, self.coef.size)}
+
+    # Tests
+
+    def _overall_test(self) -> HypothesisTest | None:
+        return None if NO_ERRORS in self._estimates.fixed else hypotheses.overall_test(self)
+
+    def test(self, hypothesis: str | Sequence[str]) -> HypothesisTest:
+        """A Wald test, under this summary's covariance.
+
+        Parameters
+        ----------
+        hypothesis : str, or a list of them to test together
+            A term, such as "region", for all of its coefficients being zero; or linear
+            restrictions, such as "x = 0.5" or "a = b, c + 2 * d = 1". For softmax a name stands
+            for every class, and "label:x" for one.
+        """
+        self._require_errors("A test")
+        return hypotheses.wald_test(self, _names("hypothesis", hypothesis))
+
+    def anova(self) -> Anova:
+        """A type II Wald test of each term: given all others but the interactions that hold it."""
+        self._require_errors("anova")
+        return hypotheses.type_two_anova(self, description.heading(self))
+
+    # Rows
+
+    def _rows_checksum(self) -> int | None:
+        """Of which rows were used, with their y and weights. None if that is not known."""
+        if self._rows is None or self._sample is None:
+            return self._checksum
+        y, weights = self._rows.y, self._rows.weights
+        if weights is not None:
+            y, weights = y[weights > 0], weights[weights > 0]
+        checksum = zlib.crc32((y + 0.0).data)
+        if weights is not None and np.any(weights != 1):
+            checksum = zlib.crc32(weights.data, checksum)
+        return checksum
+
+    def _read(self, data: Any, *, outcome: bool) -> Sample:
+        if data is not None:
+            return self._terms_specification.read(data, outcome=outcome)
+        if self._sample is None:
+            raise ValueError("A stored summary holds no rows. Pass them as data=.")
+        return self._sample
+
+    def _predictors(self, sample: Sample, offset: Any) -> Array:
+        offset = self._read_offset(sample, offset)
+        return self._estimates.linear_predictors(sample.X, offset, self.model.n_jobs)
+
+    def _read_offset(self, sample: Sample, offset: Any) -> Array | None:
+        rows = sample.X.matrix.shape[0]
+        if offset is None:
+            offset = sample.offset
+        elif sample.kept is not None and np.shape(offset) == sample.kept.shape:
+            offset = np.asarray(offset)[sample.kept]
+        return self.model._summary_offset(offset, rows, read_weights(sample.weights, rows))
+
+    def predict(self, data: Any = None, *, offset: Any = None) -> Array:
+        """The mean of y for each row of `data`, which by default is that of the fit.
+
+        With two classes it is the probability of the second, and with more there is a column for
+        each of `classes`. After `regress`, a row with a missing value gets NaN. `offset` is needed
+        if the fit had one that `data` does not hold.
+        """
+        sample = self._read(data, outcome=False)
+        with np.errstate(over="ignore", divide="ignore"):
+            z = self._predictors(sample, offset)
+            means = self.model._response().means(z, self._estimates.extras)
+        return _in_all_rows(means[:, 0] if means.shape[1] == 1 else means, sample.kept)
 
     def predict_interval(
         self,
-        X: Any,
+        X: Any = None,
         level: float = 0.95,
         *,
-        kind: str = "prediction",
+        kind: str | None = None,
         sample_weight: Any = None,
         offset: Any = None,
     ) -> Array:
-        """For least squares, the two ends of an interval for each row of X.
+        """The two ends of an interval around each value of `predict(X)`, on a last axis.
 
-        A "confidence" interval holds the mean of y, and a "prediction" interval a new y, whose
-        precision `sample_weight` gives. A row whose mean the data leave open gets NaN. A model that
-        was fitted with an `offset` needs one here.
+        A row whose mean the fit's data leave open gets NaN.
+
+        Parameters
+        ----------
+        kind : "confidence" or "prediction", optional
+            Whether the interval holds the mean of y, or a new y. The second is for least squares
+            only, and is its default.
+        sample_weight : array of shape (n_samples,), optional
+            The precision of each new y.
         """
-        kind = choice("kind", kind, ("prediction", "confidence"))
-        if (self.family, self.link) != ("gaussian", "identity"):
-            raise ValueError(f"Intervals for rows need least squares, not a {self.family} model.")
-        features = self._model._read_like_fit(X)
-        more = {} if offset is None else {"offset": offset}
-        centre, whitening = self._model.predict(features, **more).ravel(), self._whitening
-        n_jobs = self._model.n_jobs
-        variance = whitening.squared_lengths(features, whitening.basis @ self._root, n_jobs)
-        if whitening.null.size:
-            variance[whitening.breaks_dependence(features, n_jobs)] = np.nan
-        if kind == "prediction":
-            weights = read_weights(sample_weight, len(centre))
-            if weights is None and self.weight_type == "precision":
+        self._require_errors("An interval")
+        default = "prediction" if self._is_least_squares else "confidence"
+        kind = choice("kind", kind or default, ("prediction", "confidence"))
+        if kind == "prediction" and not self._is_least_squares:
+            raise ValueError(
+                f"An interval for a new y needs least squares, not a {self.family} model. Pass "
+                'kind="confidence" for an interval of the mean.'
+            )
+        sample = self._read(X, outcome=False)
+        z = self._predictors(sample, offset)
+        noise = self._noise(sample, sample_weight) if kind == "prediction" else 0.0
+        ends = mean_intervals(
+            self._estimates,
+            self.model._response(),
+            sample.X,
+            z,
+            noise,
+            self.df_test,
+            level,
+            self.model.n_jobs,
+        )
+        return _in_all_rows(ends, sample.kept)
+
+    def _noise(self, sample: Sample, sample_weight: Any) -> Array | float:
+        """The variance of a new y about its mean."""
+        if sample_weight is None and self.weight_type == "precision":
+            sample_weight = sample.weights
+            if sample_weight is None:
                 raise ValueError(
                     "The fit had precision weights, so pass the new rows' as sample_weight."
                 )
-            with np.errstate(divide="ignore"):
-                variance += self.dispersion / (1 if weights is None else weights)
-        return self._around(centre, np.sqrt(variance), level)
+        elif sample.kept is not None and np.shape(sample_weight) == sample.kept.shape:
+            sample_weight = np.asarray(sample_weight)[sample.kept]
+        weights = read_weights(sample_weight, sample.X.matrix.shape[0])
+        with np.errstate(divide="ignore"):
+            return self.dispersion / (1.0 if weights is None else weights)
 
-    def _columns(self, level: float) -> dict[str, Any]:
-        columns: dict[str, Any] = {}
-        if self.coef.ndim == 2 and self.classes is not None:
-            columns["class"] = [label for label in self.classes[1:] for _ in self.terms]
-        ends = self.conf_int(level).reshape(-1, 2)
-        return columns | {
-            "term": self.terms * (self.coef.size // len(self.terms)),
-            "coef": self.coef.ravel(),
-            "std_err": self.std_err.ravel(),
-            "t" if math.isfinite(self.df_test) else "z": self.statistic.ravel(),
-            "p_value": self.p_value.ravel(),
-            "lower": ends[:, 0],
-            "upper": ends[:, 1],
-        }
+    def margins(
+        self, variables: str | Sequence[str] | None = None, *, data: Any = None, offset: Any = None
+    ) -> Margins:
+        """Average marginal effects on the mean of y, with standard errors by the delta method.
 
-    def to_frame(self, backend: Any = "pandas", level: float = 0.95) -> Any:
-        """The coefficients as a "pandas", "polars" or "pyarrow" table, a row for each."""
-        columns = self._columns(level) | {"aliased": self._each_aliased()}
-        return nw.from_dict(columns, backend=backend).to_native()
+        A number's effect is the average slope, through all its transforms and interactions. A
+        category's is the average difference of each level from the first.
 
-    def _cells(self) -> tuple[list[list[str]], int]:
-        """The table as text with its header first, and how many columns hold names."""
-        columns = self._columns(0.95)
-        named = len(columns) - 6
-        header = [*(name.replace("_", " ") for name in list(columns)[:-2]), "2.5%", "97.5%"]
-        rows = [header]
-        for *values, aliased in zip(*columns.values(), self._each_aliased(), strict=True):
-            coef, *tests = values[named:]
-            cells = ["aliased", "", "", "", ""] if aliased else _test_cells(*tests)
-            rows.append([*map(_one_line, values[:named]), f"{coef:#.5g}", *cells])
-        return rows, named
-
-    def _notes(self) -> tuple[list[str], list[str]]:
-        """The lines above the table and below it."""
-        linear = (self.family, self.link) == ("gaussian", "identity")
-        family = self.family.replace("_", " ").capitalize()
-        title = "Least squares" if linear else f"{family} regression, {self.link} link"
-        if self.classes is not None:
-            compared = "each class" if self.coef.ndim == 2 else repr(self.classes[1])
-            title += f": {compared} against {self.classes[0]!r}"
-        weights = f", {self.weight_type} weights" if self.weight_type else ""
-        errors = "clustered" if self.cov_type == "cluster" else self.cov_type
-        above = [title, f"{self.n_obs:,.10g} observations{weights}, {errors} standard errors"]
-        if linear:
-            fit = f"R² {self.r_squared:.4f} (adjusted {self.adj_r_squared:.4f}), "
-            fit += f"residual deviation {math.sqrt(self.dispersion):.5g}"
-        else:
-            fit = f"Deviance {self.deviance:,.7g} (null {self.null_deviance:,.7g}), "
-            fit += f"dispersion {self.dispersion:.5g}"
-        below = [f"{fit}, {self.df_resid:,.10g} residual degrees of freedom"]
-        if not math.isnan(self.log_likelihood):
-            criteria = f"AIC {self.aic:,.2f}, BIC {self.bic:,.2f}"
-            below.append(f"Log-likelihood {self.log_likelihood:,.2f}, {criteria}")
-        if self.aliased.any():
-            below.append(
-                "Aliased terms depend on each other: only their joint effect is estimated."
+        Parameters
+        ----------
+        variables : str or list of str, optional
+            Columns of the data; by default all that the model uses.
+        data : optional
+            The rows to average over, by their weights; by default those of the fit.
+        offset : optional
+            As for `predict`.
+        """
+        specification, n_jobs = self._terms_specification, self.model.n_jobs
+        known = {variable.name: variable for variable in specification.variables}
+        names = list(known) if variables is None else _names("variables", variables)
+        if missing := [name for name in names if name not in known]:
+            raise unknown_name(missing[0], list(known) or ["intercept"])
+        sample = self._read(data, outcome=False)
+        weights = read_weights(sample.weights, sample.X.matrix.shape[0])
+        offset, response = self._read_offset(sample, offset), self.model._response()
+        with np.errstate(all="ignore"):
+            averager = Averager(self._estimates, response, sample.X, weights, offset, n_jobs)
+            terms, *columns = average_effects(
+                averager, specification, sample, [*map(known.__getitem__, names)]
             )
-        return above, below
+        several = len(columns[0]) > 1
+        coef, errors, reasons = (column if several else column[0] for column in columns)
+        classes, heading = self.classes if several else None, description.heading(self)
+        return Margins(terms, coef, errors, reasons, classes, self.df_test, heading)
 
-    def __repr__(self) -> str:
-        (rows, named), (above, below) = self._cells(), self._notes()
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = [
-            "  ".join(
-                cell.ljust(widths[j]) if j < named else cell.rjust(widths[j])
-                for j, cell in enumerate(row)
-            ).rstrip()
-            for row in rows
-        ]
-        rule = "-" * len(lines[0])
-        return "\n".join([*above, "", lines[0], rule, *lines[1:], rule, *below])
+    def influence(self, *, data: Any = None) -> Influence:
+        """Each row's leverage, deviance and studentised residuals, and Cook's distance.
 
-    def _repr_html_(self) -> str:
-        (rows, named), notes = self._cells(), self._notes()
-        above, below = ("<br>".join(map(html.escape, lines)) for lines in notes)
-
-        def line(tag: str, row: list[str]) -> str:
-            sides = ["left"] * named + ["right"] * (len(row) - named)
-            cells = (
-                f'<{tag} style="text-align:{side}">{html.escape(text)}</{tag}>'
-                for side, text in zip(sides, row, strict=True)
+        `data` is needed only after a pickle, and must be that of the fit.
+        """
+        self._require_errors("influence")
+        model, sample = self.model, self._read(data, outcome=True)
+        rows = model._summary_rows(sample, self.classes)
+        with np.errstate(all="ignore"):
+            found = model._influence(rows, model._summary_fit(rows, self.classes), self)
+        columns = found._columns()
+        if rows.weights is not None:
+            columns = {name: np.where(rows.weights > 0, v, np.nan) for name, v in columns.items()}
+        counts = 1.0 if rows.weights is None or self.weight_type == "precision" else rows.weights
+        deviance = np.nansum(counts * columns["deviance_residual"] ** 2)
+        if abs(deviance - self.deviance) > 1e-6 * self.deviance + 1e-10 * self.null_deviance:
+            raise ValueError(
+                "These are not the rows that the model was fitted to, or they have been changed "
+                "since. Pass the fit's rows as data=, with their weights and offset."
             )
-            return f"<tr>{''.join(cells)}</tr>"
-
-        body = "".join(line("td", row) for row in rows[1:])
-        table = f"<table><thead>{line('th', rows[0])}</thead><tbody>{body}</tbody></table>"
-        # These classes keep notebooks from reading dollar signs in names as mathematics.
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><p>{above}</p>{table}<p>{below}</p></div>'
-        )
+        return Influence(**{name: _in_all_rows(v, sample.kept) for name, v in columns.items()})

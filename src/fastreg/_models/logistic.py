@@ -48,12 +48,15 @@ class LogisticModel(Summarised, LinearClassifier):
             )
         return share
 
+    def _why_no_errors(self) -> str | None:
+        if self._is_penalised() or (self.class_weight is None and self.class_prior is None):
+            return super()._why_no_errors()
+        return (
+            "There are no standard errors: class_weight and class_prior move a fit off the maximum "
+            "of its likelihood. For errors, refit without them."
+        )
+
     def _summary_family(self) -> Family | None:
-        if self.class_weight is not None or self.class_prior is not None:
-            raise ValueError(
-                "class_weight and class_prior move a fit off the maximum of its likelihood. "
-                "Refit without them for a summary."
-            )
         return Binomial("logit") if len(self.classes_) == 2 else None
 
     def _is_penalised(self) -> bool:

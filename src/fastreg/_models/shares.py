@@ -12,6 +12,7 @@ from fastreg._data.errors import DataError, not_finite
 from fastreg._data.input import Array, not_finite_error, read_targets, read_weights
 from fastreg._data.weights import first_fault
 from fastreg._engine import _core
+from fastreg._inference.beta import BetaSummary
 from fastreg._models.linear import LinearModel
 from fastreg._models.scoring import RegressorMixin
 from fastreg._parameters import flag, number
@@ -204,7 +205,7 @@ class DirichletRegressor(SharesRegressor):
         return tags
 
 
-class BetaRegressor(SharesRegressor):
+class BetaRegressor(BetaSummary, SharesRegressor):
     """Regression for a share strictly between 0 and 1, by maximum likelihood.
 
     y is beta with mean `expit(X @ coef_ + intercept_)`: `DirichletRegressor` on y and 1 - y.

@@ -6,14 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from scipy.special import gammaln, xlog1py, xlogy
+from scipy.special import gammaln, rel_entr, xlog1py, xlogy
 
 from fastreg._data.input import Array
 from fastreg._data.rows import Rows
 from fastreg._parameters import choice, number
 from fastreg._problem.compound_poisson import saturated_log_density
 from fastreg._problem.family import FAMILIES, NEAR_END, Family
-from fastreg._problem.links import LINKS, binomial_hazards
+from fastreg._problem.links import LINKS, binomial_hazards, binomial_log_probabilities
 
 
 class Gaussian(Family):
@@ -57,6 +57,11 @@ class Binomial(Family):
     def derivatives(self, y: Array, z: Array) -> tuple[Array, Array]:
         success, failure = binomial_hazards(self.link, z)
         return y * success - (1 - y) * failure, success * failure
+
+    def unit_deviance(self, y: Array, z: Array) -> Array:
+        success, failure = binomial_log_probabilities(self.link, z)
+        own = np.where(y > 0, y * success, 0) + np.where(y < 1, (1 - y) * failure, 0)
+        return 2 * (xlogy(y, y) + xlog1py(1 - y, -y) - own)
 
     def rows_at_ends(self, rows: Rows, z: Array) -> tuple[Array, Array]:
         mean, share = LINKS[self.link].mean(z), rows.mean()
@@ -162,6 +167,12 @@ class NegativeBinomial(_Counts):
 
     def deviation(self, mean: Array) -> Array:
         return np.sqrt(mean) * np.sqrt(1 + self.dispersion * mean)
+
+    def unit_deviance(self, y: Array, z: Array) -> Array:
+        if not self.dispersion:
+            return super().unit_deviance(y, z)
+        mean, size = LINKS[self.link].mean(z), 1 / self.dispersion
+        return 2 * (rel_entr(y, mean) - (y + size) * np.log1p((y - mean) / (mean + size)))
 
     def saturated(self, y: Array, precision: Array | float, scale: float) -> Array:
         total, size = precision * y, precision / self.dispersion

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.special import kl_div
 
 from fastreg._data.errors import DataError, not_finite
 from fastreg._data.features import Features
@@ -85,6 +86,19 @@ class Family:
         deviation = self.deviation(mean)
         ratio = (mean if self.link == "log" else link.mean_derivative(z)) / deviation
         return (y - mean) / deviation * ratio, ratio * ratio
+
+    def unit_deviance(self, y: Array, z: Array) -> Array:
+        """Each row's deviance at its linear predictor z, for a weight of 1."""
+        mean, power = LINKS[self.link].mean(z), self.power
+        if power == 0:
+            return (y - mean) ** 2
+        if power == 1:
+            return 2 * kl_div(y, mean)
+        if power == 2:
+            return 2 * kl_div(mean, y) / mean
+        first, second = 1 - power, 2 - power
+        own = np.maximum(y, 0) ** second / (first * second)
+        return 2 * (own - np.where(y == 0, 0, y * mean**first) / first + mean**second / second)
 
     def likelihood_scale(
         self, y: Array, weights: Array | None, frequency: bool, deviance: float, n: float

@@ -6,19 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import erfcx, exprel, logit, ndtr, ndtri
+from scipy.special import erfcx, exprel, log_expit, log_ndtr, logit, ndtr, ndtri
 
 _Curve = Callable[[NDArray[Any]], NDArray[Any]]
 _EXP_LIMIT = 690  # exp is finite and positive within this distance of zero
 
 
 class Link(NamedTuple):
-    """`mean` and its derivatives are functions of the linear predictor z."""
+    """`mean` and its derivative are functions of the linear predictor z."""
 
     function: Callable[[Any], Any]  # from the mean to z
     mean: _Curve
     mean_derivative: _Curve
-    mean_second_derivative: _Curve
     y_power: int = 0  # z is in the unit of y to this power
 
 
@@ -40,18 +39,15 @@ def _normal_density(z: NDArray[Any]) -> NDArray[Any]:
 
 
 LINKS = {
-    "identity": Link(np.positive, np.positive, np.ones_like, np.zeros_like, 1),
-    "log": Link(np.log, _exp, _exp, _exp),
-    "inverse": Link(np.reciprocal, np.reciprocal, lambda z: -1 / z**2, lambda z: 2 / z**3, -1),
-    "logit": Link(
-        logit, _logistic, _logistic_density, lambda z: -np.tanh(z / 2) * _logistic_density(z)
-    ),
-    "probit": Link(ndtri, ndtr, _normal_density, lambda z: -z * _normal_density(z)),
+    "identity": Link(np.positive, np.positive, np.ones_like, 1),
+    "log": Link(np.log, _exp, _exp),
+    "inverse": Link(np.reciprocal, np.reciprocal, lambda z: -1 / z**2, -1),
+    "logit": Link(logit, _logistic, _logistic_density),
+    "probit": Link(ndtri, ndtr, _normal_density),
     "cloglog": Link(
         lambda mean: np.log(-np.log1p(-mean)),
         lambda z: -np.expm1(-_exp(z)),
         lambda z: np.exp(z - _exp(z)),
-        lambda z: np.exp(z - _exp(z)) * (1 - _exp(z)),
     ),
 }
 
@@ -71,3 +67,12 @@ def binomial_hazards(link: str, z: NDArray[Any]) -> tuple[NDArray[Any], NDArray[
         case "log":
             return np.ones(len(z)), 1 / np.expm1(-z)
     return 1 / z, 1 / (1 - z)
+
+
+def binomial_log_probabilities(link: str, z: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """log(p) and log(1 - p), as accurately."""
+    if link in ("logit", "probit"):
+        log_mean = log_expit if link == "logit" else log_ndtr
+        return log_mean(z), log_mean(-z)
+    mean = LINKS[link].mean(z)
+    return np.log(mean), -_exp(z) if link == "cloglog" else np.log1p(-mean)

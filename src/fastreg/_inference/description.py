@@ -1,0 +1,85 @@
+"""The lines above and below a summary's table, which say what was fitted and how well."""
+
+import math
+from typing import TYPE_CHECKING
+
+from fastreg._data.levels import written
+from fastreg._inference.coefficients import some_of
+
+if TYPE_CHECKING:
+    from fastreg._inference.summary import Summary
+
+
+def model_name(summary: "Summary") -> str:
+    if summary._title is not None:
+        return summary._title
+    if summary._is_least_squares:
+        return "Least squares"
+    return f"{summary.family.replace('_', ' ').capitalize()} regression, {summary.link} link"
+
+
+def errors_name(summary: "Summary") -> str:
+    if summary.cov_type == "HAC":
+        return f"Newey-West, {summary.lags} lag{'' if summary.lags == 1 else 's'}"
+    if summary.cov_type != "cluster":
+        return summary.cov_type
+    parts = [
+        f"by {name} ({count:,} clusters)" if name else f"({count:,} clusters)"
+        for name, count in summary.clusters.items()
+    ]
+    return f"clustered {' and '.join(parts)}".strip()
+
+
+def outcome_name(summary: "Summary") -> str:
+    parts, classes = [summary.outcome] if summary.outcome else [], summary.classes
+    if classes is not None and summary.coef.ndim == 2:
+        parts.append(f"each class against {classes[0]!r}")
+    elif classes is not None and len(classes) == 2:
+        parts.append(f"{classes[1]!r} against {classes[0]!r}")
+    elif classes is not None:
+        parts.append(f"in the order {some_of(list(map(repr, classes)))}")
+    return ", ".join(parts)
+
+
+def heading(summary: "Summary") -> list[str]:
+    specification = summary._terms_specification
+    observations = [f"{summary.n_obs:,.10g}"]
+    if summary.n_dropped:
+        observations[0] += f" ({summary.n_dropped:,} dropped for missing values)"
+    if summary.weight_type:
+        name = specification.weights_name
+        observations.append(f"with {summary.weight_type} weights" + (f" {name}" if name else ""))
+    offset = specification.offset_name or summary._offset
+    baselines = [f"{name}[{written(level)}]" for name, level in specification.baselines.items()]
+    lines = {
+        "Formula": specification.formula,
+        "Outcome": outcome_name(summary),
+        "Offset": offset or ("yes" if offset == "" else None),
+        "Baselines": ", ".join(baselines),
+        "Observations": ", ".join(observations),
+        "Standard errors": errors_name(summary) if summary.cov_type != "none" else None,
+    }
+    return [model_name(summary), *(f"{label}: {text}" for label, text in lines.items() if text)]
+
+
+def measures_of_fit(summary: "Summary") -> list[str]:
+    parts = []
+    if summary._is_least_squares:
+        name = "R²" if summary._has_constant else "Uncentred R²"
+        parts.append(f"{name} {summary.r_squared:.4f}")
+        if not math.isnan(summary.df_resid):
+            parts[0] += f" (adjusted {summary.adj_r_squared:.4f})"
+            parts.append(f"residual standard error {math.sqrt(summary.dispersion):.5g}")
+    elif not math.isnan(summary.deviance):
+        parts.append(f"deviance {summary.deviance:,.7g}")
+        if not math.isnan(summary.null_deviance):
+            parts[0] += f" (null {summary.null_deviance:,.7g})"
+    if not math.isnan(summary.df_resid):
+        parts.append(f"{summary.df_resid:,.10g} residual degrees of freedom")
+    lines = [", ".join(parts), ", ".join(f"{name} {v:.5g}" for name, v in summary._figures)]
+    if not math.isnan(summary.log_likelihood):
+        criteria = f"AIC {summary.aic:,.2f}, BIC {summary.bic:,.2f}"
+        lines.append(f"Log-likelihood {summary.log_likelihood:,.2f}, {criteria}")
+    if (overall := summary._overall_test()) is not None:
+        lines.append(f"Test of all slopes: {overall._result()}")
+    return [line[0].upper() + line[1:] for line in lines if line]

@@ -1,0 +1,180 @@
+"""A fit's parameters with their covariance, and which combinations of them have a valid error."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg._data.features import Features, not_finite_error
+from fastreg._data.vectors import Array
+from fastreg._engine import _core
+from fastreg._engine.runtime import new_run
+from fastreg._inference.covariance import input_rounding, lengths, squared_lengths
+
+ALIASED = "aliased"
+SEPARATED = "separated"
+BOUNDARY = "boundary"
+ZERO_ERROR = "zero error"
+LEVERAGE = "leverage 1"
+NO_ERRORS = "no errors"  # for any term, and the model's own note says why
+SINGULAR = "singular"  # of a joint test
+JUMP = "jump"  # of a marginal effect
+DEPENDENT = "dependent"  # in summaries of format 1
+
+# What stands under a table, after the names of the terms.
+EXPLANATIONS = {
+    ALIASED: (
+        "the data cannot tell it from a combination of other terms. "
+        "Of such terms, the later are left out."
+    ),
+    SEPARATED: (
+        "some rows are fitted perfectly, so the estimate runs to infinity. Merge rare levels or, "
+        "if it is the baseline that stands apart, choose another."
+    ),
+    BOUNDARY: (
+        "the estimate is at the end of its range, where a standard error has no meaning. The other "
+        "errors take it as fixed."
+    ),
+    ZERO_ERROR: (
+        "the residuals that decide it cancel by construction, as when each cluster has a term of "
+        "its own, so the robust error would be zero."
+    ),
+    LEVERAGE: "one row decides it alone, so HC2 and HC3 are undefined.",
+    SINGULAR: (
+        "the covariance of these coefficients has no inverse, as when there are no more clusters "
+        "than restrictions."
+    ),
+    JUMP: "a term jumps at values that the variable takes, so it has no slope. Make it a category.",
+    DEPENDENT: "these depend on each other, so only their joint effect is estimated.",
+}
+WITHOUT_ESTIMATE = (ALIASED, SEPARATED, JUMP)  # the others lack only an error
+
+# A direction is known to about 1e-11. A combination with this share along it truly depends on it.
+NEGLIGIBLE_SHARE = 1e-6
+
+
+class Estimates(NamedTuple):
+    """What any model must supply for a table, tests, margins and intervals.
+
+    The parameters are `outputs` blocks of an intercept and a coefficient for each column, and then
+    any others, such as thresholds. `factor` and `defects` have a row for each parameter, and refer
+    to the columns less `centre`, which keeps the digits of columns that lie far from zero.
+
+    A defect is a set of directions D with a reason. A combination c of the parameters has no valid
+    error if |c D| > |c factor|. So directions that the data do not determine are stored far longer
+    than a standard error, and those whose variance is nil are stored at the size of its rounding.
+    """
+
+    values: Array  # all finite: a column that is left out has 0
+    factor: Array  # times its transpose, the covariance
+    centre: Array
+    outputs: int
+    fixed: dict[str, Array]  # by reason, the indices of parameters that were not estimated
+    defects: dict[str, Array]
+    dependences: Array  # (1 + columns, any): (1, x - centre) @ this is zero in the fit's rows
+    rounding: float  # of the values in X, relatively
+
+    @classmethod
+    def from_covariance(
+        cls, values: Array, covariance: Array, columns: int, outputs: int = 1
+    ) -> "Estimates":
+        """For a model that has its covariance as a plain matrix. A model without an intercept gives
+        0 for it, with a row and a column of zeros."""
+        spreads = np.sqrt(covariance.diagonal())
+        units = np.where(spreads > 0, spreads, 1)
+        factor = spreads[:, None] * symmetric_factor(covariance / units / units[:, None])
+        none = np.zeros((1 + columns, 0))
+        return cls(values, factor, np.zeros(columns), outputs, {}, {}, none, 2.0**-52)
+
+    @classmethod
+    def without_errors(cls, coef: Array) -> "Estimates":
+        """`coef` has a row for each output, with the intercept first."""
+        (outputs, width), fixed = coef.shape, {NO_ERRORS: np.arange(coef.size)}
+        none, centre = np.zeros((coef.size, 0)), np.zeros(width - 1)
+        return cls(coef.ravel(), none, centre, outputs, fixed, {}, none[:width], 2.0**-52)
+
+    @property
+    def width(self) -> int:
+        """Of a block."""
+        return 1 + len(self.centre)
+
+    @property
+    def coef(self) -> Array:
+        """A row for each output, with the intercept first."""
+        return self.values[: self.outputs * self.width].reshape(self.outputs, -1)
+
+    @property
+    def extras(self) -> Array:
+        return self.values[self.outputs * self.width :]
+
+    def uncentred(self, matrix: Array) -> Array:
+        """`factor`, or a defect, for the columns as they were given."""
+        return uncentred(matrix, self.centre, self.outputs)
+
+    def centred(self, combinations: Array) -> Array:
+        """Rows that multiply `values`, as rows that multiply `factor`."""
+        result, width = combinations.copy(), self.width
+        for first in range(0, self.outputs * width, width):
+            result[:, first + 1 : first + width] -= combinations[:, first, None] * self.centre
+        return result
+
+    def parameter_errors(self) -> tuple[Array, Array]:
+        """Each parameter's standard error, and the reason why it is NaN, or ""."""
+        sizes = {reason: lengths(self.uncentred(d)) for reason, d in self.defects.items()}
+        for reason, indices in self.fixed.items():
+            sizes.setdefault(reason, np.zeros(len(self.values)))[indices] = np.inf
+        return _judged(lengths(self.uncentred(self.factor)), sizes)
+
+    def errors(self, combinations: Array) -> tuple[Array, Array]:
+        """The same for rows that multiply `factor`."""
+        errors = lengths(combinations @ self.factor)
+        sizes = {reason: lengths(combinations @ d) for reason, d in self.defects.items()}
+        for reason, indices in self.fixed.items():
+            only_fixed = (errors == 0) & combinations[:, indices].any(axis=1)
+            sizes.setdefault(reason, np.zeros(len(errors)))[only_fixed] = np.inf
+        return _judged(errors, sizes)
+
+    def linear_predictors(
+        self, X: Features, offset: Array | None, n_jobs: int | None, without: Sequence[int] = ()
+    ) -> Array:
+        """(rows, outputs), as if the columns `without` were zero."""
+        slopes = self.coef[:, 1:].copy()
+        slopes[:, list(without)] = 0
+        try:
+            z = _core.predict(new_run(n_jobs), X.design, slopes, self.coef[:, 0].copy(), "scores")
+        except _core.NotFinite:
+            raise not_finite_error(X) from None
+        return z if offset is None else z + offset[:, None]
+
+    def breaks_dependence(self, X: Features, n_jobs: int | None) -> Array:
+        """Whether each row departs from the dependences of the fit's columns by more than rounding
+        can explain. The fit's data then leave its mean open."""
+        parts = np.abs(self.dependences[1:])
+        leeway = 4 * max(self.rounding, input_rounding(X)) * (np.abs(self.centre) @ parts)
+        # A constant column has no spread to measure a departure against.
+        leeway += np.where(np.count_nonzero(parts, axis=0) > 1, 1e-5, 1e-300)
+        return ~(squared_lengths(X, self.centre, self.dependences / leeway, n_jobs) <= len(leeway))
+
+
+def uncentred(matrix: Array, centre: Array, outputs: int) -> Array:
+    """Directions among the parameters for (1, x - centre), as directions among those for (1, x)."""
+    result, width = matrix.copy(), 1 + len(centre)
+    for first in range(0, outputs * width, width):
+        result[first] -= centre @ matrix[first + 1 : first + width]
+    return result
+
+
+def _judged(errors: Array, defects: dict[str, Array]) -> tuple[Array, Array]:
+    """Errors with NaN where a defect is larger, and the reason of the largest."""
+    reasons, largest = np.full(len(errors), "", object), errors
+    for reason, sizes in defects.items():
+        if (larger := sizes > largest).any():
+            reasons[larger], largest = reason, np.maximum(largest, sizes)
+            errors = np.where(larger, np.nan, errors)
+    return errors, reasons
+
+
+def symmetric_factor(matrix: Array) -> Array:
+    """F with F F' = matrix, for a symmetric matrix whose negative eigenvalues count as zero."""
+    values, vectors = np.linalg.eigh(matrix)
+    return vectors * np.sqrt(np.maximum(values, 0))

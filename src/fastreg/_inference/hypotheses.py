@@ -1,0 +1,349 @@
+"""Wald tests of terms and of linear restrictions, and the likelihood-ratio test."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import scipy.linalg
+from scipy.special import chdtrc, fdtrc
+
+from fastreg._data.vectors import Array
+from fastreg._inference.coefficients import reason_notes
+from fastreg._inference.covariance import lengths
+from fastreg._inference.estimates import ALIASED, EXPLANATIONS, SINGULAR, ZERO_ERROR, Estimates
+from fastreg._inference.layout import Layout, Style, Tabular, numeral, p_numeral
+from fastreg._inference.restrictions import read_restrictions, squeezed
+
+if TYPE_CHECKING:
+    from fastreg._inference.summary import Summary
+
+_SINGULAR = 1e-13  # a singular value this far below the largest is rounding
+
+
+@dataclass(frozen=True, repr=False)
+class HypothesisTest:
+    """What `Summary.test` and `lr_test` return.
+
+    Attributes
+    ----------
+    hypothesis : str
+    statistic : float
+        F where the dispersion is estimated, and otherwise χ².
+    df, df_resid : float
+        The number of restrictions, and F's second degrees of freedom, which are infinite for χ².
+    p_value : float
+    reason : str
+        Why the statistic is NaN, as in `Summary.reasons`; otherwise "".
+
+    Examples
+    --------
+    >>> X, y = [[1], [2], [3], [4]], [2, 3, 5, 6]
+    >>> fastreg.LinearRegression().fit(X, y).summary(X, y).test("x0 = 1")
+    x0 = 1: F(1, 2) = 8.00, p = 0.106
+    """
+
+    hypothesis: str
+    statistic: float
+    df: float
+    df_resid: float
+    reason: str = ""
+
+    @property
+    def p_value(self) -> float:
+        if math.isinf(self.df_resid):
+            return float(chdtrc(self.df, self.statistic))
+        return float(fdtrc(self.df, self.df_resid, self.statistic))
+
+    def _result(self) -> str:
+        if self.reason:
+            return f"no test. {self.reason.capitalize()}: {EXPLANATIONS[self.reason]}"
+        name = f"χ²({self.df:.10g})"
+        if math.isfinite(self.df_resid):
+            name = f"F({self.df:.10g}, {self.df_resid:.10g})"
+        p = p_numeral(self.p_value)
+        p = p.replace("<", "< ") if "<" in p else f"= {p}"
+        return f"{name} = {numeral(self.statistic, 2, 1.0, 3)}, p {p}"
+
+    def __repr__(self) -> str:
+        return f"{self.hypothesis}: {self._result()}"
+
+
+def _from_chi_square(
+    hypothesis: str, value: float, df: float, df_resid: float, reason: str = ""
+) -> HypothesisTest:
+    """`value` is in units of the dispersion."""
+    statistic = math.nan if reason else value / df if math.isfinite(df_resid) else value
+    return HypothesisTest(hypothesis, float(statistic), df, df_resid, reason)
+
+
+def _wald(estimates: Estimates, matrix: Array, differences: Array) -> tuple[float, str]:
+    """d' (R V R')^-1 d for independent rows R, and the reason if it has no meaning."""
+    centred = estimates.centred(matrix)
+    errors, reasons = estimates.errors(centred)
+    if not len(matrix) or any(reasons):
+        return math.nan, next(filter(None, reasons), ALIASED)
+    if not errors.all():  # a perfect fit
+        return (math.inf if differences.any() else math.nan), ""
+    centred /= errors[:, None]
+    axes, sizes, _ = np.linalg.svd(centred @ estimates.factor, full_matrices=False)
+    if len(sizes) < len(matrix) or sizes[-1] <= _SINGULAR * sizes[0]:
+        return math.nan, SINGULAR
+    inverse = axes.T / sizes[:, None]
+    for reason, directions in estimates.defects.items():
+        along = inverse @ (centred @ directions)
+        if np.linalg.norm(along) > 1 and np.linalg.norm(along, 2) > 1:
+            return math.nan, SINGULAR if reason == ZERO_ERROR else reason
+    return float(np.sum((inverse @ (differences / errors)) ** 2)), ""
+
+
+def _parameters(estimates: Estimates, columns: Sequence[int]) -> Array:
+    """The indices of these columns' coefficients in every output, less those that are aliased."""
+    starts = 1 + estimates.width * np.arange(estimates.outputs)
+    indices = np.add.outer(starts, np.array(columns, np.intp)).ravel()
+    return indices[~np.isin(indices, estimates.fixed.get(ALIASED, ()))]
+
+
+def _wald_of_zeros(estimates: Estimates, indices: Array) -> tuple[float, str]:
+    matrix = np.zeros((len(indices), len(estimates.values)))
+    matrix[np.arange(len(indices)), indices] = 1
+    return _wald(estimates, matrix, estimates.values[indices])
+
+
+def columns_test(summary: "Summary", hypothesis: str, columns: Sequence[int]) -> HypothesisTest:
+    """That the coefficients of these columns are all zero."""
+    indices = _parameters(summary._estimates, columns)
+    value, reason = _wald_of_zeros(summary._estimates, indices)
+    return _from_chi_square(hypothesis, value, len(indices), summary.df_test, reason)
+
+
+def _named_parameters(summary: "Summary") -> dict[str, Array]:
+    """For each name, its parameter in each output. "class:term" names one output's alone."""
+    shown = summary._shown().reshape(summary._estimates.outputs, -1)
+    names = dict(zip(summary.terms, shown.T, strict=True))
+    for label, own in zip(summary._row_classes() or (), shown, strict=False):
+        for term, index in zip(summary.terms, own, strict=True):
+            names.setdefault(f"{label}:{term}", np.full(len(shown), index))
+    return names
+
+
+def _independent(matrix: Array, values: Array, hypothesis: str) -> tuple[Array, Array]:
+    """Restrictions without those that follow from the others."""
+    sizes = lengths(matrix)
+    matrix, values = matrix / sizes[:, None], values / sizes
+    triangle, order = scipy.linalg.qr(matrix.T, mode="r", pivoting=True)
+    kept = order[: np.count_nonzero(np.abs(triangle.diagonal()) > _SINGULAR)]
+    solution = np.linalg.lstsq(matrix[kept], values[kept])[0]
+    if not np.allclose(matrix @ solution, values, 1e-9, 1e-9 * np.abs(values).max()):
+        raise ValueError(f"The restrictions {hypothesis!r} contradict each other.")
+    return matrix[kept], values[kept]
+
+
+def wald_test(summary: "Summary", texts: Sequence[str]) -> HypothesisTest:
+    """Each text is a term, or restrictions. All are tested together."""
+    estimates, names = summary._estimates, _named_parameters(summary)
+    terms = {term.name: term.columns for term in summary._terms_specification.terms}
+    by_form = {squeezed(name): columns for name, columns in terms.items()}
+    whole = [terms.get(text) or by_form.get(squeezed(text)) for text in texts]
+    hypothesis = ", ".join(texts)
+    if all(whole):
+        return columns_test(summary, hypothesis, sorted({j for own in whole for j in own or ()}))
+    matrices, values = [], []
+    for text, columns in zip(texts, whole, strict=True):
+        if columns:
+            indices = _parameters(estimates, columns)[:, None]
+            blocks = [(indices[:, 0], np.eye(len(indices)), np.zeros(len(indices)))]
+        else:
+            used, multiples, constants = read_restrictions(text, [*names, *terms])
+            if several := [
+                name for name in used if name not in names and multiples[:, used.index(name)].any()
+            ]:
+                raise ValueError(
+                    f"The term {several[0]!r} has coefficients of its own names, such as "
+                    f"{summary.model.term_names_[terms[several[0]][0]]!r}. Restrict those, or "
+                    "test whole terms by a list of their names."
+                )
+            each = np.array([names.get(name, names[summary.terms[0]]) for name in used])
+            blocks = [(indices, multiples, constants) for indices in each.T]
+        for indices, multiples, constants in blocks:
+            matrix = np.zeros((len(multiples), len(estimates.values)))
+            np.add.at(matrix.T, indices, multiples.T)
+            matrices.append(matrix[matrix.any(axis=1)])
+            values.append(constants[matrix.any(axis=1)])
+    matrix, constants = _independent(np.vstack(matrices), np.concatenate(values), hypothesis)
+    value, reason = _wald(estimates, matrix, matrix @ estimates.values - constants)
+    if matrix[:, estimates.fixed.get(ALIASED, [])].any():
+        reason = ALIASED
+    return _from_chi_square(hypothesis, value, len(matrix), summary.df_test, reason)
+
+
+def overall_test(summary: "Summary") -> HypothesisTest | None:
+    """That all the slopes are zero. None if there are none, or no valid test."""
+    estimates = summary._estimates
+    own_constant = summary._has_constant and not summary._has_intercept and not summary._extra_names
+    df = len(_parameters(estimates, range(estimates.width - 1))) - own_constant * estimates.outputs
+    if df < 1:
+        return None
+    if (
+        summary._nests_null
+        and summary.dispersion > 0
+        and len(estimates.fixed.keys() - {ALIASED}) == 0
+    ):
+        gain = max(summary.null_deviance - summary.deviance, 0) / summary.dispersion
+        return _from_chi_square("", gain, df, summary.df_test) if math.isfinite(gain) else None
+    found = None if own_constant else columns_test(summary, "", range(estimates.width - 1))
+    return None if found is None or math.isnan(found.statistic) else found
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Anova(Tabular):
+    """What `Summary.anova` returns: a test of each term. It prints and converts like a summary.
+
+    Attributes
+    ----------
+    terms : list of str
+    statistic, df, p_value : ndarray of shape (n_terms,)
+        F where the dispersion is estimated, and otherwise χ².
+    df_resid : float
+        F's second degrees of freedom, which are infinite for χ².
+    reasons : ndarray of str
+        Why a statistic is NaN; otherwise "".
+
+    Examples
+    --------
+    >>> X, y = [[1], [2], [3], [4]], [2, 3, 5, 6]
+    >>> fastreg.LinearRegression().fit(X, y).summary(X, y).anova().statistic.round(1)
+    array([98.])
+    """
+
+    terms: list[str]
+    statistic: Array
+    df: Array
+    df_resid: float
+    p_value: Array
+    reasons: Array
+    _heading: list[str]
+
+    def _columns(self) -> dict[str, Any]:
+        return {
+            "term": self.terms,
+            "F" if math.isfinite(self.df_resid) else "chi2": self.statistic,
+            "df": self.df,
+            "p_value": self.p_value,
+            "reason": self.reasons.tolist(),
+        }
+
+    def to_frame(self, backend: Any = "pandas") -> Any:
+        """A "pandas", "polars" or "pyarrow" table, with a row for each term."""
+        return nw.from_dict(self._columns(), backend=backend).to_native()
+
+    def _layout(self, style: Style) -> Layout:
+        shown, below = style.shortened(len(self.terms))
+        rows = [
+            [term, numeral(statistic, 2, 1.0, style.digits) or reason, str(df), p_numeral(p)]
+            for term, statistic, df, p, reason in zip(*self._columns().values(), strict=True)
+        ]
+        uses_f = math.isfinite(self.df_resid)
+        if uses_f:
+            below.append(f"{self.df_resid:,.10g} degrees of freedom in the denominator of F")
+        below += reason_notes(self.terms, self.reasons.tolist())
+        header = ["term", "F" if uses_f else "χ²", "df", "p value"]
+        return Layout(self._heading, header, [rows[: len(shown)]], 1, below)
+
+
+def type_two_anova(summary: "Summary", heading: list[str]) -> Anova:
+    """Each term is tested given all that do not contain it.
+
+    By Wald tests, that is the statistic of the term together with those that contain it, less the
+    statistic of those alone.
+    """
+    estimates, terms, tests = summary._estimates, summary._terms_specification.terms, []
+    interactions = [term for term in terms if len(term.factors) > 1]
+    for term in terms:
+        columns = [
+            j for other in interactions if term.factors < other.factors for j in other.columns
+        ]
+        own, higher = _parameters(estimates, term.columns), _parameters(estimates, columns)
+        value, reason = _wald_of_zeros(
+            estimates, np.concatenate([own, higher]) if len(own) else own
+        )
+        if len(higher) and not reason:
+            value = max(value - _wald_of_zeros(estimates, higher)[0], 0)
+        tests.append(_from_chi_square(term.name, value, len(own), summary.df_test, reason))
+    return Anova(
+        terms=[term.name for term in terms],
+        statistic=np.array([test.statistic for test in tests]),
+        df=np.array([test.df for test in tests], np.int64),
+        df_resid=summary.df_test,
+        p_value=np.array([test.p_value for test in tests]),
+        reasons=np.array([test.reason for test in tests], object),
+        _heading=["Type II Wald tests", *heading],
+    )
+
+
+def _require_comparable(small: "Summary", large: "Summary") -> None:
+    for summary in small, large:
+        if not hasattr(summary, "_estimates"):
+            raise TypeError(
+                f"lr_test takes two summaries, not a {type(summary).__name__}. Pass what regress "
+                "or model.summary(X, y) returns."
+            )
+        summary._require_errors("lr_test")
+        if summary.cov_type != "classical":
+            raise ValueError(
+                f"A likelihood-ratio test cannot allow for cov_type={summary.cov_type!r}. Test the "
+                "added terms with the larger summary's test(), or use classical errors for both."
+            )
+    if (small.family, small.link) != (large.family, large.link):
+        raise ValueError(
+            f"lr_test needs one family and link, but has {small.family} with {small.link} and "
+            f"{large.family} with {large.link}. Compare such models by their aic."
+        )
+    checksums = {small._rows_checksum(), large._rows_checksum()} - {None}
+    if small.n_obs != large.n_obs or len(checksums) > 1:
+        raise ValueError(
+            f"The models were fitted to different rows, outcomes or weights ({small.n_obs:,.10g} "
+            f"and {large.n_obs:,.10g} observations). If missing values are the cause, drop the "
+            "rows that either model lacks, and fit both again."
+        )
+
+
+def lr_test(small: "Summary", large: "Summary") -> HypothesisTest:
+    """The likelihood-ratio test of a model against a larger one that contains it.
+
+    Where the dispersion is estimated, as for least squares, this is the F test of the deviances.
+    Fits to different rows are refused.
+
+    Parameters
+    ----------
+    small, large : Summary
+        With classical errors, in either order. The larger must be able to give every fit that the
+        smaller can.
+
+    Returns
+    -------
+    HypothesisTest
+
+    Examples
+    --------
+    >>> x, y = np.arange(6.0)[:, None], [1, 0, 2, 4, 9, 15]
+    >>> line, curve = (fastreg.LinearRegression().fit(X, y).summary(X, y) for X in (x, x ** [1, 2]))
+    >>> fastreg.lr_test(line, curve).p_value < 0.01
+    True
+    """
+    _require_comparable(small, large)
+    small, large = sorted([small, large], key=lambda summary: summary.n_parameters)
+    df = large.n_parameters - small.n_parameters
+    if math.isinf(large.df_test):
+        gain = 2 * (large.log_likelihood - small.log_likelihood)
+    else:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            gain = np.divide(small.deviance - large.deviance, large.dispersion)
+    if not df or gain < -1e-8 * large.n_obs:
+        raise ValueError(
+            "Neither model contains the other: the one with more parameters must fit at least as "
+            "well, and they cannot have equally many. Compare such models by their aic."
+        )
+    return _from_chi_square("The smaller model", max(gain, 0), df, large.df_test)

@@ -1,0 +1,160 @@
+"""The `Results` of generalised linear and softmax models."""
+
+import math
+
+import numpy as np
+from scipy.special import xlogy
+
+from fastreg._data.rows import Rows
+from fastreg._data.vectors import Array
+from fastreg._inference.estimates import Estimates
+from fastreg._inference.information import (
+    Fit,
+    Information,
+    family_information,
+    softmax_information,
+    softmax_logs,
+    weighted_dot,
+)
+from fastreg._inference.results import Results
+from fastreg._inference.standard_errors import ErrorOptions, estimate
+from fastreg._problem.family import Family
+from fastreg._solvers.glm import null_deviance
+
+# One Newton step may move the coefficients by the root of this many standard errors.
+_MOST_DECREMENT = 1e-4
+
+
+def require_optimum(info: Information, fit: Fit, unit: float) -> None:
+    """`unit` is the deviance that a step of one standard error would gain."""
+    if info.decrement - info.rounding <= _MOST_DECREMENT * unit + 1e-9 * abs(info.deviance):
+        return
+    remedy = "Pass the X, y, sample_weight and offset that it was fitted with."
+    if not fit.converged:
+        remedy = "If its fit warned that it stopped short, follow that advice. Otherwise: " + remedy
+    raise ValueError(
+        "The model is not at the optimum for this data, so its standard errors would be wrong. "
+        + remedy
+    )
+
+
+def residual_freedom(options: ErrorOptions, rank: int, has_scale: bool) -> float:
+    """The residual degrees of freedom, which must be positive if anything is estimated by them."""
+    n = options.n_obs
+    if n <= rank and (has_scale or options.cov_type != "classical"):
+        raise ValueError(f"{n:g} observations leave nothing to judge {rank} coefficients by.")
+    return n - rank
+
+
+def fixed_scale_unit(rows: Rows) -> float:
+    """For `require_optimum`. Small weights shrink the decrement, and a fixed scale stays 1."""
+    return 1.0 if rows.weights is None else min(1.0, rows.weights.max())
+
+
+def _null_deviance(family: Family, rows: Rows, has_constant: bool, n_jobs: int | None) -> float:
+    if family.is_linear:  # which needs no fit
+        y, weights = rows.y if rows.offset is None else rows.y - rows.offset, rows.weights
+        if has_constant:
+            y = y - y[0 if weights is None else weights.argmax()]  # a constant leaves exact zeros
+            y -= rows.with_y(y).mean()
+        return weighted_dot(y, y, weights)
+    if has_constant:
+        return rows.total_weight() * null_deviance(family, rows, n_jobs)
+    zeros = np.zeros(1 + rows.X.matrix.shape[1])
+    return rows.total_weight() * family.mean_deviance(rows, zeros, n_jobs)
+
+
+def _softmax_null_deviance(rows: Rows, classes: int, has_constant: bool) -> float:
+    totals = np.bincount(rows.y.astype(np.intp), rows.weights, classes)
+    return -2 * xlogy(totals, totals / totals.sum() if has_constant else 1 / classes).sum()
+
+
+def family_results(
+    family: Family, rows: Rows, fit: Fit, options: ErrorOptions, extras: int = 0
+) -> Results:
+    """`extras` counts the family's own parameters that the fit estimated."""
+    info = family_information(family, rows, fit)
+    null = _null_deviance(family, rows, info.has_constant, fit.n_jobs)
+    if math.isinf(null) and math.isinf(info.pearson):
+        raise rows.not_finite_error()
+    df_resid = residual_freedom(options, info.rank, family.has_scale)
+    dispersion = info.pearson / df_resid if family.has_scale else 1.0
+    require_optimum(info, fit, dispersion if family.has_scale else fixed_scale_unit(rows))
+    estimates, notes = estimate(info, rows, fit, options, dispersion, df_resid)
+
+    sample = rows.y, rows.weights, options.frequency, info.deviance
+    scale = family.likelihood_scale(*sample, options.n_obs)
+    likelihood, figures = family.log_likelihood(*sample, scale), []
+    if family.has_scale and not family.is_linear:
+        figures.append(("dispersion", dispersion))
+        if math.isfinite(likelihood):
+            figures.append(("dispersion in the likelihood", scale))
+    if family.name == "negative_binomial":
+        label = "dispersion, estimated," if extras else "dispersion, as given,"
+        figures.append((label, family.stored()["dispersion"]))
+    df_test = min(options.clusters.values()) - 1 if options.clusters else df_resid
+    return Results(
+        family=family.name,
+        link=family.link,
+        df_resid=df_resid,
+        df_test=df_test if family.has_scale else math.inf,
+        n_parameters=info.rank + family.has_scale + extras,
+        deviance=info.deviance,
+        null_deviance=null,
+        log_likelihood=likelihood,
+        dispersion=dispersion,
+        _estimates=estimates,
+        _has_constant=info.has_constant,
+        _figures=figures,
+        _notes=notes,
+        _nests_null=options.cov_type == "classical" and not extras,
+    )
+
+
+def softmax_results(rows: Rows, fit: Fit, options: ErrorOptions) -> Results:
+    """y is the index of the class, and the coefficients are against the first."""
+    info = softmax_information(rows, fit)
+    df_resid = residual_freedom(options, info.rank, has_scale=False)
+    require_optimum(info, fit, fixed_scale_unit(rows))
+    estimates, notes = estimate(info, rows, fit, options, 1.0, df_resid)
+    return Results(
+        family="softmax",
+        link="logit",
+        df_resid=df_resid,
+        df_test=math.inf,
+        n_parameters=info.rank,
+        deviance=info.deviance,
+        null_deviance=_softmax_null_deviance(rows, 1 + len(fit.coef), info.has_constant),
+        log_likelihood=-info.deviance / 2,
+        _estimates=estimates,
+        _has_constant=info.has_constant,
+        _notes=notes,
+        _nests_null=options.cov_type == "classical",
+    )
+
+
+def results_without_errors(family: Family | None, rows: Rows, fit: Fit, why: str) -> Results:
+    """For coefficients that do not maximise the likelihood. `family` is None for softmax."""
+    if family is None:
+        counts: Array = np.ones(rows.count) if rows.weights is None else rows.weights
+        own = softmax_logs(rows, fit)[np.arange(rows.count), rows.y.astype(np.intp)]
+        deviance = -2 * counts @ own
+        null = _softmax_null_deviance(rows, 1 + len(fit.coef), fit.intercept)
+    else:
+        deviance = rows.total_weight() * family.mean_deviance(rows, fit.coef[0], fit.n_jobs)
+        null = _null_deviance(family, rows, fit.intercept, fit.n_jobs)
+    if not math.isfinite(deviance):
+        rows.refuse_not_finite()
+    return Results(
+        family="softmax" if family is None else family.name,
+        link="logit" if family is None else family.link,
+        df_resid=math.nan,
+        df_test=math.inf,
+        n_parameters=int(np.count_nonzero(fit.coef)),
+        deviance=deviance,
+        null_deviance=null,
+        dispersion=math.nan,
+        _estimates=Estimates.without_errors(fit.coef),
+        _has_constant=fit.intercept,
+        _notes=[why],
+    )

@@ -1,0 +1,226 @@
+"""Average marginal effects, with standard errors by the delta method."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastreg._data.features import Features
+from fastreg._data.levels import written
+from fastreg._data.vectors import Array
+from fastreg._inference.coefficients import CoefficientTable
+from fastreg._inference.covariance import column_sums
+from fastreg._inference.estimates import (
+    ALIASED,
+    JUMP,
+    NEGLIGIBLE_SHARE,
+    WITHOUT_ESTIMATE,
+    Estimates,
+)
+from fastreg._inference.response import Response
+from fastreg._inference.terms import Sample, Specification, Variable
+
+_STEP = 1e-5  # of a variable, relative to its spread or its distance from zero
+# Over such a step a smooth predictor moves by about that share of its range, and never by this.
+_JUMP = 1e-2
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Margins(CoefficientTable):
+    """What `Summary.margins` returns. It prints and converts like a summary.
+
+    Attributes
+    ----------
+    terms : list of str
+        A number by its name, and each level but the baseline as `city[Paris]`.
+    coef, std_err, statistic, p_value : ndarray of shape (n_terms,) or (n_classes, n_terms)
+        The effect on the mean of y, or on the probability of each class.
+    reasons : ndarray of str
+        Why an error is NaN; otherwise "".
+    classes : list or None
+        Those that have a row.
+    df_test : float
+
+    Examples
+    --------
+    >>> X, y = [[0], [0], [1], [1]], [1, 3, 5, 7]
+    >>> fastreg.PoissonRegressor(alpha=0).fit(X, y).summary(X, y).margins().coef.round(3)
+    array([4.394])
+    """
+
+    terms: list[str]
+    coef: Array
+    std_err: Array
+    reasons: Array
+    classes: list[Any] | None
+    df_test: float
+    _heading: list[str]
+
+    _estimate_heading = "effect"
+
+    def _row_classes(self) -> list[Any] | None:
+        return self.classes
+
+    def _notes_around(self) -> tuple[list[str], list[str]]:
+        note = "A number's effect is a slope. A level's is its difference from the first level."
+        return ["Average marginal effects", *self._heading], [note]
+
+    def _ratios(self) -> tuple[str, Array]:
+        raise ValueError("Marginal effects are differences in the mean, so exp does not apply.")
+
+
+class _Effect(NamedTuple):
+    """A row for each mean that the model predicts."""
+
+    value: Array
+    gradient: Array  # by the parameters, for centred columns
+    reason: str = ""
+
+    def less(self, other: "_Effect") -> "_Effect":
+        return _Effect(self.value - other.value, self.gradient - other.gradient)
+
+
+class Averager:
+    """Weighted averages of a model's predictions over a sample's rows, with their gradients."""
+
+    def __init__(
+        self,
+        estimates: Estimates,
+        response: Response,
+        X: Features,
+        weights: Array | None,
+        offset: Array | None,
+        n_jobs: int | None,
+    ) -> None:
+        self.estimates, self.response, self.X, self.n_jobs = estimates, response, X, n_jobs
+        self.weights, self.offset, rows = weights, offset, X.matrix.shape[0]
+        self.shares = np.full(rows, 1 / rows) if weights is None else weights / weights.sum()
+        self.z = self.predictor(X)
+        self._shifts: list[_Effect] | None = None
+
+    def predictor(self, X: Features, without: Sequence[int] = ()) -> Array:
+        z = self.estimates.linear_predictors(X, self.offset, self.n_jobs, without)
+        if self.weights is not None:  # rows without weight may hold anything
+            z[self.weights == 0] = z[self.weights.argmax()]
+        return z
+
+    def _gradient(self, X: Features, jacobian: Array) -> Array:
+        """From the weighted derivatives of each row's means."""
+        estimates, (means, count, rows) = self.estimates, jacobian.shape
+        values = jacobian[:, : estimates.outputs].reshape(-1, rows).T
+        sums = column_sums(X, estimates.centre, values, self.n_jobs, self.weights)
+        gradient, size = np.zeros((means, len(estimates.values))), estimates.coef.size
+        gradient[:, :size] = sums.reshape(means, size)
+        gradient[:, size : size + count - estimates.outputs] = jacobian[:, estimates.outputs :].sum(
+            2
+        )
+        return gradient
+
+    def average(self, X: Features, z: Array, shares: Array) -> _Effect:
+        extras = self.estimates.extras
+        value = np.einsum("i,im->m", shares, self.response.means(z, extras))
+        return _Effect(value, self._gradient(X, self.response.jacobian(z, extras) * shares))
+
+    def _shift(self, output: int) -> _Effect:
+        """The derivative of the average by a constant added to one linear predictor."""
+        extras, step = self.estimates.extras, self.response.step(self.z)
+        move = np.multiply.outer(step, np.arange(self.estimates.outputs) == output)
+        value = np.einsum("mi,i->m", self.response.jacobian(self.z, extras)[:, output], self.shares)
+        above, below = (self.response.jacobian(z, extras) for z in (self.z + move, self.z - move))
+        return _Effect(value, self._gradient(self.X, (above - below) * (self.shares / (2 * step))))
+
+    def slope(self, column: int) -> _Effect:
+        """The average derivative by one column of the design. All columns share the work."""
+        estimates = self.estimates
+        if self._shifts is None:
+            self._shifts = [self._shift(output) for output in range(estimates.outputs)]
+        slopes = estimates.coef[:, 1 + column]
+        values, gradients = (np.array([shift[k] for shift in self._shifts]) for k in (0, 1))
+        gradient = np.tensordot(slopes, gradients, 1)
+        gradient[:, 1 + column : estimates.coef.size : estimates.width] += values.T
+        return _Effect(slopes @ values, gradient)
+
+    def at_levels(self, columns: Sequence[int]) -> Iterator[_Effect]:
+        """The average with all rows at each level, given the levels' indicator columns."""
+        estimates, own = self.estimates, np.array([j for j in columns if j >= 0], np.intp)
+        rest = self.predictor(self.X, own.tolist())
+        for column in columns:
+            z = rest + estimates.coef[:, 1 + column] if column >= 0 else rest
+            found = self.average(self.X, z, self.shares)
+            for first in range(0, estimates.coef.size, estimates.width):
+                indicators = (own == column) - estimates.centre[own]
+                found.gradient[:, first + 1 + own] = found.gradient[:, first, None] * indicators
+            yield found
+
+
+def _slope_through_terms(
+    averager: Averager, specification: Specification, sample: Sample, name: str
+) -> _Effect:
+    """By central differences. The step keeps each value's sign, for logs and roots, and stays
+    within the sample's range, outside which a spline is not defined."""
+    values = np.asarray(specification.numbers(sample, name), np.float64)
+    spread = values.std() or np.abs(values).max() or 1.0
+    step = _STEP * np.where(values == 0, spread, np.clip(np.abs(values), 1e-4 * spread, spread))
+    step = np.minimum(step, np.where(values == 0, step, np.abs(values) / 100))
+    lower, upper = values - step, values + step
+    if values.min() < values.max():
+        lower, upper = np.maximum(lower, values.min()), np.minimum(upper, values.max())
+    shares, sides, predictors = averager.shares / (upper - lower), [], []
+    for changed in upper, lower:
+        X = specification.changed(sample, name, changed)
+        predictors.append(averager.predictor(X))
+        sides.append(averager.average(X, predictors[-1], shares))
+    jumps = (
+        np.abs(predictors[0] - predictors[1]).max() > _JUMP * np.ptp(averager.z, axis=0).max() > 0
+    )
+    return sides[0].less(sides[1])._replace(reason=JUMP if jumps else "")
+
+
+def _effects(
+    averager: Averager, specification: Specification, sample: Sample, variable: Variable
+) -> Iterator[tuple[str, _Effect]]:
+    name, levels, columns = variable
+    if levels is None and columns is None:
+        yield name, _slope_through_terms(averager, specification, sample, name)
+    elif levels is None and columns is not None:
+        yield name, averager.slope(columns[0])
+    elif levels is not None:
+        if columns is not None:
+            averages = averager.at_levels(columns)
+        else:
+            designs = (specification.changed(sample, name, level) for level in levels)
+            averages = (
+                averager.average(X, averager.predictor(X), averager.shares) for X in designs
+            )
+        baseline = next(averages)
+        for level, average in zip(levels[1:], averages, strict=True):
+            yield f"{name}[{written(level)}]", average.less(baseline)
+
+
+def _needs_dropped_columns(estimates: Estimates, gradients: Array) -> Array:
+    """Whether each effect would differ if other dependent columns had been left out."""
+    blocks = gradients[:, : estimates.coef.size].reshape(len(gradients), estimates.outputs, -1)
+    parts = np.abs(estimates.dependences)
+    # An effect's own size: its gradient by the columns in a dependence, or by the intercept.
+    sizes = np.abs(blocks) @ parts + np.abs(blocks[:, :, :1])
+    return (np.abs(blocks @ estimates.dependences) > 100 * NEGLIGIBLE_SHARE * sizes).any(
+        axis=(1, 2)
+    )
+
+
+def average_effects(
+    averager: Averager, specification: Specification, sample: Sample, variables: Sequence[Variable]
+) -> tuple[list[str], Array, Array, Array]:
+    """The effects' names; and their values, errors and reasons, in a row for each mean."""
+    named = [pair for each in variables for pair in _effects(averager, specification, sample, each)]
+    if not named:
+        raise ValueError("The model has no variable that could have a marginal effect.")
+    values = np.stack([effect.value for _, effect in named], axis=1)
+    gradients = np.stack([effect.gradient for _, effect in named], axis=1).reshape(values.size, -1)
+    errors, reasons = averager.estimates.errors(gradients)
+    reasons[_needs_dropped_columns(averager.estimates, gradients)] = ALIASED
+    errors, reasons = errors.reshape(values.shape), reasons.reshape(values.shape)
+    reasons[:, [effect.reason == JUMP for _, effect in named]] = JUMP
+    values[np.isin(reasons, WITHOUT_ESTIMATE)] = errors[reasons != ""] = np.nan
+    return [name for name, _ in named], values, errors, reasons
