@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from fastreg import reference
-from fastreg._data.input import Array, read_features, read_targets, read_weights
+from fastreg._data.features import read_features
+from fastreg._data.targets import read_weighted_targets
+from fastreg._data.vectors import Array
 from fastreg._models.local import LocallyWeightedRegression
 from fastreg._models.polynomial import PolynomialRegression
 from fastreg._verify.base import TOLERANCE, Verification, check, dense_copy, require_memory, worst
@@ -21,7 +23,7 @@ def _(model: LocallyWeightedRegression, X: Any, y: Any, sample_weight: Any) -> V
     """
     features = model._read_like_fit(X, sample_weight, sparse=False)
     rows, columns = features.matrix.shape
-    y, weights = read_targets(y, rows), read_weights(sample_weight, rows)
+    y, weights = read_weighted_targets(y, sample_weight, rows)
     robust = model.robust_weights_
     if robust is not None and len(robust) != rows:
         raise ValueError(f"X has {rows} rows, but the model was fitted to {len(robust)}.")
@@ -52,8 +54,8 @@ def _(model: LocallyWeightedRegression, X: Any, y: Any, sample_weight: Any) -> V
 def _(model: PolynomialRegression, X: Any, y: Any, sample_weight: Any) -> Verification:
     features = model._read_like_fit(X, sample_weight, sparse=False)
     rows, terms = len(features.matrix), 1 + model.coef_.shape[-1]
-    y = read_targets(y, rows, many=True).reshape(rows, -1)
-    weights = read_weights(sample_weight, rows)
+    y, weights = read_weighted_targets(y, sample_weight, rows, many=True)
+    y = y.reshape(rows, -1)
     weights = np.ones(rows) if weights is None else weights
     require_memory(8 * 5 * terms * (rows + terms))
     best = reference.polynomial_regression(

@@ -13,14 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from fastreg._data.alignment import check_column_order, check_row_order
 from fastreg._data.classes import counted_weights
 from fastreg._data.errors import DataError
-from fastreg._data.input import (
-    Array,
-    Features,
-    by_rows,
-    not_finite_error,
-    read_offset,
-    read_weights,
-)
+from fastreg._data.features import Features, by_rows, not_finite_error
 from fastreg._data.keys import (
     find_few,
     find_keys,
@@ -31,6 +24,9 @@ from fastreg._data.keys import (
     shown,
     sort_keys,
 )
+from fastreg._data.targets import read_offset
+from fastreg._data.vectors import Array
+from fastreg._data.weights import read_weights
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 from fastreg._meta.groups.fit import CHOSEN, fit_groups
