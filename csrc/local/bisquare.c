@@ -3,6 +3,15 @@
 
 #include <math.h>
 
+/* Cleveland's choice: a residual of this many medians gets no weight. */
+static const double REJECTED_AT = 6;
+
+/* A residual counts as zero within the fit's relative error and the rounding of y. */
+static const double FIT_ERROR = 1e-10, Y_ROUNDING = 1e-15;
+
+/* Counts that add up to a half but for this much have their median between two values. */
+static const double HALF_MARGIN = 1e-12;
+
 static double count_of(const fr_keyed *items, int64_t size, const double *counts) {
     double sum = 0;
     for (int64_t i = 0; i < size; i++) sum += counts[items[i].row];
@@ -23,7 +32,7 @@ static double quantile(fr_keyed *items, int64_t size, const double *counts, doub
     return items->key;
 }
 
-/* Of the values above `floor`, each repeated by its count; 0 if there are none. */
+/* The median of the values above `floor`, each repeated by its count; 0 if there are none. */
 static double median(const fr_bisquare *b, const double *values, double floor) {
     fr_keyed *items = b->items;
     int64_t size = 0;
@@ -35,8 +44,8 @@ static double median(const fr_bisquare *b, const double *values, double floor) {
     double low = -INFINITY, high = INFINITY;
     if (b->counts) {
         const double half = count_of(items, size, b->counts) / 2;
-        low = quantile(items, size, b->counts, half * (1 - 1e-12));
-        high = quantile(items, size, b->counts, half * (1 + 1e-12));
+        low = quantile(items, size, b->counts, half * (1 - HALF_MARGIN));
+        high = quantile(items, size, b->counts, half * (1 + HALF_MARGIN));
     } else {
         fr_select_smallest(items, size, size / 2);
         for (int64_t i = 0; i < size / 2; i++) low = fr_greater(items[i].key, low);
@@ -55,7 +64,7 @@ fr_status fr_start_bisquare(fr_run *run, fr_bisquare *b) {
     for (int64_t i = 0; i < b->rows; i++) distance[i] = fabs(b->y[i] - middle);
     const double typical = median(b, distance, 0);
     for (int64_t i = 0; i < b->rows; i++)
-        b->rounding[i] = 1e-10 * (distance[i] + typical) + 1e-15 * fabs(b->y[i]);
+        b->rounding[i] = FIT_ERROR * (distance[i] + typical) + Y_ROUNDING * fabs(b->y[i]);
     return FR_OK;
 }
 
@@ -81,7 +90,8 @@ static fr_status weigh_rows(fr_bisquare *b, const double *fitted, double *weight
     }
     b->scale = scale;
     for (int64_t i = 0; i < b->rows; i++) {
-        const double ratio = fr_lesser(residuals[i] / scale / 6, 1), rest = 1 - ratio * ratio;
+        const double ratio = fr_lesser(residuals[i] / scale / REJECTED_AT, 1),
+                     rest = 1 - ratio * ratio;
         weights[i] = rest * rest;
     }
     return FR_OK;

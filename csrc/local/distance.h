@@ -5,56 +5,60 @@
 #include "local/model.h"
 #include "simd/elementary.h"
 
-/* Squared distances are held as their excess over `outside`, the squared distance to the root's
- * box. That keeps the differences between them, however far away the query is. */
+/* A query's place relative to the bounding box of all points. A point's "excess" is its squared
+ * distance from the query less `outside`, the squared distance from the query to that box. Unlike
+ * the distances themselves, excesses keep their differences however far away the query is. */
 typedef struct {
     const fr_local_model *model;
-    const double *base; /* the point of the root's box nearest to the query */
-    const double *pull; /* 2 metric (base - query) */
+    const double *projection; /* the point of the root's box nearest to the query */
+    const double *twice_gap;  /* 2 metric (projection - query) */
     double outside;
-} probe;
+} query_location;
 
-/* A worker has room for one probe at a time. */
-static inline probe probe_at(const fr_local_worker *worker, int64_t query) {
+/* A worker has room for one location at a time. */
+static inline query_location locate_query(const fr_local_worker *worker, int64_t query) {
     const fr_local_model *model = worker->model;
     int64_t columns = model->data.columns;
     const double *box = fr_box(model, fr_root(model));
-    double *base = worker->probe, *pull = base + columns, outside = 0;
+    double *projection = worker->location, *twice_gap = projection + columns, outside = 0;
     for (int64_t j = 0; j < columns; j++) {
         double q = fr_coordinate(worker->queries, query, j);
-        base[j] = fr_between(q, box[j], box[columns + j]);
-        pull[j] = 2 * ((base[j] - q) * model->data.metric[j]);
-        outside += pull[j] * pull[j] / 4;
+        projection[j] = fr_between(q, box[j], box[columns + j]);
+        twice_gap[j] = 2 * ((projection[j] - q) * model->data.metric[j]);
+        outside += twice_gap[j] * twice_gap[j] / 4;
     }
-    return (probe){model, base, pull, outside};
+    return (query_location){model, projection, twice_gap, outside};
 }
 
-static inline double excess_along(const probe *from, int64_t column, double x) {
-    double u = (x - from->base[column]) * from->model->data.metric[column];
-    return u * (u + from->pull[column]);
+static inline double excess_along(const query_location *from, int64_t column, double x) {
+    double u = (x - from->projection[column]) * from->model->data.metric[column];
+    return u * (u + from->twice_gap[column]);
 }
 
-/* The bounds are widened, since the vector code below rounds differently. */
-static inline double least_excess(const probe *from, fr_node node) {
+/* Bounds on a node's excesses are widened by this, since leaf_excess rounds differently. */
+static const double BOUND_MARGIN = 1e-12;
+
+static inline double least_excess(const query_location *from, fr_node node) {
     int64_t columns = from->model->data.columns;
     const double *box = fr_box(from->model, node);
     double sum = 0;
     for (int64_t j = 0; j < columns; j++)
-        sum += excess_along(from, j, fr_between(from->base[j], box[j], box[columns + j]));
-    return sum * (1 - 1e-12);
+        sum += excess_along(from, j, fr_between(from->projection[j], box[j], box[columns + j]));
+    return sum * (1 - BOUND_MARGIN);
 }
 
-static inline double greatest_excess(const probe *from, fr_node node) {
+static inline double greatest_excess(const query_location *from, fr_node node) {
     int64_t columns = from->model->data.columns;
     const double *box = fr_box(from->model, node);
     double sum = 0;
     for (int64_t j = 0; j < columns; j++)
         sum += fr_greater(excess_along(from, j, box[j]), excess_along(from, j, box[columns + j]));
-    return sum * (1 + 1e-12);
+    return sum * (1 + BOUND_MARGIN);
 }
 
 /* Writes LEAF values. Padding and the point `left_out` are infinitely far. */
-static inline void leaf_excess(const probe *from, int64_t leaf, int64_t left_out, double *excess) {
+static inline void leaf_excess(const query_location *from, int64_t leaf, int64_t left_out,
+                               double *excess) {
     const fr_local_model *model = from->model;
     enum { RUN = 8 };
     for (int i = 0; i < LEAF; i += RUN * LANES) {
@@ -62,8 +66,8 @@ static inline void leaf_excess(const probe *from, int64_t leaf, int64_t left_out
         for (int64_t j = 0; j < model->data.columns; j++) {
             const double *x = fr_leaf_column(model, leaf, j) + i;
             FR_UNROLL for (int k = 0; k < RUN; k++) {
-                vec u = (vload(x + k * LANES) - from->base[j]) * model->data.metric[j];
-                sums[k] = vfma(u, u + from->pull[j], sums[k]);
+                vec u = (vload(x + k * LANES) - from->projection[j]) * model->data.metric[j];
+                sums[k] = vfma(u, u + from->twice_gap[j], sums[k]);
             }
         }
         FR_UNROLL for (int k = 0; k < RUN; k++) vstore(excess + i + k * LANES, sums[k]);
@@ -72,7 +76,7 @@ static inline void leaf_excess(const probe *from, int64_t leaf, int64_t left_out
     if (left_out >= 0 && left_out / LEAF == leaf) excess[left_out % LEAF] = INFINITY;
 }
 
-static inline int nearer_side(const probe *from, fr_node node) {
+static inline int nearer_side(const query_location *from, fr_node node) {
     return fr_children(from->model, node) == 2 &&
            least_excess(from, fr_child(node, 1)) < least_excess(from, fr_child(node, 0));
 }
@@ -91,7 +95,10 @@ FR_INLINE vec vtricube(vec d, vec square) {
     return g * g * g;
 }
 
-/* The distance within which the counts reach the model's rank. It must be known to lie between
+/* Relative room for rounding in the bounds on a span's radius. */
+static const double RADIUS_MARGIN = 1e-9;
+
+/* The distance within which the counts add up to the model's rank. It must be known to lie between
  * `low` and `high`. */
 typedef struct {
     double (*radius)(const fr_local_worker *worker, int64_t query, double low, double high);

@@ -2,10 +2,10 @@
  *
  *     sum_i w_i K(d_i / h) (y_i - f(x_i))^2,    d_i^2 = sum_j (metric_j (x_ij - q_j))^2,
  *
- * where h is given, or the distance within which the points' counts reach `rank`.
+ * where h is given, or the distance within which the points' counts add up to `rank`.
  *
- * Each query first gets the normal equations from sums over a tree (line.simd.c for one column,
- * cloud.simd.c for more) with a bound on their error (normal.c). Where the bound is too large, it
+ * Each query first gets the normal equations from sums over a tree (one_column.simd.c or
+ * many_columns.simd.c) with a bound on their error (normal.c). Where the bound is too large, it
  * gets an orthogonal factorisation of its weighted rows (qr.simd.c). */
 #ifndef FR_LOCAL_H
 #define FR_LOCAL_H
@@ -21,11 +21,11 @@ typedef enum {
 /* Distinct points. The caller owns the arrays, which must outlive any model made from them. */
 typedef struct {
     int64_t rows, columns;
-    const double *x;      /* column after column; one column is sorted, more are fastest in the
-                             order of fr_local_order */
-    const double *metric; /* such that no column spans much more than 1 */
-    const double *y, *weights;
-    const double *plain_y, *counts; /* positive counts; used where a window's weights are all 0 */
+    const double *x;           /* column after column; one column is sorted, more are fastest in the
+                                  order of fr_local_order */
+    const double *metric;      /* each column's scale, under which none spans much more than 1 */
+    const double *y, *weights; /* each point's mean and total, under any robustness weights */
+    const double *plain_y, *counts; /* the same without those, for a window that they leave empty */
     fr_local_kernel kernel;
     int degree;
     double rank; /* 0 if the queries give the bandwidth */

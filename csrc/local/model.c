@@ -6,6 +6,9 @@
 
 enum { LEAVES_PER_TASK = 64 };
 
+/* Nothing smaller is scaled up to 1, since its inverse could overflow. */
+static const double LEAST_SCALE = 1e-300;
+
 static double *scaled_weights(fr_run *run, const fr_local_model *model, const double *weights) {
     double *scaled = fr_doubles(run, fr_round_up(model->data.rows, LEAF));
     for (int64_t i = 0; scaled && i < model->data.rows; i++)
@@ -15,7 +18,7 @@ static double *scaled_weights(fr_run *run, const fr_local_model *model, const do
 
 static fr_status scale_weights(fr_run *run, fr_local_model *model) {
     const fr_local_data *data = &model->data;
-    double largest = 0x1p-1000;
+    double largest = LEAST_SCALE;
     for (int64_t i = 0; i < data->rows; i++) largest = fr_greater(largest, data->counts[i]);
     if (!isfinite(largest)) return FR_NOT_FINITE;
     model->count_scale = ldexp(0.5, -ilogb(largest));
@@ -35,7 +38,7 @@ static fr_status scale_y(fr_run *run, fr_local_model *model) {
     for (int64_t i = 0; i < rows; i++) {
         if (weights[i] > 0) low = fr_lesser(low, y[i]), high = fr_greater(high, y[i]);
     }
-    double range = high - low > 1e-300 ? high - low : 1, shrink = 1 / range;
+    double range = high - low > LEAST_SCALE ? high - low : 1, shrink = 1 / range;
     for (int64_t i = 0; i < rows; i++) {
         total += weights[i];
         if (weights[i] > 0) sum += weights[i] * ((y[i] - low) * shrink);
@@ -46,17 +49,17 @@ static fr_status scale_y(fr_run *run, fr_local_model *model) {
         scaled[i] = weights[i] > 0 ? (y[i] - model->y_centre) * shrink : 0;
         squares += weights[i] * scaled[i] * scaled[i];
     }
-    double spread = squares > 0 ? sqrt(squares / total) : 1, stretch = 1 / spread;
+    double deviation = squares > 0 ? sqrt(squares / total) : 1, stretch = 1 / deviation;
     for (int64_t i = 0; i < rows; i++) scaled[i] *= stretch;
-    model->y_spread = spread * range;
-    return isfinite(model->y_centre) && isfinite(model->y_spread) ? FR_OK : FR_NOT_FINITE;
+    model->y_deviation = deviation * range;
+    return isfinite(model->y_centre) && isfinite(model->y_deviation) ? FR_OK : FR_NOT_FINITE;
 }
 
 static double *moments_of(const fr_local_model *model, fr_node node) {
     return model->moments + 2 * POWERS * fr_node_number(model, node);
 }
 
-static void describe_leaves(void *context, int64_t task, int thread) {
+static void summarise_leaves(void *context, int64_t task, int thread) {
     (void)thread;
     const fr_local_model *model = context;
     int64_t columns = model->data.columns;
@@ -73,7 +76,7 @@ static void describe_leaves(void *context, int64_t task, int thread) {
         for (int i = 0; i < LEAF; i++) count += model->counts[leaf * LEAF + i];
         model->node_counts[leaf] = count;
         if (fr_has_moments(model, (fr_node){0, leaf}))
-            fr_line()->leaf_moments(model, leaf, moments_of(model, (fr_node){0, leaf}));
+            fr_one_column()->leaf_moments(model, leaf, moments_of(model, (fr_node){0, leaf}));
     }
 }
 
@@ -95,7 +98,7 @@ static void add_child_moments(const fr_local_model *model, fr_node node, fr_node
     }
 }
 
-static void describe_parent(const fr_local_model *model, fr_node node) {
+static void summarise_parent(const fr_local_model *model, fr_node node) {
     int64_t columns = model->data.columns, number = fr_node_number(model, node);
     int children = fr_children(model, node);
     const double *left = fr_box(model, fr_child(node, 0));
@@ -135,10 +138,10 @@ static fr_status build_tree(fr_run *run, fr_local_model *model) {
     }
     double work = (double)rows * (columns == 1 ? 25 : 3 * (double)columns);
     FR_TRY(
-        fr_parallel_for(run, fr_ceil_div(leaves, LEAVES_PER_TASK), work, describe_leaves, model));
+        fr_parallel_for(run, fr_ceil_div(leaves, LEAVES_PER_TASK), work, summarise_leaves, model));
     for (int level = 1; level <= model->top; level++) {
         for (int64_t i = 0; i < fr_nodes_at(model, level); i++)
-            describe_parent(model, (fr_node){level, i});
+            summarise_parent(model, (fr_node){level, i});
         FR_TRY(fr_poll(run));
     }
     return FR_OK;
@@ -164,7 +167,7 @@ static int64_t quadratic_term(int64_t columns, int64_t first, int64_t second) {
 
 /* Many pairs of quadratic terms have the same product; the one with its factors sorted stands for
  * them all. Requires a <= b, and the result is never a later pair. */
-static fr_pair usual_pair(const fr_local_model *model, int64_t a, int64_t b) {
+static fr_pair canonical_pair(const fr_local_model *model, int64_t a, int64_t b) {
     fr_pair left = model->factors[a], right = model->factors[b];
     if (model->data.degree < 2 || left.second <= right.first) return (fr_pair){a, b};
     int64_t columns = model->data.columns;
@@ -182,10 +185,10 @@ static fr_status list_sums(fr_run *run, fr_local_model *model) {
     FR_TRY(run->status);
     for (int64_t a = 0; a < terms; a++) {
         for (int64_t b = a; b < terms; b++) {
-            fr_pair usual = usual_pair(model, a, b);
-            int64_t *number = &sum_of[usual.first * terms + usual.second];
-            if (usual.first == a && usual.second == b)
-                model->products[ *number = model->sums++] = usual;
+            fr_pair canonical = canonical_pair(model, a, b);
+            int64_t *number = &sum_of[canonical.first * terms + canonical.second];
+            if (canonical.first == a && canonical.second == b)
+                model->products[ *number = model->sums++] = canonical;
             sum_of[a * terms + b] = sum_of[b * terms + a] = *number;
         }
     }
@@ -193,6 +196,7 @@ static fr_status list_sums(fr_run *run, fr_local_model *model) {
     return FR_OK;
 }
 
+/* In one column, a span's window is a run of points. Finds the end of that from each start. */
 static fr_status find_windows(fr_run *run, fr_local_model *model) {
     int64_t rows = model->data.rows;
     model->window_end = fr_alloc_unset(run, rows, sizeof(int64_t));
@@ -223,7 +227,7 @@ static fr_status find_indicators(fr_run *run, fr_local_model *model) {
     if (!found) return FR_OK;
     fr_allocation *mark = fr_mark(run);
     fr_local_worker worker = {.model = model, .queries = &(fr_local_queries){0}};
-    FR_TRY(fr_equip_worker(run, &worker));
+    FR_TRY(fr_allocate_worker(run, &worker));
     fr_local_qr()->find_redundant(&worker, model->redundant);
     fr_release(run, mark);
     return FR_OK;

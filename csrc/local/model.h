@@ -11,11 +11,11 @@ enum {
     POWERS = SERIES + 4,     /* moments that a quadratic fit needs of that series */
     QR_BLOCK = 2048,         /* rows that join the factorisation at a time */
     MOST_SUMMED_TERMS = 256, /* beyond this the sums of a group outgrow the cache */
-    MOST_LEVELS = 60,
+    MOST_LEVELS = 60,        /* enough for any number of points that an int64_t can count */
 };
 
 /* Bandwidths are held to this range, so that no squared distance overflows. */
-static const double NARROWEST = 1e-100, WIDEST = 1e100;
+static const double LEAST_BANDWIDTH = 1e-100, MOST_BANDWIDTH = 1e100;
 
 /* Node i of a level holds the points from i LEAF 2^level on. Leaves are level 0. */
 typedef struct {
@@ -30,9 +30,9 @@ typedef struct {
 struct fr_local_model {
     fr_local_data data;
 
-    /* Padded with zeros to whole leaves. y is centred and has spread 1; counts are at most 1. */
+    /* Padded with zeros to whole leaves. y is centred and has variance 1; counts are at most 1. */
     double *y, *weights, *counts;
-    double y_centre, y_spread, count_scale, total_weight;
+    double y_centre, y_deviation, count_scale, total_weight;
     double *last_leaf; /* its columns, padded with copies of the last point */
 
     int top; /* the root's level */
@@ -140,14 +140,14 @@ static inline int64_t fr_nearest_point(const fr_local_data *data, double q, int6
 typedef struct {
     const fr_local_model *model;
     const fr_local_queries *queries;
-    double *probe;               /* 2 per column */
-    double *point_values;        /* 2 per point; only what a query reaches is ever touched */
+    double *location;            /* 2 per column */
+    double *point_values;        /* 2 per point; a query touches only those in its window */
     int64_t *leaves;             /* 1 per leaf */
-    double *normal, *cloud, *qr; /* sized by the functions below */
+    double *normal, *group, *qr; /* sized by the functions below */
     int64_t *pivots;             /* 1 per term */
 } fr_local_worker;
 
-fr_status fr_equip_worker(fr_run *run, fr_local_worker *worker);
+fr_status fr_allocate_worker(fr_run *run, fr_local_worker *worker);
 
 static inline int64_t fr_query_at(const fr_local_queries *queries, int64_t position) {
     return queries->order ? queries->order[position] : position;
@@ -170,38 +170,45 @@ typedef struct {
     int64_t query;
     const double *sums;
     const double *squares; /* the same sums under the squared kernel, if a variance is wanted */
-    const double *noise;   /* Gram entry (a, b) is off by at most sqrt(noise[a] noise[b]) */
-    const double *at;      /* v at the query */
+    const double *error_bounds; /* Gram entry (a, b) is off by at most the root of [a] times [b] */
+    const double *at;           /* v at the query */
     double unit;
 } fr_normal_equations;
 
-/* The relative error allowed for in a sum. */
+/* The relative rounding error that a sum is assumed to have: about ten units in the last place. */
 static const double SUM_ROUNDING = 2e-15;
 
-/* The most that those errors may move a value, in spreads of y, and a pivot, relatively. */
+/* The most that those errors may move a value, in standard deviations of y, and a pivot,
+ * relatively. */
 static const double VALUE_TOLERANCE = 2e-10, PIVOT_TOLERANCE = 1e-9;
 
-/* Stores the query's results, or returns false if the noise could show in them. */
+/* A pivot below this may have lost digits to underflow. */
+static const double LEAST_PIVOT = 1e-250;
+
+/* Of two lengths within this ratio the first wins, so that rounding does not choose. */
+static const double NEAR_TIE = 1.001;
+
+/* Stores the query's results, or returns false if the errors of the sums could show in them. */
 bool fr_solve_normal(const fr_local_worker *worker, const fr_normal_equations *equations);
 static inline int64_t fr_normal_scratch(const fr_local_model *model) {
     return model->sums ? model->terms * (model->terms + 4) : 0;
 }
 
 /* Stores the value and slopes at v = `at` of the polynomial with these coefficients, in which
- * u_j = scales[j] / unit (x_j - centre_j) and y = origin + y_spread f. */
+ * u_j = scales[j] / unit (x_j - centre_j) and y = origin + y_deviation f. */
 void fr_store_polynomial(const fr_local_worker *worker, int64_t query, const double *coefficients,
                          const double *at, const double *scales, double unit, double origin);
 
-/* The fit_* functions store the results of queries [first, first + count) in their order. */
+/* fit_queries stores the results of queries [first, first + count) in their order. */
 typedef struct {
     void (*leaf_moments)(const fr_local_model *model, int64_t leaf, double *moments);
-    void (*fit_line)(const fr_local_worker *worker, int64_t first, int64_t count);
-} fr_line_kernels;
+    void (*fit_queries)(const fr_local_worker *worker, int64_t first, int64_t count);
+} fr_one_column_kernels;
 
 typedef struct {
     int64_t (*scratch)(const fr_local_model *model);
-    void (*fit_cloud)(const fr_local_worker *worker, int64_t first, int64_t count); /* <= GROUP */
-} fr_cloud_kernels;
+    void (*fit_queries)(const fr_local_worker *worker, int64_t first, int64_t count); /* <= GROUP */
+} fr_many_columns_kernels;
 
 typedef struct {
     double (*scratch)(const fr_local_model *model);
@@ -215,8 +222,8 @@ typedef struct {
 } fr_neighbour_kernels;
 
 FR_DECLARE_KERNELS(fr_neighbour_kernels, fr_neighbours)
-FR_DECLARE_KERNELS(fr_line_kernels, fr_line)
-FR_DECLARE_KERNELS(fr_cloud_kernels, fr_cloud)
+FR_DECLARE_KERNELS(fr_one_column_kernels, fr_one_column)
+FR_DECLARE_KERNELS(fr_many_columns_kernels, fr_many_columns)
 FR_DECLARE_KERNELS(fr_local_qr_kernels, fr_local_qr)
 
 #endif

@@ -15,8 +15,8 @@ static double observations_at(const fr_local_neighbours *wanted, int64_t point) 
 }
 
 /* In one column, walks outwards from the query, always to the nearer side. */
-static double distance_on_line(const fr_local_data *data, const fr_local_neighbours *wanted,
-                               double q, int64_t *below) {
+static double distance_in_one_column(const fr_local_data *data, const fr_local_neighbours *wanted,
+                                     double q, int64_t *below) {
     int64_t left = fr_nearest_point(data, q, below), right = left;
     /* Where points are dense, the k around the nearest already lie within the least distance. */
     const int64_t half = wanted->k / 2;
@@ -42,7 +42,7 @@ static double depth_in_gap(const fr_local_data *data, double q, int64_t below) {
 
 /* The nearest points so far, in order: as few as hold k observations. */
 typedef struct {
-    probe from;
+    query_location from;
     const fr_local_neighbours *wanted;
     int size;
     double excess[FR_MOST_NEIGHBOURS + 1], observations[FR_MOST_NEIGHBOURS + 1], total;
@@ -82,7 +82,8 @@ static void search(nearest_points *list, fr_node node) {
 
 static double distance_in_tree(const fr_local_worker *worker, const fr_local_neighbours *wanted,
                                int64_t query) {
-    nearest_points list = {.from = probe_at(worker, query), .wanted = wanted, .bound = INFINITY};
+    nearest_points list = {
+        .from = locate_query(worker, query), .wanted = wanted, .bound = INFINITY};
     list.enough = wanted->least * wanted->least - list.from.outside;
     search(&list, fr_root(worker->model));
     return sqrt(list.from.outside + list.excess[list.size - 1]);
@@ -96,7 +97,7 @@ static void find_distances(const fr_local_worker *worker, const fr_local_neighbo
     for (int64_t position = first; position < first + count; position++) {
         int64_t query = fr_query_at(queries, position);
         double distance = data->columns == 1
-                              ? distance_on_line(data, wanted, queries->x[query], &below)
+                              ? distance_in_one_column(data, wanted, queries->x[query], &below)
                               : distance_in_tree(worker, wanted, query);
         if (data->columns == 1)
             distance =

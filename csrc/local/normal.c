@@ -1,7 +1,7 @@
 /* A query's normal equations G b = r, solved by G = L D L', with a first-order bound on the error.
  *
  * The value is z'b = l'r, where z holds the terms at the query and G l = z. Errors of s_a s_b in G
- * and s_a s_0 in r (y has spread 1) move it by at most (sum |l_a| s_a) (s_0 + sum |b_a| s_a). */
+ * and s_a s_0 in r (y has variance 1) move it by at most (sum |l_a| s_a) (s_0 + sum |b_a| s_a). */
 #include "local/model.h"
 
 #include <math.h>
@@ -27,8 +27,8 @@ FR_INLINE bool factorise(const fr_local_model *model, const fr_normal_equations 
             unscaled[b] = entry;
             if (b < a) row[b] = entry * lower[b * terms + b];
         }
-        bool firm = PIVOT_TOLERANCE * unscaled[a] > equations->noise[a] + 1e-250;
-        if (!firm && !model->redundant[a]) return false;
+        bool is_reliable = PIVOT_TOLERANCE * unscaled[a] > equations->error_bounds[a] + LEAST_PIVOT;
+        if (!is_reliable && !model->redundant[a]) return false;
         row[a] = model->redundant[a] ? 0 : 1 / unscaled[a];
     }
     return true;
@@ -48,12 +48,12 @@ FR_INLINE bool solve(const fr_local_worker *worker, const fr_normal_equations *e
     }
     substitute(lower, terms, l);
     substitute(lower, terms, b);
-    double gain = 0, error = sqrt(equations->noise[0]), leverage = 0;
+    double sensitivity = 0, error = sqrt(equations->error_bounds[0]), leverage = 0;
     for (int64_t a = 0; a < terms; a++) {
-        double s = sqrt(equations->noise[a]);
-        gain += fabs(l[a]) * s, error += fabs(b[a]) * s, leverage += l[a] * z[a];
+        double s = sqrt(equations->error_bounds[a]);
+        sensitivity += fabs(l[a]) * s, error += fabs(b[a]) * s, leverage += l[a] * z[a];
     }
-    if (!(gain * error <= VALUE_TOLERANCE)) return false;
+    if (!(sensitivity * error <= VALUE_TOLERANCE)) return false;
 
     int64_t query = equations->query;
     if (queries->variance) {
@@ -84,7 +84,7 @@ void fr_store_polynomial(const fr_local_worker *worker, int64_t query, const dou
     double value = 0;
     for (int64_t a = 0; a < model->terms; a++)
         value += coefficients[a] * at[model->factors[a].first] * at[model->factors[a].second];
-    worker->queries->value[query] = origin + model->y_spread * value;
+    worker->queries->value[query] = origin + model->y_deviation * value;
     if (!worker->queries->slopes) return;
 
     int64_t columns = model->data.columns;
@@ -96,5 +96,5 @@ void fr_store_polynomial(const fr_local_worker *worker, int64_t query, const dou
         if (factors.first) slopes[factors.first - 1] += coefficients[a] * at[factors.second];
     }
     for (int64_t j = 0; j < columns; j++)
-        slopes[j] = slopes[j] / unit * scales[j] * model->y_spread;
+        slopes[j] = slopes[j] / unit * scales[j] * model->y_deviation;
 }

@@ -3,7 +3,12 @@
 #include "local/select.h"
 #include "runtime/parallel.h"
 
-enum { SMALLEST_NODE = 16, WIDTH_SAMPLE = 64, TASK_ROWS = 2048 };
+enum {
+    SMALLEST_NODE = 16,       /* half a group of queries, so that a group is compact too */
+    WIDTH_SAMPLE = 64,        /* points that are enough to find a wide column */
+    TASK_ROWS = 2048,         /* enough to be worth a thread's while */
+    INDICATOR_PRIORITY = 100, /* indicators are split first, as no group can straddle one */
+};
 
 typedef struct {
     const double *x, *metric;
@@ -24,10 +29,8 @@ static int64_t widest_column(const ordering *o, const fr_keyed *items, int64_t c
         bool two_valued = true;
         for (int64_t i = 0; two_valued && i < count; i += step)
             two_valued = x[items[i].row] == low || x[items[i].row] == high;
-        /* Indicators go first, because a group of queries cannot straddle one. The margin keeps
-         * rounding in the metric from deciding between equal columns. */
-        double width = (high - low) * o->metric[j] * (two_valued ? 100 : 1);
-        if (width > 1.001 * most) most = width, widest = j;
+        double width = (high - low) * o->metric[j] * (two_valued ? INDICATOR_PRIORITY : 1);
+        if (width > NEAR_TIE * most) most = width, widest = j;
     }
     return widest;
 }

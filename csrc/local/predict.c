@@ -2,8 +2,10 @@
 #include "local/model.h"
 #include "runtime/parallel.h"
 
-static const double LONGEST_TASK = 3e8, LINE_QUERY_WORK = 1500, QR_ROW_WORK = 15;
-enum { LINE_TASK = 64 };
+/* In cycles: the longest task, which bounds the wait for Ctrl-C; a query in one column, from the
+ * tree's moments; and a row of such a query, if it needs QR. */
+static const double LONGEST_TASK = 3e8, ONE_COLUMN_WORK = 1500, QR_ROW_WORK = 15;
+enum { ONE_COLUMN_TASK = 64 };
 /* In cycles, for a neighbour in one column and for a coordinate of a point in several. */
 static const double NEIGHBOUR_WORK = 10, COORDINATE_WORK = 0.1;
 
@@ -21,19 +23,19 @@ static void run_task(void *context, int64_t task, int thread) {
     if (j->neighbours)
         fr_neighbours()->find_distances(worker, j->neighbours, first, count);
     else if (worker->model->data.columns == 1)
-        fr_line()->fit_line(worker, first, count);
+        fr_one_column()->fit_queries(worker, first, count);
     else
-        fr_cloud()->fit_cloud(worker, first, count);
+        fr_many_columns()->fit_queries(worker, first, count);
 }
 
-fr_status fr_equip_worker(fr_run *run, fr_local_worker *worker) {
+fr_status fr_allocate_worker(fr_run *run, fr_local_worker *worker) {
     const fr_local_model *model = worker->model;
     int64_t leaves = fr_nodes_at(model, 0);
-    worker->probe = fr_doubles(run, 2 * model->data.columns);
+    worker->location = fr_doubles(run, 2 * model->data.columns);
     worker->point_values = fr_alloc_unset(run, 2 * leaves * LEAF, sizeof(double));
     worker->leaves = fr_alloc_unset(run, leaves, sizeof(int64_t));
     worker->normal = fr_doubles(run, fr_normal_scratch(model));
-    if (model->data.columns > 1) worker->cloud = fr_doubles(run, fr_cloud()->scratch(model));
+    if (model->data.columns > 1) worker->group = fr_doubles(run, fr_many_columns()->scratch(model));
     worker->qr = fr_alloc_unset(run, (int64_t)fr_local_qr()->scratch(model), sizeof(double));
     worker->pivots = fr_alloc_unset(run, model->terms, sizeof(int64_t));
     return run->status;
@@ -49,15 +51,15 @@ static fr_status run_queries(fr_run *run, const fr_local_model *model,
     FR_TRY(run->status);
     for (int t = 0; t < threads; t++) {
         j.workers[t] = (fr_local_worker){.model = model, .queries = queries};
-        FR_TRY(fr_equip_worker(run, &j.workers[t]));
+        FR_TRY(fr_allocate_worker(run, &j.workers[t]));
     }
     FR_TRY(fr_parallel_for(run, tasks, work, run_task, &j));
     fr_release(run, mark);
     return FR_OK;
 }
 
-/* Without pruning, which cannot be foreseen. */
-static double cloud_query_work(const fr_local_model *model) {
+/* Cycles for a query that visits every point, since how many it skips cannot be foreseen. */
+static double many_columns_work(const fr_local_model *model) {
     double rows = (double)model->data.rows, terms = (double)model->terms;
     double per_row = model->sums ? (double)model->sums / 6 : terms * fr_lesser(terms, rows) / 2;
     return 1000 + rows * (3 + (double)model->data.columns / 6 + per_row);
@@ -65,12 +67,14 @@ static double cloud_query_work(const fr_local_model *model) {
 
 fr_status fr_local_predict(fr_run *run, const fr_local_model *model,
                            const fr_local_queries *queries) {
-    bool line = model->data.columns == 1;
-    double query_work = line ? LINE_QUERY_WORK : cloud_query_work(model);
-    double most_work = line ? QR_ROW_WORK * (double)model->data.rows : query_work;
-    job j = {.task_size = line ? LINE_TASK : GROUP};
-    if (line && queries->count < 16 * LINE_TASK) j.task_size /= 4; /* to share them evenly */
-    while (j.task_size > (line ? FR_PAD : 1) && (double)j.task_size * most_work > LONGEST_TASK)
+    bool one_column = model->data.columns == 1;
+    double query_work = one_column ? ONE_COLUMN_WORK : many_columns_work(model);
+    double most_work = one_column ? QR_ROW_WORK * (double)model->data.rows : query_work;
+    job j = {.task_size = one_column ? ONE_COLUMN_TASK : GROUP};
+    if (one_column && queries->count < 16 * ONE_COLUMN_TASK)
+        j.task_size /= 4; /* to share them evenly */
+    while (j.task_size > (one_column ? FR_PAD : 1) &&
+           (double)j.task_size * most_work > LONGEST_TASK)
         j.task_size /= 2;
     return run_queries(run, model, queries, j, query_work);
 }
@@ -78,9 +82,9 @@ fr_status fr_local_predict(fr_run *run, const fr_local_model *model,
 fr_status fr_local_distances(fr_run *run, const fr_local_model *model,
                              const fr_local_queries *queries, const fr_local_neighbours *wanted) {
     const fr_local_data *data = &model->data;
-    bool line = data->columns == 1;
-    double query_work =
-        line ? NEIGHBOUR_WORK * wanted->k : COORDINATE_WORK * (double)(data->rows * data->columns);
-    job j = {.task_size = line ? 16 * LINE_TASK : GROUP, .neighbours = wanted};
+    bool one_column = data->columns == 1;
+    double query_work = one_column ? NEIGHBOUR_WORK * wanted->k
+                                   : COORDINATE_WORK * (double)(data->rows * data->columns);
+    job j = {.task_size = one_column ? 16 * ONE_COLUMN_TASK : GROUP, .neighbours = wanted};
     return run_queries(run, model, queries, j, query_work);
 }

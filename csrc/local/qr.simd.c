@@ -6,15 +6,27 @@
  * one, the solution is refined. */
 #include "local/qr_refine.h"
 
-/* A term is left out if its squared length falls to this share of all that went into it. */
+/* A term is left out if its squared length falls to RANK_TOLERANCE of all that went into it, which
+ * is a part in 1e10 of the length. Compressing rows drops only what is rounding. */
 static const double RANK_TOLERANCE = 1e-20, ROUNDING_TOLERANCE = 1e-30;
 
 /* Distances this close, relatively, tie. */
-static const double TIE = 1e-9;
+static const double DISTANCE_TIE = 1e-9;
 
-/* Gaussian weights under exp(-reach) are left out: first those that rarely matter, and if they
+/* Gaussian weights under exp(-cutoff) are left out: first those that rarely matter, and if they
  * may, only those that underflow. */
-static const double USUAL_REACH = 140, FULL_REACH = 745;
+static const double FIRST_CUTOFF = 140, UNDERFLOW_CUTOFF = 745;
+
+/* The points beyond the first cutoff cannot matter if they add less than this share of the least
+ * squared length that a term may keep. */
+static const double NEGLIGIBLE_SHARE = 1e-12;
+
+/* A squared length below this may have lost digits to underflow. */
+static const double LEAST_LENGTH = 1e-290;
+
+/* A pivot that kept more than this share of its squared length loses too few digits to need
+ * refining. Nor does a value whose estimated error is under UNREFINED_ERROR deviations of y. */
+static const double WELL_SEPARATED = 1e-5, UNREFINED_ERROR = 1e-11;
 
 static int64_t capacity_for(const fr_local_model *model) {
     return fr_padded(fr_min(model->data.rows, model->terms + QR_BLOCK)) + FR_PAD;
@@ -22,14 +34,15 @@ static int64_t capacity_for(const fr_local_model *model) {
 
 static double scratch(const fr_local_model *model) {
     double steps = (double)fr_min(model->data.rows, model->terms);
-    return ((double)model->terms + 1) * ((double)capacity_for(model) + steps + 5 + REFINING) +
+    return ((double)model->terms + 1) *
+               ((double)capacity_for(model) + steps + 5 + REFINEMENT_SCRATCH) +
            (double)capacity_for(model) + (2 + FR_PAD) * ((double)model->data.columns + 1);
 }
 
 static void lay_out(problem *p) {
     int64_t width = p->model->terms + 1, columns = p->model->data.columns + 1;
     p->capacity = capacity_for(p->model);
-    p->roots = p->worker->point_values;
+    p->sqrt_weights = p->worker->point_values;
     p->rows = p->worker->qr;
     p->kernels = p->rows + width * p->capacity;
     p->offsets = p->kernels + p->capacity;
@@ -40,7 +53,7 @@ static void lay_out(problem *p) {
     p->least_lengths = p->full_lengths + width;
     p->solution = p->least_lengths + width;
     p->refining = p->solution + width;
-    p->at = p->refining + REFINING * width;
+    p->at = p->refining + REFINEMENT_SCRATCH * width;
     p->scales = p->at + columns;
 }
 
@@ -67,40 +80,42 @@ static void list_leaves(problem *p, fr_node node, double limit) {
 }
 
 /* The greatest excess of a point that counts. */
-static double excess_limit(const problem *p, double reach) {
+static double excess_limit(const problem *p, double cutoff) {
     double squared = p->bandwidth * p->bandwidth;
-    if (p->model->data.kernel == FR_GAUSSIAN_KERNEL) return p->nearest + 2 * reach * squared;
-    if (p->ties) return p->nearest + 2 * TIE * (p->nearest + p->from.outside);
-    return squared * (1 - 2 * TIE) - p->from.outside;
+    if (p->model->data.kernel == FR_GAUSSIAN_KERNEL) return p->nearest + 2 * cutoff * squared;
+    if (p->is_window_empty) return p->nearest + 2 * DISTANCE_TIE * (p->nearest + p->from.outside);
+    return squared * (1 - 2 * DISTANCE_TIE) - p->from.outside;
 }
 
-FR_INLINE vec root_of_kernel(const problem *p, vec excess) {
-    double sharpness = 1 / (p->bandwidth * p->bandwidth);
+FR_INLINE vec sqrt_kernel(const problem *p, vec excess) {
+    double inverse_square = 1 / (p->bandwidth * p->bandwidth);
     if (p->model->data.kernel == FR_GAUSSIAN_KERNEL)
-        return vexp_negative((excess - p->nearest) * (-0.25 * sharpness));
-    if (p->ties) return vset(1);
-    vec square = (excess + p->from.outside) * sharpness;
+        return vexp_negative((excess - p->nearest) * (-0.25 * inverse_square));
+    if (p->is_window_empty) return vset(1);
+    vec square = (excess + p->from.outside) * inverse_square;
     return vsqrt(vtricube(vsqrt(square), square));
 }
 
-/* Finds the roots and the heaviest point. False if no point has any weight. */
-static bool weigh(problem *p, double reach) {
-    double limit = excess_limit(p, reach), heaviest = 0;
+/* Finds the square roots of the weights, and the heaviest point. False if no point has any weight.
+ */
+static bool find_weights(problem *p, double cutoff) {
+    double limit = excess_limit(p, cutoff), heaviest = 0;
     p->leaves = 0;
     list_leaves(p, fr_root(p->model), limit);
     for (int64_t k = 0; k < p->leaves; k++) {
         int64_t first = p->worker->leaves[k] * LEAF;
-        double *roots = p->roots + k * LEAF;
-        leaf_excess(&p->from, p->worker->leaves[k], p->left_out, roots);
+        double *sqrt_weights = p->sqrt_weights + k * LEAF;
+        leaf_excess(&p->from, p->worker->leaves[k], p->left_out, sqrt_weights);
         vec most = vset(0);
         for (int i = 0; i < LEAF; i += LANES) {
-            vec excess = vload(roots + i), weight = BOOST * vsqrt(vload(p->weights + first + i));
-            vec root = vkeep((vmask)(excess <= limit), weight * root_of_kernel(p, excess));
-            vstore(roots + i, root), most = vmax(most, root);
+            vec excess = vload(sqrt_weights + i),
+                weight = ROW_SCALE * vsqrt(vload(p->weights + first + i));
+            vec sqrt_weight = vkeep((vmask)(excess <= limit), weight * sqrt_kernel(p, excess));
+            vstore(sqrt_weights + i, sqrt_weight), most = vmax(most, sqrt_weight);
         }
         if (greatest_lane(most) <= heaviest) continue;
         for (int i = 0; i < LEAF; i++) {
-            if (roots[i] > heaviest) heaviest = roots[i], p->anchor = first + i;
+            if (sqrt_weights[i] > heaviest) heaviest = sqrt_weights[i], p->anchor = first + i;
         }
     }
     return heaviest > 0;
@@ -131,7 +146,7 @@ static double supported_length(const problem *p, int64_t a) {
     return p->lengths[a] > p->least_lengths[a] ? p->lengths[a] : 0;
 }
 
-/* The longest supported term of the lowest degree, or -1. Of near equals, the first. */
+/* Among the terms of the lowest degree that the pivots do not explain, the longest; or -1. */
 static int64_t next_pivot(const problem *p) {
     double longest = 0;
     for (int64_t a = 0; a < p->model->terms; a++) {
@@ -139,7 +154,7 @@ static int64_t next_pivot(const problem *p) {
         longest = fr_greater(longest, supported_length(p, a));
     }
     for (int64_t a = 0; longest > 0; a++) {
-        if (1.001 * supported_length(p, a) >= longest) return a;
+        if (NEAR_TIE * supported_length(p, a) >= longest) return a;
     }
     return -1;
 }
@@ -151,7 +166,7 @@ static void orthogonalise(problem *p, double tolerance) {
         const double *column = p->rows + a * p->capacity;
         bool skipped = a < terms && p->model->redundant[a];
         p->lengths[a] = p->full_lengths[a] = skipped ? 0 : dot(column, column, count);
-        p->least_lengths[a] = tolerance * p->lengths[a] + 1e-290;
+        p->least_lengths[a] = tolerance * p->lengths[a] + LEAST_LENGTH;
     }
     int64_t chosen;
     for (p->steps = 0; p->steps < most && (chosen = next_pivot(p)) >= 0; p->steps++) {
@@ -170,7 +185,7 @@ static void orthogonalise(problem *p, double tolerance) {
     }
 }
 
-/* Replaces the rows with the few of their triangular factor. */
+/* Makes room for more rows, by replacing those so far with their triangular factor. */
 static void compress(problem *p) {
     orthogonalise(p, ROUNDING_TOLERANCE);
     int64_t width = p->model->terms + 1;
@@ -189,17 +204,18 @@ static void factorise(problem *p) {
     for (int64_t k = 0; k < p->leaves; k++) {
         int64_t leaf = p->worker->leaves[k];
         for (int i = 0; i < LEAF; i += LANES) {
-            vec root = vload(p->roots + k * LEAF + i);
-            if (vsum(root) == 0) continue;
+            vec sqrt_weight = vload(p->sqrt_weights + k * LEAF + i);
+            if (vsum(sqrt_weight) == 0) continue;
             if (p->filled + LANES > p->capacity) compress(p);
             double *to = p->rows + p->filled;
             load_offsets(p, leaf, i);
             for (int64_t a = 0; a < model->terms; a++)
-                vstore(to + a * p->capacity, root * term_of(p, a));
-            vstore(to + model->terms * p->capacity, root * y_offsets(p, leaf, i, root));
+                vstore(to + a * p->capacity, sqrt_weight * term_of(p, a));
+            vstore(to + model->terms * p->capacity,
+                   sqrt_weight * y_offsets(p, leaf, i, sqrt_weight));
             if (p->worker->queries->variance) {
-                vec kernel = root / vsqrt(vload(p->weights + leaf * LEAF + i));
-                vstore(p->kernels + p->filled, vkeep((vmask)(root > 0.0), kernel));
+                vec kernel = sqrt_weight / vsqrt(vload(p->weights + leaf * LEAF + i));
+                vstore(p->kernels + p->filled, vkeep((vmask)(sqrt_weight > 0.0), kernel));
             }
             p->filled += LANES;
         }
@@ -208,65 +224,69 @@ static void factorise(problem *p) {
     p->residual += p->lengths[model->terms];
 }
 
-/* No term exceeds 1, so this bounds what the points beyond the usual reach add to any length. */
+/* No term exceeds 1, so this bounds what the points beyond the first cutoff add to any length. */
 static bool farther_points_may_matter(const problem *p) {
-    double missed = p->model->total_weight * exp(-USUAL_REACH) * BOOST * BOOST;
+    double omitted = p->model->total_weight * exp(-FIRST_CUTOFF) * ROW_SCALE * ROW_SCALE;
     for (int64_t a = 0; a < p->model->terms; a++) {
         if (p->model->redundant[a]) continue;
-        if (missed > 1e-12 * RANK_TOLERANCE * p->full_lengths[a]) return true;
+        if (omitted > NEGLIGIBLE_SHARE * RANK_TOLERANCE * p->full_lengths[a]) return true;
     }
     return false;
 }
 
+/* Factorises the rows under these weights. False if the window has none. */
 static bool try_weights(problem *p, const double *weights, const double *y) {
     p->weights = weights, p->y = y;
-    if (p->model->data.kernel == FR_GAUSSIAN_KERNEL && weigh(p, USUAL_REACH)) {
+    if (p->model->data.kernel == FR_GAUSSIAN_KERNEL && find_weights(p, FIRST_CUTOFF)) {
         factorise(p);
         if (!farther_points_may_matter(p)) return true;
     }
-    if (!weigh(p, FULL_REACH)) return false;
+    if (!find_weights(p, UNDERFLOW_CUTOFF)) return false;
     factorise(p);
     return true;
 }
 
-/* Going backwards removes the rounding that heavy rows left in the later orthogonal columns. */
+/* The variance sum l_i^2, with l built from the orthogonal columns. Going through them backwards
+ * removes the rounding that heavy rows left in the later ones. */
 static double variance_from_columns(const problem *p) {
-    double *shares = p->rows + p->model->terms * p->capacity;
-    memset(shares, 0, (size_t)p->filled * sizeof *shares);
+    double *l = p->rows + p->model->terms * p->capacity;
+    memset(l, 0, (size_t)p->filled * sizeof *l);
     for (int64_t step = p->steps; step--;) {
         const double *column = p->rows + p->worker->pivots[step] * p->capacity;
-        double present = dot(column, shares, p->filled) / p->pivot_lengths[step];
-        subtract_multiple(shares, present - p->full_lengths[step], column, p->filled);
+        double present = dot(column, l, p->filled) / p->pivot_lengths[step];
+        subtract_multiple(l, present - p->full_lengths[step], column, p->filled);
     }
-    for (int64_t i = 0; i < p->filled; i++) shares[i] *= p->kernels[i];
-    return dot(shares, shares, p->filled);
+    for (int64_t i = 0; i < p->filled; i++) l[i] *= p->kernels[i];
+    return dot(l, l, p->filled);
 }
 
+/* The same from the points themselves, when `solution` solves G b = z for the query's terms z. */
 static double variance_from_rows(const problem *p) {
     vec sum = vset(0);
     for (int64_t k = 0; k < p->leaves; k++) {
         int64_t leaf = p->worker->leaves[k];
         for (int i = 0; i < LEAF; i += LANES) {
-            vec root = vload(p->roots + k * LEAF + i);
-            if (vsum(root) == 0) continue;
+            vec sqrt_weight = vload(p->sqrt_weights + k * LEAF + i);
+            if (vsum(sqrt_weight) == 0) continue;
             load_offsets(p, leaf, i);
-            vec share = residual_of(p, vset(0)) * root * root;
-            sum += vkeep((vmask)(root > 0.0), share * share / vload(p->weights + leaf * LEAF + i));
+            vec l = residual_of(p, vset(0)) * sqrt_weight * sqrt_weight;
+            sum += vkeep((vmask)(sqrt_weight > 0.0), l * l / vload(p->weights + leaf * LEAF + i));
         }
     }
     return vsum(sum);
 }
 
-/* Rounding in the rows that dominate a term acts on their residuals, and so moves the term's
- * coefficient. Where light rows alone tell the term from the others, they cannot hold it still.
- * Needs the query's coefficients on the orthogonal columns. */
+/* Whether to refine. The rounding of a term in the heavy rows, times their residuals, changes its
+ * coefficient by about eps |term| |residual| / |pivot|^2. That is large where only light rows tell
+ * the term from the others. `full_lengths` must hold the query's coefficients on the orthogonal
+ * columns. */
 static bool rounding_may_show(const problem *p) {
     const fr_local_queries *queries = p->worker->queries;
     for (int64_t step = 0; step < p->steps; step++) {
         double size = p->least_lengths[p->worker->pivots[step]] / RANK_TOLERANCE;
-        if (p->pivot_lengths[step] > 1e-5 * size) continue;
+        if (p->pivot_lengths[step] > WELL_SEPARATED * size) continue;
         double error = DBL_EPSILON * sqrt(size) * sqrt(p->residual) * fabs(p->full_lengths[step]);
-        if (error > 1e-11 || queries->slopes || queries->variance) return true;
+        if (error > UNREFINED_ERROR || queries->slopes || queries->variance) return true;
     }
     return false;
 }
@@ -280,20 +300,21 @@ static void store(problem *p, int64_t query) {
     for (int64_t a = 0; a < model->terms; a++)
         p->lengths[a] = p->at[model->factors[a].first] * p->at[model->factors[a].second];
     double leverage =
-        eliminate(p, p->lengths, p->full_lengths) * BOOST * BOOST * model->count_scale;
-    const bool delicate = rounding_may_show(p);
+        eliminate(p, p->lengths, p->full_lengths) * ROW_SCALE * ROW_SCALE * model->count_scale;
+    const bool needs_refining = rounding_may_show(p);
     back_substitute(p, p->upper + model->terms, model->terms + 1, p->solution);
-    if (delicate) refine(p, true);
+    if (needs_refining) refine(p, true);
     fr_store_polynomial(p->worker, query, p->solution, p->at, p->scales, 1, p->y[p->anchor]);
 
     if (model->data.kernel == FR_GAUSSIAN_KERNEL)
         leverage *= exp(0.5 * p->nearest / (p->bandwidth * p->bandwidth));
-    if (queries->leverage) queries->leverage[query] = p->ties ? INFINITY : leverage;
+    if (queries->leverage) queries->leverage[query] = p->is_window_empty ? INFINITY : leverage;
     if (!queries->variance) return;
     back_substitute(p, p->full_lengths, 1, p->solution);
     memset(low_parts(p), 0, (size_t)model->terms * sizeof(double));
-    if (delicate) refine(p, false);
-    double variance = delicate || p->compressed ? variance_from_rows(p) : variance_from_columns(p);
+    if (needs_refining) refine(p, false);
+    double variance =
+        needs_refining || p->compressed ? variance_from_rows(p) : variance_from_columns(p);
     queries->variance[query] = variance * model->count_scale;
 }
 
@@ -305,14 +326,14 @@ static void fit_query(const fr_local_worker *worker, int64_t query, double bandw
     const fr_local_model *model = worker->model;
     problem p = {.worker = worker,
                  .model = model,
-                 .from = probe_at(worker, query),
+                 .from = locate_query(worker, query),
                  .left_out = fr_left_out(worker->queries, query),
                  .bandwidth = bandwidth,
                  .nearest = INFINITY};
     lay_out(&p);
     for (int64_t j = 0; j < model->data.columns; j++) p.scales[j] = inverse_extent(model, j);
     find_nearest(&p, fr_root(model));
-    p.ties = p.nearest > excess_limit(&p, 0);
+    p.is_window_empty = p.nearest > excess_limit(&p, 0);
     if (try_weights(&p, model->weights, model->data.y) ||
         try_weights(&p, model->counts, model->data.plain_y))
         store(&p, query);
@@ -327,7 +348,7 @@ static void find_redundant(const fr_local_worker *worker, bool *redundant) {
     problem p = {.worker = worker, .model = model, .y = model->data.plain_y};
     lay_out(&p);
     for (; p.leaves < fr_nodes_at(model, 0); p.leaves++) worker->leaves[p.leaves] = p.leaves;
-    for (int64_t i = 0; i < p.leaves * LEAF; i++) p.roots[i] = i < model->data.rows;
+    for (int64_t i = 0; i < p.leaves * LEAF; i++) p.sqrt_weights[i] = i < model->data.rows;
     for (int64_t j = 0; j < model->data.columns; j++)
         p.scales[j] = model->two_valued[j] ? inverse_extent(model, j) : 0;
 

@@ -7,27 +7,30 @@
 #include <float.h>
 
 /* Multiplies every row, so that the squares of the lightest are still normal numbers. */
-static const double BOOST = 0x1p200;
+static const double ROW_SCALE = 0x1p200;
 
 typedef struct {
     const fr_local_worker *worker;
     const fr_local_model *model;
-    probe from;
+    query_location from;
     int64_t left_out;
     double bandwidth;
-    double nearest; /* excess */
-    bool ties;      /* no point is inside the tricube's radius, so the nearest count alike */
+    double nearest;       /* the excess of the nearest point */
+    bool is_window_empty; /* no point is inside the tricube's radius, so the nearest count alike */
 
     const double *weights, *y;
-    int64_t leaves, anchor;
-    double *roots; /* square roots of the weights, for each listed leaf */
+    int64_t leaves;       /* how many are listed in the worker */
+    int64_t anchor;       /* the heaviest point, from which offsets are taken */
+    double *sqrt_weights; /* square roots of the weights, for each listed leaf */
 
-    int64_t filled, capacity, steps;
+    int64_t filled, capacity; /* rows */
+    int64_t steps;            /* pivots so far */
     bool compressed;
     double *rows;    /* a column of `capacity` per term, then y */
-    double *kernels; /* one more column: each row's root, less that of its point's weight */
+    double *kernels; /* one more column: the square root of each row's kernel */
     double *upper;   /* per step: each column's coefficient on the pivot */
-    double *pivot_lengths, *lengths, *full_lengths, *least_lengths; /* squared */
+    /* Squared lengths: of each pivot; and of each term now, at first, and when it is left out. */
+    double *pivot_lengths, *lengths, *full_lengths, *least_lengths;
     double residual; /* the squared length of what is left of y */
     double *solution, *refining, *at, *scales, *offsets;
 } problem;
@@ -42,8 +45,8 @@ FR_INLINE void load_offsets(const problem *p, int64_t leaf, int i) {
     for (int64_t j = 0; p->model->data.degree && j < p->model->data.columns; j++) {
         double anchor = anchor_x(p, j);
         vec step = vload(fr_leaf_column(p->model, leaf, j) + i) - anchor;
-        vmask real = (vmask)(vabs(step) > 2 * DBL_EPSILON * fabs(anchor));
-        vstore(p->offsets + (j + 1) * LANES, vkeep(real, step * p->scales[j]));
+        vmask is_distinct = (vmask)(vabs(step) > 2 * DBL_EPSILON * fabs(anchor));
+        vstore(p->offsets + (j + 1) * LANES, vkeep(is_distinct, step * p->scales[j]));
     }
 }
 
@@ -52,12 +55,12 @@ FR_INLINE vec term_of(const problem *p, int64_t a) {
     return vload(p->offsets + factors.first * LANES) * vload(p->offsets + factors.second * LANES);
 }
 
-/* In spreads of y, and zero where the root is. */
-FR_INLINE vec y_offsets(const problem *p, int64_t leaf, int i, vec root) {
+/* Offsets from the anchor's y in standard deviations, and zero for a point without weight. */
+FR_INLINE vec y_offsets(const problem *p, int64_t leaf, int i, vec sqrt_weight) {
     vec y = vset(0);
     for (int lane = 0; lane < LANES; lane++)
         y[lane] = p->y[fr_min(leaf * LEAF + i + lane, p->model->data.rows - 1)];
-    return vkeep((vmask)(root > 0.0), (y - p->y[p->anchor]) * (1 / p->model->y_spread));
+    return vkeep((vmask)(sqrt_weight > 0.0), (y - p->y[p->anchor]) * (1 / p->model->y_deviation));
 }
 
 /* For G l = z, with G the terms' Gram matrix: sets the coefficients of l on the orthogonal columns,

@@ -9,9 +9,12 @@
 #include "simd/compensated.h"
 
 /* Doubles of `refining` for each term. */
-enum { REFINING = 3 + 2 * FR_PAD };
+enum { REFINEMENT_SCRATCH = 3 + 2 * FR_PAD };
 
-/* What rounding would take from `solution`. */
+/* Each gains at least five digits, as the terms that are kept differ by a part in 1e10. */
+enum { REFINEMENT_ROUNDS = 3 };
+
+/* The low parts of `solution` as double-doubles. */
 static inline double *low_parts(const problem *p) { return p->refining; }
 
 /* (high, low) += (times, times_low) term a of the loaded offsets. */
@@ -54,11 +57,11 @@ static inline void find_residual(const problem *p, bool of_y, double *sums, doub
     for (int64_t k = 0; k < p->leaves; k++) {
         for (int i = 0; i < LEAF; i += LANES) {
             const int64_t leaf = p->worker->leaves[k];
-            const vec root = vload(p->roots + k * LEAF + i);
-            if (vsum(root) == 0) continue;
+            const vec sqrt_weight = vload(p->sqrt_weights + k * LEAF + i);
+            if (vsum(sqrt_weight) == 0) continue;
             load_offsets(p, leaf, i);
-            vec y = of_y ? y_offsets(p, leaf, i, root) : vset(0);
-            add_terms(p, residual_of(p, y) * root * root, sums);
+            vec y = of_y ? y_offsets(p, leaf, i, sqrt_weight) : vset(0);
+            add_terms(p, residual_of(p, y) * sqrt_weight * sqrt_weight, sums);
         }
     }
     for (int64_t step = 0; step < p->steps; step++) {
@@ -68,13 +71,12 @@ static inline void find_residual(const problem *p, bool of_y, double *sums, doub
     }
 }
 
-/* The right side is that of y, or else the terms at the query. Each round gains at least five
- * digits, as the terms that are kept differ by a part in 1e10. */
+/* Refines `solution`. The right side is that of y, or else the terms at the query. */
 static inline void refine(const problem *p, bool of_y) {
     const int64_t terms = p->model->terms;
     double *low = low_parts(p), *z = low + terms, *orthogonal = z + terms;
     memset(low, 0, (size_t)terms * 2 * sizeof *low);
-    for (int round = 0; round < 3; round++) {
+    for (int round = 0; round < REFINEMENT_ROUNDS; round++) {
         find_residual(p, of_y, orthogonal + terms, z);
         eliminate(p, z, orthogonal);
         back_substitute(p, orthogonal, 1, z);

@@ -1,12 +1,16 @@
 /* The radius of a span in several columns: a weighted selection among the points in a shell. */
 #include "local/distance.h"
 
-enum { BUCKETS = 256 };
+enum { BUCKETS = 256 }; /* of a histogram that stays in the first-level cache */
 
+/* In a thinner shell the width of a bucket would underflow. */
+static const double THINNEST_SHELL = 1e-300;
+
+/* The points whose excess is from `low` to `high`. The span's last point is among them. */
 typedef struct {
-    probe from;
-    double low, high; /* excesses */
-    double missing;   /* the rank, less the counts inside the shell */
+    query_location from;
+    double low, high;
+    double missing; /* the rank, less the counts of the points nearer than the shell */
     double *excess, *counts;
     int64_t size;
 } shell;
@@ -36,7 +40,7 @@ static void collect(shell *s, fr_node node) {
     }
 }
 
-/* Keeps the bucket of a histogram in which the rank is reached, and narrows the shell to it. */
+/* Keeps the bucket of a histogram that holds the span's last point, and narrows the shell to it. */
 static void narrow(shell *s) {
     double histogram[BUCKETS] = {0}, low = s->low, scale = (BUCKETS - 1) / (s->high - low);
     int last = 0, chosen = 0;
@@ -61,12 +65,12 @@ static void narrow(shell *s) {
 
 static double radius(const fr_local_worker *worker, int64_t query, double low, double high) {
     const fr_local_model *model = worker->model;
-    shell s = {.from = probe_at(worker, query),
+    shell s = {.from = locate_query(worker, query),
                .missing = model->data.rank * model->count_scale,
                .excess = worker->point_values,
                .counts = worker->point_values + fr_nodes_at(model, 0) * LEAF};
-    s.low = fr_greater(low * low * (1 - 1e-9) - s.from.outside, 0);
-    s.high = fr_lesser(high * high * (1 + 1e-9) - s.from.outside,
+    s.low = fr_greater(low * low * (1 - RADIUS_MARGIN) - s.from.outside, 0);
+    s.high = fr_lesser(high * high * (1 + RADIUS_MARGIN) - s.from.outside,
                        greatest_excess(&s.from, fr_root(model)));
     /* Any node that holds enough points bounds the radius too. */
     for (fr_node node = fr_root(model); node.level;) {
@@ -75,7 +79,7 @@ static double radius(const fr_local_worker *worker, int64_t query, double low, d
         s.high = fr_lesser(s.high, greatest_excess(&s.from, node));
     }
     collect(&s, fr_root(model));
-    while (s.size && s.high - s.low > 1e-300) narrow(&s);
+    while (s.size && s.high - s.low > THINNEST_SHELL) narrow(&s);
     return sqrt(s.from.outside + s.high);
 }
 

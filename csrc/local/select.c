@@ -16,7 +16,7 @@ FR_INLINE int64_t partition(fr_keyed *items, int64_t count, double pivot, bool a
 void fr_select_smallest(fr_keyed *items, int64_t count, int64_t wanted) {
     uint64_t random = 1;
     while (0 < wanted && wanted < count) {
-        double keys[3];
+        double keys[3]; /* the pivot is the median of three, drawn by Knuth's generator */
         for (int k = 0; k < 3; k++) {
             random = random * 6364136223846793005u + 1442695040888963407u;
             keys[k] = items[(random >> 16) % (uint64_t)count].key;

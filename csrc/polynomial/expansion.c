@@ -52,8 +52,8 @@ fr_status fr_make_converter(fr_run *run, const fr_expansion *e, fr_converter *c)
             for (int64_t i = 0; i <= k + 1; i++) {
                 fr_dd sum = fr_dd_add_product(zero, -r.centre, now[i]);
                 if (i) sum = fr_dd_add_product(sum, e->basis.scales[j], now[i - 1]);
-                if (k) sum = fr_dd_add_product(sum, -r.back, powers_of(c, j, k - 1)[i]);
-                powers_of(c, j, k + 1)[i] = fr_dd_add_product(zero, r.gain, sum);
+                if (k) sum = fr_dd_add_product(sum, -r.beta, powers_of(c, j, k - 1)[i]);
+                powers_of(c, j, k + 1)[i] = fr_dd_add_product(zero, r.normaliser, sum);
             }
         }
     }

@@ -6,10 +6,11 @@
 #include "linalg/double_double.h"
 #include "polynomial/polynomial.h"
 
-/* Term `rest`, which has only earlier columns, times term `pure`: p_power of `column`. */
+/* A term is the product of two others: `pure`, the polynomial of degree `power` in its last
+ * `column`, and `rest`, which has only earlier columns. */
 typedef struct {
     int64_t column, power, rest, pure;
-    int64_t raised; /* one degree higher in column j >= `column` is the term `raised` + j */
+    int64_t raised; /* term `raised` + j is this one with a degree more in column j >= `column` */
 } fr_term;
 
 /* X in a basis. `design` has a column for each term but the constant. */

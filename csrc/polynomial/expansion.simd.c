@@ -34,9 +34,9 @@ FR_INLINE vdd add(vdd a, vdd b) {
 FR_INLINE vdd next_polynomial(fr_recurrence r, vec x, vdd now, vdd before) {
     vdd offset = {x, vset(0)};
     vcompensated_add(&offset.high, &offset.low, vset(-r.centre));
-    vec gain = vset(r.gain);
-    return add(product(times(gain, offset), now),
-               product(times(gain, (vdd){vset(-r.back), vset(0)}), before));
+    vec normaliser = vset(r.normaliser);
+    return add(product(times(normaliser, offset), now),
+               product(times(normaliser, (vdd){vset(-r.beta), vset(0)}), before));
 }
 
 static void step(fr_recurrence r, const double *x, int64_t count, fr_exact now, fr_exact before) {

@@ -8,13 +8,14 @@
 
 #include <float.h>
 
+/* The normal equations lose about this factor of precision, which leaves eleven digits. */
 static const double WORST_CONDITION = 1e5;
 
 typedef struct {
     ls_system s;
     fr_exact penalty; /* sqrt(alpha) M, laid out as the factor; its first row is unused */
-    double *spare;
-    int64_t *listed;
+    double *scratch;
+    int64_t *nonzeros;
 } problem;
 
 static fr_exact from(fr_exact a, int64_t at) { return (fr_exact){a.high + at, a.low + at}; }
@@ -26,15 +27,15 @@ static fr_dd quotient(fr_dd a, fr_dd b) {
     return fr_two_sum(first, fr_dd_add_product(a, -first, b).high / b.high);
 }
 
-/* M is sparse where there are many columns. */
+/* Adds alpha M'M. It goes over the nonzeros, as M is sparse where there are many columns. */
 static fr_status add_penalty_to_gram(const problem *p) {
     const fr_factor *f = &p->s.factor;
     for (int64_t row = 1; row < f->size; row++) {
         FR_TRY(fr_poll(p->s.run));
         const double *m = p->penalty.high + row * f->ld;
         int64_t count = 0;
-        for (int64_t a = row; a < f->size; a++) p->listed[count] = a, count += m[a] != 0;
-        for (const int64_t *a = p->listed, *end = a + count; a < end; a++) {
+        for (int64_t a = row; a < f->size; a++) p->nonzeros[count] = a, count += m[a] != 0;
+        for (const int64_t *a = p->nonzeros, *end = a + count; a < end; a++) {
             for (const int64_t *b = a; b < end; b++) f->r[*a * f->ld + *b] += m[*a] * m[*b];
         }
     }
@@ -55,29 +56,30 @@ static fr_status try_normal_equations(problem *p, fr_exact coef, bool *solved) {
     }
     fr_equilibrate(f);
     FR_TRY(fr_cholesky(s->run, f, 1 / WORST_CONDITION));
-    *solved = f->rank == f->size && fr_inverse_norm(f, 0, p->spare) < WORST_CONDITION;
+    *solved = f->rank == f->size && fr_inverse_norm(f, 0, p->scratch) < WORST_CONDITION;
     for (int64_t k = 0; *solved && k < s->targets; k++)
         fr_factor_solve(f, coef.high + k * s->width);
     return FR_OK;
 }
 
 /* Leaves the data's R and Q'y in the factor, less the rows that are only rounding, and each
- * term's rounding in p->spare. */
+ * term's rounding in p->scratch. */
 static fr_status reduce_data(problem *p) {
     ls_system *s = &p->s;
     fr_factor *f = &s->factor;
     FR_TRY(ls_triangularise(s));
     fr_equilibrate_columns(f);
-    double noise = DBL_EPSILON * (8 + sqrt((double)(s->data->x->rows + 16 * s->width)) / 4);
-    for (int64_t a = 0; a < s->width; a++) p->spare[a] = noise;
-    FR_TRY(fr_reveal_rank(s->run, f, s->targets, p->spare));
+    /* QR's relative error in a column, which grows as the root of the number of operations. */
+    double rounding = DBL_EPSILON * (8 + sqrt((double)(s->data->x->rows + 16 * s->width)) / 4);
+    for (int64_t a = 0; a < s->width; a++) p->scratch[a] = rounding;
+    FR_TRY(fr_reveal_rank(s->run, f, s->targets, p->scratch));
     for (int64_t a = 0; a < s->width; a++) {
         double *row = f->r + a * f->ld, length = 0;
         if (fr_dropped(f, a)) fr_zero(row, f->ld);
         fr_zero(row, a);
         for (int64_t b = a; b < s->width; b++) row[b] = row[b] == 0 ? 0 : row[b] / f->unit[b];
         for (int64_t b = 0; b <= a; b++) length = hypot(length, f->r[b * f->ld + a]);
-        p->spare[a] = noise * length;
+        p->scratch[a] = rounding * length;
     }
     return FR_OK;
 }
@@ -90,7 +92,7 @@ static void swap_rows(fr_exact a, fr_exact b, int64_t count) {
 }
 
 /* Rotates a row that is zero before column `start` into the factor r, and leaves it zero. */
-static void absorb(const ls_system *s, fr_exact r, fr_exact row, int64_t start) {
+static void rotate_in(const ls_system *s, fr_exact r, fr_exact row, int64_t start) {
     const int64_t end = fr_padded(s->width + s->targets);
     for (int64_t a = start; a < s->width; a++) {
         int64_t first = a / FR_PAD * FR_PAD, at = a - first;
@@ -111,11 +113,12 @@ static fr_status solve_by_rotations(problem *p, fr_exact coef) {
     for (int64_t a = width - 1; a > 0; a--) {
         FR_TRY(fr_poll(s->run));
         fr_exact row = from(p->penalty, a * ld);
-        absorb(s, r, row, a);
+        rotate_in(s, r, row, a);
         if (s->factor.rank == width) continue;
-        /* Terms that cancel in the data do so only to their rounding, and that has its cost too. */
-        row.high[a] = p->spare[a];
-        absorb(s, r, row, a);
+        /* Collinear terms cancel only to their rounding, so huge coefficients on them would spoil
+         * the fitted values. A further penalty of the size of that rounding prevents this. */
+        row.high[a] = p->scratch[a];
+        rotate_in(s, r, row, a);
     }
     for (int64_t k = 0; k < s->targets; k++) {
         fr_exact own = from(coef, k * width);
@@ -141,8 +144,8 @@ fr_status fr_penalised_polynomial(fr_run *run, const fr_data *data, const fr_con
     FR_TRY(fr_factor_init(run, &s->factor, width, targets));
     const int64_t ld = s->factor.ld;
     p.penalty = (fr_exact){fr_doubles(run, width * ld), fr_doubles(run, width * ld)};
-    p.spare = fr_doubles(run, width);
-    p.listed = fr_alloc_unset(run, width, sizeof *p.listed);
+    p.scratch = fr_doubles(run, width);
+    p.nonzeros = fr_alloc_unset(run, width, sizeof *p.nonzeros);
     s->y_norm = fr_doubles(run, targets);
     FR_TRY(fr_no_standardisation(run, width - 1, &s->standardisation));
 

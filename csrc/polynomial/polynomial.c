@@ -2,17 +2,20 @@
 #include "polynomial/expansion.h"
 #include "predict/predict.h"
 
-/* However coarse the input, a term that is this far from the others is a term of its own. */
+/* The cap on a term's relative rounding. A term that differs from the others by more is never taken
+ * for collinear with them, even in float32 or far from zero. */
 static const double MOST_ROUNDING = 1e-4;
 
-/* A raw coefficient that is this small beside its terms is only their rounding. */
+/* A raw coefficient under this share of the parts that sum to it is double-double rounding, and is
+ * set to zero. */
 static const double CANCELLED = 1e-29;
 
 /* Raw coefficients of one column can be far smaller than the terms that sum to them, so they are
  * refined in full for as long as that takes only milliseconds. */
-enum { THOROUGH_ENTRIES = 1 << 18 };
+enum { MOST_REFINED_ENTRIES = 1 << 18 };
 
-enum { FEW_TERMS = 512 }; /* their own normal equations take only milliseconds */
+/* Up to this many terms the orthonormal basis takes only milliseconds, even with fewer rows. */
+enum { FEW_TERMS = 512 };
 
 /* Columns that are collinear but for their rounding must give terms that count as collinear. */
 static double *term_rounding(fr_run *run, const fr_expansion *e, const double *column_rounding) {
@@ -43,7 +46,7 @@ static fr_status try_wide_ridge(fr_run *run, fr_data data, double alpha, const f
     const fr_basis *basis = &e->basis;
     for (int64_t j = 0; j < e->x->columns; j++) basis->scales[j] = 1;
     for (int64_t k = 0; k < e->x->columns * basis->degree; k++)
-        basis->steps[k] = (fr_recurrence){.gain = 1};
+        basis->steps[k] = (fr_recurrence){.normaliser = 1};
     fr_allocation *mark = fr_mark(run);
     fr_design design;
     FR_TRY(store_rows(run, e, &design));
@@ -68,7 +71,7 @@ static fr_status fit_unpenalised(fr_run *run, fr_data data, const fr_expansion *
     const double *rounding = term_rounding(run, e, column_rounding);
     FR_TRY(run->status);
     if (e->x->columns > 1) design.rounding = rounding + 1;
-    design.thorough = e->x->columns == 1 && design.rows * design.columns <= THOROUGH_ENTRIES;
+    design.thorough = e->x->columns == 1 && design.rows * design.columns <= MOST_REFINED_ENTRIES;
     data.x = &design;
     fr_least_squares problem = {.data = &data, .intercept = true, .method = FR_LS_CHOLESKY};
     fr_ls_result result = {.low = coef.low};

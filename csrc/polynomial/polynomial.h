@@ -3,7 +3,7 @@
  * The fit is in a basis of products of one polynomial per column. A column's polynomials are about
  * orthonormal over its values, and follow from
  *
- *     p_0 = 1,   p_(k+1) = gain_k ((scale x - centre_k) p_k - back_k p_(k-1)).
+ *     p_0 = 1,   p_(k+1) = normaliser_k ((scale x - centre_k) p_k - beta_k p_(k-1)).
  *
  * Terms and raw monomials are both in the order 1, x1, ..., xp, x1 x1, x1 x2, ... */
 #ifndef FR_POLYNOMIAL_H
@@ -12,7 +12,7 @@
 #include "design/pass.h"
 
 typedef struct {
-    double centre, back, gain;
+    double centre, beta, normaliser;
 } fr_recurrence;
 
 /* The caller owns the arrays. */

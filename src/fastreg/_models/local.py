@@ -19,11 +19,16 @@ from fastreg._models.base import Estimator
 from fastreg._models.scoring import RegressorMixin
 from fastreg._parameters import choice, integer, number
 from fastreg._solvers.local_bandwidth import choose_bandwidth, count_observations
-from fastreg._solvers.local_points import Points, distinct_points, spreads, tree_order
-from fastreg._solvers.local_smoother import Smoother, Table, root_mean_square
+from fastreg._solvers.local_points import Points, distinct_points, standard_deviations, tree_order
+from fastreg._solvers.local_smoother import LocalData, Smoother, root_mean_square
 
-FARTHEST_QUERY = 1e50  # extents: its squared distances must not overflow
-_TABLE_NAMES = [f"_{name}" for name in Table._fields]  # as a model stores them
+# Squares must not overflow. So a query is moved to within this many ranges of a column's values,
+# and a column's range over its bandwidth is kept within this ratio of 1.
+FARTHEST_QUERY, LARGEST_RATIO = 1e50, 1e150
+# Room for rounding: in span * n, which may fall just short of a whole number, and in the running
+# total of the counts, which may fall just short of the rank.
+SPAN_ROUNDING, COUNT_ROUNDING = 1e-7, 1e-10
+_STORED_NAMES = [f"_{name}" for name in LocalData._fields]  # as a model stores them
 _NO_WIDENING = {
     "widening_": 0.0,
     "n_neighbors_": 0,
@@ -131,7 +136,7 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
                 smoother, fitted = self._fit(features.design, y, counts, tau)
         except _core.NotFinite:
             raise not_finite_error(features, y) from None
-        fitted.update(zip(_TABLE_NAMES, smoother.table, strict=True))
+        fitted.update(zip(_STORED_NAMES, smoother.table, strict=True))
         self._set_fitted(features, **fitted, _cached_smoother=smoother)
         return self
 
@@ -169,7 +174,7 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
         low, high = [low[j] for j in columns], [high[j] for j in columns]
         extent = [b - a or 1.0 for a, b in zip(low, high, strict=True)]
         if not all(size + 4 / size < math.inf for size in extent):
-            raise _core.NotFinite
+            raise _core.NotFinite  # a range, or its inverse, is about to overflow
 
         points = distinct_points(x if len(columns) == width else x[columns], low, extent)
         del x
@@ -178,9 +183,9 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
         widths = [1.0] * width if tau is None else tau.tolist()
         if tau is None and (len(columns) > 1 or self.span is None):  # else any unit will do
             row_counts = np.ones(len(points.rows)) if counts is None else counts[points.rows]
-            found = spreads(points.x, points.total(row_counts), low, extent)
-            for j, spread in zip(columns, found, strict=True):
-                widths[j] = spread
+            found = standard_deviations(points.x, points.total(row_counts), low, extent)
+            for j, deviation in zip(columns, found, strict=True):
+                widths[j] = deviation
         metric, bandwidth = _metric(extent, [widths[j] for j in columns])
         if len(columns) > 1:
             points = points.reordered(tree_order(points.x, metric, self.n_jobs))
@@ -229,7 +234,7 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
             if self.span is None
             else _rank(self.span, len(y), None if counts is None else totals)
         )
-        table = Table(
+        table = LocalData(
             points.x, metric, means, totals, means, totals,
             str(self.kernel), int(self.degree), rank, bandwidth, robust=bool(self.robust_iter),
         )  # fmt: skip
@@ -237,7 +242,7 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
             table = table._replace(observations=count_observations(points, y, weights))
         robustness = None
 
-        def smooth(table: Table) -> Smoother:
+        def smooth(table: LocalData) -> Smoother:
             """Adds the scatter of y within the points, and the bandwidth if that is automatic."""
             deviations = None
             if points.repeats is not None:
@@ -265,7 +270,7 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
     def _smoother(self) -> Smoother:
         cached = getattr(self, "_cached_smoother", None)
         if cached is None or cached.table.x is not self.__dict__["_x"]:
-            table = Table(*(self.__dict__[name] for name in _TABLE_NAMES))
+            table = LocalData(*(self.__dict__[name] for name in _STORED_NAMES))
             cached = self._cached_smoother = Smoother(table, self.n_jobs)
         return cached
 
@@ -347,18 +352,18 @@ def _is_finite(values: Array) -> bool:
 
 def _metric(extent: list[float], widths: list[float]) -> tuple[Array, float]:
     """Scales under which no column spans more than 1, and the bandwidth on those scales."""
-    sharpness = [
-        min(max(size / width, 1e-150), 1e150) if width else 1e150
+    bandwidths_across = [
+        min(max(size / width, 1 / LARGEST_RATIO), LARGEST_RATIO) if width else LARGEST_RATIO
         for size, width in zip(extent, widths, strict=True)
     ]
-    sharpest = max(sharpness)
-    metric = [own / sharpest / size for own, size in zip(sharpness, extent, strict=True)]
-    return np.array(metric), 1 / sharpest
+    most = max(bandwidths_across)
+    metric = [own / most / size for own, size in zip(bandwidths_across, extent, strict=True)]
+    return np.array(metric), 1 / most
 
 
 def _rank(span: float, rows: int, counts: Array | None) -> float:
     """The count that a window must hold. Only whole counts are rounded down to a whole rank."""
     rank = span * (rows if counts is None else float(counts.sum()))
     if counts is None or (counts == np.floor(counts)).all():
-        rank = max(1, math.floor(rank + 1e-7))
-    return rank * (1 - 1e-10)
+        rank = max(1, math.floor(rank + SPAN_ROUNDING))
+    return rank * (1 - COUNT_ROUNDING)

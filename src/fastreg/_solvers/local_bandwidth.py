@@ -52,11 +52,11 @@ def count_observations(points: Points, y: Array, counts: Array) -> Array:
     are equal by chance, and only a factor that is common to all their counts is due to copying.
     """
     if np.diff(np.sort(y)).all():  # no two rows are equal
-        within = counts / points.spread_over_rows(points.total(counts))
+        within = counts / points.for_each_row(points.total(counts))
         return 1 / points.total(within**2)
     # A cell is a point with one value of y.
     values, value_of = np.unique(y, return_inverse=True)
-    pairs = points.spread_over_rows(np.arange(points.x.shape[1])) * len(values) + value_of
+    pairs = points.for_each_row(np.arange(points.x.shape[1])) * len(values) + value_of
     cells, cell_of, rows = np.unique(pairs, return_inverse=True, return_counts=True)
     point, value = np.divmod(cells, len(values))
     weights = np.bincount(cell_of, counts)

@@ -18,7 +18,7 @@ class Points(NamedTuple):
     rows: Array  # the rows of X, point after point
     repeats: Array | None  # how many rows each point has; None if all have one
 
-    def spread_over_rows(self, values: Array) -> Array:
+    def for_each_row(self, values: Array) -> Array:
         return values if self.repeats is None else np.repeat(values, self.repeats)
 
     def total(self, values: Array) -> Array:
@@ -32,11 +32,11 @@ class Points(NamedTuple):
         if self.repeats is None:
             return values
         totals = self.total(weights)
-        return self.total(weights / self.spread_over_rows(np.where(totals, totals, 1)) * values)
+        return self.total(weights / self.for_each_row(np.where(totals, totals, 1)) * values)
 
     def deviations(self, values: Array, means: Array, weights: Array) -> Array:
         """Each point's weighted root mean square of the values about its mean."""
-        residuals = np.where(weights > 0, values - self.spread_over_rows(means), 0)
+        residuals = np.where(weights > 0, values - self.for_each_row(means), 0)
         unit = np.abs(residuals).max() or 1
         return unit * np.sqrt(self.mean((residuals / unit) ** 2, weights))
 
@@ -76,7 +76,9 @@ def distinct_points(x: Array, low: list[float], extent: list[float]) -> Points:
     return Points(x.take(starts, axis=1), order, np.diff(starts, append=len(order)))
 
 
-def spreads(x: Array, counts: Array, low: list[float], extent: list[float]) -> list[float]:
+def standard_deviations(
+    x: Array, counts: Array, low: list[float], extent: list[float]
+) -> list[float]:
     """The columns' weighted standard deviations, or their extents where those underflow."""
     shares = counts / counts.sum()
     result = []

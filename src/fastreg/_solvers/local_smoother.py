@@ -11,12 +11,16 @@ from fastreg._engine.runtime import new_run
 
 # The most points at which the noise is measured: with one column, and with more.
 NOISE_SAMPLE = 65_536, 4_096
+# Each round caps the largest sampling probabilities and scales up the rest. A few are enough.
+CAPPING_ROUNDS = 8
+# Residual degrees of freedom for each row. Fewer are only the rounding of a fit that interpolates.
+LEAST_FREEDOM = 1e-7
 
 # E[w r^2] / E[w] for standard normal residuals r and their bisquare weights w.
 BISQUARE_VARIANCE = 0.7756
 
 
-class Table(NamedTuple):
+class LocalData(NamedTuple):
     """All that a prediction needs, as plain values. The first nine are `fr_local_data`."""
 
     x: Array
@@ -39,9 +43,9 @@ class Table(NamedTuple):
 
 
 class Smoother:
-    """A table with the engine's tree over it."""
+    """The data of a local regression, with the engine's tree over it."""
 
-    def __init__(self, table: Table, n_jobs: int | None) -> None:
+    def __init__(self, table: LocalData, n_jobs: int | None) -> None:
         self.table = table
         self.model = _core.LocalModel(new_run(n_jobs), table)
         self._noise: float | None = None
@@ -72,9 +76,11 @@ class Smoother:
         return value
 
     def sample(self, sizes: tuple[int, int]) -> tuple[Array, Array]:
-        """Points that stand for all, and the share of the weight that each stands for.
+        """An importance sample of the points, and the share of the weight that each stands for.
 
-        Isolated points have by far the largest errors, so half of the draws favour them.
+        Isolated points have by far the largest errors, so half of the draws are in proportion to
+        the squared distance to the next point in the tree's order. `sizes` is the number of draws
+        with one column, and with more.
         """
         table, size = self.table, sizes[len(self.table.x) > 1]
         shares = table.weights / table.weights.sum()
@@ -84,15 +90,16 @@ class Smoother:
         steps = sum(
             (np.diff(x) * scale) ** 2 for x, scale in zip(table.x, table.metric, strict=True)
         )
-        gaps = shares * np.minimum(np.r_[steps, np.inf], np.r_[np.inf, steps])
+        isolation = shares * np.minimum(np.r_[steps, np.inf], np.r_[np.inf, steps])
         # No point needs more than one draw, or the farthest would take them all.
-        for _ in range(8):
-            gaps = np.minimum(gaps / (gaps.sum() or 1), 2 / size)
-        odds = shares + gaps
-        total = np.cumsum(odds)
-        marks = (np.arange(size) + np.random.default_rng(0).random()) / size * total[-1]
-        chosen, hits = np.unique(np.searchsorted(total, marks), return_counts=True)
-        shares = hits * shares[chosen] / odds[chosen]
+        for _ in range(CAPPING_ROUNDS):
+            isolation = np.minimum(isolation / (isolation.sum() or 1), 2 / size)
+        density = shares + isolation
+        # Systematic sampling: evenly spaced draws from one seeded start.
+        total = np.cumsum(density)
+        draws = (np.arange(size) + np.random.default_rng(0).random()) / size * total[-1]
+        chosen, hits = np.unique(np.searchsorted(total, draws), return_counts=True)
+        shares = hits * shares[chosen] / density[chosen]
         return chosen, shares / shares.sum()
 
     def noise(self, n_jobs: int | None) -> float:
@@ -105,7 +112,7 @@ class Smoother:
             fitted = self.values(x, n_jobs, variance=variance, leverage=leverage)
             residuals = table.y[chosen] - fitted
             freedom = (shares * (1 - 2 * leverage + variance)).sum()
-            if not freedom > 1e-7:
+            if not freedom > LEAST_FREEDOM:
                 raise ValueError(
                     "The fit leaves no residual degrees of freedom, so the noise in y is unknown. "
                     "Widen tau or span. Note that sample_weight holds counts of rows."

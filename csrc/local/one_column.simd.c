@@ -7,9 +7,27 @@
 
 #include <math.h>
 
-static const double REACH = 48;         /* Gaussian weights under exp(-REACH) may be left out */
-static const double RIM_WEIGHT = 1e-24; /* tricube weights this small are rounding */
-static const double FARTHEST = 1e4;     /* in bandwidths; beyond it the offsets lose digits */
+/* Gaussian weights under exp(-GAUSSIAN_CUTOFF) of the nearest point's are left out. That is 1e-21,
+ * and the error bound allows for them. Beyond GAUSSIAN_UNDERFLOW bandwidths they are zero. */
+static const double GAUSSIAN_CUTOFF = 48, GAUSSIAN_UNDERFLOW = 40;
+
+/* Tricube weights this small, at the end of the window, are only rounding. */
+static const double TRICUBE_ROUNDING = 1e-24;
+
+/* By kernel, the most bandwidths from a query to its nearest point. Beyond it the Gaussian's
+ * offsets lose digits and the tricube's window is all but empty, so the query gets QR. */
+static const double LARGEST_GAP[] = {[FR_GAUSSIAN_KERNEL] = 1e4, [FR_TRICUBE_KERNEL] = 0.999};
+
+/* SERIES terms give the Gaussian to rounding over a node of this radius in bandwidths. It is
+ * steeper for a query in a gap, so the radius is divided by 1 + STEEPENING times the gap. The
+ * squared kernel is narrower by about the root of 2. */
+static const double SERIES_RADIUS = 0.75, STEEPENING = 0.3, SQUARED_NARROWING = 0.7;
+
+/* Points that differ only by their rounding must not pass for a slope. With this share of x as the
+ * error bound, PIVOT_TOLERANCE rejects a spread under about 3e-15 of x. */
+static const double X_ROUNDING = 1e-19;
+
+/* The tricube has no series for the points between a tile's queries, so they are kept this few. */
 enum { TILE_POINTS = 4 * LEAF };
 
 static void leaf_moments(const fr_local_model *model, int64_t leaf, double *moments) {
@@ -31,16 +49,18 @@ static void leaf_moments(const fr_local_model *model, int64_t leaf, double *mome
     }
 }
 
-/* A query per lane. With u = scale (x - anchor), the kernel's argument is u + gap. */
+/* A tile has a query per lane. The anchor is the point nearest the query, `gap` bandwidths from
+ * it. With u = scale (x - anchor), the kernel's argument is u + gap. */
 typedef struct {
     vec query, bandwidth, anchor, scale, gap;
     double low, high;             /* no point outside counts for any lane */
     double inner_low, inner_high; /* tricube: all points inside count for every lane */
     double first, last;           /* the queries */
-    double widest;                /* Gaussian: the largest radius of a node that the series fits */
+    double series_radius;         /* Gaussian: the largest radius of a node that the series fits */
 } tile;
 
-/* sum k w u^j, sum k w y u^j, and a bound on the size of what was added into sum k w u^(2 j). */
+/* With k the kernel: sum k w u^j, sum k w y u^j, and a bound on the size of what was added into sum
+ * k w u^(2 j). */
 typedef struct {
     vec x[5], y[3], size[3];
 } tile_sums;
@@ -113,6 +133,7 @@ FR_INLINE void add_node(const fr_local_model *model, const tile *t, fr_node node
     if (gaussian) {
         gaussian_series(d, h, power, c);
         factor = vexp_negative(-0.5 * power * offset * (d + t->gap));
+        /* The series' last terms bound the rest of it, here in units of the sums' rounding. */
         size = (vabs(c[SERIES - 1]) + vabs(c[SERIES - 2] * h * h) / 4.0) / (4 * SUM_ROUNDING);
     } else {
         tricube_series(vabs(d), interval.centre > t->first ? h : -h, 3 * power, c);
@@ -127,7 +148,8 @@ FR_INLINE void add_node(const fr_local_model *model, const tile *t, fr_node node
 }
 
 FR_INLINE bool series_fits(const tile *t, const double *box, bool gaussian, bool squared) {
-    if (gaussian) return box[1] - box[0] <= (squared ? 1.4 : 2) * t->widest;
+    if (gaussian)
+        return box[1] - box[0] <= 2 * (squared ? SQUARED_NARROWING : 1) * t->series_radius;
     return (box[0] > t->last && box[1] < t->inner_high) ||
            (box[1] < t->first && box[0] > t->inner_low);
 }
@@ -172,46 +194,44 @@ static void sum_tile(const fr_local_model *model, const tile *t, tile_sums *sums
 /* Turns the sizes of the sums into bounds on their errors, with all that the walk left out. */
 static void bound_errors(const fr_local_model *model, const tile *t, tile_sums *sums) {
     const fr_local_data *data = &model->data;
-    vec missed = vset(RIM_WEIGHT), farthest = vset(2);
+    vec omitted = vset(TRICUBE_ROUNDING), farthest = vset(2);
     if (data->kernel == FR_GAUSSIAN_KERNEL) {
         int64_t below = fr_point_below(data, t->low), above = fr_point_below(data, t->high) + 1;
-        vec d = vabs(t->gap) + 40.0; /* where the weights have underflowed */
+        vec d = vabs(t->gap) + GAUSSIAN_UNDERFLOW;
         if (data->x[below] <= t->low) d = vmin(d, (t->query - data->x[below]) * t->scale);
         if (above < data->rows) d = vmin(d, (data->x[above] - t->query) * t->scale);
-        missed = vexp_negative(-0.5 * (d - t->gap) * (d + t->gap));
+        omitted = vexp_negative(-0.5 * (d - t->gap) * (d + t->gap));
         farthest = d + vabs(t->gap);
     }
-    missed *= model->total_weight;
+    omitted *= model->total_weight;
     farthest = vmin(farthest, fr_extent(model, 0) * t->scale);
-    for (int j = 0; j <= data->degree; j++, missed *= farthest * farthest)
-        sums->size[j] = SUM_ROUNDING * sums->size[j] + missed;
-    /* Points that differ only by their rounding must not pass for a slope. */
-    vec rounding = 1e-19 * t->anchor * t->scale;
+    for (int j = 0; j <= data->degree; j++, omitted *= farthest * farthest)
+        sums->size[j] = SUM_ROUNDING * sums->size[j] + omitted;
+    vec rounding = X_ROUNDING * t->anchor * t->scale;
     sums->size[1] += sums->x[0] * rounding * rounding;
 }
 
 static void set_bounds(const fr_local_model *model, tile *t) {
     bool gaussian = model->data.kernel == FR_GAUSSIAN_KERNEL;
-    vec reach = (gaussian ? vsqrt(t->gap * t->gap + 2 * REACH) : vset(1)) / t->scale;
-    vec low = t->query - reach, high = t->query + reach;
+    vec half_width = (gaussian ? vsqrt(t->gap * t->gap + 2 * GAUSSIAN_CUTOFF) : vset(1)) / t->scale;
+    vec low = t->query - half_width, high = t->query + half_width;
     t->low = least_lane(low), t->high = greatest_lane(high);
     t->inner_low = greatest_lane(low), t->inner_high = least_lane(high);
     t->first = least_lane(t->query), t->last = greatest_lane(t->query);
-    /* The kernel is steeper for a query that is far from every point. */
-    t->widest = least_lane(0.75 / ((1.0 + 0.3 * vabs(t->gap)) * t->scale));
+    t->series_radius = least_lane(SERIES_RADIUS / ((1.0 + STEEPENING * vabs(t->gap)) * t->scale));
 }
 
 /* normal.c's solution and bound for a straight line, in all lanes at once. NaN where it fails. */
-FR_INLINE vec line_values(const tile *t, const tile_sums *s) {
+FR_INLINE vec solve_linear(const tile *t, const tile_sums *s) {
     vec inverse = 1.0 / s->x[0], mean = s->x[1] * inverse, pivot = s->x[2] - mean * s->x[1];
-    vec slope = (s->y[1] - mean * s->y[0]) / pivot, level = s->y[0] * inverse - mean * slope;
-    vec tilt = (-t->gap - mean) / pivot, first = vsqrt(s->size[0]), second = vsqrt(s->size[1]);
-    vec gain = vabs(inverse - mean * tilt) * first + vabs(tilt) * second;
-    vec error = first + vabs(level) * first + vabs(slope) * second;
-    vmask sound = (vmask)(gain * error <= VALUE_TOLERANCE) &
-                  (vmask)(PIVOT_TOLERANCE * s->x[0] > s->size[0] + 1e-250) &
-                  (vmask)(PIVOT_TOLERANCE * pivot > s->size[1] + 1e-250);
-    return vselect(sound, level - slope * t->gap, vset(NAN));
+    vec slope = (s->y[1] - mean * s->y[0]) / pivot, intercept = s->y[0] * inverse - mean * slope;
+    vec l_slope = (-t->gap - mean) / pivot, first = vsqrt(s->size[0]), second = vsqrt(s->size[1]);
+    vec sensitivity = vabs(inverse - mean * l_slope) * first + vabs(l_slope) * second;
+    vec error = first + vabs(intercept) * first + vabs(slope) * second;
+    vmask is_reliable = (vmask)(sensitivity * error <= VALUE_TOLERANCE) &
+                        (vmask)(PIVOT_TOLERANCE * s->x[0] > s->size[0] + LEAST_PIVOT) &
+                        (vmask)(PIVOT_TOLERANCE * pivot > s->size[1] + LEAST_PIVOT);
+    return vselect(is_reliable, intercept - slope * t->gap, vset(NAN));
 }
 
 static void fit_tile(const fr_local_worker *worker, tile *t, const int64_t *queries, int count) {
@@ -226,14 +246,14 @@ static void fit_tile(const fr_local_worker *worker, tile *t, const int64_t *quer
     const fr_local_queries *wanted = worker->queries;
     bool only_values =
         !wanted->slopes && !wanted->variance && !wanted->leverage && !wanted->left_out;
-    vec values = only_values && degree == 1 ? line_values(t, &sums) : vset(NAN);
+    vec values = only_values && degree == 1 ? solve_linear(t, &sums) : vset(NAN);
     for (int lane = 0; lane < count; lane++) {
-        wanted->value[queries[lane]] = model->y_centre + model->y_spread * values[lane];
+        wanted->value[queries[lane]] = model->y_centre + model->y_deviation * values[lane];
         if (!isnan(values[lane])) continue;
-        double all[8], all_squares[5], noise[3], at[2] = {1, -t->gap[lane]};
+        double all[8], all_squares[5], error_bounds[3], at[2] = {1, -t->gap[lane]};
         for (int j = 0; j <= 2 * degree; j++) all[j] = sums.x[j][lane];
         for (int j = 0; j <= degree; j++)
-            all[2 * degree + 1 + j] = sums.y[j][lane], noise[j] = sums.size[j][lane];
+            all[2 * degree + 1 + j] = sums.y[j][lane], error_bounds[j] = sums.size[j][lane];
         for (int j = 0; wanted->variance && j <= 2 * degree; j++)
             all_squares[j] = squares.x[j][lane];
         int64_t own = fr_left_out(wanted, queries[lane]);
@@ -243,34 +263,37 @@ static void fit_tile(const fr_local_worker *worker, tile *t, const int64_t *quer
             if (wanted->variance) all_squares[0] -= model->weights[own];
         }
         double bandwidth = t->bandwidth[lane];
-        fr_normal_equations equations = {queries[lane], all, all_squares, noise, at, bandwidth};
+        fr_normal_equations equations = {queries[lane], all, all_squares,
+                                         error_bounds,  at,  bandwidth};
         if (!fr_solve_normal(worker, &equations))
             fr_local_qr()->fit_query(worker, queries[lane], bandwidth);
     }
 }
 
-FR_INLINE bool leans_left(const fr_local_model *model, int64_t window, double q) {
+FR_INLINE bool extends_further_left(const fr_local_model *model, int64_t window, double q) {
     return model->data.x[model->window_end[window]] - q <= q - model->data.x[window];
 }
 
-/* The best window is the last that reaches further left of q than right, or the next. `last` is
- * that of an earlier query, and is often within a few of it. */
+/* The distance from q to the far end of the nearest window that holds the span. That window is the
+ * last that extends further left of q than right, or the next. Queries come in order, so it is
+ * often among the NEAR that start at `last`, the previous query's. */
 static double span_radius(const fr_local_model *model, double q, int64_t *last) {
     enum { NEAR = 4 };
     const double *x = model->data.x;
     const int64_t *end = model->window_end;
     int64_t at = *last, size = fr_min(NEAR, model->windows - at);
-    if ((at && !leans_left(model, at, q)) ||
-        (at + size < model->windows && leans_left(model, at + size, q)))
+    if ((at && !extends_further_left(model, at, q)) ||
+        (at + size < model->windows && extends_further_left(model, at + size, q)))
         at = 0, size = model->windows;
-    for (; size > 1; size -= size / 2) at += leans_left(model, at + size / 2, q) ? size / 2 : 0;
+    for (; size > 1; size -= size / 2)
+        at += extends_further_left(model, at + size / 2, q) ? size / 2 : 0;
     *last = at;
     int64_t next = fr_min(at + 1, model->windows - 1);
     return model->data.metric[0] * fr_lesser(fr_greater(q - x[at], x[end[at]] - q),
                                              fr_greater(q - x[next], x[end[next]] - q));
 }
 
-static void fit_line(const fr_local_worker *worker, int64_t first, int64_t count) {
+static void fit_queries(const fr_local_worker *worker, int64_t first, int64_t count) {
     const fr_local_model *model = worker->model;
     bool gaussian = model->data.kernel == FR_GAUSSIAN_KERNEL;
     tile t = {0};
@@ -281,18 +304,18 @@ static void fit_line(const fr_local_worker *worker, int64_t first, int64_t count
         double q = worker->queries->x[query];
         double bandwidth = model->windows ? span_radius(model, q, &window)
                                           : fr_bandwidth_at(worker->queries, position);
-        bandwidth = fr_between(bandwidth, NARROWEST, WIDEST);
+        bandwidth = fr_between(bandwidth, LEAST_BANDWIDTH, MOST_BANDWIDTH);
         int64_t point = fr_nearest_point(&model->data, q, &below);
         double anchor = model->data.x[point], scale = model->data.metric[0] / bandwidth;
         double gap = (anchor - q) * scale;
-        if (!(fabs(gap) < (gaussian ? FARTHEST : 0.999)) || bandwidth == NARROWEST) {
+        if (!(fabs(gap) < LARGEST_GAP[model->data.kernel]) || bandwidth == LEAST_BANDWIDTH) {
             fr_local_qr()->fit_query(worker, query, bandwidth);
             continue;
         }
-        /* The tricube has no series for the points between a tile's queries. */
-        bool apart = (q - t.query[0]) * fr_greater(scale, t.scale[0]) > 1 ||
-                     (!gaussian && point - first_point > TILE_POINTS);
-        if (filled == LANES || (filled && apart)) fit_tile(worker, &t, queries, filled), filled = 0;
+        bool is_too_far = (q - t.query[0]) * fr_greater(scale, t.scale[0]) > 1 ||
+                          (!gaussian && point - first_point > TILE_POINTS);
+        if (filled == LANES || (filled && is_too_far))
+            fit_tile(worker, &t, queries, filled), filled = 0;
         if (!filled) first_point = point;
         vmask rest = ~vfirst(filled); /* unused lanes repeat the last query */
         t.query = vselect(rest, vset(q), t.query);
@@ -305,4 +328,4 @@ static void fit_line(const fr_local_worker *worker, int64_t first, int64_t count
     if (filled) fit_tile(worker, &t, queries, filled);
 }
 
-const fr_line_kernels FR_KERNELS(fr_line) = {leaf_moments, fit_line};
+const fr_one_column_kernels FR_KERNELS(fr_one_column) = {leaf_moments, fit_queries};

@@ -5,6 +5,7 @@
  * sums) products. Each query skips the nodes that are too far away to matter to it. */
 #include "local/distance.h"
 
+/* The block of the matrix product that fits in the vector registers. */
 enum { TILE_QUERIES = 3, TILE_SUMS = LANES < 4 ? 4 : LANES };
 
 /* By degree: the weight that a query may leave out, as a share of what it has in its own leaf,
@@ -15,22 +16,28 @@ static const double NEGLIGIBLE[] = {1e-12, 1e-14, 1e-16}, WIDEST_GROUP[] = {20, 
 static const double WIDEST_INDICATOR = 3;
 
 static const double LOG2_E = 1.4426950408889634;
-static const double LEAST_EXPONENT = -900; /* of 2; keeps slow subnormals out of the sums */
-static const double RIM_WEIGHT = 1e-17;    /* the error in a tricube weight near the rim */
+static const double LEAST_EXPONENT = -900;    /* of 2; keeps slow subnormals out of the sums */
+static const double TRICUBE_ROUNDING = 1e-17; /* the error in a tricube weight near zero */
+
+/* Smaller weights have squares that underflow, or are subnormal and slow. */
+static const double LEAST_SQUARED_KERNEL = 0x1p-450;
+
+/* Under this total weight, the squares that were dropped could show in a variance. */
+static const double LEAST_WEIGHT_FOR_VARIANCE = 1e-100;
 
 typedef struct {
     const fr_local_model *model;
     int count;
     int64_t query[GROUP], left_out[GROUP], stride;
-    double bandwidth[GROUP], unit;
-    double reach[GROUP];  /* squared, in units */
-    double missed[GROUP]; /* a bound on the weight left out */
+    double bandwidth[GROUP], unit; /* the unit is the least of the bandwidths */
+    double squared_cutoff[GROUP];  /* in units; points further away are left out */
+    double omitted[GROUP];         /* a bound on the weight left out */
 
     double *centre, *scale; /* u = scale (x - centre) */
     double *at;             /* per column, u at each query */
     double *affine;         /* per query, the kernel's argument from u, |u|^2 and 1 */
     double *sums, *squares; /* per query */
-    double *noise, *v;
+    double *error_bounds, *v;
 
     /* For one leaf, LEAF values each. */
     double *u;        /* 1, the columns, then |u|^2 */
@@ -39,7 +46,8 @@ typedef struct {
     double *products; /* TILE_SUMS of them */
 } group;
 
-static double *take(double *memory, int64_t *used, int64_t count) {
+/* The next `count` doubles of `memory`, which is NULL when they are only being counted. */
+static double *carve(double *memory, int64_t *used, int64_t count) {
     int64_t start = *used;
     *used += fr_padded(count);
     return memory ? memory + start : NULL;
@@ -48,18 +56,18 @@ static double *take(double *memory, int64_t *used, int64_t count) {
 static int64_t lay_out(group *g, double *memory) {
     int64_t used = 0, columns = g->model->data.columns, terms = g->model->terms;
     g->stride = fr_padded(g->model->sums);
-    g->centre = take(memory, &used, columns);
-    g->scale = take(memory, &used, columns);
-    g->at = take(memory, &used, columns * GROUP);
-    g->affine = take(memory, &used, (columns + 2) * GROUP);
-    g->sums = take(memory, &used, g->stride * GROUP);
-    g->squares = take(memory, &used, g->stride * GROUP);
-    g->noise = take(memory, &used, terms);
-    g->v = take(memory, &used, 2 * (columns + 1));
-    g->u = take(memory, &used, (columns + 2) * LEAF);
-    g->terms = g->model->data.degree == 2 ? take(memory, &used, terms * LEAF) : g->u;
-    g->kernel = take(memory, &used, GROUP * LEAF);
-    g->products = take(memory, &used, TILE_SUMS * LEAF);
+    g->centre = carve(memory, &used, columns);
+    g->scale = carve(memory, &used, columns);
+    g->at = carve(memory, &used, columns * GROUP);
+    g->affine = carve(memory, &used, (columns + 2) * GROUP);
+    g->sums = carve(memory, &used, g->stride * GROUP);
+    g->squares = carve(memory, &used, g->stride * GROUP);
+    g->error_bounds = carve(memory, &used, terms);
+    g->v = carve(memory, &used, 2 * (columns + 1));
+    g->u = carve(memory, &used, (columns + 2) * LEAF);
+    g->terms = g->model->data.degree == 2 ? carve(memory, &used, terms * LEAF) : g->u;
+    g->kernel = carve(memory, &used, GROUP * LEAF);
+    g->products = carve(memory, &used, TILE_SUMS * LEAF);
     return used;
 }
 
@@ -99,7 +107,7 @@ static void load_leaf(const group *g, int64_t leaf) {
     }
 }
 
-FR_INLINE void weigh(const group *g, int slot, double *kernel, bool gaussian) {
+FR_INLINE void evaluate_kernel(const group *g, int slot, double *kernel, bool gaussian) {
     enum { RUN = 8 };
     int64_t columns = g->model->data.columns;
     const double *affine = g->affine + slot * (columns + 2);
@@ -170,9 +178,9 @@ static void add_leaf(const group *g, int64_t leaf, const int *slots, int active,
     for (int q = 0; q < active; q++) {
         double *kernel = g->kernel + q * LEAF;
         if (g->model->data.kernel == FR_GAUSSIAN_KERNEL)
-            weigh(g, slots[q], kernel, true);
+            evaluate_kernel(g, slots[q], kernel, true);
         else
-            weigh(g, slots[q], kernel, false);
+            evaluate_kernel(g, slots[q], kernel, false);
         uint64_t own = (uint64_t)(g->left_out[slots[q]] - leaf * LEAF);
         if (own < LEAF) kernel[own] = 0;
     }
@@ -180,14 +188,14 @@ static void add_leaf(const group *g, int64_t leaf, const int *slots, int active,
     if (!squares) return;
     for (int i = 0; i < active * LEAF; i += LANES) {
         vec k = vload(g->kernel + i);
-        k = vkeep((vmask)(k > 0x1p-450), k);
+        k = vkeep((vmask)(k > LEAST_SQUARED_KERNEL), k);
         vstore(g->kernel + i, k * k);
     }
     add_sums(g, leaf, slots, active, g->squares);
 }
 
-/* Lists the queries within reach of the node, and counts them. */
-static int reached_by(const group *g, fr_node node, int *slots) {
+/* Lists the queries whose cutoff includes some of the node, and counts them. */
+static int queries_near(const group *g, fr_node node, int *slots) {
     int64_t columns = g->model->data.columns;
     const double *box = fr_box(g->model, node);
     int active = 0;
@@ -202,14 +210,14 @@ static int reached_by(const group *g, fr_node node, int *slots) {
         }
         for (int lane = 0; lane < LANES && first + lane < g->count; lane++) {
             slots[active] = first + lane;
-            active += squared[lane] <= g->reach[first + lane];
+            active += squared[lane] <= g->squared_cutoff[first + lane];
         }
     }
     return active;
 }
 
 static void walk(const group *g, fr_node node, bool squares) {
-    int slots[GROUP], active = reached_by(g, node, slots);
+    int slots[GROUP], active = queries_near(g, node, slots);
     if (!active) return;
     if (!node.level) {
         add_leaf(g, node.index, slots, active, squares);
@@ -221,7 +229,7 @@ static void walk(const group *g, fr_node node, bool squares) {
 
 /* A lower bound on the sum of a query's Gaussian weights. */
 static double weight_in_own_leaf(const fr_local_worker *worker, int64_t query, double bandwidth) {
-    probe from = probe_at(worker, query);
+    query_location from = locate_query(worker, query);
     fr_node node = fr_root(worker->model);
     while (node.level) node = fr_child(node, nearer_side(&from, node));
     double excess[LEAF], scale = -0.5 / (bandwidth * bandwidth);
@@ -237,54 +245,53 @@ static double weight_in_own_leaf(const fr_local_worker *worker, int64_t query, d
 static void place_query(const fr_local_worker *worker, group *g, int slot, bool prune) {
     const fr_local_model *model = g->model;
     int64_t columns = model->data.columns, query = g->query[slot];
-    double width = g->bandwidth[slot] / g->unit, sharpness = 1 / (width * width);
+    double width = g->bandwidth[slot] / g->unit, factor = 1 / (width * width);
     g->left_out[slot] = fr_left_out(worker->queries, query);
-    g->reach[slot] = width * width;
-    g->missed[slot] = RIM_WEIGHT * model->total_weight;
+    g->squared_cutoff[slot] = width * width;
+    g->omitted[slot] = TRICUBE_ROUNDING * model->total_weight;
     if (model->data.kernel == FR_GAUSSIAN_KERNEL) {
         double own = prune ? weight_in_own_leaf(worker, query, g->bandwidth[slot]) : 0;
         double least = fr_greater(NEGLIGIBLE[model->data.degree] * own / model->total_weight,
                                   exp2(LEAST_EXPONENT));
-        g->reach[slot] *= -2 * log(least);
-        g->missed[slot] = least * model->total_weight;
-        sharpness *= -0.5 * LOG2_E;
+        g->squared_cutoff[slot] *= -2 * log(least);
+        g->omitted[slot] = least * model->total_weight;
+        factor *= -0.5 * LOG2_E;
     }
     double *affine = g->affine + slot * (columns + 2), squared = 0;
     for (int64_t j = 0; j < columns; j++) {
         double at = (fr_coordinate(worker->queries, query, j) - g->centre[j]) * g->scale[j];
         g->at[j * GROUP + slot] = at;
-        affine[j] = -2 * sharpness * at;
+        affine[j] = -2 * factor * at;
         squared += at * at;
     }
-    affine[columns] = sharpness, affine[columns + 1] = sharpness * squared;
+    affine[columns] = factor, affine[columns + 1] = factor * squared;
 }
 
 static bool solve(const fr_local_worker *worker, const group *g, int slot) {
     const fr_local_model *model = g->model;
     int64_t columns = model->data.columns, terms = model->terms;
     const double *sums = g->sums + slot * g->stride, *box = fr_box(model, fr_root(model));
-    double *at = g->v, *farthest = g->v + columns + 1, reach = sqrt(g->reach[slot]);
+    double *at = g->v, *farthest = g->v + columns + 1, cutoff = sqrt(g->squared_cutoff[slot]);
     at[0] = farthest[0] = 1;
     for (int64_t j = 0; j < columns; j++) {
         double side = fr_greater(box[columns + j] - g->centre[j], g->centre[j] - box[j]);
         at[j + 1] = g->at[j * GROUP + slot];
-        farthest[j + 1] = fr_lesser(fabs(at[j + 1]) + reach, side * g->scale[j]);
+        farthest[j + 1] = fr_lesser(fabs(at[j + 1]) + cutoff, side * g->scale[j]);
     }
     for (int64_t a = 0; a < terms; a++) {
         double largest = farthest[model->factors[a].first] * farthest[model->factors[a].second];
-        g->noise[a] =
-            SUM_ROUNDING * sums[model->sum_of[a * terms + a]] + g->missed[slot] * largest * largest;
+        g->error_bounds[a] = SUM_ROUNDING * sums[model->sum_of[a * terms + a]] +
+                             g->omitted[slot] * largest * largest;
     }
-    /* Squared weights underflow long before the weights do. */
-    if (worker->queries->variance && sums[0] < 1e-100) return false;
+    if (worker->queries->variance && sums[0] < LEAST_WEIGHT_FOR_VARIANCE) return false;
     const double *squares = g->squares + slot * g->stride;
-    return fr_solve_normal(
-        worker, &(fr_normal_equations){g->query[slot], sums, squares, g->noise, at, g->unit});
+    return fr_solve_normal(worker, &(fr_normal_equations){g->query[slot], sums, squares,
+                                                          g->error_bounds, at, g->unit});
 }
 
 /* Takes queries for as long as they stay close together, and centres the group on them. */
-static void gather(const fr_local_worker *worker, group *g, int64_t first, int64_t count,
-                   const double *bandwidths) {
+static void form_group(const fr_local_worker *worker, group *g, int64_t first, int64_t count,
+                       const double *bandwidths) {
     const fr_local_data *data = &g->model->data;
     double *low = g->centre, *high = g->scale;
     for (int64_t j = 0; j < data->columns; j++) low[j] = INFINITY, high[j] = -INFINITY;
@@ -326,13 +333,13 @@ static void find_bandwidths(const fr_local_worker *worker, int64_t first, int64_
                 double step = fr_coordinate(queries, query, j) - fr_coordinate(queries, other, j);
                 squared += (step * data->metric[j]) * (step * data->metric[j]);
             }
-            double distance = sqrt(squared) + 1e-9 * bandwidths[k] + NARROWEST;
+            double distance = sqrt(squared) + RADIUS_MARGIN * bandwidths[k] + LEAST_BANDWIDTH;
             low = fr_greater(low, bandwidths[k] - distance);
             high = fr_lesser(high, bandwidths[k] + distance);
         }
         double found = data->rank > 0 ? fr_radius()->radius(worker, query, low, high)
                                       : fr_bandwidth_at(queries, first + i);
-        bandwidths[i] = fr_between(found, NARROWEST, WIDEST);
+        bandwidths[i] = fr_between(found, LEAST_BANDWIDTH, MOST_BANDWIDTH);
     }
 }
 
@@ -351,7 +358,7 @@ static void fit_group(const fr_local_worker *worker, group *g, bool prune) {
     g->count = left;
 }
 
-static void fit_cloud(const fr_local_worker *worker, int64_t first, int64_t count) {
+static void fit_queries(const fr_local_worker *worker, int64_t first, int64_t count) {
     double bandwidths[GROUP];
     find_bandwidths(worker, first, count, bandwidths);
     if (!worker->model->sums) {
@@ -361,16 +368,17 @@ static void fit_cloud(const fr_local_worker *worker, int64_t first, int64_t coun
         return;
     }
     group g = {.model = worker->model};
-    lay_out(&g, worker->cloud);
+    lay_out(&g, worker->group);
     for (int64_t done = 0; done < count;) {
-        gather(worker, &g, first + done, count - done, bandwidths + done);
+        form_group(worker, &g, first + done, count - done, bandwidths + done);
         done += g.count;
         fit_group(worker, &g, true);
-        /* A slope may rest on points of hardly any weight, such as those across an indicator. */
+        /* A slope may rest on points of hardly any weight, such as those across an indicator.
+         * Summing all points is still much quicker than QR. */
         if (g.count && g.model->data.kernel == FR_GAUSSIAN_KERNEL) fit_group(worker, &g, false);
         for (int slot = 0; slot < g.count; slot++)
             fr_local_qr()->fit_query(worker, g.query[slot], g.bandwidth[slot]);
     }
 }
 
-const fr_cloud_kernels FR_KERNELS(fr_cloud) = {scratch, fit_cloud};
+const fr_many_columns_kernels FR_KERNELS(fr_many_columns) = {scratch, fit_queries};
