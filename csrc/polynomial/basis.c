@@ -91,12 +91,6 @@ static void find_recurrence(sample *s, int64_t degree, int64_t distinct, bool ke
     }
 }
 
-/* Whether a penalty so outweighs a column's powers that scaling them up could overflow it. */
-static bool is_swamped(const sample *s, int64_t degree, double alpha) {
-    const double size = fr_linalg()->largest(s->x, s->count);
-    return size * size < 1e-20 * alpha && (double)degree * log10(size) < -50;
-}
-
 fr_status fr_choose_basis(fr_run *run, const fr_data *data, double alpha, const fr_basis *basis,
                           double *rounding) {
     const int64_t degree = basis->degree;
@@ -118,13 +112,6 @@ fr_status fr_choose_basis(fr_run *run, const fr_data *data, double alpha, const 
         FR_TRY(fr_poll(run));
         int64_t distinct = sample_column(data, j, rows, count, degree + 1, &s);
         fr_recurrence *steps = basis->steps + j * degree;
-        if (is_swamped(&s, degree, alpha * data->weight_unit)) {
-            /* Plain powers serve, scaled as far as is safe: a product with a huge column counts. */
-            basis->scales[j] = fr_unit_for(
-                fmax(fr_linalg()->largest(s.x, s.count), pow(1e-100, 1 / (double)degree)));
-            for (int64_t k = 0; k < degree; k++) steps[k] = (fr_recurrence){.normaliser = 1};
-            continue;
-        }
         basis->scales[j] = normalise(&s);
         find_recurrence(&s, degree, distinct, alpha > 0, steps);
         rounding[j] =

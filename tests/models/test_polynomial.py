@@ -219,9 +219,8 @@ def test_bad_input_is_named_and_changes_nothing(alpha, rng):
                 call(broken)
     with pytest.raises(ValueError, match="y has infinity in row 3"):
         model.fit(X, np.where(np.arange(5000) == 3, np.inf, y))
-    if not alpha:  # a penalty keeps the coefficients finite
-        with pytest.raises(ValueError, match="overflowed"):
-            model.fit(X * 1e-200, y)
+    with pytest.raises(ValueError, match=r"overflowed.*Rescale"):
+        model.fit(X * 1e-200, y)
     with pytest.raises(TypeError, match="sparse"):
         model.fit(sp.csr_array(X), y)
     assert_array_equal(model.predict(X), before)
