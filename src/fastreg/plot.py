@@ -14,17 +14,12 @@ from scipy.special import ndtri
 
 import fastreg
 from fastreg._data.errors import DataError
+from fastreg._data.features import column_names, not_finite_error, read_features
 from fastreg._data.frames import as_frame
-from fastreg._data.input import (
-    Array,
-    column_names,
-    not_finite_error,
-    read_features,
-    read_labels,
-    read_targets,
-    read_weights,
-)
-from fastreg._data.targets import read_offset
+from fastreg._data.labels import read_labels
+from fastreg._data.targets import read_offset, read_targets
+from fastreg._data.vectors import Array
+from fastreg._data.weights import read_weights
 from fastreg._models.base import Estimator
 
 __all__ = ["coefficients", "convergence", "curve", "decision_boundary", "path", "residuals"]

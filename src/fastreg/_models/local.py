@@ -5,14 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastreg._data.input import (
-    Array,
-    Features,
-    not_finite_error,
-    read_features,
-    read_targets,
-    read_weights,
-)
+from fastreg._data.features import Features, not_finite_error, read_features
+from fastreg._data.targets import read_weighted_targets
+from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 from fastreg._models.base import Estimator
@@ -127,7 +122,7 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
         """
         features = self._read_for_fit(X, sample_weight, sparse=False, y=y)
         rows, columns = features.matrix.shape
-        y, counts = read_targets(y, rows), read_weights(sample_weight, rows)
+        y, counts = read_weighted_targets(y, sample_weight, rows)
         tau = self._check_parameters(columns)
         if not _is_finite(y):
             raise not_finite_error(features, y)

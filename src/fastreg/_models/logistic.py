@@ -6,9 +6,10 @@ from typing import Any, Self
 import numpy as np
 
 from fastreg._data.classes import Classes, counted_weights, prior_shift, read_classes
+from fastreg._data.features import Features
 from fastreg._data.frames import is_dask
-from fastreg._data.input import Array, Features
 from fastreg._data.rows import Rows
+from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._inference.summarise import Summarised
 from fastreg._models.linear import LinearClassifier, lazy_on_dask

@@ -9,8 +9,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from fastreg._data.errors import DataError, not_finite
-from fastreg._data.input import Array, not_finite_error, read_targets, read_weights
-from fastreg._data.weights import first_fault
+from fastreg._data.features import not_finite_error
+from fastreg._data.targets import read_targets
+from fastreg._data.vectors import Array
+from fastreg._data.weights import first_fault, read_weights
 from fastreg._engine import _core
 from fastreg._inference.beta import BetaSummary
 from fastreg._models.linear import LinearModel

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import gammaln, rel_entr, xlog1py, xlogy
 
-from fastreg._data.input import Array
 from fastreg._data.rows import Rows
+from fastreg._data.vectors import Array
 from fastreg._parameters import choice, number
 from fastreg._problem.compound_poisson import saturated_log_density
 from fastreg._problem.family import FAMILIES, NEAR_END, Family

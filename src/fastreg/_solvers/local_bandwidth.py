@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from fastreg._data.input import Array
+from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._solvers.local_points import Points
 from fastreg._solvers.local_smoother import Smoother

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg._data.input import Array
+from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 
