@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg._data import input as _input
+from fastreg._data import features as _features
 from fastreg._data.features import Features, not_finite_error, read_features
 from fastreg._data.moments import Moments, measure, merged
 from fastreg._data.outliers import clipped
@@ -62,7 +62,7 @@ def by_rows(X: Features, n_jobs: int | None) -> Features:
     if is_sparse(X):
         if matrix.shape[1] >= 2**32:
             raise ValueError(f"X has {matrix.shape[1]:,} columns, but SGD takes fewer than 2**32.")
-        return _input.by_rows(X)
+        return _features.by_rows(X)
     columns = matrix.shape[1]
     if matrix.strides[0] >= 0 and (columns == 1 or matrix.strides[1] == matrix.itemsize):
         return X
