@@ -53,3 +53,28 @@ def predict_polynomial(Run run not None, Design design not None, scales, steps, 
         )
     run.check(status)
     return result
+
+
+cdef extern from "polynomial/bspline.h" nogil:
+    ctypedef struct fr_bspline:
+        int64_t count, degree
+        const double *knots
+        const double *x
+        int64_t rows
+        double *out
+    int64_t fr_padded(int64_t count)
+    fr_status fr_bspline_basis(fr_run *run, const fr_bspline *spline)
+
+
+def bspline_basis(Run run not None, x, knots, int64_t degree):
+    cdef int64_t count = len(knots) - degree - 1, rows = len(x)
+    result = np.empty((count, fr_padded(rows)))
+    cdef _Buffer at = _hold(x), cuts = _hold(knots), out = _hold_output(result)
+    cdef fr_bspline spline = fr_bspline(
+        count, degree, _doubles(cuts), _doubles(at), rows, _doubles(out)
+    )
+    cdef fr_status status
+    with nogil:
+        status = fr_bspline_basis(&run.c, &spline)
+    run.check(status)
+    return result[:, :rows]

@@ -9,6 +9,7 @@ cdef extern from "design/table.h" nogil:
         fr_codes codes
         const int32_t *level_of
         int64_t first, count
+        const double *values
     ctypedef struct fr_table:
         fr_design numbers
         const int64_t *number_columns
@@ -52,9 +53,10 @@ def table_design(int64_t rows, list numbers, number_columns, list categories):
         columns, count and numbers[0].itemsize == 4, rows, count,
         <int64_t *>_room((count + 1) * sizeof(int64_t), held)
     )
-    for j, (codes, level_of, first, levels) in enumerate(categories):
+    for j, (codes, level_of, first, levels, values) in enumerate(categories):
         each[j] = fr_category(
-            _codes(codes, held), <const int32_t *>_address(level_of, held), first, levels
+            _codes(codes, held), <const int32_t *>_address(level_of, held), first, levels,
+            <const double *>_address(values, held)
         )
     table.number_columns = <const int64_t *>_address(number_columns, held)
     table.categories, table.category_count = each, len(categories)

@@ -1,6 +1,11 @@
 /* A table: dense columns of numbers, and categories that stand for their indicator columns.
  *
- * To a solver it is a sparse design, whose stored entries are the numbers and the ones. */
+ * Interactions are categories too. That of two categories has a code for each pair of levels. That
+ * of a category with a number has the number in place of the ones, and that with a spline basis is
+ * one such category for each basis function.
+ *
+ * To a solver it is a sparse design, which stores in each row the numbers and an entry for each
+ * category. */
 #ifndef FR_TABLE_H
 #define FR_TABLE_H
 
@@ -19,13 +24,18 @@ FR_INLINE int64_t fr_code_at(fr_codes codes, int64_t row) {
                               : ((const uint32_t *)codes.items)[row];
 }
 
-/* The `count` columns from `first` on. A row has a one in column first + level_of[its code], or in
- * none of them if that level is -1. */
+/* The `count` columns from `first` on. A row has its entry in column first + level_of[its code], or
+ * in none of them if that level is -1. */
 typedef struct {
     fr_codes codes;
     const int32_t *level_of;
     int64_t first, count;
+    const double *values; /* each row's entry; NULL for ones */
 } fr_category;
+
+FR_INLINE double fr_category_entry(const fr_category *category, int64_t row) {
+    return category->values ? category->values[row] : 1;
+}
 
 /* Both lists are in rising order of column, and together they name every column once. */
 typedef struct {

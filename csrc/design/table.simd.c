@@ -11,7 +11,7 @@ static const fr_design_ops *const dense = &FR_KERNELS(fr_dense);
 /* The scratch is the view and its arrays, then that of the numbers' block, then the work. */
 static int64_t view_size(const fr_table *table, int64_t rows) {
     return VIEW_DOUBLES + 2 * fr_padded(table->numbers.columns) +
-           2 * rows * (table->category_count + 1);
+           rows * (3 * table->category_count + 2);
 }
 
 /* Sums by level pay only if a block has several rows of each, and matter most to a Gram matrix. */
@@ -30,7 +30,7 @@ static fr_plan plan(const fr_design *x, fr_use use, int64_t outputs, bool sample
     const int64_t numbers = table->numbers.columns, stride = fr_padded(outputs);
     const int64_t rows = fr_min(block_rows(table, use, sampled), fr_padded(x->rows));
     const int64_t width = fr_padded(numbers + 1 + outputs);
-    int64_t scratch = view_size(table, rows) + width * (stride + 5) + rows * (2 * stride + 6);
+    int64_t scratch = view_size(table, rows) + width * (stride + 5) + rows * (2 * stride + 8);
     if (use != FR_USE_PRODUCTS) scratch += rows * width;
     if (use == FR_USE_GRAM) scratch += FR_KERNELS(fr_table_gram_room)(x, rows, outputs);
     if (numbers) {
@@ -60,6 +60,17 @@ FR_INLINE void read_levels(int bytes, const fr_block *block, const fr_category *
     }
 }
 
+static void read_values(const fr_block *block, const double *values, const double *on,
+                        double *out) {
+    const int64_t *index = block->x->index, start = block->start, rows = block->rows;
+    if (index) {
+        for (int64_t i = 0; i < rows; i++) out[i] = values[index[start + i]] * on[i];
+    } else {
+        for (int64_t i = 0; i < rows; i++) out[i] = values[start + i] * on[i];
+    }
+    fr_zero(out + rows, block->ld - rows);
+}
+
 static void open(fr_block *block) {
     const fr_table *table = block->x->values;
     const int64_t room = block->plan->rows, numbers = table->numbers.columns;
@@ -70,7 +81,8 @@ static void open(fr_block *block) {
         view->standardisation.scale = view->standardisation.shift + fr_padded(numbers);
         view->ones = view->standardisation.scale + fr_padded(numbers);
         view->on = view->ones + room;
-        view->rising = (int32_t *)(view->on + table->category_count * room);
+        view->values = view->on + table->category_count * room;
+        view->rising = (int32_t *)(view->values + table->category_count * room);
         view->level = view->rising + room;
         for (int32_t i = 0; i < room; i++) view->rising[i] = i, view->ones[i] = 1;
         view->numbers = fr_take_rows(&table->numbers, block->x->index, block->x->rows);
@@ -93,6 +105,9 @@ static void open(fr_block *block) {
                 read_levels(bytes, block, category, view->level + c * block->ld,
                             view->on + c * block->ld);
         }
+        if (category->values)
+            read_values(block, category->values, view->on + c * block->ld,
+                        view->values + c * block->ld);
     }
 }
 
@@ -123,14 +138,12 @@ static int64_t shifted_column(const fr_block *block, int64_t c) {
     return block->standardisation->shift[j] ? j : -1;
 }
 
-#define LANE_LOOKUP(k, at) coef[level[(at) + (k)]]
-
-static void add_level_scores(const fr_block *block, int64_t c, const double *coef, double *z) {
+static void add_level_products(const fr_block *block, int64_t c, const double *coef, double *z) {
     const int64_t ld = block->ld;
     const int32_t *level = view_of(block)->level + c * ld;
-    const double *on = view_of(block)->on + c * ld;
+    const double *x = entries_of(block, c);
     for (int64_t i = 0; i < ld; i += LANES)
-        vstore(z + i, vfma((vec){EACH_LANE(LANE_LOOKUP, i)}, vload(on + i), vload(z + i)));
+        vstore(z + i, vfma(gather(coef, level + i), vload(x + i), vload(z + i)));
 }
 
 static void linear_predictor(fr_block *block, const double *coef, const double *intercept,
@@ -152,19 +165,23 @@ static void linear_predictor(fr_block *block, const double *coef, const double *
     }
     if (count == 1) {
         for (int64_t c = 0; c < table->category_count; c++)
-            add_level_scores(block, c, coef + table->categories[c].first, z);
+            add_level_products(block, c, coef + table->categories[c].first, z);
         return;
     }
     double *by_row = take_zeros(&work, ld * stride);
     for (int64_t c = 0; c < table->category_count; c++) {
-        const double *own = coef + table->categories[c].first * stride, *on = view->on + c * ld;
+        const double *own = coef + table->categories[c].first * stride, *x = entries_of(block, c);
         const int32_t *level = view->level + c * ld;
         for (int64_t i = 0; i < rows; i++)
-            add_multiple(on[i], own + level[i] * stride, by_row + i * stride, count);
+            add_multiple(x[i], own + level[i] * stride, by_row + i * stride, count);
     }
     for (int64_t k = 0; k < count; k++) {
         for (int64_t i = 0; i < rows; i++) z[k * ld + i] += by_row[i * stride + k];
     }
+}
+
+static inline void add_level_sums(level_sums s, double *to) {
+    for (int64_t e = 0; e < s.count; e++) to[s.level[e]] += s.amount[e];
 }
 
 /* `transposed`, or with `squared` the operation `squares`. */
@@ -186,18 +203,32 @@ FR_INLINE void add_transposed(bool squared, fr_block *block, const double *v, in
             for (int64_t i = 0; i < block->rows; i++) by_row[i * stride + k] = v[k * block->ld + i];
         }
     }
+    double *entries = take(&work, block->ld);
     for (int64_t c = 0; c < table->category_count; c++) {
-        const level_sums s = by_row ? sum_rows_by_level(block, c, view->ones, by_row, count, work)
-                                    : sum_by_level(block, c, v, work);
+        /* Values are standardised row by row, and ones after they have been summed. */
+        const bool valued = has_values(block, c);
+        const double *amounts = by_row ? view->ones : v;
+        if (valued) {
+            double *spare = work;
+            standardise_entries(squared, block, c,
+                                squared ? counted_rows(block, &spare) : view->ones, entries);
+            if (squared) multiply(block, entries, entries, entries);
+            multiply(block, amounts, entries, entries);
+            amounts = entries;
+        }
+        const level_sums s = by_row
+                                 ? sum_rows_by_level(block, c, amounts, by_row, count, stride, work)
+                                 : sum_by_level(block, c, amounts, work);
         const int64_t first = table->categories[c].first;
-        if (!squared && !by_row && shifted_column(block, c) < 0) {
-            for (int64_t e = 0; e < s.count; e++) sum[first + s.level[e]] += s.amount[e];
+        if (!by_row && (valued || (!squared && shifted_column(block, c) < 0))) {
+            add_level_sums(s, sum + first);
             continue;
         }
         for (int64_t e = 0; e < s.count; e++) {
             const int64_t j = first + s.level[e];
-            const double one =
-                squared ? scaled_one(&standardisation, j) : 1 - standardisation.shift[j];
+            const double one = valued    ? 1
+                               : squared ? scaled_one(&standardisation, j)
+                                         : 1 - standardisation.shift[j];
             const double amount = s.amount[e] * (squared ? one * one : one);
             if (by_row)
                 add_multiple(amount, s.values + e * stride, sum + j * stride, count);
@@ -228,6 +259,26 @@ static void number_moments(fr_block *block, const fr_moments *m, double counted,
         m->stored[table->number_columns[j]] += counted;
 }
 
+static void value_moments(const fr_block *block, int64_t c, const fr_moments *m,
+                          const double *counted, double *work) {
+    const int64_t first = view_of(block)->table->categories[c].first;
+    const int32_t *level = view_of(block)->level + c * block->ld;
+    double *entries = take(&work, block->ld), *power = take(&work, block->ld);
+    double *above = m->above + first, *below = m->below + first;
+    standardise_entries(false, block, c, counted, entries);
+    for (int64_t i = 0; i < block->rows; i++) {
+        const double d = entries[i];
+        if (d > above[level[i]]) above[level[i]] = d;
+        if (-d > below[level[i]]) below[level[i]] = -d;
+    }
+    add_level_sums(sum_by_level(block, c, counted, work), m->stored + first);
+    standardise_entries(true, block, c, counted, entries);
+    multiply(block, block->weight, entries, power);
+    add_level_sums(sum_by_level(block, c, power, work), m->sum + first);
+    multiply(block, power, entries, power);
+    add_level_sums(sum_by_level(block, c, power, work), m->squares + first);
+}
+
 static void moments(fr_block *block, const fr_moments *sums) {
     const fr_table *table = view_of(block)->table;
     const fr_moments m = *sums;
@@ -237,6 +288,10 @@ static void moments(fr_block *block, const fr_moments *sums) {
     if (table->numbers.columns)
         number_moments(block, sums, fr_linalg()->sum(counted, block->ld), work);
     for (int64_t c = 0; c < table->category_count; c++) {
+        if (has_values(block, c)) {
+            value_moments(block, c, sums, counted, work);
+            continue;
+        }
         const level_sums weight = sum_by_level(block, c, block->weight, work);
         const level_sums rows = block->weighted ? sum_by_level(block, c, counted, spare) : weight;
         for (int64_t e = 0; e < rows.count; e++) {
@@ -259,8 +314,11 @@ FR_INLINE void exact_indicators(bool along_rows, const fr_block *block, fr_exact
         for (int64_t c = 0, at = i; c < table->category_count; c++, at += block->ld) {
             const int64_t j = table->categories[c].first + view->level[at];
             const int64_t to = along_rows ? i : j, from = along_rows ? j : i;
-            const fr_dd total = fr_two_sum(sum.high[to], view->on[at] * v.high[from]);
-            sum.high[to] = total.high, sum.low[to] += total.low + view->on[at] * v.low[from];
+            const bool valued = table->categories[c].values;
+            const double x = valued ? view->values[at] : view->on[at], product = x * v.high[from];
+            const fr_dd total = fr_two_sum(sum.high[to], product);
+            const double rest = x * v.low[from] + (valued ? fma(x, v.high[from], -product) : 0);
+            sum.high[to] = total.high, sum.low[to] += total.low + rest;
         }
     }
 }
@@ -299,7 +357,9 @@ static void rows(fr_block *block, const double *factor, double *out, int64_t ld)
         put_back(table, numbers + i * width, 1, out);
         for (int64_t c = 0, at = i; c < table->category_count; c++, at += block->ld) {
             const int64_t j = table->categories[c].first + view->level[at];
-            out[j] = view->on[at] * factor[i] * scaled_one(block->standardisation, j);
+            const double d =
+                entries_of(block, c)[i] - view->on[at] * block->standardisation->shift[j];
+            out[j] = d * factor[i] * block->standardisation->scale[j];
         }
     }
 }

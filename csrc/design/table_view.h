@@ -16,6 +16,7 @@ typedef struct {
     /* [category][row]. A row that has no indicator has level 0, and 0 in `on` for the others' 1. */
     int32_t *level;
     double *on;
+    double *values; /* [category][row], for those that have values: they, times `on` */
     /* 0, 1, 2, ... and ones, for as many as the rows of a block */
     int32_t *rising;
     double *ones;
@@ -39,6 +40,45 @@ static inline double *counted_rows(const fr_block *block, double **work) {
     for (int64_t i = 0; i < block->ld; i += LANES)
         vstore(counted + i, vkeep((vmask)(vload(block->weight + i) > 0.0), vset(1)));
     return counted;
+}
+
+#define LANE_AT_LEVEL(k, array) (array)[level[k]]
+
+/* Lane k is array[level[k]]. */
+FR_INLINE vec gather(const double *array, const int32_t *level) {
+    return (vec){EACH_LANE(LANE_AT_LEVEL, array)};
+}
+
+static inline bool has_values(const fr_block *block, int64_t c) {
+    return view_of(block)->table->categories[c].values;
+}
+
+/* For each row, x in the column of its level. */
+static inline const double *entries_of(const fr_block *block, int64_t c) {
+    return (has_values(block, c) ? view_of(block)->values : view_of(block)->on) + c * block->ld;
+}
+
+/* out[i] = factor[i] times d, or with `scaled` s, in the column of the row's level. */
+FR_INLINE void standardise_entries(bool scaled, const fr_block *block, int64_t c,
+                                   const double *factor, double *out) {
+    const table_view *view = view_of(block);
+    const int64_t first = view->table->categories[c].first, ld = block->ld;
+    const double *shift = block->standardisation->shift + first;
+    const double *scale = block->standardisation->scale + first;
+    const double *x = entries_of(block, c), *on = view->on + c * ld;
+    const int32_t *level = view->level + c * ld;
+    const bool shifted = block->standardisation->shifted;
+    for (int64_t i = 0; i < ld; i += LANES) {
+        vec d = vload(x + i);
+        if (shifted) d -= gather(shift, level + i) * vload(on + i);
+        d *= vload(factor + i);
+        vstore(out + i, scaled ? d * gather(scale, level + i) : d);
+    }
+}
+
+/* out = a b, entry by entry, for a block's arrays. */
+static inline void multiply(const fr_block *block, const double *a, const double *b, double *out) {
+    for (int64_t i = 0; i < block->ld; i += LANES) vstore(out + i, vload(a + i) * vload(b + i));
 }
 
 /* What s is where column j has a one. */
@@ -67,7 +107,7 @@ static inline level_sums sum_by_level(const fr_block *block, int64_t c, const do
         amount[0] = FR_KERNELS(fr_linalg).dot(v, on, ld);
         return (level_sums){1, view->rising, amount, NULL};
     }
-    for (int64_t i = 0; i < ld; i += LANES) vstore(amount + i, vload(v + i) * vload(on + i));
+    multiply(block, v, on, amount);
     if (levels * COPIES > ld || block->rows < ld)
         return (level_sums){block->rows, level, amount, NULL};
     double *bins = take_zeros(&work, levels * COPIES);
@@ -87,17 +127,17 @@ FR_INLINE void add_multiple(double factor, const double *from, double *to, int64
         vstore(to + k, vfma(vset(factor), vload(from + k), vload(to + k)));
 }
 
-/* The same for weights[i] times row i of `values`, which has `width` items, padded. Takes up to
- * 1 + fr_padded(width) arrays of work. */
+/* The same for weights[i] times row i of `values`, which has `width` items. Rows lie `stride`
+ * apart, in the result too. Takes up to 1 + stride arrays of work. */
 static inline level_sums sum_rows_by_level(const fr_block *block, int64_t c, const double *weights,
-                                           const double *values, int64_t width, double *work) {
+                                           const double *values, int64_t width, int64_t stride,
+                                           double *work) {
     const table_view *view = view_of(block);
     const int64_t levels = view->table->categories[c].count, ld = block->ld, rows = block->rows;
-    const int64_t stride = fr_padded(width);
     const int32_t *level = view->level + c * ld;
     const double *on = view->on + c * ld;
     double *amount = take(&work, ld);
-    for (int64_t i = 0; i < ld; i += LANES) vstore(amount + i, vload(weights + i) * vload(on + i));
+    multiply(block, weights, on, amount);
     if (2 * levels > rows) return (level_sums){rows, level, amount, values};
     double *bins = take_zeros(&work, levels * stride);
     for (int64_t i = 0; i < rows; i++)

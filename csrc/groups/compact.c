@@ -62,7 +62,7 @@ static void append_table_row(copy *c, const fr_table *table, int64_t row) {
     for (int64_t k = 0; k < table->category_count; k++) {
         const fr_category *category = table->categories + k;
         const int32_t level = category->level_of[fr_code_at(category->codes, row)];
-        if (level >= 0) append(c, category->first + level, 1);
+        if (level >= 0) append(c, category->first + level, fr_category_entry(category, row));
     }
 }
 

@@ -75,7 +75,9 @@ static void products(const fr_block *block, const int32_t *codes, const double *
         const fr_category *category = table->categories + c;
         for (int64_t i = 0; i < block->rows; i++) {
             const int32_t level = category->level_of[fr_code_at(category->codes, block->start + i)];
-            if (level >= 0) z[i] += coef[codes[i] * stride + category->first + level];
+            if (level < 0) continue;
+            z[i] += coef[codes[i] * stride + category->first + level] *
+                    fr_category_entry(category, block->start + i);
         }
     }
 }

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.interpolate import BSpline
 from support import coefficients, draw_labels, exact_ridge, linear_scores, raw_columns
 
 import fastreg
@@ -15,6 +16,7 @@ from fastreg._meta.selection import Subset
 
 # Rows, and for each column 0 if it holds numbers, or else its count of indicators. These lie around
 # the vector widths, the block size and the counts of levels at which the kernels change method.
+# A pair is a count of indicators, and how many columns of numbers they are multiplied by.
 SHAPES = [
     (41, [3]),
     (64, [0, 1]),
@@ -25,18 +27,28 @@ SHAPES = [
     (2501, [0, 140, 0, 3]),
     (1100, [*[0] * 37, 16, *[0] * 14]),
 ]
+INTERACTIONS = [
+    (43, [(2, 1)]),
+    (300, [0, 3, (3, 2), 0, (1, 1)]),
+    (1024, [(40, 1), 0, 40, (9, 3), 0]),
+    (2503, [(25, 9), 0, (2, 1)]),
+    (3001, [0, 0, (140, 2), 7]),
+]
 
 
 def draw(rng, rows, widths, dtype="f8"):
     """Features of a table in which each category has a baseline, and the same as an array."""
     parts, dense = [], []
     numbers = iter(raw_columns(rng, rows, max(1, widths.count(0))).T)
-    for k, width in enumerate(widths):
+    for k, shape in enumerate(widths):
+        width, multipliers = shape if type(shape) is tuple else (shape, 0)
         if width:
             codes = rng.permutation(np.arange(rows) % (width + 1)).astype(f"u{2 ** (k % 3)}")
             level_of = rng.permutation(width + 1).astype(np.int32) - 1
-            parts.append(Indicators(codes, level_of, width))
-            dense.append(level_of[codes, None] == np.arange(width))
+            ones = level_of[codes, None] == np.arange(width)
+            for values in raw_columns(rng, rows, multipliers).T.copy() if multipliers else [None]:
+                parts.append(Indicators(codes, level_of, width, values))
+                dense.append(ones if values is None else ones * values[:, None])
         else:
             dense.append(next(numbers))
             parts.append(dense[-1].astype(dtype))
@@ -54,7 +66,9 @@ def some_weights(rng, rows):
 )
 def test_derivatives(name, scores, dtype, isa, rng):
     loss, alpha = getattr(reference, name), 0.01
-    for rows, widths in SHAPES[: 5 if scores > 3 else None]:
+    for rows, widths in (
+        SHAPES[: 5 if scores > 3 else None] + INTERACTIONS[: 3 if scores > 1 else None]
+    ):
         (features, X), w = draw(rng, rows, widths, dtype), some_weights(rng, rows)
         y, width = rng.integers(0, max(2, scores), rows).astype(float), 1 + X.shape[1]
         Z, centre, scale = reference.linear.standardise(X, alpha, w, True)
@@ -80,7 +94,8 @@ def test_derivatives(name, scores, dtype, isa, rng):
 
 @pytest.mark.parametrize("solver", ["cholesky", "qr"])
 def test_least_squares_and_its_predictions(solver, isa, rng):
-    for (rows, widths), targets in zip(SHAPES, [2, 1, 9, 1, 1, 30, 1, 3], strict=True):
+    counts = [2, 1, 9, 1, 1, 30, 1, 3, 1, 2, 9, 1, 3]
+    for (rows, widths), targets in zip(SHAPES + INTERACTIONS, counts, strict=True):
         (features, X), w = draw(rng, rows, widths), some_weights(rng, rows)
         y = linear_scores(rng, X, targets) + rng.normal(size=(rows, targets))
         model = fastreg.LinearRegression(solver=solver).fit(features, y, w)
@@ -92,7 +107,7 @@ def test_least_squares_and_its_predictions(solver, isa, rng):
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_copies(dtype, isa, rng):
-    for rows, widths in SHAPES:
+    for rows, widths in SHAPES + INTERACTIONS:
         features, X = draw(rng, rows, widths, dtype)
         assert_array_equal(features.matrix.copy(sparse=False), X)
         assert_array_equal(features.matrix._compressed().toarray(), X)
@@ -100,7 +115,7 @@ def test_copies(dtype, isa, rng):
         assert_array_equal(part.toarray() if hasattr(part, "toarray") else part, X[[5, 2, 2]])
 
 
-@pytest.mark.parametrize("widths", [[0, 4, 0, 90], [0] * 5, [3, 2]], ids=str)
+@pytest.mark.parametrize("widths", [[0, 4, 0, 90], [0] * 5, [3, 2], [0, (30, 2), 4]], ids=str)
 @pytest.mark.parametrize("shuffled", [False, True])
 def test_a_subset_of_rows_is_as_good_as_a_copy(widths, shuffled, isa, rng):
     (features, X), y, w = draw(rng, 3000, widths), rng.normal(size=3000), rng.random(3000)
@@ -122,6 +137,29 @@ def test_a_level_that_every_counted_row_has_is_a_constant(solver, last, isa, rng
     assert_allclose(model.coef_[1:4], 0, atol=1e-14)
 
 
+@pytest.mark.parametrize("solver", ["auto", "newton-cg", "qr"])
+@pytest.mark.parametrize("last", [1, 40])
+def test_an_interaction_that_every_counted_row_has_is_centred(solver, last, isa, rng):
+    codes, x = rng.integers(0, 3, 900).astype("u1"), 1e5 + rng.normal(size=900)
+    other = Indicators(
+        rng.integers(0, last + 1, 900).astype("u1"), np.arange(-1, last, dtype="i4"), last
+    )
+    table = Table(900, [Indicators(codes, np.arange(-1, 2, dtype="i4"), 2, x), other])
+    y, w = x + rng.normal(size=900), rng.random(900) * (codes == 2)
+    model = fastreg.Ridge(0.1, solver=solver, tol=1e-15).fit(Features(table, table.design), y, w)
+    assert_allclose(model.coef_, fastreg.Ridge(0.1).fit(np.asarray(table), y, w).coef_, atol=1e-6)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1, 1e200])
+def test_an_interaction_keeps_its_digits_in_any_unit(unit, isa, rng):
+    t, codes = 1e3 + rng.random(200), rng.integers(0, 4, 200).astype("u1")
+    levels = Indicators(codes, np.arange(-1, 3, dtype=np.int32), 3)
+    table = Table(200, [t, levels, levels._replace(values=t * unit)])
+    y = t * codes + rng.normal(size=200)
+    model = fastreg.LinearRegression().fit(Features(table, table.design), y)
+    assert_allclose(coefficients(model), exact_ridge(np.asarray(table), y), 1e-12)
+
+
 def test_least_squares_keeps_its_digits_beside_indicators(isa, rng):
     t, codes = 1e3 + rng.random(200), rng.integers(0, 4, 200).astype("u1")
     table = Table(200, [t, Indicators(codes, np.arange(-1, 3, dtype=np.int32), 3), t**2])
@@ -132,8 +170,19 @@ def test_least_squares_keeps_its_digits_beside_indicators(isa, rng):
 
 @pytest.mark.parametrize("classes", [2, 4])
 def test_the_same_bits_on_any_number_of_threads(classes, many_cores, rng):
-    features, X = draw(rng, 40_003, [0, 5, 0, 0, 80])
+    features, X = draw(rng, 40_003, [0, 5, 0, (3, 2), 0, 80])
     y = draw_labels(rng, X, classes)
     one, several = (fastreg.LogisticRegression(n_jobs=n).fit(features, y) for n in (1, 5))
     assert_array_equal(one.coef_, several.coef_)
-    assert_allclose(one.coef_, fastreg.LogisticRegression().fit(X, y).coef_, atol=1e-4)
+    table, dense = (fastreg.LogisticRegression(tol=1e-14).fit(x, y) for x in (features, X))
+    assert_allclose(table.coef_, dense.coef_, atol=1e-5)
+
+
+@pytest.mark.parametrize("degree", [0, 1, 3])
+@pytest.mark.parametrize("inner", [[], [0.2, 0.5, 0.5, 0.9], np.linspace(0.1, 0.9, 20)], ids=len)
+def test_the_b_spline_basis(degree, inner, isa, many_cores, rng):
+    knots = np.pad(np.r_[0, inner, 1.0], degree, mode="edge")
+    for rows in (1, 9, 257, 40_003):
+        x = np.r_[1, knots, rng.uniform(-0.2, 1.2, rows)][:rows]
+        expected = BSpline.design_matrix(x, knots, degree, extrapolate=True).toarray()
+        assert_allclose(_core.bspline_basis(new_run(3), x, knots, degree).T, expected, atol=1e-13)

@@ -16,11 +16,19 @@ _SPARSE_SHARE = (
 
 
 class Indicators(NamedTuple):
-    """`width` columns. Row i has a one in column level_of[codes[i]], or nowhere if that is -1."""
+    """`width` columns. Row i has a one in column level_of[codes[i]], or nowhere if that is -1.
+
+    With `values`, contiguous float64, it has values[i] in place of the one: an interaction.
+    """
 
     codes: NDArray[Any]
     level_of: NDArray[np.int32]
     width: int
+    values: NDArray[np.float64] | None = None
+
+    def take(self, rows: Any) -> "Indicators":
+        values = None if self.values is None else np.ascontiguousarray(self.values[rows])
+        return self._replace(codes=np.ascontiguousarray(self.codes[rows]), values=values)
 
 
 class SparseColumn(NamedTuple):
@@ -57,7 +65,8 @@ class Table:
 
     def __init__(self, rows: int, parts: list[Any]) -> None:
         """Each part is a vector of numbers, or `Indicators` with valid codes."""
-        single = {p.dtype for p in parts if type(p) is not Indicators} == {np.dtype(np.float32)}
+        vectors = (p.values if type(p) is Indicators else p for p in parts)
+        single = {v.dtype for v in vectors if v is not None} == {np.dtype(np.float32)}
         self.dtype = np.dtype(np.float32 if single else np.float64)
         self.parts: list[tuple[int, Any]] = []  # each with its first column
         numbers, places, categories, width = [], [], [], 0
@@ -68,7 +77,7 @@ class Table:
                 numbers.append(part)
                 places.append(width)
             elif part.width:
-                categories.append((part.codes, part.level_of, width, part.width))
+                categories.append((part.codes, part.level_of, width, part.width, part.values))
             else:
                 continue
             self.parts.append((width, part))
@@ -81,12 +90,7 @@ class Table:
 
     def __getitem__(self, rows: Any) -> Any:
         """A numeric copy of some rows."""
-        parts = [
-            part._replace(codes=np.ascontiguousarray(part.codes[rows]))
-            if type(part) is Indicators
-            else part[rows]
-            for _, part in self.parts
-        ]
+        parts = [p.take(rows) if type(p) is Indicators else p[rows] for _, p in self.parts]
         first = parts[0].codes if type(parts[0]) is Indicators else parts[0]
         return Table(len(first), parts).copy()
 
@@ -113,6 +117,8 @@ class Table:
             if type(part) is Indicators:
                 levels = part.level_of[part.codes]
                 values[k], columns[k] = levels >= 0, first + np.maximum(levels, 0)
+                if part.values is not None:
+                    values[k] *= part.values
             else:
                 values[k], columns[k] = part, first
         starts = np.arange(0, rows * entries + 1, entries, dtype=index)

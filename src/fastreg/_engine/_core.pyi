@@ -72,10 +72,11 @@ def table_design(
     rows: int,
     numbers: list[_Array],
     number_columns: _Array,
-    categories: list[tuple[_Array, _Array, int, int]],
+    categories: list[tuple[_Array, _Array, int, int, _Array | None]],
 ) -> Design:
     """Contiguous columns of one float type and their places (int64); and for each category its
-    codes, the level of each code (int32), its first column and how many it has."""
+    codes, the level of each code (int32), its first column, how many it has, and any values
+    (float64) that stand in place of its ones."""
 
 def count_codes(codes: _Array, weights: _Array | None, limit: int) -> tuple[_Array, int | None]:
     """The rows of positive weight with each code, and the first row whose code is out of range."""
@@ -275,6 +276,9 @@ class LocalModel:
         least: float,
     ) -> _Array:
         """From each query, in `order`, to its k-th nearest observation; at least `least`."""
+
+def bspline_basis(run: Run, x: _Array, knots: _Array, degree: int) -> _Array:
+    """A contiguous row for each basis function. The knots have each end degree + 1 times."""
 
 def fit_polynomial(
     run: Run, data: Data, degree: int, terms: int, alpha: float
