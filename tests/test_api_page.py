@@ -75,6 +75,8 @@ def described(name):
         return name, [", ".join(thing.__all__)]
     if inspect.ismodule(thing):
         return name, [f".{key}{signature(getattr(thing, key))}" for key in thing.__all__]
+    if thing is fastreg.Formula:
+        return name, ["formula"]
     for result in results():
         if thing is type(result):
             return name, members(result)

@@ -4,6 +4,8 @@ from importlib.metadata import version as _version
 
 from fastreg import plot, reference
 from fastreg._engine.runtime import show_config
+from fastreg._formula.formula import Formula
+from fastreg._formula.regress import regress
 from fastreg._inference.comparison import Comparison, compare
 from fastreg._inference.hypotheses import Anova, HypothesisTest, lr_test
 from fastreg._inference.influence import Influence
@@ -47,6 +49,7 @@ __all__ = [
     "ElasticNet",
     "ElasticNetCV",
     "FeatureScaler",
+    "Formula",
     "GammaRegressor",
     "GeneralizedLinearRegressor",
     "GradientDescent",
@@ -77,6 +80,7 @@ __all__ = [
     "minimize",
     "plot",
     "reference",
+    "regress",
     "show_config",
     "verify",
 ]

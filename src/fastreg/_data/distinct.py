@@ -78,6 +78,8 @@ def code_items(items: Array, n_jobs: int | None) -> tuple[Array, Array]:
 
 def read_levels(name: Any, column: Any) -> Coded:
     """A column of X that holds levels, whatever its type: numbers and dates too."""
+    if type(column) is Coded:
+        return column
     if type(column) is not np.ndarray and (coded := as_coded(column)):
         return coded
     column, items = stand_ins(column)

@@ -1,0 +1,157 @@
+"""`regress`: a formula and a frame in, a `Summary` out."""
+
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any
+
+from sklearn.base import clone
+
+import fastreg
+from fastreg._data.alignment import check_row_order
+from fastreg._data.columns import Coded
+from fastreg._formula import arguments, outcome
+from fastreg._formula.columns import Source
+from fastreg._formula.formula import Formula
+from fastreg._formula.parsing import import_formulaic, parse
+from fastreg._inference.summarise import Summarised, summarise
+from fastreg._inference.summary import Summary
+from fastreg._inference.terms import Sample
+from fastreg._parameters import choice
+from fastreg._problem.families import Binomial
+from fastreg._problem.family import FAMILIES
+
+# The models whose names do not simply stand for `GeneralizedLinearRegressor(name)`.
+_MODELS: dict[str, Callable[[], Any]] = {
+    "softmax": lambda: fastreg.LogisticRegression(C=math.inf),
+}
+
+
+def _estimator(model: Any, has_offset: bool) -> Any:
+    if not isinstance(model, str):
+        if not isinstance(model, Summarised):
+            given = (
+                f"the class {model.__name__}" if isinstance(model, type) else type(model).__name__
+            )
+            raise TypeError(
+                "model must be a name, such as 'poisson', or a fastreg estimator that has a "
+                f"summary, such as fastreg.LassoCV(), not {given}."
+            )
+        return clone(model)
+    name = choice("model", model, dict.fromkeys([*FAMILIES, *_MODELS]))
+    if name == "gaussian" and not has_offset:
+        return fastreg.LinearRegression()
+    return _MODELS[name]() if name in _MODELS else fastreg.GeneralizedLinearRegressor(name)
+
+
+def _outcome_kind(estimator: Any) -> str:
+    if not hasattr(estimator, "_family"):
+        return "labels" if hasattr(estimator, "predict_proba") else "numbers"
+    return "proportions" if isinstance(estimator._family(), Binomial) else "numbers"
+
+
+def _set_intercept(estimator: Any, formula: Formula, wanted: bool) -> None:
+    if formula._is_only_constant and (not wanted or estimator._is_penalised()):
+        advice = "Fit it without a penalty." if wanted else "Write y ~ 1 for only an intercept."
+        raise ValueError(f"The formula {formula.formula!r} has no slopes to fit. {advice}")
+    if hasattr(estimator, "fit_intercept"):
+        estimator.fit_intercept = wanted and not formula._is_only_constant
+    elif not wanted:
+        raise ValueError(f"{type(estimator).__name__} always has an intercept. Remove the 0 or -1.")
+
+
+def _named_clusters(sample: Sample, given: list[Any]) -> list[Any] | None:
+    if not given:
+        return None
+    import pandas as pd
+
+    keys = [c.codes if isinstance(c, Coded) else c for c in sample.data.clusters]
+    names = map(arguments.name_of, given)
+    return [pd.Series(k, name=name, copy=False) for k, name in zip(keys, names, strict=True)]
+
+
+def _fit(estimator: Any, sample: Sample, formula: Formula, options: dict[str, Any]) -> Summary:
+    """`options` are the keywords of `summarise`."""
+    if sample.data.effects:
+        # Absorbed effects enter here. `effects` has each term after |, with its columns.
+        raise NotImplementedError("Effects after | cannot be absorbed yet. Write C(column).")
+    more = {} if sample.offset is None else {"offset": sample.offset}
+    if more and "offset" not in inspect.signature(estimator.fit).parameters:
+        raise ValueError(
+            f"{type(estimator).__name__} takes no offset. GeneralizedLinearRegressor does."
+        )
+    estimator.fit(sample.X, sample.y, sample_weight=sample.weights, **more)
+    return summarise(estimator, sample, formula, **options)
+
+
+def regress(
+    formula: str,
+    data: Any,
+    model: Any = "gaussian",
+    *,
+    weights: Any = None,
+    weight_type: str | None = None,
+    offset: Any = None,
+    cov_type: str | None = None,
+    clusters: Any = None,
+    lags: int | None = None,
+) -> Summary:
+    """Fit a formula to a table, and give the table of the fit.
+
+    Rows with a missing value in a column that is used are dropped and counted. A formula is Python
+    code: never pass text from someone that you do not trust.
+
+    Parameters
+    ----------
+    formula : str
+        Such as "np.log(wage) ~ bs(experience, df=4) + education * region".
+    data : pandas, Polars or Arrow table, or a dict of columns
+    model : str or estimator, default="gaussian"
+        A family of `GeneralizedLinearRegressor`, "ordinal" or "softmax", none with a penalty; or an
+        estimator that has a `summary`, which is cloned.
+    weights, offset : str or array of shape (n_samples,), optional
+        A column's name, or values. The formula may also have a term such as offset(np.log(years)).
+    clusters : str or array of shape (n_samples,), or a list of several, optional
+    weight_type, cov_type, lags
+        As for `LinearRegression.summary`.
+
+    Returns
+    -------
+    Summary
+        Its `model` is the fitted estimator, and its `predict` takes a table of new rows.
+
+    Examples
+    --------
+    >>> data = {"dose": [0, 1, 2, 0, 1, 2], "drug": list("aaabbb"), "y": [1, 2, 4, 1, 4, 6]}
+    >>> result = fastreg.regress("y ~ dose * drug", data)
+    >>> result.terms
+    ['intercept', 'dose', 'drug[b]', 'dose:drug[b]']
+    >>> result.predict({"dose": [3], "drug": ["b"]}).round(3)
+    array([8.667])
+    """
+    import_formulaic()
+    source = Source(data)
+    check_row_order(source.native, weights=weights, offset=offset, clusters=clusters)
+    cluster_variables = arguments.split_clusters(clusters, source)
+    named = [one for one in (weights, offset, *cluster_variables) if isinstance(one, str)]
+    parsed = parse(formula, source.columns, named)
+    estimator = _estimator(model, offset is not None or bool(parsed.offsets))
+    if not getattr(estimator, "fit_intercept", True):
+        parsed = parsed._replace(intercept=False)
+    given = {"weights": weights, "offset": offset, "clusters": cluster_variables}
+    fitted, sample = Formula._learn(
+        formula, parsed, source, given, _outcome_kind(estimator), estimator._is_penalised()
+    )
+    _set_intercept(estimator, fitted, parsed.intercept)
+    if len(parsed.outcome) == 2:  # as in R, a row of several trials is one observation
+        weight_type = weight_type or "precision"
+    options: dict[str, Any] = {
+        "outcome": outcome.name_of(fitted._outcome),
+        "classes": outcome.classes_of(fitted._outcome),
+        "cov_type": cov_type,
+        "clusters": _named_clusters(sample, cluster_variables),
+        "weight_type": weight_type,
+        "lags": lags,
+    }
+    with arguments.in_users_terms(sample.kept, options["outcome"]):
+        return _fit(estimator, sample, fitted, options)
