@@ -60,10 +60,18 @@ target_include_directories(settings INTERFACE csrc)
 target_compile_options(settings INTERFACE ${flags} $<$<BOOL:${FASTREG_WERROR}>:-Werror>)
 target_link_libraries(settings INTERFACE OpenMP::OpenMP_C)
 
+# Each file csrc/loss/NAME.simd.c is a loss, which csrc/loss/registry.c offers by that name.
+file(GLOB losses CONFIGURE_DEPENDS csrc/loss/*.simd.c)
+list(FILTER losses EXCLUDE REGEX "/links[.]simd[.]c$")
+list(TRANSFORM losses REPLACE "^.*/([a-z0-9_]+)[.]simd[.]c$" "FR_LOSS(\\1)")
+list(JOIN losses "\n" losses)
+file(CONFIGURE OUTPUT losses.inc CONTENT "${losses}\n")
+
 file(GLOB_RECURSE plain_sources CONFIGURE_DEPENDS csrc/*.c)
 file(GLOB_RECURSE vector_sources CONFIGURE_DEPENDS csrc/*.simd.c)
 list(REMOVE_ITEM plain_sources ${vector_sources})
 add_library(engine OBJECT ${plain_sources})
+target_include_directories(engine PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(engine PRIVATE settings)
 
 cython_transpile(csrc/_core.pyx LANGUAGE C CYTHON_ARGS --module-name fastreg._engine._core

@@ -21,8 +21,8 @@ cdef extern from "groups/fit.h" nogil:
         FR_GROUP_FITTED, FR_GROUP_DEFERRED, FR_GROUP_NO_WEIGHT, FR_GROUP_ONE_CLASS
         FR_GROUP_SEPARATED, FR_GROUP_ITERATION_LIMIT, FR_GROUP_STALLED, FR_GROUP_NOT_FINITE
     ctypedef struct fr_groups:
-        const fr_glm *model
-        fr_glm_settings settings
+        const fr_problem *model
+        fr_settings settings
         c_bool labels, balanced
         double power
         int64_t count
@@ -118,7 +118,7 @@ def sort_rows(Run run not None, codes, int64_t groups):
 
 
 def fit_groups(
-    Run run not None, Glm model not None, codes, int64_t count, str solver, double tol,
+    Run run not None, Problem model not None, codes, int64_t count, str solver, double tol,
     int64_t max_iter, bint labels, bint balanced, double power
 ):
     cdef fr_groups groups
@@ -126,7 +126,7 @@ def fit_groups(
     memset(&groups, 0, sizeof(groups))
     groups.model, groups.count = &model.c, count
     groups.labels, groups.balanced, groups.power = labels, balanced, power
-    groups.settings.solver = <fr_solver><int>SOLVERS.index(solver)
+    groups.settings.solver = SOLVERS[solver]
     groups.settings.options.tolerance = tol
     groups.settings.options.max_iterations = max_iter
     coef = np.zeros((groups.count, *model.shape))

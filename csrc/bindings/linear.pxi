@@ -3,7 +3,7 @@ from libc.string cimport memset
 
 cdef extern from "lstsq/least_squares.h" nogil:
     ctypedef enum fr_ls_method:
-        pass
+        FR_LS_AUTO, FR_LS_CHOLESKY, FR_LS_QR
     ctypedef struct fr_least_squares:
         const fr_data *data
         double alpha
@@ -32,58 +32,11 @@ cdef extern from "lstsq/least_squares.h" nogil:
     )
 
 
-cdef extern from "glm/glm.h" nogil:
-    ctypedef struct fr_loss:
-        pass
-    const fr_loss *fr_loss_named(const char *name)
-    ctypedef enum fr_link:
-        pass
-    ctypedef struct fr_family:
-        fr_link link
-        double parameter
-
-    ctypedef enum fr_solver:
-        pass
-    ctypedef struct fr_glm:
-        const fr_data *data
-        const fr_loss *loss
-        fr_family family
-        int64_t outputs
-        double alpha, l1_ratio
-        c_bool alpha_is_for_sum, intercept, positive
-    ctypedef struct fr_glm_settings:
-        fr_solver solver
-        fr_options options
-        c_bool warm, raw
-        double rate
-    ctypedef struct fr_glm_result:
-        fr_result search
-        int64_t rank
-        const double *separation
-        c_bool longer
-    fr_status fr_glm_fit(
-        fr_run *run, const fr_glm *model, const fr_glm_settings *settings, double *coef,
-        fr_glm_result *result
-    )
-
-
-cdef extern from "glm/cost.h" nogil:
-    fr_status fr_glm_cost(fr_run *run, const fr_glm *model, const double *coef, double *value)
-
-
-cdef extern from "glm/probe.h" nogil:
-    fr_status fr_glm_probe(
-        fr_run *run, const fr_glm *model, const double *coef, const double *v, c_bool in_float32,
-        double *value, double *out
-    )
-
-
 cdef extern from "predict/predict.h" nogil:
     ctypedef enum fr_output:
-        FR_PROBABILITIES
-        FR_CLASSES
+        FR_SCORES, FR_MEANS, FR_PROBABILITIES, FR_LOG_PROBABILITIES, FR_CLASSES
     ctypedef enum fr_decoding:
-        pass
+        FR_AS_THEY_ARE, FR_RIVALS, FR_VOTES, FR_COUPLED
     int64_t fr_decoded_width(fr_decoding decoding, int64_t outputs)
     ctypedef struct fr_prediction:
         const double *coef
@@ -101,7 +54,14 @@ cdef extern from "predict/predict.h" nogil:
     )
 
 
-SOLVERS = ("auto", "newton", "newton-cg", "lbfgs", "bfgs", "dfp", "gd")
+cdef dict _LS_METHODS = {"auto": FR_LS_AUTO, "cholesky": FR_LS_CHOLESKY, "qr": FR_LS_QR}
+cdef dict _OUTPUTS = {
+    "scores": FR_SCORES, "means": FR_MEANS, "probabilities": FR_PROBABILITIES,
+    "log": FR_LOG_PROBABILITIES, "classes": FR_CLASSES,
+}
+cdef dict _DECODINGS = {
+    None: FR_AS_THEY_ARE, "rivals": FR_RIVALS, "votes": FR_VOTES, "coupled": FR_COUPLED
+}
 
 
 cdef class RowSummary:
@@ -147,7 +107,7 @@ def least_squares(
     coef = np.empty((data.c.targets, 1 + data.design.c.columns))
     cdef _Buffer out = _hold_output(coef)
     problem.data, problem.alpha, problem.intercept = &data.c, alpha, intercept
-    problem.method = <fr_ls_method><int>("auto", "cholesky", "qr").index(method)
+    problem.method = _LS_METHODS[method]
     problem.root_error, result.low = root_error, NULL
     result.summary = NULL if summary is None else &summary.c
     with nogil:
@@ -165,82 +125,6 @@ def least_squares(
                 size * sizeof(double)
             )
     return coef, result.rank, root
-
-
-cdef const fr_loss *_loss(str name) except NULL:
-    cdef const fr_loss *loss = fr_loss_named(name.encode())
-    if loss == NULL:
-        raise KeyError(name)
-    return loss
-
-
-cdef fr_link _link(str name) except *:
-    return <fr_link><int>("identity", "log", "inverse", "logit", "probit", "cloglog").index(name)
-
-
-cdef class Glm:
-    cdef fr_glm c
-    cdef Data data
-    cdef readonly tuple shape
-
-    def __cinit__(
-        self, Data data not None, str loss, int64_t outputs, double alpha, bint alpha_is_for_sum,
-        bint intercept, double l1_ratio=0, bint positive=False
-    ):
-        self.data, self.shape = data, (outputs, 1 + data.design.c.columns)
-        self.c.data, self.c.loss, self.c.outputs = &data.c, _loss(loss), outputs
-        self.c.alpha, self.c.alpha_is_for_sum = alpha, alpha_is_for_sum
-        self.c.intercept, self.c.l1_ratio, self.c.positive = intercept, l1_ratio, positive
-
-    def set_family(self, str link, double parameter):
-        self.c.family.link, self.c.family.parameter = _link(link), parameter
-
-    def fit(
-        self, Run run not None, start, str solver, double tol, int64_t max_iter, observer,
-        double rate=0, bint raw=False
-    ):
-        cdef fr_glm_settings settings
-        cdef fr_glm_result result
-        cdef fr_status status
-        coef = np.zeros(self.shape) if start is None else np.array(start, np.float64, order="C")
-        cdef _Buffer out = _hold_output(coef)
-        host = (run, observer)
-        memset(&settings, 0, sizeof(settings))
-        settings.solver = <fr_solver><int>SOLVERS.index(solver)
-        settings.warm = start is not None
-        settings.rate, settings.raw = rate, raw
-        _set_options(&settings.options, tol, max_iter, host)
-        with nogil:
-            status = fr_glm_fit(&run.c, &self.c, &settings, <double *>out.view.buf, &result)
-        run.check(status)
-        described = _described(&result.search)
-        described["coef"] = coef
-        described["rank"] = None if result.rank < 0 else result.rank
-        described["longer"] = result.longer
-        described["separation"] = _copied(result.separation, coef.size) if result.separation else None
-        return described
-
-    def cost(self, Run run not None, coef):
-        cdef double value = 0
-        cdef fr_status status
-        cdef _Buffer at = _hold(coef)
-        with nogil:
-            status = fr_glm_cost(&run.c, &self.c, <const double *>at.view.buf, &value)
-        run.check(status)
-        return value
-
-    def probe(self, Run run not None, coef, v, bint in_float32):
-        cdef double value = 0
-        cdef fr_status status
-        result = np.zeros((4 + coef.size, coef.size))
-        cdef _Buffer at = _hold(coef), along = _hold(v), out = _hold_output(result)
-        with nogil:
-            status = fr_glm_probe(
-                &run.c, &self.c, <const double *>at.view.buf, <const double *>along.view.buf,
-                in_float32, &value, <double *>out.view.buf
-            )
-        run.check(status)
-        return value, result
 
 
 def predict_linked(
@@ -269,8 +153,8 @@ def predict(
     memset(&p, 0, sizeof(p))
     p.coef, p.intercept = <const double *>slopes.view.buf, <const double *>intercepts.view.buf
     p.outputs = intercepts.view.len // 8
-    p.output = <fr_output><int>("scores", "means", "probabilities", "log", "classes").index(kind)
-    p.decoding = <fr_decoding><int>(None, "rivals", "votes", "coupled").index(decoding)
+    p.output = _OUTPUTS[kind]
+    p.decoding = _DECODINGS[decoding]
     p.labels, p.label_bytes = <const char *>items.view.buf, items.view.itemsize
     if loss is not None:
         p.loss = _loss(loss)

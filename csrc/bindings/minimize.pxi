@@ -10,7 +10,8 @@ cdef extern from "optim/minimize_function.h" nogil:
         c_bool (*hessian)(void *, const double *, double *, int64_t) noexcept nogil
         c_bool (*product)(void *, const double *, const double *, double *) noexcept nogil
     ctypedef enum fr_method:
-        pass
+        FR_METHOD_NEWTON, FR_METHOD_NEWTON_CG, FR_METHOD_LBFGS
+        FR_METHOD_BFGS, FR_METHOD_DFP, FR_METHOD_GD
     ctypedef struct fr_function_settings:
         fr_method method
         fr_options options
@@ -18,18 +19,21 @@ cdef extern from "optim/minimize_function.h" nogil:
         double *inverse_hessian
     fr_status fr_minimize_function(
         fr_run *run, const fr_function_callbacks *f, const fr_function_settings *settings,
-        double *x, fr_result *result
+        double *x, fr_search *result
     )
 
 
-METHODS = ("newton", "newton-cg", "lbfgs", "bfgs", "dfp", "gd")
+METHODS = {
+    "newton": FR_METHOD_NEWTON, "newton-cg": FR_METHOD_NEWTON_CG, "lbfgs": FR_METHOD_LBFGS,
+    "bfgs": FR_METHOD_BFGS, "dfp": FR_METHOD_DFP, "gd": FR_METHOD_GD,
+}
 
 
 cdef class _Minimization:
     cdef Run run
     cdef Py_ssize_t size
     cdef object evaluate, hessian, product, observer
-    cdef fr_result result
+    cdef fr_search result
 
     cdef int store(self, array, double *out, Py_ssize_t rows, int64_t ld) except -1:
         cdef _Buffer held = _hold(array)
@@ -51,9 +55,9 @@ cdef c_bool _evaluate_function(
 ) noexcept with gil:
     cdef _Minimization call = <_Minimization>host
     try:
-        value[0], slopes = call.evaluate(_copied(x, call.size))
-        if gradient and slopes is not None:
-            call.store(slopes, gradient, 1, 0)
+        value[0], derivatives = call.evaluate(_copied(x, call.size))
+        if gradient and derivatives is not None:
+            call.store(derivatives, gradient, 1, 0)
     except BaseException as error:
         call.run.error = error
         return True
@@ -101,7 +105,7 @@ def minimize(
     if product is not None:
         f.product = _function_product
     memset(&settings, 0, sizeof(settings))
-    settings.method = <fr_method><int>METHODS.index(method)
+    settings.method = METHODS[method]
     settings.rate, settings.gradient_tolerance = rate, gtol
     host = (run, None if observer is None else call.observe)
     _set_options(&settings.options, tol, max_iter, host)

@@ -11,12 +11,21 @@ cdef extern from "optim/minimize.h" nogil:
         double *x
         double *gradient
         double value
-    ctypedef struct fr_result:
-        int outcome
+    ctypedef enum fr_outcome:
+        FR_CONVERGED, FR_ITERATION_LIMIT, FR_STALLED, FR_DIVERGED
+    ctypedef struct fr_search:
+        fr_outcome outcome
+        c_bool nearly_singular
         int64_t iterations, evaluations
         double value, gap, working_rate
         fr_point at
         double *curve
+
+
+cdef dict _OUTCOMES = {
+    FR_CONVERGED: "converged", FR_ITERATION_LIMIT: "iteration limit", FR_STALLED: "stalled",
+    FR_DIVERGED: "diverged",
+}
 
 
 cdef object _copied(const double *values, Py_ssize_t count):
@@ -46,9 +55,9 @@ cdef void _set_options(fr_options *options, double tol, int64_t max_iter, tuple 
         options.host = <void *>host
 
 
-cdef dict _described(const fr_result *result):
+cdef dict _described(const fr_search *result):
     return {
-        "outcome": ("converged", "iteration limit", "stalled", "diverged")[result.outcome],
+        "outcome": _OUTCOMES[result.outcome],
         "curve": _copied(result.curve, result.iterations),
         "evaluations": result.evaluations,
         "gap": result.gap,

@@ -31,13 +31,6 @@ void fr_carry_doubles(fr_message *message, void *pointer, int64_t count) {
         memcpy(message->bytes + message->used - size, array, (size_t)size);
 }
 
-void fr_carry_loss(fr_message *message, const fr_loss **loss) {
-    char name[FR_LONGEST_LOSS_NAME + 1] = {0};
-    if (!message->arriving) strncpy(name, fr_loss_name(*loss), FR_LONGEST_LOSS_NAME);
-    FR_CARRY(message, name);
-    if (message->arriving) *loss = fr_loss_named(name);
-}
-
 void fr_carry_standardisation(fr_message *message, fr_standardisation *standardisation,
                               int64_t columns) {
     FR_CARRY(message, standardisation->shifted);

@@ -6,7 +6,6 @@
 #define FR_TASK_H
 
 #include "design/pass.h"
-#include "loss/loss.h"
 
 typedef struct {
     char *bytes; /* NULL while the request is only being measured */
@@ -19,14 +18,12 @@ typedef struct {
 void fr_carry(fr_message *message, void *value, size_t size);
 #define FR_CARRY(message, value) fr_carry(message, &(value), sizeof(value))
 
-/* These three take the address of a pointer, which on arrival points into the request. */
+/* These two take the address of a pointer, which on arrival points into the request. */
 
 /* An array and its padding, or NULL. */
 void fr_carry_doubles(fr_message *message, void *pointer, int64_t count);
 /* A struct that arrives as zeros. Returns it, for its fields to be carried in turn. */
 void *fr_carry_room(fr_message *message, void *pointer, size_t size);
-/* Arrives as the same loss for the instruction set there. */
-void fr_carry_loss(fr_message *message, const fr_loss **loss);
 
 void fr_carry_standardisation(fr_message *message, fr_standardisation *standardisation,
                               int64_t columns);

@@ -1,5 +1,5 @@
 /* What the passes of the GLM objective share: the layout of their sums, and their work on a block.
- * Private to glm_passes.c and glm_hessian.c. */
+ * Private to passes.c and hessian.c. */
 #ifndef FR_GLM_BLOCKS_H
 #define FR_GLM_BLOCKS_H
 
@@ -7,67 +7,87 @@
 
 #include <string.h>
 
-/* A pass's sum: the loss and the weight, a total per score, then one per column and score. */
+/* A pass's sum: the loss and the weight, a total per argument, then one per column and output. */
 enum { VALUE, WEIGHT, TOTALS = FR_PAD };
 
+static inline int64_t arguments(const fr_glm_objective *o) { return fr_arguments(o->family); }
+
 static inline int64_t columns_at(const fr_glm_objective *o) {
-    return TOTALS + fr_padded(o->model.outputs);
+    return TOTALS + fr_padded(arguments(o));
 }
 
 static inline int64_t sum_size(const fr_glm_objective *o) {
-    return columns_at(o) + fr_padded(o->width) * fr_output_stride(o->model.outputs);
+    return columns_at(o) + fr_padded(o->width) * fr_output_stride(o->family.outputs);
 }
 
-/* Sets o->coef and o->intercepts to what the design needs for the scores of x. */
+/* Sets o->coef and o->intercepts to what the design needs for the linear predictors of x. The
+ * extras follow the intercepts. */
 static inline void load(fr_glm_objective *o, const double *x) {
-    const int64_t stride = fr_output_stride(o->model.outputs), width = o->width;
+    const int64_t stride = fr_output_stride(o->family.outputs), width = o->width;
     const double *scale = o->columns.standardisation.scale;
-    for (int64_t k = 0; k < o->model.outputs; k++, x += width) {
+    for (int64_t k = 0; k < o->family.outputs; k++, x += width) {
         o->intercepts[k] = o->fixed[0] ? 0 : x[0] - fr_dot(x, o->centre, width);
         for (int64_t j = 1; j < width; j++) o->coef[(j - 1) * stride + k] = x[j] * scale[j - 1];
     }
-    if (!o->model.loss->constant_last) return;
-    const int64_t last = o->model.outputs - 1;
-    o->intercepts[last] = x[-width];
-    for (int64_t j = 1; j < width; j++) o->coef[(j - 1) * stride + last] = 0;
+    fr_copy(x, o->intercepts + o->family.outputs, o->family.extras);
 }
 
-/* The share of the mean over scores that the penalty leaves out. */
-static inline double shared(const fr_glm_objective *o) {
-    return o->model.loss->shift_invariant ? 1 / (double)o->model.outputs : 0;
+/* The transpose of `load`: out = the sum's totals times `mean`, as a gradient. */
+static inline void unload(const fr_glm_objective *o, const double *sum, double mean, double *out) {
+    const int64_t stride = fr_output_stride(o->family.outputs), width = o->width;
+    const double *scale = o->columns.standardisation.scale, *by_column = sum + columns_at(o);
+    for (int64_t k = 0; k < o->family.outputs; k++, out += width) {
+        double total = sum[TOTALS + k] * mean;
+        out[0] = o->fixed[0] ? 0 : total;
+        for (int64_t j = 1; j < width; j++)
+            out[j] = by_column[(j - 1) * stride + k] * mean * scale[j - 1] - o->centre[j] * total;
+    }
+    for (int64_t e = 0; e < o->family.extras; e++)
+        out[e] = sum[TOTALS + o->family.outputs + e] * mean;
 }
 
-/* The block's arrays are y, then the scores, then whatever a visitor needs. */
-static inline double *scores_in(const fr_glm_objective *o, const fr_block *block) {
-    return block->arrays + o->model.data->targets * block->ld;
+/* The share of the mean over the outputs that the penalty leaves out. */
+static inline double shift_share(const fr_glm_objective *o) {
+    return o->free_shift ? 1 / (double)o->family.outputs : 0;
 }
 
-static inline double *scores_of(const fr_glm_objective *o, fr_block *block) {
-    double *z = scores_in(o, block);
-    block->x->ops->linear_predictor(block, o->coef, o->intercepts, o->model.outputs, z);
+/* The block's arrays are y, then the loss's arguments, then whatever a visitor needs. */
+static inline double *arguments_in(const fr_glm_objective *o, const fr_block *block) {
+    return block->arrays + o->data->targets * block->ld;
+}
+
+static inline double *find_arguments(const fr_glm_objective *o, fr_block *block, const double *coef,
+                                     const double *intercepts) {
+    double *z = arguments_in(o, block);
+    block->x->ops->linear_predictor(block, coef, intercepts, o->family.outputs, z);
+    for (int64_t k = o->family.outputs; k < arguments(o); k++) {
+        for (int64_t i = 0; i < block->ld; i++) z[k * block->ld + i] = intercepts[k];
+    }
     return z;
 }
 
 static inline fr_loss_rows rows_of(const fr_glm_objective *o, const fr_block *block) {
-    return (fr_loss_rows){block->ld,       o->model.outputs, block->arrays, block->weight,
-                          block->weighted, o->model.family,  block->arrays};
+    return (fr_loss_rows){block->ld,       block->arrays, block->weight,
+                          block->weighted, o->family,     block->arrays};
 }
 
-/* From the scores that the block holds. */
-static inline double loss_of_scores(const fr_glm_objective *o, fr_block *block, double *curvature) {
-    fr_loss_rows rows = rows_of(o, block);
-    fr_block_add_offset(block->data, block, scores_in(o, block));
-    return o->model.loss->evaluate(&rows, scores_in(o, block), curvature);
-}
-
-static inline double block_loss(const fr_glm_objective *o, fr_block *block, double *curvature) {
+/* Leaves the derivatives in place of the arguments. */
+static inline double loss_at(const fr_glm_objective *o, fr_block *block, const double *coef,
+                             const double *intercepts, double *curvature) {
+    const fr_loss_rows rows = rows_of(o, block);
     fr_block_targets(block->data, block, block->arrays);
-    scores_of(o, block);
-    return loss_of_scores(o, block, curvature);
+    double *z = find_arguments(o, block, coef, intercepts);
+    fr_block_add_offset(block->data, block, z);
+    return o->family.loss->evaluate(&rows, z, curvature);
+}
+
+/* At the point that is loaded. */
+static inline double block_loss(const fr_glm_objective *o, fr_block *block, double *curvature) {
+    return loss_at(o, block, o->coef, o->intercepts, curvature);
 }
 
 static inline int64_t curvature_arrays(const fr_glm_objective *o) {
-    return o->model.outputs * (1 + o->model.loss->extra_curvature);
+    return arguments(o) * (1 + o->family.loss->more_curvature);
 }
 
 static inline double block_weight(const fr_block *block) {
@@ -77,21 +97,20 @@ static inline double block_weight(const fr_block *block) {
 static inline void add_transposed(const fr_glm_objective *o, fr_block *block, const double *v,
                                   double *sum) {
     sum[WEIGHT] += block_weight(block);
-    for (int64_t k = 0; k < o->model.outputs; k++)
+    for (int64_t k = 0; k < arguments(o); k++)
         sum[TOTALS + k] += fr_block_sum(block, v + k * block->ld);
-    block->x->ops->transposed(block, v, o->model.outputs, sum + columns_at(o));
+    block->x->ops->transposed(block, v, o->family.outputs, sum + columns_at(o));
 }
 
 static inline fr_pass products_pass(fr_glm_objective *o,
                                     void (*visit)(void *, fr_block *, double *)) {
-    const fr_data *data = o->model.data;
-    return (fr_pass){.data = data,
+    const int64_t curvature = o->cache.anchor_coef ? curvature_arrays(o) : 0;
+    return (fr_pass){.data = o->data,
                      .standardisation = &o->columns.standardisation,
-                     .outputs = o->model.outputs,
+                     .outputs = o->family.outputs,
                      .stride = o->stride,
-                     .arrays = data->targets + o->model.outputs +
-                               (o->anchor.coef ? curvature_arrays(o) : 0),
-                     .row_work = fr_glm_row_work(&o->model),
+                     .arrays = o->data->targets + arguments(o) + curvature,
+                     .row_work = fr_glm_row_work(o->data->x, o->family),
                      .size = sum_size(o),
                      .context = o,
                      .visit = visit};
@@ -103,14 +122,14 @@ static inline fr_status run_pass(const fr_glm_objective *o, fr_pass *pass, doubl
     return fr_run_pass(o->base.run, pass, sum);
 }
 
-/* out = the second derivative of the block's rows by scores k and l */
+/* out = the second derivative of the block's rows by arguments k and l */
 static inline void curvature_entry(const fr_glm_objective *o, const fr_block *block,
                                    const double *curvature, int64_t k, int64_t l, double *out) {
     fr_loss_rows rows = rows_of(o, block);
-    if (o->model.outputs == 1)
+    if (arguments(o) == 1)
         fr_copy(curvature, out, block->ld);
     else
-        o->model.loss->curvature_entry(&rows, curvature, k, l, out);
+        o->family.loss->curvature_entry(&rows, curvature, k, l, out);
 }
 
 static inline bool same_point(const fr_glm_objective *o, const double *x, const double *other) {
@@ -119,12 +138,13 @@ static inline bool same_point(const fr_glm_objective *o, const double *x, const 
 
 static inline void carry_objective(fr_message *message, void *pointer) {
     fr_glm_objective *o = fr_carry_room(message, pointer, sizeof *o);
-    fr_glm_carry(message, &o->model);
+    if (message->arriving) o->data = message->data;
+    fr_carry_family(message, &o->family);
     FR_CARRY(message, o->width);
     fr_carry_doubles(message, &o->coef, sum_size(o));
-    fr_carry_doubles(message, &o->intercepts, o->model.outputs);
-    fr_carry_doubles(message, &o->anchor.coef, sum_size(o));
-    fr_carry_doubles(message, &o->anchor.intercepts, o->model.outputs);
+    fr_carry_doubles(message, &o->intercepts, arguments(o));
+    fr_carry_doubles(message, &o->cache.anchor_coef, sum_size(o));
+    fr_carry_doubles(message, &o->cache.anchor_intercepts, arguments(o));
 }
 
 static inline void carry_products(fr_message *message, void **context) {

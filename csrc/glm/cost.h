@@ -1,11 +1,16 @@
-/* The loss of given coefficients, for scoring: it needs no statistics of X. */
+/* The loss of given parameters, for scoring: it needs no statistics of X. */
 #ifndef FR_GLM_COST_H
 #define FR_GLM_COST_H
 
-#include "glm/objective.h"
+#include "glm/problem.h"
 
-/* The weighted mean of the loss at the user's `coef`, without the penalty, in one pass. It is not
- * finite if the data is not, or if a score is outside the loss's range. */
-fr_status fr_glm_cost(fr_run *run, const fr_glm *model, const double *coef, double *value);
+/* For each of `count` rows of parameters in `coef`, the weighted mean of the loss, without the
+ * penalty, in one pass. It is not finite if the data is not, or if an argument is out of range. */
+fr_status fr_mean_losses(fr_run *run, const fr_problem *problem, const double *coef, int64_t count,
+                         double *losses);
+
+/* The estimate of fr_loss.moments at the coefficients of the pilot. */
+fr_status fr_scale_by_moments(fr_run *run, const fr_problem *problem, const double *coef,
+                              double *scale);
 
 #endif

@@ -1,6 +1,21 @@
 #include "glm/covariance.h"
 
-enum { REFRESH = 16 }; /* solves along a path between fresh gradients */
+/* Passes over X that a fit by working sets takes, and that each further penalty adds. */
+static const double FIRST_PASSES = 20, FURTHER_PASSES = 3;
+static const double PASS_OVERHEAD = 3e4; /* cycles */
+enum { MOST_COLUMNS = 4096 };            /* beyond which a working set's matrix is far smaller */
+
+bool fr_covariance_pays(const fr_run *run, const fr_problem *problem, int64_t solves) {
+    const fr_data *data = problem->data;
+    const fr_design *x = data->x;
+    const double rows = (double)x->rows, square = (double)x->columns * (double)x->columns;
+    if (!problem->family.loss->quadratic || data->offset || data->y_bytes) return false;
+    if (x->columns > MOST_COLUMNS || 8 * square * (run->threads + 5) > run->memory_limit / 2)
+        return false;
+    double passes = (double)data->targets * (FIRST_PASSES + FURTHER_PASSES * (double)(solves - 1));
+    return rows * fr_gram_work(x, false) + 20 * square <=
+           passes * (rows * fr_products_work(x, 1) + PASS_OVERHEAD);
+}
 
 /* Where the system's factor holds each of the sums; see ls_normal_equations. */
 static double *row_of(const ls_system *s, int64_t column) {
@@ -12,36 +27,37 @@ static double cross(const ls_system *s, int64_t column, int64_t target) {
 }
 
 /* Whether column j, or past the columns a target, is in range and keeps its digits when centred. */
-static bool is_sound(const ls_system *s, int64_t j) {
+static bool is_accurate(const ls_system *s, int64_t j) {
     const int64_t columns = s->width - 1;
     double squares = j < columns ? row_of(s, j)[j] : pow(s->y_norm[j - columns], 2);
     double explained = pow(sums_of(s)[j], 2) / s->weight;
     return squares > 1e-60 && squares < 1e60 && explained < 0.99 * squares;
 }
 
-/* Takes the sums in a guessed frame, and again in a measured one if the guess was far off. */
+/* Takes the sums under a guessed standardisation, and again under a measured one if the guess was
+ * far off. */
 static fr_status take_sums(ls_system *s) {
     const fr_design *x = s->data->x;
     fr_design y;
     const fr_data y_data = fr_targets_as_columns(s->data, &y);
-    bool sound = !x->ops->sparse;
-    if (sound) {
+    bool accurate = !x->ops->sparse;
+    if (accurate) {
         FR_TRY(fr_guess_standardisation(s->run, s->data, s->intercept, &s->standardisation));
         FR_TRY(fr_guess_standardisation(s->run, &y_data, s->intercept, &s->y_standardisation));
         FR_TRY(ls_normal_equations(s, false));
-        for (int64_t j = 0; j < x->columns + s->targets; j++) sound &= is_sound(s, j);
-        if (sound) return FR_OK;
+        for (int64_t j = 0; j < x->columns + s->targets; j++) accurate &= is_accurate(s, j);
+        if (accurate) return FR_OK;
     }
     fr_columns columns, targets;
     FR_TRY(fr_measure_columns(s->run, s->data, s->intercept, &columns));
     FR_TRY(fr_measure_columns(s->run, &y_data, s->intercept, &targets));
-    sound = !x->ops->sparse;
-    for (int64_t j = 0; sound && j < x->columns + s->targets; j++) {
+    accurate = !x->ops->sparse;
+    for (int64_t j = 0; accurate && j < x->columns + s->targets; j++) {
         bool constant = j < x->columns && columns.deviation[j] == 0 &&
                         columns.mean[j] == s->standardisation.shift[j] && row_of(s, j)[j] == 0;
-        sound = constant || is_sound(s, j);
+        accurate = constant || is_accurate(s, j);
     }
-    if (sound) return FR_OK;
+    if (accurate) return FR_OK;
     s->standardisation = columns.standardisation, s->y_standardisation = targets.standardisation;
     return ls_normal_equations(s, false);
 }
@@ -55,7 +71,7 @@ static void centre(ls_system *s) {
         double *row = row_of(s, j), raw = row[j] / s->weight;
         fr_scale(1 / s->weight, row + j, row + j, all - j);
         fr_axpy(-mean[j], mean + j, row + j, all - j);
-        if (!(row[j] > 1e-14 * raw)) s->standardisation.scale[j] = 0; /* a constant column */
+        if (!(row[j] > 1e-14 * raw)) row[j] = 0; /* a constant column */
     }
     for (int64_t k = 0; k < s->targets; k++) {
         double variance = pow(s->y_norm[k], 2) / s->weight - pow(mean[columns + k], 2);
@@ -63,68 +79,83 @@ static void centre(ls_system *s) {
     }
 }
 
-fr_status fr_covariance_init(fr_run *run, const fr_data *data, bool intercept, fr_covariance *c) {
+fr_status fr_new_covariance(fr_run *run, const fr_problem *problem, fr_covariance **out) {
+    const fr_data *data = problem->data;
     const int64_t columns = data->x->columns;
-    *c = (fr_covariance){.system = {.run = run,
-                                    .data = data,
-                                    .width = 1 + columns,
-                                    .targets = data->targets,
-                                    .intercept = intercept}};
+    fr_covariance *c = *out = fr_alloc(run, 1, sizeof *c);
+    double *mean = fr_doubles(run, columns), *deviation = fr_doubles(run, columns);
+    FR_TRY(run->status);
     ls_system *s = &c->system;
-    s->y_norm = fr_doubles(run, s->targets);
-    c->x = fr_doubles(run, columns), c->gradient = fr_doubles(run, columns);
+    *s = (ls_system){.run = run,
+                     .data = data,
+                     .width = 1 + columns,
+                     .targets = data->targets,
+                     .intercept = problem->intercept,
+                     .y_norm = fr_doubles(run, data->targets)};
     FR_TRY(fr_factor_init(run, &s->factor, s->width, s->targets));
     FR_TRY(take_sums(s));
     centre(s);
-    FR_TRY(fr_penalty_init(run, columns, &c->penalty));
-    FR_TRY(fr_quadratic_init(run, &c->penalty, row_of(s, 0), s->factor.ld, &c->quadratic));
-    fr_quadratic_reset(&c->quadratic, s->rounding);
+    for (int64_t j = 0; j < columns; j++) {
+        const double scale = s->standardisation.scale[j], root = sqrt(row_of(s, j)[j]);
+        mean[j] = s->standardisation.shift[j] + sums_of(s)[j] / scale;
+        deviation[j] = root / scale;
+        s->factor.unit[j] = root > 0 ? 1 / root : 0;
+    }
+    for (int64_t j = 0; j < columns; j++) { /* to columns of unit variance */
+        double *row = row_of(s, j);
+        for (int64_t i = j; i < columns; i++) row[i] *= s->factor.unit[i];
+        fr_scale(s->factor.unit[j], row + j, row + j, columns + s->targets - j);
+    }
+    c->columns = (fr_columns){.standardisation = s->standardisation,
+                              .mean = mean,
+                              .deviation = deviation,
+                              .reach = deviation,
+                              .weight = s->weight,
+                              .weight_squares = s->weight * s->weight / (double)data->x->rows};
     return FR_OK;
 }
 
-/* Afresh, so that rounding does not build up along a path. */
-static void evaluate(fr_covariance *c) {
-    const ls_system *s = &c->system;
-    const int64_t columns = s->width - 1;
-    for (int64_t j = 0; j < columns; j++) c->gradient[j] = -cross(s, j, c->target);
-    double linear = fr_dot(c->gradient, c->x, columns);
-    for (int64_t j = 0; j < columns; j++) {
-        if (c->x[j] == 0) continue;
-        fr_axpy(c->x[j], row_of(s, j), c->gradient, columns);
-        c->gradient[j] -= c->x[j] * (row_of(s, j)[j] - c->quadratic.undamped[j]);
+static fr_status evaluate(fr_objective *base, const double *x, double *value, double *gradient) {
+    const fr_glm_objective *o = (const fr_glm_objective *)base;
+    const ls_system *s = &o->covariance->system;
+    const int64_t columns = s->width - 1, k = o->covariance->target;
+    const double y_unit = 1 / s->y_standardisation.scale[k], *b = x + 1;
+    double *slopes = gradient + 1;
+    for (int64_t j = 0; j < columns; j++) slopes[j] = -cross(s, j, k) * y_unit;
+    const double linear = fr_dot(slopes, b, columns);
+    for (int64_t j = 0, any = fr_linalg()->largest(b, columns) > 0; any && j < columns; j++) {
+        const double *row = row_of(s, j) + j;
+        slopes[j] += fr_dot(row, b + j, columns - j);
+        if (b[j] != 0) fr_axpy(b[j], row + 1, slopes + j + 1, columns - j - 1);
     }
-    c->loss =
-        fmax(0, pow(s->y_norm[c->target], 2) + linear + fr_dot(c->gradient, c->x, columns)) / 2;
+    gradient[0] = x[0] - o->null_model[0];
+    const double squares = pow(s->y_norm[k] * y_unit, 2) + linear + fr_dot(slopes, b, columns);
+    *value = (fmax(squares, 0) + gradient[0] * gradient[0]) / 2 + 0 * squares; /* keeps a NaN */
+    return FR_OK;
 }
 
-void fr_covariance_start(fr_covariance *c, int64_t target) {
-    c->target = target, c->solves = 0;
-    c->quadratic.factored = false;
-    fr_zero(c->x, c->penalty.size);
-    evaluate(c);
+static fr_status hessian(fr_objective *base, const double *x, int64_t stride, bool in_float32,
+                         fr_factor *h) {
+    (void)x, (void)stride, (void)in_float32;
+    const ls_system *s = &((const fr_glm_objective *)base)->covariance->system;
+    fr_zero(h->r, h->size);
+    h->r[0] = 1;
+    for (int64_t j = 1; j < h->size; j++)
+        fr_copy(row_of(s, j - 1) + j - 1, h->r + j * h->ld + j, h->size - j);
+    return FR_OK;
 }
 
-fr_status fr_covariance_solve(fr_covariance *c, fr_strength strength, double tolerance,
-                              double *coef, bool *finished) {
+fr_status fr_covariance_objective(const fr_covariance *c, const fr_problem *problem,
+                                  fr_glm_objective *o) {
     const ls_system *s = &c->system;
-    const int64_t columns = s->width - 1, k = c->target;
-    const double y_scale = s->y_standardisation.scale[k], *mean = sums_of(s);
-    strength.l1 *= y_scale;
-    for (int64_t j = 0; j < columns; j++)
-        fr_penalise(&c->penalty, j, strength, s->standardisation.scale[j]);
-    double goal = fmax(tolerance, 1e-14) * 1e-2 * pow(s->y_norm[k], 2);
-    FR_TRY(fr_quadratic_solve(&c->quadratic, goal, c->x, c->gradient, finished));
-    if (c->solves++ % REFRESH == 0) evaluate(c);
-    for (int64_t j = 0; j < columns; j++)
-        coef[1 + j] = c->x[j] * s->standardisation.scale[j] / y_scale;
-    coef[0] = s->y_standardisation.shift[k] +
-              (mean[columns + k] - fr_dot(mean, c->x, columns)) / y_scale -
-              fr_dot(s->standardisation.shift, coef + 1, columns);
-    return isfinite(coef[0]) ? FR_OK : (s->run->status = FR_NOT_FINITE);
-}
-
-bool fr_covariance_is_coarse(const fr_covariance *c) {
-    double value = c->loss + fr_penalty_change(&c->penalty, NULL, c->x);
-    return fr_quadratic_least_pivot(&c->quadratic) < 1e-4 ||
-           value < 1e-5 * pow(c->system.y_norm[c->target], 2);
+    const int64_t k = c->target;
+    const double y_unit = 1 / s->y_standardisation.scale[k];
+    double mean = s->y_standardisation.shift[k] + sums_of(s)[s->width - 1 + k] * y_unit;
+    const double mean_square = mean * mean + pow(s->y_norm[k] * y_unit, 2);
+    const fr_loss_traits traits = problem->family.loss->start(problem->family, &mean, mean_square);
+    FR_TRY(fr_glm_init_from(s->run, problem, &c->columns, traits, o));
+    o->covariance = c, o->null_model[0] = mean;
+    o->base = (fr_objective){s->run, s->width, evaluate, hessian,
+                             .evaluate_work = (double)s->width * (double)s->width};
+    return FR_OK;
 }

@@ -11,17 +11,27 @@ typedef struct {
     int64_t gradient_at;     /* where in the sum an evaluation's goes, or zero */
 } hessian_job;
 
-/* The sum is the weight, then a Gram matrix for each pair of scores k <= l. */
+/* The sum is the weight, a Gram matrix for each pair of outputs k <= l, and then for each extra the
+ * Hessian's column, as the sum of a product. */
+static int64_t column_at(const fr_glm_objective *o, int64_t extra) {
+    const int64_t pairs = o->family.outputs * (o->family.outputs + 1) / 2;
+    return TOTALS + pairs * fr_gram_size(o->width - 1, 0) + extra * sum_size(o);
+}
+
 static void visit_hessian(void *context, fr_block *block, double *sum) {
     const hessian_job *job = context;
     const fr_glm_objective *o = job->o;
-    const int64_t outputs = o->model.outputs, ld = block->ld;
-    double *curvature = scores_in(o, block) + outputs * ld;
+    const int64_t outputs = o->family.outputs, ld = block->ld;
+    double *z = arguments_in(o, block), *curvature = z + arguments(o) * ld;
     double *weights = curvature + curvature_arrays(o) * ld;
     const double loss = job->curvature ? 0 : block_loss(o, block, curvature);
     if (job->gradient_at) {
         sum[job->gradient_at + VALUE] += loss;
-        add_transposed(o, block, scores_in(o, block), sum + job->gradient_at);
+        add_transposed(o, block, z, sum + job->gradient_at);
+    }
+    for (int64_t l = outputs; l < arguments(o); l++) {
+        for (int64_t k = 0; k <= l; k++) curvature_entry(o, block, curvature, k, l, z + k * ld);
+        add_transposed(o, block, z, sum + column_at(o, l - outputs));
     }
     for (int64_t k = 0, pair = 0; !job->curvature && k < outputs; k++) {
         for (int64_t l = k; l < outputs; l++)
@@ -46,50 +56,40 @@ static void unload_gram(const fr_glm_objective *o, const double *gram, double me
         for (int64_t j = i; j <= columns; j++)
             h[i * h_ld + j] = gram[(i - 1) * ld + j - 1] * mean - c[i] * h[j] - raw * c[j];
     }
-    if (o->fixed[0] && !o->model.loss->constant_last) fr_zero(h, o->width);
-}
-
-/* Cuts the entries that are held at zero loose from the rest. */
-static void hold_constant_score(const fr_glm_objective *o, fr_factor *h) {
-    for (int64_t a = 0; a < h->size; a++) {
-        if (!fr_glm_held(o, a)) continue;
-        for (int64_t b = 0; b < a; b++) h->r[b * h->ld + a] = 0;
-        fr_zero(h->r + a * h->ld + a, h->size - a);
-        h->r[a * h->ld + a] = 1;
-    }
+    if (o->fixed[0]) fr_zero(h, o->width);
 }
 
 /* Adds the penalty. Where a shift is free, also fixes it, by adding u u' / sum u for each entry,
- * with u that entry's diagonal over the scores: this suits rare and common classes alike.
+ * with u that entry's diagonal over the outputs: this suits rare and common classes alike.
  * Without a penalty, entries take the first one's proportions where those are near their own, so
  * that columns which depend on each other in X still do so here. */
 static void add_penalty_hessian(const fr_glm_objective *o, fr_factor *h) {
-    const int64_t width = o->width, size = h->size - width * o->model.loss->constant_last;
-    const double share = shared(o);
-    double *u = o->sum, *first = u + o->model.outputs;
+    const int64_t width = o->width, size = o->coefficients;
+    const double share = shift_share(o);
+    double *u = o->sum, *first = u + o->family.outputs;
     for (int64_t j = 0; j < width; j++) {
         double total = 0;
         for (int64_t a = j; a < size; a += width)
-            total += u[a / width] = h->r[a * h->ld + a] + o->penalty[j];
-        bool near = share && o->alpha == 0 && total > 0;
-        if (j == 0) fr_scale(1 / total, u, first, o->model.outputs);
-        for (int64_t k = 0; near && k < o->model.outputs; k++)
+            total += u[a / width] = h->r[a * h->ld + a] + o->ridge[j];
+        bool near = share && o->unpenalised && total > 0;
+        if (j == 0) fr_scale(1 / total, u, first, o->family.outputs);
+        for (int64_t k = 0; near && k < o->family.outputs; k++)
             near = u[k] > 0.01 * first[k] * total;
-        if (near) fr_scale(total, first, u, o->model.outputs);
+        if (near) fr_scale(total, first, u, o->family.outputs);
         for (int64_t a = j; a < size; a += width) {
-            h->r[a * h->ld + a] += o->penalty[j];
+            h->r[a * h->ld + a] += o->ridge[j];
             for (int64_t b = a; share && total > 0 && b < size; b += width)
-                h->r[a * h->ld + b] += u[a / width] * u[b / width] / total - share * o->penalty[j];
+                h->r[a * h->ld + b] += u[a / width] * u[b / width] / total - share * o->ridge[j];
         }
     }
 }
 
-static int64_t score_pairs(const fr_glm_objective *o) {
-    return o->model.outputs * (o->model.outputs + 1) / 2;
+static int64_t output_pairs(const fr_glm_objective *o) {
+    return o->family.outputs * (o->family.outputs + 1) / 2;
 }
 
 static int64_t hessian_sum_size(const fr_glm_objective *o) {
-    return TOTALS + score_pairs(o) * fr_gram_size(o->width - 1, 0);
+    return column_at(o, o->family.extras);
 }
 
 static fr_status run_hessian_pass(fr_glm_objective *o, hessian_job *job, int64_t stride,
@@ -98,36 +98,37 @@ static fr_status run_hessian_pass(fr_glm_objective *o, hessian_job *job, int64_t
     pass.use = FR_USE_GRAM;
     pass.stride *= stride;
     pass.arrays += curvature_arrays(o) + job->pairs;
-    pass.row_work += (double)job->pairs * fr_gram_work(o->model.data->x, job->in_float32);
+    pass.row_work += (double)job->pairs * fr_gram_work(o->data->x, job->in_float32);
     pass.size = job->gradient_at ? job->gradient_at + sum_size(o) : hessian_sum_size(o);
     pass.context = job;
     return run_pass(o, &pass, sum);
 }
 
 fr_status fr_glm_evaluate_with_hessian(fr_glm_objective *o, const double *x) {
-    hessian_job job = {.o = o, .pairs = score_pairs(o), .gradient_at = hessian_sum_size(o)};
-    FR_TRY(run_hessian_pass(o, &job, 1, o->ahead.sum));
-    fr_copy(o->ahead.sum + job.gradient_at, o->sum, sum_size(o));
-    fr_copy(x, o->ahead.x, o->base.size);
-    o->ahead.valid = true;
+    hessian_job job = {.o = o, .pairs = output_pairs(o), .gradient_at = hessian_sum_size(o)};
+    FR_TRY(run_hessian_pass(o, &job, 1, o->cache.ahead.sum));
+    fr_copy(o->cache.ahead.sum + job.gradient_at, o->sum, sum_size(o));
+    fr_copy(x, o->cache.ahead.x, o->base.size);
+    o->cache.ahead.valid = true;
     return FR_OK;
 }
 
 fr_status fr_glm_bring_hessians(fr_glm_objective *o) {
-    o->ahead.x = fr_doubles(o->base.run, o->base.size);
-    o->ahead.sum = fr_doubles(o->base.run, hessian_sum_size(o) + sum_size(o));
+    o->cache.ahead.x = fr_doubles(o->base.run, o->base.size);
+    o->cache.ahead.sum = fr_doubles(o->base.run, hessian_sum_size(o) + sum_size(o));
     return o->base.run->status;
 }
 
 fr_status fr_glm_hessian(fr_objective *base, const double *x, int64_t stride, bool in_float32,
                          fr_factor *h) {
     fr_glm_objective *o = (fr_glm_objective *)base;
-    const int64_t outputs = o->model.outputs, width = o->width, size = fr_gram_size(width - 1, 0);
+    const int64_t outputs = o->family.outputs, width = o->width, size = fr_gram_size(width - 1, 0);
     fr_allocation *mark = fr_mark(base->run);
-    double *sum = o->ahead.sum;
-    if (!(o->ahead.valid && same_point(o, x, o->ahead.x))) {
-        bool known = o->latest.valid && same_point(o, x, o->latest.x);
-        hessian_job job = {o, score_pairs(o), in_float32, known ? o->latest.curvature : NULL, 0};
+    double *sum = o->cache.ahead.sum;
+    if (!(o->cache.ahead.valid && same_point(o, x, o->cache.ahead.x))) {
+        bool known = o->cache.latest.valid && same_point(o, x, o->cache.latest.x);
+        hessian_job job = {o, output_pairs(o), in_float32, known ? o->cache.latest.curvature : NULL,
+                           0};
         sum = fr_alloc_unset(base->run, hessian_sum_size(o), sizeof(double));
         load(o, x);
         FR_TRY(run_hessian_pass(o, &job, stride, sum));
@@ -143,20 +144,23 @@ fr_status fr_glm_hessian(fr_objective *base, const double *x, int64_t stride, bo
             }
         }
     }
+    for (int64_t e = 0, at = o->coefficients; e < o->family.extras; e++, at++) {
+        unload(o, sum + column_at(o, e), mean, o->sum);
+        for (int64_t i = 0; i <= at; i++) h->r[i * h->ld + at] = o->sum[i];
+    }
     add_penalty_hessian(o, h);
-    if (o->model.loss->constant_last) hold_constant_score(o, h);
     fr_release(base->run, mark);
     return FR_OK;
 }
 
-/* The sum is the weight, each score's curvature, and a Gram matrix weighted by their total. */
+/* The sum is the weight, each output's curvature, and a Gram matrix weighted by their total. */
 static void visit_shared(void *context, fr_block *block, double *sum) {
     const fr_glm_objective *o = context;
-    double *z = scores_in(o, block), *curvature = z + o->model.outputs * block->ld;
+    double *z = arguments_in(o, block), *curvature = z + o->family.outputs * block->ld;
     double *own = curvature + curvature_arrays(o) * block->ld;
     block_loss(o, block, curvature);
     fr_zero(z, block->ld);
-    for (int64_t k = 0; k < o->model.outputs; k++) {
+    for (int64_t k = 0; k < o->family.outputs; k++) {
         curvature_entry(o, block, curvature, k, k, own);
         sum[TOTALS + k] += fr_block_sum(block, own);
         fr_axpy(1, own, z, block->ld);
@@ -168,11 +172,11 @@ static void visit_shared(void *context, fr_block *block, double *sum) {
 
 fr_status fr_glm_shared_hessian(fr_objective *base, const double *x, fr_factor *h, double *shares) {
     fr_glm_objective *o = (fr_glm_objective *)base;
-    const int64_t outputs = o->model.outputs;
+    const int64_t outputs = o->family.outputs;
     fr_pass pass = products_pass(o, visit_shared);
     pass.use = FR_USE_GRAM;
     pass.arrays += curvature_arrays(o) + 1;
-    pass.row_work += fr_gram_work(o->model.data->x, true);
+    pass.row_work += fr_gram_work(o->data->x, true);
     pass.size = columns_at(o) + fr_gram_size(o->width - 1, 0);
     fr_allocation *mark = fr_mark(base->run);
     double *sum = fr_alloc_unset(base->run, pass.size, sizeof(double));
@@ -182,7 +186,7 @@ fr_status fr_glm_shared_hessian(fr_objective *base, const double *x, fr_factor *
     for (int64_t k = 0; k < outputs; k++) shares[k] = fmax(sum[TOTALS + k] / typical, 1e-6);
     const double mean = sum[WEIGHT] > 0 ? 1 / sum[WEIGHT] : 0;
     unload_gram(o, sum + columns_at(o), mean / (double)outputs, h->r, h->ld);
-    for (int64_t j = 0; j < o->width; j++) h->r[j * h->ld + j] += o->penalty[j];
+    for (int64_t j = 0; j < o->width; j++) h->r[j * h->ld + j] += o->ridge[j];
     fr_release(base->run, mark);
     return FR_OK;
 }

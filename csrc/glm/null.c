@@ -7,9 +7,12 @@
 enum { ABOVE, BELOW, OFFSET, OFFSET_SQUARES, SQUARES, MEANS };
 
 typedef struct {
-    const fr_glm *model;
+    fr_family family;
     double origin;
 } summary_job;
+
+/* Ordered classes are one more than the loss's arguments. */
+static int64_t sum_size(fr_family family) { return MEANS + fr_arguments(family) + 1; }
 
 static void add_offsets(const double *offset, double origin, const fr_block *block, double *sum) {
     double *d = block->arrays, *wd = d + block->ld, above = sum[ABOVE], least = -sum[BELOW];
@@ -25,18 +28,17 @@ static void add_offsets(const double *offset, double origin, const fr_block *blo
 
 static void visit(void *context, fr_block *block, double *sum) {
     const summary_job *job = context;
-    const fr_glm *model = job->model;
-    const fr_data *data = model->data;
+    const fr_data *data = block->data;
     double *wy = block->arrays, *y = wy + block->ld;
     if (data->offset) add_offsets(data->offset + block->start, job->origin, block, sum);
     fr_block_targets(data, block, y);
-    if (model->outputs > data->targets) {
+    if (job->family.loss->classes && fr_arguments(job->family) > 1) {
         for (int64_t i = 0; i < block->rows; i++) sum[MEANS + (int64_t)y[i]] += block->weight[i];
         return;
     }
     for (int64_t k = 0; k < data->targets; k++, y += block->ld) {
         sum[MEANS + k] += fr_dot(block->weight, y, block->ld);
-        if (model->loss->classes) continue;
+        if (job->family.loss->classes) continue;
         for (int64_t i = 0; i < block->ld; i++) wy[i] = block->weight[i] * y[i];
         sum[SQUARES] += fr_dot(wy, y, block->ld);
     }
@@ -45,34 +47,33 @@ static void visit(void *context, fr_block *block, double *sum) {
 static void merge(void *context, double *total, double *part) {
     const summary_job *job = context;
     for (int at = ABOVE; at <= BELOW; at++) total[at] = fmax(total[at], part[at]);
-    fr_axpy(1, part + OFFSET, total + OFFSET, MEANS - OFFSET + job->model->outputs);
+    fr_axpy(1, part + OFFSET, total + OFFSET, sum_size(job->family) - OFFSET);
 }
 
 static void carry(fr_message *message, void **context) {
     summary_job *job = fr_carry_room(message, context, sizeof *job);
-    fr_glm_carry(message, fr_carry_room(message, &job->model, sizeof(fr_glm)));
+    fr_carry_family(message, &job->family);
     FR_CARRY(message, job->origin);
 }
 
 const fr_remote_task fr_glm_null_tasks[] = {{visit, merge, carry}, {0}};
 
-/* The intercept that puts a typical row at `score`, or as near as keeps every row in range. */
-static double allow_for_offset(const fr_glm_objective *o, const double *sum, double score) {
+/* The intercept that puts a typical row at `predictor`, or as near as keeps every row in range. */
+static double allow_for_offset(const fr_glm_objective *o, const double *sum, double predictor) {
     const double lowest = o->traits.lowest, highest = o->traits.highest;
     double typical = sum[OFFSET];
     /* The log of the mean exposure, if exposures are log-normal. */
-    if (o->model.family.link == FR_LOG_LINK)
+    if (o->family.link == FR_LOG_LINK)
         typical = fmin(typical + (sum[OFFSET_SQUARES] - typical * typical) / 2, sum[ABOVE]);
-    if (lowest == highest) return score - typical;
+    if (lowest == highest) return predictor - typical;
     double low = lowest + sum[BELOW], high = highest - sum[ABOVE];
-    double margin = fmin(fmin(score - lowest, highest - score), high - low) / 2;
-    return fmin(fmax(score - typical, low + margin), high - margin);
+    double margin = fmin(fmin(predictor - lowest, highest - predictor), high - low) / 2;
+    return fmin(fmax(predictor - typical, low + margin), high - margin);
 }
 
 fr_status fr_glm_fit_null(fr_glm_objective *o) {
-    const fr_glm *model = &o->model;
-    const fr_data *data = model->data;
-    summary_job job = {model, 0};
+    const fr_data *data = o->data;
+    summary_job job = {o->family, 0};
     if (data->offset) {
         int64_t row;
         fr_spread_rows(data, &row, 1);
@@ -81,7 +82,7 @@ fr_status fr_glm_fit_null(fr_glm_objective *o) {
     fr_pass pass = {.data = data,
                     .arrays = 1 + data->targets,
                     .row_work = 3 * (double)(data->targets + !!data->offset),
-                    .size = MEANS + model->outputs,
+                    .size = sum_size(o->family),
                     .context = &job,
                     .visit = visit,
                     .merge = merge};
@@ -89,9 +90,10 @@ fr_status fr_glm_fit_null(fr_glm_objective *o) {
     FR_TRY(fr_run_pass(o->base.run, &pass, sum));
     fr_scale(1 / o->columns.weight, sum + OFFSET, sum + OFFSET, pass.size - OFFSET);
     if (!isfinite(sum[SQUARES] + means[0])) return o->base.run->status = FR_NOT_FINITE;
-    o->traits = model->loss->start(model->family, model->outputs, means, sum[SQUARES]);
+    o->traits = o->family.loss->start(o->family, means, sum[SQUARES]);
     if (data->offset) means[0] = allow_for_offset(o, sum, means[0]) - job.origin;
-    for (int64_t k = 0; k < model->outputs; k++)
-        o->null_model[k * o->width] = fr_glm_held(o, k * o->width) ? 0 : means[k];
+    for (int64_t k = 0; o->intercept && k < o->family.outputs; k++)
+        o->null_model[k * o->width] = means[k];
+    fr_copy(means + o->family.outputs, o->null_model + o->coefficients, o->family.extras);
     return FR_OK;
 }

@@ -1,10 +1,10 @@
 #include "glm/probe.h"
 
-fr_status fr_glm_probe(fr_run *run, const fr_glm *model, const double *coef, const double *v,
+fr_status fr_glm_probe(fr_run *run, const fr_problem *problem, const double *coef, const double *v,
                        bool in_float32, double *value, double *out) {
     fr_glm_objective o;
     fr_factor h;
-    FR_TRY(fr_glm_objective_init(run, model, &o));
+    FR_TRY(fr_glm_init(run, problem, true, &o));
     const int64_t size = o.base.size;
     double *x = fr_doubles(run, size);
     FR_TRY(fr_factor_init(run, &h, size, 0));

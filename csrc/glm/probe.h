@@ -7,7 +7,7 @@
 /* At the user's `coef`, writes rows of `size` doubles to `out`, in the optimiser's unknowns: the
  * user's coefficients for v, the gradient, the Hessian's diagonal, the Hessian times v, and then
  * the upper triangle of the Hessian. */
-fr_status fr_glm_probe(fr_run *run, const fr_glm *model, const double *coef, const double *v,
+fr_status fr_glm_probe(fr_run *run, const fr_problem *problem, const double *coef, const double *v,
                        bool in_float32, double *value, double *out);
 
 #endif

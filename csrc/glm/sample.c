@@ -1,6 +1,6 @@
 #include "glm/sample.h"
 
-/* A row's chance is its weight times (base + slope y), and at most 1. */
+/* A row's probability is its weight times (base + slope y), and at most 1. */
 typedef struct {
     double base, slope;
 } preference;
@@ -9,12 +9,12 @@ static double weight_of(const fr_data *data, int64_t i) {
     return data->weights ? data->weights[i] * data->weight_unit : 1;
 }
 
-static double chance_of(const fr_data *data, preference p, int64_t i) {
-    double chance = weight_of(data, i) * (p.base + p.slope * ((const double *)data->y)[i]);
-    return chance < 1 ? chance : 1;
+static double probability_of(const fr_data *data, preference p, int64_t i) {
+    double probability = weight_of(data, i) * (p.base + p.slope * ((const double *)data->y)[i]);
+    return probability < 1 ? probability : 1;
 }
 
-/* Lays the chances end to end, and takes the rows that cover a whole number. */
+/* Lays the probabilities end to end, and takes the rows that cover a whole number. */
 static fr_status draw(fr_run *run, const fr_data *from, preference p, int64_t room, fr_design *x,
                       fr_data *to) {
     const fr_data data = *from;
@@ -22,7 +22,7 @@ static fr_status draw(fr_run *run, const fr_data *from, preference p, int64_t ro
     FR_TRY(run->status);
     for (int64_t i = 0, total = 1 << 19; i < data.x->rows && count < room; i++) {
         index[count] = i;
-        total += (int64_t)(chance_of(&data, p, i) * 0x1p20);
+        total += (int64_t)(probability_of(&data, p, i) * 0x1p20);
         count = total >> 20;
     }
     double *y = fr_alloc_unset(run, count + 1, (data.offset ? 3 : 2) * sizeof *y);
@@ -31,7 +31,7 @@ static fr_status draw(fr_run *run, const fr_data *from, preference p, int64_t ro
     for (int64_t k = 0; k < count; k++) {
         const int64_t i = index[k];
         y[k] = ((const double *)data.y)[i];
-        weights[k] = weight_of(&data, i) / chance_of(&data, p, i);
+        weights[k] = weight_of(&data, i) / probability_of(&data, p, i);
         if (offset) offset[k] = data.offset[i];
         index[k] = fr_stored_row(data.x, i);
     }

@@ -16,11 +16,6 @@ typedef struct {
     fr_data data[FR_SAMPLE_LEVELS];
 } fr_samples;
 
-/* Whether the design can pick out single rows. */
-static inline bool fr_can_draw(const fr_design *x) {
-    return !x->by_column && !x->fill && !x->remote;
-}
-
 /* y is one column of doubles, none negative, with this weighted mean; `weight` is the sum of the
  * weights as passes see them. The run owns the result, which is NULL if memory fails. */
 const fr_samples *fr_draw_samples(fr_run *run, const fr_data *data, double mean, double weight);

@@ -3,7 +3,7 @@
 #ifndef FR_GLM_WIDE_H
 #define FR_GLM_WIDE_H
 
-#include "glm/glm.h"
+#include "glm/fit.h"
 
 /* Whether that fit applies, and costs less than a search on X. */
 bool fr_glm_is_wide(const fr_glm_objective *o);

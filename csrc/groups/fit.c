@@ -42,12 +42,12 @@ static bool is_large(const job *j, int64_t rows) {
 static void fit_group(worker *w, int64_t g) {
     const job *j = w->job;
     const fr_groups *groups = j->groups;
-    const fr_glm *model = groups->model;
+    const fr_problem *model = groups->model;
     const fr_group group = {
         .x = fr_take_rows(model->data->x, j->order + j->starts[g], size_of(j, g)),
         .more = j->starts[groups->count] - j->starts[g + 1],
         .large = is_large(j, size_of(j, g)),
-        .coef = groups->coef + g * model->outputs * (1 + model->data->x->columns),
+        .coef = groups->coef + g * model->family.outputs * (1 + model->data->x->columns),
         .iterations = groups->iterations + g};
     groups->outcomes[g] = (uint8_t)fr_fit_group(&w->own, &w->space, group);
     fr_release(&w->own, NULL);
@@ -109,11 +109,11 @@ static bool rows_lie_together(const fr_groups *groups) {
 /* The sums must not far outnumber the rows, and stay in cache. Without an intercept they lack the
  * total weight. */
 static bool suits_sums(const fr_groups *groups) {
-    const fr_glm *model = groups->model;
+    const fr_problem *model = groups->model;
     const fr_design *x = model->data->x;
-    return fr_is_least_squares(groups) && model->outputs == 1 && !x->ops->sparse &&
+    return fr_is_least_squares(groups) && model->family.outputs == 1 && !x->ops->sparse &&
            x->columns <= FR_SUMS_COLUMNS &&
-           (model->intercept || model->alpha_is_for_sum || model->alpha == 0) &&
+           (model->intercept || model->penalty.for_sum || model->penalty.l2 == 0) &&
            groups->count * fr_group_sums()->size(x->columns) <= fr_min(4 * x->rows, MOST_SUMS) &&
            !rows_lie_together(groups);
 }
@@ -143,8 +143,9 @@ static fr_status find_rows(job *j) {
 /* Shares batches of the small groups among the threads. */
 static fr_status fit_small_groups(job *j) {
     const fr_groups *groups = j->groups;
-    const fr_glm *model = groups->model;
-    const double fixed = GROUP_WORK + 100 * (double)(model->outputs * model->data->x->columns);
+    const fr_problem *model = groups->model;
+    const double fixed =
+        GROUP_WORK + 100 * (double)(model->family.outputs * model->data->x->columns);
     fr_allocation *mark = fr_mark(j->run);
     j->batches = fr_alloc(j->run, groups->count + 1, sizeof *j->batches);
     FR_TRY(j->run->status);
@@ -184,12 +185,13 @@ static fr_status fit_large_groups(job *j) {
 }
 
 fr_status fr_fit_groups(fr_run *run, const fr_groups *groups) {
-    const fr_glm *model = groups->model;
+    const fr_problem *model = groups->model;
     const fr_design *x = model->data->x;
-    const double grams = groups->labels ? (double)model->outputs : 1;
+    const double grams = groups->labels ? (double)model->family.outputs : 1;
     job j = {.groups = groups,
              .run = run,
-             .row_work = 10 + fr_products_work(x, model->outputs) + grams * fr_gram_work(x, false)};
+             .row_work =
+                 10 + fr_products_work(x, model->family.outputs) + grams * fr_gram_work(x, false)};
     FR_TRY(find_rows(&j));
     FR_TRY(fit_small_groups(&j));
     return fit_large_groups(&j);

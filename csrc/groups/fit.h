@@ -3,7 +3,7 @@
 #ifndef FR_GROUPS_FIT_H
 #define FR_GROUPS_FIT_H
 
-#include "glm/glm.h"
+#include "glm/fit.h"
 
 typedef enum {
     FR_GROUP_FITTED,
@@ -20,8 +20,8 @@ typedef enum {
 typedef struct {
     /* Over all rows, and not CSC. The link must allow any linear predictor. Only direct least
      * squares may have several targets, with an output for each. */
-    const fr_glm *model;
-    fr_glm_settings settings;
+    const fr_problem *model;
+    fr_settings settings;
     bool labels;   /* y is a class, and each group is fitted to the classes that it has */
     bool balanced; /* those classes are given equal weight */
     double power;  /* with the log link, the deviance has the unit of y to the power 2 - this */

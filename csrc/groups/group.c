@@ -9,25 +9,25 @@
 enum { PANEL_ENTRIES = 1 << 18 }; /* 2 MiB, which stays in cache */
 enum { ROWS_AHEAD = 48 };         /* prefetched, to cover the latency of memory */
 
-bool fr_is_least_squares(const fr_groups *groups) {
-    const fr_glm *model = groups->model;
-    return model->loss->quadratic && !(model->l1_ratio > 0) && groups->settings.solver == FR_AUTO;
+/* The solvers for small groups know only a ridge that is the same for every column. */
+static bool uses_panels(const fr_groups *groups) {
+    const fr_penalty *penalty = &groups->model->penalty;
+    return groups->settings.solver == FR_AUTO && fr_is_smooth(penalty) && !penalty->factor;
 }
 
-static bool uses_panels(const fr_groups *groups) {
-    const fr_glm *model = groups->model;
-    return groups->settings.solver == FR_AUTO && !(model->l1_ratio > 0 && model->alpha > 0);
+bool fr_is_least_squares(const fr_groups *groups) {
+    return groups->model->family.loss->quadratic && uses_panels(groups);
 }
 
 bool fr_fits_panel(const fr_groups *groups, int64_t rows, int64_t columns) {
     return uses_panels(groups) && columns < FR_PANEL_WIDTH && rows * (columns + 3) <= PANEL_ENTRIES;
 }
 
-static int64_t count_classes(const fr_glm *model) { return fr_max(2, model->outputs); }
+static int64_t count_classes(const fr_problem *model) { return fr_max(2, model->family.outputs); }
 
 fr_status fr_open_group_space(fr_run *run, const fr_groups *groups, int64_t rows,
                               fr_group_space *w) {
-    const fr_glm *model = groups->model;
+    const fr_problem *model = groups->model;
     const fr_data *data = model->data;
     const int64_t length = fr_padded(rows) + FR_PAD, columns = data->x->columns;
     fr_panel *p = &w->panel;
@@ -120,7 +120,7 @@ static int64_t prepare_classes(fr_group_space *w) {
 /* Moves the coefficients of the `present` classes to their rows among all classes. */
 static void spread_classes(const fr_group_space *w, int64_t present, double *coef) {
     const int64_t width = 1 + w->groups->model->data->x->columns;
-    for (int64_t k = w->groups->model->outputs - 1; k >= 0; k--) {
+    for (int64_t k = w->groups->model->family.outputs - 1; k >= 0; k--) {
         /* Of two classes, only the second has coefficients. */
         const int64_t from = w->totals[k] > 0 ? (int64_t)w->places[k] - (present == 2) : -1;
         if (from < 0) fr_zero(coef + k * width, width);
@@ -131,7 +131,7 @@ static void spread_classes(const fr_group_space *w, int64_t present, double *coe
 
 /* The losses with a positive mean work best on y of about 1. Returns the power of two that y is
  * divided by, which with the log link moves only the intercept. */
-static double rescale_targets(fr_group_space *w, fr_glm *model) {
+static double rescale_targets(fr_group_space *w, fr_problem *model) {
     const fr_panel *p = &w->panel;
     double size = 0;
     for (int64_t i = 0; i < p->rows; i++) size += p->weight[i] * fabs(p->y[i]);
@@ -140,65 +140,56 @@ static double rescale_targets(fr_group_space *w, fr_glm *model) {
     if (!model->intercept || !(size > 1e-30 && size < 1e30)) return NAN;
     const double unit = 1 / fr_unit_for(size);
     fr_scale(1 / unit, p->y, p->y, p->rows);
-    model->alpha /= pow(unit, 2 - w->groups->power);
-    if (model->loss == fr_loss_named("negative_binomial")) model->family.parameter *= unit;
-    return isfinite(model->alpha) ? unit : NAN;
+    const double loss_unit = pow(unit, 2 - w->groups->power);
+    model->penalty.l1 /= loss_unit, model->penalty.l2 /= loss_unit;
+    if (model->family.loss == fr_loss_named("negative_binomial")) model->family.parameter *= unit;
+    return isfinite(model->penalty.l1 + model->penalty.l2) ? unit : NAN;
 }
 
-static bool try_panel(fr_group_space *w, const fr_glm *model, const fr_group *group) {
+static bool try_panel(fr_group_space *w, const fr_problem *model, const fr_group *group) {
     const fr_design *x = &group->x;
     const fr_groups *groups = w->groups;
     fr_panel *p = &w->panel;
-    if (x->ops->sparse || model->outputs > p->targets ||
+    if (x->ops->sparse || model->family.outputs > p->targets ||
         !fr_fits_panel(groups, x->rows, x->columns))
         return false;
     p->width = 1 + x->columns;
-    p->alpha = model->alpha * (model->alpha_is_for_sum ? 1 : p->total);
+    p->alpha = model->penalty.l2 * (model->penalty.for_sum ? 1 : p->total);
     fr_panels()->load(p, x, group->more);
     if (fr_is_least_squares(groups)) return fr_panels()->least_squares(p, group->coef);
     *group->iterations = groups->settings.options.max_iterations;
-    return fr_panels()->newton(p, model->loss, model->family, group->coef, group->iterations);
+    return fr_panels()->newton(p, model->family, group->coef, group->iterations);
 }
 
-/* Whether y is always 0, or a proportion that is always 1, so that no intercept is large enough. */
-static bool all_at_one_end(const fr_panel *p, const fr_glm *model) {
-    if (model->loss->quadratic || !model->intercept) return false;
-    bool zeros = true, ones = model->family.link >= FR_LOGIT;
-    for (int64_t i = 0; i < p->rows; i++) {
-        if (p->weight[i] > 0) zeros &= p->y[i] == 0, ones &= p->y[i] == 1;
-    }
-    return zeros || ones;
-}
-
-static fr_group_outcome use_engine(fr_group_space *w, fr_run *run, fr_glm model,
+static fr_group_outcome use_engine(fr_group_space *w, fr_run *run, fr_problem model,
                                    const fr_group *group) {
     const fr_design *x = &group->x;
     double *coef = group->coef;
     const fr_groups *groups = w->groups;
     const fr_panel *p = &w->panel;
-    const int64_t size = model.outputs * (1 + x->columns);
+    const int64_t size = model.family.outputs * (1 + x->columns);
     fr_data data = fr_weighted_data(x, p->weighted ? p->weight : NULL);
     data.y = p->y, data.targets = p->targets, data.offset = p->offset;
     model.data = &data;
     if (fr_is_least_squares(groups)) {
         fr_least_squares problem = {.data = &data,
-                                    .alpha = model.alpha * (model.alpha_is_for_sum ? 1 : p->total),
+                                    .alpha =
+                                        model.penalty.l2 * (model.penalty.for_sum ? 1 : p->total),
                                     .intercept = model.intercept};
         fr_ls_result direct = {0};
         if (fr_solve_least_squares(run, &problem, coef, &direct)) return FR_GROUP_NOT_FINITE;
         if (direct.solved) return FR_GROUP_FITTED;
         if (p->targets > 1) return FR_GROUP_DEFERRED;
     }
-    /* The slopes are then zero either way, and the smooth fit reports the separation. */
-    if (model.l1_ratio > 0 && all_at_one_end(p, &model)) model.l1_ratio = 0;
-    fr_glm_result found;
+    fr_result found;
     fr_zero(coef, size);
-    if (fr_glm_fit(run, &model, &groups->settings, coef, &found)) return FR_GROUP_NOT_FINITE;
+    if (fr_fit(run, &model, &groups->settings, coef, &found)) return FR_GROUP_NOT_FINITE;
     *group->iterations = fr_max(1, found.search.iterations);
     if (found.separation) {
         fr_copy(found.separation, coef, size);
         return FR_GROUP_SEPARATED;
     }
+    if (found.search.nearly_singular) return FR_GROUP_STALLED;
     if (found.search.outcome == FR_CONVERGED) return FR_GROUP_FITTED;
     return found.search.outcome == FR_ITERATION_LIMIT ? FR_GROUP_ITERATION_LIMIT : FR_GROUP_STALLED;
 }
@@ -213,7 +204,8 @@ static fr_group_outcome unless_not_finite(fr_group_space *w, fr_run *run, const 
                                                                               : FR_GROUP_NOT_FINITE;
 }
 
-static fr_group_outcome solve(fr_group_space *w, fr_run *run, const fr_glm *model, fr_group group) {
+static fr_group_outcome solve(fr_group_space *w, fr_run *run, const fr_problem *model,
+                              fr_group group) {
     const fr_design *x = &group.x;
     if (try_panel(w, model, &group)) return FR_GROUP_FITTED;
     /* The engine reads X many times, and here each value lies in a cache line of its own. */
@@ -225,7 +217,7 @@ static fr_group_outcome solve(fr_group_space *w, fr_run *run, const fr_glm *mode
 }
 
 /* Solves for the columns that a small sparse group uses. */
-static fr_group_outcome solve_compacted(fr_group_space *w, fr_run *run, const fr_glm *model,
+static fr_group_outcome solve_compacted(fr_group_space *w, fr_run *run, const fr_problem *model,
                                         fr_group group) {
     fr_group own = {.iterations = group.iterations};
     const fr_design *x = &own.x;
@@ -235,10 +227,10 @@ static fr_group_outcome solve_compacted(fr_group_space *w, fr_run *run, const fr
     const bool wide = fr_is_least_squares(w->groups) && x->columns > x->rows &&
                       x->rows * x->columns <= 4 * PANEL_ENTRIES;
     if (wide || fr_fits_panel(w->groups, x->rows, x->columns)) fr_expand_rows(run, &own.x);
-    own.coef = fr_doubles(run, model->outputs * (1 + x->columns));
+    own.coef = fr_doubles(run, model->family.outputs * (1 + x->columns));
     if (run->status) return FR_GROUP_NOT_FINITE;
     const fr_group_outcome outcome = solve(w, run, model, own);
-    for (int64_t k = 0; k < model->outputs; k++) {
+    for (int64_t k = 0; k < model->family.outputs; k++) {
         const double *found = own.coef + k * (1 + x->columns);
         double *coef = group.coef + k * (1 + group.x.columns);
         coef[0] = found[0];
@@ -250,7 +242,7 @@ static fr_group_outcome solve_compacted(fr_group_space *w, fr_run *run, const fr
 fr_group_outcome fr_fit_group(fr_run *run, fr_group_space *w, fr_group group) {
     const fr_groups *groups = w->groups;
     const fr_design *x = &group.x;
-    fr_glm model = *groups->model;
+    fr_problem model = *groups->model;
     double unit = 1;
     int64_t present = 0;
 
@@ -260,20 +252,21 @@ fr_group_outcome fr_fit_group(fr_run *run, fr_group_space *w, fr_group group) {
     if (groups->labels) {
         present = prepare_classes(w);
         if (present < 2) return unless_not_finite(w, run, x, FR_GROUP_ONE_CLASS);
-        model.outputs = present == 2 ? 1 : present;
-        if (present == 2) model.loss = fr_logistic_loss();
+        model.family.outputs = present == 2 ? 1 : present;
+        if (present == 2) model.family.loss = fr_logistic_loss();
     } else if (model.family.link == FR_LOG_LINK) {
         unit = rescale_targets(w, &model);
         if (isnan(unit)) return FR_GROUP_DEFERRED;
     }
     *group.iterations = 1;
-    const fr_group_outcome outcome = x->ops->sparse && !group.large
+    const bool per_column = model.penalty.factor || model.penalty.lower || model.penalty.upper;
+    const fr_group_outcome outcome = x->ops->sparse && !group.large && !per_column
                                          ? solve_compacted(w, run, &model, group)
                                          : solve(w, run, &model, group);
     if (outcome != FR_GROUP_FITTED) return outcome;
-    if (!isfinite(fr_linalg()->sum(group.coef, model.outputs * (1 + x->columns))))
+    if (!isfinite(fr_linalg()->sum(group.coef, model.family.outputs * (1 + x->columns))))
         return FR_GROUP_NOT_FINITE;
     if (unit != 1) group.coef[0] += log(unit);
-    if (groups->labels && groups->model->outputs > 1) spread_classes(w, present, group.coef);
+    if (groups->labels && groups->model->family.outputs > 1) spread_classes(w, present, group.coef);
     return FR_GROUP_FITTED;
 }

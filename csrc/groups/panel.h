@@ -32,8 +32,7 @@ typedef struct {
     /* Both overwrite the columns, and give `width` coefficients a target, the intercept first. */
     bool (*least_squares)(const fr_panel *panel, double *coef);
     /* For a loss with one output. `iterations` holds the limit, and then the count. */
-    bool (*newton)(const fr_panel *panel, const fr_loss *loss, fr_family family, double *coef,
-                   int64_t *iterations);
+    bool (*newton)(const fr_panel *panel, fr_family family, double *coef, int64_t *iterations);
 } fr_panel_kernels;
 
 FR_DECLARE_KERNELS(fr_panel_kernels, fr_panels)

@@ -223,27 +223,26 @@ static bool least_squares(const fr_panel *p, double *coef) {
 }
 
 /* The best intercept without slopes, or near it. False if the loss needs the engine's care. */
-static bool start(const centred *s, const fr_loss *loss, fr_family family, double *x) {
+static bool start(const centred *s, fr_family family, double *x) {
     const fr_panel *p = s->p;
     double *wy = p->columns + s->p->width * s->ld, norm = weigh(s, p->y, wy);
     double mean = fr_linalg()->sum(wy, s->count) / p->total;
-    const fr_loss_traits traits = loss->start(family, 1, &mean, norm * norm / p->total);
+    const fr_loss_traits traits = family.loss->start(family, &mean, norm * norm / p->total);
     if (p->offset) mean -= fr_dot(p->weight, p->offset, s->count) / p->total;
     fr_zero(x, s->system.stride);
     if (p->intercept) x[0] = mean;
-    return !traits.edge && !traits.inexact && !traits.unbounded && traits.lowest == traits.highest;
+    return !traits.boundary && !traits.nonconvex && !traits.unbounded &&
+           traits.lowest == traits.highest;
 }
 
 /* Newton's method, halving any step that does not descend. */
-static bool newton(const fr_panel *p, const fr_loss *loss, fr_family family, double *coef,
-                   int64_t *iterations) {
+static bool newton(const fr_panel *p, fr_family family, double *coef, int64_t *iterations) {
     centred s;
     double x[FR_PANEL_WIDTH], gradient[FR_PANEL_WIDTH], step[FR_PANEL_WIDTH], before = INFINITY;
     centre(p, &s);
-    if (!start(&s, loss, family, x)) return false;
+    if (!start(&s, family, x)) return false;
     double *z = p->columns + p->width * s.ld, *curvature = z + s.ld;
     const fr_loss_rows rows = {.count = s.count,
-                               .outputs = 1,
                                .y = p->y,
                                .weight = p->weight,
                                .weighted = p->weighted || p->rows < s.count,
@@ -251,7 +250,7 @@ static bool newton(const fr_panel *p, const fr_loss *loss, fr_family family, dou
     const int64_t limit = fr_min(*iterations, MOST_ITERATIONS);
     for (int64_t done = 0, halvings = 0; done < limit;) {
         linear_predictor(&s, p->offset, 1, x, z);
-        double value = loss->evaluate(&rows, z, curvature);
+        double value = family.loss->evaluate(&rows, z, curvature);
         for (int64_t j = 1; j < p->width; j++) value += p->alpha * x[j] * x[j] / 2;
         if (!(value < before)) {
             if (!done || ++halvings > MOST_HALVINGS) return false;

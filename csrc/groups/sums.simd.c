@@ -175,13 +175,13 @@ typedef struct {
 } group_system;
 
 FR_INLINE bool set_up(int64_t columns, const sums *s, int64_t g, group_system *out) {
-    const fr_glm *model = s->groups->model;
+    const fr_problem *model = s->groups->model;
     const int64_t width = columns + 1, stride = stride_for(columns);
     const double *row = s->equations + g * s->size, *first = s->shifts + g * stride;
     const double *ones = row, total = ones[0], share = model->intercept ? 1 / total : 0;
     small_system *system = &out->system;
     system->width = width, system->stride = stride, system->matrix = out->matrix;
-    system->alpha = model->alpha * (model->alpha_is_for_sum ? 1 : total);
+    system->alpha = model->penalty.l2 * (model->penalty.for_sum ? 1 : total);
     system->rounding = 2 * fr_input_rounding(model->data->x);
     double moved[WIDTH] = {0};
     system->shift[0] = first[0];

@@ -1,7 +1,7 @@
 /* y / mu - 1 - log(y / mu), for y > 0. */
-#include "loss/amounts.h"
+#include "loss/positive_links.h"
 
-FR_INLINE by_log_mean formula(fr_family family, amount mean, vec y) {
+FR_INLINE by_log_mean formula(fr_family family, mean_forms mean, vec y) {
     if (family.link == FR_LOG_LINK) {
         vec u = vlog(y) - mean.log;
         exponentials e = vexponentials(u);
@@ -12,13 +12,12 @@ FR_INLINE by_log_mean formula(fr_family family, amount mean, vec y) {
 }
 
 static double evaluate(const fr_loss_rows *rows, double *z, double *curvature) {
-    return evaluate_amounts(formula, true, rows, z, curvature);
+    return evaluate_positive(formula, true, rows, z, curvature);
 }
 
-static fr_loss_traits start(fr_family family, int64_t outputs, double *mean, double mean_square) {
-    (void)outputs;
-    fr_loss_traits traits = start_amounts(family.link, 2, mean, mean_square);
-    traits.inexact = family.link == FR_IDENTITY;
+static fr_loss_traits start(fr_family family, double *mean, double mean_square) {
+    fr_loss_traits traits = start_positive(family.link, 2, mean, mean_square);
+    traits.nonconvex = family.link == FR_IDENTITY;
     return traits;
 }
 

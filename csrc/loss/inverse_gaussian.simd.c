@@ -1,7 +1,7 @@
 /* (y - mu)^2 / (2 y mu^2), for y > 0. */
-#include "loss/amounts.h"
+#include "loss/positive_links.h"
 
-FR_INLINE by_log_mean formula(fr_family family, amount mean, vec y) {
+FR_INLINE by_log_mean formula(fr_family family, mean_forms mean, vec y) {
     vec ratio = y * mean.inverse, excess = ratio - 1.0;
     return (by_log_mean){0.5 * excess * excess / y, -excess * mean.inverse,
                          (ratio + excess) * mean.inverse,
@@ -9,14 +9,13 @@ FR_INLINE by_log_mean formula(fr_family family, amount mean, vec y) {
 }
 
 static double evaluate(const fr_loss_rows *rows, double *z, double *curvature) {
-    return evaluate_amounts(formula, true, rows, z, curvature);
+    return evaluate_positive(formula, true, rows, z, curvature);
 }
 
-static fr_loss_traits start(fr_family family, int64_t outputs, double *mean, double mean_square) {
-    (void)outputs;
-    fr_loss_traits traits = start_amounts(family.link, 3, mean, mean_square);
-    traits.edge = family.link == FR_INVERSE;
-    traits.inexact = !traits.edge;
+static fr_loss_traits start(fr_family family, double *mean, double mean_square) {
+    fr_loss_traits traits = start_positive(family.link, 3, mean, mean_square);
+    traits.boundary = family.link == FR_INVERSE;
+    traits.nonconvex = !traits.boundary;
     return traits;
 }
 

@@ -1,6 +1,6 @@
 /* log(1 + exp(m)) at the margin m, which is z for y = 0 and -z for y = 1.
- * One e = exp(-|z|) gives the value max(m, 0) + log(1 + e), the slope and the curvature. */
-#include "loss/chances.h"
+ * One e = exp(-|z|) gives the value max(m, 0) + log(1 + e), the derivative and the curvature. */
+#include "loss/binomial_links.h"
 
 enum { RUN = 64 }; /* rows whose exponentials are taken together, to overlap their latencies */
 
@@ -16,17 +16,18 @@ FR_INLINE double evaluate_rows(bool weighted, const fr_loss_rows *rows, double *
         for (int64_t k = 0, i = first; k < count; k++, i += LANES) {
             vec sign = vfma(vload(r.y + i), vset(-2), vset(1)), margin = sign * vload(z + i);
             vec e = exps[k], larger = 1.0 / (1.0 + e), smaller = e * larger;
-            vec slope = sign * vselect((vmask)(margin > 0.0), larger, smaller);
+            vec derivative = sign * vselect((vmask)(margin > 0.0), larger, smaller);
             vec hinge = vmax(vset(0), margin), second = larger * smaller;
             if (weighted) {
                 vec w = vload(r.weight + i);
-                hinge = vweigh(w, hinge), slope = vweigh(w, slope), second = vweigh(w, second);
+                hinge = vweigh(w, hinge), derivative = vweigh(w, derivative),
+                second = vweigh(w, second);
             } else {
                 /* The product of the (1 + e), less 1: one log then serves many rows. */
                 excess = vfma(excess, 1.0 + e, e);
             }
             sum += hinge;
-            vstore(z + i, slope);
+            vstore(z + i, derivative);
             if (curvature) vstore(curvature + i, second);
         }
         for (int64_t k = 0; weighted && k < count; k++)
@@ -44,14 +45,14 @@ static double evaluate(const fr_loss_rows *rows, double *z, double *curvature) {
 
 static void mean(int64_t count, int64_t outputs, double *z) {
     for (int64_t i = 0; i < count * outputs; i += LANES) {
-        vec score = vload(z + i), e = vexp_negative(-vabs(score));
-        vstore(z + i, vselect((vmask)(score > 0.0), vset(1), e) / (1.0 + e));
+        vec predictor = vload(z + i), e = vexp_negative(-vabs(predictor));
+        vstore(z + i, vselect((vmask)(predictor > 0.0), vset(1), e) / (1.0 + e));
     }
 }
 
-static fr_loss_traits start(fr_family family, int64_t outputs, double *share, double mean_square) {
-    (void)family, (void)outputs, (void)mean_square;
-    return start_chances(FR_LOGIT, share);
+static fr_loss_traits start(fr_family family, double *share, double mean_square) {
+    (void)family, (void)mean_square;
+    return start_binomial(FR_LOGIT, share);
 }
 
 const fr_loss FR_KERNELS(fr_logistic_loss) = {

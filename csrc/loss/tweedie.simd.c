@@ -1,15 +1,15 @@
 /* The deviance of a variance mu^p, for p other than 1 and 2. With a = 2 - p and r = y / mu, half
  * of it is mu^a ((max(r, 0)^a - 1) / a - (r - 1)) / (a - 1). */
-#include "loss/amounts.h"
+#include "loss/positive_links.h"
 
 static inline bool convex(fr_family family) {
     return family.link == FR_LOG_LINK && family.parameter > 1 && family.parameter < 2;
 }
 
-FR_INLINE by_log_mean formula(fr_family family, amount mean, vec y) {
+FR_INLINE by_log_mean formula(fr_family family, mean_forms mean, vec y) {
     const double a = 2 - family.parameter;
     /* Above a power of 1 the loss is infinitely steep at y = mu = 0, and would press mu into the
-     * rounding of its score. A y of the barrier's size holds it at about that size. */
+     * rounding of its predictor. A y of the barrier's size holds it at about that size. */
     vec lifted = vset(0); /* what that adds to the deviance's term in y alone */
     if (family.barrier && family.parameter > 1 && a > 0) {
         vec given = vexponentials(a * vlog(vmax(y, vset(1e-300)))).exp;
@@ -30,17 +30,16 @@ FR_INLINE by_log_mean formula(fr_family family, amount mean, vec y) {
 }
 
 static double evaluate(const fr_loss_rows *rows, double *z, double *curvature) {
-    return evaluate_amounts(formula, true, rows, z, curvature);
+    return evaluate_positive(formula, true, rows, z, curvature);
 }
 
-static fr_loss_traits start(fr_family family, int64_t outputs, double *mean, double mean_square) {
-    (void)outputs;
+static fr_loss_traits start(fr_family family, double *mean, double mean_square) {
     const double power = family.parameter;
-    fr_loss_traits traits = start_amounts(family.link, power, mean, mean_square);
+    fr_loss_traits traits = start_positive(family.link, power, mean, mean_square);
     traits.sharpness = 2 - power;
-    traits.edge = family.link == (power < 2 ? FR_IDENTITY : FR_INVERSE);
-    traits.edge_order = power > 1 && power < 2 ? 2 - power : 0;
-    traits.inexact = !convex(family);
+    traits.boundary = family.link == (power < 2 ? FR_IDENTITY : FR_INVERSE);
+    traits.boundary_order = power > 1 && power < 2 ? 2 - power : 0;
+    traits.nonconvex = !convex(family);
     return traits;
 }
 

@@ -20,13 +20,13 @@
 
 #include <math.h>
 
-static const double AFFORDABLE = 12, DEAR = 60; /* evaluations */
+/* Costs of a Hessian and its factor, in evaluations. A search without one takes about a dozen on
+ * easy data, and about sixty by Newton-CG on hard data. */
+static const double AFFORDABLE = 12, DEAR = 60;
+/* Terms per unknown in a sample: for a Hessian that errs by a fifth, for the sparse inverse, and
+ * for the shared matrix. */
 static const double GOOD_REDUNDANCY = 24, THIN_REDUNDANCY = 2, SHARED_REDUNDANCY = 10;
-static const double TRIFLING_WORK = 3e6; /* cycles */
-
-static const double SLOW = 60; /* evaluations still to go, beyond which Newton-CG does better */
-
-static const double MOST_EXPLAINED = 0.75; /* see stretch_first_step */
+static const double CHEAP_HESSIAN = 3e6; /* cycles, about a millisecond: not worth saving */
 static const double EARLY_GAP = 1e-3; /* of the value: above it, the curvature is still changing */
 /* Cycles of an evaluation for each unknown, below which L-BFGS's own work outweighs its gain. */
 static const double AMPLE_WORK = 100;
@@ -144,14 +144,14 @@ static fr_status confirm_neighbours(adaptive *self, const fr_point *at, double g
     fr_scale(-1, at->gradient, spare, o->size);
     fr_factor_solve(f, spare);
     if (f->rank < f->size || !(fr_gap(at, spare, o->size) <= 10 * goal) ||
-        fr_reach(o, self->moved) > 4)
+        fr_scaled_length(o, self->moved) > 4)
         use_factor(self);
     return FR_OK;
 }
 
 static void review_shared(adaptive *self, const fr_point *at, double gap, double goal) {
     /* A search by Hessians takes two of them or more. */
-    const double cost = fmin(2 * fr_hessian_cost(self->base.objective, self->good_stride), SLOW);
+    const double cost = fmin(2 * fr_hessian_cost(self->base.objective, self->good_stride), DEAR);
     if (gap <= goal) {
         if (!can_be_sure(self, at, gap, goal, cost)) fall_back(self);
     } else if (self->age > (int64_t)cost / 6 &&
@@ -163,7 +163,7 @@ static void review_shared(adaptive *self, const fr_point *at, double gap, double
 /* Early on, a Hessian would soon be stale, however slow the progress without one. */
 static void review_diagonal(adaptive *self, const fr_point *at, double gap, double goal) {
     const fr_objective *o = self->base.objective;
-    const double cost = fmin(fr_hessian_cost(o, self->good_stride), SLOW);
+    const double cost = fmin(fr_hessian_cost(o, self->good_stride), DEAR);
     if (gap <= goal) {
         if (!can_be_sure(self, at, gap, goal, cost)) fall_back(self);
     } else if (self->age && (gap < EARLY_GAP * at->value || (double)self->age > cost)) {
@@ -188,42 +188,42 @@ static fr_status review(adaptive *self, const fr_point *at, double gap, double g
          * some unknown rests on a few terms and no penalty: the gap says little of its digits. */
         bool loose =
             !o->least_curvature && self->metric.stride == 1 && fr_hessian_cost(o, 1) < AFFORDABLE;
-        double moved = fr_reach(o, self->moved), error = sqrt(fabs(gap / at->value)) * moved;
-        self->outdated = moved > 1 || ((loose || o->hessian_work < TRIFLING_WORK) && error > 1e-9);
-        if (self->outdated && o->hessian_work >= TRIFLING_WORK)
+        double moved = fr_scaled_length(o, self->moved),
+               error = sqrt(fabs(gap / at->value)) * moved;
+        self->outdated = moved > 1 || ((loose || o->hessian_work < CHEAP_HESSIAN) && error > 1e-9);
+        if (self->outdated && o->hessian_work >= CHEAP_HESSIAN)
             self->outdated =
                 !can_be_sure(self, at, gap, goal, fr_hessian_cost(o, self->metric.stride));
     } else if (self->age) {
         /* If the curvature has hardly changed, it is the sample that is at fault. */
         int64_t stride = self->metric.stride;
-        if (fr_reach(o, self->moved) < 0.25 && self->age > 1) stride = fr_max(1, stride / 4);
+        if (fr_scaled_length(o, self->moved) < 0.25 && self->age > 1)
+            stride = fr_max(1, stride / 4);
         self->outdated = worth_renewing(self, stride, at->value, gap, goal);
         if (self->outdated) self->metric.stride = stride;
     }
     return FR_OK;
 }
 
-/* From even odds, Newton's step is the least-squares fit to the labels, and twice its gap is that
- * fit's R^2. For normal classes, the optimum lies 1 / (1 - R^2) times as far. Going there
- * outdates the Hessian, so it pays only where another costs little. */
+/* A longer step outdates the Hessian, so it pays only where another costs little. */
 static void stretch_first_step(adaptive *self, double gap, double *step) {
     fr_objective *o = self->base.objective;
-    if (o->start == FR_EVEN_ODDS && o->hessian_work < TRIFLING_WORK && self->mode == FACTORED)
-        fr_scale(1 / (1 - fmin(2 * gap, MOST_EXPLAINED)), step, step, o->size);
+    if (o->first_step_factor && o->hessian_work < CHEAP_HESSIAN && self->mode == FACTORED)
+        fr_scale(o->first_step_factor(gap), step, step, o->size);
 }
 
 static fr_status propose(fr_direction *base, const fr_point *at, double goal, double *step) {
     adaptive *self = (adaptive *)base;
     self->metric.goal = goal;
     double gap;
-    if (base->objective->start == FR_SOLVED && sure_gap(base->objective, at) < goal / 100) {
+    if (base->objective->starts_solved && sure_gap(base->objective, at) < goal / 100) {
         fr_zero(step, base->objective->size);
         return FR_OK;
     }
     do {
         if (self->mode == PRODUCTS) {
             bool finished;
-            int64_t budget = fr_min(self->budget, self->cg.products + 10000);
+            int64_t budget = fr_min(self->budget, self->cg.products + FR_MOST_PRODUCTS);
             FR_TRY(fr_newton_cg_step(&self->cg, at, goal, budget, step, &finished));
             base->unsure = !finished && budget < self->budget;
             if (finished || base->unsure) return FR_OK;
@@ -235,10 +235,11 @@ static fr_status propose(fr_direction *base, const fr_point *at, double goal, do
         FR_TRY(review(self, at, gap, goal));
     } while (self->outdated);
     stretch_first_step(self, gap, step);
-    base->objective->start = FR_ANY_START;
+    base->objective->starts_solved = false, base->objective->first_step_factor = NULL;
     for (int k = SPAN - 1; k > 0; k--) self->gaps[k] = self->gaps[k - 1];
     self->gaps[0] = gap;
     if (!is_opening(self)) base->factor = &self->metric.factor;
+    base->nearly_singular = self->metric.nearly_singular;
     return FR_OK;
 }
 
@@ -270,19 +271,19 @@ static bool restart(fr_direction *base) {
 
 /* The mode to start in, given the cost of a good Hessian and the mode that suits it. */
 static mode opening(const fr_objective *o, double cost, mode usual) {
-    if (!o->least_curvature || cost <= AFFORDABLE || cost * o->evaluate_work <= TRIFLING_WORK)
+    if (!o->least_curvature || cost <= AFFORDABLE || cost * o->evaluate_work <= CHEAP_HESSIAN)
         return usual;
     const bool tall = o->redundancy * (double)o->parts > SHARED_REDUNDANCY;
     if (tall && fr_shared_cost(o) < AFFORDABLE / 2) return SHARED;
     /* On a quadratic, conjugate gradients are L-BFGS at its best. */
-    const bool pays = o->reach && o->evaluate_work > AMPLE_WORK * (double)o->size;
+    const bool pays = o->sensitivity && o->evaluate_work > AMPLE_WORK * (double)o->size;
     return pays && usual != NEIGHBOURS ? DIAGONAL : usual;
 }
 
 fr_direction *fr_adaptive(fr_objective *o) {
     adaptive *self = fr_alloc(o->run, 1, sizeof *self);
     if (!self || !(self->moved = fr_doubles(o->run, o->size))) return NULL;
-    self->base = (fr_direction){o, propose, learn, restart, .sound = true};
+    self->base = (fr_direction){o, propose, learn, restart, .reliable = true};
     int64_t balanced = (int64_t)ceil(1.5 * o->hessian_work / o->evaluate_work);
     self->good_stride = fr_clamp(balanced, 1, stride_for(o, GOOD_REDUNDANCY));
     self->metric = fr_metric_for(o, self->good_stride);
@@ -295,7 +296,7 @@ fr_direction *fr_adaptive(fr_objective *o) {
         fr_hessian_cost(o, thin) < DEAR) {
         self->mode = NEIGHBOURS;
         self->metric.stride = thin;
-    } else if (!fits || (cost > DEAR && cost * o->evaluate_work > TRIFLING_WORK / 3)) {
+    } else if (!fits || (cost > DEAR && cost * o->evaluate_work > CHEAP_HESSIAN / 3)) {
         self->mode = PRODUCTS;
         self->budget = fits ? (int64_t)(3 * cost) : INT64_MAX;
     }

@@ -5,11 +5,9 @@
 fr_status fr_cg_init(fr_cg *cg, fr_objective *objective) {
     int64_t width = fr_padded(objective->size);
     double *memory = fr_doubles(objective->run, 4 * width);
-    bool *held = fr_alloc(objective->run, width, sizeof *held);
     FR_TRY(objective->run->status);
     *cg = (fr_cg){.objective = objective,
                   .inverse = memory,
-                  .held = held,
                   .residual = memory + width,
                   .direction = memory + 2 * width,
                   .product = memory + 3 * width,
@@ -21,17 +19,9 @@ fr_status fr_cg_linearise(fr_cg *cg, const double *x) {
     FR_TRY(cg->objective->linearise(cg->objective, x, cg->inverse));
     for (int64_t j = 0; j < cg->objective->size; j++) {
         const double diagonal = fabs(cg->inverse[j]);
-        cg->inverse[j] = cg->held[j] ? 0 : diagonal > 1e-200 ? 1 / diagonal : 1;
+        cg->inverse[j] = diagonal > 1e-200 ? 1 / diagonal : 1;
     }
     return FR_OK;
-}
-
-double fr_cg_rounding(const fr_cg *cg, const double *v) {
-    double sum = 0;
-    for (int64_t j = 0; j < cg->objective->size; j++) {
-        if (v[j]) sum += v[j] * v[j] / cg->inverse[j] * fr_rounding_share(cg->objective, j);
-    }
-    return sum / 2;
 }
 
 /* Leaves the preconditioned residual in cg->product. */

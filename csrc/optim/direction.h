@@ -1,6 +1,6 @@
 /* A rule for choosing the next step. An optimiser is one of these under fr_minimize. */
-#ifndef FR_DIRECTION_H
-#define FR_DIRECTION_H
+#ifndef FR_OPTIM_DIRECTION_H
+#define FR_OPTIM_DIRECTION_H
 
 #include "optim/objective.h"
 
@@ -10,15 +10,19 @@ struct fr_direction {
     fr_objective *objective;
     /* The step to the minimum of the rule's quadratic model. Its *gap*, -gradient'step / 2,
      * estimates how far the value is above the least. A gap within `goal` ends the search, so a
-     * rule that is `sound` makes sure of such a gap before it returns. */
+     * rule that is `reliable` makes sure of such a gap before it returns. */
     fr_status (*propose)(fr_direction *self, const fr_point *at, double goal, double *step);
     /* Optional: x moved by s, which was `length` times the proposal, and the gradient by y. */
     void (*learn)(fr_direction *self, const double *s, const double *y, double length);
     /* Optional: the proposal led nowhere. Returns whether the next one will differ. */
     bool (*restart)(fr_direction *self);
-    bool sound;
+    bool reliable;
     /* After a proposal within the goal: a factor that has the Hessian's null vectors, or NULL. */
     const fr_factor *factor;
+
+    /* With such a factor: one of its null vectors is only nearly one, and the value falls along it.
+     */
+    bool nearly_singular;
 
     /* The rest may be left zero. */
 
@@ -28,7 +32,7 @@ struct fr_direction {
     const double *escape;
     /* Wolfe's c2, for a rule that needs a closer search than the usual 0.9. */
     double flatness;
-    /* In place of the line search, and with its contract. A judge only measures such a rule's
+    /* In place of the line search, and with its contract. A verifier only measures such a rule's
      * progress, but for the last step, and not even that if the rule is `fixed`. */
     fr_status (*search)(fr_direction *self, const fr_point *from, const double *step, double slack,
                         fr_point *to, double *length, int64_t *evaluations);
@@ -40,7 +44,8 @@ struct fr_direction {
 /* Each is allocated in the objective's run, and is NULL if that fails. */
 fr_direction *fr_newton(fr_objective *objective);
 fr_direction *fr_newton_cg(fr_objective *objective);
-/* Conjugate gradients miss faint curvature, so this one asks for a judge if a factor is cheap. */
+/* Conjugate gradients can miss a nearly singular direction, so this one asks for a verifier if a
+ * factor is cheap. */
 fr_direction *fr_checked_newton_cg(fr_objective *objective);
 fr_direction *fr_lbfgs(fr_objective *objective);
 /* Combines the three by their costs. */

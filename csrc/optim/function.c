@@ -5,8 +5,8 @@
 /* Relative steps that balance rounding against truncation: for a central difference of values, and
  * for a forward difference of gradients that are exact, or are such differences. */
 static const double VALUE_STEP = 6e-6, GRADIENT_STEP = 1.5e-8, NESTED_STEP = 2e-5;
-static const double LARGEST_TYPICAL = 1e9;
-enum { MOST_RETREATS = 6 };
+static const double LARGEST_TYPICAL = 1e9; /* an unknown with no effect up to here has none */
+enum { MOST_RETREATS = 6 };                /* to shorter steps, where one leaves the domain */
 
 static fr_status stop_if(fr_function_objective *o, bool failed) {
     if (failed) o->base.run->status = FR_INTERRUPTED;
@@ -76,7 +76,7 @@ static fr_status hessian_product(fr_objective *base, const double *v, double *pr
     for (int64_t j = 0; j < size; j++) product[j] = v[j] * o->weight[j];
     double h = o->f.has_gradient ? GRADIENT_STEP : NESTED_STEP, value = INFINITY;
     h /= fr_linalg()->largest(product, size);
-    /* At the edge of the domain, tries the other side and then shorter steps. */
+    /* At the boundary of the domain, tries the other side and then shorter steps. */
     for (int k = 0; k < MOST_RETREATS && !isfinite(value) && isfinite(h); k++) {
         if (k) h /= k % 2 ? -1 : -100;
         fr_copy(o->centre, o->moved, size);
@@ -112,7 +112,7 @@ static fr_status hessian(fr_objective *base, const double *x, int64_t stride, bo
 fr_status fr_function_init(fr_run *run, const fr_function_callbacks *f, const double *start,
                            fr_function_objective *o) {
     *o = (fr_function_objective){
-        {run, f->size, evaluate, hessian, linearise, hessian_product, .opaque = true}, .f = *f};
+        {run, f->size, evaluate, hessian, linearise, hessian_product, .black_box = true}, .f = *f};
     double **arrays[] = {&o->typical, &o->centre, &o->centre_gradient,
                          &o->weight,  &o->moved,  &o->nudged};
     for (size_t k = 0; k < sizeof arrays / sizeof *arrays; k++)

@@ -1,6 +1,6 @@
 /* A caller's function as an objective. Derivatives that it lacks are taken by differences. */
-#ifndef FR_FUNCTION_H
-#define FR_FUNCTION_H
+#ifndef FR_OPTIM_FUNCTION_H
+#define FR_OPTIM_FUNCTION_H
 
 #include "optim/objective.h"
 

@@ -4,8 +4,12 @@
 #include <math.h>
 #include <string.h>
 
-static const double RUNG = 3.1622776601683795; /* the square root of 10 */
-enum { MOST_RUNGS = 80, MOST_STEPS_UPHILL = 100, TRIAL_STEPS = 100 };
+static const double RUNG = 3.1622776601683795; /* between rates that are tried: the root of 10 */
+enum {
+    MOST_RUNGS = 80,         /* 40 orders of magnitude, which covers columns in any unit */
+    MOST_STEPS_UPHILL = 100, /* above the first value, after which a fixed rate has diverged */
+    TRIAL_STEPS = 100,       /* that a rate must survive before it is recommended */
+};
 
 typedef struct {
     fr_direction base;
@@ -48,7 +52,7 @@ static fr_status back_off(fr_direction *base, const fr_point *from, const double
             if (slope == first && rungs) break; /* x no longer moves */
             change = *length * (first + slope) / 2;
         }
-        if (change <= 1e-4 * *length * first) {
+        if (change <= FR_SUFFICIENT_DECREASE * *length * first) {
             self->descent = -first / self->rate;
             self->rate *= *length;
             return FR_OK;

@@ -1,6 +1,6 @@
 /* Gradient descent: x -= rate gradient. */
-#ifndef FR_GRADIENT_DESCENT_H
-#define FR_GRADIENT_DESCENT_H
+#ifndef FR_OPTIM_GRADIENT_DESCENT_H
+#define FR_OPTIM_GRADIENT_DESCENT_H
 
 #include "optim/direction.h"
 

@@ -1,6 +1,6 @@
 /* The last few steps s and changes of gradient y, as L-BFGS keeps them. */
-#ifndef FR_HISTORY_H
-#define FR_HISTORY_H
+#ifndef FR_OPTIM_HISTORY_H
+#define FR_OPTIM_HISTORY_H
 
 #include "optim/objective.h"
 

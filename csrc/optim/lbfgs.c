@@ -4,7 +4,10 @@
 
 #include <math.h>
 
-enum { FEWEST_PAIRS = 5, CACHED_DOUBLES = 1 << 18 };
+enum {
+    FEWEST_PAIRS = 5,         /* with fewer, the steps multiply */
+    CACHED_DOUBLES = 1 << 18, /* about what a core's own cache holds */
+};
 
 typedef struct {
     fr_direction base;
@@ -41,6 +44,6 @@ fr_direction *fr_lbfgs(fr_objective *objective) {
     int64_t pairs = (int64_t)fmin(fmax(affordable, FEWEST_PAIRS), FR_HISTORY_PAIRS);
     if (!self || fr_history_reserve(objective->run, &self->history, objective->size, pairs))
         return NULL;
-    self->base = (fr_direction){objective, propose, learn, restart, .sound = false};
+    self->base = (fr_direction){objective, propose, learn, restart, .reliable = false};
     return &self->base;
 }

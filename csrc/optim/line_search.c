@@ -2,9 +2,7 @@
 
 #include <math.h>
 
-static const double DECREASE = 1e-4, FLATNESS = 0.9; /* Wolfe's c1 and c2 */
-static const double FARTHEST_REACH = 1e5;
-enum { MOST_TRIALS = 50 };
+static const double FLATNESS = 0.9; /* Wolfe's c2: the usual value for Newton-like steps */
 
 typedef struct {
     double length, value, slope;
@@ -45,18 +43,19 @@ fr_status fr_line_search(fr_objective *objective, const fr_point *from, const do
                          int64_t *evaluations) {
     const trial start = {0, from->value, fr_dot(from->gradient, step, objective->size)};
     trial low = start, high = {INFINITY, 0, 0};
-    trial t = {.length = fmin(1, FARTHEST_REACH / fr_reach(objective, step))};
+    trial t = {.length = fmin(1, FR_LONGEST_STEP / fr_scaled_length(objective, step))};
     slack += fr_rounding(start.value);
     if (!flatness) flatness = FLATNESS;
     *length = 0;
     if (!(start.slope < 0)) return FR_OK;
 
-    for (int trials = 0; trials < MOST_TRIALS; trials++) {
+    for (int trials = 0; trials < FR_MOST_TRIALS; trials++) {
         FR_TRY(fr_step_to(objective, from, step, t.length, to, &t.slope));
         t.value = to->value;
         ++*evaluations;
-        bool lower = t.value <= start.value + DECREASE * t.length * start.slope + slack &&
-                     t.value <= low.value + slack;
+        bool lower =
+            t.value <= start.value + FR_SUFFICIENT_DECREASE * t.length * start.slope + slack &&
+            t.value <= low.value + slack;
         if (lower && fabs(t.slope) <= flatness * -start.slope) {
             *length = t.length;
             return FR_OK;

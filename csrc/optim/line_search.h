@@ -1,8 +1,12 @@
 /* How far to go along a step. */
-#ifndef FR_LINE_SEARCH_H
-#define FR_LINE_SEARCH_H
+#ifndef FR_OPTIM_LINE_SEARCH_H
+#define FR_OPTIM_LINE_SEARCH_H
 
 #include "optim/objective.h"
+
+/* Armijo's c1: the share of the fall that the slope promises which a step must deliver. */
+#define FR_SUFFICIENT_DECREASE 1e-4
+enum { FR_MOST_TRIALS = 60 }; /* so many halvings leave a step below the rounding of x */
 
 /* Finds a `length` at which from->x + length step meets the strong Wolfe conditions, trying 1
  * first, and writes that point to `to`. Failing that it settles for a lower value, and failing

@@ -4,25 +4,25 @@
 
 #include <math.h>
 
-/* A judge of a caller's function is dear, and its step, once tried and taken, leaves a small part
- * of its gap. So it may pass a gap this many times the goal. */
+/* A verifier of a caller's function is dear, and its step, once tried and taken, leaves a small
+ * part of its gap. So it may pass a gap this many times the goal. */
 static const double LAST_STEP_GAIN = 30;
 
-double fr_reach(const fr_objective *objective, const double *step) {
+double fr_scaled_length(const fr_objective *objective, const double *step) {
     double largest = 0;
-    for (int64_t j = 0; objective->reach && j < objective->size; j++) {
-        double reach = fabs(step[j]) * objective->reach[j];
-        largest = reach > largest ? reach : largest;
+    for (int64_t j = 0; objective->sensitivity && j < objective->size; j++) {
+        double length = fabs(step[j]) * objective->sensitivity[j];
+        largest = length > largest ? length : largest;
     }
     return largest;
 }
 
 double fr_first_rate(const fr_objective *objective, const double *gradient) {
-    double rate = objective->opaque ? 1 / fr_linalg()->largest(gradient, objective->size) : 1;
+    double rate = objective->black_box ? 1 / fr_linalg()->largest(gradient, objective->size) : 1;
     return isfinite(rate) ? rate : 1;
 }
 
-static fr_status record(fr_run *run, const fr_options *options, double value, fr_result *result) {
+fr_status fr_record(fr_run *run, const fr_options *options, double value, fr_search *result) {
     FR_TRY(fr_append(run, value, &result->curve, &result->iterations, &result->curve_room));
     result->value = value;
     if (options->observe && options->observe(options->host, value)) run->status = FR_INTERRUPTED;
@@ -32,12 +32,12 @@ static fr_status record(fr_run *run, const fr_options *options, double value, fr
 typedef struct {
     fr_direction *direction;
     const fr_options *options;
-    fr_result *result;
+    fr_search *result;
     fr_point at, next;
     double *step, *own_step; /* the latter only if the direction is fixed */
     double start;            /* the first value */
     bool lost;               /* the direction's last step led nowhere */
-    double doubt;            /* how far the judge has found the direction's gaps to fall short */
+    double doubt;            /* how far the verifier has found the direction's gaps to fall short */
 } search;
 
 static double goal_at(const search *s, bool stalled) {
@@ -46,21 +46,21 @@ static double goal_at(const search *s, bool stalled) {
     double goal = o->tolerance * fabs(s->at.value) + o->negligible;
     /* Rounding may hide a gap that is small beside what the caller calls negligible. A rule
      * with its own search may creep on there for ever without stalling. */
-    if (stalled) return 4 * goal + 1e8 * o->negligible;
-    return s->direction->search ? goal + 1e8 * o->negligible : goal;
+    if (stalled) return 4 * goal + FR_ROUNDING_MARGIN * o->negligible;
+    return s->direction->search ? goal + FR_ROUNDING_MARGIN * o->negligible : goal;
 }
 
 /* Large unknowns that nearly cancel leave their rounding in each term of a loss. */
 static double noise_at(const search *s) {
     const fr_objective *objective = s->direction->objective;
-    if (objective->opaque) return 0;
+    if (objective->black_box) return 0;
     return 1e-16 * fr_linalg()->largest(s->at.x, objective->size) * sqrt(fabs(s->at.value));
 }
 
 static fr_status propose(search *s, fr_direction *rule, double goal) {
     FR_TRY(rule->propose(rule, &s->at, goal, s->step));
     s->result->gap = fr_gap(&s->at, s->step, rule->objective->size);
-    s->result->factor = rule->factor;
+    s->result->factor = rule->factor, s->result->nearly_singular = rule->nearly_singular;
     return FR_OK;
 }
 
@@ -109,7 +109,7 @@ static fr_status finish(search *s, const fr_direction *rule, bool stalled) {
     fr_direction *direction = s->direction;
     fr_stopping *stopping = s->options->stopping;
     bool confirmed = true;
-    /* The judge's step stays in s->step, where it tells the caller of a runaway. */
+    /* The verifier's step stays in s->step, where it tells the caller of separation. */
     double *step = direction->fixed ? s->own_step : s->step;
     if (direction->fixed) FR_TRY(direction->propose(direction, &s->at, 0, step));
     if (stopping) {
@@ -127,19 +127,19 @@ static fr_status finish(search *s, const fr_direction *rule, bool stalled) {
 
 static fr_status iterate(search *s) {
     fr_direction *direction = s->direction, *rule = direction;
-    fr_direction *judge = direction->sound ? NULL : s->options->judge;
-    fr_result *result = s->result;
+    fr_direction *verifier = direction->reliable ? NULL : s->options->verifier;
+    fr_search *result = s->result;
     double goal = goal_at(s, false), length = 0;
     FR_TRY(propose(s, direction, goal));
     const double claimed = fabs(result->gap);
     result->gap *= s->doubt;
-    if (judge && (s->lost || direction->unsure || fabs(result->gap) <= goal)) {
+    if (verifier && (s->lost || direction->unsure || fabs(result->gap) <= goal)) {
         if (s->options->stopping && !direction->fixed) goal *= LAST_STEP_GAIN;
-        FR_TRY(propose(s, rule = judge, goal));
+        FR_TRY(propose(s, rule = verifier, goal));
     }
     if (within(s, rule, goal)) return finish(s, rule, false);
 
-    if (direction->search && rule == judge) {
+    if (direction->search && rule == verifier) {
         s->doubt = fmin(2 * fmax(s->doubt, fabs(result->gap) / claimed), 1e100);
         FR_TRY(direction->propose(direction, &s->at, goal, s->step));
     }
@@ -153,7 +153,8 @@ static fr_status iterate(search *s) {
         advance(s, length);
     } else if (direction->diverging) {
         result->outcome = FR_DIVERGED;
-    } else if (rule != judge && ((direction->restart && direction->restart(direction)) || judge)) {
+    } else if (rule != verifier &&
+               ((direction->restart && direction->restart(direction)) || verifier)) {
         return FR_OK;
     } else if (within(s, rule, goal_at(s, true))) {
         return finish(s, rule, true);
@@ -164,7 +165,7 @@ static fr_status iterate(search *s) {
 }
 
 fr_status fr_minimize(fr_direction *direction, const fr_options *options, double *x,
-                      fr_result *result) {
+                      fr_search *result) {
     fr_objective *objective = direction->objective;
     fr_run *run = objective->run;
     const int64_t size = objective->size, width = fr_padded(size);
@@ -184,7 +185,7 @@ fr_status fr_minimize(fr_direction *direction, const fr_options *options, double
     while (result->outcome == FR_ITERATION_LIMIT && result->iterations < options->max_iterations) {
         FR_TRY(iterate(&s));
         result->at = s.at;
-        FR_TRY(record(run, options, s.at.value, result));
+        FR_TRY(fr_record(run, options, s.at.value, result));
     }
     if (direction->diverging && result->outcome != FR_CONVERGED) {
         result->outcome = FR_DIVERGED;

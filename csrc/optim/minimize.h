@@ -1,6 +1,6 @@
 /* The one driver: propose a step, test for convergence, search along it, learn from it. */
-#ifndef FR_MINIMIZE_H
-#define FR_MINIMIZE_H
+#ifndef FR_OPTIM_MINIMIZE_H
+#define FR_OPTIM_MINIMIZE_H
 
 #include "optim/direction.h"
 
@@ -22,13 +22,17 @@ typedef struct {
     int64_t max_iterations;
     /* Optional: in place of that test. */
     fr_stopping *stopping;
-    /* Optional: a sound rule that checks each claim of convergence by one that is not. Its step is
-     * taken where the claim was wrong, or where the other's step led nowhere. */
-    fr_direction *judge;
+    /* Optional: a reliable rule that checks each claim of convergence by one that is not. Its step
+     * is taken where the claim was wrong, or where the other's step led nowhere. */
+    fr_direction *verifier;
     /* Optional: called after each iteration; true stops the run as interrupted. */
     bool (*observe)(void *host, double value);
     void *host;
 } fr_options;
+
+/* A search that can get no lower has converged if its gap is within this many times `negligible`:
+ * the rounding of a gradient lies that far above the rounding of a perfect fit's value. */
+#define FR_ROUNDING_MARGIN 1e8
 
 typedef enum {
     FR_CONVERGED,
@@ -47,12 +51,16 @@ typedef struct {
     double working_rate;     /* after FR_DIVERGED, a rate that does not diverge */
     double *last_step;       /* as proposed */
     const fr_factor *factor; /* behind it, or NULL */
+    bool nearly_singular;    /* see fr_direction */
     double *curve;           /* the value after each iteration */
     int64_t curve_room;
-} fr_result;
+} fr_search;
+
+/* Counts an iteration that ended at `value`, adds it to the curve, and tells the observer. */
+fr_status fr_record(fr_run *run, const fr_options *options, double value, fr_search *result);
 
 /* Moves x to the minimum. FR_NOT_FINITE means that the start is outside the domain. */
 fr_status fr_minimize(fr_direction *direction, const fr_options *options, double *x,
-                      fr_result *result);
+                      fr_search *result);
 
 #endif

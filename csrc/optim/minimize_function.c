@@ -9,9 +9,11 @@
 
 /* Up to this many unknowns, a claim of convergence is checked with the whole Hessian. */
 enum { FEW_UNKNOWNS = 50 };
-/* Moves, relative to the size of x. */
+/* Moves, relative to the size of x, that are lost in the rounding of a gradient or a difference,
+ * and those that a stalled search may leave undone. */
 static const double LEAST_MOVE = 1e-14, LEAST_MOVE_BY_DIFFERENCES = 1e-9;
 static const double STALLED_MOVE = 1e-10, STALLED_MOVE_BY_DIFFERENCES = 1e-6;
+/* A probe goes so many steps out, and at least this share of x, to show a fall above rounding. */
 static const double SHORTEST_PROBE = 1e-6, PROBE_LENGTH = 16;
 /* A function that falls this far is overflowing on its way to minus infinity. */
 static const double BOTTOMLESS = -1e290;
@@ -122,19 +124,19 @@ static fr_direction *new_direction(fr_objective *objective, fr_method method, do
 }
 
 fr_status fr_minimize_function(fr_run *run, const fr_function_callbacks *f,
-                               const fr_function_settings *settings, double *x, fr_result *result) {
+                               const fr_function_settings *settings, double *x, fr_search *result) {
     fr_function_objective o;
     FR_TRY(fr_function_init(run, f, x, &o));
     fr_options options = settings->options;
     stopping test = {{goal, confirm}, &o, options.tolerance, settings->gradient_tolerance, NAN};
     options.stopping = &test.base;
     fr_direction *direction = new_direction(&o.base, settings->method, settings->rate);
-    if (direction && !direction->sound && settings->gradient_tolerance < 0) {
+    if (direction && !direction->reliable && settings->gradient_tolerance < 0) {
         bool few = f->size <= FEW_UNKNOWNS;
-        options.judge = new_direction(&o.base, few ? FR_METHOD_NEWTON : FR_METHOD_NEWTON_CG, 0);
+        options.verifier = new_direction(&o.base, few ? FR_METHOD_NEWTON : FR_METHOD_NEWTON_CG, 0);
     }
     FR_TRY(run->status);
-    *result = (fr_result){0};
+    *result = (fr_search){0};
     FR_TRY(fr_minimize(direction, &options, x, result));
     if (settings->inverse_hessian) fr_inverse_hessian(direction, settings->inverse_hessian);
     return FR_OK;

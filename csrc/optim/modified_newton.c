@@ -5,8 +5,10 @@
 
 #include <math.h>
 
-static const double LEAST_PIVOT = 1e-14, FIRST_SHIFT = 1e-12, SMALL_SHIFT = 1e-4;
-enum { INVERSE_ITERATIONS = 12 };
+static const double POSITIVE_PIVOT = 1e-14; /* just above the rounding of a unit diagonal */
+/* The shift starts near that rounding, and grows fast while it is too small to bend the step. */
+static const double FIRST_SHIFT = 1e-12, SMALL_SHIFT = 1e-4;
+enum { INVERSE_ITERATIONS = 12 }; /* the direction need only be roughly right */
 
 typedef struct {
     fr_direction base;
@@ -18,7 +20,7 @@ static fr_status factor_shifted(modified_newton *self, double shift) {
     fr_factor *f = &self->factor;
     fr_copy(self->hessian.r, f->r, f->size * f->ld);
     for (int64_t j = 0; j < f->size; j++) f->r[j * f->ld + j] += shift;
-    return fr_cholesky(self->base.objective->run, f, LEAST_PIVOT);
+    return fr_cholesky(self->base.objective->run, f, POSITIVE_PIVOT);
 }
 
 /* The direction of least curvature, by inverse iteration. */
@@ -76,6 +78,6 @@ fr_direction *fr_modified_newton(fr_objective *objective) {
     fr_factor_init(run, &self->factor, objective->size, 0);
     self->factor.unit = self->hessian.unit;
     self->lowest = fr_doubles(run, objective->size);
-    self->base = (fr_direction){objective, propose, .sound = true};
+    self->base = (fr_direction){objective, propose, .reliable = true};
     return run->status ? NULL : &self->base;
 }

@@ -1,8 +1,8 @@
 /* A sparse approximate inverse of a noisy Hessian (Vecchia's approximation, or FSAI): each unknown
  * is regressed on the few later ones that it is most tied to. Estimating so few numbers takes far
  * fewer rows than the whole matrix does. */
-#ifndef FR_NEIGHBOURS_H
-#define FR_NEIGHBOURS_H
+#ifndef FR_OPTIM_NEIGHBOURS_H
+#define FR_OPTIM_NEIGHBOURS_H
 
 #include "linalg/factor.h"
 

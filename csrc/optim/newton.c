@@ -1,16 +1,14 @@
 /* Newton's method. */
 #include "optim/newton.h"
-#include "optim/faint.h"
 
 #include <math.h>
 
-/* Pivots below these are lost in the rounding of a double or a single precision Hessian. */
-static const double LEAST_PIVOT = 1e-13, LEAST_ROUGH_PIVOT = 2e-5;
-static const double DISTINCT_PIVOT = 1e-9;
+static const double SUM_NOISE =
+    3e-14; /* the rounding of a sum, relative to the size of its terms */
 
 bool fr_hessian_fits(const fr_objective *objective) {
     double size = (double)objective->size, copies = objective->run->threads + 2;
-    return !objective->underdetermined && size <= 8192 &&
+    return !objective->underdetermined && size <= FR_LARGEST_MATRIX &&
            8 * size * size * copies <= objective->run->memory_limit / 2;
 }
 
@@ -31,12 +29,20 @@ fr_status fr_metric_sample(fr_metric *m, const double *x) {
     return FR_OK;
 }
 
+static double least_kept_pivot(const fr_factor *f) {
+    double least = 1;
+    for (int64_t i = 0; i < f->size; i++) {
+        if (!fr_dropped(f, i) && f->r[i * f->ld + i] < least) least = f->r[i * f->ld + i];
+    }
+    return least * least;
+}
+
 /* Drops the columns that differ from others by no more than the rounding of the input. */
 static fr_status drop_rounding(fr_metric *m) {
     fr_objective *o = m->objective;
     const double coarsest = fr_coarsest(o);
 
-    if (fr_least_kept_pivot(&m->factor) > coarsest * coarsest * (double)(4 * o->size)) return FR_OK;
+    if (least_kept_pivot(&m->factor) > coarsest * coarsest * (double)(4 * o->size)) return FR_OK;
     return fr_reveal_rank(o->run, &m->factor, 0, o->resolution);
 }
 
@@ -49,42 +55,67 @@ static int64_t lone_copy(const fr_factor *f, int64_t j, int64_t width) {
     return kept == 1 ? at : -1;
 }
 
-static void remove_held(const fr_metric *m, double *v) {
+static void remove_fixed(const fr_metric *m, double *v) {
     const int64_t size = m->factor.size;
-    for (const double *w = m->held; w < m->held + m->held_count * size; w += size)
+    for (const double *w = m->fixed; w < m->fixed + m->fixed_count * size; w += size)
         fr_axpy(-fr_dot(w, v, size), w, v, size);
 }
 
 /* Of a dependent column's copies in the parts, the factor keeps one: the term that pins the parts'
  * common shift gives it a curvature that the data does not. Steps must leave that one alone too. */
-static fr_status hold_lone_copies(fr_metric *m) {
+static fr_status fix_lone_copies(fr_metric *m) {
     const fr_factor *f = &m->factor;
-    m->held_count = 0;
+    m->fixed_count = 0;
     if (!m->objective->parts || f->rank == f->size) return FR_OK;
     const int64_t width = f->size / m->objective->parts;
-    if (!m->held) m->held = fr_doubles(m->objective->run, width * f->size);
+    if (!m->fixed) m->fixed = fr_doubles(m->objective->run, width * f->size);
     FR_TRY(m->objective->run->status);
     for (int64_t j = 0; j < width; j++) {
         const int64_t at = lone_copy(f, j, width);
         if (at < 0) continue;
-        double *w = m->held + m->held_count * f->size;
+        double *w = m->fixed + m->fixed_count * f->size;
         fr_zero(w, f->size);
         w[at] = 1;
         fr_solve_lower(f, w);
         for (int64_t i = 0; i < f->size; i++) w[i] = fr_dropped(f, i) ? 0 : w[i];
-        remove_held(m, w);
+        remove_fixed(m, w);
         fr_scale(1 / sqrt(fr_dot(w, w, f->size)), w, w, f->size);
-        m->held_count++;
+        m->fixed_count++;
     }
     return FR_OK;
 }
 
+/* Two columns that differ by a share e of their spread give a curvature of e^2, which the matrix
+ * loses from e = 1e-7 down. The gradient along their difference goes as e, and still shows it. */
+static fr_status find_nearly_singular(fr_metric *m, const fr_point *at) {
+    const fr_factor *f = &m->factor;
+    const fr_objective *o = m->objective;
+    m->nearly_singular = false;
+    if (f->rank == f->size) return FR_OK;
+    fr_allocation *mark = fr_mark(o->run);
+    double *slopes = fr_doubles(o->run, f->size), *v = fr_doubles(o->run, f->size);
+    FR_TRY(o->run->status);
+    /* What the forward solve leaves at a dropped column is the slope along its null vector. */
+    for (int64_t j = 0; j < f->size; j++) slopes[j] = at->gradient[j] * f->unit[j];
+    fr_solve_lower(f, slopes);
+    fr_copy(slopes, v, f->size);
+    fr_solve_upper(f, v);
+    const double rounding = SUM_NOISE * (sqrt(fabs(at->value)) + sqrt(fr_dot(v, v, f->size)));
+    for (int64_t j = 0; j < f->size && !m->nearly_singular; j++) {
+        if (!fr_dropped(f, j) || !(fabs(slopes[j]) > rounding + m->noise)) continue;
+        fr_null_vector(f, j, v);
+        m->nearly_singular = fabs(slopes[j]) > (rounding + m->noise) * sqrt(fr_dot(v, v, f->size));
+    }
+    fr_release(o->run, mark);
+    return FR_OK;
+}
+
 fr_status fr_metric_factor(fr_metric *m, const fr_point *at) {
-    if (at) m->noise = 2 * fr_coarsest(m->objective) * sqrt(fabs(at->value));
+    m->noise = 2 * fr_coarsest(m->objective) * sqrt(fabs(at->value));
     for (;;) {
-        FR_TRY(fr_cholesky(m->objective->run, &m->factor, LEAST_PIVOT));
+        FR_TRY(fr_cholesky(m->objective->run, &m->factor, FR_LEAST_PIVOT));
         FR_TRY(drop_rounding(m));
-        if (m->in_float32 && !(m->factor.least_pivot > LEAST_ROUGH_PIVOT))
+        if (m->in_float32 && !(m->factor.least_pivot > FR_LEAST_FLOAT32_PIVOT))
             m->in_float32 = false;
         else if (m->stride > 1 && m->factor.rank < m->factor.size)
             m->stride = 1;
@@ -92,14 +123,8 @@ fr_status fr_metric_factor(fr_metric *m, const fr_point *at) {
             break;
         FR_TRY(fr_metric_sample(m, at->x));
     }
-    if (!m->distinct && m->factor.rank < m->factor.size) {
-        FR_TRY(fr_recover_faint(m->objective, at, LEAST_PIVOT, &m->factor));
-        FR_TRY(drop_rounding(m));
-    }
-    /* Nearly equal columns show at any point. Curvature that fades later is that of rows fitted
-     * perfectly, and is not worth following. */
-    m->distinct = m->distinct || fr_least_kept_pivot(&m->factor) > DISTINCT_PIVOT;
-    return hold_lone_copies(m);
+    FR_TRY(find_nearly_singular(m, at));
+    return fix_lone_copies(m);
 }
 
 void fr_metric_solve(void *metric, double *v) {
@@ -107,13 +132,13 @@ void fr_metric_solve(void *metric, double *v) {
     const fr_factor *f = &m->factor;
     for (int64_t j = 0; j < f->size; j++) v[j] *= f->unit[j];
     fr_solve_lower(f, v);
-    remove_held(m, v);
+    remove_fixed(m, v);
     for (int64_t i = f->size - 1; i >= 0; i--) {
         const double *row = f->r + i * f->ld;
         if (!fr_dropped(f, i))
             v[i] = (v[i] - fr_dot(row + i + 1, v + i + 1, f->size - i - 1)) / row[i];
-        else if (fabs(v[i]) > m->noise && v[i] * v[i] / LEAST_PIVOT > m->goal / 10)
-            v[i] /= LEAST_PIVOT;
+        else if (fabs(v[i]) > m->noise && v[i] * v[i] / FR_LEAST_PIVOT > m->goal / 10)
+            v[i] /= FR_LEAST_PIVOT;
         else
             v[i] = 0;
     }
@@ -132,6 +157,7 @@ static fr_status propose(fr_direction *self, const fr_point *at, double goal, do
     FR_TRY(fr_metric_factor(metric, at));
     fr_scale(-1, at->gradient, step, self->objective->size);
     fr_metric_solve(metric, step);
+    self->nearly_singular = metric->nearly_singular;
     return FR_OK;
 }
 
@@ -139,6 +165,7 @@ fr_direction *fr_newton(fr_objective *objective) {
     newton *self = fr_alloc(objective->run, 1, sizeof *self);
     if (!self) return NULL;
     self->metric = fr_metric_for(objective, 1);
-    self->base = (fr_direction){objective, propose, .sound = true, .factor = &self->metric.factor};
+    self->base =
+        (fr_direction){objective, propose, .reliable = true, .factor = &self->metric.factor};
     return &self->base;
 }

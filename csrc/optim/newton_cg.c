@@ -7,13 +7,17 @@
 /* Where nothing bounds the curvature, it is taken to be at least this share of the diagonal. */
 static const double LEAST_SHARE = 1e-11;
 static const double QUADRATIC_FORCING = 1e-12; /* a restart then renews the residual */
-static const double TRIFLING_WORK = 1e5;       /* cycles */
+static const double CHEAP_PRODUCT = 1e5;       /* cycles, at which a few more go unnoticed */
 
-/* An opaque function's products cost the caller an evaluation each, and may be good to only half
- * the digits. Its residual is squared below OPAQUE_FORCING, and to end a search below
- * OPAQUE_FLOOR, if that takes few products. */
-static const double OPAQUE_FORCING = 1e-4, OPAQUE_FLOOR = 1e-16;
-enum { FEW_PRODUCTS = 20, SCOUTING_PRODUCTS = 10, DIAGONAL_AGE = 4 };
+/* A black box's products cost the caller an evaluation each, and may be good to only half
+ * the digits. Its residual is squared below BLACK_BOX_FORCING, and to end a search below
+ * BLACK_BOX_FLOOR, if that takes few products. */
+static const double BLACK_BOX_FORCING = 1e-4, BLACK_BOX_FLOOR = 1e-16;
+enum {
+    FEW_PRODUCTS = 20,
+    SCOUTING_PRODUCTS = 10, /* enough to find a clearly negative curvature; see scout */
+    DIAGONAL_AGE = 4,       /* steps that one diagonal preconditioner serves for */
+};
 
 /* The most that the part of the step not yet found can lower the value. */
 static double hidden_gap(const fr_cg *cg) {
@@ -31,37 +35,24 @@ static double hidden_gap(const fr_cg *cg) {
 static fr_status linearise(fr_cg *cg, const double *x) {
     fr_objective *o = cg->objective;
     const int64_t solves = cg->solves++;
-    if (o->opaque || !solves) return fr_cg_linearise(cg, x);
-    if (!o->reach) return FR_OK; /* the curvature is the same everywhere */
-    return o->offers_rough && solves % DIAGONAL_AGE ? o->linearise(o, x, NULL)
-                                                    : fr_cg_linearise(cg, x);
+    if (o->black_box || !solves) return fr_cg_linearise(cg, x);
+    if (!o->sensitivity) return FR_OK; /* the curvature is the same everywhere */
+    return o->offers_float32 && solves % DIAGONAL_AGE ? o->linearise(o, x, NULL)
+                                                      : fr_cg_linearise(cg, x);
 }
 
-/* Columns that differ by rounding alone would be followed, far and slowly, along v. Nothing is
- * lost by holding the unknown that has the most part in it. */
-static void hold_one(fr_cg *cg, const double *v) {
-    int64_t chosen = 0;
-    double most = 0;
-    for (int64_t j = 0; j < cg->objective->size; j++) {
-        const double part = cg->held[j] ? 0 : v[j] * v[j] / cg->inverse[j];
-        if (part > most) most = part, chosen = j;
-    }
-    cg->held[chosen] = true, cg->inverse[chosen] = 0;
-}
-
-/* Sets `blurred` to a direction that owes its slope and curvature to rounding, if it meets one. */
-static fr_status solve(fr_cg *cg, const fr_point *at, double goal, int64_t budget, double *step,
-                       bool *finished, const double **blurred) {
+fr_status fr_newton_cg_step(fr_cg *cg, const fr_point *at, double goal, int64_t budget,
+                            double *step, bool *finished) {
     fr_objective *objective = cg->objective;
     const int64_t size = objective->size;
+    FR_TRY(linearise(cg, at->x));
     fr_scale(-1, at->gradient, cg->residual, size);
     fr_cg_start(cg, step);
 
     const double first = cg->size;
     const int64_t begun = cg->products;
-    const bool coarse = fr_is_coarse(objective);
     const double coarsest = objective->resolution ? fr_coarsest(objective) : 1;
-    const double faintest = fmax(FR_FAINTEST, 4 * coarsest * coarsest);
+    const double flattest = fmax(FR_FLATTEST, 4 * coarsest * coarsest);
     cg->flat = FR_FLAT;
     *finished = true;
     for (bool moved = true; cg->size > 1e-26 * first;) {
@@ -70,53 +61,38 @@ static fr_status solve(fr_cg *cg, const fr_point *at, double goal, int64_t budge
             break;
         }
         FR_TRY(fr_cg_step(cg, step, &moved));
-        if (coarse && cg->energy > goal && (!moved || cg->energy <= fr_cg_rounding(cg, step))) {
-            *blurred = moved ? step : cg->direction;
-            break;
-        }
-        /* A direction that seems flat, but has a slope far above rounding, is only faint. */
-        if (!moved && cg->flat > faintest && hidden_gap(cg) > 4 * goal + 1e-10 * fabs(at->value)) {
-            cg->flat = faintest;
+        /* A direction that seems flat, but has a slope far above rounding, is only nearly so. */
+        if (!moved && cg->flat > flattest && hidden_gap(cg) > 4 * goal + 1e-10 * fabs(at->value)) {
+            cg->flat = flattest;
             continue;
         }
         if (!moved) {
-            double bend = objective->opaque ? -fr_dot(cg->direction, cg->product, size) : 0;
+            double bend = objective->black_box ? -fr_dot(cg->direction, cg->product, size) : 0;
             if (bend > 0)
                 fr_axpy(cg->size / bend, cg->direction, step, size);
             else if (cg->energy == 0)
                 fr_scale(fr_first_rate(objective, cg->direction), cg->direction, step, size);
             break;
         }
-        if (objective->opaque) {
+        if (objective->black_box) {
             bool thorough = cg->energy <= goal && cg->products - begun < FEW_PRODUCTS;
-            if (cg->size <= (thorough ? OPAQUE_FLOOR : OPAQUE_FORCING) * first) break;
+            if (cg->size <= (thorough ? BLACK_BOX_FLOOR : BLACK_BOX_FORCING) * first) break;
             continue;
         }
         if (cg->energy <= goal) {
             /* Where products cost next to nothing, the last step is a true Newton step. */
             bool fine =
-                objective->evaluate_work > TRIFLING_WORK || cg->size <= 1e-8 * first + 1e-18 * goal;
+                objective->evaluate_work > CHEAP_PRODUCT || cg->size <= 1e-8 * first + 1e-18 * goal;
             if (fine && hidden_gap(cg) <= 4 * goal) break;
             continue;
         }
         /* Newton's own error is about the square of the relative gap; solving finer is wasted. */
         double gap = cg->energy / (fabs(at->value) + cg->energy);
-        double own_error = objective->reach ? sqrt(gap) : QUADRATIC_FORCING;
+        double own_error = objective->sensitivity ? sqrt(gap) : QUADRATIC_FORCING;
         double forcing = fmin(0.1, fmax(own_error, 0.1 * goal / cg->energy));
         if (cg->size <= forcing * first) break;
     }
     return FR_OK;
-}
-
-fr_status fr_newton_cg_step(fr_cg *cg, const fr_point *at, double goal, int64_t budget,
-                            double *step, bool *finished) {
-    FR_TRY(linearise(cg, at->x));
-    for (;;) {
-        const double *blurred = NULL;
-        FR_TRY(solve(cg, at, goal, budget, step, finished, &blurred));
-        if (!blurred) return FR_OK;
-        hold_one(cg, blurred);
-    }
 }
 
 typedef struct {
@@ -133,7 +109,8 @@ static fr_status scout(newton_cg *self) {
         cg->residual[j] = fr_uniform((uint64_t)j) - 0.5;
     fr_cg_start(cg, self->spare);
     const double first = cg->size;
-    for (int k = 0; k < SCOUTING_PRODUCTS && cg->curved && cg->size > OPAQUE_FLOOR * first; k++) {
+    for (int k = 0; k < SCOUTING_PRODUCTS && cg->curved && cg->size > BLACK_BOX_FLOOR * first;
+         k++) {
         bool moved;
         FR_TRY(fr_cg_step(cg, self->spare, &moved));
     }
@@ -143,11 +120,11 @@ static fr_status scout(newton_cg *self) {
 static fr_status propose(fr_direction *self, const fr_point *at, double goal, double *step) {
     fr_cg *cg = &((newton_cg *)self)->cg;
     bool finished;
-    int64_t budget = cg->products + fr_min(20 * self->objective->size, 10000);
+    int64_t budget = cg->products + fr_min(20 * self->objective->size, FR_MOST_PRODUCTS);
     FR_TRY(fr_newton_cg_step(cg, at, goal, budget, step, &finished));
     self->unsure = !finished;
-    if (!self->objective->opaque) {
-        self->unsure |= !self->sound && !cg->curved;
+    if (!self->objective->black_box) {
+        self->unsure |= !self->reliable && !cg->curved;
         return FR_OK;
     }
     if (cg->curved && fr_gap(at, step, self->objective->size) <= goal)
@@ -159,20 +136,14 @@ static fr_status propose(fr_direction *self, const fr_point *at, double goal, do
 fr_direction *fr_newton_cg(fr_objective *objective) {
     newton_cg *self = fr_alloc(objective->run, 1, sizeof *self);
     if (!self || fr_cg_init(&self->cg, objective)) return NULL;
-    if (objective->opaque && !(self->spare = fr_doubles(objective->run, objective->size)))
+    if (objective->black_box && !(self->spare = fr_doubles(objective->run, objective->size)))
         return NULL;
-    self->base = (fr_direction){objective, propose, .sound = true};
+    self->base = (fr_direction){objective, propose, .reliable = true};
     return &self->base;
-}
-
-fr_direction *fr_newton_cg_holding(fr_objective *objective, bool *held) {
-    newton_cg *self = (newton_cg *)fr_newton_cg(objective);
-    if (self) self->cg.held = held;
-    return self ? &self->base : NULL;
 }
 
 fr_direction *fr_checked_newton_cg(fr_objective *objective) {
     fr_direction *direction = fr_newton_cg(objective);
-    if (direction) direction->sound = !fr_hessian_is_cheap(objective);
+    if (direction) direction->reliable = !fr_hessian_is_cheap(objective);
     return direction;
 }

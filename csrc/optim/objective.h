@@ -1,6 +1,6 @@
 /* A smooth function to minimise: all that an optimiser knows of a problem. */
-#ifndef FR_OBJECTIVE_H
-#define FR_OBJECTIVE_H
+#ifndef FR_OPTIM_OBJECTIVE_H
+#define FR_OPTIM_OBJECTIVE_H
 
 #include "linalg/factor.h"
 
@@ -17,7 +17,7 @@ struct fr_objective {
     fr_status (*hessian)(fr_objective *self, const double *x, int64_t stride, bool in_float32,
                          fr_factor *h);
     /* Fixes the point of the products that follow, and gives the Hessian's diagonal there. Where
-     * `reach` is set, `diagonal` may be NULL, which is cheaper. */
+     * `sensitivity` is set, `diagonal` may be NULL, which is cheaper. */
     fr_status (*linearise)(fr_objective *self, const double *x, double *diagonal);
     fr_status (*hessian_product)(fr_objective *self, const double *v, double *product);
 
@@ -25,14 +25,16 @@ struct fr_objective {
 
     /* The Hessian is at least this diagonal matrix. */
     const double *least_curvature;
-    /* Moving x[j] by 1 / reach[j] may change the curvature by a factor of e. */
-    const double *reach;
+    /* Moving x[j] by 1 / sensitivity[j] may change the curvature by a factor of e. Unless the
+     * function is a black box, NULL means that it is quadratic. */
+    const double *sensitivity;
     /* The rounding already in the data behind x[j], as a share of their spread. */
     const double *resolution;
     /* Cycles for `evaluate`, and for `hessian` with a stride of 1. */
     double evaluate_work, hessian_work;
-    bool offers_rough;
-    /* The Hessian from a stride s errs by about sqrt(s / redundancy), while s <= most_stride. */
+    bool offers_float32;
+    /* Terms per unknown. The Hessian from a stride s errs by about sqrt(s / redundancy), while
+     * s <= most_stride. */
     double redundancy;
     int64_t most_stride;
     /* The unknowns are this many like parts. The Hessian is near a block-diagonal one, whose blocks
@@ -42,16 +44,17 @@ struct fr_objective {
     double shared_work;
     /* The unknowns outnumber the terms, with no penalty. A factor would then misjudge its rank. */
     bool underdetermined;
-    /* Each unknown may be tied to just a few others, once those are accounted for. */
+    /* The inverse of the Hessian may be nearly sparse. */
     bool may_be_local;
-    /* The search starts where a logistic loss gives all rows the same odds, or at what is thought
-     * to be the minimum. */
-    enum { FR_ANY_START, FR_EVEN_ODDS, FR_SOLVED } start;
-    /* The minimum may lie on the edge of the domain, so the least step may leave it. */
-    bool confined;
+    /* The search starts at what is thought to be the minimum. */
+    bool starts_solved;
+    /* Given the gap of Newton's step from the start, how many times farther the minimum lies. */
+    double (*first_step_factor)(double gap);
+    /* The minimum may lie on the boundary of the domain, so the least step may leave it. */
+    bool has_boundary;
     /* Nothing is known of the function: it need not be convex, its unknowns have no natural
      * scale, and its second derivatives may be differences. */
-    bool opaque;
+    bool black_box;
 };
 
 typedef struct {
@@ -66,17 +69,17 @@ static inline double fr_coarsest(const fr_objective *o) {
     return o->resolution ? fr_linalg()->largest(o->resolution, o->size) : 0;
 }
 
-/* The share of the diagonal that the rounding of the input can account for. */
-static inline double fr_rounding_share(const fr_objective *o, int64_t j) {
-    return o->resolution ? o->resolution[j] * o->resolution[j] : 0;
-}
+/* The largest |step[j]| sensitivity[j]; zero without that hint. */
+double fr_scaled_length(const fr_objective *objective, const double *step);
 
-/* The largest |step[j]| reach[j]; zero without that hint. */
-double fr_reach(const fr_objective *objective, const double *step);
+/* Scaled lengths. A step under the first changes no curvature by more than a third. A line search
+ * starts no farther out than the second, from where it can still find its way back. */
+#define FR_SHORT_STEP 0.3
+#define FR_LONGEST_STEP 1e5
 
 /* Whether a step is too short to do harm, so that it may be taken without a look at its end. */
 static inline bool fr_is_safe(const fr_objective *objective, const double *step) {
-    return !objective->confined && fr_reach(objective, step) < 0.3;
+    return !objective->has_boundary && fr_scaled_length(objective, step) < FR_SHORT_STEP;
 }
 
 #endif

@@ -1,15 +1,17 @@
 #include "optim/projected_cg.h"
+#include "optim/line_search.h"
 
+/* The search ends on the last solve's gain, so that one leaves only this share of the goal. */
 static const double FINAL_FORCING = 1e-4;
-enum { MOST_HALVINGS = 60 };
 
 struct fr_free_unknown {
     int64_t at;
-    double sign; /* of the side that it must stay on, or zero if there is no kink */
+    double low, high; /* the ends of its piece */
+    double slope;     /* at the start */
     double start, move, residual, direction, product, curvature;
 };
 
-fr_status fr_projected_cg_init(fr_objective *objective, const fr_penalty *penalty,
+fr_status fr_projected_cg_init(fr_objective *objective, const fr_scaled_penalty *penalty,
                                fr_projected_cg *cg) {
     const int64_t width = fr_padded(objective->size);
     *cg = (fr_projected_cg){.objective = objective, .penalty = penalty};
@@ -23,9 +25,9 @@ fr_status fr_projected_cg_init(fr_objective *objective, const fr_penalty *penalt
 
 /* If all the unknowns of a set that may shift together were free, the matrix would be singular.
  * One that is at zero is therefore kept there. */
-static void pin_shifts(const fr_penalty *p, const double *x, double *slopes) {
-    for (int64_t j = 1; j < p->period; j++) {
-        if (p->ridge[j] > 0) continue;
+static void pin_shifts(const fr_scaled_penalty *p, const double *x, double *slopes) {
+    for (int64_t j = 0; j < p->period; j++) {
+        if (!fr_decides_shift(p, j) || fr_l2(p, j) > 0) continue;
         int64_t weakest = -1;
         for (int64_t at = j; at < p->size; at += p->period) {
             if (x[at] == 0 && (weakest < 0 || fabs(slopes[at]) < fabs(slopes[weakest])))
@@ -37,17 +39,21 @@ static void pin_shifts(const fr_penalty *p, const double *x, double *slopes) {
 
 /* Lists the free unknowns, and returns the squared subgradient in the diagonal's norm. */
 static double choose_free(fr_projected_cg *cg, const double *x, const double *gradient) {
-    const fr_penalty *p = cg->penalty;
+    const fr_scaled_penalty *p = cg->penalty;
     double *slopes = cg->product, squares = 0;
     for (int64_t j = 0; j < p->size; j++) slopes[j] = fr_subgradient(p, j, x[j], gradient[j]);
     pin_shifts(p, x, slopes);
     cg->count = 0;
     for (int64_t j = 0; j < p->size; j++) {
-        if (x[j] == 0 && slopes[j] == 0) continue;
-        double side = x[j] != 0 ? x[j] : -slopes[j];
-        double curvature = cg->diagonal[j] + p->ridge[j] + 1e-100;
+        const bool on_kink = fr_on_kink(p, j, x[j]);
+        if (on_kink && slopes[j] == 0) continue;
+        double low = on_kink && slopes[j] < 0 ? x[j] : fr_next_kink(p, j, x[j], -1);
+        double high = on_kink && slopes[j] > 0 ? x[j] : fr_next_kink(p, j, x[j], 1);
+        double curvature = cg->diagonal[j] + fr_l2(p, j) + 1e-100;
         cg->free[cg->count++] = (fr_free_unknown){.at = j,
-                                                  .sign = fr_kinked(p, j) ? copysign(1, side) : 0,
+                                                  .low = low,
+                                                  .high = high,
+                                                  .slope = slopes[j],
                                                   .start = x[j],
                                                   .residual = -slopes[j],
                                                   .curvature = curvature};
@@ -64,14 +70,14 @@ static fr_status multiply(fr_projected_cg *cg) {
     return cg->objective->hessian_product(cg->objective, cg->direction, cg->product);
 }
 
-/* What it would cost, judged by the diagonal, to put back on zero all that cross it by the end
- * of a step of `length`. */
+/* What it would cost, judged by the diagonal, to put back all that have left their pieces after
+ * a step of `length`. */
 static double projection_cost(const fr_projected_cg *cg, double length) {
     double cost = 0;
     for (const fr_free_unknown *u = cg->free; u < cg->free + cg->count; u++) {
         double end = u->start + u->move + length * u->direction;
-        if (end * u->sign < 0)
-            cost += end * (u->residual - length * u->product + u->curvature * end / 2);
+        double beyond = end - fr_within(end, u->low, u->high);
+        cost += beyond * (u->residual - length * u->product + u->curvature * beyond / 2);
     }
     return cost;
 }
@@ -88,13 +94,13 @@ static fr_status run_on_face(fr_projected_cg *cg, double squares, double enough,
         FR_TRY(multiply(cg));
         double bend = 0, flat = 0;
         for (fr_free_unknown *u = cg->free; u < end; u++) {
-            u->product = cg->product[u->at] + cg->penalty->ridge[u->at] * u->direction;
+            u->product = cg->product[u->at] + fr_l2(cg->penalty, u->at) * u->direction;
             bend += u->product * u->direction;
             flat += 1e-14 * u->curvature * u->direction * u->direction;
         }
         bend = fmax(bend, flat);
         double length = squares / bend, gain = 0, next_cost = cost;
-        for (int halvings = 0; halvings < MOST_HALVINGS; halvings++, length /= 2, whole = false) {
+        for (int halvings = 0; halvings < FR_MOST_TRIALS; halvings++, length /= 2, whole = false) {
             gain = length * (squares - length * bend / 2);
             next_cost = projection_cost(cg, length);
             if (next_cost - cost <= gain) break;
@@ -117,14 +123,14 @@ static fr_status run_on_face(fr_projected_cg *cg, double squares, double enough,
 
 /* Takes the move, or as much of it as lowers the value once it is projected. */
 static fr_status project(fr_projected_cg *cg, double *x, double *gradient, double *gain) {
-    const fr_penalty *p = cg->penalty;
+    const fr_scaled_penalty *p = cg->penalty;
     const fr_free_unknown *const end = cg->free + cg->count;
     for (double length = 1; length > 1e-12; length /= 4) {
         bool straight = length == 1;
         for (const fr_free_unknown *u = cg->free; u < end; u++) {
-            bool crossed = (u->start + length * u->move) * u->sign < 0;
-            cg->direction[u->at] = crossed ? -u->start : length * u->move;
-            straight &= !crossed;
+            double to = u->start + length * u->move, inside = fr_within(to, u->low, u->high);
+            cg->direction[u->at] = inside == to ? length * u->move : inside - u->start;
+            straight &= inside == to;
         }
         if (straight)
             for (int64_t j = 0; j < p->size; j++)
@@ -133,11 +139,12 @@ static fr_status project(fr_projected_cg *cg, double *x, double *gradient, doubl
             FR_TRY(multiply(cg));
         *gain = 0;
         for (const fr_free_unknown *u = cg->free; u < end; u++) {
-            double d = cg->direction[u->at], bend = cg->product[u->at] + p->ridge[u->at] * d;
-            *gain -= d * (fr_subgradient(p, u->at, u->start, gradient[u->at]) + bend / 2);
+            double d = cg->direction[u->at], bend = cg->product[u->at] + fr_l2(p, u->at) * d;
+            *gain -= d * (u->slope + bend / 2);
         }
         if (!(*gain > 0)) continue;
-        for (const fr_free_unknown *u = cg->free; u < end; u++) x[u->at] += cg->direction[u->at];
+        for (const fr_free_unknown *u = cg->free; u < end; u++)
+            x[u->at] = fr_within(u->start + length * u->move, u->low, u->high);
         fr_axpy(1, cg->product, gradient, p->size);
         return FR_OK;
     }

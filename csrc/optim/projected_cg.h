@@ -1,9 +1,10 @@
 /* The minimum of a penalised quadratic whose matrix is known only by its products.
  *
- * Conjugate gradients run on the unknowns that are not zero or want to leave zero, with their
- * signs held. Those that cross zero are put back on it, and the gradients start afresh. */
-#ifndef FR_PROJECTED_CG_H
-#define FR_PROJECTED_CG_H
+ * Conjugate gradients run on the unknowns that are off the penalty's kinks or want to leave one,
+ * each on its smooth piece. Those that pass its end are put back on it, and the gradients start
+ * afresh. */
+#ifndef FR_OPTIM_PROJECTED_CG_H
+#define FR_OPTIM_PROJECTED_CG_H
 
 #include "optim/objective.h"
 #include "penalty/penalty.h"
@@ -12,7 +13,7 @@ typedef struct fr_free_unknown fr_free_unknown;
 
 typedef struct {
     fr_objective *objective;
-    const fr_penalty *penalty;
+    const fr_scaled_penalty *penalty;
     double *diagonal; /* the caller's to fill, by `linearise` */
     int64_t products; /* taken in the last solve */
 
@@ -22,7 +23,7 @@ typedef struct {
 } fr_projected_cg;
 
 /* The run owns the memory. */
-fr_status fr_projected_cg_init(fr_objective *objective, const fr_penalty *penalty,
+fr_status fr_projected_cg_init(fr_objective *objective, const fr_scaled_penalty *penalty,
                                fr_projected_cg *cg);
 
 /* Moves x until the squared subgradient has shrunk by the factor `forcing`, and further if the

@@ -1,22 +1,31 @@
 #include "optim/proximal_newton.h"
+#include "optim/line_search.h"
+#include "optim/newton.h"
 
 static const double CHEAP_MATRIX = 10;   /* evaluations: products would take at least as many */
 static const double SMALL_HESSIAN = 1e6; /* cycles: not worth approximating */
 static const double SMALL_CHECK = 2e7;   /* cycles: worth spending to be sure of the end */
-static const double REDUNDANCY = 100, LEAST_ROUGH_PIVOT = 1e-4, MOST_DRIFT = 0.3;
-static const double DECREASE = 1e-4, TRUSTED_GAP = 1e-8, FARTHEST_REACH = 1e5;
-enum { MOST_TRIALS = 60, MOST_PRESSES = 40, MOST_PRODUCTS = 2000, LARGEST_MATRIX = 8192 };
+static const double REDUNDANCY = 100;    /* terms per unknown in a sample that errs by a tenth */
+/* With a smaller pivot, the rounding of the matrix shows in the solution: in float32 it spoils the
+ * step, and in float64 it costs a quarter of the digits. */
+static const double SAFE_PIVOT = 1e-4;
+/* The model of a quadratic gives its value only while the fall is less than this many times what
+ * is left, and, by products, only while the gap is above this share of the value. */
+static const double TRUSTED_FALL = 1e5, TRUSTED_GAP = 1e-8;
+enum {
+    MOST_PRESSES = 40,    /* each moves a predictor by about 1, which rounding hides after 40 */
+    MOST_PRODUCTS = 2000, /* for one step, after which a fresh linearisation does more good */
+};
 
-/* Without a reach, the curvature is the same everywhere: one Hessian serves for good. */
-static bool is_quadratic(const fr_objective *o) { return !o->reach; }
+static bool is_quadratic(const fr_objective *o) { return !o->sensitivity; }
 
 static bool takes_exact_hessians(const fr_objective *o) {
     return is_quadratic(o) || o->hessian_work < SMALL_HESSIAN;
 }
 
 /* With few rows a quadratic's Hessian is singular, and its solver would chase the rounding. */
-static bool starts_rough(const fr_objective *o) {
-    return o->offers_rough && o->hessian_work >= SMALL_HESSIAN &&
+static bool starts_in_float32(const fr_objective *o) {
+    return o->offers_float32 && o->hessian_work >= SMALL_HESSIAN &&
            (!is_quadratic(o) || o->redundancy >= 1.5);
 }
 
@@ -27,13 +36,14 @@ static int64_t first_stride(const fr_objective *o) {
 
 double fr_matrix_cost(const fr_objective *o) {
     const double size = (double)o->size;
-    if (size > LARGEST_MATRIX || 8 * size * size * (o->run->threads + 4) > o->run->memory_limit / 2)
+    if (size > FR_LARGEST_MATRIX ||
+        8 * size * size * (o->run->threads + 4) > o->run->memory_limit / 2)
         return INFINITY;
     double work = o->hessian_work / (double)first_stride(o) + fr_cholesky_work(size);
     return work < SMALL_HESSIAN ? 1 : work / o->evaluate_work;
 }
 
-fr_status fr_proximal_init(fr_objective *o, const fr_penalty *penalty, fr_proximal *n) {
+fr_status fr_proximal_init(fr_objective *o, const fr_scaled_penalty *penalty, fr_proximal *n) {
     const int64_t width = fr_padded(o->size);
     double *all = fr_doubles(o->run, 7 * width);
     FR_TRY(o->run->status);
@@ -46,14 +56,12 @@ fr_status fr_proximal_init(fr_objective *o, const fr_penalty *penalty, fr_proxim
                        .step = all + 6 * width,
                        .by_matrix = fr_matrix_cost(o) <= CHEAP_MATRIX,
                        .stride = first_stride(o),
-                       .in_float32 = starts_rough(o),
+                       .in_float32 = starts_in_float32(o),
                        .stale = true};
+    /* Under a barrier single terms hold the curvature, and any step changes it. */
+    if (o->has_boundary) n->in_float32 = false, n->stride = 1;
+    if (o->has_boundary || !o->hessian_product) n->by_matrix = isfinite(fr_matrix_cost(o));
     return FR_OK;
-}
-
-void fr_proximal_expect_edge(fr_proximal *n) {
-    n->edge = true, n->in_float32 = false, n->stride = 1;
-    n->by_matrix = isfinite(fr_matrix_cost(n->objective));
 }
 
 fr_status fr_proximal_start(fr_proximal *n) {
@@ -110,7 +118,7 @@ static void measure_step(fr_proximal *n) {
 static fr_status propose_by_products(fr_proximal *n, double goal, bool *finished) {
     fr_objective *o = n->objective;
     if (!n->cg.objective) FR_TRY(fr_projected_cg_init(o, n->penalty, &n->cg));
-    if (n->stale || n->drift > MOST_DRIFT / 3) {
+    if (n->stale || n->drift > FR_SHORT_STEP / 3) {
         FR_TRY(o->linearise(o, n->at.x, n->cg.diagonal));
         n->stale = false, n->drift = 0;
     }
@@ -133,9 +141,9 @@ static fr_status propose_by_matrix(fr_proximal *n, double goal, bool *finished) 
         FR_TRY(fr_quadratic_solve(&n->matrix, goal, n->target, n->target_gradient, finished));
         fr_shift_to_least(n->penalty, n->target);
         measure_step(n);
-        n->stale = n->gap <= goal && (n->drift > MOST_DRIFT || n->restraint > 0);
+        n->stale = n->gap <= goal && (n->drift > FR_SHORT_STEP || n->restraint > 0);
         if (n->stale) n->restraint = 0;
-        if (!*finished || fr_quadratic_least_pivot(&n->matrix) < LEAST_ROUGH_PIVOT) {
+        if (!*finished || fr_quadratic_least_pivot(&n->matrix) < SAFE_PIVOT) {
             n->stale |= n->in_float32 || n->stride > 1;
             if (!n->in_float32) n->stride = 1;
             n->in_float32 = false;
@@ -144,12 +152,15 @@ static fr_status propose_by_matrix(fr_proximal *n, double goal, bool *finished) 
     return FR_OK;
 }
 
-/* A quadratic is its own model, so far from the end the target needs no evaluation. */
-static bool trust_model(fr_proximal *n) {
+/* A quadratic is its own model, so the target may need no evaluation. */
+static bool trust_model(fr_proximal *n, bool finished) {
     const int64_t size = n->objective->size;
-    if (!is_quadratic(n->objective) || n->by_matrix || !(n->gap > TRUSTED_GAP * fabs(n->value)) ||
-        n->gap > fabs(n->value) / 2)
-        return false;
+    if (!is_quadratic(n->objective)) return false;
+    n->exact = n->by_matrix && finished && !n->in_float32 &&
+               fr_quadratic_least_pivot(&n->matrix) >= SAFE_PIVOT &&
+               n->gap < TRUSTED_FALL * (n->value - n->gap);
+    const bool far = n->gap > TRUSTED_GAP * fabs(n->value) && n->gap <= fabs(n->value) / 2;
+    if (n->by_matrix ? !n->exact : !far) return false;
     fr_copy(n->target, n->next.x, size), fr_copy(n->target_gradient, n->next.gradient, size);
     n->next.value = n->at.value - n->gap - fr_penalty_change(n->penalty, n->at.x, n->target);
     return true;
@@ -160,15 +171,16 @@ static fr_status search_line(fr_proximal *n, double *length) {
     fr_objective *o = n->objective;
     const double slope = fr_dot(n->at.gradient, n->step, o->size) +
                          fr_penalty_change(n->penalty, n->at.x, n->target);
-    double t = fmin(1, (FARTHEST_REACH + 100 * fr_reach(o, n->at.x)) / fr_reach(o, n->step));
+    double t = fmin(1, (FR_LONGEST_STEP + 100 * fr_scaled_length(o, n->at.x)) /
+                           fr_scaled_length(o, n->step));
     *length = 0;
-    for (int trial = 0; trial < MOST_TRIALS && -t * slope > 1e-16 * fabs(n->value); trial++) {
+    for (int trial = 0; trial < FR_MOST_TRIALS && -t * slope > 1e-16 * fabs(n->value); trial++) {
         for (int64_t j = 0; j < o->size; j++)
             n->next.x[j] = t == 1 ? n->target[j] : n->at.x[j] + t * n->step[j];
         FR_TRY(o->evaluate(o, n->next.x, &n->next.value, n->next.gradient));
         double rise =
             n->next.value - n->at.value + fr_penalty_change(n->penalty, n->at.x, n->next.x);
-        if (rise <= DECREASE * t * slope + (trial ? 0 : 1e-14 * fabs(n->value))) {
+        if (rise <= FR_SUFFICIENT_DECREASE * t * slope + (trial ? 0 : 1e-14 * fabs(n->value))) {
             *length = t;
             break;
         }
@@ -197,16 +209,16 @@ static void learn(fr_proximal *n) {
 /* Decides, after a step, what the next one's matrix will be. */
 static void review_matrix(fr_proximal *n, double length, double previous_gap) {
     const fr_objective *o = n->objective;
-    if (is_quadratic(o) || n->edge) return;
+    if (is_quadratic(o) || o->has_boundary) return;
     bool slow = length < 1 || n->gap > 0.1 * previous_gap;
-    n->stale = slow || n->drift > MOST_DRIFT || takes_exact_hessians(o);
+    n->stale = slow || n->drift > FR_SHORT_STEP || takes_exact_hessians(o);
     if (length < 0.1) /* enough to shrink a step without curvature to the length that served */
         n->restraint += n->gap / (length * fr_dot(n->step, n->step, o->size));
     else if (length == 1)
         n->restraint *= 0.1;
     n->stale |= n->restraint > 0;
     if (!n->stale) learn(n);
-    if (length < 1 || (slow && n->drift < MOST_DRIFT)) n->stride = fr_max(1, n->stride / 4);
+    if (length < 1 || (slow && n->drift < FR_SHORT_STEP)) n->stride = fr_max(1, n->stride / 4);
 }
 
 static fr_status take_last_step(fr_proximal *n, double slack) {
@@ -221,31 +233,33 @@ static fr_status take_last_step(fr_proximal *n, double slack) {
     return FR_OK;
 }
 
-fr_status fr_proximal_iterate(fr_proximal *n, const fr_options *options, fr_outcome *outcome) {
+/* FR_ITERATION_LIMIT means that more iterations are due. */
+static fr_status iterate(fr_proximal *n, const fr_options *options, fr_outcome *outcome) {
     fr_objective *o = n->objective;
     const double goal = options->tolerance * fabs(n->value) + options->negligible;
     const double floor = 1e-14 * fabs(n->value) + options->negligible, previous_gap = n->gap;
     bool finished = false;
     double length = 0;
-    n->stale |= n->edge;
+    n->stale |= o->has_boundary;
     if (!n->by_matrix) FR_TRY(propose_by_products(n, fmax(goal, floor), &finished));
     if (n->by_matrix) FR_TRY(propose_by_matrix(n, fmax(goal, floor), &finished));
 
-    /* A small gap proves little while the step still moves some score far: the curvature there
+    /* A small gap proves little while the step still moves some predictor far: the curvature there
      * is collapsing, as it does on the way past an outlying row. */
-    const double reach = fr_reach(o, n->step);
-    const bool near = fabs(n->gap) <= goal, settled = reach < 0.1 || fabs(n->gap) <= floor;
-    if (finished && near && (settled || ++n->presses > MOST_PRESSES)) {
+    const double distance = fr_scaled_length(o, n->step);
+    const bool near = fabs(n->gap) <= goal, settled = distance < 0.1 || fabs(n->gap) <= floor;
+    const bool trusted = trust_model(n, finished);
+    if (!n->exact && finished && near && (settled || ++n->presses > MOST_PRESSES)) {
         *outcome = FR_CONVERGED;
         return take_last_step(n, fmax(goal, floor));
     }
-    if (trust_model(n))
+    if (trusted)
         length = 1;
     else
         FR_TRY(search_line(n, &length));
-    *outcome = FR_ITERATION_LIMIT;
+    *outcome = n->exact ? FR_CONVERGED : FR_ITERATION_LIMIT;
     if (length > 0) {
-        n->drift += length * reach;
+        n->drift += length * distance;
         if (n->by_matrix) review_matrix(n, length, previous_gap);
         fr_point before = n->at;
         n->at = n->next, n->next = before;
@@ -255,8 +269,21 @@ fr_status fr_proximal_iterate(fr_proximal *n, const fr_options *options, fr_outc
         n->restraint = 0, n->in_float32 = false, n->stride = 1, n->stale = true;
     } else {
         const double gap = fmin(fabs(n->gap), fabs(n->value)); /* no loss is below zero */
-        bool rounding = gap <= 4 * fmax(goal, floor) + 1e8 * options->negligible;
+        bool rounding = gap <= 4 * fmax(goal, floor) + FR_ROUNDING_MARGIN * options->negligible;
         *outcome = rounding ? FR_CONVERGED : FR_STALLED;
+    }
+    return FR_OK;
+}
+
+fr_status fr_proximal_minimize(fr_proximal *n, const fr_options *options, double progress,
+                               fr_search *search) {
+    search->outcome = FR_ITERATION_LIMIT;
+    for (double largest = 0; search->iterations < options->max_iterations;) {
+        FR_TRY(iterate(n, options, &search->outcome));
+        FR_TRY(fr_record(n->objective->run, options, n->value, search));
+        search->gap = n->exact ? 0 : n->gap, largest = fmax(largest, n->gap);
+        if (search->outcome != FR_ITERATION_LIMIT || (progress && n->gap <= progress * largest))
+            break;
     }
     return FR_OK;
 }

@@ -1,7 +1,7 @@
 /* Proximal Newton: minimises a smooth objective plus a penalty, by steps to the minimum of the
  * objective's quadratic model plus that penalty. It never sees data. */
-#ifndef FR_PROXIMAL_NEWTON_H
-#define FR_PROXIMAL_NEWTON_H
+#ifndef FR_OPTIM_PROXIMAL_NEWTON_H
+#define FR_OPTIM_PROXIMAL_NEWTON_H
 
 #include "optim/minimize.h"
 #include "optim/projected_cg.h"
@@ -9,7 +9,7 @@
 
 typedef struct {
     fr_objective *objective;
-    const fr_penalty *penalty;
+    const fr_scaled_penalty *penalty;
     /* The caller writes the start to at.x. After an iteration, `value` includes the penalty, and
      * `gap` is what the model promised for the step. */
     fr_point at;
@@ -17,7 +17,9 @@ typedef struct {
     /* The Hessian is held as a matrix. Set once products prove the dearer way; may be set early. */
     bool by_matrix;
     bool hard; /* products have failed */
-    bool edge; /* see fr_proximal_expect_edge */
+    /* The last solve of a quadratic was exact and well conditioned, so at.value and at.gradient
+     * hold at the minimum without an evaluation. */
+    bool exact;
 
     fr_point next;
     double *target, *target_gradient, *step;
@@ -27,16 +29,12 @@ typedef struct {
     int64_t presses; /* iterations since the gap was first within the goal */
     bool in_float32, stale;
     double restraint; /* Levenberg's: added to the matrix's diagonal after a step went too far */
-    double drift;     /* how far x has moved since the Hessian was taken, in units of `reach` */
+    double drift;     /* how far x has moved since the Hessian was taken, as a scaled length */
 } fr_proximal;
 
 /* The run owns the memory, some of which is allocated during later iterations. */
-fr_status fr_proximal_init(fr_objective *objective, const fr_penalty *penalty, fr_proximal *n);
-
-/* For an objective with a barrier at the edge of its domain. There single terms hold the curvature
- * and any step changes it, so each Hessian is exact; and the last step is tried before it is taken.
- */
-void fr_proximal_expect_edge(fr_proximal *n);
+fr_status fr_proximal_init(fr_objective *objective, const fr_scaled_penalty *penalty,
+                           fr_proximal *n);
 
 /* Call before the first iteration, and whenever at.x or the penalty has changed. */
 fr_status fr_proximal_start(fr_proximal *n);
@@ -44,8 +42,10 @@ fr_status fr_proximal_start(fr_proximal *n);
 /* The same, where the caller has written the value and the gradient too. */
 void fr_proximal_resume(fr_proximal *n);
 
-/* One iteration, with the tolerances of `options`. FR_ITERATION_LIMIT means that more are due. */
-fr_status fr_proximal_iterate(fr_proximal *n, const fr_options *options, fr_outcome *outcome);
+/* Iterates until the minimum, or until the gap has shrunk by the factor `progress`, which then
+ * leaves the outcome at FR_ITERATION_LIMIT. Carries on the search's count and curve. */
+fr_status fr_proximal_minimize(fr_proximal *n, const fr_options *options, double progress,
+                               fr_search *search);
 
 /* The cost of a Hessian and its factor, in evaluations; infinite if they are too large to hold. */
 double fr_matrix_cost(const fr_objective *objective);

@@ -2,17 +2,21 @@
 
 #include <string.h>
 
-enum { TILE = 16, MOST_ROUNDS = 500 };
-static const double LEAST_CURVATURE = 1e-100;
+enum {
+    TILE = 16,         /* columns that are mirrored together: two cache lines */
+    MOST_ROUNDS = 500, /* of letting unknowns in; only cycling on rounding gets so far */
+    FEW_ACTIVE = 32,   /* up to this many, a factor costs less than further sweeps */
+};
+static const double LEAST_CURVATURE = 1e-100; /* keeps a step finite */
 
-fr_status fr_quadratic_init(fr_run *run, const fr_penalty *penalty, double *h, int64_t ld,
+fr_status fr_quadratic_init(fr_run *run, const fr_scaled_penalty *penalty, double *h, int64_t ld,
                             fr_quadratic *q) {
     const int64_t size = penalty->size;
     *q = (fr_quadratic){.run = run, .penalty = penalty, .h = h, .size = size, .ld = ld};
     q->factor.ld = fr_leading(size);
     q->factor.r = fr_alloc_unset(run, size, (size_t)q->factor.ld * sizeof(double));
-    q->members = fr_alloc(run, size, sizeof *q->members);
-    q->is_member = fr_alloc(run, size, sizeof *q->is_member);
+    q->active = fr_alloc(run, size, sizeof *q->active);
+    q->is_active = fr_alloc(run, size, sizeof *q->is_active);
     q->right = fr_doubles(run, 6 * size);
     FR_TRY(run->status);
     q->step = q->right + size, q->before = q->step + size, q->factor.unit = q->before + size;
@@ -41,44 +45,46 @@ void fr_quadratic_reset(fr_quadratic *q, double rounding) {
     raise_damping(q, rounding * (8 + 2 * sqrt((double)q->size)));
 }
 
-static double with_ridge(const fr_quadratic *q, int64_t j, const double *ridge) {
-    double sum = q->h[j * q->ld + j] + ridge[j];
+static double with_ridge(const fr_quadratic *q, int64_t j, double ridge) {
+    double sum = q->h[j * q->ld + j] + ridge;
     return sum > LEAST_CURVATURE ? sum : LEAST_CURVATURE;
 }
 
 static double curvature(const fr_quadratic *q, int64_t j) {
-    return with_ridge(q, j, q->penalty->ridge);
+    return with_ridge(q, j, fr_l2(q->penalty, j));
 }
 
 static bool in_use(const fr_quadratic *q, const double *x, int64_t j) {
-    return x[j] != 0 || !fr_kinked(q->penalty, j);
+    return !fr_on_kink(q->penalty, j, x[j]);
 }
 
-/* Minimises along each unknown in turn, or only along those at zero. Returns how many changed
- * their sign. */
-static int64_t sweep(const fr_quadratic *q, bool zeros_only, double *x, double *gradient) {
-    const fr_penalty *p = q->penalty;
+/* Minimises along each unknown in turn, or only along those on a kink. Returns how many reached a
+ * kink, left one or crossed one. */
+static int64_t sweep(const fr_quadratic *q, bool kinks_only, double *x, double *gradient) {
+    const fr_scaled_penalty *p = q->penalty;
     int64_t changes = 0;
     for (int64_t j = 0; j < q->size; j++) {
-        double old = x[j];
-        if (old == 0 ? !(fr_excess(p, j, gradient[j]) > 0) : zeros_only) continue;
-        double c = curvature(q, j), at_zero = gradient[j] + (p->ridge[j] - c) * old;
-        x[j] = 0 - fr_subgradient(p, j, 0, at_zero) / c;
-        if (x[j] != old) fr_axpy(x[j] - old, q->h + j * q->ld, gradient, q->size);
-        changes += (old > 0) != (x[j] > 0) || (old < 0) != (x[j] < 0);
+        const double old = x[j];
+        const bool on_kink = fr_on_kink(p, j, old);
+        if (on_kink ? fr_subgradient(p, j, old, gradient[j]) == 0 : kinks_only) continue;
+        const double c = curvature(q, j);
+        x[j] = fr_soft_threshold(p, j, gradient[j] + (fr_l2(p, j) - c) * old, c);
+        if (x[j] == old) continue;
+        fr_axpy(x[j] - old, q->h + j * q->ld, gradient, q->size);
+        changes += on_kink || fr_on_kink(p, j, x[j]) || (old > 0) != (x[j] > 0);
     }
     return changes;
 }
 
 /* How far the value is above the least. If `sure`, it is a bound from the ridge alone, infinite
- * without one; otherwise it is a guess from the diagonal. */
+ * for a lasso; otherwise it is a guess from the diagonal. */
 static double gap(const fr_quadratic *q, bool sure, const double *x, const double *gradient) {
-    const fr_penalty *p = q->penalty;
+    const fr_scaled_penalty *p = q->penalty;
     double sum = 0;
     for (int64_t j = 0; j < q->size; j++) {
         double slope = fr_subgradient(p, j, x[j], gradient[j]);
-        if (slope != 0)
-            sum += slope * slope / (sure && fr_kinked(p, j) ? p->ridge[j] : curvature(q, j));
+        bool by_ridge = sure && !fr_is_unpenalised(p->terms[j]);
+        if (slope != 0) sum += slope * slope / (by_ridge ? fr_l2(p, j) : curvature(q, j));
     }
     return sum / 2;
 }
@@ -88,10 +94,10 @@ static fr_status descend(fr_quadratic *q, double goal, double *x, double *gradie
     for (int64_t sweeps = 1;; sweeps++) {
         FR_TRY(fr_poll(q->run));
         int64_t changes = sweep(q, false, x, gradient), used = 0;
-        for (int64_t j = 0; j < q->size; j++) used += x[j] != 0;
+        for (int64_t j = 0; j < q->size; j++) used += in_use(q, x, j);
         double bound = gap(q, true, x, gradient);
-        *done = used > 32 && bound <= 1e-6 * goal;
-        bool may_finish = isfinite(bound) && used > 32 && sweeps < 4 + used / 32;
+        *done = used > FEW_ACTIVE && bound <= 1e-6 * goal;
+        bool may_finish = isfinite(bound) && used > FEW_ACTIVE && sweeps < 4 + used / 32;
         if (*done || (!may_finish && (changes <= used / 64 || sweeps > 8 + used / 4))) return FR_OK;
     }
 }
@@ -99,20 +105,20 @@ static fr_status descend(fr_quadratic *q, double goal, double *x, double *gradie
 static fr_status refactor(fr_quadratic *q, const double *x) {
     fr_factor *f = &q->factor;
     f->size = 0;
-    fr_copy(q->penalty->ridge, q->ridge, q->size);
     for (int64_t j = 0; j < q->size; j++) {
-        if (!(q->is_member[j] = in_use(q, x, j))) continue;
-        q->members[f->size++] = j;
+        q->ridge[j] = fr_l2(q->penalty, j);
+        if (!(q->is_active[j] = in_use(q, x, j))) continue;
+        q->active[f->size++] = j;
     }
     for (; q->damping < 1e30; raise_damping(q, 30 * q->damping)) {
-        for (int64_t a = 0; a < f->size; a++) f->unit[a] = 1 / sqrt(curvature(q, q->members[a]));
+        for (int64_t a = 0; a < f->size; a++) f->unit[a] = 1 / sqrt(curvature(q, q->active[a]));
         for (int64_t a = 0; a < f->size; a++) {
-            const double *from = q->h + q->members[a] * q->ld;
+            const double *from = q->h + q->active[a] * q->ld;
             double *row = f->r + a * f->ld;
             fr_zero(row, fr_padded(f->size));
             row[a] = 1;
             for (int64_t b = a + 1; b < f->size; b++)
-                row[b] = from[q->members[b]] * f->unit[a] * f->unit[b];
+                row[b] = from[q->active[b]] * f->unit[a] * f->unit[b];
         }
         FR_TRY(fr_cholesky(q->run, f, fmin(q->damping / 4, 0.1)));
         if ((q->factored = f->rank == f->size)) return FR_OK;
@@ -123,15 +129,15 @@ static fr_status refactor(fr_quadratic *q, const double *x) {
 static bool append(fr_quadratic *q, int64_t j) {
     fr_factor *f = &q->factor;
     const int64_t last = f->size;
-    double *column = q->step, unit = 1 / sqrt(with_ridge(q, j, q->ridge));
+    double *column = q->step, unit = 1 / sqrt(with_ridge(q, j, q->ridge[j]));
     for (int64_t a = 0; a < last; a++)
-        column[a] = q->h[j * q->ld + q->members[a]] * f->unit[a] * unit;
+        column[a] = q->h[j * q->ld + q->active[a]] * f->unit[a] * unit;
     fr_solve_lower(f, column);
     double pivot = 1 - fr_dot(column, column, last);
     if (!(pivot > q->damping / 4)) return false;
     column[last] = sqrt(pivot);
     for (int64_t a = 0; a <= last; a++) f->r[a * f->ld + last] = column[a];
-    f->unit[last] = unit, q->members[last] = j, q->is_member[j] = true;
+    f->unit[last] = unit, q->active[last] = j, q->is_active[j] = true;
     f->size++;
     return true;
 }
@@ -147,13 +153,13 @@ static void rotate(double *restrict upper, const double *restrict lower, double 
     }
 }
 
-/* Takes out member k by Givens rotations, and its entry of q->right. Overwrites q->step. */
+/* Takes out active unknown k by Givens rotations, and its entry of q->right. Overwrites q->step. */
 static void take_out(fr_quadratic *q, int64_t k) {
     fr_factor *f = &q->factor;
     const int64_t after = --f->size - k;
     const size_t bytes = (size_t)after * sizeof(double);
-    q->is_member[q->members[k]] = false;
-    memmove(q->members + k, q->members + k + 1, (size_t)after * sizeof *q->members);
+    q->is_active[q->active[k]] = false;
+    memmove(q->active + k, q->active + k + 1, (size_t)after * sizeof *q->active);
     memmove(f->unit + k, f->unit + k + 1, bytes);
     memmove(q->right + k, q->right + k + 1, bytes);
     for (int64_t a = 0; a < k; a++) memmove(f->r + a * f->ld + k, f->r + a * f->ld + k + 1, bytes);
@@ -162,45 +168,45 @@ static void take_out(fr_quadratic *q, int64_t k) {
         rotate(f->r + a * f->ld + a, f->r + (a + 1) * f->ld + a + 1, q->step + a, f->size - a);
 }
 
-/* Makes the members those unknowns that are in use. */
+/* Makes the active set those unknowns that are in use. */
 static fr_status update_factor(fr_quadratic *q, const double *x) {
     int64_t changes = 0;
-    for (int64_t j = 0; j < q->size; j++) changes += q->is_member[j] != in_use(q, x, j);
+    for (int64_t j = 0; j < q->size; j++) changes += q->is_active[j] != in_use(q, x, j);
     if (!q->factored || changes > 8 + q->factor.size / 8) return refactor(q, x);
     for (int64_t a = q->factor.size - 1; a >= 0; a--) {
-        if (!in_use(q, x, q->members[a])) take_out(q, a);
+        if (!in_use(q, x, q->active[a])) take_out(q, a);
     }
     for (int64_t j = 0; j < q->size; j++) {
-        if (!q->is_member[j] && in_use(q, x, j) && !append(q, j)) return refactor(q, x);
+        if (!q->is_active[j] && in_use(q, x, j) && !append(q, j)) return refactor(q, x);
     }
     return FR_OK;
 }
 
-/* Brings the gradient from q->before to x. The members' part follows from what is left of the
- * right side, so where they are the majority it is cheaper to go by the others. */
+/* Brings the gradient from q->before to x. The active set's part follows from what is left of the
+ * right side, so where it is the majority it is cheaper to go by the others. */
 static void follow(fr_quadratic *q, const double *x, double *gradient) {
     const bool by_others = 2 * q->factor.size > q->size;
     double *move = q->before;
     for (int64_t j = 0; j < q->size; j++) move[j] = x[j] - move[j];
     for (int64_t j = 0; j < q->size; j++) {
-        if (by_others && !q->is_member[j]) gradient[j] += fr_dot(q->h + j * q->ld, move, q->size);
+        if (by_others && !q->is_active[j]) gradient[j] += fr_dot(q->h + j * q->ld, move, q->size);
         if (!by_others && move[j] != 0) fr_axpy(move[j], q->h + j * q->ld, gradient, q->size);
     }
     for (int64_t a = 0; by_others && a < q->factor.size; a++) {
-        int64_t j = q->members[a];
+        int64_t j = q->active[a];
         gradient[j] = -q->right[a] - fr_subgradient(q->penalty, j, x[j], 0);
     }
 }
 
-/* Goes to the minimum over the members with their present signs; one that reaches zero on the way
+/* Goes to the minimum over the active set; an unknown that reaches a kink on the way
  * stays there. Sets `gain` to the fall in value. An older ridge in the factor makes the steps
  * fall short; they are repeated down to `noise`, or the factor is given up. */
-static fr_status solve_members(fr_quadratic *q, double noise, double *x, double *gradient,
-                               double *gain) {
+static fr_status solve_active(fr_quadratic *q, double noise, double *x, double *gradient,
+                              double *gain) {
     const fr_factor *f = &q->factor;
     fr_copy(x, q->before, q->size);
     for (int64_t a = 0; a < f->size; a++) {
-        int64_t j = q->members[a];
+        int64_t j = q->active[a];
         q->right[a] = -fr_subgradient(q->penalty, j, x[j], gradient[j]);
     }
     *gain = 0;
@@ -212,26 +218,25 @@ static fr_status solve_members(fr_quadratic *q, double noise, double *x, double 
         double length = 1;
         int64_t blocking = -1;
         for (int64_t a = 0; a < f->size; a++) {
-            int64_t j = q->members[a];
-            double end = x[j] + length * q->step[a];
-            if (fr_kinked(q->penalty, j) && (x[j] > 0 ? end < 0 : end > 0))
-                length = -x[j] / q->step[a], blocking = a;
+            int64_t j = q->active[a];
+            double room = fr_next_kink(q->penalty, j, x[j], q->step[a]) - x[j];
+            if (length * fabs(q->step[a]) > fabs(room)) length = room / q->step[a], blocking = a;
         }
         *gain += length * (1 - length / 2) * fr_dot(q->right, q->step, f->size);
         double left = 0;
         for (int64_t a = 0; a < f->size; a++) {
-            int64_t j = q->members[a];
+            int64_t j = q->active[a];
             double end = x[j] + length * q->step[a];
-            bool crossed = fr_kinked(q->penalty, j) && (x[j] > 0) != (end > 0);
-            x[j] = a == blocking || crossed ? 0 : end;
-            double shortfall = (q->ridge[j] - q->penalty->ridge[j]) * q->step[a];
+            double kink = fr_next_kink(q->penalty, j, x[j], q->step[a]);
+            x[j] = a == blocking || (q->step[a] > 0 ? end > kink : end < kink) ? kink : end;
+            double shortfall = (q->ridge[j] - fr_l2(q->penalty, j)) * q->step[a];
             q->right[a] = (1 - length) * q->right[a] + length * shortfall;
             left += pow(q->right[a] * f->unit[a], 2);
         }
         arrived = blocking < 0 && left <= noise * fr_quadratic_least_pivot(q);
         if (blocking < 0 && !arrived && ++repeats > 1 + f->size / 100) q->factored = false;
         for (int64_t a = f->size - 1; a >= 0; a--) {
-            if (!in_use(q, x, q->members[a])) take_out(q, a);
+            if (!in_use(q, x, q->active[a])) take_out(q, a);
         }
     }
     follow(q, x, gradient);
@@ -242,12 +247,12 @@ fr_status fr_quadratic_solve(fr_quadratic *q, double goal, double *x, double *gr
                              bool *finished) {
     const double noise = fmax(1e-6 * goal, 1e-15 * gap(q, false, x, gradient));
     *finished = false;
-    for (int64_t j = 0; j < q->size; j++) q->factored &= q->penalty->ridge[j] <= q->ridge[j];
+    for (int64_t j = 0; j < q->size; j++) q->factored &= fr_l2(q->penalty, j) <= q->ridge[j];
     if (!q->factored) FR_TRY(descend(q, goal, x, gradient, finished));
     for (int round = 0; !*finished && round < MOST_ROUNDS; round++) {
         double gain;
         FR_TRY(update_factor(q, x));
-        FR_TRY(solve_members(q, noise, x, gradient, &gain));
+        FR_TRY(solve_active(q, noise, x, gradient, &gain));
         if (q->factored) *finished = (round > 2 && gain <= noise) || !sweep(q, true, x, gradient);
     }
     return FR_OK;

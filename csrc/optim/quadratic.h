@@ -1,23 +1,24 @@
 /* The minimum of a penalised quadratic whose matrix is at hand.
  *
- * Coordinate descent finds about which unknowns are zero. The rest are then solved for exactly,
- * with a Cholesky factor that is updated as unknowns reach zero or leave it. So correlated
+ * Coordinate descent finds about which unknowns lie on a kink of the penalty. The rest, the
+ * active set, are then solved for exactly, with a Cholesky factor that is updated as unknowns
+ * reach a kink or leave it. So correlated
  * columns cost no accuracy, and the next solve on a path starts with the factor it needs. */
-#ifndef FR_QUADRATIC_H
-#define FR_QUADRATIC_H
+#ifndef FR_OPTIM_QUADRATIC_H
+#define FR_OPTIM_QUADRATIC_H
 
 #include "linalg/factor.h"
 #include "penalty/penalty.h"
 
 typedef struct {
     fr_run *run;
-    const fr_penalty *penalty;
+    const fr_scaled_penalty *penalty;
     double *h; /* symmetric, without the penalty's ridge; the caller's to fill */
     int64_t size, ld;
 
-    fr_factor factor; /* of the rows and columns in `members` */
-    int64_t *members;
-    bool *is_member;
+    fr_factor factor; /* of the rows and columns in `active` */
+    int64_t *active;
+    bool *is_active;
     bool factored; /* clear this when h changes */
     double *ridge; /* that is in the factor; it still serves while the penalty's is a little less */
     double damping, *undamped; /* h's diagonal is `undamped` times 1 + damping */
@@ -25,7 +26,7 @@ typedef struct {
 } fr_quadratic;
 
 /* The run owns the memory, apart from h. */
-fr_status fr_quadratic_init(fr_run *run, const fr_penalty *penalty, double *h, int64_t ld,
+fr_status fr_quadratic_init(fr_run *run, const fr_scaled_penalty *penalty, double *h, int64_t ld,
                             fr_quadratic *q);
 
 /* Takes in a new upper triangle of h, whose entries have the relative error `rounding`. Raises

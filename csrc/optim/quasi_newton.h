@@ -1,6 +1,6 @@
 /* Quasi-Newton methods that hold the whole inverse Hessian H. They differ only in the update. */
-#ifndef FR_QUASI_NEWTON_H
-#define FR_QUASI_NEWTON_H
+#ifndef FR_OPTIM_QUASI_NEWTON_H
+#define FR_OPTIM_QUASI_NEWTON_H
 
 #include "optim/direction.h"
 

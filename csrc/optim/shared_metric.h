@@ -1,7 +1,7 @@
 /* A guess at the Hessian of a function whose unknowns fall into like parts, as softmax's do into
  * classes: one small matrix, times a share for each part, and no ties between parts. */
-#ifndef FR_SHARED_METRIC_H
-#define FR_SHARED_METRIC_H
+#ifndef FR_OPTIM_SHARED_METRIC_H
+#define FR_OPTIM_SHARED_METRIC_H
 
 #include "optim/objective.h"
 

@@ -1,57 +1,126 @@
-/* A penalty with a kink at zero: the sum over j of
+/* The penalty on the coefficients b of a linear predictor, intercept apart:
  *
- *     up[j] max(x[j], 0) + down[j] max(-x[j], 0) + ridge[j] x[j]^2 / 2.
+ *     sum over j of factor[j] (l1 |b[j]| + l2 b[j]^2 / 2),  with lower[j] <= b[j] <= upper[j].
  *
- * The lasso has up = down. A side that costs FR_BARRED is never entered, which gives positive
- * coefficients, and unknowns that are held at zero. The run owns the arrays. */
-#ifndef FR_PENALTY_H
-#define FR_PENALTY_H
+ * fr_penalty states it in the user's units. fr_scaled_penalty is the same for a solver's unknowns,
+ * which belong to scaled columns. Neither sees X. */
+#ifndef FR_PENALTY_PENALTY_H
+#define FR_PENALTY_PENALTY_H
 
 #include "runtime/run.h"
 
 #include <math.h>
 
-#define FR_BARRED 1e300
+/* The caller owns the arrays, which have an entry per column. NULL stands for factors of 1, or for
+ * no bound. */
+typedef struct {
+    double l1, l2;
+    bool for_sum; /* they are set against the weighted sum of the loss, not its mean */
+    const double *factor, *lower, *upper;
+} fr_penalty;
+
+/* One coefficient's part. */
+typedef struct {
+    double l1, l2, lower, upper;
+} fr_term;
+
+static inline fr_term fr_term_of(const fr_penalty *p, int64_t j) {
+    const double factor = p->factor ? p->factor[j] : 1;
+    return (fr_term){factor > 0 ? factor * p->l1 : 0, factor > 0 ? factor * p->l2 : 0,
+                     p->lower ? p->lower[j] : -INFINITY, p->upper ? p->upper[j] : INFINITY};
+}
+
+static inline bool fr_is_smooth(const fr_penalty *p) {
+    return p->l1 == 0 && !p->lower && !p->upper;
+}
+
+static inline bool fr_is_unpenalised(fr_term t) { return t.l1 == 0 && t.l2 == 0; }
+static inline bool fr_is_unbounded(fr_term t) {
+    return t.lower == -INFINITY && t.upper == INFINITY;
+}
+
+static inline double fr_within(double x, double lower, double upper) {
+    return x < lower ? lower : x > upper ? upper : x;
+}
+
+/* The term that keeps its coefficient where an infinite penalty would: as near zero as it may be.
+ */
+static inline fr_term fr_fixed_term(fr_term t) {
+    const double at = fr_within(0, t.lower, t.upper);
+    return (fr_term){0, 0, at, at};
+}
+
+/* The term for an unknown x whose coefficient is x scale. A scale of zero fixes x at zero. */
+fr_term fr_scale_term(fr_term t, double scale);
 
 typedef struct {
     int64_t size;
-    double *up, *down, *ridge;
-    /* If not zero: unknowns this far apart have the same penalty, with up = down, and adding one
-     * number to them all changes nothing else. */
+    fr_term *terms;
+    double alpha; /* multiplies every l1 and l2, so that a path need change nothing else */
+    /* If not zero: unknowns this far apart have the same term, and adding one number to them all
+     * changes nothing but the penalty. */
     int64_t period;
-} fr_penalty;
+} fr_scaled_penalty;
 
-/* l1 |coef|_1 + l2 |coef|^2 / 2 on the user's coefficients. */
-typedef struct {
-    double l1, l2;
-    bool positive;
-} fr_strength;
-
-/* All zeros. */
-fr_status fr_penalty_init(fr_run *run, int64_t size, fr_penalty *p);
-
-/* Penalises unknown j, whose coefficient is x[j] scale. A scale of zero holds it at zero. */
-void fr_penalise(fr_penalty *p, int64_t j, fr_strength strength, double scale);
+static inline double fr_l1(const fr_scaled_penalty *p, int64_t j) {
+    return p->alpha * p->terms[j].l1;
+}
+static inline double fr_l2(const fr_scaled_penalty *p, int64_t j) {
+    return p->alpha * p->terms[j].l2;
+}
 
 /* The penalty at `to` less that at `from`, which may be NULL for zeros. */
-double fr_penalty_change(const fr_penalty *p, const double *from, const double *to);
+double fr_penalty_change(const fr_scaled_penalty *p, const double *from, const double *to);
 
-/* Adds to each set of unknowns a period apart the number that minimises their penalty.
- * Without a ridge, one of each set is then zero. */
-void fr_shift_to_least(const fr_penalty *p, double *x);
-
-static inline bool fr_kinked(const fr_penalty *p, int64_t j) { return p->up[j] + p->down[j] > 0; }
-
-/* By how much a smooth slope at zero exceeds what the kink can hold. A tie is not an excess, even
- * after rounding: the twin of a column in use stays at exactly zero. */
-static inline double fr_excess(const fr_penalty *p, int64_t j, double slope) {
-    return fabs(slope) - (slope < 0 ? p->up[j] : p->down[j]) * (1 + 1e-12);
+/* Whether the penalty has no derivative by unknown j at x: on a bound, or at the lasso's zero. */
+static inline bool fr_on_kink(const fr_scaled_penalty *p, int64_t j, double x) {
+    return x == p->terms[j].lower || x == p->terms[j].upper || (x == 0 && fr_l1(p, j) > 0);
 }
 
-/* The least subgradient by unknown j, where it is x and the rest of the objective has `slope`. */
-static inline double fr_subgradient(const fr_penalty *p, int64_t j, double x, double slope) {
-    if (x == 0 && !(fr_excess(p, j, slope) > 0)) return 0;
-    return slope + p->ridge[j] * x + (x > 0 || (x == 0 && slope < 0) ? p->up[j] : -p->down[j]);
+/* The next kink from x, upwards if `direction` is positive and else downwards. May be infinite. */
+static inline double fr_next_kink(const fr_scaled_penalty *p, int64_t j, double x,
+                                  double direction) {
+    const double bound = direction > 0 ? p->terms[j].upper : p->terms[j].lower;
+    const bool passes_zero = direction > 0 ? x < 0 && bound > 0 : x > 0 && bound < 0;
+    return passes_zero && fr_l1(p, j) > 0 ? 0 : bound;
 }
+
+/* A derivative within this share of l1 is a tie, so the twin of a column in use stays at zero. */
+#define FR_TIE 1e-12
+
+/* The least subgradient by unknown j at x, where the rest of the objective has `derivative`. */
+static inline double fr_subgradient(const fr_scaled_penalty *p, int64_t j, double x,
+                                    double derivative) {
+    const double l1 = fr_l1(p, j);
+    if (x == 0 && fabs(derivative) <= l1 * (1 + FR_TIE)) return 0;
+    const double total = derivative + fr_l2(p, j) * x + copysign(l1, x == 0 ? -derivative : x);
+    return x == (total > 0 ? p->terms[j].lower : p->terms[j].upper) ? 0 : total;
+}
+
+/* The x that minimises derivative x + curvature x^2 / 2 + l1 |x| within unknown j's bounds. */
+static inline double fr_soft_threshold(const fr_scaled_penalty *p, int64_t j, double derivative,
+                                       double curvature) {
+    const double l1 = fr_l1(p, j);
+    const bool zero = fabs(derivative) <= l1 * (1 + FR_TIE);
+    const double x = zero ? 0 : (copysign(l1, derivative) - derivative) / curvature;
+    return fr_within(x, p->terms[j].lower, p->terms[j].upper);
+}
+
+/* The alpha below which unknown j leaves x, the point of its bounds nearest zero. */
+double fr_entry_alpha(fr_term t, double x, double derivative);
+
+/* Whether the penalty alone decides the common shift of the unknowns a period apart from j. */
+static inline bool fr_decides_shift(const fr_scaled_penalty *p, int64_t j) {
+    return fr_is_unbounded(p->terms[j]) && !fr_is_unpenalised(p->terms[j]);
+}
+
+/* Adds to each such set of unknowns the number that minimises their penalty. Without l2, one of
+ * each set is then zero. */
+void fr_shift_to_least(const fr_scaled_penalty *p, double *x);
+
+/* For least squares whose loss and gradient at x are given: the duality gap, a bound on how far
+ * the objective is above its minimum. Terms without l1 or on a bound add only an estimate. */
+double fr_duality_gap(const fr_scaled_penalty *p, const double *x, const double *gradient,
+                      double loss);
 
 #endif

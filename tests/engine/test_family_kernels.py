@@ -82,16 +82,19 @@ def test_dirichlet_derivatives(count, intercept, isa, rng):
         at[-1, 0] = np.log(precision)
         user = np.c_[at[:, 0] - at[:, 1:] / scale @ centre, at[:, 1:] / scale]
         data = _core.Data(read_features(LAYOUTS[layout](X)).design, y, w)
-        problem = _core.Glm(data, "dirichlet", count, 0, False, intercept)
-        value, gradient, diagonal, product, matrix = probed(problem, user, v)
+        problem = _core.Problem(data, "dirichlet", outputs=count - 1, extras=1, intercept=intercept)
+        own = slice(at.size - columns)  # the reference gives the precision a row of slopes
+        value, gradient, diagonal, product, matrix = probed(
+            problem, user.ravel()[own], v.ravel()[own]
+        )
         rest, free = (reference.dirichlet, at, Z, y, 0, w), free.ravel()
         hessian = reference.hessian(*rest)
-        hessian = np.where(np.outer(free, free), hessian, np.eye(len(free)))
+        hessian = np.where(np.outer(free, free), hessian, np.eye(len(free)))[own, own]
         assert_allclose(value, reference.cost(*rest), 1e-10)
-        assert_allclose(gradient, reference.gradient(*rest).ravel() * free, 1e-9, 1e-9)
+        assert_allclose(gradient, (reference.gradient(*rest).ravel() * free)[own], 1e-9, 1e-9)
         assert_allclose(matrix, hessian, 1e-9, 1e-9)
-        assert_allclose(diagonal[free], hessian.diagonal()[free], 1e-9, 1e-9)
-        assert_allclose(product, hessian @ v.ravel(), 1e-9, 1e-9)
+        assert_allclose(diagonal[free[own]], hessian.diagonal()[free[own]], 1e-9, 1e-9)
+        assert_allclose(product, hessian @ v.ravel()[own], 1e-9, 1e-9)
 
 
 def exact_half_deviance(family, z, y):
@@ -148,7 +151,7 @@ def test_dirichlet_density_keeps_its_digits(precision, isa):
     with mpmath.workdps(50):
         a = mpmath.exp(coef[1, 0]) / 2
         expected = mpmath.log(mpmath.beta(a, a)) - (a - 1) * sum(map(mpmath.log, y[0]))
-    found = _core.Glm(data, "dirichlet", 2, 0, False, True).cost(new_run(1), coef)
+    found = _core.Problem(data, "dirichlet", extras=1).cost(new_run(1), coef[0], coef[1, 0])
     assert_allclose(found, float(expected), 1e-10 if precision > 1e6 else 1e-13)
 
 

@@ -42,7 +42,7 @@ def test_derivatives(name, scores, layout, isa, rng):
         hessian = reference.hessian(loss, *rest)
 
         data = _core.Data(read_features(layout(X)).design, y, w)
-        problem = _core.Glm(data, name, scores, alpha, False, True)
+        problem = _core.Problem(data, name, outputs=scores, l2=alpha)
         for rough, error in (False, 1e-10), (True, 1e-5):
             value, out = problem.probe(new_run(None), user, v, rough)
             matrix = out[4:] + np.triu(out[4:], 1).T

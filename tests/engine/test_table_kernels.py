@@ -78,7 +78,7 @@ def test_derivatives(name, scores, dtype, isa, rng):
         rest = (at, Z, y, alpha / scale**2, w)
         hessian = reference.hessian(loss, *rest)
 
-        problem = _core.Glm(_core.Data(features.design, y, w), name, scores, alpha, False, True)
+        problem = _core.Problem(_core.Data(features.design, y, w), name, outputs=scores, l2=alpha)
         value, out = problem.probe(new_run(None), user, v, False)
         matrix = out[4:] + np.triu(out[4:], 1).T
         assert_allclose(value, reference.cost(loss, *rest), 1e-11)

@@ -396,7 +396,7 @@ def test_a_fitted_model_keeps_its_link(rng):
         ({"family": "normal"}, {}, "family must be one of 'gaussian'"),
         ({"family": "poisson", "link": "logit"}, {}, "poisson family, link must be one of"),
         ({"family": "tweedie", "power": np.nan}, {}, "power must be"),
-        ({"family": "negative_binomial", "dispersion": 0}, {}, "dispersion must be"),
+        ({"family": "negative_binomial", "dispersion": -1}, {}, "dispersion must be"),
         ({"alpha": -1}, {}, "alpha must be"),
     ],
 )

@@ -170,7 +170,7 @@ def test_the_same_bits_on_any_number_of_threads(many_cores, rng):
         assert_array_equal(coefficients(one), coefficients(five))
 
 
-@pytest.mark.parametrize("l1_ratio", [-0.1, 1.1, np.nan, None])
+@pytest.mark.parametrize("l1_ratio", [-0.1, 1.1, np.nan])
 def test_bad_ratio(l1_ratio):
     with pytest.raises(ValueError, match="l1_ratio must be"):
         LogisticRegression(l1_ratio=l1_ratio).fit([[0], [1]], [0, 1])

@@ -70,7 +70,7 @@ class Rows:
         """Whether a y that lies between 0 and 1 is always one of the two."""
         return np.count_nonzero(self.y > 0) == np.count_nonzero(self.y == 1)
 
-    def guess(self, problem: Callable[["Rows", float], _core.Glm]) -> Array | None:
+    def guess(self, problem: Callable[["Rows", float], _core.Problem]) -> Array | None:
         """A start for the smooth `problem(rows, their share of the weight)`, if that saves time."""
         return None
 

@@ -112,7 +112,7 @@ def row_costs(design: Design) -> tuple[float, float]:
 def serve(run: Run, request: bytes, block: Data) -> _Array: ...
 def merge_sums(run: Run, request: bytes, parts: list[_Array]) -> _Array: ...
 
-METHODS: tuple[str, ...]
+METHODS: dict[str, int]
 
 def minimize(
     run: Run,
@@ -130,7 +130,7 @@ def minimize(
 ) -> dict[str, Any]:
     """See `optim/minimize_function.h`. The callables return contiguous float64 of full size."""
 
-SOLVERS: tuple[str, ...]
+SOLVERS: dict[str, int]
 
 class RowSummary:
     """Rows reduced to `table`, which it writes to; see csrc/lstsq/ls_summary.h."""
@@ -153,24 +153,31 @@ def least_squares(
 ) -> tuple[_Array, int, _Array | None] | None:
     """Coefficients (intercept first), rank and root; None if too large for a direct method."""
 
-class Glm:
-    """A loss on data, with a penalty. Coefficients have `shape`, the intercept first."""
+class Problem:
+    """A loss on data, with a penalty; see `glm/problem.h`, `loss/loss.h` and `penalty/penalty.h`.
+
+    Coefficients have `shape`, the intercept first. `factor`, `lower` and `upper` have an entry for
+    each column.
+    """
 
     shape: tuple[int, int]
     def __init__(
         self,
         data: Data,
         loss: str,
-        scores: int,
-        alpha: float,
-        alpha_is_for_sum: bool,
-        intercept: bool,
-        l1_ratio: float = 0.0,
-        positive: bool = False,
+        *,
+        outputs: int = 1,
+        extras: int = 0,
+        link: str = "identity",
+        parameter: float = 0,
+        intercept: bool = True,
+        l1: float = 0,
+        l2: float = 0,
+        for_sum: bool = False,
+        factor: _Array | None = None,
+        lower: _Array | None = None,
+        upper: _Array | None = None,
     ) -> None: ...
-    def set_family(self, link: str, parameter: float) -> None:
-        """See `fr_family` in `loss/loss.h`."""
-
     def fit(
         self,
         run: Run,
@@ -181,34 +188,44 @@ class Glm:
         observer: Callable[[float], None] | None,
         rate: float = 0,
         raw: bool = False,
-    ) -> dict[str, Any]: ...
-    def cost(self, run: Run, coef: _Array) -> float:
-        """The mean loss, without the penalty; not finite outside the loss's range."""
+        extras: Any = None,
+    ) -> dict[str, Any]:
+        """The "coef" and "extras", and the fields of `fr_result`. `extras` goes with `start`."""
 
-    def probe(self, run: Run, coef: _Array, v: _Array, rough: bool) -> tuple[float, _Array]:
-        """See `glm/probe.h`; for tests."""
-
-class Lasso:
-    """See `glm/lasso.h`. After an error, the object must not be used again."""
-
-    def __init__(
-        self, run: Run, data: Data, intercept: bool, positive: bool, solves: int
-    ) -> None: ...
-    def threshold(self) -> float: ...
-    def fit(
+    def fit_targets(
         self,
-        target: int,
-        l1: float,
-        l2: float,
+        run: Run,
         start: _Array | None,
         tol: float,
         max_iter: int,
         observer: Callable[[float], None] | None,
-    ) -> dict[str, Any]: ...
+    ) -> list[dict[str, Any]]:
+        """`fit` by proximal Newton, for each target of least squares."""
+
+    def largest_alpha(self, run: Run) -> float:
+        """See `glm/path.h`."""
+
     def path(
-        self, alphas: _Array, l1_ratio: float, held_out: Data, tol: float, max_iter: int
-    ) -> tuple[_Array, int]:
-        """The held-out errors, and how many fits stopped short."""
+        self,
+        run: Run,
+        alphas: _Array,
+        tol: float,
+        max_iter: int,
+        observer: Callable[[float], None] | None = None,
+        *,
+        relative: bool = False,
+        held_out: Data | None = None,
+        keep_coef: bool = True,
+    ) -> dict[str, Any]:
+        """The fields of `fr_path`, and "extras". "coef" has the shape (alphas, *shape)."""
+
+    def cost(self, run: Run, coef: _Array, extras: Any = None) -> float:
+        """The mean loss, without the penalty; not finite outside the loss's range."""
+
+    def probe(
+        self, run: Run, parameters: _Array, v: _Array, in_float32: bool
+    ) -> tuple[float, _Array]:
+        """See `glm/probe.h`."""
 
 def predict_linked(
     run: Run, design: Design, coef: _Array, intercept: float, offset: _Array | None, link: str
@@ -419,7 +436,7 @@ def sort_rows(run: Run, codes: _Array, groups: int) -> tuple[_Array, _Array]:
 
 def fit_groups(
     run: Run,
-    model: Glm,
+    model: Problem,
     codes: _Array,
     count: int,
     solver: str,

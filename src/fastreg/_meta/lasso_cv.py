@@ -14,11 +14,17 @@ from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 from fastreg._inference.summarise import LeastSquaresSummary
 from fastreg._meta.selection import RoutesGroups, Subset, best_on_grid, each_fold, folds
-from fastreg._models.lasso_path import alpha_grids, elastic_net_path, lasso_path, some_numbers
+from fastreg._models.lasso_path import (
+    alpha_grids,
+    elastic_net_path,
+    l1_threshold,
+    lasso_path,
+    some_numbers,
+)
 from fastreg._models.linear import LinearRegressor
 from fastreg._models.scoring import RegressorMixin
 from fastreg._parameters import flag
-from fastreg._solvers.lasso import solve_targets
+from fastreg._solvers.lasso import lasso_problem, solve_targets
 from fastreg._solvers.search import Settings, progress_bar, read_settings
 
 _ITERATION_LIMIT = 1000
@@ -33,9 +39,8 @@ class _PathCV(RoutesGroups, LeastSquaresSummary, RegressorMixin, LinearRegressor
     positive: bool
     alpha_: float
 
-    def _problem(self, data: _core.Data, solves: int, n_jobs: int | None) -> _core.Lasso:
-        flags = flag("fit_intercept", self.fit_intercept), flag("positive", self.positive)
-        return _core.Lasso(new_run(n_jobs), data, *flags, solves)
+    def _flags(self) -> tuple[bool, bool]:
+        return flag("fit_intercept", self.fit_intercept), flag("positive", self.positive)
 
     def _errors(
         self,
@@ -53,11 +58,14 @@ class _PathCV(RoutesGroups, LeastSquaresSummary, RegressorMixin, LinearRegressor
 
             def run_fold(fold: int, threads: int) -> int:
                 (train, test), unfinished = splits[fold], 0
-                problem = self._problem(train.data(*rest), grids.size, threads)
-                held_out = test.data(*rest)
+                data, held_out = train.data(*rest), test.data(*rest)
                 for k, ratio in enumerate(ratios):
-                    errors[k, :, fold], short = problem.path(grids[k], ratio, held_out, *limits)
-                    unfinished += short
+                    problem = lasso_problem(data, X, (ratio, 1 - ratio), *self._flags())
+                    path = problem.path(
+                        new_run(threads), grids[k], *limits, held_out=held_out, keep_coef=False
+                    )
+                    errors[k, :, fold] = 2 * path["held_out_loss"]
+                    unfinished += int(np.sum(~path["converged"]))
                     if advance:
                         advance(errors[k, :, fold].min())
                 return unfinished
@@ -75,8 +83,8 @@ class _PathCV(RoutesGroups, LeastSquaresSummary, RegressorMixin, LinearRegressor
         rows = features.matrix.shape[0]
         y, weights = read_weighted_targets(y, sample_weight, rows)
         try:
-            whole = self._problem(_core.Data(features.design, y, weights), 1, self.n_jobs)
-            threshold = whole.threshold()
+            whole = _core.Data(features.design, y, weights)
+            threshold = l1_threshold(whole, features, *self._flags(), self.n_jobs)
             grids = alpha_grids(self.alphas, self.eps, ratios, threshold)
             splits = folds(self.cv, features, y, groups, weights=weights)
             errors, unfinished = self._errors(
@@ -92,7 +100,8 @@ class _PathCV(RoutesGroups, LeastSquaresSummary, RegressorMixin, LinearRegressor
             else:
                 best, at_edge = best_on_grid("alpha", grid, means[k])
             penalty = grid[best] * ratio, grid[best] * (1 - ratio)
-            found = solve_targets(whole, features, 1, penalty, settings, None)
+            problem = lasso_problem(whole, features, penalty, *self._flags())
+            found = solve_targets(problem, features, settings, None)
         except _core.NotFinite:
             raise not_finite_error(features, y) from None
         if unfinished:

@@ -67,11 +67,15 @@ class FamilyRegressor(Summarised, RegressorMixin, LinearModel):
         if start is None:
             start = warm_start(self, (1, 1 + columns))
         found = fit_family(family, rows, alpha, intercept, settings, start, self._l1_ratio())
+        stored = family.with_extras(found.extras).stored()
+        own = {"dispersion_": stored["dispersion"]} if family.name == "negative_binomial" else {}
         self._set_fitted(
             rows.X,
+            ("dispersion_",),
+            **own,
             coef_=found.coef[0, 1:].copy(),
             intercept_=found.coef[0, 0],
-            family_=family.stored(),
+            family_=stored,
             requires_offset_=offset is not None,
             converged_=found.converged,
             n_iter_=len(found.curve),
@@ -158,8 +162,9 @@ class GeneralizedLinearRegressor(FamilyRegressor):
         The share of the penalty that is L1, which sets coefficients to exactly zero.
     power : float, default=1.5
         For the tweedie family: the variance goes as mean**power.
-    dispersion : float, default=1.0
-        For the negative binomial family: the variance is mean + dispersion * mean**2.
+    dispersion : float, optional
+        For the negative binomial family: the variance is mean + dispersion * mean**2. By default
+        it is estimated with the coefficients, by maximum likelihood.
     fit_intercept : bool, default=True
         The intercept is not penalised.
     solver : str, default="auto"
@@ -179,6 +184,8 @@ class GeneralizedLinearRegressor(FamilyRegressor):
     ----------
     coef_ : ndarray of shape (n_features,)
     intercept_ : float
+    dispersion_ : float
+        For the negative binomial family. An estimate of 0 is the Poisson model.
     family_ : dict
         The "name", "link", "power" and "dispersion" that were fitted.
     requires_offset_ : bool
@@ -204,7 +211,7 @@ class GeneralizedLinearRegressor(FamilyRegressor):
         l1_ratio: float = 0.0,
         *,
         power: float = 1.5,
-        dispersion: float = 1.0,
+        dispersion: float | None = None,
         fit_intercept: bool = True,
         solver: Any = "auto",
         tol: float = 1e-10,

@@ -1,17 +1,19 @@
 """Grids of L1 penalties, and the coefficients along one."""
 
+import warnings
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
-from fastreg._data.features import not_finite_error, read_features
+from fastreg._data.features import Features, not_finite_error, read_features
 from fastreg._data.targets import read_weighted_targets
 from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 from fastreg._parameters import flag, integer, number, numbers
-from fastreg._solvers.lasso import solve_targets
-from fastreg._solvers.search import Settings, read_start
+from fastreg._solvers.lasso import lasso_problem
+from fastreg._solvers.search import Settings, iteration_limit, read_start
 
 
 def some_numbers(name: str, values: Any, high: float = np.inf) -> Array:
@@ -20,6 +22,13 @@ def some_numbers(name: str, values: Any, high: float = np.inf) -> Array:
     if not found:
         raise ValueError(f"{name} is empty. Give at least one value.")
     return np.array(found)
+
+
+def l1_threshold(
+    data: _core.Data, X: Features, intercept: bool, positive: bool, n_jobs: int | None
+) -> float:
+    """The least L1 penalty at which no slope is used."""
+    return lasso_problem(data, X, (1, 0), intercept, positive).largest_alpha(new_run(n_jobs))
 
 
 def alpha_grids(alphas: Any, eps: float, ratios: Array, threshold: float) -> Array:
@@ -75,21 +84,20 @@ def elastic_net_path(
     features = read_features(X)
     rows, columns = features.matrix.shape
     y, weights = read_weighted_targets(y, sample_weight, rows)
-    start, fits = read_start(coef_init, None, (1, 1 + columns)), []
-    solves = len(alpha_grids(alphas, eps, np.array([ratio]), 1)[0])
+    read_start(coef_init, None, (1, 1 + columns))  # checked, though no start changes the optimum
+    data, positive = _core.Data(features.design, y, weights), flag("positive", positive)
+    problem = lasso_problem(data, features, (ratio, 1 - ratio), False, positive)
     try:
-        data = _core.Data(features.design, y, weights)
-        problem = _core.Lasso(new_run(n_jobs), data, False, flag("positive", positive), solves)
-        grid = alpha_grids(alphas, eps, np.array([ratio]), problem.threshold())[0]
-        for alpha in grid:
-            penalty = alpha * ratio, alpha * (1 - ratio)
-            fits.append(solve_targets(problem, features, 1, penalty, settings, start))
-            start = fits[-1].coef
+        threshold = l1_threshold(data, features, False, positive, n_jobs)
+        grid = alpha_grids(alphas, eps, np.array([ratio]), threshold)[0]
+        found = problem.path(new_run(n_jobs), grid, settings.tol, iteration_limit(settings))
     except _core.NotFinite:
         raise not_finite_error(features, y) from None
-    coefs = np.column_stack([fit.coef[0, 1:] for fit in fits])
-    path = grid, coefs, np.array([fit.duality_gaps[0] for fit in fits])
-    return (*path, [len(fit.curves[0]) for fit in fits]) if return_n_iter else path
+    if short := np.count_nonzero(~found["converged"]):
+        message = f"{short} of the {len(grid)} fits stopped short of the optimum. Raise max_iter."
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    path = grid, found["coef"][:, 0, 1:].T, found["duality_gap"]
+    return (*path, found["iterations"].tolist()) if return_n_iter else path
 
 
 def lasso_path(X: Any, y: Any, **options: Any) -> tuple[Any, ...]:

@@ -14,7 +14,7 @@ from fastreg._inference.summarise import LeastSquaresSummary
 from fastreg._models.linear import LinearRegressor
 from fastreg._models.scoring import RegressorMixin
 from fastreg._parameters import flag
-from fastreg._solvers.lasso import solve_targets
+from fastreg._solvers.lasso import lasso_problem, solve_targets
 from fastreg._solvers.search import SOLVER_NAMES, Settings, read_settings, read_start, search
 from fastreg._solvers.stream import MOST_COLUMNS_AFTER_FIT, describe, new_summary
 
@@ -54,7 +54,9 @@ def _solve_freely(problem: Problem) -> Fit:
             return Fit(*direct, True, [], None, seen)
     found = []
     for k in range(rows.targets):
-        glm = _core.Glm(rows.target(k).data(), "squared", 1, alpha, True, intercept)
+        glm = _core.Problem(
+            rows.target(k).data(), "squared", intercept=intercept, l2=alpha, for_sum=True
+        )
         found.append(search(glm, rows.X, settings, None if start is None else start[k : k + 1]))
     coef = np.vstack([one.coef for one in found])
     converged = all(one.converged for one in found)
@@ -80,8 +82,8 @@ def solve_bounded(problem: Problem, penalty: tuple[float, float], positive: bool
     if rows.targets > 1 and not rows.in_memory:  # the engine splits y only in memory
         each = _each_target(problem, [0.0] * rows.targets)
         return _joined([solve_bounded(one, penalty, positive) for one in each])
-    lasso = _core.Lasso(new_run(settings.n_jobs), rows.data(), intercept, positive, 1)
-    found = solve_targets(lasso, rows.X, rows.targets, penalty, settings, start)
+    lasso = lasso_problem(rows.data(), rows.X, penalty, intercept, positive)
+    found = solve_targets(lasso, rows.X, settings, start)
     return Fit(found.coef, None, None, *found[1:])
 
 

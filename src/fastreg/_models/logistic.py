@@ -24,9 +24,12 @@ _L1_SHARES = {"auto": None, "l2": 0.0, "l1": 1.0, "elasticnet": None, "deprecate
 
 def logistic_problem(
     data: _core.Data, classes: int, C: float, l1_ratio: float, intercept: bool
-) -> _core.Glm:
+) -> _core.Problem:
     loss, scores = ("logistic", 1) if classes == 2 else ("softmax", classes)
-    return _core.Glm(data, loss, scores, 1 / C, True, intercept, l1_ratio)
+    l1, l2 = l1_ratio / C, (1 - l1_ratio) / C
+    return _core.Problem(
+        data, loss, outputs=scores, intercept=intercept, l1=l1, l2=l2, for_sum=True
+    )
 
 
 class LogisticModel(Summarised, LinearClassifier):

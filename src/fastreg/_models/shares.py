@@ -91,20 +91,23 @@ class SharesRegressor(RegressorMixin, LinearModel):
         weights = read_weights(sample_weight, rows)
         y = self._read_shares(y, rows, weights)
         data = _core.Data(features.design, y, weights)
-        problem = _core.Glm(data, "dirichlet", y.shape[1], 0.0, False, intercept)
-        count, width = np.atleast_2d(self._from_ratios(np.zeros(problem.shape)[1:])).shape
+        problem = _core.Problem(
+            data, "dirichlet", outputs=y.shape[1] - 1, extras=1, intercept=intercept
+        )
+        count, width = np.atleast_2d(self._from_ratios(np.zeros(problem.shape))).shape
         start = read_start(coef_init, intercept_init, (count, width))
         if start is None:
             start = warm_start(self, (count, width))
+        log_precision = None
         if start is not None:
-            start = np.vstack([self._to_ratios(start), np.zeros(width)])
+            start = self._to_ratios(start)
             earlier = getattr(self, "precision_", 1.0) if self.warm_start else 1.0
-            start[-1, 0] = math.log(number("precision_", earlier, closed="neither"))
+            log_precision = math.log(number("precision_", earlier, closed="neither"))
         try:
-            found = search(problem, features, settings, start)
+            found = search(problem, features, settings, start, extras=log_precision)
         except _core.NotFinite:
             raise not_finite_error(features) from None
-        coef, precision = self._from_ratios(found.coef[:-1]), math.exp(found.coef[-1, 0])
+        coef, precision = self._from_ratios(found.coef), math.exp(found.extras[0])
         if precision > _EXACT_PRECISION:
             warnings.warn(
                 "There is separation in the data: the shares are fitted exactly, so the estimate "

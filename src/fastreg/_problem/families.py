@@ -102,9 +102,6 @@ class Binomial(Family):
     def start_mean(self, rows: Rows) -> float:
         return min(max(rows.mean(), 1e-3), 1 - 1e-3)
 
-    def all_on_boundary(self, rows: Rows) -> bool:
-        return rows.extremes() in ((0, 0), (1, 1))
-
     def loss(self, rows: Rows) -> tuple[str, float]:
         if not rows.is_binary():
             return self.name, self.power
@@ -147,17 +144,23 @@ class InverseGaussian(Family):
         return -(np.log(2 * np.pi * scale / precision) + 3 * np.log(y)) / 2
 
 
+_LEAST_DISPERSION = 1e-100  # a smaller one changes nothing, and its inverse could overflow
+
+
 @dataclass(frozen=True)
 class NegativeBinomial(_Counts):
-    """Counts whose variance is mean + dispersion * mean**2."""
+    """Counts whose variance is mean + dispersion * mean**2. At 0 it is Poisson's."""
 
     dispersion: float
     name = "negative_binomial"
 
     @classmethod
     def from_parameters(cls, link: Any, power: Any, dispersion: Any) -> Family:
-        dispersion = number("dispersion", dispersion, 1e-100, 1e100, closed="both")
-        return cls(cls._read_link(link, cls.links), dispersion)
+        link = cls._read_link(link, cls.links)
+        if dispersion is None:
+            return UnfittedNegativeBinomial(link)
+        dispersion = number("dispersion", dispersion, 0, 1e100, closed="both")
+        return NegativeBinomial(link, dispersion if dispersion >= _LEAST_DISPERSION else 0.0)
 
     def stored(self) -> dict[str, Any]:
         return super().stored() | {"dispersion": self.dispersion}
@@ -175,12 +178,37 @@ class NegativeBinomial(_Counts):
         return 2 * (rel_entr(y, mean) - (y + size) * np.log1p((y - mean) / (mean + size)))
 
     def saturated(self, y: Array, precision: Array | float, scale: float) -> Array:
+        if not self.dispersion:
+            return Poisson(self.link).saturated(y, precision, scale)
         total, size = precision * y, precision / self.dispersion
         ways = gammaln(total + size) - gammaln(size) - gammaln(total + 1)
         return ways + xlogy(total, total / (total + size)) - size * np.log1p(total / size)
 
     def loss(self, rows: Rows) -> tuple[str, float]:
-        return self.name, self.dispersion
+        return self.name if self.dispersion else "poisson", self.dispersion
+
+
+@dataclass(frozen=True)
+class UnfittedNegativeBinomial(_Counts):
+    """A negative binomial whose dispersion the fit estimates, by maximum likelihood."""
+
+    y_unit: float = 1.0  # the likelihood is that of the counts y * y_unit
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "name", NegativeBinomial.name)  # not a second entry in FAMILIES
+
+    @property
+    def extras(self) -> int:
+        return 1
+
+    def with_extras(self, extras: Any) -> Family:
+        return NegativeBinomial(self.link, math.exp(extras[0]))
+
+    def in_unit(self, unit: float) -> Self:
+        return replace(self, y_unit=self.y_unit * unit)
+
+    def loss(self, rows: Rows) -> tuple[str, float]:
+        return self.name, self.y_unit
 
 
 @dataclass(frozen=True)

@@ -68,6 +68,15 @@ class Family:
         """The family of y / unit."""
         return self
 
+    @property
+    def extras(self) -> int:
+        """How many of its own parameters a fit estimates; see csrc/loss/loss.h."""
+        return 0
+
+    def with_extras(self, extras: Any) -> "Family":
+        """The family at those estimates."""
+        return self
+
     # The distribution
 
     def deviation(self, mean: Array) -> Array:
@@ -188,22 +197,25 @@ class Family:
         mean = rows.mean()
         return mean if mean > 0 or (mean and self.link == "inverse") else 1.0
 
-    def all_on_boundary(self, rows: Rows) -> bool:
-        """Whether all of y is at one end of its range, so that the intercept runs to infinity."""
-        return not self.is_linear and rows.extremes() == (0, 0)
-
     def loss(self, rows: Rows) -> tuple[str, float]:
         """The name of its loss in csrc/loss, and the constant that this takes."""
         return self.name, self.power
 
     def problem(
         self, rows: Rows, alpha: float = 0.0, intercept: bool = True, l1_ratio: float = 0.0
-    ) -> _core.Glm:
+    ) -> _core.Problem:
         """The engine's objective."""
         loss, constant = self.loss(rows)
-        problem = _core.Glm(rows.data(), loss, 1, alpha, False, intercept, l1_ratio)
-        problem.set_family(self.link, constant)
-        return problem
+        return _core.Problem(
+            rows.data(),
+            loss,
+            extras=self.extras,
+            link=self.link,
+            parameter=constant,
+            intercept=intercept,
+            l1=alpha * l1_ratio,
+            l2=alpha * (1 - l1_ratio),
+        )
 
     def mean_deviance(self, rows: Rows, coef: Array, n_jobs: int | None) -> float:
         """At `coef`, which has the intercept first. Not finite if a mean is out of range."""

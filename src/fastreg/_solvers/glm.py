@@ -34,7 +34,7 @@ def _starts(family: Family, rows: Rows, n_jobs: int | None) -> Iterator[Array]:
     """Slopes that may put every score in range without the help of an intercept."""
 
     def slopes(loss: str, change: Callable[[Rows], Rows]) -> Array:
-        problem = _core.Glm(rows.changed(change).data(), loss, 1, 0.0, False, False)
+        problem = _core.Problem(rows.changed(change).data(), loss, intercept=False)
         coef: Array = problem.fit(new_run(n_jobs), None, "auto", 1e-6, 50, None)["coef"]
         return coef
 
@@ -64,7 +64,7 @@ def _least_squares(
     if not direct:
         return None
     coef, rank, _ = direct
-    loss = _core.Glm(data, "squared", 1, 0.0, False, intercept).cost(new_run(n_jobs), coef)
+    loss = _core.Problem(data, "squared", intercept=intercept).cost(new_run(n_jobs), coef)
     penalty = np.sum((math.sqrt(alpha) * coef[0, 1:]) ** 2) / 2
     return Solution(coef, True, np.array([loss + penalty]), rank)
 
@@ -89,8 +89,7 @@ def fit_family(
     l1_ratio: float = 0.0,
 ) -> Solution:
     """Minimise mean deviance / 2 + the penalty, for y that is in range."""
-    if not alpha or (l1_ratio and intercept and family.all_on_boundary(rows)):
-        l1_ratio = 0.0  # the slopes are zero either way, and the smooth fit reports the separation
+    l1_ratio = l1_ratio if alpha else 0.0
     if family.is_linear and rows.offset is not None:
         rows = rows.changed(lambda block: _less_offset(block, block.y))
     # In the new unit, the user's scores are shift + stretch * z. A learning rate needs the old.
@@ -110,7 +109,7 @@ def fit_family(
 
     def inside(coef: Array) -> bool:
         coef[0, 0] = 0
-        return math.isfinite(problem.cost(new_run(settings.n_jobs), coef))
+        return math.isfinite(problem.cost(new_run(settings.n_jobs), coef, np.zeros(family.extras)))
 
     try:
         if family.is_linear and settings.solver == "auto" and not l1_ratio:

@@ -1,27 +1,13 @@
 """Running the solver for least squares with an L1 penalty or positive coefficients."""
 
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
-from fastreg._data.features import Features
-from fastreg._data.vectors import Array
+from fastreg._data.input import Array, Features
 from fastreg._engine import _core
-from fastreg._solvers.search import Settings, Solution, search
-
-
-class _Target:
-    """One target at one penalty, in the shape that `search` takes."""
-
-    def __init__(self, problem: _core.Lasso, target: int, l1: float, l2: float) -> None:
-        self.problem, self.arguments, self.duality_gap = problem, (target, l1, l2), 0.0
-
-    def fit(
-        self, run: Any, start: Any, solver: str, tol: float, limit: int, observer: Any, *rest: Any
-    ) -> dict[str, Any]:
-        found = self.problem.fit(*self.arguments, start, tol, limit, observer)
-        self.duality_gap = found["duality_gap"]
-        return found
+from fastreg._engine.runtime import new_run
+from fastreg._solvers.search import Settings, iteration_limit, observed, solution
 
 
 class Solutions(NamedTuple):
@@ -31,23 +17,26 @@ class Solutions(NamedTuple):
     duality_gaps: list[float]
 
 
+def lasso_problem(
+    data: _core.Data, X: Features, penalty: tuple[float, float], intercept: bool, positive: bool
+) -> _core.Problem:
+    """With the L1 and L2 strengths given against half the mean squared error."""
+    l1, l2 = penalty
+    lower = np.zeros(X.matrix.shape[1]) if positive else None
+    return _core.Problem(data, "squared", intercept=intercept, l1=l1, l2=l2, lower=lower)
+
+
 def solve_targets(
-    problem: _core.Lasso,
-    X: Features,
-    targets: int,
-    penalty: tuple[float, float],
-    settings: Settings,
-    start: Array | None,
+    problem: _core.Problem, X: Features, settings: Settings, start: Array | None
 ) -> Solutions:
-    """Fit each target, with the L1 and L2 strengths given against half the mean squared error."""
-    each = [_Target(problem, k, *penalty) for k in range(targets)]
-    found: list[Solution] = [
-        search(cast(_core.Glm, one), X, settings, None if start is None else start[k : k + 1])
-        for k, one in enumerate(each)
-    ]
+    """Fit each target."""
+    run, limit = new_run(settings.n_jobs), iteration_limit(settings)
+    with observed(settings) as observer:
+        each = problem.fit_targets(run, start, settings.tol, limit, observer)
+    found = [solution(one, X, settings, 2) for one in each]
     return Solutions(
         np.vstack([one.coef for one in found]),
         all(one.converged for one in found),
         [one.curve for one in found],
-        [one.duality_gap for one in each],
+        [one["duality_gap"] for one in each],
     )

@@ -25,8 +25,13 @@ SOLVER_NAMES = {
 _ITERATION_LIMITS = {"auto": 1000, "newton": 200, "newton-cg": 200}
 _CHEAP_ITERATION_LIMIT = 20_000
 _LONGER = (
-    "The fit is the best, but the solver stopped short of the shortest slopes that give it: "
-    "thousands of columns of very unequal size depend on each other. Scale X, or add a penalty."
+    "The fit is an optimum, but not the one of minimum norm: many columns of very unequal size "
+    "depend on each other. Scale X, or add a penalty."
+)
+_NEARLY_SINGULAR = (
+    "The solver stopped short of the optimum: some column of X is so nearly a combination of "
+    "others that rounding hides the difference. Centre a column before taking its powers, replace "
+    "one of two near copies with their difference, or add a penalty."
 )
 
 
@@ -152,34 +157,45 @@ class Solution(NamedTuple):
     converged: bool
     curve: Array
     rank: int | None
+    extras: Array = np.empty(0)  # the parameters beyond the coefficients
 
 
 def iteration_limit(settings: Settings) -> int:
     return settings.max_iter or _ITERATION_LIMITS.get(settings.solver, _CHEAP_ITERATION_LIMIT)
 
 
+def observed(settings: Settings, loss_unit: float = 1.0) -> contextlib.AbstractContextManager[Any]:
+    """The engine's observer: a progress bar, or None."""
+    return (
+        progress_bar(settings.solver, loss_unit) if settings.verbose else contextlib.nullcontext()
+    )
+
+
 def search(
-    problem: _core.Glm,
+    problem: _core.Problem,
     X: Features,
     settings: Settings,
     start: Array | None,
     depth: int = 1,
     loss_unit: float = 1.0,
+    extras: Any = None,
 ) -> Solution:
     """Minimise, and warn if the optimum was not reached. `fit` is `depth` calls above this."""
     solver, tol, rate, raw = settings.solver, settings.tol, settings.rate, settings.raw
-    limit = iteration_limit(settings)
-    bar = progress_bar(solver, loss_unit) if settings.verbose else contextlib.nullcontext()
-    with bar as observer:
-        found = problem.fit(
-            new_run(settings.n_jobs), start, solver, tol, limit, observer, rate, raw
-        )
+    run, limit = new_run(settings.n_jobs), iteration_limit(settings)
+    with observed(settings, loss_unit) as observer:
+        found = problem.fit(run, start, solver, tol, limit, observer, rate, raw, extras)
     if found["outcome"] == "diverged":
         raise divergence_error(rate, found["working_rate"], ", or standardize=True" * raw)
+    return solution(found, X, settings, depth + 1)
+
+
+def solution(found: dict[str, Any], X: Features, settings: Settings, depth: int) -> Solution:
+    """What the engine found, with a warning if that is not the optimum."""
     trouble = _trouble(found, X, settings)
     if trouble:
         warnings.warn(trouble, ConvergenceWarning, stacklevel=2 + depth)
-    return Solution(found["coef"], not trouble, found["curve"], found["rank"])
+    return Solution(found["coef"], not trouble, found["curve"], found["rank"], found["extras"])
 
 
 def separation_message(separation: Array, X: Features) -> str:
@@ -197,9 +213,11 @@ def separation_message(separation: Array, X: Features) -> str:
 
 def _trouble(found: dict[str, Any], X: Features, settings: Settings) -> str | None:
     if found["separation"] is not None:
-        return separation_message(found["separation"].reshape(found["coef"].shape), X)
+        return separation_message(found["separation"], X)
+    if found["nearly_singular"]:
+        return _NEARLY_SINGULAR
     if found["outcome"] == "converged":
-        return _LONGER if found.get("longer") else None
+        return _LONGER if found["longer"] else None
     state = f"Its last estimate of the loss still to be gained was {abs(found['gap']):.1e}."
     other = "" if settings.solver == "auto" else ' or use solver="auto"'
     if found["outcome"] == "iteration limit":

@@ -11,7 +11,9 @@ from fastreg._data.vectors import Array
 from fastreg._data.weights import read_weights
 from fastreg._models.glm import FamilyRegressor
 from fastreg._models.shares import SharesRegressor
-from fastreg._verify.base import Verification, check, compare, dense_copy, moved
+from fastreg._problem.links import LINKS
+from fastreg._verify.base import TOLERANCE, Verification, check, compare, dense_copy, moved, worst
+from fastreg.reference.families import best_dispersion, dispersion_score
 from fastreg.reference.losses import Loss
 
 
@@ -59,7 +61,18 @@ def _(
     alpha, l1_ratio = model.alpha, model._l1_ratio()
     best = reference.fit_glm(X, y, *kind, alpha, weights, model.fit_intercept, start, l1_ratio)
     rounding = partial(_rounding, far=far)
-    return compare(rounding, reference.glm_loss(*kind), coef, best, X, y, alpha, weights, l1_ratio)
+    found = compare(rounding, reference.glm_loss(*kind), coef, best, X, y, alpha, weights, l1_ratio)
+    if not model._family().extras or name != "negative_binomial":
+        return found
+    mean = LINKS[link].mean(coef[0, 0] + X @ coef[0, 1:] + kind[-1])
+    gap = _dispersion_gap(dispersion, y, mean, weights)
+    return worst([found, Verification(gap, 0.0, gap <= TOLERANCE)])
+
+
+def _dispersion_gap(dispersion: float, y: Array, mean: Array, weights: Array) -> float:
+    """What the best dispersion would add to the mean log-likelihood, by the trapezoid rule."""
+    distance = best_dispersion(y, mean, weights) - dispersion
+    return abs(distance * dispersion_score(dispersion, y, mean, weights)) / 2
 
 
 @check.register

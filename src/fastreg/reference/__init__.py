@@ -1,6 +1,12 @@
 """Each method in plain NumPy: slow, short, and sharing nothing with the C engine."""
 
-from fastreg.reference.families import dirichlet, fit_dirichlet, fit_glm, glm_loss
+from fastreg.reference.families import (
+    dirichlet,
+    fit_dirichlet,
+    fit_glm,
+    fit_negative_binomial,
+    glm_loss,
+)
 from fastreg.reference.l1 import fit_l1
 from fastreg.reference.linear import cost, fit, gradient, hessian, least_squares
 from fastreg.reference.local import bisquare_weights, local_regression
@@ -26,6 +32,7 @@ __all__ = [
     "fit_dirichlet",
     "fit_glm",
     "fit_l1",
+    "fit_negative_binomial",
     "glm_loss",
     "gradient",
     "gradient_descent",

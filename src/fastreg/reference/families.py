@@ -4,6 +4,7 @@ These losses give the mean of the curvature over y, which is never negative.
 """
 
 import numpy as np
+from scipy.optimize import brentq
 from scipy.special import (
     digamma,
     expit,
@@ -52,7 +53,7 @@ def _half_deviance(
     if family == "gaussian":
         return (y - mu) ** 2 / 2, (mu - y) * mu, mu**2
     u = log_mu - np.log(y)
-    if family == "poisson":
+    if family == "poisson" or (family == "negative_binomial" and not dispersion):
         return np.where(y > 0, np.where(u < 1, y * np.expm1(u), mu - y) - y * u, mu), mu - y, mu
     if family == "gamma":
         return np.expm1(-u) + u, -np.expm1(-u), np.ones_like(mu)
@@ -151,6 +152,50 @@ def fit_glm(
         else:
             coef = fit(steering, X, pulled, alpha, total, fit_intercept, start=coef)
     return coef
+
+
+def dispersion_score(dispersion: float, y: Array, mu: Array, weights: Array | None) -> float:
+    """The derivative of the negative binomial's mean log-likelihood by its dispersion."""
+    if not dispersion:
+        return float(np.average((y - mu) ** 2 - y, weights=weights) / 2)
+    k = 1 / dispersion
+    by_k = digamma(y + k) - digamma(k) - np.log1p(mu / k) + (mu - y) / (mu + k)
+    return float(-k * k * np.average(by_k, weights=weights))
+
+
+def best_dispersion(y: Array, mu: Array, weights: Array | None = None) -> float:
+    """The dispersion of greatest likelihood at these means; 0 without overdispersion."""
+    at_zero = dispersion_score(0, y, mu, weights)
+    if not at_zero > 0:
+        return 0.0
+    high = min(2 * at_zero / np.average(mu**2, weights=weights), 1)
+    while dispersion_score(high, y, mu, weights) > 0:
+        high *= 4
+    return float(brentq(dispersion_score, 0, high, (y, mu, weights), 1e-15 * high))
+
+
+def fit_negative_binomial(
+    X: Array,
+    y: Array,
+    link: str = "log",
+    offset: Array | float = 0.0,
+    alpha: float = 0.0,
+    weights: Array | None = None,
+    fit_intercept: bool = True,
+    l1_ratio: float = 0.0,
+) -> tuple[Array, float]:
+    """The coefficients and the dispersion of greatest penalised likelihood, fitted in turns."""
+    dispersion, rest = 0.0, (offset, alpha, weights, fit_intercept, None, l1_ratio)
+    for _ in range(100):
+        coef = fit_glm(X, y, "negative_binomial", link, 1, dispersion, *rest)
+        z = coef[0, 0] + X @ coef[0, 1:] + offset
+        before, dispersion = (
+            dispersion,
+            best_dispersion(y, np.exp(z) if link == "log" else z, weights),
+        )
+        if abs(dispersion - before) <= 1e-11 * dispersion:
+            break
+    return coef, dispersion
 
 
 def dirichlet(z: Array, y: Array) -> Derivatives:

@@ -109,7 +109,7 @@ def _merge(request: bytes, *parts: Any) -> Any:
 
 
 def _fit_alone(
-    problem: Callable[[Rows, float], _core.Glm], total: float, n_jobs: int, rows: Rows
+    problem: Callable[[Rows, float], _core.Problem], total: float, n_jobs: int, rows: Rows
 ) -> tuple[float, Array] | None:
     share = rows.total_weight() / total
     if not share:
@@ -263,7 +263,7 @@ class BlockRows(Rows):
     def is_binary(self) -> bool:
         return all(s.facts["binary"] for s in self.surveys)
 
-    def guess(self, problem: Callable[[Rows, float], _core.Glm]) -> Array | None:
+    def guess(self, problem: Callable[[Rows, float], _core.Problem]) -> Array | None:
         """The mean of the blocks' own optima, from which two Newton steps usually suffice."""
         total = self.total_weight()
         if self.count < _AMPLE_ROWS * np.prod(problem(self.stand_in, 1).shape) * len(self.layout):

@@ -27,7 +27,7 @@ from fastreg._models.logistic import LogisticRegression, logistic_problem
 from fastreg._parameters import flag, number, numbers
 from fastreg._solvers.search import Settings, iteration_limit, read_settings, separation_message
 
-CHOSEN = ("alpha_", "C_", "l1_ratio_")  # by cross-validation
+CHOSEN = ("alpha_", "C_", "l1_ratio_", "dispersion_")  # by each group's own fit
 
 # The engine fits these exact types. A subclass may fit in its own way.
 _DIRECT = (LinearRegression, Ridge)
@@ -87,7 +87,7 @@ def fit_groups(model: Any, pool: Pool, codes: Array, count: int, n_jobs: int | N
     return fits
 
 
-def _problems(model: Any, pool: Pool, settings: Settings) -> list[_core.Glm]:
+def _problems(model: Any, pool: Pool, settings: Settings) -> list[_core.Problem]:
     """The engine's objectives. Empty if an option needs the estimator's own fit."""
     rows, intercept = pool.rows, flag("fit_intercept", model.fit_intercept)
     if settings.rate or settings.raw or settings.solver not in _core.SOLVERS:
@@ -100,7 +100,7 @@ def _problems(model: Any, pool: Pool, settings: Settings) -> list[_core.Glm]:
     if type(model) not in _FAMILIES:
         return _squared_problems(model, rows, settings, intercept, l1_ratio)
     family, alpha = model._family(), number("alpha", model.alpha)
-    if family.bounds_predictor:
+    if family.bounds_predictor or family.extras:
         return []
     if family.is_linear and rows.offset is not None:
         rows = rows.with_y(rows.y - rows.offset)
@@ -109,7 +109,7 @@ def _problems(model: Any, pool: Pool, settings: Settings) -> list[_core.Glm]:
 
 def _squared_problems(
     model: Any, rows: Rows, settings: Settings, intercept: bool, l1_ratio: float
-) -> list[_core.Glm]:
+) -> list[_core.Problem]:
     """One for all targets if a direct solve serves them all, and otherwise one for each."""
     given, for_sum = getattr(model, "alpha", 0), type(model) is Ridge
     alphas = numbers("alpha", given) if for_sum else [number("alpha", given)]
@@ -118,9 +118,17 @@ def _squared_problems(
     if flag("positive", model.positive):
         return []
 
-    def problem(part: Rows, alpha: float) -> _core.Glm:
-        share = l1_ratio if alpha else 0
-        return _core.Glm(part.data(), "squared", part.targets, alpha, for_sum, intercept, share)
+    def problem(part: Rows, alpha: float) -> _core.Problem:
+        l1, l2 = alpha * l1_ratio, alpha * (1 - l1_ratio)
+        return _core.Problem(
+            part.data(),
+            "squared",
+            outputs=part.targets,
+            intercept=intercept,
+            l1=l1,
+            l2=l2,
+            for_sum=for_sum,
+        )
 
     direct = type(model) in _DIRECT and settings.solver == "auto"
     if rows.targets == 1 or (direct and len(alphas) == 1 and not sp.issparse(rows.X.matrix)):

@@ -176,6 +176,8 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
             optional["classes_"] = pool.classes
         if isinstance(estimator, FamilyRegressor):
             optional["family_"] = estimator._family().stored()
+            if "dispersion_" in optional:  # `score` needs one deviance for all the groups
+                optional["family_"]["dispersion"] = float(np.nanmedian(optional["dispersion_"]))
             optional["requires_offset_"] = offset is not None
         self._set_fitted(
             features,
@@ -349,6 +351,8 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
         model, state = clone(self.estimator), self.__dict__
         vars(model).update({name: state[name] for name in _SHARED if name in state})
         vars(model).update({name: state[name][g] for name in CHOSEN if name in state})
+        if "dispersion_" in state:
+            model.family_ = {**self.family_, "dispersion": model.dispersion_}
         coef, intercept = self.coef_[g].copy(), self.intercept_[g].copy()
         if self._levels:
             model._encoding, terms = own_terms(state["_encoding"], self._levels, g)

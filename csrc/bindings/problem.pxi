@@ -1,0 +1,266 @@
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from libc.stdint cimport uint8_t
+from libc.string cimport memset
+
+
+cdef extern from "glm/fit.h" nogil:
+    ctypedef struct fr_loss:
+        pass
+    const fr_loss *fr_loss_named(const char *name)
+    ctypedef enum fr_link:
+        FR_IDENTITY, FR_LOG_LINK, FR_INVERSE, FR_LOGIT, FR_PROBIT, FR_CLOGLOG
+    ctypedef struct fr_family:
+        const fr_loss *loss
+        int64_t outputs, extras
+        fr_link link
+        double parameter
+    ctypedef struct fr_penalty:
+        double l1, l2
+        c_bool for_sum
+        const double *factor
+        const double *lower
+        const double *upper
+    ctypedef struct fr_problem:
+        const fr_data *data
+        fr_family family
+        fr_penalty penalty
+        c_bool intercept
+    int64_t fr_parameters(const fr_problem *problem)
+
+    ctypedef enum fr_solver:
+        FR_AUTO, FR_NEWTON, FR_NEWTON_CG, FR_LBFGS, FR_BFGS, FR_DFP, FR_GD
+    ctypedef struct fr_settings:
+        fr_solver solver
+        fr_options options
+        c_bool warm, raw
+        double rate
+    ctypedef struct fr_result:
+        fr_search search
+        int64_t rank
+        const double *separation
+        c_bool longer
+        double duality_gap
+    fr_status fr_fit(
+        fr_run *run, const fr_problem *problem, const fr_settings *settings, double *coef,
+        fr_result *result
+    )
+    fr_status fr_fit_targets(
+        fr_run *run, const fr_problem *problem, const fr_settings *settings, double *coef,
+        fr_result *results
+    )
+
+
+cdef extern from "glm/path.h" nogil:
+    ctypedef struct fr_path:
+        int64_t count
+        double *alphas
+        c_bool relative
+        fr_options options
+        const fr_data *held_out
+        double *coef
+        double *loss
+        double *held_out_loss
+        double *duality_gap
+        int64_t *iterations
+        uint8_t *converged
+        const double *separation
+    fr_status fr_largest_alpha(fr_run *run, const fr_problem *problem, double *alpha)
+    fr_status fr_fit_path(fr_run *run, const fr_problem *problem, fr_path *path)
+
+
+cdef extern from "glm/cost.h" nogil:
+    fr_status fr_mean_losses(
+        fr_run *run, const fr_problem *problem, const double *coef, int64_t count, double *losses
+    )
+
+
+cdef extern from "glm/probe.h" nogil:
+    fr_status fr_glm_probe(
+        fr_run *run, const fr_problem *problem, const double *coef, const double *v,
+        c_bool in_float32, double *value, double *out
+    )
+
+
+SOLVERS = {
+    "auto": FR_AUTO, "newton": FR_NEWTON, "newton-cg": FR_NEWTON_CG, "lbfgs": FR_LBFGS,
+    "bfgs": FR_BFGS, "dfp": FR_DFP, "gd": FR_GD,
+}
+cdef dict _LINKS = {
+    "identity": FR_IDENTITY, "log": FR_LOG_LINK, "inverse": FR_INVERSE, "logit": FR_LOGIT,
+    "probit": FR_PROBIT, "cloglog": FR_CLOGLOG,
+}
+
+
+cdef const fr_loss *_loss(str name) except NULL:
+    cdef const fr_loss *loss = fr_loss_named(name.encode())
+    if loss == NULL:
+        raise KeyError(name)
+    return loss
+
+
+cdef fr_link _link(str name) except *:
+    return _LINKS[name]
+
+
+cdef class Problem:
+    cdef fr_problem c
+    cdef Data data
+    cdef list held
+    cdef readonly tuple shape
+
+    def __cinit__(
+        self, Data data not None, str loss, *, int64_t outputs=1, int64_t extras=0,
+        str link="identity", double parameter=0, bint intercept=True, double l1=0, double l2=0,
+        bint for_sum=False, factor=None, lower=None, upper=None
+    ):
+        self.data, self.shape, self.held = data, (outputs, 1 + data.design.c.columns), []
+        self.c.data, self.c.intercept = &data.c, intercept
+        self.c.family.loss, self.c.family.link = _loss(loss), _link(link)
+        self.c.family.outputs, self.c.family.extras = outputs, extras
+        self.c.family.parameter = parameter
+        self.c.penalty.l1, self.c.penalty.l2, self.c.penalty.for_sum = l1, l2, for_sum
+        self.c.penalty.factor = self.per_column(factor)
+        self.c.penalty.lower, self.c.penalty.upper = self.per_column(lower), self.per_column(upper)
+
+    cdef const double *per_column(self, values) except? NULL:
+        if values is None:
+            return NULL
+        columns = self.data.design.c.columns
+        cdef _Buffer held = _hold(np.ascontiguousarray(values, np.float64).reshape(columns))
+        self.held.append(held)
+        return <const double *>held.view.buf
+
+    cdef object joined(self, coef, extras):
+        """A new array of the parameters, as the engine holds them."""
+        parameters = np.zeros(fr_parameters(&self.c))
+        cdef Py_ssize_t size = len(parameters) - self.c.family.extras
+        if coef is not None:
+            parameters[:size] = np.ravel(coef)
+        if self.c.family.extras:
+            parameters[size:] = np.nan if extras is None else extras
+        return parameters
+
+    cdef object per_coefficient(self, const double *values):
+        if values == NULL:
+            return None
+        return _copied(values, self.shape[0] * self.shape[1]).reshape(self.shape)
+
+    cdef dict described(self, const fr_result *result, parameters):
+        cdef Py_ssize_t size = len(parameters) - self.c.family.extras
+        cdef dict found = _described(&result.search)
+        found["coef"], found["extras"] = parameters[:size].reshape(self.shape), parameters[size:]
+        found["rank"] = None if result.rank < 0 else result.rank
+        found["separation"] = self.per_coefficient(result.separation)
+        found["longer"], found["nearly_singular"] = result.longer, result.search.nearly_singular
+        found["duality_gap"] = result.duality_gap
+        return found
+
+    def fit(
+        self, Run run not None, start, str solver, double tol, int64_t max_iter, observer,
+        double rate=0, bint raw=False, extras=None
+    ):
+        cdef fr_settings settings
+        cdef fr_result result
+        cdef fr_status status
+        parameters = self.joined(start, extras)
+        cdef _Buffer out = _hold_output(parameters)
+        host = (run, observer)
+        memset(&settings, 0, sizeof(settings))
+        settings.solver, settings.warm = SOLVERS[solver], start is not None
+        settings.rate, settings.raw = rate, raw
+        _set_options(&settings.options, tol, max_iter, host)
+        with nogil:
+            status = fr_fit(&run.c, &self.c, &settings, <double *>out.view.buf, &result)
+        run.check(status)
+        return self.described(&result, parameters)
+
+    def fit_targets(self, Run run not None, start, double tol, int64_t max_iter, observer):
+        cdef fr_settings settings
+        cdef fr_status status
+        cdef int64_t k, targets = self.data.c.targets
+        coef = np.zeros((targets, self.shape[1]))
+        if start is not None:
+            coef[...] = start
+        cdef _Buffer out = _hold_output(coef)
+        host = (run, observer)
+        memset(&settings, 0, sizeof(settings))
+        settings.warm = start is not None
+        _set_options(&settings.options, tol, max_iter, host)
+        cdef fr_result *results = <fr_result *>PyMem_Calloc(targets, sizeof(fr_result))
+        if results == NULL:
+            raise MemoryError
+        try:
+            with nogil:
+                status = fr_fit_targets(&run.c, &self.c, &settings, <double *>out.view.buf, results)
+            run.check(status)
+            return [self.described(&results[k], coef[k]) for k in range(targets)]
+        finally:
+            PyMem_Free(results)
+
+    def largest_alpha(self, Run run not None):
+        cdef double alpha = 0
+        cdef fr_status status
+        with nogil:
+            status = fr_largest_alpha(&run.c, &self.c, &alpha)
+        run.check(status)
+        return alpha
+
+    def path(
+        self, Run run not None, alphas, double tol, int64_t max_iter, observer=None, *,
+        bint relative=False, Data held_out=None, bint keep_coef=True
+    ):
+        cdef fr_path path
+        cdef fr_status status
+        count, size = len(alphas), self.shape[0] * self.shape[1]
+        parameters = np.zeros((count, fr_parameters(&self.c))) if keep_coef else None
+        found = {
+            "alphas": np.array(alphas, np.float64),
+            "loss": np.empty(count),
+            "held_out_loss": None if held_out is None else np.empty(count),
+            "duality_gap": np.zeros(count),
+            "iterations": np.zeros(count, np.int64),
+            "converged": np.zeros(count, bool),
+        }
+        held = {name: _hold_output(array) for name, array in {**found, "coef": parameters}.items()}
+        host = (run, observer)
+        memset(&path, 0, sizeof(path))
+        path.count, path.relative = count, relative
+        path.alphas = <double *>(<_Buffer>held["alphas"]).view.buf
+        path.coef = <double *>(<_Buffer>held["coef"]).view.buf
+        path.loss = <double *>(<_Buffer>held["loss"]).view.buf
+        path.held_out_loss = <double *>(<_Buffer>held["held_out_loss"]).view.buf
+        path.duality_gap = <double *>(<_Buffer>held["duality_gap"]).view.buf
+        path.iterations = <int64_t *>(<_Buffer>held["iterations"]).view.buf
+        path.converged = <uint8_t *>(<_Buffer>held["converged"]).view.buf
+        if held_out is not None:
+            path.held_out = &held_out.c
+        _set_options(&path.options, tol, max_iter, host)
+        with nogil:
+            status = fr_fit_path(&run.c, &self.c, &path)
+        run.check(status)
+        found["coef"] = parameters[:, :size].reshape(count, *self.shape) if keep_coef else None
+        found["extras"] = parameters[:, size:] if keep_coef else None
+        found["separation"] = self.per_coefficient(path.separation)
+        return found
+
+    def cost(self, Run run not None, coef, extras=None):
+        cdef double value = 0
+        cdef fr_status status
+        cdef _Buffer at = _hold(self.joined(coef, extras))
+        with nogil:
+            status = fr_mean_losses(&run.c, &self.c, <const double *>at.view.buf, 1, &value)
+        run.check(status)
+        return value
+
+    def probe(self, Run run not None, parameters, v, bint in_float32):
+        cdef double value = 0
+        cdef fr_status status
+        result = np.zeros((4 + parameters.size, parameters.size))
+        cdef _Buffer at = _hold(parameters), along = _hold(v), out = _hold_output(result)
+        with nogil:
+            status = fr_glm_probe(
+                &run.c, &self.c, <const double *>at.view.buf, <const double *>along.view.buf,
+                in_float32, &value, <double *>out.view.buf
+            )
+        run.check(status)
+        return value, result
