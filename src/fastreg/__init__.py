@@ -7,8 +7,9 @@ from fastreg._engine.runtime import show_config
 from fastreg._formula.formula import Formula
 from fastreg._formula.regress import regress
 from fastreg._inference.comparison import Comparison, compare
-from fastreg._inference.hypotheses import Anova, HypothesisTest, lr_test
+from fastreg._inference.hypotheses import Anova, HypothesisTest
 from fastreg._inference.influence import Influence
+from fastreg._inference.likelihood_ratio import lr_test
 from fastreg._inference.margins import Margins
 from fastreg._inference.summary import Summary
 from fastreg._meta.groups.model import GroupedModel

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from fastreg._data.vectors import Array
-from fastreg._inference.estimates import EXPLANATIONS, NO_ERRORS
+from fastreg._inference.estimates import BOUNDARY, EXPLANATIONS, NO_ERRORS
 from fastreg._inference.layout import Layout, Style, Tabular, decimals_for, numeral, p_numeral
 from fastreg._parameters import flag, number
 
@@ -44,9 +44,12 @@ def interval(centre: Array, errors: Array, df: float, level: float) -> Array:
     return np.stack([centre - half, centre + half], axis=-1)
 
 
-def reading_sizes(coef: Array, errors: Array) -> Array:
-    """What each estimate must be read against: its error or, without one, itself."""
-    return np.where(errors > 0, errors, np.abs(coef))
+def reading_sizes(coef: Array, errors: Array, reasons: Array) -> Array:
+    """What each estimate must be read against: its error or, without one, itself. One on the
+    boundary is often a rounded zero, so it is read like the coarsest of the others."""
+    sizes = np.where(errors > 0, errors, np.abs(coef))
+    others = sizes[(reasons != BOUNDARY) & (sizes > 0)]
+    return np.where(reasons == BOUNDARY, others.max() if len(others) else 1, sizes)
 
 
 class CoefficientTable(Tabular):
@@ -122,10 +125,8 @@ class CoefficientTable(Tabular):
         labels, numbers = self._labels(), self._numbers(style.level, style.exp)
         coef, errors, statistic, p_value, lower, upper = numbers.values()
         reasons, (shown, cut) = self.reasons.ravel().tolist(), style.shortened(len(coef))
-        sizes = reading_sizes(coef, errors)
-        # An estimate on the boundary is often a rounded zero, which should not set the decimals.
-        usable = [sizes[i] for i in shown if reasons[i] in ("", NO_ERRORS)]
-        decimals, rows = decimals_for(usable, style.digits), []
+        sizes = reading_sizes(coef, errors, self.reasons.ravel())
+        decimals, rows = decimals_for(sizes[shown], style.digits), []
         for i in shown:
             value, error, low, high = (
                 numeral(column[i], decimals, sizes[i], style.digits)

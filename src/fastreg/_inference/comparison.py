@@ -93,14 +93,11 @@ class Comparison(Tabular):
         for summary in self.summaries:
             numbers = summary._numbers(style.level, style.exp)
             coef, errors, p = numbers["coef"], numbers["std_err"], numbers["p_value"]
-            rows = zip(
-                coef, errors, reading_sizes(coef, errors), p, summary.reasons.flat, strict=True
-            )
+            reasons = summary.reasons.ravel()
+            rows = zip(coef, errors, reading_sizes(coef, errors, reasons), p, reasons, strict=True)
             entries.append(dict(zip(_row_names(summary), rows, strict=True)))
         shown = [own[term] for own in entries for term in terms if term in own]
-        decimals = decimals_for(
-            (row[2] for row in shown if row[4] in ("", NO_ERRORS)), style.digits
-        )
+        decimals = decimals_for((row[2] for row in shown), style.digits)
         columns = []
         for own in entries:
             column = []

@@ -1,7 +1,9 @@
 """The lines above and below a summary's table, which say what was fitted and how well."""
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from fastreg._data.levels import written
 from fastreg._inference.coefficients import some_of
@@ -13,9 +15,9 @@ if TYPE_CHECKING:
 def model_name(summary: "Summary") -> str:
     if summary._title is not None:
         return summary._title
-    if summary._is_least_squares:
-        return "Least squares"
-    return f"{summary.family.replace('_', ' ').capitalize()} regression, {summary.link} link"
+    name = f"{summary.family.replace('_', ' ').capitalize()} regression, {summary.link} link"
+    name = "Least squares" if summary._is_least_squares else name
+    return f"{name}, penalised" if summary.model._is_penalised() else name
 
 
 def errors_name(summary: "Summary") -> str:
@@ -41,6 +43,15 @@ def outcome_name(summary: "Summary") -> str:
     return ", ".join(parts)
 
 
+def _estimator_name(model: Any) -> str:
+    """With its parameters, and any penalty that cross-validation chose."""
+    chosen = [
+        name for name in ("alpha_", "C_", "l1_ratio_") if getattr(model, name, None) is not None
+    ]
+    values = [f"{name} = {np.ravel(getattr(model, name))[0]:.4g}" for name in chosen]
+    return ", ".join([" ".join(repr(model).split()), *values])
+
+
 def heading(summary: "Summary") -> list[str]:
     specification = summary._terms_specification
     observations = [f"{summary.n_obs:,.10g}"]
@@ -49,12 +60,12 @@ def heading(summary: "Summary") -> list[str]:
     if summary.weight_type:
         name = specification.weights_name
         observations.append(f"with {summary.weight_type} weights" + (f" {name}" if name else ""))
-    offset = specification.offset_name or summary._offset
     baselines = [f"{name}[{written(level)}]" for name, level in specification.baselines.items()]
     lines = {
+        "Estimator": _estimator_name(summary.model) if summary.cov_type == "none" else None,
         "Formula": specification.formula,
         "Outcome": outcome_name(summary),
-        "Offset": offset or ("yes" if offset == "" else None),
+        "Offset": (specification.offset_name or "yes") if summary._has_offset else None,
         "Baselines": ", ".join(baselines),
         "Observations": ", ".join(observations),
         "Standard errors": errors_name(summary) if summary.cov_type != "none" else None,

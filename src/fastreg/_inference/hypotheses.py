@@ -1,4 +1,4 @@
-"""Wald tests of terms and of linear restrictions, and the likelihood-ratio test."""
+"""Wald tests of terms and of linear restrictions."""
 
 import math
 from collections.abc import Sequence
@@ -71,7 +71,7 @@ class HypothesisTest:
         return f"{self.hypothesis}: {self._result()}"
 
 
-def _from_chi_square(
+def from_chi_square(
     hypothesis: str, value: float, df: float, df_resid: float, reason: str = ""
 ) -> HypothesisTest:
     """`value` is in units of the dispersion."""
@@ -116,7 +116,7 @@ def columns_test(summary: "Summary", hypothesis: str, columns: Sequence[int]) ->
     """That the coefficients of these columns are all zero."""
     indices = _parameters(summary._estimates, columns)
     value, reason = _wald_of_zeros(summary._estimates, indices)
-    return _from_chi_square(hypothesis, value, len(indices), summary.df_test, reason)
+    return from_chi_square(hypothesis, value, len(indices), summary.df_test, reason)
 
 
 def _named_parameters(summary: "Summary") -> dict[str, Array]:
@@ -176,7 +176,7 @@ def wald_test(summary: "Summary", texts: Sequence[str]) -> HypothesisTest:
     value, reason = _wald(estimates, matrix, matrix @ estimates.values - constants)
     if matrix[:, estimates.fixed.get(ALIASED, [])].any():
         reason = ALIASED
-    return _from_chi_square(hypothesis, value, len(matrix), summary.df_test, reason)
+    return from_chi_square(hypothesis, value, len(matrix), summary.df_test, reason)
 
 
 def overall_test(summary: "Summary") -> HypothesisTest | None:
@@ -192,7 +192,7 @@ def overall_test(summary: "Summary") -> HypothesisTest | None:
         and len(estimates.fixed.keys() - {ALIASED}) == 0
     ):
         gain = max(summary.null_deviance - summary.deviance, 0) / summary.dispersion
-        return _from_chi_square("", gain, df, summary.df_test) if math.isfinite(gain) else None
+        return from_chi_square("", gain, df, summary.df_test) if math.isfinite(gain) else None
     found = None if own_constant else columns_test(summary, "", range(estimates.width - 1))
     return None if found is None or math.isnan(found.statistic) else found
 
@@ -271,7 +271,7 @@ def type_two_anova(summary: "Summary", heading: list[str]) -> Anova:
         )
         if len(higher) and not reason:
             value = max(value - _wald_of_zeros(estimates, higher)[0], 0)
-        tests.append(_from_chi_square(term.name, value, len(own), summary.df_test, reason))
+        tests.append(from_chi_square(term.name, value, len(own), summary.df_test, reason))
     return Anova(
         terms=[term.name for term in terms],
         statistic=np.array([test.statistic for test in tests]),
@@ -281,69 +281,3 @@ def type_two_anova(summary: "Summary", heading: list[str]) -> Anova:
         reasons=np.array([test.reason for test in tests], object),
         _heading=["Type II Wald tests", *heading],
     )
-
-
-def _require_comparable(small: "Summary", large: "Summary") -> None:
-    for summary in small, large:
-        if not hasattr(summary, "_estimates"):
-            raise TypeError(
-                f"lr_test takes two summaries, not a {type(summary).__name__}. Pass what regress "
-                "or model.summary(X, y) returns."
-            )
-        summary._require_errors("lr_test")
-        if summary.cov_type != "classical":
-            raise ValueError(
-                f"A likelihood-ratio test cannot allow for cov_type={summary.cov_type!r}. Test the "
-                "added terms with the larger summary's test(), or use classical errors for both."
-            )
-    if (small.family, small.link) != (large.family, large.link):
-        raise ValueError(
-            f"lr_test needs one family and link, but has {small.family} with {small.link} and "
-            f"{large.family} with {large.link}. Compare such models by their aic."
-        )
-    checksums = {small._rows_checksum(), large._rows_checksum()} - {None}
-    if small.n_obs != large.n_obs or len(checksums) > 1:
-        raise ValueError(
-            f"The models were fitted to different rows, outcomes or weights ({small.n_obs:,.10g} "
-            f"and {large.n_obs:,.10g} observations). If missing values are the cause, drop the "
-            "rows that either model lacks, and fit both again."
-        )
-
-
-def lr_test(small: "Summary", large: "Summary") -> HypothesisTest:
-    """The likelihood-ratio test of a model against a larger one that contains it.
-
-    Where the dispersion is estimated, as for least squares, this is the F test of the deviances.
-    Fits to different rows are refused.
-
-    Parameters
-    ----------
-    small, large : Summary
-        With classical errors, in either order. The larger must be able to give every fit that the
-        smaller can.
-
-    Returns
-    -------
-    HypothesisTest
-
-    Examples
-    --------
-    >>> x, y = np.arange(6.0)[:, None], [1, 0, 2, 4, 9, 15]
-    >>> line, curve = (fastreg.LinearRegression().fit(X, y).summary(X, y) for X in (x, x ** [1, 2]))
-    >>> fastreg.lr_test(line, curve).p_value < 0.01
-    True
-    """
-    _require_comparable(small, large)
-    small, large = sorted([small, large], key=lambda summary: summary.n_parameters)
-    df = large.n_parameters - small.n_parameters
-    if math.isinf(large.df_test):
-        gain = 2 * (large.log_likelihood - small.log_likelihood)
-    else:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            gain = np.divide(small.deviance - large.deviance, large.dispersion)
-    if not df or gain < -1e-8 * large.n_obs:
-        raise ValueError(
-            "Neither model contains the other: the one with more parameters must fit at least as "
-            "well, and they cannot have equally many. Compare such models by their aic."
-        )
-    return _from_chi_square("The smaller model", max(gain, 0), df, large.df_test)

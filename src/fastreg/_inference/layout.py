@@ -15,10 +15,9 @@ _NOTE_WIDTH = 100  # characters, past which plain text wraps its notes
 _MOST_DECIMALS = 6  # a number that needs more is written with an exponent
 _EXPONENT_FROM = 1e10
 
-_MARKDOWN_MARKS = re.compile(r"[\\`*_{}\[\]<>#!|~$&@]|^[-+=]|(?<=\d)[.)](?= )|:(?=//)|(?<=www)\.")
+_MARKDOWN_MARKS = re.compile(r"[\\`*_{}\[\]<>#!|~$&@]|:(?=//)|(?<=www)\.")
 _LATEX = str.maketrans(
     {mark: "\\" + mark for mark in "&%$#_{}"}
-    | {mark: "{" + mark + "}" for mark in "[]*`"}  # after a line break they would be its options
     | {
         "\\": r"\textbackslash{}",
         "~": r"\textasciitilde{}",
@@ -26,6 +25,7 @@ _LATEX = str.maketrans(
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
+        "`": "{`}",
         "²": r"\textsuperscript{2}",
         "χ": r"$\chi$",
     }
@@ -50,7 +50,7 @@ def numeral(value: float, decimals: int, size: float, digits: int) -> str:
         return ""
     too_small = not _is_moderate(size) and abs(value) < 10.0 ** (digits - 1 - decimals)
     if abs(value) >= _EXPONENT_FROM or (value and too_small):
-        return f"{value:.{digits - 1}e}"
+        return f"{value:.{digits}e}"
     return f"{value:z.{decimals}f}"
 
 
@@ -152,11 +152,13 @@ class Layout(NamedTuple):
             return _one_line(text).translate(_LATEX).replace("--", "-{}-")
 
         def cell(text: str) -> str:
-            found = re.fullmatch(r"(-?)([\d.,e+-]*\d)(\**)( *)", text)
-            if found is None:
-                return escape(text)
-            sign, digits, stars, _ = found.groups()
-            return "$-$" * len(sign) + digits + (rf"\rlap{{$^{{{stars}}}$}}" if stars else "")
+            found = re.fullmatch(r"(\(?)(-?)([\d.,e+-]*\d)(\)|\**) *", text)
+            if found is None:  # after a line break, [ and * would be read as its options
+                return "{}" * text.lstrip().startswith(("[", "*")) + escape(text)
+            opening, sign, digits, end = found.groups()
+            # What follows a number takes no room, which keeps the decimal points in line.
+            end = rf"\rlap{{$^{{{end}}}$}}" if "*" in end else end and r"\rlap{)}"
+            return opening + "$-$" * len(sign) + digits + end
 
         sides = "l" * self.labels + "r" * (len(self.header) - self.labels)
         lines = [rf"\begin{{tabular}}{{{sides}}}", r"\hline"]
@@ -181,7 +183,7 @@ class Style(NamedTuple):
 
     exp: bool = False
     level: float = 0.95
-    digits: int = 3
+    digits: int = 2
     max_rows: int | None = None
 
     def shortened(self, count: int) -> tuple[range, list[str]]:
@@ -215,7 +217,7 @@ class Tabular:
         *,
         exp: bool = False,
         level: float = 0.95,
-        digits: int = 3,
+        digits: int = 2,
         max_rows: int | None = None,
     ) -> str:
         """The table as plain text.
@@ -226,7 +228,7 @@ class Tabular:
             Show exp(coef): odds ratios under the logit link, and rate ratios under the log link.
         level : float, default=0.95
             Of the confidence intervals.
-        digits : int, default=3
+        digits : int, default=2
             The significant digits of the smallest standard error. All share its decimals.
         max_rows : int, optional
             By default all. Printing shows 60.
@@ -238,7 +240,7 @@ class Tabular:
         *,
         exp: bool = False,
         level: float = 0.95,
-        digits: int = 3,
+        digits: int = 2,
         max_rows: int | None = None,
     ) -> str:
         """The table as HTML. The options are those of `to_text`."""
@@ -249,7 +251,7 @@ class Tabular:
         *,
         exp: bool = False,
         level: float = 0.95,
-        digits: int = 3,
+        digits: int = 2,
         max_rows: int | None = None,
     ) -> str:
         """The table as Markdown. The options are those of `to_text`."""
@@ -260,7 +262,7 @@ class Tabular:
         *,
         exp: bool = False,
         level: float = 0.95,
-        digits: int = 3,
+        digits: int = 2,
         max_rows: int | None = None,
     ) -> str:
         """The table as LaTeX that needs no package. The options are those of `to_text`."""

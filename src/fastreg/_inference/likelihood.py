@@ -41,7 +41,7 @@ def require_optimum(info: Information, fit: Fit, unit: float) -> None:
 def residual_freedom(options: ErrorOptions, rank: int, has_scale: bool) -> float:
     """The residual degrees of freedom, which must be positive if anything is estimated by them."""
     n = options.n_obs
-    if n <= rank and (has_scale or options.cov_type != "classical"):
+    if n <= rank and (has_scale or options.cov_type in ("HC1", "cluster", "HAC")):
         raise ValueError(f"{n:g} observations leave nothing to judge {rank} coefficients by.")
     return n - rank
 

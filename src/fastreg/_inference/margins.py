@@ -15,6 +15,7 @@ from fastreg._inference.estimates import (
     ALIASED,
     JUMP,
     NEGLIGIBLE_SHARE,
+    SEPARATED,
     WITHOUT_ESTIMATE,
     Estimates,
 )
@@ -75,10 +76,12 @@ class _Effect(NamedTuple):
 
     value: Array
     gradient: Array  # by the parameters, for centred columns
-    reason: str = ""
+    columns: Array | float = 0.0  # how it moves the average of (1, x), where that matters
+    jumps: bool = False
 
     def less(self, other: "_Effect") -> "_Effect":
-        return _Effect(self.value - other.value, self.gradient - other.gradient)
+        columns = self.columns - other.columns
+        return _Effect(self.value - other.value, self.gradient - other.gradient, columns)
 
 
 class Averager:
@@ -139,7 +142,7 @@ class Averager:
         values, gradients = (np.array([shift[k] for shift in self._shifts]) for k in (0, 1))
         gradient = np.tensordot(slopes, gradients, 1)
         gradient[:, 1 + column : estimates.coef.size : estimates.width] += values.T
-        return _Effect(slopes @ values, gradient)
+        return _Effect(slopes @ values, gradient, np.eye(1, estimates.width, 1 + column)[0])
 
     def at_levels(self, columns: Sequence[int]) -> Iterator[_Effect]:
         """The average with all rows at each level, given the levels' indicator columns."""
@@ -151,7 +154,17 @@ class Averager:
             for first in range(0, estimates.coef.size, estimates.width):
                 indicators = (own == column) - estimates.centre[own]
                 found.gradient[:, first + 1 + own] = found.gradient[:, first, None] * indicators
-            yield found
+            yield found._replace(columns=np.eye(1, estimates.width, 1 + column)[0] * (column >= 0))
+
+    def at_design(self, X: Features) -> _Effect:
+        """The average with these columns in place of the sample's."""
+        found = self.average(X, self.predictor(X), self.shares)
+        if SEPARATED not in self.estimates.defects:
+            return found
+        centre = self.estimates.centre
+        return found._replace(
+            columns=column_sums(X, centre, self.shares, self.n_jobs, self.weights)
+        )
 
 
 def _slope_through_terms(
@@ -174,7 +187,7 @@ def _slope_through_terms(
     jumps = (
         np.abs(predictors[0] - predictors[1]).max() > _JUMP * np.ptp(averager.z, axis=0).max() > 0
     )
-    return sides[0].less(sides[1])._replace(reason=JUMP if jumps else "")
+    return sides[0].less(sides[1])._replace(jumps=bool(jumps))
 
 
 def _effects(
@@ -189,10 +202,7 @@ def _effects(
         if columns is not None:
             averages = averager.at_levels(columns)
         else:
-            designs = (specification.changed(sample, name, level) for level in levels)
-            averages = (
-                averager.average(X, averager.predictor(X), averager.shares) for X in designs
-            )
+            averages = (averager.at_design(specification.changed(sample, name, v)) for v in levels)
         baseline = next(averages)
         for level, average in zip(levels[1:], averages, strict=True):
             yield f"{name}[{written(level)}]", average.less(baseline)
@@ -209,6 +219,15 @@ def _needs_dropped_columns(estimates: Estimates, gradients: Array) -> Array:
     )
 
 
+def _is_separated(estimates: Estimates, effect: _Effect) -> bool:
+    """A separated row's mean has no gradient left, so the delta method would take it as known."""
+    if SEPARATED not in estimates.defects or not np.any(effect.columns):
+        return False
+    moves = np.zeros((estimates.outputs, len(estimates.values)))
+    moves[:, : estimates.coef.size] = np.kron(np.eye(estimates.outputs), effect.columns)
+    return SEPARATED in estimates.errors(moves)[1]
+
+
 def average_effects(
     averager: Averager, specification: Specification, sample: Sample, variables: Sequence[Variable]
 ) -> tuple[list[str], Array, Array, Array]:
@@ -221,6 +240,7 @@ def average_effects(
     errors, reasons = averager.estimates.errors(gradients)
     reasons[_needs_dropped_columns(averager.estimates, gradients)] = ALIASED
     errors, reasons = errors.reshape(values.shape), reasons.reshape(values.shape)
-    reasons[:, [effect.reason == JUMP for _, effect in named]] = JUMP
+    reasons[:, [_is_separated(averager.estimates, effect) for _, effect in named]] = SEPARATED
+    reasons[:, [effect.jumps for _, effect in named]] = JUMP
     values[np.isin(reasons, WITHOUT_ESTIMATE)] = errors[reasons != ""] = np.nan
     return [name for name, _ in named], values, errors, reasons

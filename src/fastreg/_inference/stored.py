@@ -61,6 +61,6 @@ def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
         "_estimates": estimates,
         "_has_constant": has_intercept,
         "_has_intercept": has_intercept,
-        "_offset": "" if getattr(model, "requires_offset_", False) else None,
+        "_has_offset": getattr(model, "requires_offset_", False),
         "_nests_null": state["cov_type"] == "classical",
     }

@@ -9,7 +9,7 @@ from fastreg._data.label_order import declared_labels
 from fastreg._data.labels import class_indices, places_among
 from fastreg._data.rows import Rows
 from fastreg._data.targets import read_targets
-from fastreg._data.vectors import Array, as_array, as_list
+from fastreg._data.vectors import Array, as_array, as_list, library_of
 from fastreg._data.weights import read_weights
 from fastreg._engine import _core
 from fastreg._inference.influence import Influence, family_influence, softmax_influence
@@ -95,7 +95,7 @@ def summarise(
         n_obs=options.n_obs,
         n_dropped=0 if sample.kept is None else len(sample.kept) - rows.count,
         _has_intercept=fit.intercept,
-        _offset=None if rows.offset is None else _name_of(sample.offset) or "",
+        _has_offset=rows.offset is not None,
         _specification=specification,
         _sample=sample,
         _rows=rows,
@@ -121,7 +121,11 @@ class Summarised:
         """A note for the table, if the coefficients can have no valid standard errors."""
         if not self._is_penalised():
             return None
-        refit = "LogisticRegression(C=np.inf)" if hasattr(self, "classes_") else "alpha=0"
+        family, refit = self._summary_family(), "alpha=0"
+        if hasattr(self, "classes_"):
+            refit = "LogisticRegression(C=np.inf)"
+        elif not hasattr(self, "alpha"):  # cross-validation chose it
+            refit = "LinearRegression()" if family.is_linear else "GeneralizedLinearRegressor"
         return (
             "There are no standard errors: a penalty biases the coefficients, so tests and "
             f"intervals would mislead. For those, refit with {refit}."
@@ -231,7 +235,11 @@ class Summarised:
         """
         self._require_fitted()
         check_row_order(X, y=y, sample_weight=sample_weight, offset=offset, clusters=clusters)
-        sample = Sample(None, self._read_like_fit(X, sample_weight), y, sample_weight, offset)
+        features = self._read_like_fit(X, sample_weight)
+        # The user may go on to change a pandas frame, which a shallow copy does not follow.
+        is_pandas = type(X) is not np.ndarray and library_of(X) == "pandas"
+        data = X.copy(deep=False) if is_pandas else X, y, sample_weight, offset
+        sample = Sample(data, features, y, sample_weight, offset)
         return summarise(
             self, sample, cov_type=cov_type, clusters=clusters, weight_type=weight_type, lags=lags
         )

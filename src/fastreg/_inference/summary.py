@@ -110,7 +110,7 @@ class Summary(Results, CoefficientTable):
     reasons: Array = field(init=False)
 
     _has_intercept: bool
-    _offset: str | None  # its name, which may be empty; None if there is no offset
+    _has_offset: bool
     _specification: Specification | None = None  # None for the model's own columns
     _sample: Sample | None = None
     _rows: Rows | None = None  # the sample, checked
@@ -239,6 +239,8 @@ class Summary(Results, CoefficientTable):
             return self._terms_specification.read(data, outcome=outcome)
         if self._sample is None:
             raise ValueError("A stored summary holds no rows. Pass them as data=.")
+        if self._specification is None:  # X is the user's own, and must be checked again
+            return self._terms_specification.read(self._sample.data, outcome=outcome)
         return self._sample
 
     def _predictors(self, sample: Sample, offset: Any) -> Array:

@@ -129,4 +129,4 @@ class EstimatorSpecification(Specification):
                 "This needs y too. Pass data=(X, y), followed by any sample_weight and offset."
             )
         check_row_order(X, y=y, sample_weight=weights, offset=offset)
-        return Sample(None, self._model._read_like_fit(X, weights), y, weights, offset)
+        return Sample(data, self._model._read_like_fit(X, weights), y, weights, offset)
