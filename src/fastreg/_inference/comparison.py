@@ -85,7 +85,8 @@ class Comparison(Tabular):
             for name, summary in zip(self.names, self.summaries, strict=True)
         ]
         columns = {key: np.concatenate([part[key] for part in parts]).tolist() for key in parts[0]}
-        return nw.from_dict(columns, backend=backend).to_native()
+        frame = nw.from_dict(columns, backend=backend)
+        return frame.filter(nw.col("term").is_in(self.terms)).to_native()
 
     def _cells(self, terms: list[str], style: Style) -> list[list[str]]:
         """For each model, an estimate and then its error for each of the terms."""

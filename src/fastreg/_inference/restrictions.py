@@ -31,7 +31,8 @@ def _with_placeholders(text: str, names: list[str]) -> tuple[str, list[str]]:
     places = {form: k for k, form in enumerate(sorted(by_form, key=len, reverse=True))}
     pattern = rf"(?<![\w.])(?:{'|'.join(map(re.escape, places))})(?![\w.\[(:])"
     code = re.sub(pattern, lambda found: f"_{places[found[0]]}", plain) if places else plain
-    if unknown := re.search(r"(?<![\w.])(?!_\d+\b)[^\W\d][\w.:]*(?:\[[^]]*\])?", code):
+    rest = re.sub(pattern, " ", plain) if places else plain
+    if unknown := re.search(r"(?<![\w.])[^\W\d][\w.:]*(?:\[[^]]*\])?", rest):
         raise unknown_name(unknown[0], names)
     return re.sub("=+", "==", code), [by_form[form] for form in places]
 

@@ -57,7 +57,7 @@ def _read_weight_type(weight_type: Any, weights: Array | None) -> str | None:
 def _cluster_names(clusters: Any, count: int) -> list[str]:
     labels = key_labels(clusters)
     if labels is None:
-        columns = clusters if isinstance(clusters, (list, tuple)) and count > 1 else [clusters]
+        columns = clusters if isinstance(clusters, (list, tuple)) else [clusters]
         labels = [getattr(column, "name", None) for column in columns[:count]]
     if len(set(labels) - {None, ""}) == count:
         return list(map(str, labels))
