@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -354,16 +354,15 @@ class Formula(Specification):
             if factor["rule"] or factor["logical"]
         }
 
+    def _moved_by(self, factor: Factor) -> list[str]:
+        """An expression that has steps, such as I(x > 0), has no slope, so it counts as a variable
+        of its own."""
+        return [factor["source"]] if factor["source"] in self._levels else factor["numeric_inputs"]
+
     @functools.cached_property
     def _variables(self) -> dict[str, str]:
-        """For each variable's name, its masked source. An expression that moves in steps, such as
-        I(x > 0), is a variable of its own, as it has no slope."""
-        found = {}
-        for factor in self._factors.values():
-            steps = factor["source"] in self._levels
-            for source in [factor["source"]] if steps else factor["numeric_inputs"]:
-                found[display(source)] = source
-        return found
+        """For each variable's name, its masked source."""
+        return {display(s): s for f in self._factors.values() for s in self._moved_by(f)}
 
     @functools.cached_property
     def variables(self) -> list[Variable]:
@@ -386,17 +385,41 @@ class Formula(Specification):
 
     def changed(self, sample: Sample, name: str, values: Any) -> Features:
         """The design with a variable replaced. A number moves no factor that has steps."""
-        source, variables = self._variables[name], sample.data.variables
-        steps, replaced = source in self._levels, {}
-        column = constant(values, variables.rows) if steps else values
-        variables = variables.replaced({source: column})
+        source, rows = self._variables[name], sample.data.variables.rows
+        if source in self._levels:
+            return self._replaced(sample, {source: constant(values, rows)}, ())
+        return self._replaced(sample, {source: values}, self._levels)
+
+    def _held_at(self, sample: Sample, values: Mapping[str, Any]) -> Features:
+        """The design with each of these variables at one value in all rows, in all its factors."""
+        rows = sample.data.variables.rows
+        return self._replaced(
+            sample, {self._variables[n]: constant(v, rows) for n, v in values.items()}, ()
+        )
+
+    def _replaced(
+        self, sample: Sample, columns: Mapping[str, Column], fixed: Container[str]
+    ) -> Features:
+        """`fixed` has the sources of the factors that keep their values."""
+        variables, values = sample.data.variables.replaced(columns), dict(sample.data.values)
         for text, factor in self._factors.items():
-            moves = source in factor["inputs"] and (steps or factor["source"] not in self._levels)
-            if moves or factor["source"] == source:
-                self._require_row_wise([factor] if factor["source"] != source else [])
-                with arguments.in_users_terms(sample.kept, ""):
-                    replaced[text] = apply_factor(factor, variables, None)
-        return self._features({**sample.data.values, **replaced}, variables.rows)
+            source = factor["source"]
+            if source not in columns:
+                if source in fixed or columns.keys().isdisjoint(factor["inputs"]):
+                    continue
+                self._require_row_wise([factor])
+            with arguments.in_users_terms(sample.kept, ""):
+                values[text] = apply_factor(factor, variables, None)
+        return self._features(values, variables.rows)
+
+    def _variables_by_term(self) -> dict[str, list[str]]:
+        found = {}
+        for texts, _ in self._terms:
+            factors = [self._factors[text] for text in texts]
+            names = dict.fromkeys(display(s) for f in factors for s in self._moved_by(f))
+            found[":".join(factor["label"] for factor in factors)] = list(names)
+            found[":".join(map(display, texts))] = list(names)
+        return found
 
 
 def _numbers(name: str, column: Column | None) -> Any:
