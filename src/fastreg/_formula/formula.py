@@ -1,6 +1,7 @@
 """A fitted formula: how a frame becomes the columns, outcome and weights of a model."""
 
 import functools
+import re
 from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -24,6 +25,7 @@ from fastreg._formula.outcome import Outcome, Vector
 from fastreg._formula.parsing import Parsed
 from fastreg._formula.quoting import column_name, display
 from fastreg._formula.variables import Variables, find_columns, find_lags, read_variables
+from fastreg._inference.restrictions import squeezed
 from fastreg._inference.terms import Sample, Specification, Term, Variable
 
 # Raise this, and migrate in __setstate__, whenever the stored state changes its meaning.
@@ -272,8 +274,8 @@ class Formula(Specification):
             )
         if not factors:
             return None
-        weights = np.nan_to_num(np.prod(factors, axis=0))
-        return weights if kept is None else weights[kept]
+        weights = np.nan_to_num(np.prod(factors, axis=0))[slice(None) if kept is None else kept]
+        return weights if weights.any() else None
 
     @staticmethod
     def _require_row_wise(factors: Any) -> None:
@@ -379,6 +381,14 @@ class Formula(Specification):
             variables.append(Variable(name, levels, columns))
         return variables
 
+    def as_named(self, text: str) -> str:
+        """The text with the table's names for factors: x for C(x)."""
+        for source, factor in self._factors.items():
+            if (typed := display(source)) != factor["label"]:
+                pattern = r"[\s`]*".join(map(re.escape, squeezed(typed))).replace("'", "['\"]")
+                text = re.sub(rf"(?<![\w.]){pattern}", factor["label"].replace("\\", r"\\"), text)
+        return text
+
     def numbers(self, sample: Sample, name: str) -> Array:
         """A numeric variable's values."""
         return sample.data.variables.columns[self._variables[name]]
@@ -418,7 +428,6 @@ class Formula(Specification):
             factors = [self._factors[text] for text in texts]
             names = dict.fromkeys(display(s) for f in factors for s in self._moved_by(f))
             found[":".join(factor["label"] for factor in factors)] = list(names)
-            found[":".join(map(display, texts))] = list(names)
         return found
 
 

@@ -39,7 +39,7 @@ def _knots(x: Array, count: int, inner: Any, lower: Any, upper: Any, degree: int
         left, right = x[below.astype(np.intp)], x[below.astype(np.intp) + 1]
         inner = left + share * (right - left)
         # Ties can put a quantile on a bound, where its basis function would vanish.
-        if count and not lower < inner[0] <= inner[-1] < upper:
+        if count and inner[-1] > lower and inner[0] < upper:
             inner = _moved_inside(inner, lower, upper)
     inner = np.sort(np.ravel(read_numbers("knots", inner))).tolist()
     if not all(lower <= knot <= upper for knot in inner):
@@ -48,7 +48,7 @@ def _knots(x: Array, count: int, inner: Any, lower: Any, upper: Any, degree: int
 
 
 def _moved_inside(inner: Array, lower: float, upper: float) -> Array:
-    """As in R, a knot on a bound moves an eighth of the way to the next one."""
+    """As in R, a knot on a bound moves an eighth of the way to the next knot, if there is one."""
     above, below = inner[inner > lower].min(initial=upper), inner[inner < upper].max(initial=lower)
     moved = np.where(inner == lower, lower + (above - lower) / 8, inner)
     return np.where(inner == upper, upper - (upper - below) / 8, moved)

@@ -33,7 +33,7 @@ def _find_variables(summary: Summary, name: Any, by: Any) -> list[Variable]:
     if name not in known and isinstance(specification, Formula):
         terms = {squeezed(term): own for term, own in specification._variables_by_term().items()}
         names = sorted(
-            terms.get(squeezed(str(name)), names),
+            terms.get(squeezed(specification.as_named(str(name))), names),
             key=lambda n: n in known and known[n].levels is not None,
         )
     if by is not None:
