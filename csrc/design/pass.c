@@ -126,6 +126,10 @@ fr_status fr_run_pass(fr_run *run, const fr_pass *pass, double *total) {
     const fr_design *x = pass->data->x;
     if (x->remote)
         return run->status ? run->status : x->remote->run_pass(x->remote, run, pass, total);
+    if (!x->rows) { /* as when every new row of a formula has a missing value */
+        fr_zero(total, pass->size);
+        return run->status;
+    }
     layout l = {.pass = pass,
                 .plan = {.rows = fr_min(512, fr_padded(x->rows))},
                 .stride = fr_max(1, pass->stride)};

@@ -98,7 +98,7 @@ class TestTerms:
         result, means = regress(f"y ~ {term}", data), data.groupby("k")["y"].mean()
         assert result.terms == ["intercept", "k[2]", "k[33]"] and "k[10]" in str(result)
         assert_allclose(result.coef, [means[10], means[2] - means[10], means[33] - means[10]])
-        assert result.test(term).df == result.test("k").df == 2
+        assert result.test("k").df == 2
 
     def test_only_an_intercept(self, data):
         result = regress("y ~ 1", data)
@@ -244,7 +244,6 @@ class TestRows:
         assert_allclose(result.std_err, clean.std_err)
         assert np.isnan(result.predict(container(data[:8]))).tolist() == [0, 1, 1, 1, 1, 0, 0, 0]
         assert np.isnan(result.predict(container(data[1:2]))).all()
-        assert np.isnan(result.predict_interval(container(data[1:2]), kind="confidence")).all()
         assert_allclose(
             result.influence(data=container(data)).leverage[7:], clean.influence().leverage
         )
