@@ -116,7 +116,7 @@ def _y_label(summary: Summary, several: bool) -> str:
     else:
         binomial = summary.family in ("binomial", "quasibinomial")
         name = f"probability of {name}" if binomial else f"predicted {name}"
-    if summary._offset is not None:
+    if summary._has_offset:
         name += " per unit of exposure" if summary.link == "log" else " at an offset of 0"
     return literal(name)
 
