@@ -35,3 +35,13 @@ def test_fit_and_summary(race, name, shape, cov_type, goal):
     peers = {f"statsmodels {key}": call for key, call in peers.items()}
     label = f"{name} with summary" + ("" if cov_type == "classical" else f", {cov_type}")
     race(label, goal, lambda: model.fit(X, y).summary(X, y, cov_type=cov_type).std_err, peers)
+
+
+@pytest.mark.parametrize("columns", [5, 20])
+def test_margins(race, columns):
+    X = w.dense(500_000, columns)
+    y = w.labels(X)
+    ours = fastreg.LogisticRegression(C=np.inf).fit(X, y).summary(X, y)
+    theirs = sm.Logit(y, sm.add_constant(X)).fit(ours.coef, disp=False)
+    peers = {"statsmodels get_margeff": theirs.get_margeff}
+    race(f"margins, {columns} columns", 10, ours.margins, peers)

@@ -168,3 +168,10 @@ def test_the_latex_compiles(awkward, tmp_path):
     command = ["pdflatex", "-halt-on-error", "-no-shell-escape", "-draftmode", "tables.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout[-1000:]
+
+
+def test_a_wide_lasso_prints_the_terms_that_it_chose(rng):
+    X = rng.normal(size=(50, 3000))
+    found = fastreg.Lasso(2.0).fit(X, 5 * X[:, -1]).summary(X, 5 * X[:, -1])
+    for table in found, found.margins():
+        assert "x2999" in str(table) and "rows whose estimate is zero" in str(table)

@@ -124,7 +124,13 @@ class CoefficientTable(Tabular):
     def _layout(self, style: Style) -> Layout:
         labels, numbers = self._labels(), self._numbers(style.level, style.exp)
         coef, errors, statistic, p_value, lower, upper = numbers.values()
-        reasons, (shown, cut) = self.reasons.ravel().tolist(), style.shortened(len(coef))
+        reasons, wanted = self.reasons.ravel().tolist(), np.arange(len(coef))
+        if set(reasons) == {NO_ERRORS} and style.shortened(len(coef))[1]:
+            wanted = np.flatnonzero(self.coef)  # a lasso's zeros would crowd out the rest
+        first, cut = style.shortened(len(wanted))
+        shown = wanted[: len(first)]
+        if len(wanted) < len(coef):
+            cut.append(f"{len(coef) - len(wanted):,} rows whose estimate is zero are left out.")
         sizes = reading_sizes(coef, errors, self.reasons.ravel())
         decimals, rows = decimals_for(sizes[shown], style.digits), []
         for i in shown:

@@ -136,10 +136,11 @@ class Whitening(NamedTuple):
         data = _core.Data(X.design, np.zeros(len(weights)), weights)
         mean = data.measure(new_run(n_jobs), self.intercept)
         cholesky = triangular_root(data, 0, self.intercept, n_jobs)[1]
-        factor[1:] = cholesky @ self.basis[1:]
+        factor[1:] = cholesky.dot(self.basis[1:])
         if self.intercept:
             factor[0] = weights.sum() ** 0.5 * (self.basis[0] + (mean - self.mean) @ self.basis[1:])
-        if not (used := np.count_nonzero(self.basis[1:], axis=1) > 0).all():
+        if self.basis.shape[1] < len(cholesky) + self.intercept:  # count only the columns in use
+            used = np.count_nonzero(self.basis[1:], axis=1) > 0
             cholesky = _refactored(cholesky * used, np.zeros(len(used)), n_jobs)[1]
         return factor.T, int(np.count_nonzero(cholesky.diagonal())) + self.intercept
 
@@ -179,11 +180,11 @@ def whiten(
     coef, factor = triangular_root(data, 0, intercept, n_jobs)
     if fixed is not None:
         coef, factor = _refactored(factor * ~fixed, factor @ coef[0, 1:], n_jobs)
-    total, moved = len(target) if weights is None else weights.sum(), factor @ coef[0, 1:]
+    total, moved = len(target) if weights is None else weights.sum(), factor.dot(coef[0, 1:])
     level = 0.0
     if intercept:
         level = (target.sum() if weights is None else np.einsum("i,i", target, weights)) / total
-    explained = float(total * level * level + moved @ moved)
+    explained = float(total * level * level + moved.dot(moved))
 
     kept, inverse = invert_factor(factor)
     basis = np.zeros((1 + len(factor), intercept + len(kept)))

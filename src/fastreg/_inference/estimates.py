@@ -160,13 +160,13 @@ def uncentred(matrix: Array, centre: Array, outputs: int) -> Array:
     """Directions among the parameters for (1, x - centre), as directions among those for (1, x)."""
     result, width = matrix.copy(), 1 + len(centre)
     for first in range(0, outputs * width, width):
-        result[first] -= centre @ matrix[first + 1 : first + width]
+        result[first] -= centre.dot(matrix[first + 1 : first + width])
     return result
 
 
 def _judged(errors: Array, defects: dict[str, Array]) -> tuple[Array, Array]:
     """Errors with NaN where a defect is larger, and the reason of the largest."""
-    reasons, largest = np.full(len(errors), "", object), errors
+    reasons, largest = np.array([""] * len(errors), object), errors
     for reason, sizes in defects.items():
         if (larger := sizes > largest).any():
             reasons[larger], largest = reason, np.maximum(largest, sizes)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from fastreg._inference.summary import Summary
 
 _SINGULAR = 1e-13  # a singular value this far below the largest is rounding
+_MOST_OVERALL = 500  # slopes in the table's own Wald test, which would make printing slow past that
 
 
 @dataclass(frozen=True, repr=False)
@@ -146,8 +147,8 @@ def wald_test(summary: "Summary", texts: Sequence[str]) -> HypothesisTest:
     estimates, names = summary._estimates, _named_parameters(summary)
     terms = {term.name: term.columns for term in summary._terms_specification.terms}
     by_form = {squeezed(name): columns for name, columns in terms.items()}
+    hypothesis, texts = ", ".join(texts), list(map(summary._terms_specification.as_named, texts))
     whole = [terms.get(text) or by_form.get(squeezed(text)) for text in texts]
-    hypothesis = ", ".join(texts)
     if all(whole):
         return columns_test(summary, hypothesis, sorted({j for own in whole for j in own or ()}))
     matrices, values = [], []
@@ -193,8 +194,10 @@ def overall_test(summary: "Summary") -> HypothesisTest | None:
     ):
         gain = max(summary.null_deviance - summary.deviance, 0) / summary.dispersion
         return from_chi_square("", gain, df, summary.df_test) if math.isfinite(gain) else None
-    found = None if own_constant else columns_test(summary, "", range(estimates.width - 1))
-    return None if found is None or math.isnan(found.statistic) else found
+    if own_constant or df > _MOST_OVERALL:
+        return None
+    found = columns_test(summary, "", range(estimates.width - 1))
+    return None if math.isnan(found.statistic) else found
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -64,7 +64,7 @@ def _unwhitened(whitening: Whitening, outputs: int, matrix: Array) -> Array:
     basis, count = whitening.basis, matrix.shape[1]
     size = outputs * basis.shape[1]
     if outputs == 1 and size == len(matrix):
-        return basis @ matrix
+        return basis.dot(matrix)
     blocks = basis @ matrix[:size].reshape(outputs, basis.shape[1], count)
     return np.vstack([blocks.reshape(outputs * len(basis), count), matrix[size:]])
 
@@ -181,7 +181,7 @@ def row_information(
     whitening, decrement = whiten(rows.X, working, full, fit.intercept, fit.n_jobs, fit.on_bound)
     # Coefficients rounded to float64 miss the optimum by the rounding of their largest term.
     coef = np.abs(fit.coef[0])
-    rounding = 1e-14 * size + 1e-15 * (coef[0] + coef[1:] @ np.abs(whitening.mean))
+    rounding = 1e-14 * size + 1e-15 * (coef[0] + coef[1:].dot(np.abs(whitening.mean)))
     return Information(
         whitening,
         inverse_factor=None,

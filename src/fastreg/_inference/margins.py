@@ -15,6 +15,7 @@ from fastreg._inference.estimates import (
     ALIASED,
     JUMP,
     NEGLIGIBLE_SHARE,
+    NO_ERRORS,
     SEPARATED,
     WITHOUT_ESTIMATE,
     Estimates,
@@ -232,14 +233,19 @@ def average_effects(
     averager: Averager, specification: Specification, sample: Sample, variables: Sequence[Variable]
 ) -> tuple[list[str], Array, Array, Array]:
     """The effects' names; and their values, errors and reasons, in a row for each mean."""
-    named = [pair for each in variables for pair in _effects(averager, specification, sample, each)]
-    if not named:
+    pairs = (pair for each in variables for pair in _effects(averager, specification, sample, each))
+    if NO_ERRORS in averager.estimates.fixed:  # such a fit may be too wide to keep the gradients
+        pairs = (
+            (name, effect._replace(gradient=np.empty(0), columns=0.0)) for name, effect in pairs
+        )
+    if not (named := list(pairs)):
         raise ValueError("The model has no variable that could have a marginal effect.")
     values = np.stack([effect.value for _, effect in named], axis=1)
-    gradients = np.stack([effect.gradient for _, effect in named], axis=1).reshape(values.size, -1)
-    errors, reasons = averager.estimates.errors(gradients)
-    reasons[_needs_dropped_columns(averager.estimates, gradients)] = ALIASED
-    errors, reasons = errors.reshape(values.shape), reasons.reshape(values.shape)
+    errors, reasons = np.full(values.shape, np.nan), np.full(values.shape, NO_ERRORS, object)
+    if NO_ERRORS not in averager.estimates.fixed:
+        gradients = np.stack([effect.gradient for _, effect in named], 1).reshape(values.size, -1)
+        errors, reasons = (a.reshape(values.shape) for a in averager.estimates.errors(gradients))
+        reasons.flat[_needs_dropped_columns(averager.estimates, gradients)] = ALIASED
     reasons[:, [_is_separated(averager.estimates, effect) for _, effect in named]] = SEPARATED
     reasons[:, [effect.jumps for _, effect in named]] = JUMP
     values[np.isin(reasons, WITHOUT_ESTIMATE)] = errors[reasons != ""] = np.nan

@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.linalg
 
 from fastreg._data.keys import key_labels, read_key_columns, sort_keys
 from fastreg._data.rows import Rows
@@ -22,7 +23,7 @@ from fastreg._inference.information import Fit, Information
 from fastreg._parameters import choice, integer
 
 _COV_TYPES = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
-_VARIANCE_ROUNDING = 1e-13  # of a sandwich, relative to its largest variance
+_VARIANCE_ROUNDING = 1e-13  # of a sandwich, relative to its mean variance
 
 
 class ErrorOptions(NamedTuple):
@@ -127,6 +128,13 @@ def _sandwich(
     return found, n / df_resid if cov_type == "HC1" else 1
 
 
+def _exceeds(factor: Array, variance: float) -> bool:
+    """Whether the covariance with this factor has more than that variance in every direction."""
+    rest = factor.dot(factor.T)
+    rest.flat[:: len(rest) + 1] -= variance
+    return not rest.size or scipy.linalg.lapack.dpotrf(rest)[1] == 0
+
+
 def _fixed_parameters(info: Information, fit: Fit) -> dict[str, Array]:
     fixed = {}
     if len(dependent := info.whitening.dependent):
@@ -148,8 +156,9 @@ def estimate(
     """Also gives any notes for the table. `df_resid` is n - K in the sandwich's correction."""
     whitening, inverse, notes = info.whitening, info.inverse_factor, []
     classical = whitening.basis if inverse is None else info.unwhitened(inverse)
+    defects: dict[str, Array] = {}
     if options.cov_type == "classical":
-        scale, defects = math.sqrt(dispersion), {}
+        scale = math.sqrt(dispersion)
         factor = classical * scale
     else:
         found, correction = _sandwich(info, rows, options, df_resid, fit.n_jobs)
@@ -157,9 +166,13 @@ def estimate(
         variance = max(info.deviance, 0) / options.n_obs
         scale = math.sqrt(variance or 1)
         # Gradients that cancel at the optimum leave at most the decrement at the fit's estimates.
-        largest = max(variance, np.abs(found.factor).max(initial=0) ** 2 * (inverse is None))
-        nil = (4 * info.decrement + _VARIANCE_ROUNDING * largest) * correction
-        defects = {ZERO_ERROR: classical * math.sqrt(nil or 1e-300)}
+        typical = max(
+            variance,
+            np.vdot(found.factor, found.factor) / max(info.rank, 1) if inverse is None else 0,
+        )
+        nil = (4 * info.decrement + _VARIANCE_ROUNDING * typical) * correction
+        if inverse is not None or not _exceeds(found.factor, nil / correction):
+            defects[ZERO_ERROR] = classical * math.sqrt(nil or 1e-300)
         if found.undefined is not None:
             defects[LEVERAGE] = info.unwhitened(found.undefined) * (scale / NEGLIGIBLE_SHARE)
         if found.repaired:

@@ -85,7 +85,9 @@ def summarise(
     return Summary(
         **vars(results),
         model=model,
-        terms=["intercept", *model.term_names_, *results._extra_names][not fit.intercept :],
+        terms=["intercept", *model.term_names_.tolist(), *results._extra_names][
+            not fit.intercept :
+        ],
         outcome=outcome or _name_of(sample.y),
         classes=classes,
         cov_type=options.cov_type,

@@ -4,7 +4,7 @@ import functools
 import math
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -53,7 +53,7 @@ def _names(argument: str, given: Any) -> list[str]:
     return list(names)
 
 
-@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+@dataclass(frozen=True, init=False, repr=False, eq=False, kw_only=True)
 class Summary(Results, CoefficientTable):
     """What `regress` and `model.summary` return. It prints as a table, also in notebooks.
 
@@ -105,9 +105,9 @@ class Summary(Results, CoefficientTable):
     n_dropped: int = 0
     outcome: str | None = None
     lags: int | None = None
-    coef: Array = field(init=False)
-    std_err: Array = field(init=False)
-    reasons: Array = field(init=False)
+    coef: Array
+    std_err: Array
+    reasons: Array
 
     _has_intercept: bool
     _has_offset: bool
@@ -116,10 +116,12 @@ class Summary(Results, CoefficientTable):
     _rows: Rows | None = None  # the sample, checked
     _checksum: int | None = None  # of the rows, once they are gone
 
-    def __post_init__(self) -> None:
+    def __init__(self, **fields: Any) -> None:
+        """Takes all the fields but `coef`, `std_err` and `reasons`, which follow from them."""
+        self.__dict__.update(fields)  # a dataclass's own way would be slow for a small fit
         errors, reasons = self._estimates.parameter_errors()
         values, shown = self._estimates.values, self._shown()
-        if any(reasons):
+        if any(reasons.tolist()):
             values = np.where(np.isin(reasons, WITHOUT_ESTIMATE), np.nan, values)
         self.__dict__.update(coef=values[shown], std_err=errors[shown], reasons=reasons[shown])
 
@@ -346,6 +348,7 @@ class Summary(Results, CoefficientTable):
         specification, n_jobs = self._terms_specification, self.model.n_jobs
         known = {variable.name: variable for variable in specification.variables}
         names = list(known) if variables is None else _names("variables", variables)
+        names = [name if name in known else specification.as_named(name) for name in names]
         if missing := [name for name in names if name not in known]:
             raise unknown_name(missing[0], list(known) or ["intercept"])
         sample = self._read(data, outcome=False)

@@ -62,6 +62,10 @@ class Specification:
         """For each category that has one, the level that the others are compared with."""
         raise NotImplementedError
 
+    def as_named(self, text: str) -> str:
+        """Text that names terms as the user wrote them, with the names that the table has."""
+        return text
+
     def read(self, data: Any, *, outcome: bool) -> Sample:
         """Any raw data, under the levels and knots of the fit.
 

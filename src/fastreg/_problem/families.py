@@ -11,7 +11,7 @@ from scipy.special import gammaln, rel_entr, xlog1py, xlogy
 from fastreg._data.rows import Rows
 from fastreg._data.vectors import Array
 from fastreg._parameters import choice, number
-from fastreg._problem.compound_poisson import saturated_log_density
+from fastreg._problem.compound_poisson import condensed, saturated_log_density
 from fastreg._problem.family import FAMILIES, NEAR_END, Family
 from fastreg._problem.links import LINKS, binomial_hazards, binomial_log_probabilities
 
@@ -242,9 +242,12 @@ class Tweedie(Family):
         start = deviance / n
         if not (1 < self.power < 2 and start > 0 and y.any()):
             return start
+        precisions, counts = condensed(self.power, y, weights, frequency)
 
         def loss(log_ratio: float) -> float:
-            return -self.log_likelihood(y, weights, frequency, deviance, start * np.exp(log_ratio))
+            scale = start * np.exp(log_ratio)
+            saturated = saturated_log_density(self.power, np.ones(len(counts)), precisions / scale)
+            return deviance / scale / 2 - counts @ saturated
 
         # The likelihood's error for each row is of the order of the tolerance squared.
         return start * math.exp(minimize_scalar(loss, (0, 0.3), options={"xtol": 1e-5}).x)
