@@ -146,11 +146,11 @@ def fit_groups(
 def predict_groups(
     Run run not None, Design design not None, codes, coef, intercept, offset, str kind, str link
 ):
-    cdef int output = ("scores", "means", "probabilities", "log", "classes").index(kind)
+    cdef fr_output output = _OUTPUTS[kind]
     cdef fr_group_prediction p
     cdef fr_status status
     p.x, p.outputs = &design.c, intercept.shape[1]
-    p.output, p.link = <fr_output>output, _link(link)
+    p.output, p.link = output, _link(link)
     if output == FR_CLASSES:
         result = np.empty(design.c.rows, np.int64)
     else:

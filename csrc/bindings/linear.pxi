@@ -7,6 +7,7 @@ cdef extern from "lstsq/least_squares.h" nogil:
     ctypedef struct fr_least_squares:
         const fr_data *data
         double alpha
+        const double *penalty_factors
         c_bool intercept
         fr_ls_method method
         double root_error
@@ -34,7 +35,7 @@ cdef extern from "lstsq/least_squares.h" nogil:
 
 cdef extern from "predict/predict.h" nogil:
     ctypedef enum fr_output:
-        FR_SCORES, FR_MEANS, FR_PROBABILITIES, FR_LOG_PROBABILITIES, FR_CLASSES
+        FR_LINEAR_PREDICTORS, FR_MEANS, FR_PROBABILITIES, FR_LOG_PROBABILITIES, FR_CLASSES
     ctypedef enum fr_decoding:
         FR_AS_THEY_ARE, FR_RIVALS, FR_VOTES, FR_COUPLED
     int64_t fr_decoded_width(fr_decoding decoding, int64_t outputs)
@@ -56,7 +57,7 @@ cdef extern from "predict/predict.h" nogil:
 
 cdef dict _LS_METHODS = {"auto": FR_LS_AUTO, "cholesky": FR_LS_CHOLESKY, "qr": FR_LS_QR}
 cdef dict _OUTPUTS = {
-    "scores": FR_SCORES, "means": FR_MEANS, "probabilities": FR_PROBABILITIES,
+    "scores": FR_LINEAR_PREDICTORS, "means": FR_MEANS, "probabilities": FR_PROBABILITIES,
     "log": FR_LOG_PROBABILITIES, "classes": FR_CLASSES,
 }
 cdef dict _DECODINGS = {
@@ -98,14 +99,15 @@ cdef class RowSummary:
 
 def least_squares(
     Run run not None, Data data not None, double alpha, bint intercept, str method, bint want_root,
-    double root_error=0, RowSummary summary=None
+    double root_error=0, RowSummary summary=None, factor=None
 ):
     cdef fr_least_squares problem
     cdef fr_ls_result result
     cdef fr_status status
     cdef Py_ssize_t i, size
     coef = np.empty((data.c.targets, 1 + data.design.c.columns))
-    cdef _Buffer out = _hold_output(coef)
+    cdef _Buffer out = _hold_output(coef), factors = _hold(factor)
+    problem.penalty_factors = _doubles(factors)
     problem.data, problem.alpha, problem.intercept = &data.c, alpha, intercept
     problem.method = _LS_METHODS[method]
     problem.root_error, result.low = root_error, NULL

@@ -1,6 +1,6 @@
 cdef extern from "local/local.h" nogil:
     ctypedef enum fr_local_kernel:
-        pass
+        FR_GAUSSIAN_KERNEL, FR_TRICUBE_KERNEL
     ctypedef struct fr_local_data:
         int64_t rows, columns
         const double *x
@@ -93,7 +93,7 @@ cdef list _hold_table(table, fr_local_data *data):
     data.x, data.metric, data.y = _doubles(held[0]), _doubles(held[1]), _doubles(held[2])
     data.weights, data.plain_y = _doubles(held[3]), _doubles(held[4])
     data.counts, data.degree, data.rank = _doubles(held[5]), table[7], table[8]
-    data.kernel = <fr_local_kernel><int>("gaussian", "tricube").index(table[6])
+    data.kernel = {"gaussian": FR_GAUSSIAN_KERNEL, "tricube": FR_TRICUBE_KERNEL}[table[6]]
     return held
 
 

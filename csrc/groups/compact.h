@@ -1,6 +1,6 @@
 /* Copies of a small group's rows, which cost less to read again than the rows where they lie. */
-#ifndef FR_COMPACT_H
-#define FR_COMPACT_H
+#ifndef FR_GROUPS_COMPACT_H
+#define FR_GROUPS_COMPACT_H
 
 #include "design/design.h"
 #include "runtime/run.h"
@@ -9,11 +9,8 @@
  * owns. */
 fr_status fr_gather_rows(fr_run *run, fr_design *x);
 
-/* Copies the rows of a CSR design or a table to CSR, without the columns in which they store
- * nothing, but with at least one. `kept` is set to each new column's old index. The run owns both.
- * `places` is scratch for each old column, and is zero before and after. */
-fr_status fr_compact_rows(fr_run *run, const fr_design *x, int64_t *places, fr_design *out,
-                          const int64_t **kept);
+/* fr_select_stored_columns for the rows of a CSR design or of a table. */
+fr_status fr_compact_rows(fr_run *run, const fr_design *x, fr_design *out, const int64_t **kept);
 
 /* Replaces such a copy with a dense one, which the run owns. */
 fr_status fr_expand_rows(fr_run *run, fr_design *x);

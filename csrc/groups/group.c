@@ -34,7 +34,6 @@ fr_status fr_open_group_space(fr_run *run, const fr_groups *groups, int64_t rows
     *w = (fr_group_space){.groups = groups,
                           .totals = fr_doubles(run, count_classes(model)),
                           .places = fr_doubles(run, count_classes(model))};
-    if (data->x->ops->sparse) w->columns = fr_alloc(run, columns, sizeof *w->columns);
     p->targets = data->targets, p->intercept = model->intercept;
     p->rounding = 2 * fr_input_rounding(data->x);
     p->y = fr_alloc_unset(run, length * data->targets, sizeof(double));
@@ -222,7 +221,7 @@ static fr_group_outcome solve_compacted(fr_group_space *w, fr_run *run, const fr
     fr_group own = {.iterations = group.iterations};
     const fr_design *x = &own.x;
     const int64_t *kept;
-    if (fr_compact_rows(run, &group.x, w->columns, &own.x, &kept)) return FR_GROUP_NOT_FINITE;
+    if (fr_compact_rows(run, &group.x, &own.x, &kept)) return FR_GROUP_NOT_FINITE;
     /* Only a dense design has the direct method for more columns than rows. */
     const bool wide = fr_is_least_squares(w->groups) && x->columns > x->rows &&
                       x->rows * x->columns <= 4 * PANEL_ENTRIES;

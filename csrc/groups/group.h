@@ -9,10 +9,9 @@
 typedef struct {
     const fr_groups *groups;
     fr_panel panel;
-    int64_t *columns; /* scratch for fr_compact_rows */
-    double *totals;   /* the weight in each class */
-    double *places;   /* each class's index among those that have any */
-    int64_t ones;     /* this many of the panel's weights are known to be 1 */
+    double *totals; /* the weight in each class */
+    double *places; /* each class's index among those that have any */
+    int64_t ones;   /* this many of the panel's weights are known to be 1 */
 } fr_group_space;
 
 typedef struct {

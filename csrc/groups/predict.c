@@ -7,7 +7,7 @@
 
 enum { ROWS_AHEAD = 8, LONG_ROW = 16 };
 
-/* z[i] = row i of the block times its group's coefficients for one score. `places`, if not NULL,
+/* z[i] = row i of the block times its group's coefficients for one output. `places`, if not NULL,
  * says which coefficient each column has. */
 FR_INLINE void dense_products(bool float32, const fr_design *design, const int64_t *places,
                               const fr_block *block, const int32_t *codes, const double *coef,

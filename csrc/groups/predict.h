@@ -8,9 +8,9 @@ typedef struct {
     const fr_design *x;   /* dense, CSR or a table, without an index */
     const int32_t *codes; /* each row's group */
     int64_t outputs;
-    const double *coef;      /* [group][score][column] */
-    const double *intercept; /* [group][score]; minus infinity rules a class out */
-    const double *offset;    /* NULL, or added to the first score */
+    const double *coef;      /* [group][output][column] */
+    const double *intercept; /* [group][output]; minus infinity rules a class out */
+    const double *offset;    /* NULL, or added to the first output */
     fr_output output;
     fr_link link; /* serves FR_MEANS */
     void *out;

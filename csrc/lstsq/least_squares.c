@@ -16,6 +16,9 @@ static const double WORST_CONTRACTION = 1e-3;
 /* The relative error allowed in sufficient statistics, which are never refined. Those that come
  * from a refined fit err only in how far later rows move that fit, and may be coarser. */
 static const double STATISTICS_ERROR = 1e-12, FITTED_STATISTICS_ERROR = 1e-9;
+/* A dependent column's pivot is the rounding times the squared length of its null vector, which is
+ * long if the column has a small part in the dependence. Pivots are dropped up to each of these. */
+static const double SUSPECT_PIVOTS[] = {1e-9, 1e-6, 1e-4};
 /* A sample of the rows tells whether float32 will do. In it, exact dependence proves nothing, and
  * the condition number comes out a few times too high. */
 static const double SAMPLE_DEPENDENCE = 1e-11, SAMPLE_CONDITION = 3e4;
@@ -37,6 +40,7 @@ typedef struct {
     int64_t null_count;
     double *spare;
     double worst_error; /* the most that the condition times the rounding may be */
+    double least_pivot; /* a column with less is dropped, if rounding does not drop it anyway */
     bool measured;      /* the standardisations come from all rows, not from a guess */
 } solve;
 
@@ -61,9 +65,10 @@ static fr_status set_standardisations(solve *v, bool measure) {
             fr_guess_target_standardisation(s->run, s->data, s->intercept, &s->y_standardisation));
     }
     /* A column of tiny values must not scale its penalty out of range. */
-    double largest = s->alpha > 0 ? fr_unit_for(sqrt(s->alpha / (double)x->rows)) : INFINITY;
-    for (int64_t j = 0; j < x->columns; j++)
-        s->standardisation.scale[j] = fmin(s->standardisation.scale[j], largest);
+    for (int64_t j = 1; s->alpha > 0 && j < s->width; j++) {
+        double *scale = s->standardisation.scale + j - 1;
+        *scale = fmin(*scale, fr_unit_for(sqrt(ls_alpha(s, j) / (double)x->rows)));
+    }
     v->measured = measure;
     return FR_OK;
 }
@@ -86,12 +91,13 @@ static double set_noise(solve *v) {
     const ls_system *s = &v->s;
     const fr_design *x = s->data->x;
     double own = DBL_EPSILON * (8 + sqrt((double)(x->rows + 16 * s->width)) / 4), largest = own;
-    double input = s->alpha > 0 ? 0 : 2 * fr_input_rounding(x);
+    const double input = 2 * fr_input_rounding(x);
     v->noise[0] = own;
     for (int64_t j = 1; j < s->width; j++) {
         double offset = fabs(s->standardisation.shift[j - 1] * ls_unit(s, j)) * sqrt(s->weight);
-        v->noise[j] = own + input * (1 + offset);
-        if (x->rounding && s->alpha == 0) v->noise[j] += 2 * x->rounding[j - 1];
+        v->noise[j] = own;
+        if (ls_alpha(s, j) == 0)
+            v->noise[j] += input * (1 + offset) + (x->rounding ? 2 * x->rounding[j - 1] : 0);
         if (!fr_dropped(&s->factor, j)) largest = fmax(largest, v->noise[j]);
     }
     return largest;
@@ -211,7 +217,7 @@ static fr_status factor_normal_equations(solve *v, bool in_float32) {
     }
     take_right_sides(v);
     fr_equilibrate(f);
-    FR_TRY(fr_cholesky(s->run, f, 100 * s->rounding));
+    FR_TRY(fr_cholesky(s->run, f, fmax(100 * s->rounding, v->least_pivot)));
     s->error_gain = s->condition = fr_inverse_norm(f, 1, v->spare);
     return FR_OK;
 }
@@ -226,6 +232,20 @@ static fr_status try_normal_equations(solve *v, bool in_float32, bool *solved) {
     FR_TRY(find_null_vectors(v));
     FR_TRY(confirm_null_vectors(v, solved));
     return *solved ? finish(v, false, solved) : FR_OK;
+}
+
+/* Rounding may have left a dependent column a pivot. QR would settle that, but it takes sparse rows
+ * as dense ones. So first the small pivots are dropped, and the data is asked to confirm. */
+static fr_status try_without_small_pivots(solve *v, bool *solved) {
+    const fr_factor *f = &v->s.factor;
+    for (size_t k = 0; k < sizeof SUSPECT_PIVOTS / sizeof *SUSPECT_PIVOTS && !*solved; k++) {
+        bool any = false;
+        v->least_pivot = SUSPECT_PIVOTS[k];
+        for (int64_t j = 0; j < f->size; j++)
+            any |= !fr_dropped(f, j) && pow(f->r[j * f->ld + j], 2) <= v->least_pivot;
+        if (any) FR_TRY(try_normal_equations(v, false, solved));
+    }
+    return FR_OK;
 }
 
 /* Whether the first rung is worth a try. Where a sample of the rows costs little beside it, that
@@ -376,12 +396,13 @@ fr_status fr_solve_least_squares(fr_run *run, const fr_least_squares *problem, d
     const fr_design *x = problem->data->x;
     solve v = new_solve(run, problem->data, problem->intercept, problem->alpha);
     const int64_t targets = v.s.targets;
+    v.s.penalty_factors = problem->penalty_factors;
     result->solved = false;
     bool precise = problem->root_error > 0;
     v.worst_error = precise ? fmin(problem->root_error, WORST_CONTRACTION) : WORST_CONTRACTION;
     const bool wide = x->columns > x->rows;
     if (wide && x->columns > WIDE_COLUMNS && fr_is_dense_array(x) && !precise &&
-        problem->method != FR_LS_QR) {
+        !problem->penalty_factors && problem->method != FR_LS_QR) {
         fr_allocation *mark = fr_mark(run);
         FR_TRY(ls_solve_wide(&v.s, coef, result));
         if (result->solved) return FR_OK;
@@ -396,6 +417,8 @@ fr_status fr_solve_least_squares(fr_run *run, const fr_least_squares *problem, d
     if (normal && !precise) FR_TRY(suits_float32(&v, &in_float32));
     if (in_float32) FR_TRY(try_normal_equations(&v, true, &solved));
     if (normal && !solved) FR_TRY(try_normal_equations(&v, false, &solved));
+    if (normal && !solved && x->ops->sparse && problem->alpha == 0)
+        FR_TRY(try_without_small_pivots(&v, &solved));
     if (!solved) FR_TRY(solve_by_qr(&v));
     report(&v, coef, result);
     return FR_OK;

@@ -1,4 +1,4 @@
-/* Direct least squares: for each target, the minimum of sum w r^2 + alpha |coef|^2. */
+/* Direct least squares: for each target, the minimum of sum w r^2 + alpha sum f coef^2. */
 #ifndef FR_LSTSQ_LEAST_SQUARES_H
 #define FR_LSTSQ_LEAST_SQUARES_H
 
@@ -11,6 +11,7 @@ typedef enum { FR_LS_AUTO, FR_LS_CHOLESKY, FR_LS_QR } fr_ls_method;
 typedef struct {
     const fr_data *data;
     double alpha;
+    const double *penalty_factors; /* f, for each column and not negative; NULL for ones */
     bool intercept;
     fr_ls_method method; /* FR_LS_CHOLESKY still turns to QR where it must */
     /* Refinement mends the coefficients but not `root`. If positive, the relative error that
@@ -22,9 +23,9 @@ typedef struct {
     /* False if FR_LS_AUTO finds the problem too large for a direct method. Nothing else is set. */
     bool solved;
     int64_t rank; /* of the centred columns */
-    /* Upper triangular, with root'root = X'WX + alpha for the centred X; a dependent column has a
-     * row of zeros. With more columns than rows and no `root_error`, it may instead be that of
-     * the rows' Gram matrix. The run owns it. */
+    /* Upper triangular, with root'root = X'WX + alpha diag(f) for the centred X; a dependent column
+     * has a row of zeros. With more columns than rows and no `root_error`, it may instead be that
+     * of the rows' Gram matrix. The run owns it. */
     const double *root;
     int64_t root_size, root_ld;
     /* Optional, [target][1 + columns]: what rounding the coefficients to double left out. */

@@ -17,7 +17,7 @@ static void load_targets(const ls_system *s, const fr_block *block, double *y) {
 }
 
 static double root_penalty(const ls_system *s, int64_t j) {
-    return j ? sqrt(s->alpha) * s->standardisation.scale[j - 1] : !s->intercept;
+    return j ? sqrt(ls_alpha(s, j)) * s->standardisation.scale[j - 1] : !s->intercept;
 }
 
 typedef struct {

@@ -162,10 +162,10 @@ static fr_status exact_residuals(const ls_system *s, int64_t target, const fr_dd
     for (int64_t j = 1; j < s->width; j++) {
         fr_dd gradient = fr_two_sum(sum[j - 1], sum[room + j - 1]);
         gradient = fr_dd_add_product(gradient, -s->standardisation.shift[j - 1], total);
-        out[j] = fr_dd_add_product(gradient, -s->alpha, coef[j]).high;
+        out[j] = fr_dd_add_product(gradient, -ls_alpha(s, j), coef[j]).high;
         /* For a constant column this is all rounding, which its offset would carry into the
          * intercept. */
-        if (coef[j].high == 0 && sqrt(s->alpha) * ls_unit(s, j) > 1 - 1e-15) out[j] = 0;
+        if (coef[j].high == 0 && sqrt(ls_alpha(s, j)) * ls_unit(s, j) > 1 - 1e-15) out[j] = 0;
     }
     fr_release(s->run, mark);
     return FR_OK;
@@ -294,7 +294,7 @@ fr_status ls_refine(ls_system *s, fr_dd *coef, bool forced, bool *converged) {
             if (p->exact) FR_TRY(exact_residuals(s, k, own, gradient));
             for (int64_t j = 0; !p->exact && j < width; j++) {
                 own[j].low = 0;
-                if (j) gradient[j] -= s->alpha * own[j].high;
+                if (j) gradient[j] -= ls_alpha(s, j) * own[j].high;
             }
             solve_correction(s, gradient);
             if (!correct(s, gradient, own, p) || pass == MOST_PASSES - 1) {

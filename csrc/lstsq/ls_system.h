@@ -19,7 +19,8 @@ typedef struct {
     const fr_data *data;
     int64_t width, targets;
     bool intercept;
-    double alpha; /* against the weights as passes see them */
+    double alpha;                  /* against the weights as passes see them */
+    const double *penalty_factors; /* as in fr_least_squares */
 
     int64_t stride; /* if above 1, the normal equations are those of a sample; see fr_pass */
 
@@ -32,6 +33,11 @@ typedef struct {
     double condition;      /* about the condition number of the centred normal equations */
     double error_gain;     /* how much the factorisation's rounding grows in a solution */
 } ls_system;
+
+/* The penalty on unknown j, which is not the intercept. */
+static inline double ls_alpha(const ls_system *s, int64_t j) {
+    return s->penalty_factors ? s->alpha * s->penalty_factors[j - 1] : s->alpha;
+}
 
 /* What visitors read of a system, given the address of a pointer to it. */
 void ls_carry(fr_message *message, void *pointer);

@@ -21,7 +21,7 @@ static int64_t count_arrays(const fr_prediction *p) {
 }
 
 static double output_work(const fr_prediction *p) {
-    bool plain = (p->output == FR_SCORES || p->output == FR_CLASSES) && !p->decoding;
+    bool plain = (p->output == FR_LINEAR_PREDICTORS || p->output == FR_CLASSES) && !p->decoding;
     return (plain ? 3 : 10) * (double)p->outputs;
 }
 
@@ -64,7 +64,7 @@ static void write_output(const fr_prediction *p, int64_t start, int64_t rows, do
     const int64_t columns = width + binary;
     if (binary) z -= ld, fr_zero(z, ld);
     switch (p->output) {
-    case FR_SCORES: break;
+    case FR_LINEAR_PREDICTORS: break;
     case FR_MEANS:
         p->loss ? p->loss->mean(ld, columns, z) : fr_links()->invert(p->link, ld, z);
         break;

@@ -5,9 +5,9 @@
 #include "loss/loss.h"
 
 typedef enum {
-    FR_SCORES,        /* rows x outputs doubles */
-    FR_MEANS,         /* the same, through the loss's `mean` */
-    FR_PROBABILITIES, /* rows x classes doubles: one output stands for two classes */
+    FR_LINEAR_PREDICTORS, /* rows x outputs doubles */
+    FR_MEANS,             /* the same, through the loss's `mean` */
+    FR_PROBABILITIES,     /* rows x classes doubles: one output stands for two classes */
     FR_LOG_PROBABILITIES,
     FR_CLASSES, /* the index of each row's likeliest class, as int64 */
 } fr_output;

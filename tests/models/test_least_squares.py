@@ -16,6 +16,8 @@ from support import (
 
 import fastreg
 from fastreg import LinearRegression, Ridge
+from fastreg._engine import _core
+from fastreg._engine.runtime import new_run
 
 each_direct = pytest.mark.parametrize("solver", ["auto", "qr"])
 each_format = pytest.mark.parametrize("form", [np.asarray, sp.csr_array, sp.csc_array])
@@ -276,3 +278,29 @@ def test_a_huge_constant_column_leaves_the_ridge_intercept_alone(rng):
     w = np.exp(3 * rng.normal(size=40))
     model = fastreg.Ridge(1e-5).fit(X, y, w)
     assert_allclose(coefficients(model), exact_ridge(X, y, 1e-5, w), 1e-12)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_number_that_is_constant_within_a_category(seed):
+    rng = np.random.default_rng(seed)
+    codes = rng.integers(0, 60, 3000)
+    X = np.c_[rng.normal(size=3000), rng.normal(100, 10, 60)[codes], np.eye(60)[codes, 1:]]
+    y = X[:, 0] + rng.normal(size=60)[codes] + rng.normal(size=3000)
+    model = fastreg.LinearRegression().fit(sp.csr_array(X), y)
+    assert model.rank_ == 60
+    assert_allclose(model.coef_, np.linalg.pinv(X - X.mean(axis=0), 1e-10) @ y, atol=1e-9)
+
+
+@pytest.mark.parametrize("method", ["cholesky", "qr"])
+@pytest.mark.parametrize("shape", [(200, 6), (5000, 70), (40, 150)])
+def test_the_direct_solver_takes_a_penalty_for_each_column(rng, method, shape):
+    X, y = rng.normal(3, 1, shape), rng.normal(size=shape[0])
+    factor = np.r_[0, 0, 10 ** rng.uniform(-2, 2, shape[1] - 2)]
+    data = _core.Data(_core.dense_design(X), y, None)
+    coef, _, cholesky = _core.least_squares(
+        new_run(1), data, 2.0, True, method, True, 1e-11, factor=factor
+    )
+    centred = X - X.mean(axis=0)
+    matrix = centred.T @ centred + np.diag(2 * factor)
+    assert_allclose(cholesky.T @ cholesky, matrix, atol=1e-8)
+    assert_allclose(coef[0, 1:], np.linalg.solve(matrix, centred.T @ y), atol=1e-10)
