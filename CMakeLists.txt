@@ -10,16 +10,8 @@ if(CMAKE_C_COMPILER_ID STREQUAL "MSVC")
     "Install LLVM and set CC=clang-cl; see docs/installing.md.")
 endif()
 
-# Neither Apple's Clang nor clang-cl finds LLVM's OpenMP unaided.
-if(APPLE)
-  list(APPEND CMAKE_PREFIX_PATH /opt/homebrew/opt/libomp /usr/local/opt/libomp)
-elseif(MSVC)
-  cmake_path(GET CMAKE_C_COMPILER PARENT_PATH llvm_bin)
-  list(APPEND CMAKE_LIBRARY_PATH "${llvm_bin}/../lib")
-endif()
-
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module Development.SABIModule)
-find_package(OpenMP REQUIRED COMPONENTS C)
+find_package(Threads REQUIRED)
 find_package(Cython MODULE REQUIRED)
 include(CheckSymbolExists)
 include(UseCython)
@@ -58,7 +50,6 @@ endif()
 add_library(settings INTERFACE)
 target_include_directories(settings INTERFACE csrc)
 target_compile_options(settings INTERFACE ${flags} $<$<BOOL:${FASTREG_WERROR}>:-Werror>)
-target_link_libraries(settings INTERFACE OpenMP::OpenMP_C)
 
 # Each file csrc/loss/NAME.simd.c is a loss, which csrc/loss/registry.c offers by that name.
 file(GLOB losses CONFIGURE_DEPENDS csrc/loss/*.simd.c)
@@ -79,7 +70,7 @@ cython_transpile(csrc/_core.pyx LANGUAGE C CYTHON_ARGS --module-name fastreg._en
 python_add_library(_core MODULE ${core_source} WITH_SOABI USE_SABI 3.11)
 target_include_directories(_core PRIVATE csrc)
 target_compile_options(_core PRIVATE -O1)
-target_link_libraries(_core PRIVATE engine OpenMP::OpenMP_C $<$<BOOL:${UNIX}>:m>)
+target_link_libraries(_core PRIVATE engine Threads::Threads $<$<BOOL:${UNIX}>:m>)
 
 foreach(isa IN LISTS FASTREG_ISAS)
   string(TOUPPER ${isa} upper)

@@ -14,7 +14,7 @@ demo: .venv-demo/installed
 test: .venv-test/installed
 	.venv-test/bin/python -m pytest -n auto $(ARGS)
 
-# macOS and Windows build with Clang, and with LLVM's OpenMP.
+# macOS and Windows build with Clang.
 test-clang: build/clang/installed
 	PYTHONPATH=$(CURDIR)/build/clang/site .venv-test/bin/python -m pytest \
 		$(or $(ARGS),$(KERNEL_TESTS))
@@ -24,7 +24,7 @@ test-clang: build/clang/installed
 REPORT := $(CURDIR)/build/sanitize/report
 sanitize: build/sanitize/installed
 	rm -f $(REPORT).*
-	PYTHONPATH=$(CURDIR)/build/sanitize/site OPENBLAS_NUM_THREADS=1 OMP_WAIT_POLICY=passive \
+	PYTHONPATH=$(CURDIR)/build/sanitize/site OPENBLAS_NUM_THREADS=1 \
 	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=log_path=$(REPORT):detect_leaks=0:allocator_may_return_null=1:malloc_context_size=2 \
 	UBSAN_OPTIONS=log_path=$(REPORT):print_stacktrace=1 \

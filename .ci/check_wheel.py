@@ -1,5 +1,4 @@
-"""Checks an installed wheel: it brings its own OpenMP with its licence, and gets along with
-scikit-learn's."""
+"""Checks an installed wheel: it brings no OpenMP, and gets along with scikit-learn's."""
 
 import importlib.metadata
 import multiprocessing
@@ -23,23 +22,17 @@ def fit():
     return fastreg.LogisticRegression().fit(X, y)
 
 
-def check_licences():
-    names = {file.name for file in importlib.metadata.files("fastreg-native")}
-    bundled = [
-        found[1] for name in names if (found := re.match(r"(lib[a-z]+).*\.(so|dylib|dll)", name))
-    ]
-    assert bundled or sys.platform != "linux"
-    for library in bundled:
-        assert f"{library}.txt" in names, f"The wheel bundles {library} without its licence."
+def check_files():
+    assert Path(fastreg.__file__).resolve().is_relative_to(Path(sys.prefix).resolve())
+    files = importlib.metadata.files("fastreg-native")
+    binaries = [file for file in files if re.search(r"\.(so|dylib|dll|pyd)\b", file.name)]
+    assert len(binaries) == 1, f"The wheel bundles other libraries: {binaries}"
+    assert not re.search(rb"lib[gi]?omp|vcomp", binaries[0].read_binary()), "It links OpenMP."
 
 
 def main():
-    check_licences()
+    check_files()
     fastreg.show_config()
-    openmp = threadpoolctl.ThreadpoolController().select(user_api="openmp").info()
-    assert openmp
-    for path in [fastreg.__file__, *(library["filepath"] for library in openmp)]:
-        assert Path(path).resolve().is_relative_to(Path(sys.prefix).resolve()), path
 
     model = fit()
     assert fastreg.verify(model, X, y)

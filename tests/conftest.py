@@ -30,7 +30,7 @@ def isa(request):
 def many_cores(monkeypatch):
     """Lets n_jobs go up to 8 on any machine."""
     monkeypatch.setattr(runtime, "CORES", 8)
-    monkeypatch.setattr(_core, "openmp_threads", lambda: 8)
+    monkeypatch.setattr(runtime, "thread_limit", 8)
 
 
 @pytest.fixture(scope="session")

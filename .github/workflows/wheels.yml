@@ -24,7 +24,7 @@ jobs:
       - run: python -m pip install "cibuildwheel~=4.4"
       - if: runner.os != 'Windows'
         run: cibuildwheel
-      # clang-cl uses Visual Studio's headers and libraries, and LLVM's own libomp.
+      # clang-cl uses Visual Studio's headers and libraries.
       - if: runner.os == 'Windows'
         shell: cmd
         run: |

@@ -38,11 +38,11 @@ cdef extern from "runtime/parallel.h" nogil:
         c_bool (*interrupted)(void *host) noexcept nogil
         void *host
     void fr_release(fr_run *run, void *mark)
-    int fr_openmp_threads()
 
 
 cdef extern from "runtime/team.h" nogil:
     void fr_team_init(int cores)
+    void fr_team_allow_cpu(int cpu)
 
 
 class NotFinite(ArithmeticError):
@@ -101,12 +101,10 @@ cdef c_bool _signalled(void *host) noexcept with gil:
     return False
 
 
-def init_team(int cores):
+def init_team(int cores, cpus=()):
     fr_team_init(cores)
-
-
-def openmp_threads():
-    return fr_openmp_threads()
+    for cpu in cpus:
+        fr_team_allow_cpu(cpu)
 
 
 def available_isas():

@@ -1,7 +1,7 @@
 /* Vector and matrix kernels for one thread. Matrices are row-major.
  *
  * The engine has its own because BLAS may not be called from a worker thread, and because a BLAS
- * pool's idle workers spin against OpenMP's between the passes of a fit. */
+ * pool's idle workers spin against the engine's between the passes of a fit. */
 #ifndef FR_LINALG_KERNELS_H
 #define FR_LINALG_KERNELS_H
 

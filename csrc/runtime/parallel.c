@@ -1,25 +1,14 @@
 #include "runtime/parallel.h"
+#include "runtime/system.h"
 #include "runtime/team.h"
 
 #include <math.h>
-#include <omp.h>
 #include <stdatomic.h>
 #include <string.h>
-
-#ifndef _WIN32
-#include <sched.h>
-static void give_way(void) { sched_yield(); }
-#else
-#define WIN32_LEAN_AND_MEAN
-#include <windows.h>
-static void give_way(void) { SwitchToThread(); }
-#endif
 
 static const double THREAD_WORK = 1e5; /* the least that repays waking a thread */
 static const double CHUNK_WORK = 4e4, LONGEST_CHUNK_WORK = 1.5e8;
 enum { USUAL_CHUNKS = 256, WAVE_DOUBLES = 1 << 17, MERGE_SPAN = 1 << 12 };
-
-int fr_openmp_threads(void) { return omp_get_max_threads(); }
 
 int fr_threads_for(const fr_run *run, int64_t count, double work) {
     return (int)fmax(1, fmin(fmin(run->threads, (double)count), work / THREAD_WORK));
@@ -58,7 +47,7 @@ fr_status fr_parallel_for(fr_run *run, int64_t count, double work, fr_task *task
 
 void fr_wait_for(const _Atomic int64_t *counter, int64_t value) {
     for (int64_t spins = 0; *counter < value; spins++) {
-        if (spins > 20000) give_way(); /* the other task may be waiting for this core */
+        if (spins > 20000) fr_yield(); /* the other task may be waiting for this core */
     }
 }
 

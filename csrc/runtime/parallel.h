@@ -4,9 +4,6 @@
 
 #include "runtime/run.h"
 
-/* The limit that OMP_NUM_THREADS or threadpoolctl has set for the calling thread. */
-int fr_openmp_threads(void);
-
 /* The most threads that fr_parallel_for will use. Small jobs get one, and run inline. */
 int fr_threads_for(const fr_run *run, int64_t count, double work);
 

@@ -1,6 +1,6 @@
 #include "runtime/run.h"
+#include "runtime/system.h"
 
-#include <omp.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -95,10 +95,10 @@ void fr_release(fr_run *run, fr_allocation *mark) {
 
 fr_status fr_poll(fr_run *run) {
     if (run->status || !run->interrupted) return run->status;
-    double now = omp_get_wtime();
+    double now = fr_seconds();
     if (now < run->next_poll) return FR_OK;
     /* The first call only starts the clock, so a short run never calls the host. */
     if (run->next_poll > 0 && run->interrupted(run->host)) run->status = FR_INTERRUPTED;
-    run->next_poll = omp_get_wtime() + 0.05;
+    run->next_poll = fr_seconds() + 0.05;
     return run->status;
 }

@@ -1,26 +1,18 @@
+#define _GNU_SOURCE /* for sched_setaffinity */
 #include "runtime/team.h"
+#include "runtime/system.h"
 
-#include <omp.h>
-
-#ifdef _WIN32
-
-void fr_team_init(int cores) { (void)cores; }
-
-void fr_team_run(int threads, fr_step *step, void *context) {
-#pragma omp parallel num_threads(threads)
-    while (step(context, omp_get_thread_num())) {
-    }
-}
-
-#else
-
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
-#include <stddef.h>
 
-enum { MOST_HELPERS = 1023, STACK_BYTES = 4 << 20 };
+/* threadpoolctl tells the engine from other libraries of the same file name by this symbol. */
+#ifdef _WIN32
+__declspec(dllexport)
+#else
+__attribute__((visibility("default")))
+#endif
+const int fastreg_engine = 1;
+
+enum { MOST_HELPERS = 1023 };
 /* Seconds before a thread sleeps. A helper stays awake through the gap between two passes. A caller
  * soon frees its core, in case the helper that it waits for has lost its own. */
 static const double HELPER_PATIENCE = 1e-3, CALLER_PATIENCE = 2e-4;
@@ -34,28 +26,26 @@ typedef struct job {
 } job;
 
 static struct {
-    pthread_mutex_t lock; /* guards every change to these, and to a job */
-    pthread_cond_t posted, finished;
+    fr_mutex lock; /* guards every change to these, and to a job */
+    fr_condition posted, finished;
     job *open;
     int cores, helpers;
     int callers, seats; /* of the open jobs: seats are the helpers that they asked for */
     int helping;
     atomic_uint news; /* changes when a helper should look again */
     atomic_bool closing;
-    pthread_t ids[MOST_HELPERS];
-} team = {.lock = PTHREAD_MUTEX_INITIALIZER,
-          .posted = PTHREAD_COND_INITIALIZER,
-          .finished = PTHREAD_COND_INITIALIZER};
+    fr_thread ids[MOST_HELPERS];
+} team = {.lock = FR_MUTEX_INIT, .posted = FR_CONDITION_INIT, .finished = FR_CONDITION_INIT};
 
 static void lock(void) {
     /* It is held for nanoseconds, and sleeping for it would cost tens of microseconds. */
     for (int tries = 0; tries < 200; tries++) {
-        if (!pthread_mutex_trylock(&team.lock)) return;
+        if (fr_try_lock(&team.lock)) return;
     }
-    pthread_mutex_lock(&team.lock);
+    fr_lock(&team.lock);
 }
 
-static void unlock(void) { pthread_mutex_unlock(&team.lock); }
+static void unlock(void) { fr_unlock(&team.lock); }
 
 static int spare_cores(const job *j) {
     return (j->threads > team.cores ? j->threads : team.cores) - team.callers;
@@ -77,44 +67,48 @@ static void help(job *j) {
     lock();
     j->joined = j->threads; /* nothing is left for a latecomer */
     team.helping--;
-    if (!--j->helping) pthread_cond_broadcast(&team.finished); /* j may be gone from here on */
+    if (!--j->helping) fr_wake_all(&team.finished); /* j may be gone from here on */
 }
 
 static void await_news(void) {
     const unsigned seen = team.news;
     unlock();
-    for (double end = omp_get_wtime() + HELPER_PATIENCE;
-         team.news == seen && omp_get_wtime() < end;)
-        sched_yield();
+    for (double end = fr_seconds() + HELPER_PATIENCE; team.news == seen && fr_seconds() < end;)
+        fr_yield();
     lock();
-    if (team.news == seen) pthread_cond_wait(&team.posted, &team.lock);
+    if (team.news == seen) fr_sleep_on(&team.posted, &team.lock);
 }
 
-static void *helper(void *unused) {
+#ifdef __linux__
+static cpu_set_t helper_cpus;
+
+void fr_team_allow_cpu(int cpu) { CPU_SET(cpu, &helper_cpus); }
+
+static void move_to_helper_cpus(void) {
+    if (CPU_COUNT(&helper_cpus)) sched_setaffinity(0, sizeof helper_cpus, &helper_cpus);
+}
+#else
+void fr_team_allow_cpu(int cpu) { (void)cpu; }
+static void move_to_helper_cpus(void) {}
+#endif
+
+static fr_thread_result helper(void *unused) {
+    (void)unused;
+    move_to_helper_cpus();
     lock();
     while (!team.closing) {
         job *j = job_with_room();
         j ? help(j) : await_news();
     }
     unlock();
-    return unused;
+    return 0;
 }
 
-/* If the system refuses a thread, the others do its share. Signals are left to the host's. */
+/* If the system refuses a thread, the others do its share. */
 static void hire(int wanted) {
-    if (team.closing || team.helpers >= wanted) return;
-    pthread_attr_t attributes;
-    sigset_t all, before;
-    if (pthread_attr_init(&attributes)) return;
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    sigfillset(&all);
-    sigdelset(&all, SIGSEGV), sigdelset(&all, SIGBUS);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    while (team.helpers < wanted && team.helpers < MOST_HELPERS &&
-           !pthread_create(&team.ids[team.helpers], &attributes, helper, NULL))
+    while (!team.closing && team.helpers < wanted && team.helpers < MOST_HELPERS &&
+           fr_start_thread(&team.ids[team.helpers], helper))
         team.helpers++;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    pthread_attr_destroy(&attributes);
 }
 
 void fr_team_run(int threads, fr_step *step, void *context) {
@@ -127,7 +121,7 @@ void fr_team_run(int threads, fr_step *step, void *context) {
     if (spare > team.helping) team.news++;
     const int wanted = spare - team.helping < threads - 1 ? spare - team.helping : threads - 1;
     unlock();
-    for (int k = 0; k < wanted; k++) pthread_cond_signal(&team.posted);
+    for (int k = 0; k < wanted; k++) fr_wake_one(&team.posted);
 
     while (step(context, 0)) {
     }
@@ -138,13 +132,15 @@ void fr_team_run(int threads, fr_step *step, void *context) {
     *link = j.next;
     team.callers--, team.seats -= threads - 1;
     unlock();
-    for (double end = omp_get_wtime() + CALLER_PATIENCE; j.helping && omp_get_wtime() < end;) {
+    for (double end = fr_seconds() + CALLER_PATIENCE; j.helping && fr_seconds() < end;) {
     }
     if (!j.helping) return;
     lock();
-    while (j.helping) pthread_cond_wait(&team.finished, &team.lock);
+    while (j.helping) fr_sleep_on(&team.finished, &team.lock);
     unlock();
 }
+
+#ifndef _WIN32
 
 /* No helper lives through a fork, so each side hires its own when it next needs them. */
 static void before_fork(void) {
@@ -153,7 +149,7 @@ static void before_fork(void) {
     team.closing = true;
     team.helpers = 0;
     team.news++;
-    pthread_cond_broadcast(&team.posted);
+    fr_wake_all(&team.posted);
     unlock();
     for (int k = 0; k < helpers; k++) pthread_join(team.ids[k], NULL);
     lock();
@@ -171,9 +167,11 @@ static void in_child(void) {
     in_parent();
 }
 
+#endif
+
 void fr_team_init(int cores) {
+#ifndef _WIN32
     if (!team.cores) pthread_atfork(before_fork, in_parent, in_child);
+#endif
     team.cores = cores;
 }
-
-#endif

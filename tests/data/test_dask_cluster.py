@@ -14,6 +14,7 @@ from support import coefficients, draw_labels
 
 import fastreg
 from fastreg._data.dask.rounds import Rounds
+from fastreg._engine import runtime
 
 pytestmark = pytest.mark.process_memory
 WORKER_MEMORY = 600e6
@@ -45,6 +46,13 @@ def test_the_answer_in_memory(client, name, rng):
     assert_allclose(found.predict(blocks).compute(), found.predict(X))
     with dask.config.set(scheduler="synchronous"):
         assert_array_equal(make().fit(blocks, y_blocks).coef_, found.coef_)
+
+
+@pytest.mark.skipif(runtime.CORES < 2, reason="needs two cores")
+def test_n_jobs_overrides_the_one_thread_that_dask_sets(client):
+    assert client.submit(os.getenv, "OMP_NUM_THREADS").result() == "1"
+    found = client.gather(client.map(runtime.count_threads, [None, 1, 2, -1, 9999]))
+    assert found == [1, 1, 2, runtime.CORES, runtime.CORES]
 
 
 def test_a_shuffled_frame_keeps_its_rows_together(client, rng):

@@ -11,13 +11,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import scipy.sparse as sp
-import threadpoolctl
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 from support import coefficients, draw_labels, raw_columns
 
 import fastreg
-from fastreg._engine import _core, runtime
+from fastreg._engine import _core
 
 
 @pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, sp.csr_array, sp.csc_array])
@@ -71,14 +70,6 @@ def test_an_interrupt_leaves_the_model_as_it_was(model):
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, y)
     assert_array_equal(coefficients(model), before)
-
-
-def test_thread_limits_are_obeyed(monkeypatch):
-    monkeypatch.setattr(runtime, "CORES", 3)
-    with threadpoolctl.threadpool_limits(8, "openmp"):
-        assert [runtime.count_threads(n) for n in (None, 2, 99, -1, -2, -9)] == [3, 2, 3, 3, 2, 1]
-    with threadpoolctl.threadpool_limits(1, "openmp"):
-        assert runtime.count_threads(None) == runtime.count_threads(4) == 1
 
 
 def test_the_environment_chooses_kernels_and_threads():

@@ -1,7 +1,6 @@
 """The machine: instruction set, threads and memory."""
 
 import contextlib
-import ctypes
 import os
 import sys
 import threading
@@ -10,10 +9,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
-import joblib
 import threadpoolctl
 
-from fastreg._engine import _core
+from fastreg._engine import _core, limits
 from fastreg._engine.warning_filters import has_turn
 from fastreg._parameters import integer
 
@@ -30,33 +28,60 @@ def _choose_isa() -> None:
     _core.use_isa(name)
 
 
-def _memory_limit() -> float:
-    """Bytes of physical memory, or the container's share where that is less."""
-    if sys.platform == "win32":
-        status = (ctypes.c_uint64 * 8)(64)  # a MEMORYSTATUSEX: its size, then the physical memory
-        ctypes.windll.kernel32.GlobalMemoryStatusEx(status)
-        return status[1]
-    limit = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    for name in "memory.max", "memory/memory.limit_in_bytes":
-        with contextlib.suppress(OSError, ValueError):
-            limit = min(limit, int(Path("/sys/fs/cgroup", name).read_text()))
-    return limit
-
-
 _choose_isa()
-CORES: int = joblib.cpu_count()  # allows for CPU affinity and container quotas
-MEMORY_LIMIT = _memory_limit()
-_core.init_team(CORES)
+_OPENMP_CPUS = limits.openmp_cpus()
+CORES = limits.count_cores(_OPENMP_CPUS)
+MEMORY_LIMIT = limits.memory_limit()
+_THREADS_AT_IMPORT = limits.threads_in_environment() or CORES
+thread_limit = _THREADS_AT_IMPORT  # for the whole process; threadpoolctl changes it
+_core.init_team(CORES, _OPENMP_CPUS)  # type: ignore[call-arg]
+
+
+class _Controller(threadpoolctl.LibController):
+    """Lets threadpoolctl read and set the limit on threads.
+
+    The engine's threads obey OMP_NUM_THREADS, so they also obey a limit that is set for "openmp".
+    """
+
+    user_api = "openmp"
+    internal_api = "fastreg"
+    filename_prefixes = (Path(_core.__file__).name.lower(),)
+    check_symbols = ("fastreg_engine",)
+
+    def get_num_threads(self) -> int:
+        return thread_limit
+
+    def set_num_threads(self, num_threads: int) -> None:
+        global thread_limit
+        thread_limit = max(1, int(num_threads))
+
+    def get_version(self) -> None:
+        return None
+
+
+threadpoolctl.register(_Controller)
+
+
+def _limit_is_from_dask() -> bool:
+    """Whether this is a task on a Dask worker that has the OMP_NUM_THREADS=1 that Dask gives it."""
+    distributed = sys.modules.get("distributed")
+    if distributed is None or not thread_limit == _THREADS_AT_IMPORT == 1:
+        return False
+    try:
+        return distributed.get_worker().nanny is not None  # a nanny sets the variable
+    except ValueError:  # not a task
+        return False
 
 
 def count_threads(n_jobs: int | None) -> int:
     """The threads that `n_jobs` stands for, never more than this process is permitted."""
-    limit = _core.openmp_threads()
-    permitted = limit if limit < CORES else CORES  # one-row predictions would notice `min`
+    permitted = thread_limit if thread_limit < CORES else CORES  # `min` would slow one-row calls
     if n_jobs is None:
         return permitted
     if integer("n_jobs", n_jobs) == 0:
         raise ValueError("n_jobs must not be 0. Use None for all permitted cores.")
+    if n_jobs != 1 and _limit_is_from_dask():
+        permitted = CORES
     return min(n_jobs, permitted) if n_jobs > 0 else max(1, permitted + 1 + n_jobs)
 
 
@@ -81,13 +106,19 @@ def side_by_side(
         shares[-1] = threads
     stop = threading.Event()
     events = (*_core.stop_events.get(), stop)  # this call may itself be a job of another
-    pool = ThreadPoolExecutor(workers, initializer=lambda: _core.stop_events.set(events))
+    pool = ThreadPoolExecutor(workers, initializer=_start_worker, initargs=(events,))
     try:
         futures = [pool.submit(job, *task) for task in zip(indices, shares, strict=True)]
         return [_result(future) for future in futures]
     finally:
         stop.set()  # after Ctrl-C or a failure, the jobs that are running give up
         pool.shutdown(cancel_futures=True)
+
+
+def _start_worker(events: tuple[threading.Event, ...]) -> None:
+    _core.stop_events.set(events)
+    if sys.platform == "linux" and _OPENMP_CPUS:  # it has inherited its creator's one CPU
+        os.sched_setaffinity(0, _OPENMP_CPUS)
 
 
 def _result(future: Future[_T]) -> _T:
@@ -100,7 +131,7 @@ def _result(future: Future[_T]) -> _T:
 
 
 def show_config() -> None:
-    """Print the instruction set, the threads and the BLAS libraries in use.
+    """Print the instruction set, the threads, the memory and the BLAS libraries in use.
 
     Examples
     --------
@@ -109,7 +140,10 @@ def show_config() -> None:
     """
     print(f"instruction set: {_core.current_isa()} (of {', '.join(_core.available_isas())})")
     print(f"threads: {count_threads(None)}")
+    print(f"memory: {MEMORY_LIMIT / 2**30:,.1f} GiB")
     for pool in threadpoolctl.threadpool_info():
+        if pool["internal_api"] == _Controller.internal_api:
+            continue
         print(
             f"{pool['user_api']}: {Path(pool['filepath']).name}, "
             f"version {pool['version'] or 'unknown'}, {pool['num_threads']} threads"
