@@ -2,8 +2,8 @@
 #ifndef FR_BISQUARE_H
 #define FR_BISQUARE_H
 
+#include "linalg/select.h"
 #include "local/local.h"
-#include "local/select.h"
 
 /* The caller sets the first four and owns their arrays. The run owns the others. */
 typedef struct {

@@ -1,6 +1,6 @@
 /* The order of a k-d tree whose nodes are aligned runs of 2^k points. */
+#include "linalg/select.h"
 #include "local/model.h"
-#include "local/select.h"
 #include "runtime/parallel.h"
 
 enum {

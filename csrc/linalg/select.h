@@ -1,6 +1,6 @@
 /* Quickselect. */
-#ifndef FR_LOCAL_SELECT_H
-#define FR_LOCAL_SELECT_H
+#ifndef FR_LINALG_SELECT_H
+#define FR_LINALG_SELECT_H
 
 #include <stdint.h>
 

@@ -1,5 +1,10 @@
-#include "local/select.h"
-#include "local/model.h"
+#include "linalg/select.h"
+#include "simd/isa.h"
+
+static double median_of_three(double a, double b, double c) {
+    const double low = b < c ? b : c, high = b < c ? c : b;
+    return a < low ? low : a > high ? high : a;
+}
 
 /* Moves the keys below (or `also_equal` to) the pivot to the front, and counts them. */
 FR_INLINE int64_t partition(fr_keyed *items, int64_t count, double pivot, bool also_equal) {
@@ -21,8 +26,7 @@ void fr_select_smallest(fr_keyed *items, int64_t count, int64_t wanted) {
             random = random * 6364136223846793005u + 1442695040888963407u;
             keys[k] = items[(random >> 16) % (uint64_t)count].key;
         }
-        double pivot =
-            fr_between(keys[0], fr_lesser(keys[1], keys[2]), fr_greater(keys[1], keys[2]));
+        double pivot = median_of_three(keys[0], keys[1], keys[2]);
         int64_t front = partition(items, count, pivot, false);
         if (front > wanted) {
             count = front;

@@ -1,0 +1,25 @@
+cdef extern from "quantile/quantile.h" nogil:
+    ctypedef struct fr_quantile:
+        const fr_data *data
+        double quantile
+        c_bool intercept
+        const double *l1
+    ctypedef struct fr_quantile_result:
+        double *coef
+        double *dual
+        int64_t iterations
+        c_bool optimal, dependent_columns
+    fr_status fr_quantile_fit(fr_run *run, const fr_quantile *problem, fr_quantile_result *result)
+
+
+def fit_quantile(Run run not None, Data data not None, double quantile, bint intercept, l1, dual):
+    coef = np.empty(1 + data.design.c.columns)
+    cdef _Buffer penalty = _hold(l1), out = _hold_output(coef), duals = _hold_output(dual)
+    cdef fr_quantile problem = fr_quantile(&data.c, quantile, intercept, _doubles(penalty))
+    cdef fr_quantile_result result
+    cdef fr_status status
+    result.coef, result.dual = _doubles(out), _doubles(duals)
+    with nogil:
+        status = fr_quantile_fit(&run.c, &problem, &result)
+    run.check(status)
+    return coef, result.iterations, result.optimal, result.dependent_columns
