@@ -24,7 +24,7 @@ cdef extern from "glm/fit.h" nogil:
         const fr_data *data
         fr_family family
         fr_penalty penalty
-        c_bool intercept
+        c_bool intercept, firth
     int64_t fr_parameters(const fr_problem *problem)
 
     ctypedef enum fr_solver:
@@ -74,6 +74,13 @@ cdef extern from "glm/cost.h" nogil:
     )
 
 
+cdef extern from "glm/firth.h" nogil:
+    fr_status fr_firth_tests(
+        fr_run *run, const fr_problem *problem, fr_options options, const double *coef,
+        double *statistics
+    )
+
+
 cdef extern from "glm/probe.h" nogil:
     fr_status fr_glm_probe(
         fr_run *run, const fr_problem *problem, const double *coef, const double *v,
@@ -111,10 +118,10 @@ cdef class Problem:
     def __cinit__(
         self, Data data not None, str loss, *, int64_t outputs=1, int64_t extras=0,
         str link="identity", double parameter=0, bint intercept=True, double l1=0, double l2=0,
-        bint for_sum=False, factor=None, lower=None, upper=None
+        bint for_sum=False, factor=None, lower=None, upper=None, bint firth=False
     ):
         self.data, self.shape, self.held = data, (outputs, 1 + data.design.c.columns), []
-        self.c.data, self.c.intercept = &data.c, intercept
+        self.c.data, self.c.intercept, self.c.firth = &data.c, intercept, firth
         self.c.family.loss, self.c.family.link = _loss(loss), _link(link)
         self.c.family.outputs, self.c.family.extras = outputs, extras
         self.c.family.parameter = parameter
@@ -251,6 +258,18 @@ cdef class Problem:
             status = fr_mean_losses(&run.c, &self.c, <const double *>at.view.buf, 1, &value)
         run.check(status)
         return value
+
+    def firth_tests(self, Run run not None, coef, double tol, int64_t max_iter):
+        cdef fr_options options
+        cdef fr_status status
+        statistics = np.empty(self.shape[1])
+        cdef _Buffer at = _hold(self.joined(coef, None)), out = _hold_output(statistics)
+        memset(&options, 0, sizeof(options))
+        options.tolerance, options.max_iterations = tol, max_iter
+        with nogil:
+            status = fr_firth_tests(&run.c, &self.c, options, _doubles(at), _doubles(out))
+        run.check(status)
+        return statistics
 
     def probe(self, Run run not None, parameters, v, bint in_float32):
         cdef double value = 0

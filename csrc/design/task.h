@@ -36,6 +36,7 @@ typedef struct {
 
 /* Each is defined beside its visitors, and ends with zeros. */
 extern const fr_remote_task fr_column_tasks[], fr_glm_tasks[], fr_glm_hessian_tasks[],
-    fr_glm_null_tasks[], fr_glm_cost_tasks[], ls_factor_tasks[], ls_refine_tasks[];
+    fr_glm_null_tasks[], fr_glm_cost_tasks[], fr_firth_tasks[], ls_factor_tasks[],
+    ls_refine_tasks[];
 
 #endif

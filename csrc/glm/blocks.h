@@ -1,5 +1,5 @@
 /* What the passes of the GLM objective share: the layout of their sums, and their work on a block.
- * Private to passes.c and hessian.c. */
+ * Private to passes.c, hessian.c and firth.c. */
 #ifndef FR_GLM_BLOCKS_H
 #define FR_GLM_BLOCKS_H
 
@@ -87,7 +87,7 @@ static inline double block_loss(const fr_glm_objective *o, fr_block *block, doub
 }
 
 static inline int64_t curvature_arrays(const fr_glm_objective *o) {
-    return arguments(o) * (1 + o->family.loss->more_curvature);
+    return arguments(o) == 1 ? 1 : arguments(o) * (1 + o->family.loss->more_curvature);
 }
 
 static inline double block_weight(const fr_block *block) {
@@ -136,8 +136,7 @@ static inline bool same_point(const fr_glm_objective *o, const double *x, const 
     return !memcmp(x, other, (size_t)o->base.size * sizeof *x);
 }
 
-static inline void carry_objective(fr_message *message, void *pointer) {
-    fr_glm_objective *o = fr_carry_room(message, pointer, sizeof *o);
+static inline void carry_fields(fr_message *message, fr_glm_objective *o) {
     if (message->arriving) o->data = message->data;
     fr_carry_family(message, &o->family);
     FR_CARRY(message, o->width);
@@ -145,6 +144,10 @@ static inline void carry_objective(fr_message *message, void *pointer) {
     fr_carry_doubles(message, &o->intercepts, arguments(o));
     fr_carry_doubles(message, &o->cache.anchor_coef, sum_size(o));
     fr_carry_doubles(message, &o->cache.anchor_intercepts, arguments(o));
+}
+
+static inline void carry_objective(fr_message *message, void *pointer) {
+    carry_fields(message, fr_carry_room(message, pointer, sizeof(fr_glm_objective)));
 }
 
 static inline void carry_products(fr_message *message, void **context) {

@@ -3,6 +3,7 @@
 #include "glm/cost.h"
 #include "glm/descent.h"
 #include "glm/diagnosis.h"
+#include "glm/firth.h"
 #include "glm/minimum_norm.h"
 #include "glm/start.h"
 
@@ -158,6 +159,7 @@ fr_problem fr_pilot_of(const fr_problem *problem) {
 
 fr_status fr_fit(fr_run *run, const fr_problem *problem, const fr_settings *settings, double *coef,
                  fr_result *result) {
+    if (problem->firth) return fr_fit_firth(run, problem, settings, coef, result);
     if (!problem->family.extras || !problem->family.loss->pilot)
         return fit_jointly(run, problem, settings, coef, result);
     fr_columns columns;

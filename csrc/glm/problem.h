@@ -16,6 +16,7 @@ typedef struct {
     fr_family family;
     fr_penalty penalty;
     bool intercept;
+    bool firth;    /* fr_fit adds Firth's penalty; see glm/firth.h */
     bool on_means; /* centres even a column with one outlying row on its mean */
 } fr_problem;
 

@@ -5,8 +5,8 @@
 #include <string.h>
 
 static const fr_remote_task *const TASKS[] = {
-    fr_column_tasks,   fr_glm_tasks,    fr_glm_hessian_tasks, fr_glm_null_tasks,
-    fr_glm_cost_tasks, ls_factor_tasks, ls_refine_tasks};
+    fr_column_tasks,   fr_glm_tasks,   fr_glm_hessian_tasks, fr_glm_null_tasks,
+    fr_glm_cost_tasks, fr_firth_tasks, ls_factor_tasks,      ls_refine_tasks};
 /* Cycles that a scheduler takes for a round of tasks, and for each task in it. */
 static const double ROUND_DELAY = 8e7, BLOCK_DELAY = 1e7;
 

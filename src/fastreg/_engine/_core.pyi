@@ -177,6 +177,7 @@ class Problem:
         factor: _Array | None = None,
         lower: _Array | None = None,
         upper: _Array | None = None,
+        firth: bool = False,
     ) -> None: ...
     def fit(
         self,
@@ -222,10 +223,19 @@ class Problem:
     def cost(self, run: Run, coef: _Array, extras: Any = None) -> float:
         """The mean loss, without the penalty; not finite outside the loss's range."""
 
+    def firth_tests(self, run: Run, coef: _Array, tol: float, max_iter: int) -> _Array:
+        """See `glm/firth.h`."""
+
     def probe(
         self, run: Run, parameters: _Array, v: _Array, in_float32: bool
     ) -> tuple[float, _Array]:
         """See `glm/probe.h`."""
+
+def fit_quantile(
+    run: Run, data: Data, quantile: float, intercept: bool, l1: _Array | None, dual: _Array | None
+) -> tuple[_Array, int, bool, bool]:
+    """See `quantile/quantile.h`. Returns coef, the iterations, whether that is the optimum, and
+    whether some columns are dependent. Fills `dual`, if it is given."""
 
 def predict_linked(
     run: Run, design: Design, coef: _Array, intercept: float, offset: _Array | None, link: str
