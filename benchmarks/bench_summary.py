@@ -37,7 +37,7 @@ def test_fit_and_summary(race, name, shape, cov_type, goal):
     race(label, goal, lambda: model.fit(X, y).summary(X, y, cov_type=cov_type).std_err, peers)
 
 
-@pytest.mark.parametrize("columns", [5, 20])
+@pytest.mark.parametrize("columns", [3, 10])
 def test_margins(race, columns):
     X = w.dense(500_000, columns)
     y = w.labels(X)

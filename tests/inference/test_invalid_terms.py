@@ -156,6 +156,13 @@ def test_a_risk_of_zero_is_on_the_boundary(family, form):
     assert found.reasons[0] == "boundary" and "Boundary (intercept)" in str(found)
 
 
+def test_rows_on_the_boundary_are_reported_though_no_term_is():
+    formula, births = "low ~ lwt + smoke + ht + ui + C(race)", dataset("MASS", "birthwt")
+    found = fastreg.regress(formula, births, GLM("binomial", "log"))
+    assert np.isfinite(found.std_err).all() and "mean on the boundary" in str(found)
+    assert_array_equal(np.isnan(found.influence().leverage), found.predict() > 1 - 1e-8)
+
+
 def test_the_log_link_can_meet_a_boundary_and_separation_at_once():
     X = pd.DataFrame({"arm": np.repeat(list("abc"), [8, 40, 5])})
     y = np.r_[np.ones(8), np.arange(40) < 10, np.zeros(5)]

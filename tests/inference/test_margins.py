@@ -107,9 +107,28 @@ def test_a_spline_that_is_a_cubic_has_the_cubics_effect(births):
     assert_allclose([spline.coef, spline.std_err], [cubic.coef, cubic.std_err], 1e-6)
 
 
-def test_a_step_has_no_slope(births):
-    margins = regress("bwt ~ np.floor(age / 10) + lwt", births).margins()
-    assert margins.reasons.tolist() == ["jump", ""] and np.isnan(margins.coef[0])
+@pytest.mark.parametrize("term", ["np.floor(age / 10)", "np.sqrt(ftv)"])
+def test_a_step_and_a_root_at_zero_have_no_slope(term, births):
+    margins = regress(f"bwt ~ {term} + lwt", births).margins()
+    assert margins.reasons.tolist() == ["no slope", ""] and np.isnan(margins.coef[0])
+
+
+def test_a_corner_has_the_mean_of_its_slopes(births):
+    found, age = regress("bwt ~ np.maximum(age - 20, 0)", births), births["age"]
+    assert_allclose(found.margins().coef, found.coef[1] * np.mean((age > 20) + (age == 20) / 2))
+
+
+def test_slopes_at_rounded_zeros_and_over_many_decades(rng):
+    frame = pd.DataFrame(
+        {"x": np.r_[1e-17, rng.normal(size=299)], "z": 10 ** rng.uniform(0, 6, 300)}
+    )
+    found = regress("y ~ x + I(x**2) + np.log(z)", frame.assign(y=100 + rng.normal(size=300)))
+    _, linear, square, log = found.coef
+    right = [linear + 2 * square * frame["x"].mean(), log * np.mean(1 / frame["z"])]
+    assert_allclose(found.margins().coef, right, 1e-5)
+    assert_allclose(
+        found.margins("x", data={"x": [2.0], "z": [1.0]}).coef, linear + 4 * square, 1e-6
+    )
 
 
 def test_dependent_columns_cannot_be_moved_apart(births):

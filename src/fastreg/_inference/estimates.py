@@ -18,7 +18,7 @@ ZERO_ERROR = "zero error"
 LEVERAGE = "leverage 1"
 NO_ERRORS = "no errors"  # for any term, and the model's own note says why
 SINGULAR = "singular"  # of a joint test
-JUMP = "jump"  # of a marginal effect
+JUMP = "no slope"  # of a marginal effect
 DEPENDENT = "dependent"  # in summaries of format 1
 
 # What stands under a table, after the names of the terms.
@@ -44,7 +44,10 @@ EXPLANATIONS = {
         "the covariance of these coefficients has no inverse, as when there are no more clusters "
         "than restrictions."
     ),
-    JUMP: "a term jumps at values that the variable takes, so it has no slope. Make it a category.",
+    JUMP: (
+        "a term jumps, or is infinitely steep, at values that the variable takes. Make it a "
+        "category, or compare the results of predict at two values."
+    ),
     DEPENDENT: "these depend on each other, so only their joint effect is estimated.",
 }
 WITHOUT_ESTIMATE = (ALIASED, SEPARATED, JUMP)  # the others lack only an error

@@ -185,7 +185,7 @@ def overall_test(summary: "Summary") -> HypothesisTest | None:
     estimates = summary._estimates
     own_constant = summary._has_constant and not summary._has_intercept and not summary._extra_names
     df = len(_parameters(estimates, range(estimates.width - 1))) - own_constant * estimates.outputs
-    if df < 1:
+    if df < 1 or summary.null_deviance == 0:
         return None
     if (
         summary._nests_null

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastreg._data.rows import Rows
 from fastreg._data.vectors import Array
+from fastreg._inference.estimates import BOUNDARY
 from fastreg._inference.information import (
     Fit,
     Information,
@@ -33,7 +34,8 @@ class Influence:
     fitted : ndarray
         The predicted mean. For softmax, the probability of the row's own class.
     leverage : ndarray
-        The diagonal of the hat matrix. It sums to the number of coefficients.
+        The diagonal of the hat matrix. It sums to the number of coefficients. This and the last two
+        are NaN for a row whose mean is on the boundary of its range.
     deviance_residual : ndarray
         The root of the row's part of the deviance, with the sign of y less its mean.
     studentised_residual : ndarray
@@ -104,7 +106,12 @@ def family_influence(
     info, z = family_information(family, rows, fit), linear_predictor(rows, fit.coef[0], fit.n_jobs)
     mean, deviances = LINKS[family.link].mean(z), family.unit_deviance(rows.y, z)
     df = df_resid if family.has_scale else None
-    return row_influence(info, rows, mean, deviances, frequency, dispersion, df, fit.n_jobs)
+    found = row_influence(info, rows, mean, deviances, frequency, dispersion, df, fit.n_jobs)
+    if BOUNDARY in info.defects:  # there a row has infinite curvature
+        held = family.rows_at_ends(rows, z)[1]
+        for column in found.leverage, found.studentised_residual, found.cooks_distance:
+            column[held] = np.nan
+    return found
 
 
 def softmax_influence(rows: Rows, fit: Fit, frequency: bool) -> Influence:

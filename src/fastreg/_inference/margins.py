@@ -24,8 +24,10 @@ from fastreg._inference.response import Response
 from fastreg._inference.terms import Sample, Specification, Variable
 
 _STEP = 1e-5  # of a variable, relative to its spread or its distance from zero
-# Over such a step a smooth predictor moves by about that share of its range, and never by this.
-_JUMP = 1e-2
+_FINEST_STEP = 1e-9  # relative to its spread; a value below that is taken as a rounded zero
+# Over such steps, a smooth curve's second difference is under 0.01 of its first. That of a square
+# root at zero is 0.4, and its slope seems hundreds of times as steep as elsewhere.
+_SHARP_BEND, _STEEPER = 0.1, 10
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -168,27 +170,45 @@ class Averager:
         )
 
 
+def _points_around(values: Array) -> tuple[Array, Array]:
+    """A little below and above each value. They stay within the values' range, outside which a
+    spline is not defined. Values of one sign may go into a log, so small ones take small steps."""
+    least, greatest, sizes = values.min(), values.max(), np.abs(values)
+    spread = values.std() if least < greatest else sizes.max() or 1.0
+    step = np.full(len(values), _STEP * spread)
+    if least >= 0 or greatest <= 0:
+        own = np.maximum(_STEP * sizes, np.minimum(_FINEST_STEP * spread, sizes / 100))
+        step = np.where(sizes > _FINEST_STEP * spread, np.minimum(step, own), step)
+    if least == greatest:
+        return values - step, values + step
+    return np.maximum(values - step, least), np.minimum(values + step, greatest)
+
+
+def _lacks_slope(below: Array, middle: Array, above: Array, widths: Array) -> bool:
+    """Whether linear predictors at three close points show a jump or an infinite slope: they bend
+    sharply, and are far steeper than wherever they do not. A mere corner has a slope on each side.
+    """
+    rises, bends = np.abs(above - below), np.abs(above - 2 * middle + below)
+    bent = bends > _SHARP_BEND * rises + 1e-12 * np.abs(middle).max()  # more than rounding
+    if not bent.any() or bent.all():
+        return False
+    slopes = rises / widths[:, None]
+    return bool(slopes[bent].max() > _STEEPER * slopes[~bent].max())
+
+
 def _slope_through_terms(
     averager: Averager, specification: Specification, sample: Sample, name: str
 ) -> _Effect:
-    """By central differences. The step keeps each value's sign, for logs and roots, and stays
-    within the sample's range, outside which a spline is not defined."""
-    values = np.asarray(specification.numbers(sample, name), np.float64)
-    spread = values.std() or np.abs(values).max() or 1.0
-    step = _STEP * np.where(values == 0, spread, np.clip(np.abs(values), 1e-4 * spread, spread))
-    step = np.minimum(step, np.where(values == 0, step, np.abs(values) / 100))
-    lower, upper = values - step, values + step
-    if values.min() < values.max():
-        lower, upper = np.maximum(lower, values.min()), np.minimum(upper, values.max())
+    """By central differences."""
+    lower, upper = _points_around(np.asarray(specification.numbers(sample, name), np.float64))
     shares, sides, predictors = averager.shares / (upper - lower), [], []
-    for changed in upper, lower:
+    for changed in lower, upper:
         X = specification.changed(sample, name, changed)
         predictors.append(averager.predictor(X))
         sides.append(averager.average(X, predictors[-1], shares))
-    jumps = (
-        np.abs(predictors[0] - predictors[1]).max() > _JUMP * np.ptp(averager.z, axis=0).max() > 0
-    )
-    return sides[0].less(sides[1])._replace(jumps=bool(jumps))
+    middle = averager.predictor(specification.changed(sample, name, (lower + upper) / 2))
+    jumps = _lacks_slope(predictors[0], middle, predictors[1], upper - lower)
+    return sides[1].less(sides[0])._replace(jumps=jumps)
 
 
 def _effects(

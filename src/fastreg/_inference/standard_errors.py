@@ -180,6 +180,11 @@ def estimate(
                 "The multiway covariance had negative eigenvalues, which were set to zero. That is "
                 "a sign of too few clusters for so many terms."
             )
+    if BOUNDARY in info.defects:
+        notes.append(
+            "Some rows have a fitted mean on the boundary of its range. The errors take those "
+            "means as known, so they may be too small."
+        )
     values = whitening.without_dependent(fit.coef)
     estimates = Estimates(
         values=np.append(values, fit.extras) if fit.extras else values.ravel(),
