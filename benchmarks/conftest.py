@@ -12,10 +12,11 @@ import warnings
 from pathlib import Path
 
 import pytest
+from r_peers import NotInstalled, Timed
 
 PEER_ACCURACY, OWN_ACCURACY = 1e-6, 1e-9
 PAUSE, SECONDS = 0.25, 0.7
-ROWS = []
+ROWS, MISSING = [], set()
 
 
 def pytest_addoption(parser):
@@ -51,8 +52,10 @@ def peer_time(calls, error, to_beat):
     for call in calls if isinstance(calls, list) else [calls]:
         time.sleep(PAUSE if not isinstance(calls, list) or call is calls[0] else 0)
         seconds, result = timed(call)
+        if is_final := isinstance(result, Timed):
+            seconds, result = result
         if error is None or error(result) <= PEER_ACCURACY:
-            if seconds > max(1.5 * to_beat, 0.1) or seconds > 3:
+            if is_final or seconds > max(1.5 * to_beat, 0.1) or seconds > 3:
                 return seconds
             time.sleep(PAUSE)
             return min(timed(call)[0] for _ in range(rounds_for(seconds)))
@@ -80,7 +83,11 @@ def race(benchmark, request):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             for peer, calls in {} if request.config.option.alone else peers.items():
-                seconds = peer_time(calls, error, row["peer_time"])
+                try:
+                    seconds = peer_time(calls, error, row["peer_time"])
+                except NotInstalled as missing:
+                    MISSING.add(str(missing))
+                    continue
                 if seconds < row["peer_time"]:
                     row.update(peer=peer, peer_time=seconds)
         benchmark.extra_info.update(row)
@@ -114,3 +121,5 @@ def pytest_terminal_summary(terminalreporter):
             "-" if row["memory"] is None else f"{row['memory'] / 1e6:,.1f} MB",
         ]
         write(f"| {' | '.join(cells)} |")
+    if MISSING:
+        write(f"Peers that are not installed, and so were left out: {', '.join(sorted(MISSING))}")
