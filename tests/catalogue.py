@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from sklearn.base import clone
+from sklearn.model_selection import KFold
 
 import fastreg
 from fastreg import GeneralizedLinearRegressor as Glm
@@ -33,6 +34,7 @@ MODELS = {
     "probit": (Glm("binomial", "probit"), "share"),
     "negative binomial": (Glm("negative_binomial"), "count"),
     "L1 Poisson": (Glm("poisson", alpha=0.1, l1_ratio=0.5), "count"),
+    "Poisson CV": (fastreg.GeneralizedLinearRegressorCV("poisson", "log", 1, 4, KFold(2)), "count"),
     "Poisson": (fastreg.PoissonRegressor(), "count"),
     "gamma": (fastreg.GammaRegressor(), "amount"),
     "Tweedie": (fastreg.TweedieRegressor(power=1.5), "count"),

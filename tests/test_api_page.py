@@ -65,7 +65,12 @@ def results():
     X, y = [[1], [2], [3], [4]], [2, 3, 5, 6]
     summary = fastreg.LinearRegression().fit(X, y).summary(X, y)
     later = summary.anova(), summary.influence(), summary.margins(), summary.test("x0")
-    return summary, fastreg.compare(summary), *later
+    return (
+        summary,
+        fastreg.compare(summary),
+        *later,
+        fastreg.regularization_path(fastreg.Lasso(), X, y),
+    )
 
 
 def described(name):

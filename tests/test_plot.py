@@ -58,7 +58,8 @@ def test_convergence():
 def test_path_passes_through_the_fit(model):
     X, y = load_diabetes(return_X_y=True, as_frame=True)
     X, y = X.iloc[:, :2].set_axis(AWKWARD, axis=1), y > 140
-    *lines, choice = plot.path(model.fit(X, y), X, y)[0].get_lines()
+    drawn = plot.path(model.fit(X, y), X, y)[0].get_lines()
+    lines, choice = drawn[:2], drawn[2]
     at = np.flatnonzero(lines[0].get_xdata() == choice.get_xdata()[0])[0]
     assert_allclose(
         sorted(line.get_ydata()[at] for line in lines), np.sort(model.coef_, None), 1e-5
@@ -162,7 +163,7 @@ def test_a_curve_through_a_step_that_picks_columns_by_name(rng):
     with pytest.raises(ValueError, match="curve needs a regressor"):
         plot.curve(fastreg.LogisticRegression().fit(X, y > 0), X, y > 0)
     with pytest.raises(TypeError, match="cross-validated"):
-        plot.path(make_pipeline(fastreg.RidgeCV()).fit(X, y), X, y)
+        plot.path(make_pipeline(fastreg.Ridge()).fit(X, y), X, y)
 
 
 @pytest.fixture(scope="module")

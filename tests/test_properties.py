@@ -159,6 +159,8 @@ def test_magnitudes(name, rng):
         # These answers are themselves beyond float64: a square's slope, and a weighted error.
         overflows = {
             "polynomial": np.log10(y_unit) - 2 * np.log10(x_unit) > 305,
+            "penalised polynomial": np.log10(y_unit) - 2 * np.log10(x_unit) > 305
+            or x_unit < 1e-100,
             "ridge CV": np.log10(w_unit) + 2 * np.log10(y_unit) > 305,
         }
         weights = rng.uniform(0.5, 2, 40) * w_unit

@@ -62,10 +62,11 @@ cdef int _check_stop_events() except -1:
 cdef class Run:
     cdef fr_run c
     cdef object error  # raised in a callback, and held until the engine has returned
+    cdef object explain
 
-    def __cinit__(self, int threads, double memory_limit):
+    def __cinit__(self, int threads, double memory_limit, explain=None):
         _check_stop_events()  # short runs never poll, and a job may consist of many
-        self.c.threads = threads
+        self.c.threads, self.explain = threads, explain
         self.c.memory_limit = memory_limit
         self.c.interrupted = _signalled
         self.c.host = <void *>self
@@ -86,7 +87,7 @@ cdef class Run:
                 "which is more than is available."
             )
         if status == FR_NOT_FINITE:
-            raise NotFinite
+            raise NotFinite if self.explain is None else self.explain()
         error, self.error = self.error, None
         raise error
 

@@ -12,6 +12,7 @@ from fastreg._inference.influence import Influence
 from fastreg._inference.likelihood_ratio import lr_test
 from fastreg._inference.margins import Margins
 from fastreg._inference.summary import Summary
+from fastreg._meta.glm_cv import GeneralizedLinearRegressorCV
 from fastreg._meta.groups.model import GroupedModel
 from fastreg._meta.lasso_cv import ElasticNetCV, LassoCV
 from fastreg._meta.logistic_cv import LogisticRegressionCV
@@ -31,13 +32,14 @@ from fastreg._models.lasso import ElasticNet, Lasso
 from fastreg._models.least_squares import LinearRegression, Ridge
 from fastreg._models.local import LocallyWeightedRegression
 from fastreg._models.logistic import LogisticRegression
+from fastreg._models.path import RegularizationPath, regularization_path
 from fastreg._models.polynomial import PolynomialRegression
 from fastreg._models.ranks import RankEncoder
 from fastreg._models.scaler import FeatureScaler
 from fastreg._models.sgd import SGDClassifier, SGDRegressor
 from fastreg._models.shares import BetaRegressor, DirichletRegressor
 from fastreg._solvers.minimize import minimize
-from fastreg._solvers.search import GradientDescent
+from fastreg._solvers.options import GradientDescent
 from fastreg._verify import verify
 
 __version__ = _version("fastreg-native")
@@ -53,6 +55,7 @@ __all__ = [
     "Formula",
     "GammaRegressor",
     "GeneralizedLinearRegressor",
+    "GeneralizedLinearRegressorCV",
     "GradientDescent",
     "GroupedModel",
     "HypothesisTest",
@@ -70,6 +73,7 @@ __all__ = [
     "PoissonRegressor",
     "PolynomialRegression",
     "RankEncoder",
+    "RegularizationPath",
     "Ridge",
     "RidgeCV",
     "SGDClassifier",
@@ -82,6 +86,7 @@ __all__ = [
     "plot",
     "reference",
     "regress",
+    "regularization_path",
     "show_config",
     "verify",
 ]

@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from support import coefficients, draw_labels, exact_ridge, linear_scores, raw_columns
 
 import fastreg
-from fastreg._data.dask import rows as dask_rows
+from fastreg._data.dask import dataset
 from fastreg._data.dask.rounds import Rounds
 from fastreg._models.base import Estimator
 
@@ -121,7 +121,7 @@ def test_least_squares_keeps_its_digits_and_its_rank(rng):
 
 
 def test_wide_blocks_and_sums_merged_in_a_tree(rng, monkeypatch):
-    monkeypatch.setattr(dask_rows, "_MOST_GATHERED", 0)
+    monkeypatch.setattr(dataset, "_MOST_GATHERED", 0)
     X = rng.normal(size=(100, 150))
     for model in fastreg.LinearRegression(), fastreg.LogisticRegression():
         y = target_for(model, rng, X)
@@ -291,6 +291,10 @@ def test_other_estimators_refuse_without_computing(make):
 def test_other_methods_refuse_without_computing(rng):
     model = fastreg.LinearRegression().fit(rng.normal(size=(9, 2)), rng.normal(size=9))
     X = da.ones((9, 2)).map_blocks(never, dtype=float, meta=np.ones((0, 0)))
-    for method in model.summary, model.partial_fit, lambda *rows: fastreg.verify(model, *rows):
+    for method in (
+        model.summary,
+        type(model)().partial_fit,
+        lambda *rows: fastreg.verify(model, *rows),
+    ):
         with pytest.raises(TypeError, match="Dask"):
             method(X, X[:, 0])

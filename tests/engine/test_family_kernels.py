@@ -9,12 +9,14 @@ from scipy.stats import dirichlet
 from support import LAYOUTS, raw_columns
 
 from fastreg import reference
+from fastreg._data.dataset import Data
 from fastreg._data.features import read_features
-from fastreg._data.rows import Rows
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 from fastreg._problem.families import read_family
 from fastreg._problem.links import LINKS
+from fastreg._problem.penalty import Penalty
+from fastreg._problem.problem import Problem, mean_deviance
 
 SHAPES = [(9, 1, "C"), (131, 7, "Fortran"), (300, 13, "CSR"), (601, 3, "C float32")]
 
@@ -40,7 +42,9 @@ def test_derivatives(case, isa, rng):
         user = np.c_[at[:, 0] - at[:, 1:] / scale @ centre, at[:, 1:] / scale]
         offset = z - at[0, 0] - Z @ at[0, 1:]
         loss = reference.glm_loss(*family.stored().values(), offset)
-        problem = family.problem(Rows(read_features(LAYOUTS[layout](X)), y, w, offset), 0.01)
+        problem = Problem(
+            Data(read_features(LAYOUTS[layout](X)), y, w, offset), family, Penalty(l2=0.01)
+        ).engine()
         value, gradient, diagonal, product, matrix = probed(problem, user, v)
         rest = (at, Z, y, 0.01 / scale**2, w)
         assert_allclose(value, reference.cost(loss, *rest), 1e-9)
@@ -137,7 +141,7 @@ TAILS = [(z, y) for z in (-900, -37, -8, -0.3, 0, 1, 3, 6) for y in (0, 0.25, 1)
 def test_deviance_keeps_its_digits_near_a_fit_and_in_the_tails(family, points, isa):
     X = read_features(np.zeros((1, 1)))
     for z, y in points:
-        found = family.mean_deviance(Rows(X, np.array([y], float)), np.r_[z, 0.0], 1)
+        found = mean_deviance(family, Data(X, np.array([y], float)), np.r_[z, 0.0], 1)
         with mpmath.workdps(330):
             expected = float(2 * exact_half_deviance(family, z, y))
         assert_allclose(found, expected, 2e-9 if z == 25.00001 else 1e-12, 1e-290)

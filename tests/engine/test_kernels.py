@@ -8,10 +8,10 @@ from support import LAYOUTS, coefficients, draw_labels, linear_scores, raw_colum
 
 import fastreg
 from fastreg import reference
+from fastreg._data.dataset import Data
 from fastreg._data.features import read_features
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
-from fastreg._meta.selection import Subset
 
 # Around the vector widths, the register tiles and the block sizes.
 SHAPES = [(9, 1), (64, 2), (301, 3), (131, 7), (256, 8), (300, 13), (600, 25), (1100, 50)]
@@ -103,11 +103,11 @@ def test_many_blocks_and_chunks(layout, isa, rng):
 def test_a_subset_of_rows_is_as_good_as_a_copy(shuffled, layout, isa, rng):
     X, y, w = raw_columns(rng, 1500, 9), rng.normal(size=1500), rng.random(1500)
     rows = rng.integers(0, 1500, 1000) if shuffled else np.r_[:400, 700:1500]
-    subset = Subset(read_features(layout(X)), rows)
-    coef = _core.least_squares(new_run(None), subset.data(y, w), 0.0, True, "auto", False)[0]
+    data = Data(read_features(layout(X)), y, w)
+    coef = _core.least_squares(new_run(None), data.take(rows).engine(), 0.0, True, "auto", False)[0]
     assert_allclose(coef, reference.least_squares(X[rows], y[rows], 0, w[rows]), 1e-8)
     expected = coef[0, 0] + X[rows] @ coef[0, 1:]
-    assert_allclose(subset.predict(coef, "scores", None)[:, 0], expected, atol=1e-10)
+    assert_allclose(data.predictor(rows, None)(coef, "scores")[:, 0], expected, atol=1e-10)
 
 
 @pytest.mark.parametrize("layout", ["C", "Fortran", "C float32"])

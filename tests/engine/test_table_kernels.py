@@ -8,11 +8,11 @@ from support import coefficients, draw_labels, exact_ridge, linear_scores, raw_c
 
 import fastreg
 from fastreg import reference
-from fastreg._data.input import Features
+from fastreg._data.dataset import Data
+from fastreg._data.features import Features
 from fastreg._data.table import Indicators, Table
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
-from fastreg._meta.selection import Subset
 
 # Rows, and for each column 0 if it holds numbers, or else its count of indicators. These lie around
 # the vector widths, the block size and the counts of levels at which the kernels change method.
@@ -120,11 +120,11 @@ def test_copies(dtype, isa, rng):
 def test_a_subset_of_rows_is_as_good_as_a_copy(widths, shuffled, isa, rng):
     (features, X), y, w = draw(rng, 3000, widths), rng.normal(size=3000), rng.random(3000)
     rows = rng.integers(0, 3000, 2001) if shuffled else np.r_[:800, 1400:3000]
-    subset = Subset(features, rows)
-    coef = _core.least_squares(new_run(None), subset.data(y, w), 0.0, True, "auto", False)[0]
+    data = Data(features, y, w)
+    coef = _core.least_squares(new_run(None), data.take(rows).engine(), 0.0, True, "auto", False)[0]
     assert_allclose(coef, reference.least_squares(X[rows], y[rows], 0, w[rows]), 1e-8)
     expected = coef[0, 0] + X[rows] @ coef[0, 1:]
-    assert_allclose(subset.predict(coef, "scores", None)[:, 0], expected, atol=1e-10)
+    assert_allclose(data.predictor(rows, None)(coef, "scores")[:, 0], expected, atol=1e-10)
 
 
 @pytest.mark.parametrize("solver", ["auto", "newton-cg", "qr"])

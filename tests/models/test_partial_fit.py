@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from support import LAYOUTS, coefficients, exact_ridge, raw_columns, read_nist
 
 import fastreg
@@ -108,30 +109,23 @@ def test_memory_is_constant_and_a_pickle_resumes(rng):
 
 @pytest.mark.parametrize("model", [fastreg.LinearRegression(), fastreg.Ridge(50.0)], ids=repr)
 @pytest.mark.parametrize("solver", ["auto", "qr"])
-def test_it_continues_a_fit_and_a_fit_starts_afresh(model, solver, rng):
+def test_a_fit_starts_afresh_and_cannot_be_continued(model, solver, rng):
     X, y, w = raw_columns(rng, 200, 5), rng.normal(size=200), rng.random(200) * 100
-    model.set_params(solver=solver).partial_fit(X + 1, y)
-    model.fit(X[:120], y[:120], w[:120]).partial_fit(X[120:], y[120:], w[120:])
+    model = clone(model).set_params(solver=solver).partial_fit(X + 1, y).fit(X, y, w)
     assert_allclose(coefficients(model), exact_ridge(X, y, getattr(model, "alpha", 0), w), 1e-10)
+    with pytest.raises(AttributeError) as caught:
+        model.partial_fit(X, y)
+    assert "Give every batch" in str(caught.value.__cause__)
 
 
 def test_it_never_forgets_silently(rng):
-    X, y = rng.normal(size=(400, 64)), rng.normal(size=400)
-    few = X[:, :3]
-    for model, rows, words in [
-        (fastreg.Ridge().fit(X, y), X, "no exact summary"),
-        (
-            fastreg.Ridge(solver="lbfgs").fit(few, y).set_params(solver="auto"),
-            few,
-            "no exact summary",
-        ),
-        (pickle.loads(pickle.dumps(fastreg.Ridge().fit(few, y))), few, "no exact summary"),
-        (fastreg.Ridge().fit(few, y).set_params(alpha=0.1), few, "cannot lower"),
-        (fastreg.Ridge().partial_fit(few, y).set_params(fit_intercept=False), few, "has changed"),
-        (fastreg.Ridge().partial_fit(few, np.c_[y, y]), few, "earlier rows had 2"),
+    X, y = rng.normal(size=(400, 3)), rng.normal(size=400)
+    for model, words in [
+        (fastreg.Ridge().partial_fit(X, y).set_params(fit_intercept=False), "has changed"),
+        (fastreg.Ridge().partial_fit(X, np.c_[y, y]), "earlier rows had 2"),
     ]:
         with pytest.raises(ValueError, match=words):
-            model.partial_fit(rows, y)
+            model.partial_fit(X, y)
 
 
 def test_alpha_may_change_between_batches(rng):
@@ -161,9 +155,9 @@ def test_frames_whose_first_batch_lacks_a_level(rng):
     assert model.feature_names_in_.tolist() == ["a", "k"]
 
 
-def test_it_continues_a_positive_fit(rng):
+def test_positive_slopes(rng):
     X, y = rng.normal(size=(90, 8)), rng.normal(size=90)
-    model = fastreg.Ridge(positive=True).fit(X[:50], y[:50]).partial_fit(X[50:], y[50:])
+    model = fastreg.Ridge(positive=True).partial_fit(X[:50], y[:50]).partial_fit(X[50:], y[50:])
     assert_allclose(model.coef_, fastreg.Ridge(positive=True).fit(X, y).coef_, atol=1e-10)
 
 

@@ -68,15 +68,13 @@ def counted_weights(y: Any, sample_weight: Any, class_weight: Any) -> Any:
     return sample_weight
 
 
-def prior_shift(class_prior: Any, target: Classes) -> Array | float:
+def prior_shift(class_prior: Any, classes: Array, totals: Array) -> Array:
     """What to add to the intercepts for the probabilities to hold where the classes occur as
-    `class_prior` says, not as they were weighted in the fit."""
-    if class_prior is None:
-        return 0.0
-    labels = as_list(target.classes)
+    `class_prior` says, not with the `totals` of weight that they had in the fit."""
+    labels = as_list(classes)
     if hasattr(class_prior, "keys"):  # a dict, or a Series of counts
         class_prior = dict(class_prior)
-        places = places_among(target.classes, list(class_prior))
+        places = places_among(classes, list(class_prior))
         if sorted(places) != list(range(len(labels))):
             raise ValueError(
                 f"class_prior names {list(class_prior)}, but the classes are {labels}."
@@ -87,7 +85,7 @@ def prior_shift(class_prior: Any, target: Classes) -> Array | float:
             f"class_prior must give a share for each of {labels}, not {class_prior!r}."
         )
     shares = [number("class_prior", share, closed="neither") for share in class_prior]
-    shift = np.log(shares) - np.log(class_totals(target.codes, target.weights, len(labels)))
+    shift = np.log(shares) - np.log(totals)
     return shift[1:] - shift[0] if len(labels) == 2 else shift - shift.mean()
 
 

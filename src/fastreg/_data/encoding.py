@@ -39,6 +39,7 @@ class Coding(NamedTuple):
     penalised: bool = True
     intercept: bool = True
     more_to_come: bool = False  # later batches may use the declared levels that this one lacks
+    exempt: frozenset[Any] = frozenset()  # the names of the columns that have no penalty
 
 
 def _missing(name: Any, row: int) -> DataError:
@@ -101,8 +102,9 @@ def learn(
             parts.append(column)
             continue
         seen = _seen(name, column, weights)
-        first = -1 if has_constant and not coding.penalised else 0
-        rule["kind"], rule["closed"], has_constant = "indicators", not coding.penalised, True
+        is_free = not coding.penalised or name in coding.exempt
+        first = -1 if has_constant and is_free else 0
+        rule["kind"], rule["closed"], has_constant = "indicators", is_free, has_constant or is_free
         rule["levels"] = {v: k for k, v in enumerate(_levels(name, column, seen, coding), first)}
         parts.append(_terms(rule, column, seen, weights, strict=False))
     if not any(map(_width, encoding)):

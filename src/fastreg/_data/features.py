@@ -1,9 +1,10 @@
 """Reading and checking X.
 
-Finiteness is the one check left to the engine, which sees NaN in its sums at no cost and raises
-`_core.NotFinite`; `not_finite_error` then finds the place.
+Finiteness is the one check left to the engine, which sees NaN in its sums at no cost. A run from
+`Features.run` or `Data.run` then has `find_not_finite` look for the place.
 """
 
+import re
 import warnings
 from typing import Any, NamedTuple
 
@@ -20,11 +21,13 @@ from fastreg._data.table import Indicators, Table, assemble
 from fastreg._data.vectors import Array, as_array, find_word, without_na
 from fastreg._data.weights import read_weights
 from fastreg._engine import _core
+from fastreg._engine.runtime import new_run
 from fastreg._engine.warning_filters import check_array
 
 _FLOAT64 = np.dtype(np.float64)
 FLOATS = (_FLOAT64, np.dtype(np.float32))
 _ALL_LEVELS = Coding()
+_LEVEL = re.compile(r"\[[^][]*\](?=:|$)")  # in the name of a term
 _NEGLIGIBLE = (
     1e-8  # a variance over the squared mean, at which uncentred sums lose half their digits
 )
@@ -50,6 +53,25 @@ class Features(NamedTuple):
     names: Array | None = None
     encoding: Encoding | None = None
     labels: list[Any] | None = None
+
+    def run(self, n_jobs: int | None) -> _core.Run:
+        """For one call into the engine. If that meets NaN or infinity, its error says where."""
+        return new_run(n_jobs, self.not_finite_error)
+
+    def not_finite_error(self) -> ValueError:
+        return not_finite_error(self)
+
+    def terms_by_name(self) -> dict[Any, list[int]]:
+        """The columns of the matrix that each name stands for: a term's, such as "city[Paris]", or
+        that of a column of X. Without names, columns are "x0" or 0, and so on."""
+        count = len(self.encoding) if self.encoding else self.matrix.shape[1]
+        names = [f"x{j}" for j in range(count)] if self.names is None else self.names.tolist()
+        terms = _encoding.term_names(self.encoding, names) if self.encoding else names
+        found: dict[Any, list[int]] = {}
+        for j, term in enumerate(terms):
+            for name in dict.fromkeys([term, self.label(j), _LEVEL.sub("", term)]):
+                found.setdefault(name, []).append(j)
+        return found
 
     def column(self, index: int) -> str:
         """How messages refer to a column of the matrix."""
@@ -308,5 +330,5 @@ def find_not_finite(X: Features, y: Array | None = None) -> DataError | None:
 
 
 def not_finite_error(X: Features, y: Array | None = None) -> ValueError:
-    """The error that explains a `_core.NotFinite`."""
+    """The error that explains a sum that is not finite."""
     return find_not_finite(X, y) or overflow_error()

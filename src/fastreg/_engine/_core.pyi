@@ -19,7 +19,9 @@ stop_events: ContextVar[tuple[Event, ...]]
 class Run:
     """The threads and working memory of one call."""
 
-    def __init__(self, threads: int, memory_limit: float) -> None: ...
+    def __init__(
+        self, threads: int, memory_limit: float, explain: Callable[[], Exception] | None = None
+    ) -> None: ...
     def fail_allocation(self, number: int) -> None:
         """For tests: makes that allocation fail, counting from 1."""
 
@@ -150,6 +152,7 @@ def least_squares(
     want_root: bool,
     root_error: float = 0,
     summary: RowSummary | None = None,
+    factor: _Array | None = None,
 ) -> tuple[_Array, int, _Array | None] | None:
     """Coefficients (intercept first), rank and root; None if too large for a direct method."""
 

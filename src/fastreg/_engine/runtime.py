@@ -85,9 +85,12 @@ def count_threads(n_jobs: int | None) -> int:
     return min(n_jobs, permitted) if n_jobs > 0 else max(1, permitted + 1 + n_jobs)
 
 
-def new_run(n_jobs: int | None) -> _core.Run:
-    """The threads and memory for one call into the engine."""
-    return _core.Run(count_threads(n_jobs), MEMORY_LIMIT)
+def new_run(n_jobs: int | None, explain: Callable[[], Exception] | None = None) -> _core.Run:
+    """The threads and memory for one call into the engine.
+
+    If a sum comes out as NaN or infinite, the call raises `explain()`, or else `_core.NotFinite`.
+    """
+    return _core.Run(count_threads(n_jobs), MEMORY_LIMIT, explain)
 
 
 def side_by_side(

@@ -13,6 +13,7 @@ from fastreg._engine.runtime import new_run
 from fastreg._inference.covariance import Whitening, column_sums, row_kronecker, whiten
 from fastreg._inference.estimates import BOUNDARY, NEGLIGIBLE_SHARE, SEPARATED
 from fastreg._problem.family import NEAR_END, Family
+from fastreg._problem.problem import mean_deviance
 
 # A row far on the wrong side has a gradient but next to no curvature. Giving it this much of its
 # gradient keeps their ratio, the working residual, within what least squares can add up.
@@ -141,7 +142,7 @@ def family_information(family: Family, rows: Rows, fit: Fit) -> Information:
         gradients[held] = curvature[held] = 0
     if weights is not None:
         gradients[weights == 0] = curvature[weights == 0] = 0
-    deviance = rows.total_weight() * family.mean_deviance(rows, coef, n_jobs)
+    deviance = rows.total_weight() * mean_deviance(family, rows, coef, n_jobs)
     if vanishing is None or held is None or not (vanishing.any() or held.any()):
         return row_information(rows, fit, gradients, curvature, deviance, _largest(z, weights))
 

@@ -19,7 +19,8 @@ from fastreg._inference.information import (
 from fastreg._inference.results import Results
 from fastreg._inference.standard_errors import ErrorOptions, estimate
 from fastreg._problem.family import Family
-from fastreg._solvers.glm import null_deviance
+from fastreg._problem.problem import mean_deviance
+from fastreg._solvers.solve import null_deviance
 
 # One Newton step may move the coefficients by the root of this many standard errors.
 _MOST_DECREMENT = 1e-4
@@ -61,7 +62,7 @@ def _null_deviance(family: Family, rows: Rows, has_constant: bool, n_jobs: int |
     if has_constant:
         return rows.total_weight() * null_deviance(family, rows, n_jobs)
     zeros = np.zeros(1 + rows.X.matrix.shape[1])
-    return rows.total_weight() * family.mean_deviance(rows, zeros, n_jobs)
+    return rows.total_weight() * mean_deviance(family, rows, zeros, n_jobs)
 
 
 def _softmax_null_deviance(rows: Rows, classes: int, has_constant: bool) -> float:
@@ -141,7 +142,7 @@ def results_without_errors(family: Family | None, rows: Rows, fit: Fit, why: str
         deviance = -2 * counts @ own
         null = _softmax_null_deviance(rows, 1 + len(fit.coef), fit.intercept)
     else:
-        deviance = rows.total_weight() * family.mean_deviance(rows, fit.coef[0], fit.n_jobs)
+        deviance = rows.total_weight() * mean_deviance(family, rows, fit.coef[0], fit.n_jobs)
         null = _null_deviance(family, rows, fit.intercept, fit.n_jobs)
     if not math.isfinite(deviance):
         rows.refuse_not_finite()

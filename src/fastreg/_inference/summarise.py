@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastreg._data.alignment import check_row_order
+from fastreg._data.features import Features
 from fastreg._data.label_order import declared_labels
 from fastreg._data.labels import class_indices, places_among
 from fastreg._data.rows import Rows
@@ -133,9 +134,9 @@ class Summarised:
             f"intervals would mislead. For those, refit with {refit}."
         )
 
-    def _coefficients_on_bound(self: Any, slopes: Array) -> Array | None:
+    def _coefficients_on_bound(self, X: Features, slopes: Array) -> Array | None:
         """Whether a bound holds each of these coefficients; None for a model without bounds."""
-        return slopes == 0 if getattr(self, "positive", False) else None
+        return None
 
     def _summary_offset(
         self: Any, offset: Any, rows: int, weights: Array | None = None
@@ -168,7 +169,7 @@ class Summarised:
         """A classifier's coefficients are those of each later class against the first."""
         slopes, intercept = self._coefficients(rows.X.matrix.shape[1])
         coef = np.concatenate([intercept[:, None], slopes.reshape(len(intercept), -1)], axis=1)
-        on_bound = self._coefficients_on_bound(coef[:, 1:])
+        on_bound = self._coefficients_on_bound(rows.X, coef[:, 1:])
         if classes is not None and hasattr(self, "classes_"):
             order = _class_order(self, classes)
             coef = coef[order[1:]] - coef[order[0]] if len(coef) > 1 else (-1) ** order[0] * coef

@@ -6,32 +6,32 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import MultiOutputMixin
 
-from fastreg._data.features import not_finite_error
-from fastreg._data.targets import read_weighted_targets
+from fastreg._data.dataset import Data
 from fastreg._data.vectors import Array
-from fastreg._engine import _core
-from fastreg._inference.summarise import LeastSquaresSummary
-from fastreg._meta.ridge_path import LeftOut, RidgeProblem, leave_one_out, ridge_fits, separate_fits
+from fastreg._meta.cross_validation import (
+    CrossValidated,
+    Fold,
+    choose,
+    mean_and_error,
+    read_folds,
+    run_folds,
+)
 from fastreg._meta.scorers import (
     SQUARED_ERROR,
     call_scorer,
+    fallback_warnings,
     is_defined_on_targets,
-    warn_of_fallback,
 )
-from fastreg._meta.selection import (
-    RoutesGroups,
-    Subset,
-    best_on_grid,
-    each_fold,
-    folds,
-)
+from fastreg._models.full_batch import Estimate
 from fastreg._models.least_squares import Ridge
-from fastreg._models.linear import LinearRegressor
-from fastreg._models.scoring import RegressorMixin
-from fastreg._parameters import flag, numbers
-
-# Past this many columns, a solve per alpha may be matrix-free and is the cheaper way.
-_MOST_PATH_COLUMNS = 2000
+from fastreg._models.least_squares_base import LeastSquares
+from fastreg._parameters import flag
+from fastreg._problem.penalty import Penalty
+from fastreg._problem.problem import Problem
+from fastreg._solvers.options import Options
+from fastreg._solvers.path import Path
+from fastreg._solvers.result import Result
+from fastreg._solvers.ridge_path import LeftOut, leave_one_out, ridge_path
 
 
 def _with_coefficients(coef: Array, many: bool) -> Ridge:
@@ -57,14 +57,17 @@ def _can_choose(scores: Array) -> bool:
     return bool(np.isfinite(scores).any(axis=-1).all())
 
 
-class RidgeCV(RoutesGroups, LeastSquaresSummary, MultiOutputMixin, RegressorMixin, LinearRegressor):
+class RidgeCV(MultiOutputMixin, CrossValidated, LeastSquares):
     """Ridge regression with `alpha` chosen by cross-validation.
 
     Parameters
     ----------
     alphas : array, default=(0.1, 1.0, 10.0)
         The penalties to try. Leave-one-out needs them positive.
-    fit_intercept : bool, default=True
+    fit_intercept, penalty_factor, bounds
+        As in `Ridge`. `bounds` needs folds.
+    rule : {"min", "1se"}, default="min"
+        "1se" takes the strongest penalty whose mean score is within one standard error of the best.
     scoring : str or callable, optional
         By default, the negative mean squared error for leave-one-out and R² otherwise.
         Squared error replaces a score that is undefined, as R² is on a fold with a constant y.
@@ -83,10 +86,12 @@ class RidgeCV(RoutesGroups, LeastSquaresSummary, MultiOutputMixin, RegressorMixi
     alpha_, best_score_ : float, or ndarray of shape (n_targets,)
     scores_ : ndarray of shape (n_alphas,) or (n_targets, n_alphas)
         The score of each alpha, in the order given.
+    score_errors_ : ndarray
+        Their standard errors over the folds. For leave-one-out, NaN unless `rule` is "1se".
     scoring_ : str or callable
         The score that `scores_` holds.
     at_edge_ : bool
-        Whether the choice is at an end of the grid. If the score is still improving there, `fit`
+        Whether the best score is at an end of the grid. If it is still improving there, `fit`
         also warns.
     cv_results_ : ndarray of shape (n_samples, n_alphas) or (n_samples, n_targets, n_alphas)
         Each row's weighted squared error, or with `scoring` its prediction.
@@ -101,11 +106,16 @@ class RidgeCV(RoutesGroups, LeastSquaresSummary, MultiOutputMixin, RegressorMixi
     0.001
     """
 
+    _optional_attributes = ("cv_results_",)
+
     def __init__(
         self,
         alphas: Any = (0.1, 1.0, 10.0),
         *,
         fit_intercept: bool = True,
+        rule: str = "min",
+        penalty_factor: Any = None,
+        bounds: Any = None,
         scoring: Any = None,
         cv: Any = None,
         store_cv_results: bool = False,
@@ -114,6 +124,9 @@ class RidgeCV(RoutesGroups, LeastSquaresSummary, MultiOutputMixin, RegressorMixi
     ) -> None:
         self.alphas = alphas
         self.fit_intercept = fit_intercept
+        self.rule = rule
+        self.penalty_factor = penalty_factor
+        self.bounds = bounds
         self.scoring = scoring
         self.cv = cv
         self.store_cv_results = store_cv_results
@@ -122,138 +135,150 @@ class RidgeCV(RoutesGroups, LeastSquaresSummary, MultiOutputMixin, RegressorMixi
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Choose `alpha_` and fit to all rows. `groups` goes to the splitter."""
-        closed = "neither" if self.cv is None else "left"
-        alphas = np.array(numbers("alphas", self.alphas, closed=closed))
-        if not len(alphas):
-            raise ValueError("alphas is empty.")
-        flag("fit_intercept", self.fit_intercept)
+        data = self._data_for_fit(X, y, sample_weight, groups=groups)
+        return self._store(data, self._estimate(data, groups))
+
+    def _strength(self) -> Penalty:
+        return Penalty(l2=1.0, for_sum=True)  # until one is chosen
+
+    def _options(self) -> Options:
+        return Options(n_jobs=self.n_jobs)
+
+    def _check_choices(self, groups: Any) -> None:
         for name in "store_cv_results", "alpha_per_target":
             if flag(name, getattr(self, name)) and self.cv is not None:
                 raise ValueError(f"{name}=True needs leave-one-out: set cv=None.")
-        if groups is not None and self.cv is None:
+        if self.cv is not None:
+            return
+        if groups is not None:
             raise ValueError("groups needs a splitter that uses them, such as cv=GroupKFold().")
-        features = self._read_for_fit(X, sample_weight, y=y, groups=groups)
-        rows = features.matrix.shape[0]
-        y, weights = read_weighted_targets(y, sample_weight, rows, many=True)
-        problem = RidgeProblem(
-            features, y.reshape(rows, -1), weights, self.fit_intercept, self.n_jobs
-        )
+        if self.bounds is not None:
+            raise ValueError("Exact leave-one-out allows no bounds. Give folds, such as cv=10.")
+        if self.rule != "min" and self.scoring not in (None, SQUARED_ERROR):
+            raise ValueError('rule="1se" with this scoring needs folds, such as cv=10.')
+
+    def _estimate(self, data: Data, groups: Any = None) -> Estimate:  # type: ignore[override]
+        closed, rule = "neither" if self.cv is None else "left", self._rule()
+        alphas = np.array(self._read_grid("alphas", self.alphas, closed=closed))
+        self._check_choices(groups)
+        problem, left_out, extra = self._problem(data), None, {}
+        in_columns = problem._replace(data=data.replace(y=data.y.reshape(data.count, -1)))
         rising, places = np.unique(alphas, return_inverse=True)
-        left_out = results = None
-        try:
-            if self.cv is None:
-                want = self.store_cv_results or self.scoring is not None
-                left_out = leave_one_out(problem, rising, want)
-                scoring = self.scoring
-                if not is_defined_on_targets(scoring, y, weights):
-                    scoring = None
-                scores, results = self._score_rows(scoring, left_out, y, weights)
-                if not _can_choose(scores):
-                    scoring = None
-                    scores, results = self._score_rows(scoring, left_out, y, weights)
-                scoring = scoring or SQUARED_ERROR
-            else:
-                if not np.isfinite(y).all():
-                    raise _core.NotFinite
-                splits = folds(self.cv, features, y, groups, weights=weights)
-                scoring, scores = self._score_folds(problem, y, rising, splits)
-        except _core.NotFinite:
-            raise not_finite_error(features, y) from None
+        if self.cv is None:
+            want = self.store_cv_results or self.scoring is not None or rule != "min"
+            left_out = leave_one_out(in_columns, rising, want, self.n_jobs)
+            scoring, scores, by_row = self._score_left_out(left_out, data)
+            errors = self._errors_over_rows(left_out, data)
+            if self.store_cv_results and by_row is not None:
+                extra["cv_results_"] = by_row[..., places].reshape(*data.y.shape, len(alphas))
+        else:
+            folds = read_folds(self.cv, data, groups)
+            scoring, scores, errors = self._score_folds(in_columns, data, rising, folds)
 
-        if self.scoring not in (None, scoring):
-            warn_of_fallback(self.scoring, scoring)
-        scores, attributes = scores[..., places], {}
-        if self.store_cv_results and results is not None:
-            attributes["cv_results_"] = results[..., places].reshape(*y.shape, len(alphas))
-        # As a loss, R² is what it leaves unexplained.
-        top = 1 if scoring == "r2" else 0
-        choices = [best_on_grid("alpha", alphas, top - row) for row in np.atleast_2d(scores)]
-        best = np.array([index for index, _ in choices])
+        scores, errors = scores[..., places], errors[..., places]
+        top = 1 if scoring == "r2" else 0  # as a loss, R² is what it leaves unexplained
+        pairs = zip(np.atleast_2d(scores), np.atleast_2d(errors), strict=True)
+        choices = [choose("alpha", alphas, top - row, error, rule) for row, error in pairs]
+        best = np.array([choice.index for choice in choices])
         alpha: Any = alphas[best] if scores.ndim == 2 else float(alphas[best[0]])
-        coef = left_out.fit(places[best]) if left_out else None
-        if coef is None:
-            model = Ridge(alpha, fit_intercept=self.fit_intercept, n_jobs=self.n_jobs)
-            coef = model.fit(features, y, weights)._stacked()
-        slopes, intercept = coef[:, 1:].copy(), coef[:, 0].copy() if y.ndim == 2 else coef[0, 0]
-        self._set_fitted(
-            features,
-            ("cv_results_",),
-            **attributes,
-            coef_=slopes[0] if len(slopes) == 1 else slopes,
-            intercept_=intercept if self.fit_intercept else 0.0,
-            alpha_=alpha,
-            scores_=scores,
-            scoring_=scoring,
-            best_score_=scores[np.arange(len(best)), best] if scores.ndim == 2 else scores[best[0]],
-            at_edge_=any(edge for _, edge in choices),
+        if left_out and (coef := left_out.fit(places[best])) is not None:
+            fit = Estimate(self._attributes(problem, Result(coef)), [])
+        else:
+            penalty = problem.penalty._replace(l2=np.asarray(alpha).tolist())
+            fit = self._solve(problem._replace(penalty=penalty))
+        slopes = fit.attributes["coef_"]
+        attributes = extra | {
+            "coef_": slopes.ravel() if data.targets == 1 else slopes,
+            "intercept_": fit.attributes["intercept_"],
+            "alpha_": alpha,
+            "scores_": scores,
+            "score_errors_": errors,
+            "scoring_": scoring,
+            "best_score_": scores[np.arange(len(best)), best]
+            if scores.ndim == 2
+            else scores[best[0]],
+            "at_edge_": any(choice.at_edge for choice in choices),
+        }
+        at_edge = [warning for choice in choices for warning in choice.warnings]
+        return Estimate(
+            attributes, fallback_warnings(self.scoring, scoring) + at_edge + fit.warnings
         )
-        return self
 
-    def _is_penalised(self) -> bool:
-        return True
+    def _chooses_apart(self, data: Data) -> bool:
+        return self.alpha_per_target and data.targets > 1
 
-    def _score_rows(
-        self, scoring: Any, left_out: LeftOut, y: Array, weights: Array | None
-    ) -> tuple[Array, Array | None]:
-        """The scores, by default from squared errors, and what `cv_results_` would hold."""
-        table = y.reshape(len(y), -1)
-        squares, rows, _ = left_out
-        if scoring is None and not np.isfinite(squares).all():
-            raise _core.NotFinite
-        apart = self.alpha_per_target and table.shape[1] > 1
-        if scoring is None:
-            scores = -(squares if apart else squares.mean(axis=0)) / len(y)
-            if self.store_cv_results and rows is not None:
-                rows = rows**2 * (1 if weights is None else weights[:, None, None])
-        elif rows is not None:
-            rows, score = table[:, :, None] - rows, partial(call_scorer, scoring)
-            if apart:
-                echo, pairs = _echo(1, False), zip(rows.transpose(1, 2, 0), table.T, strict=True)
-                scores = np.array(
-                    [[score(echo, p[:, None], t, weights) for p in ps] for ps, t in pairs]
+    def _score_left_out(self, left_out: LeftOut, data: Data) -> tuple[Any, Array, Array | None]:
+        """The score that is used, its value at each alpha, and what `cv_results_` would hold."""
+        (squares, residuals, _), y, weights = left_out, data.y, data.weights
+        table, scoring = y.reshape(len(y), -1), self.scoring
+        if scoring is not None and is_defined_on_targets(scoring, y, weights):
+            assert residuals is not None
+            predicted, score = table[:, :, None] - residuals, partial(call_scorer, scoring)
+            if self._chooses_apart(data):
+                echo, pairs = (
+                    _echo(1, False),
+                    zip(predicted.transpose(1, 2, 0), table.T, strict=True),
                 )
+                scores: list[Any] = [
+                    [score(echo, p[:, None], t, weights) for p in ps] for ps, t in pairs
+                ]
             else:
-                echo = _echo(table.shape[1], y.ndim == 2)
-                scores = np.array([score(echo, p, y, weights) for p in rows.transpose(2, 0, 1)])
-        return scores, rows
+                echo = _echo(data.targets, y.ndim == 2)
+                scores = [score(echo, p, y, weights) for p in predicted.transpose(2, 0, 1)]
+            if _can_choose(np.array(scores)):
+                return scoring, np.array(scores), predicted
+        if not np.isfinite(squares).all():
+            raise data.not_finite_error()
+        by_row = _weighted_squares(residuals, weights) if self.store_cv_results else None
+        total = squares if self._chooses_apart(data) else squares.mean(axis=0)
+        return SQUARED_ERROR, -total / len(y), by_row
+
+    def _errors_over_rows(self, left_out: LeftOut, data: Data) -> Array:
+        """The standard error of the mean squared error, with each row as a fold."""
+        apart = self._chooses_apart(data)
+        if self.rule == "min":
+            return np.full(left_out.squares.shape[not apart :], np.nan)
+        by_row = _weighted_squares(left_out.residuals, data.weights)
+        return mean_and_error(np.moveaxis(by_row if apart else by_row.mean(axis=1), 0, -1))[1]
 
     def _score_folds(
-        self, problem: RidgeProblem, y: Array, alphas: Array, splits: list[tuple[Subset, Subset]]
-    ) -> tuple[Any, Array]:
-        """The score that is used, and each alpha's mean of it over the folds."""
-
-        def mean_scores(scoring: Any) -> Array:
-            def run_fold(fold: int, threads: int) -> Array:
-                own = problem._replace(n_jobs=threads)
-                return _score_fold(scoring, own, y, alphas, *splits[fold])
-
-            return np.mean(each_fold(run_fold, splits, problem.X, self.n_jobs), axis=0)
-
-        scoring, weights = "r2" if self.scoring is None else self.scoring, problem.weights
-        is_defined = all(
-            is_defined_on_targets(scoring, y[test.rows], test.take(weights)) for _, test in splits
-        )
-        if is_defined and _can_choose(scores := mean_scores(scoring)):
-            return scoring, scores
-        return SQUARED_ERROR, mean_scores(SQUARED_ERROR)
+        self, problem: Problem, data: Data, alphas: Array, folds: list[Fold]
+    ) -> tuple[Any, Array, Array]:
+        """The score that is used, and each alpha's mean of it over the folds, with its error."""
+        scoring = "r2" if self.scoring is None else self.scoring
+        tests = (data.take(fold.test) for fold in folds)
+        is_defined = all(is_defined_on_targets(scoring, test.y, test.weights) for test in tests)
+        for used in [scoring] * is_defined + [SQUARED_ERROR]:
+            validate = partial(_validate, used, data)
+            _, losses = run_folds(problem, [0.0], alphas[None], folds, self._options(), validate)
+            mean, error = losses[0].mean(axis=1), mean_and_error(losses[0])[1]
+            if _can_choose(mean):
+                break
+        return used, -mean, error
 
 
-def _score_fold(
-    scoring: Any, problem: RidgeProblem, y: Array, alphas: Array, train: Subset, test: Subset
-) -> Array:
-    table, many = problem.y, y.ndim == 2
-    part = RidgeProblem(*train.select(table, problem.weights), problem.intercept, problem.n_jobs)
-    height, columns = part.X.matrix.shape
-    together = alphas[0] > 0 and columns <= min(height, _MOST_PATH_COLUMNS)
-    coefs = (ridge_fits if together else separate_fits)(part, alphas)
-    held, weights = y[test.rows], test.take(problem.weights)
+def _weighted_squares(residuals: Any, weights: Array | None) -> Array:
+    return residuals**2 * (1 if weights is None else weights[:, None, None])
+
+
+def _validate(
+    scoring: Any, data: Data, problem: Problem, alphas: Array, test: Array, options: Options
+) -> tuple[Path, Array]:
+    coefs, count = ridge_path(problem, alphas, options.n_jobs), len(alphas)
+    scores = _score_fits(scoring, coefs, data, test, options.n_jobs)
+    return Path(alphas, coefs[:0], np.ones(count, bool), np.ones(count, int)), -scores
+
+
+def _score_fits(scoring: Any, coefs: Array, data: Data, test: Array, n_jobs: int | None) -> Array:
+    held, many = data.y[test], data.y.ndim == 2
+    weights = None if data.weights is None else data.weights[test]
     if callable(scoring):
-        rows, models = test.copy(), (_with_coefficients(coef, many) for coef in coefs)
-        return np.array([call_scorer(scoring, model, rows, held, weights) for model in models])
-    predicted = test.predict(coefs.reshape(-1, coefs.shape[2]), "scores", problem.n_jobs)
+        X, models = data.copy(test).X.matrix, (_with_coefficients(coef, many) for coef in coefs)
+        return np.array([call_scorer(scoring, model, X, held, weights) for model in models])
+    predicted = data.predictor(test, n_jobs)(coefs.reshape(-1, coefs.shape[2]), "scores")
     predicted = predicted.reshape(-1, *coefs.shape[:2])
     if scoring not in ("r2", SQUARED_ERROR):
-        echo, by_alpha = _echo(table.shape[1], many), predicted.transpose(1, 0, 2)
+        echo, by_alpha = _echo(data.targets, many), predicted.transpose(1, 0, 2)
         return np.array([call_scorer(scoring, echo, p, held, weights) for p in by_alpha])
     held = held.reshape(len(held), -1)
     errors = _squared_errors(held, predicted, weights)

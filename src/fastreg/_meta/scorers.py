@@ -1,6 +1,5 @@
 """The scores that cross-validation chooses by, and the folds on which they are undefined."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -67,12 +66,15 @@ def is_defined_on_classes(name: str, present: Array) -> bool:
     return name in _ROW_AVERAGES or present.sum() > 1
 
 
-def warn_of_fallback(scoring: Any, fallback: str) -> None:
-    warnings.warn(
-        f"scoring={scoring!r} is undefined on these folds, as on any whose y has a single value, "
-        f"so the penalty was chosen by {fallback!r}. Use larger folds, or ask for that score.",
-        stacklevel=3,
-    )
+def fallback_warnings(asked: Any, used: Any) -> list[Warning]:
+    if asked in (None, used):
+        return []
+    return [
+        UserWarning(
+            f"scoring={asked!r} is undefined on these folds, as on any whose y has a single value, "
+            f"so the penalty was chosen by {used!r}. Use larger folds, or ask for that score."
+        )
+    ]
 
 
 @in_turn

@@ -8,7 +8,9 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
+from fastreg._data import dask
 from fastreg._data.alignment import check_column_order, check_row_order
+from fastreg._data.dataset import Data, Reader
 from fastreg._data.encoding import Coding, term_names
 from fastreg._data.features import (
     Features,
@@ -19,11 +21,11 @@ from fastreg._data.features import (
     read_features,
 )
 from fastreg._data.frames import as_frame, is_dask
-from fastreg._data.rows import Reader, Rows
 from fastreg._data.serving import read_few, read_numbers, read_raw
 from fastreg._data.vectors import Array
 from fastreg._engine.warning_filters import check_array
 from fastreg._models.concurrency import OVERWRITTEN, guard_methods
+from fastreg._problem.penalty import unpenalised_columns
 
 # Raise this, and migrate in __setstate__, whenever a stored attribute changes its name or meaning.
 FORMAT_VERSION = 1
@@ -35,7 +37,7 @@ class Estimator(BaseEstimator):
     """Base of every fastreg estimator."""
 
     n_features_in_: int
-    _predicts_on_dask = False
+    _predicts_on_dask = _fits_on_dask = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -77,20 +79,30 @@ class Estimator(BaseEstimator):
             return read_features(X)
         check_row_order(X, sample_weight=sample_weight, **beside)
         intercept = bool(getattr(self, "fit_intercept", True))
-        coding = Coding(self._is_penalised(), intercept, more_to_come)
+        exempt = unpenalised_columns(getattr(self, "penalty_factor", None))
+        coding = Coding(self._is_penalised(), intercept, more_to_come, exempt)
         return read_features(X, sparse=sparse, coding=coding, sample_weight=sample_weight)
 
-    def _read_rows(self, X: Any, y: Any, sample_weight: Any, offset: Any, reader: Reader) -> Rows:
-        """The rows for a new fit, for an estimator that also runs on Dask's blocks."""
+    def _read_data(
+        self, X: Any, y: Any, sample_weight: Any, offset: Any, reader: Reader, **beside: Any
+    ) -> Data:
+        """The data for a new fit."""
         if type(X) is np.ndarray:
             return reader(read_features(X), y, sample_weight, offset)
-        if is_dask(X):
-            from fastreg._data.dask import read_blocks
+        if self._fits_on_dask and is_dask(X):
+            return dask.read_blocks(X, y, sample_weight, offset, reader, self.n_jobs)
+        features = self._read_for_fit(X, sample_weight, y=y, offset=offset, **beside)
+        return reader(features, y, sample_weight, offset)
 
-            return read_blocks(X, y, sample_weight, offset, reader, getattr(self, "n_jobs", None))
-        return reader(
-            self._read_for_fit(X, sample_weight, y=y, offset=offset), y, sample_weight, offset
-        )
+    def _read_batch(
+        self, X: Any, sample_weight: Any, coder: "Estimator | None" = None, **beside: Any
+    ) -> Features:
+        """X for `partial_fit`. The first batch fixes the terms, as `coder` or this model would."""
+        if "n_features_in_" not in self.__dict__:
+            return (coder or self)._read_for_fit(X, sample_weight, more_to_come=True, **beside)
+        check_row_order(X, sample_weight=sample_weight, **beside)
+        features = self._read_like_fit(X, sample_weight, learning=True)
+        return features._replace(names=self.__dict__.get("feature_names_in_"))
 
     def _set_fitted(self, X: Features, drop: tuple[str, ...] = (), /, **attributes: Any) -> None:
         """Store a whole fit at once. Call it last, so that a failed fit changes nothing.
@@ -165,17 +177,15 @@ class Estimator(BaseEstimator):
         )
         return features if sparse else numeric_copy(features, sparse=False)
 
-    def _read_rows_like_fit(
+    def _read_data_like_fit(
         self, X: Any, y: Any, sample_weight: Any, offset: Any, reader: Reader
-    ) -> Rows:
-        """The same as `_read_rows`, for a fitted model."""
+    ) -> Data:
+        """The same as `_read_data`, for a fitted model."""
         if not is_dask(X):
             check_row_order(X, y=y, sample_weight=sample_weight, offset=offset)
             return reader(self._read_like_fit(X, sample_weight), y, sample_weight, offset)
-        from fastreg._data.dask import check_columns, read_blocks
-
-        check_columns(self, X)
-        return read_blocks(X, y, sample_weight, offset, reader, getattr(self, "n_jobs", None))
+        dask.check_columns(self, X)
+        return dask.read_blocks(X, y, sample_weight, offset, reader, self.n_jobs)
 
     def _read_to_predict(self, X: Any, *, sparse: bool = True) -> Features:
         """As `_read_like_fit`, but quicker. With `sparse`, its design may be `read_raw`'s."""

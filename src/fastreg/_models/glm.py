@@ -8,33 +8,40 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
-from fastreg._data.features import not_finite_error
+from fastreg._data import dask
+from fastreg._data.dataset import Data, Reader
 from fastreg._data.frames import is_dask
 from fastreg._data.targets import read_offset
 from fastreg._data.vectors import Array
 from fastreg._engine import _core
-from fastreg._engine.runtime import new_run
 from fastreg._inference.summarise import Summarised
-from fastreg._models.linear import LinearModel
-from fastreg._parameters import flag, number
+from fastreg._models.full_batch import FullBatchModel
 from fastreg._problem.families import read_family
 from fastreg._problem.family import Family
-from fastreg._solvers.glm import fit_family, null_deviance
-from fastreg._solvers.search import read_settings, read_start, warm_start
+from fastreg._problem.penalty import Penalty, elastic_net
+from fastreg._problem.problem import Problem, mean_deviance
+from fastreg._solvers.result import Result
+from fastreg._solvers.solve import null_deviance
 
 
-class FamilyRegressor(Summarised, RegressorMixin, LinearModel):
+class FamilyRegressor(RegressorMixin, FullBatchModel, Summarised):
     """A model whose mean is a link's inverse of `X @ coef_ + intercept_ + offset`."""
 
     alpha: float
-    fit_intercept: bool
+    _optional_attributes = ("dispersion_",)
 
     def _family(self) -> Family:
         """What the parameters ask for."""
         raise NotImplementedError
 
-    def _l1_ratio(self) -> float:
-        return number("l1_ratio", getattr(self, "l1_ratio", 0.0), 0, 1, closed="both")
+    def _reader(self) -> Reader:
+        return self._family().read_data
+
+    def _family_for(self, data: Data) -> Family:
+        return self._family()
+
+    def _strength(self) -> Penalty:
+        return elastic_net(self.alpha, getattr(self, "l1_ratio", 0.0))
 
     def _fitted_family(self) -> Family:
         """What `coef_` belongs to, even if the parameters have changed since."""
@@ -56,32 +63,25 @@ class FamilyRegressor(Summarised, RegressorMixin, LinearModel):
     ) -> Self:
         """Fit to X and y, with weights as counts, starting from the `_init`s if given.
 
-        `offset` is added to each row's score: with the log link, it is the log of the exposure.
-        A model fitted with an offset requires one in `predict`, `score` and `summary`.
+        `offset` is added to each row's linear predictor: with the log link, it is the log of the
+        exposure. A model fitted with an offset requires one in `predict`, `score` and `summary`.
         """
-        family, alpha = self._family(), number("alpha", self.alpha)
-        intercept, settings = flag("fit_intercept", self.fit_intercept), read_settings(self)
-        rows = self._read_rows(X, y, sample_weight, offset, family.read_rows)
-        columns = rows.X.matrix.shape[1]
-        start = read_start(coef_init, intercept_init, (1, 1 + columns))
-        if start is None:
-            start = warm_start(self, (1, 1 + columns))
-        found = fit_family(family, rows, alpha, intercept, settings, start, self._l1_ratio())
-        stored = family.with_extras(found.extras).stored()
-        own = {"dispersion_": stored["dispersion"]} if family.name == "negative_binomial" else {}
-        self._set_fitted(
-            rows.X,
-            ("dispersion_",),
-            **own,
-            coef_=found.coef[0, 1:].copy(),
-            intercept_=found.coef[0, 0],
-            family_=stored,
-            requires_offset_=offset is not None,
-            converged_=found.converged,
-            n_iter_=len(found.curve),
-            loss_curve_=found.curve,
-        )
-        return self
+        data = self._data_for_fit(X, y, sample_weight, offset)
+        return self._store(data, self._estimate(data, coef_init, intercept_init))
+
+    def _attributes(self, problem: Problem, result: Result) -> dict[str, Any]:
+        coef, curve = result.coef, result.curve
+        if not result.searches:  # a direct solve counts as one step
+            loss = problem.mean_loss(coef, self.n_jobs)
+            curve = np.array([loss + problem.penalty.value(coef[0, 1:])])
+        return problem.family.with_extras(result.extras).attributes() | {
+            "coef_": coef[0, 1:].copy(),
+            "intercept_": coef[0, 0],
+            "requires_offset_": problem.data.offset is not None,
+            "converged_": result.converged,
+            "n_iter_": len(curve),
+            "loss_curve_": curve,
+        }
 
     def _require_offset(self, offset: Any) -> None:
         if offset is None and self.__dict__.get("requires_offset_"):
@@ -94,7 +94,7 @@ class FamilyRegressor(Summarised, RegressorMixin, LinearModel):
         self._require_offset(offset)
         return read_offset(offset, rows, weights)
 
-    def _one_score(self, columns: int) -> tuple[Array, float]:
+    def _one_output(self, columns: int) -> tuple[Array, float]:
         coef, intercept = self._coefficients(columns)
         if intercept.size != 1:
             raise ValueError(f"coef_ has shape {coef.shape}, but should be ({columns},).")
@@ -103,19 +103,13 @@ class FamilyRegressor(Summarised, RegressorMixin, LinearModel):
     def predict(self, X: Any, offset: Any = None) -> Array:
         """The expected y for each row of X. `offset` is a number, or one for each row."""
         if type(X) is not np.ndarray and is_dask(X):
-            from fastreg._data.dask import lazy_output
-
-            return lazy_output(self, "predict", X, offset=offset)
+            return dask.lazy_output(self, "predict", X, offset=offset)
         features = self._read_to_predict(X)
         rows, columns = features.matrix.shape
         offset, stored = self._read_offset(offset, rows), self.__dict__.get("family_")
         link = stored["link"] if stored else self._family().link
-        try:
-            return _core.predict_linked(
-                new_run(self.n_jobs), features.design, *self._one_score(columns), offset, link
-            )
-        except _core.NotFinite:
-            raise not_finite_error(features) from None
+        run, (slopes, intercept) = features.run(self.n_jobs), self._one_output(columns)
+        return _core.predict_linked(run, features.design, slopes, intercept, offset, link)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """D², the share of the deviance that is explained. For the gaussian family it is R².
@@ -124,10 +118,10 @@ class FamilyRegressor(Summarised, RegressorMixin, LinearModel):
         predicted mean is outside the family's range.
         """
         family = self._fitted_family()
-        rows = self._read_rows_like_fit(X, y, sample_weight, offset, family.read_rows)
+        rows = self._read_data_like_fit(X, y, sample_weight, offset, family.read_data)
         self._require_offset(offset)
-        slopes, intercept = self._one_score(rows.X.matrix.shape[1])
-        own = family.mean_deviance(rows, np.append(intercept, slopes), self.n_jobs)
+        slopes, intercept = self._one_output(rows.X.matrix.shape[1])
+        own = mean_deviance(family, rows, np.append(intercept, slopes), self.n_jobs)
         if not math.isfinite(own):
             # This raises if X is at fault.
             rows.each(lambda block: len(self.predict(block.X, block.offset)))
@@ -167,6 +161,11 @@ class GeneralizedLinearRegressor(FamilyRegressor):
         it is estimated with the coefficients, by maximum likelihood.
     fit_intercept : bool, default=True
         The intercept is not penalised.
+    penalty_factor : dict or array of shape (n_terms,), optional
+        Multiplies each term's penalty; 0 leaves it unpenalised. A dict is by the name of a column
+        or a term, with 1 for the rest.
+    bounds : dict or pair of arrays, optional
+        `{name: (lower, upper)}`, or `(lowers, uppers)` for all the terms. None is no bound.
     solver : str, default="auto"
         As for `LogisticRegression`.
     tol : float, default=1e-10
@@ -213,6 +212,8 @@ class GeneralizedLinearRegressor(FamilyRegressor):
         power: float = 1.5,
         dispersion: float | None = None,
         fit_intercept: bool = True,
+        penalty_factor: Any = None,
+        bounds: Any = None,
         solver: Any = "auto",
         tol: float = 1e-10,
         max_iter: int | None = None,
@@ -227,6 +228,8 @@ class GeneralizedLinearRegressor(FamilyRegressor):
         self.power = power
         self.dispersion = dispersion
         self.fit_intercept = fit_intercept
+        self.penalty_factor = penalty_factor
+        self.bounds = bounds
         self.solver = solver
         self.tol = tol
         self.max_iter = max_iter
@@ -244,6 +247,8 @@ class _LogLinkRegressor(FamilyRegressor):
         *,
         alpha: float = 1.0,
         fit_intercept: bool = True,
+        penalty_factor: Any = None,
+        bounds: Any = None,
         solver: Any = "auto",
         tol: float = 1e-10,
         max_iter: int | None = None,
@@ -253,6 +258,8 @@ class _LogLinkRegressor(FamilyRegressor):
     ) -> None:
         self.alpha = alpha
         self.fit_intercept = fit_intercept
+        self.penalty_factor = penalty_factor
+        self.bounds = bounds
         self.solver = solver
         self.tol = tol
         self.max_iter = max_iter
@@ -268,7 +275,7 @@ class PoissonRegressor(_LogLinkRegressor):
     ----------
     alpha : float, default=1.0
         Minimises mean deviance / 2 + alpha * sum(coef**2) / 2.
-    fit_intercept, solver, tol, max_iter, warm_start, verbose, n_jobs
+    fit_intercept, penalty_factor, bounds, solver, tol, max_iter, warm_start, verbose, n_jobs
         As for `GeneralizedLinearRegressor`, which also lists the attributes.
 
     Examples
@@ -289,7 +296,7 @@ class GammaRegressor(_LogLinkRegressor):
     ----------
     alpha : float, default=1.0
         Minimises mean deviance / 2 + alpha * sum(coef**2) / 2.
-    fit_intercept, solver, tol, max_iter, warm_start, verbose, n_jobs
+    fit_intercept, penalty_factor, bounds, solver, tol, max_iter, warm_start, verbose, n_jobs
         As for `GeneralizedLinearRegressor`, which also lists the attributes.
 
     Examples
@@ -315,7 +322,7 @@ class TweedieRegressor(FamilyRegressor):
         Minimises mean deviance / 2 + alpha * sum(coef**2) / 2.
     link : str, default="auto"
         "identity" or "log"; "auto" is the identity for a power up to 0.
-    fit_intercept, solver, tol, max_iter, warm_start, verbose, n_jobs
+    fit_intercept, penalty_factor, bounds, solver, tol, max_iter, warm_start, verbose, n_jobs
         As for `GeneralizedLinearRegressor`, which also lists the attributes.
 
     Examples
@@ -332,6 +339,8 @@ class TweedieRegressor(FamilyRegressor):
         alpha: float = 1.0,
         link: str = "auto",
         fit_intercept: bool = True,
+        penalty_factor: Any = None,
+        bounds: Any = None,
         solver: Any = "auto",
         tol: float = 1e-10,
         max_iter: int | None = None,
@@ -343,6 +352,8 @@ class TweedieRegressor(FamilyRegressor):
         self.alpha = alpha
         self.link = link
         self.fit_intercept = fit_intercept
+        self.penalty_factor = penalty_factor
+        self.bounds = bounds
         self.solver = solver
         self.tol = tol
         self.max_iter = max_iter

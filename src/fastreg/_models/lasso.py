@@ -4,14 +4,14 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.base import MultiOutputMixin
 
 from fastreg._models.lasso_path import elastic_net_path, lasso_path
-from fastreg._models.least_squares_base import Fit, LeastSquares, Problem, solve_bounded
-from fastreg._parameters import flag, number
-from fastreg._solvers.search import warm_start
+from fastreg._models.least_squares_base import SparseLeastSquares
+from fastreg._problem.penalty import Penalty, elastic_net
 
 
-class ElasticNet(LeastSquares):
+class ElasticNet(MultiOutputMixin, SparseLeastSquares):
     """Least squares with L1 and L2 penalties. Some coefficients come out as exactly zero.
 
     Minimises the weighted mean of r**2 / 2, plus alpha times
@@ -26,6 +26,11 @@ class ElasticNet(LeastSquares):
         From 0 (ridge) to 1 (lasso).
     fit_intercept : bool, default=True
         The intercept is not penalised.
+    penalty_factor : dict or array of shape (n_terms,), optional
+        Multiplies each term's penalty; 0 leaves it unpenalised. A dict is by the name of a column
+        or a term, with 1 for the rest.
+    bounds : dict or pair of arrays, optional
+        `{name: (lower, upper)}`, or `(lowers, uppers)` for all the terms. None is no bound.
     positive : bool, default=False
         Allow no negative coefficient. The intercept stays free.
     tol : float, default=1e-10
@@ -60,7 +65,6 @@ class ElasticNet(LeastSquares):
     array([1.6667, 0.    ])
     """
 
-    solver = "auto"
     path: Any = staticmethod(elastic_net_path)
 
     def __init__(
@@ -69,6 +73,8 @@ class ElasticNet(LeastSquares):
         *,
         l1_ratio: float = 0.5,
         fit_intercept: bool = True,
+        penalty_factor: Any = None,
+        bounds: Any = None,
         positive: bool = False,
         tol: float = 1e-10,
         max_iter: int | None = None,
@@ -80,6 +86,8 @@ class ElasticNet(LeastSquares):
         self.alpha = alpha
         self.l1_ratio = l1_ratio
         self.fit_intercept = fit_intercept
+        self.penalty_factor = penalty_factor
+        self.bounds = bounds
         self.positive = positive
         self.tol = tol
         self.max_iter = max_iter
@@ -88,16 +96,8 @@ class ElasticNet(LeastSquares):
         self.verbose = verbose
         self.n_jobs = n_jobs
 
-    def _solve(self, problem: Problem) -> Fit:
-        l1_ratio = number("l1_ratio", self.l1_ratio, 0, 1, closed="both")
-        rows, alpha = problem.rows, problem.alpha
-        if problem.start is None:
-            shape = rows.targets, 1 + rows.X.matrix.shape[1]
-            problem = problem._replace(start=warm_start(self, shape))
-        if alpha * l1_ratio == 0:
-            return super()._solve(problem._replace(alpha=alpha * rows.total_weight()))
-        penalty = alpha * l1_ratio, alpha * (1 - l1_ratio)
-        return solve_bounded(problem, penalty, flag("positive", self.positive))
+    def _strength(self) -> Penalty:
+        return elastic_net(self.alpha, self.l1_ratio)
 
     def fit(
         self,
@@ -109,19 +109,8 @@ class ElasticNet(LeastSquares):
         intercept_init: Any = None,
     ) -> Self:
         """Fit to X and y, with weights as counts, starting from the `_init`s if given."""
-        alpha = number("alpha", self.alpha)
-        rows, fit = self._fit(X, y, sample_weight, alpha, coef_init, intercept_init)
-        attributes = self._attributes(fit, rows.y.ndim == 1)
-        counts = attributes["n_iter_"].tolist()
-        gaps = np.array(fit.duality_gaps or [0.0] * len(counts))
-        if len(counts) == 1:
-            attributes.update(
-                coef_=attributes["coef_"].ravel(), n_iter_=counts[0], dual_gap_=gaps[0]
-            )
-        else:
-            attributes.update(n_iter_=counts, dual_gap_=gaps)
-        self._set_fitted(rows.X, **attributes)
-        return self
+        data = self._data_for_fit(X, y, sample_weight)
+        return self._store(data, self._estimate(data, coef_init, intercept_init))
 
     @property
     def sparse_coef_(self) -> sp.csr_array:
@@ -147,6 +136,8 @@ class Lasso(ElasticNet):
         alpha: float = 1.0,
         *,
         fit_intercept: bool = True,
+        penalty_factor: Any = None,
+        bounds: Any = None,
         positive: bool = False,
         tol: float = 1e-10,
         max_iter: int | None = None,
@@ -159,6 +150,8 @@ class Lasso(ElasticNet):
             alpha,
             l1_ratio=1.0,
             fit_intercept=fit_intercept,
+            penalty_factor=penalty_factor,
+            bounds=bounds,
             positive=positive,
             tol=tol,
             max_iter=max_iter,

@@ -2,32 +2,39 @@
 
 from typing import Any, Self
 
-import numpy as np
 import scipy.linalg
+from sklearn.base import MultiOutputMixin
 from sklearn.utils.metaestimators import available_if
 
-from fastreg._data.rows import read_rows
+from fastreg._data.dataset import Data, read_data
 from fastreg._data.vectors import Array
 from fastreg._data.weights import skips_weightless_batch
-from fastreg._engine import _core
-from fastreg._models.least_squares_base import DIRECT, SOLVERS, Fit, LeastSquares, Problem
-from fastreg._parameters import flag, number, numbers
-from fastreg._solvers.search import Settings, read_settings
-from fastreg._solvers.stream import Seen, add_rows
+from fastreg._models.diagnosis import result_warnings
+from fastreg._models.full_batch import Estimate
+from fastreg._models.least_squares_base import LeastSquares
+from fastreg._parameters import number, numbers
+from fastreg._problem.penalty import Penalty
+from fastreg._problem.problem import Problem
+from fastreg._solvers.options import DIRECT, LEAST_SQUARES_SOLVERS
+from fastreg._solvers.result import Result
+from fastreg._solvers.sufficient_statistics import SufficientStatistics, add_rows
 
 
-class _Streaming(LeastSquares):
+def _takes_batches(model: Any) -> bool:
+    if not (isinstance(model.solver, str) and LEAST_SQUARES_SOLVERS.get(model.solver) in DIRECT):
+        raise AttributeError('partial_fit needs a direct solver, such as "auto".')
+    if model.__sklearn_is_fitted__() and not model.__dict__.get("_seen"):
+        raise AttributeError(
+            "partial_fit cannot add rows to a model from fit, which keeps no record of its own. "
+            "Give every batch, the first too, to partial_fit of a new model."
+        )
+    return True
+
+
+class _Streaming(MultiOutputMixin, LeastSquares):
     """A smooth model, whose rows may come in batches."""
 
-    _resumable = True
-
-    def _alpha(self) -> Any:
-        """A float, or a list with one for each target."""
-        return 0.0
-
-    def _own(self, fit: Fit, shortest: int, attributes: dict[str, Any]) -> None:
-        """Add this model's attributes. `shortest` is the lesser of the rows and the columns."""
-        raise NotImplementedError
+    _optional_attributes = ("_seen",)  # the sufficient statistics of the batches so far
 
     def fit(
         self,
@@ -39,21 +46,16 @@ class _Streaming(LeastSquares):
         intercept_init: Any = None,
     ) -> Self:
         """Fit to X and y, with weights as counts. Iterative solvers start from the `_init`s."""
-        rows, fit = self._fit(X, y, sample_weight, self._alpha(), coef_init, intercept_init)
-        attributes = self._attributes(fit, rows.y.ndim == 1)
-        self._own(fit, min(rows.X.matrix.shape), attributes)
-        attributes["_seen"], attributes["_seen_in_fit"] = None, fit.seen
-        self._set_fitted(rows.X, **attributes)
-        return self
+        data = self._data_for_fit(X, y, sample_weight)
+        return self._store(data, self._estimate(data, coef_init, intercept_init))
 
-    @available_if(lambda self: isinstance(self.solver, str) and SOLVERS.get(self.solver) in DIRECT)
+    @available_if(_takes_batches)
     @skips_weightless_batch
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add these rows. The model is then the fit to all the rows so far.
 
-        It needs a direct solver, and keeps a square matrix, also in a pickle. After `fit` it
-        continues if that was on at most 63 columns that are not nearly dependent, and the model
-        has not been pickled since; otherwise it raises.
+        It needs a direct solver, and keeps a square matrix, also in a pickle. A model from `fit`
+        keeps none, so it has no `partial_fit`.
 
         Examples
         --------
@@ -61,67 +63,29 @@ class _Streaming(LeastSquares):
         >>> model.partial_fit([[2]], [8]).coef_
         array([3.5])
         """
-        alpha, intercept = self._alpha(), flag("fit_intercept", self.fit_intercept)
-        settings, before = read_settings(self, SOLVERS)._replace(solver="cholesky"), None
-        if self.__sklearn_is_fitted__():
-            features = self._read_like_fit(X, sample_weight, learning=True)
-            features = features._replace(names=getattr(self, "feature_names_in_", None))
-            before = self._earlier_rows(alpha)
-        else:
-            features = self._read_for_fit(X, sample_weight, more_to_come=True, y=y)
-        rows = read_rows(features, y, sample_weight)
-        try:
-            seen = add_rows(before, rows, intercept, settings.n_jobs)
-            fit = self._solve_seen(seen, alpha, settings)
-        except _core.NotFinite:
-            raise rows.not_finite_error() from None
-        fit.coef[:, 0] = seen.intercepts(fit.coef[:, 1:])
-        attributes = self._attributes(fit, not seen.target_shape)
-        self._own(fit._replace(root=seen.root), min(seen.rows, len(seen.root)), attributes)
-        self._set_fitted(features, **attributes, _seen=seen._asdict(), _seen_in_fit=None)
-        return self
-
-    def _solve_seen(self, seen: Seen, alpha: Any, settings: Settings) -> Fit:
-        """The slopes for these rows. The intercepts are left to the caller."""
-        plain = alpha == seen.alpha and not flag("positive", self.positive)
-        if plain and (slopes := seen.plain_slopes(settings.n_jobs)) is not None:
-            coef = np.empty((len(slopes), 1 + slopes.shape[1]))
-            coef[:, 1:] = slopes
-            return Fit(coef, slopes.shape[1], None, True, [])
-        rest = (np.asarray(alpha) - seen.alpha).tolist()
-        return self._solve_all(Problem(seen.root_rows(for_rank=alpha == 0), rest, False, settings))
-
-    def _earlier_rows(self, alpha: Any) -> Seen:
-        stored, fitted = self.__dict__.get("_seen"), self.__dict__.get("_seen_in_fit")
-        seen = Seen(**stored) if stored else Seen(*fitted) if fitted else None
-        if seen is None:
-            raise ValueError(
-                "This model was fitted by fit, and has kept no exact summary of those rows for "
-                "partial_fit to add to. Give every batch, the first too, to partial_fit."
-            )
-        if np.min(alpha) < seen.alpha:
-            raise ValueError(
-                f"The first rows were given to fit with alpha={seen.alpha:g}, so partial_fit "
-                "cannot lower it. Give every batch, the first too, to partial_fit."
-            )
-        return seen
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        state.pop("_seen_in_fit", None)  # it tells of the training data, and few will want it
-        return state
+        data = read_data(self._read_batch(X, sample_weight, y=y), y, sample_weight)
+        problem, options = self._problem(data), self._options()._replace(solver="cholesky")
+        earlier = self.__dict__.get("_seen")
+        statistics = add_rows(earlier and SufficientStatistics(**earlier), problem, options.n_jobs)
+        problem, result = statistics.solve(problem.penalty, options)
+        attributes = self._attributes(problem, result) | {"_seen": statistics._asdict()}
+        if "_root" in attributes:
+            attributes["_root"] = statistics.cholesky, min(statistics.rows, data.columns)
+        return self._store(data, Estimate(attributes, result_warnings(result, data.X, options)))
 
 
 class LinearRegression(_Streaming):
     """Least squares: minimises the weighted sum of squared residuals.
 
-    Where columns are linearly dependent, the slopes are the shortest of those that fit best.
+    Where columns are linearly dependent, it gives the minimum-norm solution.
 
     Parameters
     ----------
     fit_intercept : bool, default=True
+    bounds : dict or pair of arrays, optional
+        `{name: (lower, upper)}`, or `(lowers, uppers)` for all the terms. None is no bound.
     positive : bool, default=False
-        Allow no negative slope. An active-set method then takes the place of `solver`.
+        A lower bound of 0 on every slope. With bounds, an active-set method replaces `solver`.
     solver : str or GradientDescent, default="auto"
         "cholesky" and "qr" are direct; "newton", "newton-cg", "lbfgs", "bfgs", "dfp" and "gd"
         iterate. "auto" is direct unless X is too wide for that, and as accurate as the input
@@ -140,7 +104,7 @@ class LinearRegression(_Streaming):
     coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
     intercept_ : float or ndarray of shape (n_targets,)
     rank_ : int or None
-        The rank of the centred X; None after a matrix-free solve, or if `positive` binds.
+        The rank of the centred X; None after a matrix-free solve, or if a bound is active.
     singular_ : ndarray
         Its singular values, after a direct solve. Computed when first asked for.
     converged_ : bool
@@ -159,6 +123,7 @@ class LinearRegression(_Streaming):
         self,
         *,
         fit_intercept: bool = True,
+        bounds: Any = None,
         positive: bool = False,
         solver: Any = "auto",
         tol: float = 1e-10,
@@ -167,6 +132,7 @@ class LinearRegression(_Streaming):
         n_jobs: int | None = None,
     ) -> None:
         self.fit_intercept = fit_intercept
+        self.bounds = bounds
         self.positive = positive
         self.solver = solver
         self.tol = tol
@@ -174,8 +140,11 @@ class LinearRegression(_Streaming):
         self.verbose = verbose
         self.n_jobs = n_jobs
 
-    def _own(self, fit: Fit, shortest: int, attributes: dict[str, Any]) -> None:
-        attributes["rank_"], attributes["_root"] = fit.rank, (fit.root, shortest)
+    def _attributes(self, problem: Problem, result: Result) -> dict[str, Any]:
+        attributes = super()._attributes(problem, result)
+        attributes["rank_"] = result.rank
+        attributes["_root"] = result.cholesky, min(problem.data.count, problem.data.columns)
+        return attributes
 
     @property
     def singular_(self) -> Array:
@@ -200,7 +169,10 @@ class Ridge(_Streaming):
     alpha : float or array of shape (n_targets,), default=1.0
     fit_intercept : bool, default=True
         The intercept is not penalised.
-    positive, solver, tol, max_iter, verbose, n_jobs
+    penalty_factor : dict or array of shape (n_terms,), optional
+        Multiplies each term's penalty; 0 leaves it unpenalised. A dict is by the name of a column
+        or a term, with 1 for the rest.
+    bounds, positive, solver, tol, max_iter, verbose, n_jobs
         As in `LinearRegression`.
     random_state
         Ignored: no solver is random.
@@ -225,6 +197,8 @@ class Ridge(_Streaming):
         alpha: Any = 1.0,
         *,
         fit_intercept: bool = True,
+        penalty_factor: Any = None,
+        bounds: Any = None,
         positive: bool = False,
         solver: Any = "auto",
         tol: float = 1e-10,
@@ -235,6 +209,8 @@ class Ridge(_Streaming):
     ) -> None:
         self.alpha = alpha
         self.fit_intercept = fit_intercept
+        self.penalty_factor = penalty_factor
+        self.bounds = bounds
         self.positive = positive
         self.solver = solver
         self.tol = tol
@@ -243,13 +219,21 @@ class Ridge(_Streaming):
         self.verbose = verbose
         self.n_jobs = n_jobs
 
-    def _alpha(self) -> Any:
+    def _strength(self) -> Penalty:
         if type(self.alpha) is float:
-            return number("alpha", self.alpha)
+            return Penalty(0.0, number("alpha", self.alpha), True)
         alphas = numbers("alpha", self.alpha)
-        return alphas[0] if len(alphas) == 1 else alphas
+        return Penalty(0.0, alphas[0] if len(alphas) == 1 else alphas, True)
 
-    def _own(self, fit: Fit, shortest: int, attributes: dict[str, Any]) -> None:
-        if len(fit.coef) == 1:
+    def _problem(self, data: Data) -> Problem:
+        problem = super()._problem(data)
+        if isinstance(alphas := problem.penalty.l2, list) and len(alphas) != data.targets:
+            raise ValueError(f"alpha has {len(alphas)} entries, but y has {data.targets} targets.")
+        return problem
+
+    def _attributes(self, problem: Problem, result: Result) -> dict[str, Any]:
+        attributes, solver = super()._attributes(problem, result), self.solver
+        if len(result.coef) == 1:
             attributes["coef_"] = attributes["coef_"].ravel()  # as scikit-learn's Ridge does
-        attributes["solver_"] = SOLVERS[self.solver] if isinstance(self.solver, str) else "gd"
+        attributes["solver_"] = LEAST_SQUARES_SOLVERS[solver] if isinstance(solver, str) else "gd"
+        return attributes

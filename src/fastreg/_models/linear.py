@@ -8,11 +8,11 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import Tags
 
-from fastreg._data.features import Features, not_finite_error
+from fastreg._data import dask
+from fastreg._data.features import Features
 from fastreg._data.frames import is_dask
 from fastreg._data.vectors import Array
 from fastreg._engine import _core
-from fastreg._engine.runtime import new_run
 from fastreg._models.base import Estimator
 from fastreg._models.scoring import ClassifierMixin
 
@@ -27,14 +27,11 @@ def predict(
     decoding: str | None = None,
 ) -> Array:
     """`_core.predict` with the model's threads, and its labels for the kind "classes"."""
-    run, labels = new_run(model.n_jobs), None
+    run, labels = X.run(model.n_jobs), None
     if kind == "classes":
         classes = np.ascontiguousarray(model.classes_)
         labels = classes if classes.dtype.kind in "biufUS" and classes.ndim == 1 else None
-    try:
-        result = _core.predict(run, X.design, coef, intercept, kind, loss, decoding, labels)
-    except _core.NotFinite:
-        raise not_finite_error(X) from None
+    result = _core.predict(run, X.design, coef, intercept, kind, loss, decoding, labels)
     return classes.take(result) if kind == "classes" and labels is None else result
 
 
@@ -48,40 +45,38 @@ def lazy_on_dask(method: _Method) -> _Method:
     def dispatch(self: Any, X: Any) -> Any:
         if type(X) is np.ndarray or not is_dask(X):
             return method(self, X)
-        from fastreg._data.dask import lazy_output
-
-        return lazy_output(self, method.__name__, X)
+        return dask.lazy_output(self, method.__name__, X)
 
     return cast(_Method, dispatch)
 
 
 class LinearModel(Estimator):
-    """A model whose scores are `X @ coef_.T + intercept_`."""
+    """A model whose linear predictors are `X @ coef_.T + intercept_`."""
 
     coef_: Any
     intercept_: Any
     n_jobs: int | None
 
     def _coefficients(self, columns: int) -> tuple[Array, Array]:
-        """`coef_` and an intercept per score. Users may have set either, so both are checked."""
+        """`coef_` and an intercept per output. Users may have set either, so both are checked."""
         if type(self.coef_) is not np.ndarray and sp.issparse(self.coef_):
             coef = np.ascontiguousarray(self.coef_.toarray(), np.float64)
         else:
             coef = self._numbers("coef_")
         intercept = self._numbers("intercept_")
-        scores = coef.size // columns
-        if coef.ndim > 2 or coef.shape[-1] != columns or not scores:
+        outputs = coef.size // columns
+        if coef.ndim > 2 or coef.shape[-1] != columns or not outputs:
             raise ValueError(f"coef_ has shape {coef.shape}, but X has {columns} columns.")
         if intercept.ndim > 1:
             intercept = intercept.ravel()
-        if intercept.size == scores:
+        if intercept.size == outputs:
             return coef, intercept
         if intercept.size == 1:
-            return coef, intercept.repeat(scores)
-        raise ValueError(f"intercept_ has {intercept.size} entries, but coef_ has {scores} rows.")
+            return coef, intercept.repeat(outputs)
+        raise ValueError(f"intercept_ has {intercept.size} entries, but coef_ has {outputs} rows.")
 
     def _stacked(self) -> Array:
-        """A row per score, with its intercept first."""
+        """A row per output, with its intercept first."""
         columns = np.shape(self.coef_)[-1]
         coef, intercept = self._coefficients(columns)
         return np.column_stack([intercept, coef.reshape(-1, columns)])
@@ -100,7 +95,7 @@ class LinearModel(Estimator):
 
 
 class LinearRegressor(LinearModel):
-    """A score per target."""
+    """A linear predictor per target."""
 
     _predicts_on_dask = True
 
@@ -129,25 +124,25 @@ class Sparsifiable(LinearModel):
 
 
 class LinearClassifier(ClassifierMixin, Sparsifiable):
-    """One score for two classes, and otherwise a score per class."""
+    """One linear predictor for two classes, and otherwise one per class."""
 
     classes_: Array
     _predicts_on_dask = True
 
     def _coefficients(self, columns: int) -> tuple[Array, Array]:
         coef, intercept = super()._coefficients(columns)
-        scores = intercept.size
-        if "classes_" in self.__dict__ and max(scores, 2) != (count := len(self._labels())):
-            raise ValueError(f"coef_ has {scores} row(s), but classes_ has {count} labels.")
+        outputs = intercept.size
+        if "classes_" in self.__dict__ and max(outputs, 2) != (count := len(self._labels())):
+            raise ValueError(f"coef_ has {outputs} row(s), but classes_ has {count} labels.")
         return coef, intercept
 
     @lazy_on_dask
     def decision_function(self, X: Any) -> Array:
-        """The scores: for two classes a vector, positive towards `classes_[1]`."""
+        """The linear predictors: for two classes a vector, positive towards `classes_[1]`."""
         scores = self._predict(X, "scores")
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     @lazy_on_dask
     def predict(self, X: Any) -> Array:
-        """The class with the highest score for each row of X."""
+        """The class with the highest linear predictor for each row of X."""
         return self._predict(X, "classes")

@@ -5,35 +5,28 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastreg._data.classes import Classes, counted_weights, prior_shift, read_classes
-from fastreg._data.features import Features
+from fastreg._data import dask
+from fastreg._data.classes import counted_weights, prior_shift
+from fastreg._data.dataset import Data, read_labelled
 from fastreg._data.frames import is_dask
-from fastreg._data.rows import Rows
 from fastreg._data.vectors import Array
-from fastreg._engine import _core
 from fastreg._inference.summarise import Summarised
+from fastreg._models.full_batch import FullBatchModel
 from fastreg._models.linear import LinearClassifier, lazy_on_dask
-from fastreg._parameters import choice, flag, number
-from fastreg._problem.families import Binomial
+from fastreg._parameters import choice, number
+from fastreg._problem.families import LOGISTIC
 from fastreg._problem.family import Family
-from fastreg._solvers.search import read_settings, read_start, search, warm_start
+from fastreg._problem.multivariate import SOFTMAX
+from fastreg._problem.penalty import Penalty
+from fastreg._problem.problem import Problem
+from fastreg._solvers.result import Result
 
 # The L1 share that each name of a penalty fixes. "deprecated" is scikit-learn's default.
 _L1_SHARES = {"auto": None, "l2": 0.0, "l1": 1.0, "elasticnet": None, "deprecated": None}
 
 
-def logistic_problem(
-    data: _core.Data, classes: int, C: float, l1_ratio: float, intercept: bool
-) -> _core.Problem:
-    loss, scores = ("logistic", 1) if classes == 2 else ("softmax", classes)
-    l1, l2 = l1_ratio / C, (1 - l1_ratio) / C
-    return _core.Problem(
-        data, loss, outputs=scores, intercept=intercept, l1=l1, l2=l2, for_sum=True
-    )
-
-
-class LogisticModel(Summarised, LinearClassifier):
-    """A classifier whose scores are log odds."""
+class LogisticModel(FullBatchModel, Summarised, LinearClassifier):
+    """A classifier whose linear predictors are log odds."""
 
     class_weight: Any
     class_prior: Any
@@ -48,7 +41,7 @@ class LogisticModel(Summarised, LinearClassifier):
             warnings.warn(
                 f"penalty={self.penalty!r} overrules {name}. To mix the two penalties, pass "
                 'penalty="elasticnet" or leave it out.',
-                stacklevel=4,
+                stacklevel=7,
             )
         return share
 
@@ -61,20 +54,37 @@ class LogisticModel(Summarised, LinearClassifier):
         )
 
     def _summary_family(self) -> Family | None:
-        return Binomial("logit") if len(self.classes_) == 2 else None
+        return LOGISTIC if len(self.classes_) == 2 else None
 
     def _is_penalised(self) -> bool:
         C = getattr(self, "C", 1)
         return self.penalty is not None and bool(np.any(np.not_equal(C, np.inf)))
 
-    def _set_model(self, X: Features, target: Classes, coef: Array, **attributes: Any) -> None:
-        self._set_fitted(
-            X,
-            classes_=target.classes,
-            coef_=coef[:, 1:].copy(),
-            intercept_=coef[:, 0] + prior_shift(self.class_prior, target),
-            **attributes,
-        )
+    def _data_for_fit(
+        self, X: Any, y: Any, sample_weight: Any, offset: None = None, **beside: Any
+    ) -> Data:
+        if self._fits_on_dask and type(X) is not np.ndarray and is_dask(X):
+            return dask.read_labelled_blocks(X, y, sample_weight, self.class_weight, self.n_jobs)
+        counted = counted_weights(y, sample_weight, self.class_weight)
+        features = self._read_for_fit(X, counted, y=y, **beside)
+        return read_labelled(features, y, sample_weight, self.class_weight)
+
+    def _family_for(self, data: Data) -> Family:
+        return LOGISTIC if data.outputs == 1 else SOFTMAX
+
+    def _attributes(self, problem: Problem, result: Result) -> dict[str, Any]:
+        data, curve, intercept = problem.data, result.curve, result.coef[:, 0].copy()
+        if self.class_prior is not None:
+            assert data.classes is not None
+            intercept += prior_shift(self.class_prior, data.classes, data.class_totals())
+        return {
+            "classes_": data.classes,
+            "coef_": result.coef[:, 1:].copy(),
+            "intercept_": intercept,
+            "converged_": result.converged,
+            "n_iter_": np.array([len(curve)]),
+            "loss_curve_": curve,
+        }
 
     @lazy_on_dask
     def predict_proba(self, X: Any) -> Array:
@@ -104,6 +114,11 @@ class LogisticRegression(LogisticModel):
         From 0 (ridge) to 1 (lasso). Above 0, some coefficients are exactly zero.
     fit_intercept : bool, default=True
         The intercept is not penalised.
+    penalty_factor : dict or array of shape (n_terms,), optional
+        Multiplies each term's penalty; 0 leaves it unpenalised. A dict is by the name of a column
+        or a term, with 1 for the rest.
+    bounds : dict or pair of arrays, optional
+        `{name: (lower, upper)}`, or `(lowers, uppers)` for all the terms. None is no bound.
     class_weight : dict or "balanced", optional
         Multiplies the sample weights. "balanced" gives each class the same total.
     class_prior : dict or array of shape (n_classes,), optional
@@ -153,6 +168,8 @@ class LogisticRegression(LogisticModel):
         C: float = 1.0,
         l1_ratio: float | None = 0.0,
         fit_intercept: bool = True,
+        penalty_factor: Any = None,
+        bounds: Any = None,
         class_weight: Any = None,
         class_prior: Any = None,
         solver: Any = "auto",
@@ -167,6 +184,8 @@ class LogisticRegression(LogisticModel):
         self.C = C
         self.l1_ratio = l1_ratio
         self.fit_intercept = fit_intercept
+        self.penalty_factor = penalty_factor
+        self.bounds = bounds
         self.class_weight = class_weight
         self.class_prior = class_prior
         self.solver = solver
@@ -177,23 +196,15 @@ class LogisticRegression(LogisticModel):
         self.verbose = verbose
         self.n_jobs = n_jobs
 
-    def _strength(self) -> tuple[float, float]:
-        """`C` and `l1_ratio`, as `penalty` leaves them."""
+    def _strength(self) -> Penalty:
         C, ratio = number("C", self.C, closed="right"), self.l1_ratio
         if ratio is None and self.penalty != "elasticnet":
             ratio = 0.0
         ratio = number("l1_ratio", ratio, 0, 1, closed="both")
-        named = self._named_l1_ratio("l1_ratio", [ratio])
-        return np.inf if self.penalty is None else C, ratio if named is None else named
-
-    def _read_labelled(self, X: Any, y: Any, sample_weight: Any) -> tuple[Rows, Classes]:
-        if is_dask(X):
-            from fastreg._data.dask import read_labelled_blocks
-
-            return read_labelled_blocks(X, y, sample_weight, self.class_weight, self.n_jobs)
-        features = self._read_for_fit(X, counted_weights(y, sample_weight, self.class_weight), y=y)
-        target = read_classes(y, sample_weight, self.class_weight, features.matrix.shape[0])
-        return Rows(features, target.codes, target.weights), target
+        if (named := self._named_l1_ratio("l1_ratio", [ratio])) is not None:
+            ratio = named
+        alpha = 0.0 if self.penalty is None else 1 / C
+        return Penalty(alpha * ratio, alpha * (1 - ratio), True)
 
     def fit(
         self,
@@ -205,28 +216,5 @@ class LogisticRegression(LogisticModel):
         intercept_init: Any = None,
     ) -> Self:
         """Fit to X and labels y, with weights as counts, starting from the `_init`s if given."""
-        C, l1_ratio = self._strength()
-        intercept, settings = flag("fit_intercept", self.fit_intercept), read_settings(self)
-        rows, target = self._read_labelled(X, y, sample_weight)
-        features, classes = rows.X, len(target.classes)
-        problem = logistic_problem(rows.data(), classes, C, l1_ratio, intercept)
-        start = read_start(coef_init, intercept_init, problem.shape)
-        if start is None:
-            start = warm_start(self, problem.shape)
-        if start is None and settings.solver == "auto" and not l1_ratio:
-            start = rows.guess(
-                lambda part, share: logistic_problem(part.data(), classes, C / share, 0, intercept)
-            )
-        try:
-            found = search(problem, features, settings, start)
-        except _core.NotFinite:
-            raise rows.not_finite_error() from None
-        self._set_model(
-            features,
-            target,
-            found.coef,
-            converged_=found.converged,
-            n_iter_=np.array([len(found.curve)]),
-            loss_curve_=found.curve,
-        )
-        return self
+        data = self._data_for_fit(X, y, sample_weight)
+        return self._store(data, self._estimate(data, coef_init, intercept_init))

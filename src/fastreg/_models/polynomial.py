@@ -7,8 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import MultiOutputMixin
 
-from fastreg._data.features import not_finite_error
-from fastreg._data.targets import read_weighted_targets
+from fastreg._data.dataset import read_data
 from fastreg._data.vectors import Array
 from fastreg._engine import _core, runtime
 from fastreg._models.base import Estimator
@@ -67,15 +66,11 @@ class PolynomialRegression(MultiOutputMixin, RegressorMixin, Estimator):
         """Fit to dense X and one or many targets y, with weights as counts."""
         degree, alpha = integer("degree", self.degree, 1), number("alpha", self.alpha)
         features = self._read_for_fit(X, sample_weight, sparse=False, y=y)
-        rows, columns = features.matrix.shape
-        y, weights = read_weighted_targets(y, sample_weight, rows, many=True)
-        terms, data = count_terms(columns, degree), _core.Data(features.design, y, weights)
-        try:
-            scales, steps, coef, raw, rank = _core.fit_polynomial(
-                runtime.new_run(self.n_jobs), data, degree, terms, alpha
-            )
-        except _core.NotFinite:
-            raise not_finite_error(features, y) from None
+        data = read_data(features, y, sample_weight)
+        y, terms = data.y, count_terms(data.columns, degree)
+        scales, steps, coef, raw, rank = _core.fit_polynomial(
+            data.run(self.n_jobs), data.engine(), degree, terms, alpha
+        )
         self._set_fitted(
             features,
             coef_=raw[0, 1:] if y.ndim == 1 else raw[:, 1:].copy(),
@@ -92,12 +87,8 @@ class PolynomialRegression(MultiOutputMixin, RegressorMixin, Estimator):
     def predict(self, X: Any) -> Array:
         """The fitted values: a vector, or a column per target."""
         features = self._read_to_predict(X, sparse=False)
-        try:
-            values = _core.predict_polynomial(
-                runtime.new_run(self.n_jobs), features.design, *self._expansion()
-            )
-        except _core.NotFinite:
-            raise not_finite_error(features) from None
+        run = features.run(self.n_jobs)
+        values = _core.predict_polynomial(run, features.design, *self._expansion())
         return values[:, 0] if np.ndim(self.coef_) == 1 else values
 
     def _expansion(self) -> tuple[Array, Array, Array, Array]:

@@ -75,12 +75,8 @@ class FeatureScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
     @skips_weightless_batch
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add the rows of X to those seen so far."""
-        if not self.__sklearn_is_fitted__():
-            features = self._read_for_fit(X, sample_weight, more_to_come=True)
-            return self._learn(features, sample_weight, None)
-        features = self._read_like_fit(X, sample_weight, learning=True)
-        features = features._replace(names=getattr(self, "feature_names_in_", None))
-        return self._learn(features, sample_weight, self._moments)
+        earlier = self.__dict__.get("_moments")
+        return self._learn(self._read_batch(X, sample_weight), sample_weight, earlier)
 
     def transform(self, X: Any) -> Any:
         """A scaled copy of X. float32 stays float32, and sparse X stays sparse."""

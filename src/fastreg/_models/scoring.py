@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn import base
 
+from fastreg._data import dask
 from fastreg._data.alignment import check_row_order
 from fastreg._data.errors import not_finite
 from fastreg._data.frames import is_dask
@@ -72,8 +73,6 @@ class RegressorMixin(base.RegressorMixin):
         """R², the share of the variance of y that is explained; its mean over several targets."""
         check_row_order(X, y=y, sample_weight=sample_weight)
         if is_dask(X) and self._predicts_on_dask:
-            from fastreg._data import dask
-
             return dask.r_squared(self, X, y, sample_weight)
         predicted = self.predict(X)
         return r_squared(y, predicted, sample_weight)
@@ -84,8 +83,6 @@ class ClassifierMixin(base.ClassifierMixin):
         """The accuracy: the weighted share of rows whose class is predicted."""
         check_row_order(X, y=y, sample_weight=sample_weight)
         if is_dask(X) and self._predicts_on_dask:
-            from fastreg._data import dask
-
             return dask.accuracy(self, X, y, sample_weight)
         predicted = self.predict(X)
         return accuracy(y, predicted, np.asarray(self.classes_), sample_weight)

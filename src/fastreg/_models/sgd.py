@@ -15,6 +15,7 @@ from fastreg._data.classes import (
     read_batch_classes,
     read_classes,
 )
+from fastreg._data.dataset import Data
 from fastreg._data.errors import DataError
 from fastreg._data.features import Features, numeric_copy
 from fastreg._data.targets import read_weighted_targets
@@ -25,8 +26,8 @@ from fastreg._engine.runtime import count_threads
 from fastreg._models.concurrency import OVERWRITTEN, reader
 from fastreg._models.linear import LinearClassifier, Sparsifiable
 from fastreg._models.scoring import RegressorMixin
-from fastreg._solvers.search import read_start, warm_start
-from fastreg._solvers.sgd.batch import Batch, State
+from fastreg._solvers.options import read_start
+from fastreg._solvers.sgd.batch import State
 from fastreg._solvers.sgd.narrow import Outcome, train_anew, train_more
 from fastreg._solvers.sgd.plan import Options, read_options
 
@@ -38,11 +39,11 @@ class SGDModel(Sparsifiable):
     _state: State
     penalty: str | None
 
-    def _fit(self, batch: Batch, coef_init: Any, intercept_init: Any, **attributes: Any) -> Self:
+    def _fit(self, batch: Data, coef_init: Any, intercept_init: Any, **attributes: Any) -> Self:
         options = read_options(self, self._losses)
-        shape = batch.scores, batch.X.matrix.shape[1] + 1
-        start = read_start(coef_init, intercept_init, shape)
-        outcome = train_anew(options, batch, warm_start(self, shape) if start is None else start)
+        shape = batch.outputs, batch.X.matrix.shape[1] + 1
+        start = read_start(self, coef_init, intercept_init, shape)
+        outcome = train_anew(options, batch, start)
         if outcome.found.trouble:
             warnings.warn(outcome.found.trouble, ConvergenceWarning, stacklevel=3)
         return self._store(options, batch.X, outcome, attributes)
@@ -50,18 +51,14 @@ class SGDModel(Sparsifiable):
     def _is_penalised(self) -> bool:
         return self.penalty is not None and super()._is_penalised()
 
-    def _read_first(self, X: Any, sample_weight: Any, **options: Any) -> Features:
-        features = self._read_for_fit(X, sample_weight, **options)
+    def _read_first(self, X: Any, sample_weight: Any, y: Any) -> Features:
+        features = self._read_for_fit(X, sample_weight, y=y)
         return numeric_copy(features, n_jobs=self.n_jobs)
 
-    def _read_next(self, X: Any, sample_weight: Any) -> Features:
-        if "_state" not in self.__dict__:
-            return self._read_first(X, sample_weight, more_to_come=True)
-        features = self._read_like_fit(X, sample_weight, learning=True)
-        features = features._replace(names=getattr(self, "feature_names_in_", None))
-        return numeric_copy(features, n_jobs=self.n_jobs)
+    def _read_next(self, X: Any, sample_weight: Any, y: Any) -> Features:
+        return numeric_copy(self._read_batch(X, sample_weight, y=y), n_jobs=self.n_jobs)
 
-    def _partial_fit(self, batch: Batch, **attributes: Any) -> Self:
+    def _partial_fit(self, batch: Data, **attributes: Any) -> Self:
         options = read_options(self, self._losses)._replace(max_iter=1)
         if options.held_out:
             raise ValueError("partial_fit runs one epoch, so it needs early_stopping=False.")
@@ -243,19 +240,21 @@ class SGDRegressor(RegressorMixin, SGDModel):
     @skips_weightless_batch
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Run one more epoch, over these rows. Updates `coef_` in place."""
-        return self._partial_fit(self._batch(self._read_next(X, sample_weight), y, sample_weight))
+        return self._partial_fit(
+            self._batch(self._read_next(X, sample_weight, y), y, sample_weight)
+        )
 
     def predict(self, X: Any) -> Array:
         """The fitted mean for each row of X."""
         scores = self._predict(X, "scores")[:, 0]
         return np.exp(scores, out=scores) if self.loss == "poisson" else scores
 
-    def _batch(self, X: Features, y: Any, sample_weight: Any) -> Batch:
+    def _batch(self, X: Features, y: Any, sample_weight: Any) -> Data:
         y, weights = read_weighted_targets(y, sample_weight, X.matrix.shape[0])
         if self.loss == "poisson" and y.min() < 0:
             (row,) = first_fault(y < 0, weights)
             raise DataError("y", f"is {y[row]}", "but the Poisson loss needs y >= 0.", row)
-        return Batch(X, y, weights, 1)
+        return Data(X, y, weights)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -407,15 +406,15 @@ class SGDClassifier(LinearClassifier, SGDModel):
     ) -> Self:
         """Fit to X and labels y, with weights as counts, starting from the `_init`s if given."""
         features = self._read_first(X, counted_weights(y, sample_weight, self.class_weight), y=y)
-        batch, classes = self._batch(features, y, sample_weight)
-        return self._fit(batch, coef_init, intercept_init, classes_=classes)
+        batch = self._batch(features, y, sample_weight)
+        return self._fit(batch, coef_init, intercept_init, classes_=batch.classes)
 
     @skips_weightless_batch
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Run one more epoch, over these rows. The first call must list all the `classes`."""
         classes = declared_classes(classes, self._labels() if "classes_" in self.__dict__ else None)
-        batch, classes = self._batch(self._read_next(X, sample_weight), y, sample_weight, classes)
-        return self._partial_fit(batch, classes_=classes)
+        batch = self._batch(self._read_next(X, sample_weight, y), y, sample_weight, classes)
+        return self._partial_fit(batch, classes_=batch.classes)
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> Array:
@@ -432,11 +431,9 @@ class SGDClassifier(LinearClassifier, SGDModel):
                 return np.log(self.predict_proba(X))
         return self._predict(X, "log", decoding="rivals")
 
-    def _batch(
-        self, X: Features, y: Any, sample_weight: Any, classes: Array | None = None
-    ) -> tuple[Batch, Array]:
+    def _batch(self, X: Features, y: Any, sample_weight: Any, classes: Array | None = None) -> Data:
         given = y, sample_weight, self.class_weight, X.matrix.shape[0]
         classes, codes, weights = (
             read_classes(*given) if classes is None else read_batch_classes(*given, classes)
         )
-        return Batch(X, codes, weights, 1 if len(classes) == 2 else len(classes)), classes
+        return Data(X, codes, weights, None, classes)

@@ -1,27 +1,34 @@
 """Dirichlet and beta regression, for shares of a whole."""
 
 import math
-import warnings
 from typing import Any, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
+from fastreg._data.dataset import Data, Reader
 from fastreg._data.errors import DataError, not_finite
-from fastreg._data.features import not_finite_error
+from fastreg._data.features import Features
 from fastreg._data.targets import read_targets
 from fastreg._data.vectors import Array
 from fastreg._data.weights import first_fault, read_weights
-from fastreg._engine import _core
 from fastreg._inference.beta import BetaSummary
-from fastreg._models.linear import LinearModel
+from fastreg._models.full_batch import Estimate, FullBatchModel
 from fastreg._models.scoring import RegressorMixin
-from fastreg._parameters import flag, number
-from fastreg._solvers.search import read_settings, read_start, search, warm_start
+from fastreg._parameters import number
+from fastreg._problem.family import Family
+from fastreg._problem.multivariate import DIRICHLET
+from fastreg._problem.problem import Problem
+from fastreg._solvers.options import read_start
+from fastreg._solvers.result import Result
 
 _SUM_TOLERANCE = 1e-5  # allows for float32, and for shares printed to six places
 _EXACT_PRECISION = 1e16  # past this, the residuals are little more than rounding
+_EXACT_FIT = (
+    "There is separation in the data: the shares are fitted exactly, so the estimate for the "
+    "precision runs to infinity. Use more rows or fewer columns."
+)
 
 
 def _check_shares(y: Array, top: float, weights: Array | None) -> None:
@@ -40,10 +47,11 @@ def _check_shares(y: Array, top: float, weights: Array | None) -> None:
     raise DataError("y", f"is {y[at]}", sequel, *at)
 
 
-class SharesRegressor(RegressorMixin, LinearModel):
+class SharesRegressor(RegressorMixin, FullBatchModel):
     """The engine's scores are the log of each share over the last, then the log precision."""
 
     precision_: float
+    _fits_on_dask = False
 
     def __init__(
         self,
@@ -85,46 +93,43 @@ class SharesRegressor(RegressorMixin, LinearModel):
         intercept_init: Any = None,
     ) -> Self:
         """Fit to X and shares y, with weights as counts, starting from the `_init`s if given."""
-        intercept, settings = flag("fit_intercept", self.fit_intercept), read_settings(self)
-        features = self._read_for_fit(X, sample_weight, y=y)
-        rows = features.matrix.shape[0]
-        weights = read_weights(sample_weight, rows)
-        y = self._read_shares(y, rows, weights)
-        data = _core.Data(features.design, y, weights)
-        problem = _core.Problem(
-            data, "dirichlet", outputs=y.shape[1] - 1, extras=1, intercept=intercept
-        )
+        data = self._data_for_fit(X, y, sample_weight)
+        return self._store(data, self._estimate(data, coef_init, intercept_init))
+
+    def _reader(self) -> Reader:
+        def read(X: Features, y: Any, sample_weight: Any, offset: None) -> Data:
+            weights = read_weights(sample_weight, X.matrix.shape[0])
+            return Data(X, self._read_shares(y, X.matrix.shape[0], weights), weights)
+
+        return read
+
+    def _family_for(self, data: Data) -> Family:
+        return DIRICHLET
+
+    def _estimate(self, data: Data, coef_init: Any = None, intercept_init: Any = None) -> Estimate:
+        problem = self._problem(data)
         count, width = np.atleast_2d(self._from_ratios(np.zeros(problem.shape))).shape
-        start = read_start(coef_init, intercept_init, (count, width))
-        if start is None:
-            start = warm_start(self, (count, width))
-        log_precision = None
+        start, log_precision = read_start(self, coef_init, intercept_init, (count, width)), None
         if start is not None:
-            start = self._to_ratios(start)
             earlier = getattr(self, "precision_", 1.0) if self.warm_start else 1.0
+            start = self._to_ratios(start)
             log_precision = math.log(number("precision_", earlier, closed="neither"))
-        try:
-            found = search(problem, features, settings, start, extras=log_precision)
-        except _core.NotFinite:
-            raise not_finite_error(features) from None
-        coef, precision = self._from_ratios(found.coef), math.exp(found.extras[0])
-        if precision > _EXACT_PRECISION:
-            warnings.warn(
-                "There is separation in the data: the shares are fitted exactly, so the estimate "
-                "for the precision runs to infinity. Use more rows or fewer columns.",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
-        self._set_fitted(
-            features,
-            coef_=coef[..., 1:].copy(),
-            intercept_=coef.T[0].copy(),
-            precision_=precision,
-            converged_=found.converged and precision <= _EXACT_PRECISION,
-            n_iter_=len(found.curve),
-            loss_curve_=found.curve,
-        )
-        return self
+        estimate = self._solve(problem, start, log_precision)
+        if estimate.attributes["precision_"] > _EXACT_PRECISION:
+            estimate.attributes["converged_"] = False
+            estimate.warnings.append(ConvergenceWarning(_EXACT_FIT))
+        return estimate
+
+    def _attributes(self, problem: Problem, result: Result) -> dict[str, Any]:
+        coef, curve = self._from_ratios(result.coef), result.curve
+        return {
+            "coef_": coef[..., 1:].copy(),
+            "intercept_": coef.T[0].copy(),
+            "precision_": math.exp(result.extras[0]),
+            "converged_": result.converged,
+            "n_iter_": len(curve),
+            "loss_curve_": curve,
+        }
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

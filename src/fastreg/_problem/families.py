@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import gammaln, rel_entr, xlog1py, xlogy
 
-from fastreg._data.rows import Rows
+from fastreg._data.dataset import Data
 from fastreg._data.vectors import Array
 from fastreg._parameters import choice, number
 from fastreg._problem.compound_poisson import condensed, saturated_log_density
@@ -38,10 +38,10 @@ class Gaussian(Family):
         count = len(y) if weights is None else float(weights.sum())
         return -count * math.log(2 * math.pi * scale) / 2
 
-    def unit(self, rows: Rows) -> float:
+    def unit(self, rows: Data) -> float:
         return 1.0 if self.is_linear else super().unit(rows)
 
-    def loss(self, rows: Rows) -> tuple[str, float]:
+    def loss(self, rows: Data) -> tuple[str, float]:
         return "squared" if self.is_linear else self.name, self.power
 
 
@@ -63,7 +63,7 @@ class Binomial(Family):
         own = np.where(y > 0, y * success, 0) + np.where(y < 1, (1 - y) * failure, 0)
         return 2 * (xlogy(y, y) + xlog1py(1 - y, -y) - own)
 
-    def rows_at_ends(self, rows: Rows, z: Array) -> tuple[Array, Array]:
+    def rows_at_ends(self, rows: Data, z: Array) -> tuple[Array, Array]:
         mean, share = LINKS[self.link].mean(z), rows.mean()
         low = (rows.y == 0) & (mean <= NEAR_END * (share or 1))
         high = (rows.y == 1) & (1 - mean <= NEAR_END * (1 - share or 1))
@@ -96,14 +96,14 @@ class Binomial(Family):
     def _range_advice(self) -> str:
         return "0 <= y <= 1. For counts, pass successes / trials, with trials as sample_weight"
 
-    def unit(self, rows: Rows) -> float:
+    def unit(self, rows: Data) -> float:
         return 1.0
 
-    def start_mean(self, rows: Rows) -> float:
+    def start_mean(self, rows: Data) -> float:
         return min(max(rows.mean(), 1e-3), 1 - 1e-3)
 
-    def loss(self, rows: Rows) -> tuple[str, float]:
-        if not rows.is_binary():
+    def loss(self, rows: Data) -> tuple[str, float]:
+        if rows.classes is None and not rows.is_binary():
             return self.name, self.power
         return "logistic" if self.link == "logit" else "bernoulli", self.power
 
@@ -165,6 +165,9 @@ class NegativeBinomial(_Counts):
     def stored(self) -> dict[str, Any]:
         return super().stored() | {"dispersion": self.dispersion}
 
+    def attributes(self) -> dict[str, Any]:
+        return super().attributes() | {"dispersion_": self.dispersion}
+
     def in_unit(self, unit: float) -> Self:
         return replace(self, dispersion=self.dispersion * unit)
 
@@ -184,18 +187,16 @@ class NegativeBinomial(_Counts):
         ways = gammaln(total + size) - gammaln(size) - gammaln(total + 1)
         return ways + xlogy(total, total / (total + size)) - size * np.log1p(total / size)
 
-    def loss(self, rows: Rows) -> tuple[str, float]:
+    def loss(self, rows: Data) -> tuple[str, float]:
         return self.name if self.dispersion else "poisson", self.dispersion
 
 
 @dataclass(frozen=True)
-class UnfittedNegativeBinomial(_Counts):
+class UnfittedNegativeBinomial(_Counts, offered=False):
     """A negative binomial whose dispersion the fit estimates, by maximum likelihood."""
 
     y_unit: float = 1.0  # the likelihood is that of the counts y * y_unit
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "name", NegativeBinomial.name)  # not a second entry in FAMILIES
+    name = NegativeBinomial.name
 
     @property
     def extras(self) -> int:
@@ -207,7 +208,7 @@ class UnfittedNegativeBinomial(_Counts):
     def in_unit(self, unit: float) -> Self:
         return replace(self, y_unit=self.y_unit * unit)
 
-    def loss(self, rows: Rows) -> tuple[str, float]:
+    def loss(self, rows: Data) -> tuple[str, float]:
         return self.name, self.y_unit
 
 
@@ -253,7 +254,7 @@ class Tweedie(Family):
         return start * math.exp(minimize_scalar(loss, (0, 0.3), options={"xtol": 1e-5}).x)
 
 
-LEAST_SQUARES = Gaussian("identity")
+LEAST_SQUARES, LOGISTIC = Gaussian("identity"), Binomial("logit")
 
 
 def read_family(name: Any, link: Any, power: Any = None, dispersion: Any = None) -> Family:

@@ -7,14 +7,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.special import kl_div
 
+from fastreg._data.dataset import Data
 from fastreg._data.errors import DataError, not_finite
 from fastreg._data.features import Features
-from fastreg._data.rows import Rows
 from fastreg._data.targets import read_offset, read_weighted_targets
 from fastreg._data.vectors import Array
 from fastreg._data.weights import first_fault
-from fastreg._engine import _core
-from fastreg._engine.runtime import new_run
 from fastreg._parameters import choice
 from fastreg._problem.links import LINKS
 
@@ -29,7 +27,8 @@ class Family:
     """A distribution of y with its link. Its loss is half the deviance.
 
     The defaults suit an amount of 0 or more whose variance is a scale times mean**power. A subclass
-    with a `name` is one of `FAMILIES`, which `GeneralizedLinearRegressor` offers.
+    with a `name` is one of `FAMILIES`, which `GeneralizedLinearRegressor` offers, unless it is
+    declared with `offered=False`.
     """
 
     link: str
@@ -38,8 +37,8 @@ class Family:
     links: ClassVar[tuple[str, ...]]  # the first is the default
     has_scale: ClassVar[bool] = True  # the scale is unknown, and not 1
 
-    def __init_subclass__(cls) -> None:
-        if "name" in vars(cls):
+    def __init_subclass__(cls, offered: bool = True) -> None:
+        if offered and "name" in vars(cls):
             FAMILIES[cls.name] = cls
 
     @classmethod
@@ -61,8 +60,9 @@ class Family:
         """As a fitted model's `family_`, which `read_family` reads."""
         return {"name": self.name, "link": self.link, "power": self.power, "dispersion": 0.0}
 
-    _asdict = property(lambda self: self.stored)
-    bounds_scores = property(lambda self: self.bounds_predictor)
+    def attributes(self) -> dict[str, Any]:
+        """What a fitted model shows of it."""
+        return {"family_": self.stored()}
 
     def in_unit(self, unit: float) -> Self:
         """The family of y / unit."""
@@ -145,7 +145,7 @@ class Family:
         """Whether some linear predictors give no valid mean."""
         return self.link in ("identity", "inverse")
 
-    def rows_at_ends(self, rows: Rows, z: Array) -> tuple[Array, Array]:
+    def rows_at_ends(self, rows: Data, z: Array) -> tuple[Array, Array]:
         """Which rows are fitted at an end of the mean's range: those whose linear predictor z is on
         its way to infinity, and those for which it is on a boundary."""
         none = np.zeros(len(z), bool)
@@ -176,15 +176,15 @@ class Family:
         advice = f"but the {self.name} family needs {self._range_advice()}."
         raise DataError("y", f"is {y[row]}", advice, row)
 
-    def read_rows(self, X: Features, y: Any, sample_weight: Any, offset: Any) -> Rows:
+    def read_data(self, X: Features, y: Any, sample_weight: Any, offset: Any) -> Data:
         rows = X.matrix.shape[0]
         y, weights = read_weighted_targets(y, sample_weight, rows)
         self.check_range(y, weights)
-        return Rows(X, y, weights, read_offset(offset, rows, weights))
+        return Data(X, y, weights, read_offset(offset, rows, weights))
 
     # For the solver
 
-    def unit(self, rows: Rows) -> float:
+    def unit(self, rows: Data) -> float:
         """A power of two to divide y by. The engine's losses work best on y of about 1."""
         size = rows.mean(absolute=self.power <= 0)
         # The log link turns a moderate unit into a small intercept, which does no harm.
@@ -192,31 +192,15 @@ class Family:
             return 1.0
         return math.ldexp(1, round(math.log2(size)))
 
-    def start_mean(self, rows: Rows) -> float:
+    def start_mean(self, rows: Data) -> float:
         """A mean near that of y which the link can give."""
         mean = rows.mean()
         return mean if mean > 0 or (mean and self.link == "inverse") else 1.0
 
-    def loss(self, rows: Rows) -> tuple[str, float]:
+    def loss(self, rows: Data) -> tuple[str, float]:
         """The name of its loss in csrc/loss, and the constant that this takes."""
         return self.name, self.power
 
-    def problem(
-        self, rows: Rows, alpha: float = 0.0, intercept: bool = True, l1_ratio: float = 0.0
-    ) -> _core.Problem:
-        """The engine's objective."""
-        loss, constant = self.loss(rows)
-        return _core.Problem(
-            rows.data(),
-            loss,
-            extras=self.extras,
-            link=self.link,
-            parameter=constant,
-            intercept=intercept,
-            l1=alpha * l1_ratio,
-            l2=alpha * (1 - l1_ratio),
-        )
-
-    def mean_deviance(self, rows: Rows, coef: Array, n_jobs: int | None) -> float:
-        """At `coef`, which has the intercept first. Not finite if a mean is out of range."""
-        return 2 * self.problem(rows).cost(new_run(n_jobs), coef)
+    def outputs(self, rows: Data) -> int:
+        """How many linear predictors a row has."""
+        return rows.outputs

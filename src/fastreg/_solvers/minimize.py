@@ -14,7 +14,7 @@ from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 from fastreg._parameters import choice, integer, number
-from fastreg._solvers.search import GradientDescent, divergence_error, progress_bar
+from fastreg._solvers.options import GradientDescent, divergence_error, progress_bar
 
 _METHODS = {
     **{name: name for name in _core.METHODS},

@@ -9,11 +9,14 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastreg import reference
+from fastreg._data.dataset import Data
 from fastreg._data.features import Features, not_finite_error
 from fastreg._data.vectors import Array
 from fastreg._engine.runtime import MEMORY_LIMIT
 from fastreg._models.base import Estimator
 from fastreg._models.concurrency import snapshot
+from fastreg._problem.penalty import Penalty
+from fastreg.reference.l1 import Bounds
 from fastreg.reference.linear import standardise
 from fastreg.reference.losses import Loss
 
@@ -101,6 +104,14 @@ def dense_copy(X: Features, y: Array, scores: int = 1) -> Array:
 Rounding = Callable[[Loss, Array, Array, Array, Array, Array], float]
 
 
+def reference_penalty(penalty: Penalty, data: Data) -> tuple[Any, float, Bounds | None]:
+    """As the reference takes it: alpha against the mean loss, the L1 share, and the bounds."""
+    l1, l2, for_sum, factor, lower, upper = penalty
+    alpha = (l1 + l2) / (data.total_weight() if for_sum else 1) * (1 if factor is None else factor)
+    bounds = -np.inf if lower is None else lower, np.inf if upper is None else upper
+    return alpha, l1 / (l1 + l2) if l1 else 0.0, bounds if penalty.is_bounded else None
+
+
 def moved(coef: Array, origin: Array) -> Array:
     """The coefficients that give the same scores on X - origin."""
     return np.column_stack([coef[:, 0] + coef[:, 1:] @ origin, coef[:, 1:]])
@@ -113,11 +124,14 @@ def compare(
     best: Array,
     X: Array,
     y: Array,
-    alpha: float,
+    alpha: float | Array,
     weights: Array | None,
     l1_ratio: float = 0.0,
+    bounds: Bounds | None = None,
 ) -> Verification:
-    """The objective at `coef` against that at `best`."""
+    """The objective at `coef` against that at `best`. A `coef` outside its bounds is not ok."""
+    slopes = coef[:, 1:]
+    is_within = bounds is None or bool(np.all((bounds[0] <= slopes) & (slopes <= bounds[1])))
     if weights is not None:
         X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
     # On centred columns, the rounding of a large offset is the same in every row.
@@ -129,7 +143,7 @@ def compare(
         best[:, 0] -= best[:, 0].mean()
     value, least = (
         reference.cost(loss, c, X, y, alpha * (1 - l1_ratio), weights)
-        + alpha * l1_ratio * np.abs(c[:, 1:]).sum()
+        + np.sum(alpha * l1_ratio * np.abs(c[:, 1:]))
         for c in (coef, best)
     )
     scores, best_scores = (c[:, 0] + X @ c[:, 1:].T for c in (coef, best))
@@ -139,7 +153,7 @@ def compare(
         abs(least) + rounding(loss, X, y, coef, centre, best_scores) / TOLERANCE + 1e-300
     )
     error = np.abs(scores - best_scores).max() / (best_scores.std() or 1)
-    return Verification(float(gap), float(error), bool(gap <= TOLERANCE))
+    return Verification(float(gap), float(error), is_within and bool(gap <= TOLERANCE))
 
 
 def worst(results: list[Verification]) -> Verification:

@@ -6,13 +6,23 @@ from typing import Any
 import numpy as np
 
 from fastreg import reference
+from fastreg._data.dataset import Data
 from fastreg._data.targets import read_targets
 from fastreg._data.vectors import Array
 from fastreg._data.weights import read_weights
 from fastreg._models.glm import FamilyRegressor
 from fastreg._models.shares import SharesRegressor
 from fastreg._problem.links import LINKS
-from fastreg._verify.base import TOLERANCE, Verification, check, compare, dense_copy, moved, worst
+from fastreg._verify.base import (
+    TOLERANCE,
+    Verification,
+    check,
+    compare,
+    dense_copy,
+    moved,
+    reference_penalty,
+    worst,
+)
 from fastreg.reference.families import best_dispersion, dispersion_score
 from fastreg.reference.losses import Loss
 
@@ -29,7 +39,7 @@ def _rounding(
 ) -> float:
     """It enters through the scores, and through the terms whose difference is the loss.
 
-    Rows on the edge of their range also feel the rounding of terms of size `far`.
+    Rows on the boundary of their range also feel the rounding of terms of size `far`.
     """
     if not y.any():  # zeros have no scale, and a barrier keeps the means about 1e-11 above them
         return 1e-10
@@ -58,10 +68,14 @@ def _(
         X, coef = X - X[0], moved(coef, X[0])
     # Without an intercept, the model's own slopes are the only ones known to be in range.
     start = None if model.fit_intercept else coef
-    alpha, l1_ratio = model.alpha, model._l1_ratio()
-    best = reference.fit_glm(X, y, *kind, alpha, weights, model.fit_intercept, start, l1_ratio)
+    alpha, l1_ratio, bounds = reference_penalty(model._fitted_penalty(features), Data(features, y))
+    best = reference.fit_glm(
+        X, y, *kind, alpha, weights, model.fit_intercept, start, l1_ratio, bounds
+    )
     rounding = partial(_rounding, far=far)
-    found = compare(rounding, reference.glm_loss(*kind), coef, best, X, y, alpha, weights, l1_ratio)
+    found = compare(
+        rounding, reference.glm_loss(*kind), coef, best, X, y, alpha, weights, l1_ratio, bounds
+    )
     if not model._family().extras or name != "negative_binomial":
         return found
     mean = LINKS[link].mean(coef[0, 0] + X @ coef[0, 1:] + kind[-1])

@@ -6,8 +6,8 @@ import numpy as np
 
 from fastreg._data.classes import counted_weights
 from fastreg._data.features import by_rows
+from fastreg._meta.groups.fit import for_one_group, group_arguments, read_groups
 from fastreg._meta.groups.model import GroupedModel
-from fastreg._meta.groups.rows import for_one_group, offset_keyword, read_pool
 from fastreg._verify.base import Verification, check, worst
 
 
@@ -19,14 +19,13 @@ def _(
     counted = counted_weights(y, sample_weight, getattr(model.estimator, "class_weight", None))
     features = by_rows(model._read_like_fit(X, counted))
     places = model._places(groups, features.matrix.shape[0], fitted=False)
-    pool = read_pool(model.estimator, features, y, sample_weight, offset)
-    pool = pool._replace(levels=model._levels)
+    data = read_groups(model.estimator, features, y, sample_weight, offset)
     members = np.split(np.argsort(places, kind="stable"), np.bincount(places).cumsum()[:-1])
     results = []
     for g, rows in enumerate(members):
         if len(rows) and model.fitted_[g]:
-            own, part = for_one_group(model._estimator_at(g)), pool.take(g, rows)
-            results.append(check(own, part.X, part.y, part.weights, **offset_keyword(part)))
+            arguments, keywords = group_arguments(data, model._levels, g, rows)
+            results.append(check(for_one_group(model._estimator_at(g)), *arguments, **keywords))
     if not results:
         raise ValueError("groups has no key whose model was fitted, so there is nothing to verify.")
     return worst(results)

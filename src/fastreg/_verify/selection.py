@@ -1,4 +1,4 @@
-"""`verify` for models that choose among, or combine, others."""
+"""`verify` for the multiclass wrappers."""
 
 from typing import Any
 
@@ -7,34 +7,12 @@ from sklearn.dummy import DummyClassifier
 
 from fastreg._data.classes import read_classes
 from fastreg._data.weights import read_weights
-from fastreg._meta.logistic_cv import LogisticRegressionCV
 from fastreg._meta.multiclass.wrappers import (
     OneVsOneClassifier,
     OneVsRestClassifier,
     OutputCodeClassifier,
 )
-from fastreg._meta.ridge_cv import RidgeCV
-from fastreg._models.least_squares import Ridge
-from fastreg._models.logistic import LogisticRegression
 from fastreg._verify.base import Verification, check, worst
-
-
-def _as_chosen(model: Any, plain: Any, **chosen: str) -> Any:
-    """`plain` with the model's state, and each parameter set from the attribute named for it."""
-    model._require_fitted()
-    vars(plain).update(vars(model), **{key: getattr(model, name) for key, name in chosen.items()})
-    return plain
-
-
-@check.register
-def _(model: RidgeCV, X: Any, y: Any, sample_weight: Any) -> Verification:
-    return check(_as_chosen(model, Ridge(), alpha="alpha_"), X, y, sample_weight)
-
-
-@check.register
-def _(model: LogisticRegressionCV, X: Any, y: Any, sample_weight: Any) -> Verification:
-    plain = _as_chosen(model, LogisticRegression(), C="C_", l1_ratio="l1_ratio_")
-    return check(plain, X, y, sample_weight)
 
 
 @check.register

@@ -23,7 +23,8 @@ def _(model: SGDRegressor | SGDClassifier, X: Any, y: Any, sample_weight: Any) -
         batch = model._batch(features, y, sample_weight)
         targets = [batch.y]
     else:
-        batch, classes = model._batch(features, y, sample_weight)
+        batch = model._batch(features, y, sample_weight)
+        classes = np.asarray(batch.classes)
         if not np.array_equal(classes, model.classes_):
             raise ValueError(
                 f"y has classes {classes}, but the model was fitted to {model.classes_}."

@@ -18,7 +18,7 @@ from scipy.special import (
     xlogy,
 )
 
-from fastreg.reference.l1 import fit_l1
+from fastreg.reference.l1 import Bounds, fit_l1
 from fastreg.reference.linear import cost, fit
 from fastreg.reference.losses import Array, Derivatives, Loss, squared
 
@@ -117,11 +117,12 @@ def fit_glm(
     power: float = 1.5,
     dispersion: float = 1.0,
     offset: Array | float = 0.0,
-    alpha: float = 0.0,
+    alpha: float | Array = 0.0,
     weights: Array | None = None,
     fit_intercept: bool = True,
     start: Array | None = None,
     l1_ratio: float = 0.0,
+    bounds: Bounds | None = None,
 ) -> Array:
     """The minimum of `cost` for `glm_loss`. `start` must be in range; by default it is flat."""
     if start is None:
@@ -147,8 +148,18 @@ def fit_glm(
         pulled, total = y + added / (weights + added + 1e-300) * (typical - y), weights + added
         weight = pull / 10 * cost(loss, start, X, y, 0.0, weights) if barred else 0
         steering = _with_barrier(loss, weight, offset) if weight else loss
-        if alpha and l1_ratio:
-            coef = fit_l1(steering, X, pulled, alpha, l1_ratio, total, fit_intercept, start=coef)
+        if bounds or np.any(alpha * l1_ratio):
+            coef = fit_l1(
+                steering,
+                X,
+                pulled,
+                alpha,
+                l1_ratio,
+                total,
+                fit_intercept,
+                start=coef,
+                bounds=bounds,
+            )
         else:
             coef = fit(steering, X, pulled, alpha, total, fit_intercept, start=coef)
     return coef

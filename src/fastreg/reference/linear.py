@@ -68,7 +68,7 @@ def hessian(
 
 
 def standardise(
-    X: Array, alpha: float, weights: Array | None, fit_intercept: bool
+    X: Array, alpha: float | Array, weights: Array | None, fit_intercept: bool
 ) -> tuple[Array, Array, Array]:
     """(X - centre) / scale, the centre and the scale: columns on which solving is accurate."""
     shares = _shares(X, weights)
@@ -102,7 +102,7 @@ def fit(
     loss: Loss,
     X: Array,
     y: Array,
-    alpha: float = 0.0,
+    alpha: float | Array = 0.0,
     weights: Array | None = None,
     fit_intercept: bool = True,
     scores: int = 1,
@@ -140,7 +140,7 @@ def fit(
 def least_squares(
     X: Array,
     y: Array,
-    alpha: float = 0.0,
+    alpha: float | Array = 0.0,
     weights: Array | None = None,
     fit_intercept: bool = True,
 ) -> Array:
@@ -149,7 +149,7 @@ def least_squares(
     shares, y = _shares(X, weights), y.reshape(len(y), -1)
     mean, root = (shares @ y) * fit_intercept, np.sqrt(shares)[:, None]
     A, b = root * Z, root * (y - mean)
-    if alpha:
+    if np.any(alpha):
         A = np.vstack([A, np.diag(np.sqrt(alpha) / scale)])
         b = np.vstack([b, np.zeros((len(scale), y.shape[1]))])
     slopes = np.linalg.lstsq(A, b, rcond=1e-13)[0]

@@ -1,17 +1,20 @@
-"""Dask arrays and frames. Imported only once one is met, so Dask stays optional."""
+"""Dask arrays and frames. Each name is imported on first use, so Dask stays optional."""
 
-from fastreg._data.dask.blocks import check_columns
-from fastreg._data.dask.labels import read_labelled_blocks
-from fastreg._data.dask.predict import lazy_output
-from fastreg._data.dask.rows import read_blocks
-from fastreg._data.dask.score import accuracy, gather_decisions, r_squared
+import importlib
+from typing import Any
 
-__all__ = [
-    "accuracy",
-    "check_columns",
-    "gather_decisions",
-    "lazy_output",
-    "r_squared",
-    "read_blocks",
-    "read_labelled_blocks",
-]
+_MODULES = {
+    "accuracy": "score",
+    "check_columns": "blocks",
+    "gather_decisions": "score",
+    "lazy_output": "predict",
+    "r_squared": "score",
+    "read_blocks": "dataset",
+    "read_labelled_blocks": "labels",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

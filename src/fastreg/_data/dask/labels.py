@@ -5,38 +5,36 @@ from typing import Any
 
 import numpy as np
 
-from fastreg._data.classes import Classes, class_totals, read_classes
-from fastreg._data.dask.rows import Block, BlockRows, read_blocks
+from fastreg._data.classes import class_totals, read_classes
+from fastreg._data.dask.dataset import BlockData, read_blocks
+from fastreg._data.dataset import Data
 from fastreg._data.features import Features
 from fastreg._data.labels import read_labels, recoded
-from fastreg._data.rows import Rows
 from fastreg._data.vectors import Array
 from fastreg._data.weights import read_weights
 
 
-def read_own_labels(X: Features, y: Any, sample_weight: Any, offset: None) -> Block:
+def read_own_labels(X: Features, y: Any, sample_weight: Any, offset: None) -> Data:
     weights = read_weights(sample_weight, X.matrix.shape[0])
     labels, codes = read_labels(y, X.matrix.shape[0], weights)
-    block = Block(X, codes, weights)
-    block.labels = labels
-    return block
+    return Data(X, codes, weights, None, labels)
 
 
-def _recode(classes: Array, factors: Array | None, block: Any) -> Rows:
+def _recode(classes: Array, factors: Array | None, block: Any) -> Data:
     """From a block's own labels to `classes`. A label that is none of those has no weight."""
-    places = np.minimum(classes.searchsorted(block.labels), len(classes) - 1)
+    places = np.minimum(classes.searchsorted(block.classes), len(classes) - 1)
     weights = block.weights
     if factors is not None:
-        by_label = np.where(classes[places] == block.labels, factors[places], 0)
+        by_label = np.where(classes[places] == block.classes, factors[places], 0)
         by_row = by_label[block.y.astype(np.intp)]
         weights = by_row if weights is None else by_row * weights
-    return Rows(block.X, recoded(block.y.copy(), places), weights)
+    return Data(block.X, recoded(block.y.copy(), places), weights, None, classes)
 
 
 def read_labelled_blocks(
     X: Any, y: Any, sample_weight: Any, class_weight: Any, n_jobs: int | None
-) -> tuple[BlockRows, Classes]:
-    """The rows, and the classes of a sample that has each block's labels at their total weights."""
+) -> BlockData:
+    """The classes are those of a sample that has each block's labels at their total weights."""
     rows = read_blocks(X, y, sample_weight, None, read_own_labels, n_jobs)
     found = [survey.facts for survey in rows.surveys]
     as_text = {facts["labels"].dtype.kind in "OSU" for facts in found}
@@ -45,11 +43,11 @@ def read_labelled_blocks(
     )
     totals = np.concatenate([facts["totals"] for facts in found])
     target = read_classes(labels, totals, class_weight, len(labels))
-    factors, few = None, rows.stand_in
+    factors, few = None, rows.stand_in.replace(classes=target.classes)
     if class_weight is not None:
         counted = np.isin(labels, target.classes) * totals
         factors = class_totals(target.codes, target.weights, len(target.classes)) / class_totals(
             target.codes, counted, len(target.classes)
         )
-        few = Rows(few.X, few.y, few.weights * factors.max())
-    return rows.changed(functools.partial(_recode, target.classes, factors), few), target
+        few = few.replace(weights=few.weights * factors.max())
+    return rows.changed(functools.partial(_recode, target.classes, factors), few)

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from fastreg._data.dask.labels import read_own_labels
-from fastreg._data.rows import Rows, read_rows
+from fastreg._data.dataset import Data, read_data
 from fastreg._data.vectors import Array
 
 
-def _squares(model: Any, rows: Rows) -> Array:
+def _squares(model: Any, rows: Data) -> Array:
     """For each target: the weight, the mean, and the sums of squares about it and about the fit."""
     y, predicted = rows.y.reshape(rows.count, -1), model.predict(rows.X).reshape(rows.count, -1)
     if not np.isfinite(y).all():
@@ -28,7 +28,7 @@ def _squares(model: Any, rows: Rows) -> Array:
 
 
 def r_squared(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
-    rows = model._read_rows_like_fit(X, y, sample_weight, None, read_rows)
+    rows = model._read_data_like_fit(X, y, sample_weight, None, read_data)
     weight, mean, spread, error = np.stack(rows.each(partial(_squares, model)), axis=1)
     spread = (spread + weight * (mean - np.average(mean, 0, weight)) ** 2).sum(axis=0)
     error = error.sum(axis=0)
@@ -37,23 +37,23 @@ def r_squared(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
 
 
 def _hits(model: Any, block: Any) -> float:
-    if isinstance(block.labels[0], str) != isinstance(model.classes_[0], str):
+    if isinstance(block.classes[0], str) != isinstance(model.classes_[0], str):
         raise ValueError("y and the model's classes must be both text or both numbers.")
-    hits = block.labels[block.y.astype(np.intp)] == model.predict(block.X)
+    hits = block.classes[block.y.astype(np.intp)] == model.predict(block.X)
     return float(hits.sum() if block.weights is None else block.weights[hits].sum())
 
 
 def accuracy(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
-    rows = model._read_rows_like_fit(X, y, sample_weight, None, read_own_labels)
+    rows = model._read_data_like_fit(X, y, sample_weight, None, read_own_labels)
     return float(sum(rows.each(partial(_hits, model))) / rows.total_weight())
 
 
 def _decisions(model: Any, block: Any) -> tuple[Array, Array, Array]:
     weights = np.ones(block.count) if block.weights is None else block.weights
-    return model.decision_function(block.X), block.labels[block.y.astype(np.intp)], weights
+    return model.decision_function(block.X), block.classes[block.y.astype(np.intp)], weights
 
 
 def gather_decisions(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Array, ...]:
     """The decision function, label and weight of every row, for a score that is no sum."""
-    rows = model._read_rows_like_fit(X, y, sample_weight, None, read_own_labels)
+    rows = model._read_data_like_fit(X, y, sample_weight, None, read_own_labels)
     return tuple(map(np.concatenate, zip(*rows.each(partial(_decisions, model)), strict=True)))

@@ -1,8 +1,6 @@
-"""Fitting every group: in the engine where the estimator's options allow, and else in a loop."""
+"""Fitting every group: in the engine where the estimator's problem allows, and else in a loop."""
 
 import copy
-import threading
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,67 +8,87 @@ import scipy.sparse as sp
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
-from fastreg._data.input import Array
-from fastreg._data.rows import Rows
+from fastreg._data.dataset import Data
+from fastreg._data.features import Features, with_matrix
+from fastreg._data.vectors import Array
 from fastreg._engine import _core, runtime
-from fastreg._meta.groups.rows import Pool, for_one_group, is_balanced, offset_keyword
-from fastreg._models.glm import (
-    GammaRegressor,
-    GeneralizedLinearRegressor,
-    PoissonRegressor,
-    TweedieRegressor,
-)
-from fastreg._models.lasso import ElasticNet, Lasso
-from fastreg._models.least_squares import LinearRegression, Ridge
-from fastreg._models.least_squares_base import SOLVERS
-from fastreg._models.logistic import LogisticRegression, logistic_problem
-from fastreg._parameters import flag, number, numbers
-from fastreg._solvers.search import Settings, iteration_limit, read_settings, separation_message
+from fastreg._meta.cross_validation import CrossValidated
+from fastreg._meta.groups.levels import GroupLevels, group_terms
+from fastreg._models.diagnosis import describe
+from fastreg._models.glm import FamilyRegressor
+from fastreg._problem.problem import Problem
+from fastreg._solvers.least_squares import without_offset
+from fastreg._solvers.result import Search
 
 CHOSEN = ("alpha_", "C_", "l1_ratio_", "dispersion_")  # by each group's own fit
 
-# The engine fits these exact types. A subclass may fit in its own way.
-_DIRECT = (LinearRegression, Ridge)
-_FAMILIES = (GeneralizedLinearRegressor, PoissonRegressor, GammaRegressor, TweedieRegressor)
-_ITERATIVE = (Lasso, ElasticNet, LogisticRegression, *_FAMILIES)
-
-_OUTCOME = _core.GROUP_OUTCOMES
 _CAUSES = {
     "no weight": "sample_weight is zero in every row.",
     "one class": "y has only one class with any weight. A classifier needs at least 2 classes.",
-    "iteration limit": (
-        "The solver stopped short of the optimum after {limit} iterations. Raise max_iter."
-    ),
-    "stalled": (
-        "The solver stopped short of the optimum: rounding hides any further descent. Look for "
-        "extreme values or nearly identical columns in X, or add a penalty."
-    ),
     "not finite": "The computation overflowed float64. Rescale X and y.",
 }
-_CATCHING = threading.RLock()  # two threads in catch_warnings would restore each other's filters
 
 
 class Fits(NamedTuple):
-    coef: Array  # [group][score][1 + columns], the intercept first
+    coef: Array  # [group][output][1 + columns], the intercept first
     iterations: Array
     sizes: Array
     causes: dict[int, str]  # of each group that failed
+    warnings: dict[int, str]  # of each group that was fitted, but not without one
     chosen: dict[str, Array]  # each group's value of any of CHOSEN
 
 
-def fit_groups(model: Any, pool: Pool, codes: Array, count: int, n_jobs: int | None) -> Fits:
+def _is_balanced(estimator: Any) -> bool:
+    class_weight = getattr(estimator, "class_weight", None)
+    return isinstance(class_weight, str) and class_weight == "balanced"
+
+
+def _without_class_weight(estimator: Any) -> Any:
+    model = copy.copy(estimator)
+    if hasattr(model, "class_weight"):
+        model.class_weight = None
+    return model
+
+
+def read_groups(estimator: Any, X: Features, y: Any, sample_weight: Any, offset: Any) -> Data:
+    """The rows of all groups. The weights include a dict of class weights, but not "balanced",
+    which each group works out for itself."""
+    if offset is not None and not isinstance(estimator, FamilyRegressor):
+        raise ValueError(f"offset was given, but {type(estimator).__name__} takes none.")
+    reader = _without_class_weight(estimator) if _is_balanced(estimator) else estimator
+    return reader._data_for_fit(X, y, sample_weight, offset)
+
+
+def for_one_group(estimator: Any) -> Any:
+    """A shallow copy, without the class weights that `read_groups` has applied."""
+    return copy.copy(estimator) if _is_balanced(estimator) else _without_class_weight(estimator)
+
+
+def group_arguments(
+    data: Data, levels: GroupLevels | None, group: int, rows: Array
+) -> tuple[tuple[Features, Array, Array | None], dict[str, Array]]:
+    """A copy of a group's rows and terms, as the arguments and the keywords of a `fit`."""
+    own, (X, terms) = data.copy(rows), group_terms(data.X, levels, group)
+    y = own.y if own.classes is None else own.classes[own.y.astype(np.intp)]
+    keywords = {} if own.offset is None else {"offset": own.offset}
+    return (with_matrix(X, own.X.matrix[:, terms]), y, own.weights), keywords
+
+
+def fit_groups(
+    model: Any, data: Data, levels: GroupLevels | None, codes: Array, count: int, n_jobs: int | None
+) -> Fits:
     """Reads only the parameters of `model`. `codes` gives each row's group, of `count`."""
-    shape = count, pool.scores, 1 + pool.rows.X.matrix.shape[1]
+    shape = count, data.outputs, 1 + data.columns
     if (needed := 16 * count * shape[1] * shape[2]) > runtime.MEMORY_LIMIT:
         raise MemoryError(
-            f"The coefficients of {count:,} groups with {shape[2] - 1:,} terms would take "
+            f"The coefficients of {count:,} groups with {data.columns:,} terms would take "
             f"{needed / 2**30:,.1f} GiB, which is more than is available."
         )
-    if done := _fit_in_engine(model, pool, codes, count, n_jobs):
-        fits, waiting = done
+    if problems := _engine_problems(model, data):
+        fits, waiting = _fit_in_engine(model, problems, levels, codes, count, n_jobs)
     else:
-        pool.rows.refuse_not_finite()
-        fits = Fits(np.zeros(shape), np.zeros(count, np.int64), np.bincount(codes), {}, {})
+        data.refuse_not_finite()
+        fits = Fits(np.zeros(shape), np.zeros(count, np.int64), np.bincount(codes), {}, {}, {})
         waiting = list(range(count))
     if waiting:
         order, starts = _core.sort_rows(runtime.new_run(n_jobs), codes, count)
@@ -78,121 +96,124 @@ def fit_groups(model: Any, pool: Pool, codes: Array, count: int, n_jobs: int | N
         template.n_jobs, template.verbose = n_jobs, 0
         for g in waiting:
             own = copy.copy(template)
-            if cause := _fit_alone(own, pool.take(g, order[starts[g] : starts[g + 1]])):
-                fits.causes[g] = cause
-            else:
-                _record(own, pool, fits, g)
+            arguments = group_arguments(data, levels, g, order[starts[g] : starts[g + 1]])
+            if _fit_alone(own, *arguments, fits, g):
+                _record(own, data, levels, fits, g)
     if failed := list(fits.causes):
         fits.coef[failed], fits.iterations[failed] = np.nan, 0
     return fits
 
 
-def _problems(model: Any, pool: Pool, settings: Settings) -> list[_core.Problem]:
-    """The engine's objectives. Empty if an option needs the estimator's own fit."""
-    rows, intercept = pool.rows, flag("fit_intercept", model.fit_intercept)
-    if settings.rate or settings.raw or settings.solver not in _core.SOLVERS:
+def _has_own_fit(model: Any) -> bool:
+    """Whether it is of a user's subclass, which may fit in its own way."""
+    return type(model).__module__.partition(".")[0] != "fastreg"
+
+
+def _engine_problems(model: Any, data: Data) -> list[Problem]:
+    """One for all targets if a direct solve serves them all, and otherwise one for each. Empty if
+    the estimator must fit each group itself."""
+    if _has_own_fit(model) or isinstance(model, CrossValidated):
         return []
-    if pool.classes is not None:
-        C, l1_ratio = model._strength()
-        problem = logistic_problem(rows.data(), len(pool.classes), C, l1_ratio, intercept)
-        return [problem] if model.class_prior is None else []
-    l1_ratio = number("l1_ratio", getattr(model, "l1_ratio", 0), 0, 1, closed="both")
-    if type(model) not in _FAMILIES:
-        return _squared_problems(model, rows, settings, intercept, l1_ratio)
-    family, alpha = model._family(), number("alpha", model.alpha)
-    if family.bounds_predictor or family.extras:
+    problem, options = model._problem(data), model._options()
+    family, penalty = problem.family, problem.penalty
+    if (
+        options.rate
+        or options.raw
+        or options.solver not in _core.SOLVERS
+        or family.bounds_predictor
+        or family.extras
+        or getattr(model, "class_prior", None) is not None
+    ):
         return []
-    if family.is_linear and rows.offset is not None:
-        rows = rows.with_y(rows.y - rows.offset)
-    return [family.problem(rows, alpha, intercept, l1_ratio if alpha else 0)]
-
-
-def _squared_problems(
-    model: Any, rows: Rows, settings: Settings, intercept: bool, l1_ratio: float
-) -> list[_core.Problem]:
-    """One for all targets if a direct solve serves them all, and otherwise one for each."""
-    given, for_sum = getattr(model, "alpha", 0), type(model) is Ridge
-    alphas = numbers("alpha", given) if for_sum else [number("alpha", given)]
-    if len(alphas) not in (1, rows.targets):
-        raise ValueError(f"alpha has {len(alphas)} entries, but y has {rows.targets} targets.")
-    if flag("positive", model.positive):
-        return []
-
-    def problem(part: Rows, alpha: float) -> _core.Problem:
-        l1, l2 = alpha * l1_ratio, alpha * (1 - l1_ratio)
-        return _core.Problem(
-            part.data(),
-            "squared",
-            outputs=part.targets,
-            intercept=intercept,
-            l1=l1,
-            l2=l2,
-            for_sum=for_sum,
-        )
-
-    direct = type(model) in _DIRECT and settings.solver == "auto"
-    if rows.targets == 1 or (direct and len(alphas) == 1 and not sp.issparse(rows.X.matrix)):
-        return [problem(rows, alphas[0])]
-    return [problem(rows.target(k), a) for k, a in enumerate(np.broadcast_to(alphas, rows.targets))]
+    if not family.is_linear:
+        return [problem]
+    problem = problem._replace(data=without_offset(data))
+    is_direct = penalty.is_smooth and penalty.factor is None and options.solver == "auto"
+    is_shared = is_direct and not (isinstance(penalty.l2, list) or sp.issparse(data.X.matrix))
+    return [problem] if is_shared else problem.each_target()
 
 
 def _fit_in_engine(
-    model: Any, pool: Pool, codes: Array, count: int, n_jobs: int | None
-) -> tuple[Fits, list[int]] | None:
-    """The fits, and the groups that are left for the estimator's own `fit`. None if all are."""
-    if type(model) not in _DIRECT + _ITERATIVE:
-        return None
-    settings = read_settings(model, SOLVERS) if type(model) in _DIRECT else read_settings(model)
-    if not (problems := _problems(model, pool, settings)):
-        return None
-    limit = iteration_limit(settings)
-    power = model._family().power if type(model) in _FAMILIES else 0
-    options = settings.solver, settings.tol, limit, pool.classes is not None, is_balanced(model)
+    model: Any,
+    problems: list[Problem],
+    levels: GroupLevels | None,
+    codes: Array,
+    count: int,
+    n_jobs: int | None,
+) -> tuple[Fits, list[int]]:
+    """The fits, and the groups that are left for the estimator's own `fit`."""
+    options, (data, family, *_) = model._options(), problems[0]
+    settings = options.solver, options.tol, options.max_iter, data.classes is not None
     each = [
-        _core.fit_groups(runtime.new_run(n_jobs), problem, codes, count, *options, power)
+        _core.fit_groups(
+            data.run(n_jobs),
+            problem.engine(),
+            codes,
+            count,
+            *settings,
+            _is_balanced(model),
+            family.power,
+        )
         for problem in problems
     ]
     coef, outcomes, iterations, sizes = each[0]
     if len(each) > 1:
         coef = np.concatenate([one[0] for one in each], axis=1)
         outcomes, iterations = (np.max([one[k] for one in each], axis=0) for k in (1, 2))
-    fits = Fits(coef, iterations, sizes, {}, {})
+    fits = Fits(coef, iterations, sizes, {}, {}, {})
     if not np.count_nonzero(outcomes):
         return fits, []
 
-    groups = {name: np.flatnonzero(outcomes == code).tolist() for name, code in _OUTCOME.items()}
+    groups = {
+        name: np.flatnonzero(outcomes == code).tolist()
+        for name, code in _core.GROUP_OUTCOMES.items()
+    }
     if groups["not finite"] or groups["deferred"]:
-        pool.rows.refuse_not_finite()
-    for name, cause in _CAUSES.items():
-        fits.causes.update(dict.fromkeys(groups[name], cause.format(limit=limit)))
+        data.refuse_not_finite()
+    stops = {
+        name: describe(Search(name), data.X, options) for name in ("iteration limit", "stalled")
+    }
+    for name, cause in (_CAUSES | stops).items():
+        fits.causes.update(dict.fromkeys(groups[name], cause))
     for g in groups["separated"]:
-        X, terms = pool.terms(g)
+        X, terms = group_terms(data.X, levels, g)
         direction = np.column_stack([coef[g, :, 0], coef[g, :, 1:][:, terms]])
-        fits.causes[g] = separation_message(direction, X)
+        fits.causes[g] = describe(Search("separated", separation=direction), X, options)
     return fits, groups["deferred"]
 
 
-def _fit_alone(model: Any, rows: Rows) -> str | None:
-    """Fits one group by the estimator's own `fit`, and returns the cause if that fails."""
-    if rows.weights is not None and not rows.weights.any():
-        return _CAUSES["no weight"]
-    with _CATCHING, warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        try:
-            model.fit(rows.X, rows.y, rows.weights, **offset_keyword(rows))
-        except ValueError as error:
-            return str(error)
-    if getattr(model, "converged_", True):
-        return None
-    said = [str(one.message) for one in caught if one.category is ConvergenceWarning]
-    return said[0] if said else "The solver stopped short of the optimum."
+def _fit_alone(
+    model: Any, arguments: tuple[Any, ...], keywords: dict[str, Array], fits: Fits, g: int
+) -> bool:
+    """Fits `model` to group g, or notes the cause of its failure."""
+    weights, found = arguments[2], []
+    if weights is not None and not weights.any():
+        fits.causes[g] = _CAUSES["no weight"]
+        return False
+    try:
+        if _has_own_fit(model):
+            model.fit(*arguments, **keywords)
+        else:
+            data = model._data_for_fit(*arguments, **keywords)
+            attributes, found = model._estimate(data)
+            model._set_fitted(data.X, **attributes)
+    except ValueError as error:
+        fits.causes[g] = str(error)
+        return False
+    if not getattr(model, "converged_", True):
+        causes = [str(warning) for warning in found if isinstance(warning, ConvergenceWarning)]
+        fits.causes[g] = causes[0] if causes else "The solver stopped short of the optimum."
+        return False
+    if found:
+        fits.warnings[g] = str(found[0])
+    return True
 
 
-def _record(model: Any, pool: Pool, fits: Fits, g: int) -> None:
+def _record(model: Any, data: Data, levels: GroupLevels | None, fits: Fits, g: int) -> None:
     """Fills in group g from its fitted estimator."""
-    coef, found, classes = fits.coef[g], model._stacked(), pool.classes
+    coef, found, classes = fits.coef[g], model._stacked(), data.classes
     own = np.zeros((len(found), coef.shape[1]))
-    own[:, 0], own[:, 1:][:, pool.terms(g)[1]] = found[:, 0], found[:, 1:]
+    own[:, 0], own[:, 1:][:, group_terms(data.X, levels, g)[1]] = found[:, 0], found[:, 1:]
     if classes is not None and len(coef) > 1:
         present = classes.searchsorted(model.classes_)
         coef[:, 0], coef[present] = -np.inf, 0

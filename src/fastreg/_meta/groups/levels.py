@@ -113,6 +113,16 @@ def own_terms(encoding: Encoding, levels: GroupLevels, group: int) -> tuple[Enco
     return rules, np.array(terms)
 
 
+def group_terms(
+    X: Features, levels: GroupLevels | None, group: int
+) -> tuple[Features, Array | slice]:
+    """X under the group's own encoding, and which columns of the matrix that describes."""
+    if not (X.encoding and levels):
+        return X, slice(None)
+    encoding, terms = own_terms(X.encoding, levels, group)
+    return X._replace(encoding=encoding), terms
+
+
 def find_unseen(
     X: Features, weights: Array | None, groups: Array, levels: GroupLevels
 ) -> tuple[int, Rule, object] | None:

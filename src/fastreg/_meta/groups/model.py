@@ -13,7 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from fastreg._data.alignment import check_column_order, check_row_order
 from fastreg._data.classes import counted_weights
 from fastreg._data.errors import DataError
-from fastreg._data.features import Features, by_rows, not_finite_error
+from fastreg._data.features import Features, by_rows
 from fastreg._data.keys import (
     find_few,
     find_keys,
@@ -28,19 +28,15 @@ from fastreg._data.targets import read_offset
 from fastreg._data.vectors import Array
 from fastreg._data.weights import read_weights
 from fastreg._engine import _core
-from fastreg._engine.runtime import new_run
-from fastreg._meta.groups.fit import CHOSEN, fit_groups
-from fastreg._meta.groups.levels import GroupLevels, find_unseen, own_terms
-from fastreg._meta.groups.rows import read_pool
-from fastreg._meta.lasso_cv import ElasticNetCV, LassoCV
-from fastreg._meta.ridge_cv import RidgeCV
+from fastreg._meta.groups.fit import CHOSEN, fit_groups, read_groups
+from fastreg._meta.groups.levels import GroupLevels, find_unseen, own_terms, split_levels
 from fastreg._models.base import Estimator
 from fastreg._models.glm import FamilyRegressor, GeneralizedLinearRegressor
 from fastreg._models.least_squares_base import LeastSquares
 from fastreg._models.logistic import LogisticModel
 from fastreg._models.scoring import accuracy, r_squared
 
-_SUPPORTED = (LeastSquares, LogisticModel, FamilyRegressor, RidgeCV, LassoCV, ElasticNetCV)
+_SUPPORTED = (LeastSquares, LogisticModel, FamilyRegressor)
 _SHOWN_CAUSES, _SHOWN_KEYS = 3, 5
 _OF_FAMILIES = ("family_", "requires_offset_")
 _SHARED = ("n_features_in_", "feature_names_in_", "_encoding", "_column_labels", *_OF_FAMILIES)
@@ -164,16 +160,23 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
         counted = counted_weights(y, sample_weight, getattr(estimator, "class_weight", None))
         features = by_rows(estimator._read_for_fit(X, counted, y=y, groups=groups, offset=offset))
         keys, codes = sort_keys(read_keys(groups, features.matrix.shape[0], n_jobs), n_jobs)
-        pool = read_pool(estimator, features, y, sample_weight, offset)
+        data, levels = read_groups(estimator, features, y, sample_weight, offset), None
         if features.encoding:
-            pool = pool.with_own_baselines(codes, len(keys))
-        fits = fit_groups(estimator, pool, codes, len(keys), n_jobs)
+            rebased, levels = split_levels(features, data.weights, codes, len(keys))
+            data = data.replace(X=rebased)
+        fits = fit_groups(estimator, data, levels, codes, len(keys), n_jobs)
         fitted, failures = _announce_failures(keys, fits.causes)
+        if fits.warnings:
+            said = dict(zip(listed(keys[list(fits.warnings)]), fits.warnings.values(), strict=True))
+            warnings.warn(
+                f"{len(said):,} of {len(keys):,} groups were fitted with a warning.{_report(said)}",
+                stacklevel=2,
+            )
 
-        coef = fits.coef[:, 0] if pool.classes is None and pool.rows.y.ndim == 1 else fits.coef
+        coef = fits.coef[:, 0] if data.classes is None and data.y.ndim == 1 else fits.coef
         optional: dict[str, Any] = dict(fits.chosen)
-        if pool.classes is not None:
-            optional["classes_"] = pool.classes
+        if data.classes is not None:
+            optional["classes_"] = data.classes
         if isinstance(estimator, FamilyRegressor):
             optional["family_"] = estimator._family().stored()
             if "dispersion_" in optional:  # `score` needs one deviance for all the groups
@@ -189,7 +192,7 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
             failures_=failures,
             n_samples_=fits.sizes,
             n_iter_=fits.iterations,
-            _levels=pool.levels,
+            _levels=levels,
             _key_labels=key_labels(groups),
             **optional,
         )
@@ -224,7 +227,7 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
         raise DataError("groups", f"has the key {key}", sequel, keys.first[k])
 
     def _coefficients(self, columns: int) -> tuple[Array, Array]:
-        """As [group][score][column] and [group][score]. Users may have set them."""
+        """As [group][output][column] and [group][output]. Users may have set them."""
         coef, intercept = self._numbers("coef_"), self._numbers("intercept_")
         count, classes = len(self.groups_), self._labels() if "classes_" in self.__dict__ else None
         if (
@@ -278,10 +281,7 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
         if self._levels:
             self._refuse_unseen(X, read_weights(sample_weight, rows), places, self._levels)
         given = by_rows(X).design, places, *self._coefficients(columns)
-        try:
-            return _core.predict_groups(new_run(self._threads()), *given, offset, kind, link)
-        except _core.NotFinite:
-            raise not_finite_error(X) from None
+        return _core.predict_groups(X.run(self._threads()), *given, offset, kind, link)
 
     def predict(self, X: Any, *, groups: Any = None, offset: Any = None) -> Array:
         """Each row's prediction by the model of its group.
@@ -329,7 +329,7 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
             if "classes_" in self.__dict__:
                 return accuracy(y, predicted, self._labels(), sample_weight)
             return r_squared(y, predicted, sample_weight)
-        # To the deviance, all groups are one model whose only column is their scores.
+        # To the deviance, all groups are one model whose only column is their linear predictor.
         rows = features.matrix.shape[0]
         offset = self._read_offset(offset, rows, read_weights(sample_weight, rows))
         pooled = GeneralizedLinearRegressor(n_jobs=self._threads())

@@ -14,12 +14,12 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter
 
+from fastreg._data.dataset import Data
 from fastreg._data.errors import DataError
 from fastreg._data.features import Features, by_rows, with_matrix
 from fastreg._data.vectors import Array
 from fastreg._engine.runtime import count_threads, side_by_side
 from fastreg._engine.warning_filters import in_turn
-from fastreg._meta.selection import Subset
 from fastreg._models.logistic import LogisticRegression
 
 _TINY_JOB = 2**11  # entries of X, below which threads would only wait for the interpreter
@@ -117,7 +117,11 @@ def _fit_own(
     if copied is not None:
         X, weights = with_matrix(X, X.matrix[copied]), None if weights is None else weights[copied]
     elif rows is not None:
-        X, y, weights = Subset(X, rows, by_weight=not plain).select(y, weights, y_is_selected=True)
+        sides = np.zeros(X.matrix.shape[0], y.dtype)
+        sides[rows] = y
+        whole = Data(X, sides, weights)
+        part = whole.take(rows) if plain else whole.reweighted(rows)
+        X, y, weights = part.X, part.y, part.weights
     if not _has_both_sides(y, weights):
         return in_turn(DummyClassifier().fit)(np.broadcast_to(0, X.matrix.shape), y, weights)
     # The others may hold a random generator, which threads must not share.

@@ -10,11 +10,11 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import validate_data
 
 from fastreg._data.classes import declared_classes, read_batch_classes
+from fastreg._data.dataset import Data
 from fastreg._data.features import Features, numeric_copy
 from fastreg._data.vectors import Array
 from fastreg._engine.warning_filters import in_turn
 from fastreg._meta.multiclass.fit import check_class_weight
-from fastreg._meta.selection import Subset
 from fastreg._models.linear import LinearClassifier
 
 
@@ -47,11 +47,7 @@ def _read(wrapper: Any, X: Any, sample_weight: Any) -> tuple[Any, int]:
         if fitted and len(getattr(X, "shape", ())) == 2:
             validate_data(wrapper, X, reset=False, skip_check_array=True)
         return wrapper._read(X, sample_weight)
-    if fitted:
-        features = wrapper._read_like_fit(X, sample_weight, learning=True)
-        features = features._replace(names=getattr(wrapper, "feature_names_in_", None))
-    else:
-        features = wrapper.estimator._read_for_fit(X, sample_weight, more_to_come=True)
+    features = wrapper._read_batch(X, sample_weight, wrapper.estimator)
     return numeric_copy(features, n_jobs=wrapper.n_jobs), features.matrix.shape[0]
 
 
@@ -60,7 +56,7 @@ def _updated(model: Any, template: Any, X: Any, sides: Array, weights: Array | N
     if not len(rows) or (weights is not None and not weights[rows].any()):
         return model
     if len(rows) < len(sides) and isinstance(X, Features):
-        X, y, weights = Subset(X, rows, by_weight=True).select(y, weights)
+        weights = Data(X, y, weights).reweighted(rows).weights
     elif len(rows) < len(sides):
         X, y, weights = _safe_indexing(X, rows), y[rows], None if weights is None else weights[rows]
     model = clone(template) if isinstance(model, DummyClassifier) else copy.deepcopy(model)

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastreg._data import features as _features
-from fastreg._data.features import Features, not_finite_error, read_features
+from fastreg._data.dataset import Data
+from fastreg._data.features import Features, read_features
 from fastreg._data.moments import Moments, measure, merged
 from fastreg._data.outliers import clipped
 from fastreg._data.vectors import Array
 from fastreg._engine import _core
-from fastreg._engine.runtime import new_run
-from fastreg._solvers.search import progress_bar
+from fastreg._solvers.options import progress_bar
 from fastreg._solvers.sgd import plan
 from fastreg._solvers.sgd.plan import Coordinates, Options
 
@@ -30,21 +30,8 @@ State = dict[str, Any]
 _RECENT_ROWS = 1000  # over which a stream averages the length of its sparse rows
 
 
-class Batch(NamedTuple):
-    X: Features
-    y: Array  # targets, or class indices
-    weights: Array | None
-    scores: int
-    validation: Array | None = None  # the weights of the rows held out
-
-    @property
-    def rows(self) -> int:
-        """How many have positive weight."""
-        return len(self.y) if self.weights is None else int(np.count_nonzero(self.weights))
-
-
 class Trained(NamedTuple):
-    coef: Array  # a row per score, the intercept first
+    coef: Array  # a row per output, the intercept first
     state: State
     curve: Array
     converged: bool
@@ -67,11 +54,7 @@ def by_rows(X: Features, n_jobs: int | None) -> Features:
     if matrix.strides[0] >= 0 and (columns == 1 or matrix.strides[1] == matrix.itemsize):
         return X
     same = np.zeros(columns), np.ones(columns)
-    try:
-        copy = _core.rescale(new_run(n_jobs), X.design, *same, False, matrix.shape, False)
-    except _core.NotFinite:
-        raise not_finite_error(X) from None
-    return read_features(copy)
+    return read_features(_core.rescale(X.run(n_jobs), X.design, *same, False, matrix.shape, False))
 
 
 class Survey(NamedTuple):
@@ -80,13 +63,14 @@ class Survey(NamedTuple):
     state: State
     target: plan.Target
     coordinates: Coordinates
+    validation: Array | None = None  # the weights of the rows held out
 
 
 def survey_of(
-    o: Options, batch: Batch, past: State, columns: Moments | None, usual: Array | None
+    o: Options, batch: Data, past: State, columns: Moments | None, usual: Array | None
 ) -> Survey:
     """`columns` are the batch's statistics under the weights `usual`, which also measure y."""
-    weights, count = batch.weights, batch.rows
+    weights, count = batch.weights, batch.count_weighted()
     state = {**past, "rows": past.get("rows", 0) + count}
     state["weight"] = past.get("weight", 0) + float(
         len(batch.y) if weights is None else weights.sum()
@@ -97,7 +81,7 @@ def survey_of(
         design = _core.dense_design((clipped(batch.y, usual) if robust else batch.y)[:, None])
         y = merged(past.get("y"), measure(design, usual, o.n_jobs))
         state["y"] = y.table
-    target = plan.target_sizes(o, y, batch.scores)
+    target = plan.target_sizes(o, y, batch.outputs)
     if columns is None:
         return Survey(state, target, plan.plain_coordinates(batch.X.matrix.shape[1]))
     latest = columns if is_sparse(batch.X) else None
@@ -119,12 +103,11 @@ def survey_of(
     return Survey(state, target, coordinates)
 
 
-def engine_problem(o: Options, batch: Batch, survey: Survey) -> _core.SgdProblem:
-    state, target, coordinates = survey
-    data = _core.Data(batch.X.design, batch.y, batch.weights)
+def engine_problem(o: Options, batch: Data, survey: Survey, outputs: int) -> _core.SgdProblem:
+    state, target, coordinates, _ = survey
     objective = o.loss, target.epsilon, o.l2, o.l1, state["rows"] / state["weight"]
     return _core.SgdProblem(
-        data, coordinates.axes, batch.scores, *objective, o.intercept, not o.standardize
+        batch.engine(), coordinates.axes, outputs, *objective, o.intercept, not o.standardize
     )
 
 

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from fastreg._data.dataset import Data
 from fastreg._data.features import Features
 from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
-from fastreg._solvers.sgd.batch import Batch, State, Trained, by_rows
+from fastreg._solvers.sgd.batch import State, Trained, by_rows
 from fastreg._solvers.sgd.plan import Options
 from fastreg._solvers.sgd.train import train
 
@@ -52,13 +53,13 @@ class NarrowedRows:
         return sp.csr_array(arrays, self.shape)[key]
 
 
-def train_anew(o: Options, batch: Batch, start: Array | None) -> Outcome:
+def train_anew(o: Options, batch: Data, start: Array | None) -> Outcome:
     """A whole fit. From zero, the slope of a column that is never stored stays zero."""
     rows, stored = _prepared(o, batch, narrow=start is None)
     return _widened(train(o, rows, start, None, batch.X), batch, stored, None, {})
 
 
-def train_more(o: Options, batch: Batch, model: tuple[Array, Array] | None, past: State) -> Outcome:
+def train_more(o: Options, batch: Data, model: tuple[Array, Array] | None, past: State) -> Outcome:
     """One epoch from the `model`'s slopes and intercepts, if there is one yet."""
     averages = o.average or o.schedule == "auto"
     if "lead" in past and not averages:  # the parameters have changed: go on from the average
@@ -71,7 +72,7 @@ def train_more(o: Options, batch: Batch, model: tuple[Array, Array] | None, past
     if stored is not None:
         part = past | {key: past[key].take(at, 1) for key, at in _places(past, stored).items()}
     if model is not None:
-        slopes = model[0].reshape(batch.scores, -1)
+        slopes = model[0].reshape(batch.outputs, -1)
         own = slopes if stored is None else slopes.take(stored, axis=1)
         start = np.concatenate((model[1].reshape(-1, 1), own), axis=1)
         if not np.isfinite(start).all():
@@ -79,7 +80,7 @@ def train_more(o: Options, batch: Batch, model: tuple[Array, Array] | None, past
     return _widened(train(o, rows, start, part, batch.X), batch, stored, slopes, past)
 
 
-def _prepared(o: Options, batch: Batch, narrow: bool) -> tuple[Batch, Array | None]:
+def _prepared(o: Options, batch: Data, narrow: bool) -> tuple[Data, Array | None]:
     """The batch as the engine takes it, and which columns it has if not all."""
     X, stored = by_rows(batch.X, o.n_jobs), None
     matrix, width = X.matrix, X.matrix.shape[1]
@@ -87,7 +88,7 @@ def _prepared(o: Options, batch: Batch, narrow: bool) -> tuple[Batch, Array | No
         design, columns = _core.narrow(new_run(o.n_jobs), X.design)
         if len(columns) < _NARROW_BELOW * width:
             X, stored = Features(NarrowedRows(matrix, columns), design), columns
-    return batch if X is batch.X else batch._replace(X=X), stored
+    return batch if X is batch.X else batch.replace(X=X), stored
 
 
 def _places(state: State, stored: Array) -> dict[str, Array]:
@@ -105,7 +106,7 @@ def _own(array: Array | None, shape: tuple[int, int]) -> Array:
 
 
 def _widened(
-    found: Trained, batch: Batch, stored: Array | None, slopes: Array | None, past: State
+    found: Trained, batch: Data, stored: Array | None, slopes: Array | None, past: State
 ) -> Outcome:
     learned, width = np.ascontiguousarray(found.coef[:, 1:]), batch.X.matrix.shape[1]
     if stored is None:
@@ -113,7 +114,7 @@ def _widened(
             return Outcome(learned, found, [])
         return Outcome(slopes, found, [Patch(slopes, learned, None)])
     shrink, lag = (1, 1) if slopes is None else found.idle
-    slopes, state, patches = _own(slopes, (batch.scores, width)), found.state, []
+    slopes, state, patches = _own(slopes, (batch.outputs, width)), found.state, []
     # The other slopes only shrink, or move with their averages towards their iterates.
     for key, places in _places(state, stored).items():
         part, keep = state[key], 1.0

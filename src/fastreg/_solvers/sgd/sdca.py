@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
+from fastreg._data.dataset import Data
 from fastreg._data.moments import Moments
 from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
-from fastreg._solvers.sgd.batch import Batch, Survey, Trained, engine_problem, watching
+from fastreg._solvers.sgd.batch import Survey, Trained, engine_problem, watching
 from fastreg._solvers.sgd.plan import REGRESSION_FLOOR, Options, Target
 
 # The duality gap overstates the true one a few times, so `tol` is multiplied by this.
@@ -22,11 +23,11 @@ _GROUP, _GROUP_VALUES = 8, 2**22
 _CLASS_FLOOR = 0.01
 
 
-def ascend(o: Options, batch: Batch, survey: Survey, start: Array | None) -> Trained:
+def ascend(o: Options, batch: Data, survey: Survey, start: Array | None) -> Trained:
     """The fit from `start`, or from the best intercept."""
-    state, target, coordinates = survey
+    state, target, coordinates, _ = survey
     matrix, (rows, columns) = batch.X.matrix, batch.X.matrix.shape
-    coef = np.zeros((batch.scores, 1 + columns))
+    coef = np.zeros((batch.outputs, 1 + columns))
     coef[:, 0] = target.start * o.intercept
     unit = _predictor_unit(o, survey)
     if unit == 0 and o.intercept:  # y is constant, but its weighted mean is rounded
@@ -52,14 +53,14 @@ def ascend(o: Options, batch: Batch, survey: Survey, start: Array | None) -> Tra
     }
     size, curve, converged = max(_GROUP, _GROUP_VALUES // (rows + 4 * columns)), np.zeros(1), True
     with watching(o) as observer:
-        for first in range(0, batch.scores, size):
+        for first in range(0, batch.outputs, size):
             group = slice(first, first + size)
             own, done = _core.sdca(
                 new_run(o.n_jobs),
-                engine_problem(o, batch._replace(scores=len(coef[group])), survey),
+                engine_problem(o, batch, survey, len(coef[group])),
                 coef[group],
                 observer,
-                first_class=1 if batch.scores == 1 else first,
+                first_class=1 if batch.outputs == 1 else first,
                 floors=floors[group],
                 **settings,
             )
@@ -82,7 +83,7 @@ def _added(a: Array, b: Array) -> Array:
     return np.asarray(a.take(epochs, mode="clip") + b.take(epochs, mode="clip"))
 
 
-def _effective_rows(batch: Batch) -> float:
+def _effective_rows(batch: Data) -> float:
     if batch.weights is None:
         return len(batch.y)
     return float(1 / np.square(batch.weights / batch.weights.sum()).sum())
@@ -95,7 +96,7 @@ def _predictor_unit(o: Options, survey: Survey) -> float:
     return math.hypot(y.deviation[0], 0 if o.intercept else y.mean[0])
 
 
-def _regression_floor(o: Options, batch: Batch, target: Target) -> Array:
+def _regression_floor(o: Options, batch: Data, target: Target) -> Array:
     """The spread of y overstates an insensitive loss, most of all under uneven weights.
 
     An intercept alone can gain up to `epsilon` in each row by leaving the mean.
@@ -109,9 +110,9 @@ def _regression_floor(o: Options, batch: Batch, target: Target) -> Array:
     return np.array([min(target.floor, REGRESSION_FLOOR * loss)])
 
 
-def _class_floors(batch: Batch) -> Array:
+def _class_floors(batch: Data) -> Array:
     """The loss of an intercept alone is about twice the share of the class, or of the rest."""
-    totals = np.bincount(batch.y.astype(np.intp), batch.weights, max(batch.scores, 2))
+    totals = np.bincount(batch.y.astype(np.intp), batch.weights, max(batch.outputs, 2))
     ranked = np.sort(totals)
     lesser = np.minimum(totals, ranked[:-1].sum())
-    return np.asarray(_CLASS_FLOOR * 2 * lesser[-batch.scores :] / ranked.sum())
+    return np.asarray(_CLASS_FLOOR * 2 * lesser[-batch.outputs :] / ranked.sum())

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastreg._data.dataset import Data
 from fastreg._data.errors import overflow_error
 from fastreg._data.features import Features, find_not_finite
 from fastreg._data.moments import Moments, measure
@@ -14,7 +15,6 @@ from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 from fastreg._solvers.sgd import plan
 from fastreg._solvers.sgd.batch import (
-    Batch,
     State,
     Survey,
     Trained,
@@ -30,7 +30,7 @@ _CHECK_ROWS = 2048  # whose loss shows whether an explicit schedule has diverged
 
 
 def train(
-    o: Options, batch: Batch, start: Array | None, past: State | None, given: Features
+    o: Options, batch: Data, start: Array | None, past: State | None, given: Features
 ) -> Trained:
     """A whole fit if `past` is None, and otherwise one more epoch. Errors refer to `given`."""
     try:
@@ -49,7 +49,7 @@ def _diverged(o: Options) -> ValueError:
     )
 
 
-def _hold_out(o: Options, batch: Batch) -> tuple[Array, Array]:
+def _hold_out(o: Options, batch: Data) -> tuple[Array, Array]:
     """Weights for training and for validation. Each class is split in proportion."""
     weights = np.ones(len(batch.y)) if batch.weights is None else batch.weights
     rows = np.random.default_rng(o.seed).permutation(np.flatnonzero(weights))
@@ -64,29 +64,34 @@ def _hold_out(o: Options, batch: Batch) -> tuple[Array, Array]:
     return weights - validation, validation
 
 
-def _train(o: Options, batch: Batch, start: Array | None, past: State | None) -> Trained:
+def _train(o: Options, batch: Data, start: Array | None, past: State | None) -> Trained:
+    validation = None
     if o.held_out:
         training, validation = _hold_out(o, batch)
-        batch = batch._replace(weights=training, validation=validation)
+        batch = batch.replace(weights=training)
     if start is not None and not o.intercept:
         start[:, 0] = 0
     X, weights, columns, outlying = batch.X, batch.weights, None, np.empty(0, np.intp)
     if o.standardize or o.schedule == "auto":
         columns = measure(X.design, weights, o.n_jobs)
-    elif batch.rows < len(batch.y):  # no step visits a row of zero weight, to find NaN there
+    elif batch.count_weighted() < len(
+        batch.y
+    ):  # no step visits a row of zero weight, to find NaN there
         _core.predict(
             new_run(o.n_jobs), X.design, np.zeros(X.matrix.shape[1]), np.zeros(1), "scores"
         )
     by_sdca = past is None and o.uses_sdca
     if columns and o.schedule == "auto":
-        outlying = outlying_rows(X.matrix, weights, columns, batch.rows, thorough=by_sdca)
+        outlying = outlying_rows(
+            X.matrix, weights, columns, batch.count_weighted(), thorough=by_sdca
+        )
     if columns and len(outlying):
         # On a scale set by outlying rows the others would hardly differ, and teach nothing.
         weights = np.ones(len(batch.y)) if weights is None else weights.copy()
         weights[outlying] = 0
         stored, columns = columns.stored, measure(X.design, weights, o.n_jobs)
         columns.stored[:] = stored
-    survey = survey_of(o, batch, past or {}, columns, weights)
+    survey = survey_of(o, batch, past or {}, columns, weights)._replace(validation=validation)
     if past and "X" in past and start is not None and o.schedule == "auto" and not len(outlying):
         _shrink_early(start, survey.state, past, is_sparse(X))
     found = ascend(o, batch, survey, start) if by_sdca else _descend(o, batch, survey, start, past)
@@ -108,17 +113,17 @@ def _shrink_early(start: Array, state: State, past: State, sparse: bool) -> None
 
 
 def _run(
-    o: Options, batch: Batch, survey: Survey, arrays: Any, observer: Any = None, **changes: Any
+    o: Options, batch: Data, survey: Survey, arrays: Any, observer: Any = None, **changes: Any
 ) -> tuple[tuple[float, ...], Array, bool, float, tuple[float, float]]:
     """One epoch in the engine, unless `changes` say otherwise."""
-    state, target, coordinates = survey
+    state, target, coordinates, validation = survey
     settings = {
         "shuffle": o.shuffle,
         "seed": o.seed,
         "tolerance": 1e-3 if o.tol is None else o.tol,
         "floor": target.floor,
         "ceiling": target.ceiling,
-        "validation": batch.validation,
+        "validation": validation,
         "check_rows": 0 if o.schedule == "auto" else _CHECK_ROWS,
         "epochs": 1,
         "round_epochs": 1,
@@ -126,21 +131,21 @@ def _run(
         **plan.rates(o, coordinates.dimension, target.curvature),
         **changes,
     }
-    problem = engine_problem(o, batch, survey)
+    problem = engine_problem(o, batch, survey, batch.outputs)
     counters = state.get("counters", (0.0, 1.0, 0.0, 0.0))
     return _core.sgd(new_run(o.n_jobs), problem, arrays, counters, observer, **settings)
 
 
-def _loss(o: Options, batch: Batch, survey: Survey, coef: Array) -> float:
+def _loss(o: Options, batch: Data, survey: Survey, coef: Array) -> float:
     arrays = coef.copy(), np.zeros(coef.shape), np.zeros(coef.shape)
     return _run(o, batch, survey, arrays, epochs=0, check_rows=len(batch.y))[3]
 
 
 def _descend(
-    o: Options, batch: Batch, survey: Survey, start: Array | None, past: State | None
+    o: Options, batch: Data, survey: Survey, start: Array | None, past: State | None
 ) -> Trained:
-    state, target, coordinates = survey
-    shape = batch.scores, 1 + batch.X.matrix.shape[1]
+    state, target, coordinates, _ = survey
+    shape = batch.outputs, 1 + batch.X.matrix.shape[1]
     lead, paid = (
         state[key].copy() if key in state else np.zeros(shape) for key in ("lead", "paid")
     )
@@ -165,7 +170,7 @@ def _descend(
         state["lead"] = lead
     if o.l1:
         state["paid"] = paid
-    trouble = None if o.schedule == "auto" else _inspect(o, state, batch.scores, loss)
+    trouble = None if o.schedule == "auto" else _inspect(o, state, batch.outputs, loss)
     if past is not None or o.tol is None:
         return Trained(coef, state, curve, False, None, idle)
     if not (converged or trouble):

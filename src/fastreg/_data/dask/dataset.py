@@ -10,20 +10,19 @@ import numpy as np
 import scipy.sparse as sp
 from dask.sizeof import sizeof
 
-from fastreg._data.classes import class_totals
 from fastreg._data.dask.blocks import as_matrix, is_frame, map_rows
 from fastreg._data.dask.pairing import PairingError
 from fastreg._data.dask.rounds import Rounds
+from fastreg._data.dataset import Data, Reader
 from fastreg._data.errors import DataError
 from fastreg._data.features import PartOf, numeric_copy, read_features
-from fastreg._data.rows import Reader, Rows
 from fastreg._data.vectors import Array
 from fastreg._data.weights import NoWeightError
 from fastreg._engine import _core
 from fastreg._engine.runtime import count_threads, new_run
 
 _T = TypeVar("_T")
-Change = Callable[[Rows], Rows]
+Change = Callable[[Data], Data]
 
 _RELEASE = version("fastreg-native")
 _TYPICAL_ROWS = 16
@@ -31,29 +30,19 @@ _AMPLE_ROWS = 40  # for each unknown, for a block to be fitted alone
 _MOST_GATHERED = 2**18  # entries of all the sums, up to which they are merged here
 
 
-class Block(Rows):
-    """One block's rows. With `labels`, y holds indices into those."""
-
-    labels: Array | None = None
+class Block(Data):
+    """One block's rows, which Dask can weigh and send. Its `classes` are its own labels."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (
-            self.X.matrix,
-            self.X.names,
-            self.y,
-            self.weights,
-            self.offset,
-            self.labels,
-        )
+        vectors = self.y, self.weights, self.offset, self.classes
+        return _restore, (self.X.matrix, self.X.names, *vectors)
 
     def __sizeof__(self) -> int:
         return int(sum(map(sizeof, (self.X.matrix, self.y, self.weights, self.offset))))
 
 
 def _restore(matrix: Any, names: Array | None, *vectors: Any) -> Block:
-    block = Block(read_features(matrix)._replace(names=names), *vectors[:3])
-    block.labels = vectors[3]
-    return block
+    return Block(read_features(matrix)._replace(names=names), *vectors)
 
 
 class _Refusal(NamedTuple):
@@ -79,12 +68,10 @@ def _read_block(reader: Reader, X: Any, y: Any, weights: Any, offset: Any) -> An
         return _Weightless(X.shape[0])
     except (TypeError, ValueError) as error:
         return _Refusal(X.shape[0], error)
-    block = Block(rows.X, rows.y, rows.weights, rows.offset)
-    block.labels = getattr(rows, "labels", None)
-    return block
+    return Block(rows.X, rows.y, rows.weights, rows.offset, rows.classes)
 
 
-def _visit(changes: tuple[Change, ...], job: Callable[[Rows], Any], block: Any) -> Any:
+def _visit(changes: tuple[Change, ...], job: Callable[[Data], Any], block: Any) -> Any:
     if block is None or type(block) in (_Refusal, _Weightless):
         return block
     try:
@@ -93,12 +80,12 @@ def _visit(changes: tuple[Change, ...], job: Callable[[Rows], Any], block: Any) 
         return _Refusal(block.count, error)
 
 
-def _counted(job: Callable[[Rows], _T], rows: Rows) -> tuple[int, _T]:
+def _counted(job: Callable[[Data], _T], rows: Data) -> tuple[int, _T]:
     return rows.count, job(rows)
 
 
-def _serve(request: bytes, n_jobs: int, rows: Rows) -> Array:
-    return _core.serve(new_run(n_jobs), request, rows.data())
+def _serve(request: bytes, n_jobs: int, rows: Data) -> Array:
+    return _core.serve(new_run(n_jobs), request, rows.engine())
 
 
 def _merge(request: bytes, *parts: Any) -> Any:
@@ -109,17 +96,10 @@ def _merge(request: bytes, *parts: Any) -> Any:
 
 
 def _fit_alone(
-    problem: Callable[[Rows, float], _core.Problem], total: float, n_jobs: int, rows: Rows
-) -> tuple[float, Array] | None:
-    share = rows.total_weight() / total
-    if not share:
-        return None
-    try:
-        found = problem(rows, share).fit(new_run(n_jobs), None, "auto", 1e-5, 20, None)
-    except _core.NotFinite:
-        return None
-    sound = found["outcome"] == "converged" and found["separation"] is None
-    return (share, found["coef"]) if sound else None
+    fit: Callable[[Data, float, int], Array | None], total: float, n_jobs: int, block: Data
+) -> tuple[float, Array | None]:
+    share = block.total_weight() / total
+    return share, fit(block, share, n_jobs) if share else None
 
 
 class _Survey(NamedTuple):
@@ -140,7 +120,7 @@ class _Survey(NamedTuple):
     facts: dict[str, Any]
 
 
-def _survey(rows: Rows) -> _Survey:
+def _survey(rows: Data) -> _Survey:
     X, weights, total = rows.X.matrix, rows.weights, rows.total_weight()
     counted = range(rows.count) if weights is None else np.flatnonzero(weights)
     some = np.asarray(counted[:: max(1, len(counted) // _TYPICAL_ROWS)], np.intp)
@@ -149,8 +129,8 @@ def _survey(rows: Rows) -> _Survey:
         for v in (np.zeros((rows.count, 0), X.dtype) if sp.issparse(X) else X, rows.y, rows.offset)
     ]
     facts: dict[str, Any] = {}
-    if (labels := getattr(rows, "labels", None)) is not None:
-        facts = {"labels": labels, "totals": class_totals(rows.y, weights, len(labels))}
+    if rows.classes is not None:
+        facts = {"labels": rows.classes, "totals": rows.class_totals()}
     elif rows.y.ndim == 1:
         facts = {"binary": rows.is_binary()}
         if total:
@@ -171,7 +151,7 @@ def _survey(rows: Rows) -> _Survey:
     )
 
 
-def _stand_in(surveys: list[_Survey]) -> Rows:
+def _stand_in(surveys: list[_Survey]) -> Data:
     """A few rows of typical values, with the largest weight."""
     first, weighted = surveys[0], [s.typical for s in surveys if s.weight]
     if any(s.release != _RELEASE for s in surveys):
@@ -185,10 +165,10 @@ def _stand_in(surveys: list[_Survey]) -> Rows:
     if first.sparse:
         X = sp.csr_array((len(y), first.columns), dtype=X.dtype)
     weights = np.full(len(y), max(s.largest_weight for s in surveys))
-    return Rows(read_features(X)._replace(names=first.names), y, weights, offset)
+    return Data(read_features(X)._replace(names=first.names), y, weights, offset)
 
 
-class BlockRows(Rows):
+class BlockData(Data):
     """X, y and the offset are those of `stand_in`, except that X has the shape of the whole."""
 
     in_memory = False
@@ -198,7 +178,7 @@ class BlockRows(Rows):
         rounds: Rounds,
         n_jobs: int,
         changes: tuple[Change, ...] = (),
-        stand_in: Rows | None = None,
+        stand_in: Data | None = None,
         layout: list[_Survey] | None = None,
     ) -> None:
         self.rounds, self.n_jobs, self.changes = rounds, n_jobs, changes
@@ -208,14 +188,14 @@ class BlockRows(Rows):
         self.stand_in = few = stand_in or _stand_in(self.layout)
         shape = sum(s.count for s in self.layout), few.X.matrix.shape[1]
         super().__init__(
-            few.X._replace(matrix=PartOf(few.X.matrix, shape)), few.y, None, few.offset
+            few.X._replace(matrix=PartOf(few.X.matrix, shape)), few.y, None, few.offset, few.classes
         )
 
     @cached_property
     def surveys(self) -> list[_Survey]:
         return self.each(_survey)
 
-    def each(self, job: Callable[[Rows], _T]) -> list[_T]:
+    def each(self, job: Callable[[Data], _T]) -> list[_T]:
         found, start = [], 0
         for result in self.rounds.gather(partial(_visit, self.changes, partial(_counted, job))):
             if type(result) is _Refusal:
@@ -238,16 +218,16 @@ class BlockRows(Rows):
             return _merge(request, *self.rounds.gather(job))
         return self.rounds.reduce(job, partial(_merge, request))
 
-    def data(self) -> _core.Data:
+    def engine(self) -> _core.Data:
         few, counts = self.stand_in, [s.count for s in self.layout]
         entries, pairs = np.average([s.costs for s in self.layout], 0, counts)
         data = _core.RemoteData(few.X.design, few.y, few.weights, few.offset)
         data.place(self.count, len(counts), entries, pairs, self._ask)
         return data
 
-    def changed(self, change: Change, stand_in: Rows | None = None) -> "BlockRows":
+    def changed(self, change: Change, stand_in: Data | None = None) -> "BlockData":
         changes, few = (*self.changes, change), stand_in or change(self.stand_in)
-        return BlockRows(self.rounds, self.n_jobs, changes, few, self.layout)
+        return BlockData(self.rounds, self.n_jobs, changes, few, self.layout)
 
     def total_weight(self) -> float:
         return sum(s.weight for s in self.layout)
@@ -263,18 +243,21 @@ class BlockRows(Rows):
     def is_binary(self) -> bool:
         return all(s.facts["binary"] for s in self.surveys)
 
-    def guess(self, problem: Callable[[Rows, float], _core.Problem]) -> Array | None:
+    def class_totals(self) -> Array:
+        return np.sum([survey.facts["totals"] for survey in self.surveys], axis=0)
+
+    def guess(self, fit: Callable[[Data, float, int], Array | None], unknowns: int) -> Array | None:
         """The mean of the blocks' own optima, from which two Newton steps usually suffice."""
-        total = self.total_weight()
-        if self.count < _AMPLE_ROWS * np.prod(problem(self.stand_in, 1).shape) * len(self.layout):
+        if self.count < _AMPLE_ROWS * unknowns * len(self.layout):
             return None
-        found = [one for one in self.each(partial(_fit_alone, problem, total, self.n_jobs)) if one]
-        shares = [share for share, _ in found]
-        return np.average([coef for _, coef in found], 0, shares) if sum(shares) > 0.5 else None
+        fits = self.each(partial(_fit_alone, fit, self.total_weight(), self.n_jobs))
+        shares = [share for share, coef in fits if coef is not None]
+        found = [coef for _, coef in fits if coef is not None]
+        return np.average(found, 0, shares) if sum(shares) > 0.5 else None
 
     def find_not_finite(self) -> ValueError | None:
         try:
-            self.each(Rows.refuse_not_finite)
+            self.each(Data.refuse_not_finite)
         except ValueError as error:
             return error
         return None
@@ -291,19 +274,19 @@ def _require_numbers(X: Any) -> None:
 
 def read_blocks(
     X: Any, y: Any, sample_weight: Any, offset: Any, reader: Reader, n_jobs: int | None
-) -> BlockRows:
+) -> BlockData:
     """Check every block with `reader`, in one round."""
     X = as_matrix(X)
     _require_numbers(X)
     count_threads(n_jobs)
     job = partial(_read_block, reader)
 
-    def read(measure: bool) -> BlockRows:
+    def read(measure: bool) -> BlockData:
         blocks = map_rows(job, X, measure=measure, y=y, sample_weight=sample_weight, offset=offset)
         rounds = Rounds(blocks)
         if not is_frame(X):
             rounds.keep(8 * X.size)
-        rows = BlockRows(rounds, n_jobs or 1)  # Dask runs a block on each core already
+        rows = BlockData(rounds, n_jobs or 1)  # Dask runs a block on each core already
         if not rounds.kept:
             rounds.keep(sum(survey.size for survey in rows.layout))
         return rows

@@ -1,0 +1,87 @@
+"""What to tell the user of a search that did not end at the optimum."""
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from fastreg._data.features import Features
+from fastreg._data.vectors import Array
+from fastreg._solvers.options import Options
+from fastreg._solvers.path import Path
+from fastreg._solvers.result import Result, Search
+
+_NAMED_SHARE = 0.05  # of the largest move towards infinity, from which a term is named
+_MOST_NAMED = 5
+_FIXED_TEXTS = {
+    "not minimum norm": (
+        "The fit is an optimum, but not the one of minimum norm: many columns of very unequal size "
+        "depend on each other. Scale X, or add a penalty."
+    ),
+    "nearly singular": (
+        "The solver stopped short of the optimum: some column of X is so nearly a combination of "
+        "others that rounding hides the difference. Centre a column before taking its powers, "
+        "replace one of two near copies with their difference, or add a penalty."
+    ),
+}
+
+
+def _describe_separation(separation: Array, X: Features) -> str:
+    moves = separation.max(axis=0)[1:]
+    order = np.argsort(-moves)
+    columns = X.columns(order[moves[order] > _NAMED_SHARE * moves.max()].tolist())
+    terms = ", ".join(columns[:_MOST_NAMED]) or "the intercept"
+    return (
+        f"There is separation in the data: the estimate for {terms}"
+        f"{' and others' if len(columns) > _MOST_NAMED else ''} runs to infinity, because some "
+        "rows can be fitted perfectly. Those coefficients mean nothing. Add a penalty, or drop the "
+        "term."
+    )
+
+
+def describe(search: Search, X: Features, options: Options) -> str:
+    """The cause and a remedy, for a search that did not converge."""
+    if search.separation is not None:
+        return _describe_separation(search.separation, X)
+    if search.status in _FIXED_TEXTS:
+        return _FIXED_TEXTS[search.status]
+    gap = ""
+    if search.gap is not None:
+        gap = f" Its last estimate of the loss still to be gained was {abs(search.gap):.1e}."
+    other = "" if options.solver == "auto" else ' or use solver="auto"'
+    if search.status == "stalled":
+        return (
+            f"The solver stopped short of the optimum: rounding hides any further descent.{gap} "
+            f"Look for extreme values or nearly identical columns in X, add a penalty{other}."
+        )
+    late = search.curve[-10:]
+    if options.rate and (np.diff(late) > 1e-12 * np.abs(late[1:])).any():
+        other = f", lower learning_rate (the cost rose on some steps){other}"
+    elif options.raw:
+        other = f", set standardize=True{other}"
+    return (
+        f"The solver stopped short of the optimum after {options.max_iter} iterations.{gap} "
+        f"Raise max_iter{other}."
+    )
+
+
+def result_warnings(result: Result, X: Features, options: Options) -> list[Warning]:
+    return [
+        ConvergenceWarning(describe(search, X, options))
+        for search in result.searches
+        if search.status != "converged"
+    ]
+
+
+def path_warnings(paths: list[Path], X: Features, fits: str = "fits") -> list[Warning]:
+    """At most one, for all the points of all the paths."""
+    for path in paths:
+        if path.separation is not None:
+            return [ConvergenceWarning(_describe_separation(path.separation, X))]
+    if not (short := sum(np.count_nonzero(~path.converged) for path in paths)):
+        return []
+    total = sum(len(path.converged) for path in paths)
+    return [
+        ConvergenceWarning(
+            f"{short} of the {total} {fits} stopped short of their optimum. Raise max_iter, or "
+            "leave out the weakest penalties."
+        )
+    ]

@@ -1,0 +1,88 @@
+"""Least squares with any penalty: by a direct solve where that applies, as it keeps more digits."""
+
+import numpy as np
+
+from fastreg._data.dataset import Data
+from fastreg._data.vectors import Array
+from fastreg._engine import _core
+from fastreg._problem.problem import Problem
+from fastreg._solvers.iterative import iterate
+from fastreg._solvers.options import DIRECT, Options
+from fastreg._solvers.result import Result, Search, join_targets
+
+# The relative error that a Cholesky factor may have, which standard errors then inherit.
+_CHOLESKY_ERROR = 1e-11
+
+
+def cholesky_factor(
+    run: _core.Run, data: _core.Data, alpha: float, intercept: bool, factor: Array | None = None
+) -> tuple[Array, Array]:
+    """The coefficients, and the triangular R with R'R = X'WX + alpha * factor for centred X."""
+    found = _core.least_squares(
+        run, data, alpha, intercept, "cholesky", True, _CHOLESKY_ERROR, factor=factor
+    )
+    assert found is not None and found[2] is not None
+    return found[0], found[2]
+
+
+def without_offset(data: Data) -> Data:
+    """The same least-squares problem, with the offset taken from y."""
+    if data.offset is None:
+        return data
+    return data.changed(lambda block: block.with_y(block.y - block.offset))
+
+
+def solve_least_squares(problem: Problem, options: Options, start: Array | None) -> Result:
+    if problem.data.offset is not None:
+        problem = problem._replace(data=without_offset(problem.data))
+    penalty = problem.penalty
+    if isinstance(penalty.l2, list):
+        return _each_target(problem, options, start)
+    if penalty.is_smooth:
+        return _solve_smooth(problem, options, start)
+    if problem.data.targets > 1 and not problem.data.in_memory:  # the engine splits y in memory
+        return _each_target(problem, options, start)
+    result = _solve_proximal(problem, options, start)
+    if penalty.l1 or penalty.on_bound(result.coef[:, 1:]).any():
+        return result
+    # No bound is active, so the smooth solvers find the same optimum to more digits.
+    unbounded = problem._replace(penalty=penalty._replace(lower=None, upper=None))
+    free = _solve_smooth(unbounded, options, result.coef)
+    return result if penalty.on_bound(free.coef[:, 1:]).any() else free
+
+
+def _each_target(problem: Problem, options: Options, start: Array | None) -> Result:
+    starts = [None] * problem.data.targets if start is None else start[:, None]
+    pairs = zip(problem.each_target(), starts, strict=True)
+    return join_targets([solve_least_squares(one, options, own) for one, own in pairs])
+
+
+def _solve_smooth(problem: Problem, options: Options, start: Array | None) -> Result:
+    if options.solver in DIRECT:
+        if direct := _solve_directly(problem, options):
+            return direct
+        options = options._replace(solver="auto")
+    if problem.data.y.ndim > 1:
+        return _each_target(problem, options, start)
+    return iterate(problem, options, start)
+
+
+def _solve_directly(problem: Problem, options: Options) -> Result | None:
+    """None if X is too wide for that."""
+    data, _, penalty, intercept = problem
+    alpha = penalty.l2 if penalty.for_sum or not penalty.l2 else penalty.l2 * data.total_weight()
+    run = data.run(options.n_jobs)
+    found = _core.least_squares(
+        run, data.engine(), alpha, intercept, options.solver, alpha == 0, factor=penalty.factor
+    )
+    return found and Result(found[0], (), found[1], found[2])
+
+
+def _solve_proximal(problem: Problem, options: Options, start: Array | None) -> Result:
+    """All targets, which share their passes over X."""
+    run = problem.data.run(options.n_jobs)
+    with options.observer() as observer:
+        found = problem.engine(by_target=True).fit_targets(
+            run, start, options.tol, options.max_iter, observer
+        )
+    return Result(np.vstack([one["coef"] for one in found]), tuple(map(Search.from_engine, found)))
