@@ -2,6 +2,7 @@
 #include "design/formats.h"
 #include "design/table_view.h"
 #include "linalg/double_double.h"
+#include "simd/compensated.h"
 
 enum { BLOCK_ROWS = 256, LONG_BLOCK_ROWS = 1024 };
 enum { VIEW_DOUBLES = (sizeof(table_view) / sizeof(double) / FR_PAD + 1) * FR_PAD };
@@ -307,19 +308,34 @@ static void moments(fr_block *block, const fr_moments *sums) {
     }
 }
 
-FR_INLINE void exact_indicators(bool along_rows, const fr_block *block, fr_exact v, fr_exact sum) {
-    const table_view *view = view_of(block);
-    const fr_table *table = view->table;
+static void add_exact_products(const fr_block *block, int64_t c, fr_exact coef, fr_exact z) {
+    const int64_t first = view_of(block)->table->categories[c].first;
+    const int32_t *level = view_of(block)->level + c * block->ld;
+    const double *x = entries_of(block, c);
+    for (int64_t i = 0; i < block->ld; i += LANES) {
+        vec high = vload(z.high + i), low = vload(z.low + i);
+        vcompensated_product(&high, &low, vload(x + i), gather(coef.high + first, level + i),
+                             gather(coef.low + first, level + i));
+        vstore(z.high + i, high), vstore(z.low + i, low);
+    }
+}
+
+/* Takes 2 arrays of work. */
+static void add_exact_sums(const fr_block *block, int64_t c, fr_exact v, fr_exact sum,
+                           double *work) {
+    const int64_t first = view_of(block)->table->categories[c].first;
+    const int32_t *level = view_of(block)->level + c * block->ld;
+    const double *x = entries_of(block, c);
+    double *high = take(&work, block->ld), *low = take(&work, block->ld);
+    for (int64_t i = 0; i < block->ld; i += LANES) {
+        const vec entry = vload(x + i), factor = vload(v.high + i), product = entry * factor;
+        vstore(high + i, product);
+        vstore(low + i, vfma(entry, vload(v.low + i), vproduct_error(entry, factor, product)));
+    }
     for (int64_t i = 0; i < block->rows; i++) {
-        for (int64_t c = 0, at = i; c < table->category_count; c++, at += block->ld) {
-            const int64_t j = table->categories[c].first + view->level[at];
-            const int64_t to = along_rows ? i : j, from = along_rows ? j : i;
-            const bool valued = table->categories[c].values;
-            const double x = valued ? view->values[at] : view->on[at], product = x * v.high[from];
-            const fr_dd total = fr_two_sum(sum.high[to], product);
-            const double rest = x * v.low[from] + (valued ? fma(x, v.high[from], -product) : 0);
-            sum.high[to] = total.high, sum.low[to] += total.low + rest;
-        }
+        const int64_t j = first + level[i];
+        const fr_dd total = fr_two_sum(sum.high[j], high[i]);
+        sum.high[j] = total.high, sum.low[j] += total.low + low[i];
     }
 }
 
@@ -333,7 +349,7 @@ static void exact_linear_predictor(fr_block *block, fr_exact coef, fr_exact z) {
     if (view->numbers.columns)
         dense->exact_linear_predictor(&view->block, exact_part(view->table, coef, work_of(block)),
                                       z);
-    exact_indicators(true, block, coef, z);
+    for (int64_t c = 0; c < view->table->category_count; c++) add_exact_products(block, c, coef, z);
 }
 
 static void exact_transposed(fr_block *block, fr_exact v, fr_exact sum) {
@@ -343,7 +359,8 @@ static void exact_transposed(fr_block *block, fr_exact v, fr_exact sum) {
         dense->exact_transposed(&view->block, v, part);
         put_back(view->table, part.high, 1, sum.high), put_back(view->table, part.low, 1, sum.low);
     }
-    exact_indicators(false, block, v, sum);
+    for (int64_t c = 0; c < view->table->category_count; c++)
+        add_exact_sums(block, c, v, sum, work_of(block));
 }
 
 static void rows(fr_block *block, const double *factor, double *out, int64_t ld) {
