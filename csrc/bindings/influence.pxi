@@ -4,6 +4,10 @@ cdef extern from "inference/influence.h" nogil:
         double *out
     )
     fr_status fr_column_sums(fr_run *run, const fr_data *data, const double *mean, double *out)
+    fr_status fr_gram_products(
+        fr_run *run, const fr_data *data, const double *mean, const double *basis, int64_t rank,
+        double *out
+    )
     fr_status fr_cluster_sums(
         fr_run *run, const fr_data *data, const double *mean, const int32_t *codes, double *out
     )
@@ -27,6 +31,18 @@ def column_sums(Run run not None, Data data not None, mean):
     cdef fr_status status
     with nogil:
         status = fr_column_sums(&run.c, &data.c, _doubles(centre), _doubles(out))
+    run.check(status)
+    return result
+
+
+def gram_products(Run run not None, Data data not None, mean, basis):
+    result = np.empty(basis.shape[::-1])
+    cdef _Buffer centre = _hold(mean), matrix = _hold(basis), out = _hold_output(result)
+    cdef fr_status status
+    with nogil:
+        status = fr_gram_products(
+            &run.c, &data.c, _doubles(centre), _doubles(matrix), matrix.view.shape[1], _doubles(out)
+        )
     run.check(status)
     return result
 

@@ -21,15 +21,29 @@ static fr_status centre_on(fr_run *run, const fr_data *data, const double *mean,
     return FR_OK;
 }
 
+/* a[i] basis, as `rank` linear predictors in the coordinates of `centre_on`. */
 typedef struct {
-    const double *coef, *intercept;
+    double *coef, *intercept;
     int64_t rank;
     double *out;
-} lengths;
+} projection;
+
+static fr_status prepare_projection(fr_run *run, const double *basis, int64_t columns,
+                                    const double *rest, projection *p) {
+    const int64_t rank = p->rank, stride = fr_output_stride(rank);
+    p->coef = fr_doubles(run, fr_padded(columns) * stride), p->intercept = fr_doubles(run, rank);
+    FR_TRY(run->status);
+    fr_copy(basis, p->intercept, rank);
+    for (int64_t j = 0; j < columns; j++) {
+        fr_copy(basis + (1 + j) * rank, p->coef + j * stride, rank);
+        if (rest[j] != 0) fr_axpy(rest[j], p->coef + j * stride, p->intercept, rank);
+    }
+    return FR_OK;
+}
 
 static void measure_block(void *context, fr_block *block, double *sum) {
     (void)sum;
-    const lengths *job = context;
+    const projection *job = context;
     double *restrict out = job->out + block->start;
     block->x->ops->linear_predictor(block, job->coef, job->intercept, job->rank, block->arrays);
     fr_zero(out, block->rows);
@@ -41,59 +55,78 @@ static void measure_block(void *context, fr_block *block, double *sum) {
 
 fr_status fr_squared_lengths(fr_run *run, const fr_data *data, const double *mean,
                              const double *basis, int64_t rank, double *out) {
-    const int64_t columns = data->x->columns, stride = fr_output_stride(rank);
     fr_standardisation standardisation;
     double *rest, unused;
-    double *coef = fr_doubles(run, fr_padded(columns) * stride), *intercept = fr_doubles(run, rank);
-    FR_TRY(run->status);
+    projection job = {.rank = rank, .out = out};
     FR_TRY(centre_on(run, data, mean, &standardisation, &rest));
-    fr_copy(basis, intercept, rank);
-    for (int64_t j = 0; j < columns; j++) {
-        fr_copy(basis + (1 + j) * rank, coef + j * stride, rank);
-        if (rest[j] != 0) fr_axpy(rest[j], coef + j * stride, intercept, rank);
-    }
+    FR_TRY(prepare_projection(run, basis, data->x->columns, rest, &job));
     fr_pass pass = {.data = data,
                     .standardisation = &standardisation,
                     .outputs = rank,
                     .arrays = rank,
                     .row_work = fr_products_work(data->x, rank) / 2 + (double)rank,
                     .size = 1,
-                    .context = &(lengths){coef, intercept, rank, out},
+                    .context = &job,
                     .visit = measure_block};
     return fr_run_pass(run, &pass, &unused);
 }
 
-/* The sum has a row for each column, and then one for the targets alone. */
+static void weighted_projection(const projection *job, fr_block *block) {
+    block->x->ops->linear_predictor(block, job->coef, job->intercept, job->rank, block->arrays);
+    for (int64_t k = 0; block->weighted && k < job->rank; k++) {
+        double *z = block->arrays + k * block->ld;
+        for (int64_t i = 0; i < block->ld; i++)
+            z[i] = block->weight[i] > 0 ? z[i] * (block->weight[i] / block->data->weight_unit) : 0;
+    }
+}
+
+/* The sum has a row for each column, and then one for the multipliers alone. */
 static void multiply_block(void *context, fr_block *block, double *sum) {
-    (void)context;
-    const int64_t targets = block->data->targets;
-    double *totals = sum + fr_padded(block->x->columns) * fr_output_stride(targets);
-    fr_block_targets(block->data, block, block->arrays);
-    block->x->ops->transposed(block, block->arrays, targets, sum);
-    for (int64_t k = 0; k < targets; k++)
+    const projection *job = context;
+    double *totals = sum + fr_padded(block->x->columns) * fr_output_stride(job->rank);
+    if (job->coef)
+        weighted_projection(job, block);
+    else
+        fr_block_targets(block->data, block, block->arrays);
+    block->x->ops->transposed(block, block->arrays, job->rank, sum);
+    for (int64_t k = 0; k < job->rank; k++)
         totals[k] += fr_block_sum(block, block->arrays + k * block->ld);
 }
 
-fr_status fr_column_sums(fr_run *run, const fr_data *data, const double *mean, double *out) {
-    const int64_t columns = data->x->columns, targets = data->targets;
-    const int64_t stride = fr_output_stride(targets), products = fr_padded(columns) * stride;
+/* The multipliers are the weighted a[i] basis or, without a basis, the targets. */
+static fr_status sum_multiples(fr_run *run, const fr_data *data, const double *mean,
+                               const double *basis, int64_t count, double *out) {
+    const int64_t columns = data->x->columns;
+    const int64_t stride = fr_output_stride(count), products = fr_padded(columns) * stride;
     fr_standardisation standardisation;
-    double *rest, *sum = fr_doubles(run, products + fr_padded(targets));
+    double *rest, *sum = fr_doubles(run, products + fr_padded(count));
+    projection job = {.rank = count};
     FR_TRY(run->status);
     FR_TRY(centre_on(run, data, mean, &standardisation, &rest));
+    if (basis) FR_TRY(prepare_projection(run, basis, columns, rest, &job));
     fr_pass pass = {.data = data,
                     .standardisation = &standardisation,
-                    .outputs = targets,
-                    .arrays = targets,
-                    .row_work = fr_products_work(data->x, targets) / 2 + (double)targets,
-                    .size = products + fr_padded(targets),
+                    .outputs = count,
+                    .arrays = count,
+                    .row_work = fr_products_work(data->x, count) / (basis ? 1 : 2) + (double)count,
+                    .size = products + fr_padded(count),
+                    .context = &job,
                     .visit = multiply_block};
     FR_TRY(fr_run_pass(run, &pass, sum));
-    for (int64_t k = 0; k < targets; k++, out += 1 + columns) {
+    for (int64_t k = 0; k < count; k++, out += 1 + columns) {
         out[0] = sum[products + k];
         for (int64_t j = 0; j < columns; j++) out[1 + j] = sum[j * stride + k] + rest[j] * out[0];
     }
     return FR_OK;
+}
+
+fr_status fr_column_sums(fr_run *run, const fr_data *data, const double *mean, double *out) {
+    return sum_multiples(run, data, mean, NULL, data->targets, out);
+}
+
+fr_status fr_gram_products(fr_run *run, const fr_data *data, const double *mean,
+                           const double *basis, int64_t rank, double *out) {
+    return sum_multiples(run, data, mean, basis, rank, out);
 }
 
 typedef struct {

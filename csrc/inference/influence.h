@@ -12,6 +12,11 @@ fr_status fr_squared_lengths(fr_run *run, const fr_data *data, const double *mea
 /* out[k] = the sum of y[i][k] a[i], in a row of 1 + columns for each of the data's targets. */
 fr_status fr_column_sums(fr_run *run, const fr_data *data, const double *mean, double *out);
 
+/* out[k] = the sum of w[i] (a[i] basis)[k] a[i]: the Gram matrix times the basis, transposed,
+ * without the rounding of the Gram matrix itself. */
+fr_status fr_gram_products(fr_run *run, const fr_data *data, const double *mean,
+                           const double *basis, int64_t rank, double *out);
+
 /* out[codes[i]] += y[i] a[i], in rows of 1 + columns. y is one column of doubles. */
 fr_status fr_cluster_sums(fr_run *run, const fr_data *data, const double *mean,
                           const int32_t *codes, double *out);

@@ -431,6 +431,7 @@ def squared_lengths(run: Run, data: Data, mean: _Array, basis: _Array) -> _Array
     """See `inference/influence.h` for this and the next. The basis must have a column."""
 
 def column_sums(run: Run, data: Data, mean: _Array) -> _Array: ...
+def gram_products(run: Run, data: Data, mean: _Array, basis: _Array) -> _Array: ...
 def cluster_sums(run: Run, data: Data, mean: _Array, codes: _Array, count: int) -> _Array: ...
 
 GROUP_OUTCOMES: dict[str, int]
@@ -460,6 +461,11 @@ def fit_groups(
     power: float,
 ) -> tuple[_Array, _Array, _Array, _Array]:
     """See `groups/fit.h`. Returns coef, values of GROUP_OUTCOMES, iterations and sizes."""
+
+def group_errors(
+    run: Run, data: Data, codes: _Array, count: int, intercept: bool, factor_error: float
+) -> tuple[_Array, _Array]:
+    """Each group's variances and decrement; see `groups/errors.h`."""
 
 def predict_groups(
     run: Run,

@@ -1,5 +1,6 @@
 """Whitened columns, on which covariances are worked out to keep their digits."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -8,11 +9,14 @@ import scipy.linalg
 import scipy.sparse as sp
 
 from fastreg._data.features import Features, by_rows, not_finite_error, numeric_copy, read_features
+from fastreg._data.table import Table
 from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 
 _FACTOR_ERROR = 1e-11  # allowed in a Cholesky factor, past which the engine turns to QR
+_REFINABLE_ERROR = 1e-7  # in a factor that one step of `_refined` brings within that
+_COSTLY_QR = 1e7  # rows times columns squared, from which dense QR outlasts a sparse fit
 _CHUNK_ENTRIES = 2**19  # of dense rows at a time, which stay in the cache
 _BLAS_ENTRIES = 2**16  # of a basis, from which BLAS multiplies dense rows by it sooner
 
@@ -23,13 +27,15 @@ def input_rounding(X: Features) -> float:
 
 
 def triangular_root(
-    data: _core.Data, alpha: float, intercept: bool, n_jobs: int | None
+    data: _core.Data,
+    alpha: float,
+    intercept: bool,
+    n_jobs: int | None,
+    error: float = _FACTOR_ERROR,
 ) -> tuple[Array, Array]:
     """Least-squares coefficients, and the Cholesky factor R with R'R = X'WX + alpha for centred X.
     A column that depends on earlier ones has a row of zeros."""
-    found = _core.least_squares(
-        new_run(n_jobs), data, alpha, intercept, "cholesky", True, _FACTOR_ERROR
-    )
+    found = _core.least_squares(new_run(n_jobs), data, alpha, intercept, "cholesky", True, error)
     assert found is not None and found[2] is not None
     return found[0], found[2]
 
@@ -164,6 +170,37 @@ def _refactored(matrix: Array, target: Array, n_jobs: int | None) -> tuple[Array
     return triangular_root(data, 0, False, n_jobs)
 
 
+def _refined(
+    factor: Array, data: _core.Data, mean: Array, total: float, n_jobs: int | None
+) -> Array:
+    """The factor R of nearly dependent columns, to the accuracy of QR, while X stays sparse.
+
+    Rounding in X'WX leaves the Gram matrix M of X R⁻¹ short of the identity, but only in columns
+    where R⁻¹ is large. Those are computed again from X, and chol(M) R is then the better factor.
+    """
+    kept, inverse = invert_factor(factor)
+    sizes = np.hypot(lengths(factor.T), mean * math.sqrt(total))[kept]
+    errors = np.finfo(np.float64).eps * lengths(inverse.T * sizes) ** 2
+    if not len(poor := np.flatnonzero(errors > _FACTOR_ERROR)):
+        return factor
+    basis = np.zeros((1 + len(factor), len(poor)))
+    basis[1 + kept] = inverse[:, poor]
+    gram = np.eye(len(kept))
+    gram[poor] = _core.gram_products(new_run(n_jobs), data, mean, basis)[:, 1 + kept] @ inverse
+    gram[:, poor] = gram[poor].T
+    refined = np.zeros_like(factor)
+    refined[kept] = scipy.linalg.cholesky(gram) @ factor[kept]
+    return refined
+
+
+def _is_mostly_zeros(X: Features) -> bool:
+    """Whether QR, which writes every row out in full, would cost far more than X'WX."""
+    matrix, (rows, columns) = X.matrix, X.matrix.shape
+    if type(matrix) is np.ndarray or rows * columns**2 < _COSTLY_QR:
+        return False
+    return 4 * (len(matrix.parts) if type(matrix) is Table else matrix.nnz / rows) < columns
+
+
 def whiten(
     X: Features,
     target: Array,
@@ -177,11 +214,15 @@ def whiten(
     data = _core.Data(X.design, target, weights)
     mean = data.measure(new_run(n_jobs), intercept)
     mean = mean if intercept else np.zeros(len(mean))
-    coef, factor = triangular_root(data, 0, intercept, n_jobs)
+    total = len(target) if weights is None else weights.sum()
+    if _is_mostly_zeros(X):
+        coef, factor = triangular_root(data, 0, intercept, n_jobs, _REFINABLE_ERROR)
+        factor = _refined(factor, data, mean, total, n_jobs)
+    else:
+        coef, factor = triangular_root(data, 0, intercept, n_jobs)
     if fixed is not None:
         coef, factor = _refactored(factor * ~fixed, factor @ coef[0, 1:], n_jobs)
-    total, moved = len(target) if weights is None else weights.sum(), factor.dot(coef[0, 1:])
-    level = 0.0
+    moved, level = factor.dot(coef[0, 1:]), 0.0
     if intercept:
         level = (target.sum() if weights is None else np.einsum("i,i", target, weights)) / total
     explained = float(total * level * level + moved.dot(moved))
