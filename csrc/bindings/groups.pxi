@@ -48,6 +48,18 @@ cdef extern from "groups/predict.h" nogil:
     fr_status fr_predict_groups(fr_run *run, const fr_group_prediction *prediction)
 
 
+cdef extern from "groups/errors.h" nogil:
+    ctypedef struct fr_group_errors:
+        const fr_data *data
+        c_bool intercept
+        double factor_error
+        int64_t count
+        const int32_t *codes
+        double *variances
+        double *decrements
+    fr_status fr_find_group_errors(fr_run *run, const fr_group_errors *errors)
+
+
 GROUP_OUTCOMES = {
     "fitted": FR_GROUP_FITTED,
     "deferred": FR_GROUP_DEFERRED,
@@ -164,3 +176,20 @@ def predict_groups(
         status = fr_predict_groups(&run.c, &p)
     run.check(status)
     return result
+
+
+def group_errors(
+    Run run not None, Data data not None, codes, int64_t count, bint intercept, double factor_error
+):
+    variances, decrements = np.zeros((count, 1 + data.design.c.columns)), np.zeros(count)
+    cdef _Buffer members = _hold(codes), out = _hold_output(variances)
+    cdef _Buffer gains = _hold_output(decrements)
+    cdef fr_group_errors errors = fr_group_errors(
+        &data.c, intercept, factor_error, count, <const int32_t *>members.view.buf, _doubles(out),
+        _doubles(gains)
+    )
+    cdef fr_status status
+    with nogil:
+        status = fr_find_group_errors(&run.c, &errors)
+    run.check(status)
+    return variances, decrements
