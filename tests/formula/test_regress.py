@@ -98,7 +98,7 @@ class TestTerms:
         result, means = regress(f"y ~ {term}", data), data.groupby("k")["y"].mean()
         assert result.terms == ["intercept", "k[2]", "k[33]"] and "k[10]" in str(result)
         assert_allclose(result.coef, [means[10], means[2] - means[10], means[33] - means[10]])
-        assert result.test("k").df == 2
+        assert result.test(term).df == result.test("k").df == 2
 
     def test_only_an_intercept(self, data):
         result = regress("y ~ 1", data)
@@ -155,6 +155,20 @@ class TestTerms:
         theirs = smf.ols("y ~ x + np.exp(x.shift()) + y.shift(2)", data).fit()
         assert result.n_dropped == 4
         assert_allclose(result.coef, theirs.params)
+
+
+@pytest.mark.parametrize("right", ["year * a", "0 + a + year:a + I(2 * year)", "bs(z, df=6) * a"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_nearly_dependent_interactions_keep_the_digits_of_qr(right, weighted, isa, rng):
+    rows = 6000
+    data = {"a": pd.Categorical(rng.integers(0, 24, rows)), "year": 2000 + rng.integers(0, 3, rows)}
+    data |= {"z": rng.standard_t(8, rows), "y": rng.normal(size=rows)}
+    w = 1000 * rng.random(rows) * (np.arange(rows) % 9 > 0) if weighted else np.ones(rows)
+    result = regress(f"y ~ {right}", data, weights=w if weighted else None, weight_type="precision")
+    X = np.c_[np.ones(rows), design(result)][:, -len(result.terms) :][:, ~result.aliased]
+    inverse = np.linalg.inv(np.linalg.qr(X * np.sqrt(w)[:, None], "r"))
+    expected = np.sqrt(result.dispersion) * np.linalg.norm(inverse, axis=1)
+    assert_allclose(result.std_err[~result.aliased], expected, 5e-11)
 
 
 class TestSplines:
@@ -244,6 +258,7 @@ class TestRows:
         assert_allclose(result.std_err, clean.std_err)
         assert np.isnan(result.predict(container(data[:8]))).tolist() == [0, 1, 1, 1, 1, 0, 0, 0]
         assert np.isnan(result.predict(container(data[1:2]))).all()
+        assert np.isnan(result.predict_interval(container(data[1:2]), kind="confidence")).all()
         assert_allclose(
             result.influence(data=container(data)).leverage[7:], clean.influence().leverage
         )
@@ -284,6 +299,11 @@ class TestRows:
             assert_allclose(
                 result.predict(container(new.reset_index(drop=True))), result.predict()[10:12]
             )
+
+    def test_one_new_row_in_any_form(self, data):
+        result, row = regress("y ~ x * a", data), data.iloc[5]
+        for new in row, row.to_dict(), [row.to_dict()], data[5:6].to_dict("list"):
+            assert_allclose(result.predict(new), result.predict()[5:6])
 
     def test_an_expression_of_other_rows_cannot_predict(self, data):
         result = regress("y ~ x.rank()", data)
@@ -349,6 +369,9 @@ class TestModels:
         ("y ~ x", {"weights": "a"}, "weights must be numbers"),
         ("y ~ x", {"offset": [1, 2]}, "each of the 300 rows"),
         ("y ~ I(x^2)", {}, r"write \*\* in place of \^"),
+        ("y ~ x + z^2", {}, r"z\^2 is just z. For the power, write I\(z\*\*2\)"),
+        ("y ~ I(k & w)", {}, "each comparison in parentheses"),
+        ("y ~ x + y", {}, "y is on both sides"),
         ("y ~ factor(k)", {}, r"Write C\(x\)"),
         ("y ~ x + (1 | a)", {}, "no random effects"),
         ("y ~ x z", {}, "cannot be read.*backticks"),

@@ -24,13 +24,23 @@ class Source:
     def __init__(self, data: Any) -> None:
         import pandas as pd  # which formulaic requires
 
-        if isinstance(data, Mapping):
+        if isinstance(data, pd.Series) and pd.api.types.is_string_dtype(data.index):
+            data = data.to_dict()  # a row of a frame
+        if isinstance(data, list) and data and isinstance(data[0], Mapping):
+            data = pd.DataFrame(data)
+        elif isinstance(data, Mapping):
             data = pd.DataFrame(data, None if any(map(np.ndim, data.values())) else [0])
         self.native, self._repeated = data, set()
         if isinstance(data, pd.DataFrame) and not data.columns.is_unique:
             repeated = data.columns.duplicated()
             self._repeated, data = set(map(str, data.columns[repeated])), data.loc[:, ~repeated]
-        if (frame := as_frame(data)) is None:
+        try:
+            frame = as_frame(data)
+        except TypeError:
+            raise TypeError(
+                "data is a lazy table. Call its collect() or compute() first."
+            ) from None
+        if frame is None:
             raise TypeError(
                 "data must be a pandas, Polars or Arrow table, whose columns the formula names, "
                 f"not {type(data).__name__}."

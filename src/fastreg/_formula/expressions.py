@@ -132,7 +132,11 @@ class EvaluationError(Exception):
 
     def explained(self, source: str) -> ValueError:
         error = self.args[0]
-        advice = " For a power, write ** in place of ^." if "^" in source else ""
+        advice = ""
+        if isinstance(error, TypeError) and "^" in source:
+            advice = " For a power, write ** in place of ^."
+        elif isinstance(error, TypeError) and set("&|~") & set(source):
+            advice = " Put each comparison in parentheses, as in (a == 1) & (b > 0)."
         reason = str(error).rstrip(".")
         return ValueError(
             f"{display(source)} failed with {type(error).__name__}: {reason}.{advice}"

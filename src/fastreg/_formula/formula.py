@@ -150,7 +150,11 @@ class Formula(Specification):
         """The levels of C(x) are named x[level], unless that could mean something else."""
         counts = Counter(factor["source"] for factor in self._factors.values())
         for factor in self._factors.values():
-            if counts[factor["source"]] == 1 and not factor["contrasts"]:
+            if (
+                factor["source"].isidentifier()
+                and counts[factor["source"]] == 1
+                and not factor["contrasts"]
+            ):
                 factor["label"] = display(factor["source"])
 
     def _blocks(self, parsed: Parsed, penalised: bool) -> list[list[Block]]:
@@ -356,15 +360,17 @@ class Formula(Specification):
             if factor["rule"] or factor["logical"]
         }
 
-    def _moved_by(self, factor: Factor) -> list[str]:
-        """An expression that has steps, such as I(x > 0), has no slope, so it counts as a variable
-        of its own."""
-        return [factor["source"]] if factor["source"] in self._levels else factor["numeric_inputs"]
+    def _moved_by(self, factor: Factor) -> dict[str, str]:
+        """Its variables' names and sources. An expression that has steps, such as I(x > 0), has no
+        slope, so it counts as a variable of its own."""
+        if (source := factor["source"]) not in self._levels:
+            return {column_name(name): name for name in factor["numeric_inputs"]}
+        return {column_name(source) if source.isidentifier() else factor["label"]: source}
 
     @functools.cached_property
     def _variables(self) -> dict[str, str]:
         """For each variable's name, its masked source."""
-        return {display(s): s for f in self._factors.values() for s in self._moved_by(f)}
+        return {n: s for f in self._factors.values() for n, s in self._moved_by(f).items()}
 
     @functools.cached_property
     def variables(self) -> list[Variable]:
@@ -426,7 +432,7 @@ class Formula(Specification):
         found = {}
         for texts, _ in self._terms:
             factors = [self._factors[text] for text in texts]
-            names = dict.fromkeys(display(s) for f in factors for s in self._moved_by(f))
+            names = dict.fromkeys(name for f in factors for name in self._moved_by(f))
             found[":".join(factor["label"] for factor in factors)] = list(names)
         return found
 

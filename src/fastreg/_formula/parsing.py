@@ -57,6 +57,8 @@ def _syntax_error(masked: str, error: Exception) -> ValueError:
     advice = "Put a column name that has spaces or signs in `backticks`, and arithmetic in I(...)."
     if "`|`" in reason:
         advice = "There are no random effects. For fixed effects, write y ~ x | group."
+    elif "as.factor(" in masked:
+        advice = "Write C(x) for a category."
     first, _, place = display(reason).partition("\n")
     return ValueError(
         f"The formula {display(masked)!r} cannot be read: {first.rstrip('.')}. {advice}{place}"
@@ -77,6 +79,21 @@ def _products(part: Any) -> list[Product]:
             )
         products.append(factors)
     return products
+
+
+def _refuse_powers(tokens: list[Any]) -> None:
+    """A power crosses terms, as in (a + b)**2, so that of one factor would silently be itself."""
+    for base, operator, power in zip(tokens, tokens[1:], tokens[2:], strict=False):
+        if (
+            base.kind.value in ("name", "python")
+            and operator.token in ("**", "^")
+            and base.token != "."
+        ):
+            name = display(f"({base.token})")[1:-1]
+            raise ValueError(
+                f"In a formula {name}{operator.token}{power.token} is just {name}. For the power, "
+                f"write I({name}**{power.token})."
+            )
 
 
 @functools.lru_cache(256)
@@ -101,7 +118,10 @@ def _parse(masked: str, available: Product) -> Parsed:
     terms, absorbed = _products(right), _products(after[0]) if after else []
     offsets = [t for t in terms if len(t) == 1 and t[0].startswith("offset(")]
     used = {factor for term in (*outcome, *terms, *absorbed) for factor in term}
-    tokens = formulaic.parser.DefaultFormulaParser().get_tokens(masked) if "-" in masked else []
+    if repeated := [term for term in terms if term in outcome]:
+        raise ValueError(f"{display(repeated[0][0])} is on both sides of the formula.")
+    tokens = list(formulaic.parser.DefaultFormulaParser().get_tokens(masked))
+    _refuse_powers(tokens)
     names = [token.token for token in tokens if token.kind.value == "name"]
     return Parsed(
         outcome=tuple(term[0] for term in outcome),

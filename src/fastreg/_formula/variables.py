@@ -13,7 +13,6 @@ from fastreg._formula.quoting import column_name, display
 
 _R_FUNCTIONS = {
     "factor": "Write C(x) for a category.",
-    "as.factor": "Write C(x) for a category.",
     "relevel": "Write C(x, Treatment('level')) to choose a baseline.",
     "cbind": "Write successes + failures ~ x.",
     "c": "Write a list as [1, 2].",

@@ -54,6 +54,8 @@ def mean_intervals(
     """
     with np.errstate(all="ignore"):
         means = response.means(z, estimates.extras)
+        if not len(z):  # every row had a missing value
+            return np.empty((*means.shape, 2) if means.shape[1] > 1 else (0, 2))
         if means.shape[1] > 1:
             errors = _probability_errors(estimates, response, X, z, n_jobs) / (means * (1 - means))
             return expit(interval(logit(means), errors, df, level))

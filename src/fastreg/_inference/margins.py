@@ -101,6 +101,8 @@ class Averager:
     ) -> None:
         self.estimates, self.response, self.X, self.n_jobs = estimates, response, X, n_jobs
         self.weights, self.offset, rows = weights, offset, X.matrix.shape[0]
+        if not rows:
+            raise ValueError("Every row of data has a missing value, so there is none to average.")
         self.shares = np.full(rows, 1 / rows) if weights is None else weights / weights.sum()
         self.z = self.predictor(X)
         self._shifts: list[_Effect] | None = None
