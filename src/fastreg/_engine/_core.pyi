@@ -478,3 +478,52 @@ def predict_groups(
     link: str,
 ) -> _Array:
     """As `predict`, with each row's coefficients chosen by its code. See `groups/predict.h`."""
+
+ROW_FATES: dict[str, int]
+
+def drop_exact_fits(
+    run: Run,
+    factors: list[tuple[_Array, int]],
+    fates: _Array,
+    repeats: _Array | None,
+    ends: _Array | None,
+) -> _Array:
+    """Updates `fates` and gives the sizes; see `effects/sample.h`. A factor is (codes, levels)."""
+
+def is_nested(factor: tuple[_Array, int], clusters: _Array, fates: _Array) -> bool: ...
+def load_columns(run: Run, data: Data, dropped: _Array | None) -> _Array:
+    """See `effects/within.h`."""
+
+def take_working_step(
+    run: Run,
+    problem: Problem,
+    z: _Array,
+    target: int,
+    vectors: tuple[_Array, _Array, _Array],
+    combination: _Array | None,
+    share: float,
+    source: _Array,
+    to: _Array,
+) -> tuple[float, float]:
+    """The loss and gain of `effects/working.h`. `vectors` are curvatures, residuals and step."""
+
+class Effects:
+    """See `effects/effects.h`. It remembers which preconditioner it has needed."""
+
+    iterations: int  # of conjugate gradients, so far
+    def __init__(
+        self, run: Run, factors: list[tuple[_Array, int]], dropped: _Array | None
+    ) -> None: ...
+    def connected_sets(self, a: int, b: int) -> tuple[_Array, _Array]: ...
+    def take_within(
+        self,
+        run: Run,
+        columns: _Array,
+        coefficients: _Array,
+        weights: _Array | None,
+        tolerance: float,
+    ) -> tuple[_Array, bool]:
+        """The squares of `effects/within.h`, and whether it converged."""
+
+    def schur_matrix(self, run: Run, weights: _Array | None) -> _Array: ...
+    def leverages(self, run: Run, weights: _Array | None, inverse: _Array) -> _Array: ...

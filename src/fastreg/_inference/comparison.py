@@ -34,6 +34,7 @@ _FIGURES: dict[str, Callable[[Summary], str]] = {
     "R²": lambda summary: _r_squared(summary, summary.r_squared),
     "Adjusted R²": lambda summary: _r_squared(summary, summary.adj_r_squared),
     "Uncentred R²": lambda summary: _r_squared(summary, summary.r_squared, centred=False),
+    "Within R²": lambda summary: _figure(summary.within_r_squared, ".3f"),
     "Log-likelihood": lambda summary: _figure(summary.log_likelihood, ",.1f"),
     "AIC": lambda summary: _figure(summary.aic, ",.1f"),
 }
@@ -119,6 +120,11 @@ class Comparison(Tabular):
         labels = [label for term in terms for label in (term, "")]
         estimates = list(zip(labels, *self._cells(terms, style), strict=True))
         figures = [[name, *(f(s) + room for s in self.summaries)] for name, f in _FIGURES.items()]
+        effects = dict.fromkeys(name for s in self.summaries for name in s.absorbed)
+        figures[:0] = [
+            [f"Effects of {name}", *("yes" * (name in s.absorbed) + room for s in self.summaries)]
+            for name in effects
+        ]
         figures = [row for row in figures if "".join(row[1:]).strip()]
         descriptions = dict(_DESCRIPTIONS)
         if style.exp:

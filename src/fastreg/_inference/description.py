@@ -52,11 +52,20 @@ def _estimator_name(model: Any) -> str:
     return ", ".join([" ".join(repr(model).split()), *values])
 
 
+def _dropped(summary: "Summary") -> str:
+    counts = {
+        "for missing values": summary.n_dropped - summary.n_singletons - summary.n_separated,
+        "as singletons": summary.n_singletons,
+        "as fitted perfectly, such as groups with no events": summary.n_separated,
+    }
+    return "; ".join(f"{count:,} dropped {why}" for why, count in counts.items() if count)
+
+
 def heading(summary: "Summary") -> list[str]:
     specification = summary._terms_specification
     observations = [f"{summary.n_obs:,.10g}"]
     if summary.n_dropped:
-        observations[0] += f" ({summary.n_dropped:,} dropped for missing values)"
+        observations[0] += f" ({_dropped(summary)})"
     if summary.weight_type:
         name = specification.weights_name
         observations.append(f"with {summary.weight_type} weights" + (f" {name}" if name else ""))
@@ -66,6 +75,10 @@ def heading(summary: "Summary") -> list[str]:
         "Formula": specification.formula,
         "Outcome": outcome_name(summary),
         "Offset": (specification.offset_name or "yes") if summary._has_offset else None,
+        "Absorbed effects": ", ".join(
+            f"{name} ({count:,} level{'s' * (count > 1)})"
+            for name, count in summary.absorbed.items()
+        ),
         "Baselines": ", ".join(baselines),
         "Observations": ", ".join(observations),
         "Standard errors": errors_name(summary) if summary.cov_type != "none" else None,
@@ -80,6 +93,8 @@ def measures_of_fit(summary: "Summary") -> list[str]:
         parts.append(f"{name} {summary.r_squared:.4f}")
         if not math.isnan(summary.df_resid):
             parts[0] += f" (adjusted {summary.adj_r_squared:.4f})"
+            if not math.isnan(summary.within_r_squared):
+                parts.append(f"within R² {summary.within_r_squared:.4f}")
             parts.append(f"residual standard error {math.sqrt(summary.dispersion):.5g}")
     elif not math.isnan(summary.deviance):
         parts.append(f"deviance {summary.deviance:,.7g}")

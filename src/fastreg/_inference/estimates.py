@@ -19,6 +19,7 @@ LEVERAGE = "leverage 1"
 NO_ERRORS = "no errors"  # for any term, and the model's own note says why
 SINGULAR = "singular"  # of a joint test
 JUMP = "no slope"  # of a marginal effect
+ABSORBED = "absorbed effects"  # of a marginal effect
 DEPENDENT = "dependent"  # in summaries of format 1
 
 # What stands under a table, after the names of the terms.
@@ -48,6 +49,7 @@ EXPLANATIONS = {
         "a term jumps, or is infinitely steep, at values that the variable takes. Make it a "
         "category, or compare the results of predict at two values."
     ),
+    ABSORBED: "under this link it depends on the absorbed effects, whose errors are not known.",
     DEPENDENT: "these depend on each other, so only their joint effect is estimated.",
 }
 WITHOUT_ESTIMATE = (ALIASED, SEPARATED, JUMP)  # the others lack only an error

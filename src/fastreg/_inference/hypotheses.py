@@ -183,7 +183,9 @@ def wald_test(summary: "Summary", texts: Sequence[str]) -> HypothesisTest:
 def overall_test(summary: "Summary") -> HypothesisTest | None:
     """That all the slopes are zero. None if there are none, or no valid test."""
     estimates = summary._estimates
-    own_constant = summary._has_constant and not summary._has_intercept and not summary._extra_names
+    own_constant = summary._has_constant and not (
+        summary._has_intercept or summary._extra_names or summary.absorbed
+    )
     df = len(_parameters(estimates, range(estimates.width - 1))) - own_constant * estimates.outputs
     if df < 1 or summary.null_deviance == 0:
         return None

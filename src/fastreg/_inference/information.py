@@ -50,6 +50,8 @@ class Information(NamedTuple):
     # (rows, extras): by the parameters that follow the coefficients, such as a precision. They have
     # the last rows of `inverse_factor`.
     extra_gradients: Array | None = None
+    # What absorbed effects add to each row's leverage, divided by its weight and its curvature.
+    effect_leverages: Array | None = None
 
     @property
     def all_gradients(self) -> Array:

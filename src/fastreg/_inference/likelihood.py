@@ -52,7 +52,7 @@ def fixed_scale_unit(rows: Rows) -> float:
     return 1.0 if rows.weights is None else min(1.0, rows.weights.max())
 
 
-def _null_deviance(family: Family, rows: Rows, has_constant: bool, n_jobs: int | None) -> float:
+def null_deviance_of(family: Family, rows: Rows, has_constant: bool, n_jobs: int | None) -> float:
     if family.is_linear:  # which needs no fit
         y, weights = rows.y if rows.offset is None else rows.y - rows.offset, rows.weights
         if has_constant:
@@ -75,13 +75,27 @@ def family_results(
 ) -> Results:
     """`extras` counts the family's own parameters that the fit estimated."""
     info = family_information(family, rows, fit)
-    null = _null_deviance(family, rows, info.has_constant, fit.n_jobs)
+    null = null_deviance_of(family, rows, info.has_constant, fit.n_jobs)
+    return results_from_information(family, rows, fit, options, info, null, extras)
+
+
+def results_from_information(
+    family: Family,
+    rows: Rows,
+    fit: Fit,
+    options: ErrorOptions,
+    info: Information,
+    null: float,
+    extras: int,
+    uncounted: int = 0,
+) -> Results:
+    """`null` is the null deviance. A sandwich's correction leaves out `uncounted` parameters."""
     if math.isinf(null) and math.isinf(info.pearson):
         raise rows.not_finite_error()
     df_resid = residual_freedom(options, info.rank, family.has_scale)
     dispersion = info.pearson / df_resid if family.has_scale else 1.0
     require_optimum(info, fit, dispersion if family.has_scale else fixed_scale_unit(rows))
-    estimates, notes = estimate(info, rows, fit, options, dispersion, df_resid)
+    estimates, notes = estimate(info, rows, fit, options, dispersion, df_resid + uncounted)
 
     sample = rows.y, rows.weights, options.frequency, info.deviance
     scale = family.likelihood_scale(*sample, options.n_obs)
@@ -143,7 +157,7 @@ def results_without_errors(family: Family | None, rows: Rows, fit: Fit, why: str
         null = _softmax_null_deviance(rows, 1 + len(fit.coef), fit.intercept)
     else:
         deviance = rows.total_weight() * mean_deviance(family, rows, fit.coef[0], fit.n_jobs)
-        null = _null_deviance(family, rows, fit.intercept, fit.n_jobs)
+        null = null_deviance_of(family, rows, fit.intercept, fit.n_jobs)
     if not math.isfinite(deviance):
         rows.refuse_not_finite()
     return Results(

@@ -4,7 +4,9 @@ import math
 
 import numpy as np
 
+from fastreg._data.dataset import Data
 from fastreg._data.weights import read_weights
+from fastreg._inference.absorbed import unexplained
 from fastreg._inference.covariance import whiten
 from fastreg._inference.hypotheses import HypothesisTest, from_chi_square
 from fastreg._inference.information import weighted_dot
@@ -51,6 +53,13 @@ def _contains(large: Summary, small: Summary) -> bool:
     target, offset = small._predictors(own, None), large._read_offset(sample, None)
     target = target[:, 0] - (0 if offset is None else offset)
     weights = read_weights(sample.weights, len(target))
+    if small.absorbed:  # rows that it dropped have no prediction
+        weights = np.where(np.isnan(target), 0.0, 1.0 if weights is None else weights)
+        target = np.nan_to_num(target)
+    if large.absorbed:
+        left = unexplained(Data(sample.X, target, weights), sample.effects, large.model.n_jobs)
+        spread = target - np.average(target, weights=weights)
+        return left <= _OUTSIDE_SPAN * weighted_dot(spread, spread, weights)
     intercept = large._has_intercept or bool(large._extra_names)
     if intercept:
         target -= np.average(target, weights=weights)

@@ -35,6 +35,8 @@ def leverages(info: Information, rows: Rows, frequency: bool, n_jobs: int | None
     """The diagonal of the hat matrix, for one output. With frequencies, of each single repeat."""
     whitening, weights = info.whitening, rows.weights
     leverage = squared_lengths(rows.X, whitening.mean, whitening.basis, n_jobs, weights)
+    if info.effect_leverages is not None:
+        leverage += info.effect_leverages
     if weights is not None:
         leverage[weights == 0] = 0
     for factor in info.curvature, None if frequency else weights:

@@ -42,7 +42,7 @@ class ErrorOptions(NamedTuple):
         return self.weight_type != "precision"
 
 
-def _read_weight_type(weight_type: Any, weights: Array | None) -> str | None:
+def read_weight_type(weight_type: Any, weights: Array | None) -> str | None:
     if weight_type is not None:
         weight_type = choice("weight_type", weight_type, ("frequency", "precision"))
     elif weights is not None and np.any((weights != 0) & (weights != 1)):
@@ -104,7 +104,7 @@ def read_error_options(
         raise ValueError('clusters and cov_type="cluster" go together.')
     if lags is not None and cov_type != "HAC":
         raise ValueError('lags and cov_type="HAC" go together.')
-    weight_type = _read_weight_type(weight_type, rows.weights)
+    weight_type = read_weight_type(weight_type, rows.weights)
     n = rows.total_weight()
     if weight_type == "precision" and rows.weights is not None:
         n = float(np.count_nonzero(rows.weights))

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastreg._inference.covariance import lengths
 from fastreg._inference.estimates import ALIASED, DEPENDENT, Estimates
+from fastreg._inference.fixed_effects import FixedEffects
 
 # Raise this, and migrate in `opened`, whenever an entry changes its name or meaning.
 _FORMAT_VERSION = 2
@@ -13,6 +14,8 @@ _FORMAT_VERSION = 2
 
 def stored(state: dict[str, Any]) -> dict[str, Any]:
     plain = {"_estimates": state["_estimates"]._asdict(), "_sample": None, "_rows": None}
+    if (effects := state.get("_effects")) is not None:
+        plain["_effects"] = effects._asdict()
     state = state | plain | {"_format_version": _FORMAT_VERSION}
     state.pop("_terms_specification", None)  # a cache
     return state
@@ -28,6 +31,8 @@ def opened(state: dict[str, Any]) -> dict[str, Any]:
         )
     if version == 1:
         return _from_format_1(state)
+    if "_effects" in state:
+        state["_effects"] = FixedEffects(**state["_effects"])
     return state | {"_estimates": Estimates(**state["_estimates"])}
 
 

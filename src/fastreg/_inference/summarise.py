@@ -1,10 +1,12 @@
 """From a fitted model and its data to a `Summary`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from fastreg._data.alignment import check_row_order
+from fastreg._data.effects import effect_names, term_names_of
 from fastreg._data.features import Features
 from fastreg._data.label_order import declared_labels
 from fastreg._data.labels import class_indices, places_among
@@ -13,16 +15,18 @@ from fastreg._data.targets import read_targets
 from fastreg._data.vectors import Array, as_array, as_list, library_of
 from fastreg._data.weights import read_weights
 from fastreg._engine import _core
+from fastreg._inference.absorbed import absorb, absorbed_figures, absorbed_results, warn_of_trouble
 from fastreg._inference.influence import Influence, family_influence, softmax_influence
 from fastreg._inference.information import Fit
 from fastreg._inference.likelihood import family_results, results_without_errors, softmax_results
 from fastreg._inference.response import LinkResponse, Response, SoftmaxResponse
 from fastreg._inference.results import Results
-from fastreg._inference.standard_errors import ErrorOptions, read_error_options
+from fastreg._inference.standard_errors import ErrorOptions, read_error_options, read_weight_type
 from fastreg._inference.summary import Summary
-from fastreg._inference.terms import Sample, Specification
+from fastreg._inference.terms import EstimatorSpecification, Sample, Specification
 from fastreg._problem.families import LEAST_SQUARES
 from fastreg._problem.family import Family
+from fastreg._solvers.effects.fit import Absorbed
 
 
 def _ordered_classes(model: Any, y: Any) -> list[Any]:
@@ -105,6 +109,77 @@ def summarise(
     )
 
 
+def summarise_absorbed(
+    model: Any,
+    sample: Sample,
+    specification: Specification | None = None,
+    *,
+    outcome: str | None = None,
+    classes: list[Any] | None = None,
+    weight_type: Any = None,
+    **errors: Any,
+) -> Summary:
+    """Fits the model's family to a sample that has effects. The keywords are `summarise`'s.
+
+    With a `specification`, the model has not been fitted, and is given the slopes.
+    """
+    model, family, n_jobs = _snapshot(model), model._family_to_absorb(), model.n_jobs
+    if hasattr(model, "classes_"):
+        classes = _ordered_classes(model, sample.y)
+    terms = term_names_of(sample.X)
+    if specification is None:
+        rows = model._summary_rows(sample, classes)
+    else:
+        rows = family.read_data(sample.X, sample.y, sample.weights, sample.offset)
+    weight_type = read_weight_type(weight_type, rows.weights)
+    with np.errstate(all="ignore"):
+        fit, effects = absorb(family, rows, sample.effects, weight_type != "precision", n_jobs)
+        warn_of_trouble(fit, terms)
+        kept = rows.replace(weights=fit.rows.weights)
+        options = read_error_options(kept, n_jobs, weight_type=weight_type, **errors)
+        results = absorbed_results(fit, kept, options, terms, family.extras)
+    if specification is not None:
+        _keep_slopes(model, rows, fit)
+    figures = absorbed_figures(fit, effects, results.deviance)
+    missing = 0 if sample.kept is None else len(sample.kept) - rows.count
+    return Summary(
+        **vars(results),
+        **figures,
+        model=model,
+        terms=terms,
+        outcome=outcome or _name_of(sample.y),
+        classes=classes,
+        cov_type=options.cov_type,
+        weight_type=weight_type,
+        clusters=options.clusters,
+        lags=options.lags,
+        n_obs=options.n_obs,
+        n_dropped=missing + figures["n_singletons"] + figures["n_separated"],
+        _has_intercept=False,
+        _has_offset=rows.offset is not None,
+        _specification=specification,
+        _sample=sample,
+        _rows=rows,
+    )
+
+
+def _keep_slopes(model: Any, rows: Rows, fit: Absorbed) -> None:
+    """Makes a `GeneralizedLinearRegressor` the fit at the average of the effects."""
+    sizes = fit.structure.sizes
+    pairs = zip(sizes, fit.structure.by_factor(fit.effects), strict=True)
+    model._set_fitted(
+        rows.X,
+        **fit.family.attributes(),
+        coef_=fit.slopes.copy(),
+        intercept_=sum(np.einsum("l,l", counts, values) for counts, values in pairs)
+        / sizes[0].sum(),
+        requires_offset_=rows.offset is not None,
+        converged_=fit.converged and not fit.separated.any(),
+        n_iter_=fit.iterations,
+        loss_curve_=np.zeros(0),
+    )
+
+
 def _counted(rows: Rows) -> float:
     return float(rows.count if rows.weights is None else np.count_nonzero(rows.weights))
 
@@ -119,6 +194,24 @@ class Summarised:
     def _summary_family(self) -> Family | None:
         """The model's family, or None for softmax."""
         raise NotImplementedError
+
+    def _family_to_absorb(self: Any) -> Family:
+        """The family that a fit with absorbed effects has, if the model allows one."""
+        limits = {
+            "a penalty": self._is_penalised(),
+            "bounds": getattr(self, "positive", False) or getattr(self, "bounds", None) is not None,
+            "Firth's correction": getattr(self, "firth", False),
+        }
+        fault = next((f"with {name}" for name, applies in limits.items() if applies), "")
+        family = self._family() if hasattr(self, "_family") else None
+        if family is None and not fault and type(self)._results is Summarised._results:
+            family = self._summary_family()
+        if fault or family is None:
+            raise ValueError(
+                "Effects can be absorbed only in least squares and generalised linear models, not "
+                f"in {type(self).__name__} {fault or 'of this kind'}. Fit them as categories."
+            )
+        return family
 
     def _why_no_errors(self: Any) -> str | None:
         """A note for the table, if the coefficients can have no valid standard errors."""
@@ -211,6 +304,7 @@ class Summarised:
         clusters: Any = None,
         weight_type: str | None = None,
         lags: int | None = None,
+        absorb: str | Sequence[str] | None = None,
     ) -> Summary:
         """The table of the fit, with standard errors, tests and measures of fit.
 
@@ -231,6 +325,9 @@ class Summarised:
         lags : int, optional
             For "HAC": how many rows apart errors may be correlated, with the rows in the order of
             time. By default 4 * (n / 100)**(2 / 9), rounded down.
+        absorb : str or list of str, optional
+            Columns of the frame X to treat as fixed effects, which get no rows in the table. The
+            other terms are fitted anew, with an effect for each value of these columns.
 
         Returns
         -------
@@ -243,15 +340,23 @@ class Summarised:
         is_pandas = type(X) is not np.ndarray and library_of(X) == "pandas"
         data = X.copy(deep=False) if is_pandas else X, y, sample_weight, offset
         sample = Sample(data, features, y, sample_weight, offset)
-        return summarise(
-            self, sample, cov_type=cov_type, clusters=clusters, weight_type=weight_type, lags=lags
-        )
+        errors = {
+            "cov_type": cov_type,
+            "clusters": clusters,
+            "weight_type": weight_type,
+            "lags": lags,
+        }
+        if absorb is None:
+            return summarise(self, sample, **errors)
+        names = effect_names(absorb, getattr(self, "feature_names_in_", None))
+        sample = EstimatorSpecification(self, names).with_effects(sample, X)
+        return summarise_absorbed(self, sample, **errors)
 
 
 class LeastSquaresSummary(Summarised):
     coef_: Any
 
     def _summary_family(self) -> Family:
-        if np.ndim(self.coef_) > 1 and len(self.coef_) > 1:
+        if np.ndim(getattr(self, "coef_", 0)) > 1 and len(self.coef_) > 1:
             raise ValueError("A summary describes one target. Fit each column of y apart.")
         return LEAST_SQUARES

@@ -13,8 +13,10 @@ from fastreg._data.rows import Rows
 from fastreg._data.vectors import Array
 from fastreg._data.weights import read_weights
 from fastreg._inference import description, hypotheses, stored
+from fastreg._inference.absorbed import absorb, absorbed_influence
 from fastreg._inference.coefficients import CoefficientTable
-from fastreg._inference.estimates import ALIASED, DEPENDENT, NO_ERRORS, WITHOUT_ESTIMATE
+from fastreg._inference.estimates import ABSORBED, ALIASED, DEPENDENT, NO_ERRORS, WITHOUT_ESTIMATE
+from fastreg._inference.fixed_effects import FixedEffects
 from fastreg._inference.hypotheses import Anova, HypothesisTest
 from fastreg._inference.influence import Influence
 from fastreg._inference.intervals import mean_intervals
@@ -81,6 +83,13 @@ class Summary(Results, CoefficientTable):
     n_parameters : int
         What `aic` and `bic` count.
     model : estimator
+    absorbed : dict
+        The number of levels of each absorbed effect.
+    within_r_squared : float
+        For least squares with absorbed effects: the R² once those are taken out of y.
+    n_singletons, n_separated : int
+        The rows among `n_dropped` that an effect fits exactly: those alone in a level, and those
+        fitted perfectly, as in a group with no events.
     outcome : str or None
     classes : list or None
         The baseline first.
@@ -105,6 +114,9 @@ class Summary(Results, CoefficientTable):
     n_dropped: int = 0
     outcome: str | None = None
     lags: int | None = None
+    within_r_squared: float = math.nan
+    n_singletons: int = 0
+    n_separated: int = 0
     coef: Array
     std_err: Array
     reasons: Array
@@ -112,6 +124,7 @@ class Summary(Results, CoefficientTable):
     _has_intercept: bool
     _has_offset: bool
     _specification: Specification | None = None  # None for the model's own columns
+    _effects: FixedEffects | None = None
     _sample: Sample | None = None
     _rows: Rows | None = None  # the sample, checked
     _checksum: int | None = None  # of the rows, once they are gone
@@ -141,7 +154,7 @@ class Summary(Results, CoefficientTable):
 
     @functools.cached_property
     def _terms_specification(self) -> Specification:
-        return self._specification or EstimatorSpecification(self.model)
+        return self._specification or EstimatorSpecification(self.model, self.absorbed)
 
     @property
     def _is_least_squares(self) -> bool:
@@ -156,6 +169,20 @@ class Summary(Results, CoefficientTable):
     @property
     def aliased(self) -> Array:
         return np.isin(np.atleast_2d(self.reasons)[0], (ALIASED, DEPENDENT))
+
+    @property
+    def absorbed(self) -> dict[str, int]:
+        return {} if self._effects is None else self._effects.counts()
+
+    def fixed_effects(self) -> dict[str, Any]:
+        """For each absorbed effect, a pandas Series of its estimates by level.
+
+        The first effect holds the intercept. Each other is zero at its first level, in each
+        connected set. Levels whose rows were all dropped are left out.
+        """
+        if self._effects is None:
+            raise ValueError("No effects were absorbed. Put them after | in the formula.")
+        return self._effects.as_series()
 
     @property
     def cov(self) -> Array:
@@ -246,8 +273,15 @@ class Summary(Results, CoefficientTable):
         return self._sample
 
     def _predictors(self, sample: Sample, offset: Any) -> Array:
-        offset = self._read_offset(sample, offset)
+        offset = self._with_effects(sample, self._read_offset(sample, offset))
         return self._estimates.linear_predictors(sample.X, offset, self.model.n_jobs)
+
+    def _with_effects(self, sample: Sample, offset: Array | None) -> Array | None:
+        """The offset plus any absorbed effects, which are NaN where the fit leaves them open."""
+        if self._effects is None:
+            return offset
+        effects = self._effects.of_rows(sample.X, sample.effects, sample.kept, self.model.n_jobs)
+        return effects if offset is None else effects + offset
 
     def _read_offset(self, sample: Sample, offset: Any) -> Array | None:
         rows = sample.X.matrix.shape[0]
@@ -261,7 +295,8 @@ class Summary(Results, CoefficientTable):
         """The mean of y for each row of `data`, which by default is that of the fit.
 
         With two classes it is the probability of the second, and with more there is a column for
-        each of `classes`. After `regress`, a row with a missing value gets NaN. `offset` is needed
+        each of `classes`. After `regress`, a row with a missing value gets NaN, and so
+        does one whose absorbed effects the fit leaves open. `offset` is needed
         if the fit had one that `data` does not hold.
         """
         sample = self._read(data, outcome=False)
@@ -292,6 +327,11 @@ class Summary(Results, CoefficientTable):
             The precision of each new y.
         """
         self._require_errors("An interval")
+        if self.absorbed:
+            raise ValueError(
+                "An interval needs the errors of the effects, which absorbing them leaves unknown. "
+                "Fit them as categories instead, as in y ~ x + C(firm)."
+            )
         default = "prediction" if self._is_least_squares else "confidence"
         kind = choice("kind", kind or default, ("prediction", "confidence"))
         if kind == "prediction" and not self._is_least_squares:
@@ -354,11 +394,16 @@ class Summary(Results, CoefficientTable):
         sample = self._read(data, outcome=False)
         weights = read_weights(sample.weights, sample.X.matrix.shape[0])
         offset, response = self._read_offset(sample, offset), self.model._response()
+        if self.absorbed:
+            offset = self._with_effects(sample, offset)
+            weights = np.where(np.isnan(offset), 0.0, 1.0 if weights is None else weights)
         with np.errstate(all="ignore"):
             averager = Averager(self._estimates, response, sample.X, weights, offset, n_jobs)
             terms, *columns = average_effects(
                 averager, specification, sample, [*map(known.__getitem__, names)]
             )
+        if self.absorbed and self.link != "identity":
+            columns[1][:], columns[2][columns[2] == ""] = np.nan, ABSORBED
         several = len(columns[0]) > 1
         coef, errors, reasons = (column if several else column[0] for column in columns)
         classes, heading = self.classes if several else None, description.heading(self)
@@ -373,7 +418,15 @@ class Summary(Results, CoefficientTable):
         model, sample = self.model, self._read(data, outcome=True)
         rows = model._summary_rows(sample, self.classes)
         with np.errstate(all="ignore"):
-            found = model._influence(rows, model._summary_fit(rows, self.classes), self)
+            if self.absorbed:
+                frequency = self.weight_type != "precision"
+                fit = absorb(
+                    model._family_to_absorb(), rows, sample.effects, frequency, model.n_jobs
+                )[0]
+                found = absorbed_influence(fit, rows.y, frequency, self.dispersion, self.df_resid)
+                rows = fit.rows
+            else:
+                found = model._influence(rows, model._summary_fit(rows, self.classes), self)
         columns = found._columns()
         if rows.weights is not None:
             columns = {name: np.where(rows.weights > 0, v, np.nan) for name, v in columns.items()}

@@ -4,10 +4,11 @@ An estimator's own encoding gives `EstimatorSpecification`. A formula gives anot
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from fastreg._data.alignment import check_row_order
+from fastreg._data.effects import split_effects
 from fastreg._data.features import Features
 from fastreg._data.vectors import Array
 
@@ -39,6 +40,9 @@ class Sample(NamedTuple):
     weights: Any = None
     offset: Any = None
     kept: Array | None = None  # for each row of the raw data, whether it is here; None for all
+    effects: Mapping[
+        str, Sequence[Any]
+    ] = {}  # for each absorbed effect, the columns that it crosses
 
 
 class Specification:
@@ -88,8 +92,9 @@ class EstimatorSpecification(Specification):
     """Each column of X is one term. Raw data is X, or a tuple (X, y, sample_weight, offset) that
     may stop early."""
 
-    def __init__(self, model: Any) -> None:
-        self._model = model
+    def __init__(self, model: Any, absorbed: Collection[str] = ()) -> None:
+        """The `absorbed` columns of X are effects, and not terms."""
+        self._model, self._absorbed = model, absorbed
 
     @functools.cached_property
     def _columns(self) -> list[tuple[Term, Variable]]:
@@ -99,6 +104,8 @@ class EstimatorSpecification(Specification):
         if names is None:
             names = [f"x{j}" for j in range(len(encoding or model.term_names_))]
         for j, name in enumerate(names):
+            if name in self._absorbed:
+                continue
             if encoding and encoding[j]["kind"] == "indicators":
                 levels = encoding[j]["levels"]
                 columns = [first + k if k >= 0 else -1 for k in levels.values()]
@@ -133,4 +140,10 @@ class EstimatorSpecification(Specification):
                 "This needs y too. Pass data=(X, y), followed by any sample_weight and offset."
             )
         check_row_order(X, y=y, sample_weight=weights, offset=offset)
-        return Sample(data, self._model._read_like_fit(X, weights), y, weights, offset)
+        sample = Sample(data, self._model._read_like_fit(X, weights), y, weights, offset)
+        return self.with_effects(sample, X) if self._absorbed else sample
+
+    def with_effects(self, sample: Sample, frame: Any) -> Sample:
+        """Moves the absorbed columns out of X, which was read from that frame."""
+        X, effects = split_effects(sample.X, frame, self._model.feature_names_in_, self._absorbed)
+        return sample._replace(X=X, effects=effects)
