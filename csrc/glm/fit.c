@@ -151,23 +151,26 @@ static fr_status fit_jointly(fr_run *run, const fr_problem *problem, const fr_se
     return fr_fit_working_set(&set, 1, settings, coef, result);
 }
 
-fr_problem fr_pilot_of(const fr_problem *problem) {
+static fr_problem pilot_of(const fr_problem *problem) {
     fr_problem pilot = *problem;
     pilot.family.loss = fr_loss_named(problem->family.loss->pilot), pilot.family.extras = 0;
     return pilot;
 }
 
+fr_problem fr_problem_at(const fr_problem *p, const double *coef) {
+    return fr_has_pilot(p) && !isfinite(coef[fr_parameters(p) - 1]) ? pilot_of(p) : *p;
+}
+
 fr_status fr_fit(fr_run *run, const fr_problem *problem, const fr_settings *settings, double *coef,
                  fr_result *result) {
     if (problem->firth) return fr_fit_firth(run, problem, settings, coef, result);
-    if (!problem->family.extras || !problem->family.loss->pilot)
-        return fit_jointly(run, problem, settings, coef, result);
+    if (!fr_has_pilot(problem)) return fit_jointly(run, problem, settings, coef, result);
     fr_columns columns;
     fr_data data = *problem->data;
     fr_problem measured = *problem;
     FR_TRY(fr_measure_columns(run, &data, problem->intercept, &columns));
     data.measured = &columns, measured.data = &data;
-    const fr_problem pilot = fr_pilot_of(&measured);
+    const fr_problem pilot = pilot_of(&measured);
     double scale, *extra = coef + fr_parameters(&pilot);
     FR_TRY(fit_jointly(run, &pilot, settings, coef, result));
     FR_TRY(fr_scale_by_moments(run, &measured, coef, &scale));

@@ -22,7 +22,12 @@ fr_status fr_fit_working_set(fr_working_set *set, double alpha, const fr_setting
 /* A search that has not begun, with room for its curve, so that it allocates none on the way. */
 fr_status fr_reserve_curve(fr_run *run, int64_t max_iterations, fr_search *search);
 
-/* The problem that a loss's pilot solves; see fr_loss.pilot. */
-fr_problem fr_pilot_of(const fr_problem *problem);
+/* See fr_loss.pilot. */
+static inline bool fr_has_pilot(const fr_problem *p) {
+    return p->family.extras && p->family.loss->pilot;
+}
+
+/* The problem itself, or that of its pilot if the parameters `coef` have a scale of zero. */
+fr_problem fr_problem_at(const fr_problem *problem, const double *coef);
 
 #endif

@@ -139,10 +139,7 @@ static fr_status describe(fr_glm_objective *o, bool with_penalty) {
     double *least = fr_doubles(base->run, base->size);
     double *resolution = fr_doubles(base->run, base->size);
     FR_TRY(base->run->status);
-    if (o->penalty.for_sum) {
-        const double per_weight = o->data->weight_unit / o->columns.weight;
-        o->penalty.l1 *= per_weight, o->penalty.l2 *= per_weight, o->penalty.for_sum = false;
-    }
+    o->penalty = fr_against_mean(o->penalty, o->columns.weight / o->data->weight_unit);
     const double rounding = fr_input_rounding(x);
     for (int64_t j = 0; j < x->columns; j++) {
         const fr_term term = fr_term_of(&o->penalty, j);

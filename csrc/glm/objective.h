@@ -83,6 +83,12 @@ fr_status fr_glm_init_from(fr_run *run, const fr_problem *problem, const fr_colu
 fr_status fr_glm_restrict(const fr_glm_objective *whole, const fr_data *data,
                           const int64_t *columns, fr_glm_objective *part);
 
+/* The values and gradients of `whole` at `count` points whose other coefficients are zero, given as
+ * rows of the unknowns of `part`. It reads all of X once. Several points must have no extras. */
+fr_status fr_glm_evaluate_through(const fr_glm_objective *whole, fr_glm_objective *part,
+                                  const double *points, int64_t count, double *values,
+                                  double *gradients);
+
 /* The options with the tolerances that suit this function. */
 fr_options fr_glm_options(const fr_glm_objective *o, fr_options options);
 

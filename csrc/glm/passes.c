@@ -1,4 +1,5 @@
 #include "glm/passes.h"
+#include "design/transposed.h"
 #include "glm/blocks.h"
 #include "glm/hessian.h"
 
@@ -46,6 +47,59 @@ static fr_status evaluate(fr_objective *base, const double *x, double *value, do
     FR_TRY(o->cache.ahead.sum ? fr_glm_evaluate_with_hessian(o, x) : run_pass(o, &pass, o->sum));
     unload(o, o->sum, 1 / o->sum[WEIGHT], gradient);
     *value = o->sum[VALUE] / o->sum[WEIGHT] + add_penalty(o, x, gradient);
+    return FR_OK;
+}
+
+typedef struct {
+    const fr_glm_objective *o;
+    double *derivatives; /* [output][padded rows] */
+} derivatives_job;
+
+static void visit_derivatives(void *context, fr_block *block, double *sum) {
+    const derivatives_job *job = context;
+    const fr_glm_objective *o = job->o;
+    const double *z = arguments_in(o, block);
+    sum[VALUE] += block_loss(o, block, NULL), sum[WEIGHT] += block_weight(block);
+    for (int64_t k = 0; k < arguments(o); k++, z += block->ld) {
+        sum[TOTALS + k] += fr_block_sum(block, z);
+        if (k < o->family.outputs)
+            fr_copy(z, job->derivatives + k * fr_padded(block->x->rows) + block->start, block->ld);
+    }
+}
+
+fr_status fr_glm_evaluate_through(const fr_glm_objective *whole, fr_glm_objective *part,
+                                  const double *points, int64_t count, double *values,
+                                  double *gradients) {
+    fr_run *run = whole->base.run;
+    const int64_t outputs = whole->family.outputs, width = whole->width, totals = columns_at(part);
+    const int64_t ld = fr_padded(whole->data->x->rows);
+    fr_allocation *mark = fr_mark(run);
+    double *derivatives = fr_alloc_unset(run, count * outputs * ld, sizeof(double));
+    double *sums = fr_doubles(run, count * totals);
+    FR_TRY(run->status);
+    for (int64_t k = 0; k < count; k++) {
+        load(part, points + k * part->base.size);
+        fr_pass pass = products_pass(part, visit_derivatives);
+        pass.size = totals, pass.context = &(derivatives_job){part, derivatives + k * outputs * ld};
+        FR_TRY(fr_run_pass(run, &pass, sums + k * totals));
+    }
+    const fr_standardisation *standardisation = &whole->columns.standardisation;
+    FR_TRY(fr_multiply_transposed(run,
+                                  &(fr_transposed){whole->data->x, standardisation, count * outputs,
+                                                   ld, width, derivatives, gradients + 1}));
+    for (const double *sum = sums; sum < sums + count * totals; sum += totals) {
+        const double mean = 1 / sum[WEIGHT];
+        *values++ = sum[VALUE] * mean;
+        for (int64_t k = 0; k < outputs; k++, gradients += width) {
+            const double total = sum[TOTALS + k] * mean;
+            gradients[0] = whole->intercept ? total : 0;
+            for (int64_t j = 1; j < width; j++)
+                gradients[j] =
+                    gradients[j] * mean * standardisation->scale[j - 1] - whole->centre[j] * total;
+        }
+        for (int64_t k = outputs; k < arguments(whole); k++) *gradients++ = sum[TOTALS + k] * mean;
+    }
+    fr_release(run, mark);
     return FR_OK;
 }
 

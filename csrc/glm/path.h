@@ -13,7 +13,7 @@ typedef struct {
     fr_options options;      /* its observer is called with the objective after each alpha */
     const fr_data *held_out; /* optional */
 
-    double *coef;                 /* optional: rows of fr_parameters doubles, which must be zero */
+    double *coef;                 /* optional: rows of fr_parameters doubles */
     double *loss, *held_out_loss; /* weighted means, without the penalty */
     double *duality_gap;          /* as fr_result's */
     int64_t *iterations;

@@ -13,7 +13,6 @@ static const double DEAR_MATRIX =
 static const double ROUND_PROGRESS = 0.05;
 
 static int64_t all_columns(const fr_working_set *s) { return s->whole.width - 1; }
-static bool is_whole(const fr_working_set *s) { return s->count == all_columns(s); }
 static bool is_quadratic(const fr_working_set *s) { return s->whole.family.loss->quadratic; }
 
 /* Whether only the anchor decides the common shift of entry j over the outputs. */
@@ -38,11 +37,11 @@ static void admit(const fr_working_set *s, double *x) {
 static int64_t place_of(const fr_working_set *s, int64_t at) {
     const int64_t width = 1 + s->count, k = at / width, j = at % width;
     if (k >= s->whole.family.outputs) return s->whole.base.size - (s->newton.objective->size - at);
-    return k * s->whole.width + (j && !is_whole(s) ? 1 + s->columns[j - 1] : j);
+    return k * s->whole.width + (j && !fr_has_all_columns(s) ? 1 + s->columns[j - 1] : j);
 }
 
 static void take_terms(fr_working_set *s) {
-    for (int64_t at = 0; s->count && !is_whole(s) && at < s->part_penalty.size; at++)
+    for (int64_t at = 0; s->count && !fr_has_all_columns(s) && at < s->part_penalty.size; at++)
         s->part_penalty.terms[at] = s->penalty.terms[place_of(s, at)];
 }
 
@@ -85,9 +84,18 @@ fr_status fr_working_set_init(fr_run *run, const fr_problem *problem,
 
 fr_status fr_working_set_evaluate(fr_working_set *s) {
     fr_objective *o = &s->whole.base;
-    if (!s->evaluated) FR_TRY(o->evaluate(o, s->at.x, &s->at.value, s->at.gradient));
+    if (s->evaluated) return FR_OK;
     s->evaluated = true;
-    return FR_OK;
+    if (!s->count || fr_has_all_columns(s))
+        return o->evaluate(o, s->at.x, &s->at.value, s->at.gradient);
+    for (int64_t at = 0; at < s->part.base.size; at++) s->spare[at] = s->at.x[place_of(s, at)];
+    fr_glm_use_family(&s->part, s->whole.family);
+    return fr_glm_evaluate_through(&s->whole, &s->part, s->spare, 1, &s->at.value, s->at.gradient);
+}
+
+void fr_working_set_widen(const fr_working_set *s, const double *part, double *x) {
+    fr_zero(x, s->penalty.size);
+    for (int64_t at = 0; at < s->newton.objective->size; at++) x[place_of(s, at)] = part[at];
 }
 
 fr_status fr_working_set_move(fr_working_set *s, const double *start) {
@@ -95,7 +103,7 @@ fr_status fr_working_set_move(fr_working_set *s, const double *start) {
     fr_read_start(&s->whole, s->at.x);
     admit(s, s->at.x);
     s->evaluated = s->cold = false;
-    if (!is_whole(s)) s->count = 0;
+    if (!fr_has_all_columns(s)) s->count = 0;
     s->newton.stale = true;
     FR_TRY(fr_reject_bad_start(&s->whole, &s->penalty, s->at.x));
     return fr_working_set_evaluate(s);
@@ -107,9 +115,8 @@ static double snap(double b, fr_term t) {
     return b <= t.lower + rounding ? t.lower : b >= t.upper - rounding ? t.upper : b;
 }
 
-void fr_working_set_coefficients(const fr_working_set *s, double *coef) {
+void fr_working_set_to_user(const fr_working_set *s, double *coef) {
     const fr_glm_objective *o = &s->whole;
-    fr_copy(s->at.x, coef, o->base.size);
     fr_shift_to_least(&s->penalty, coef);
     fr_glm_to_user(o, coef);
     for (int64_t at = 0; (o->penalty.lower || o->penalty.upper) && at < o->coefficients; at++) {
@@ -125,15 +132,14 @@ void fr_working_set_coefficients(const fr_working_set *s, double *coef) {
     }
 }
 
+void fr_working_set_coefficients(const fr_working_set *s, double *coef) {
+    fr_copy(s->at.x, coef, s->penalty.size);
+    fr_working_set_to_user(s, coef);
+}
+
 typedef struct {
     int64_t used, wanting, wanting_outside;
 } census;
-
-/* By how much the derivative by an unknown at zero exceeds what holds it there. */
-static double excess(const fr_scaled_penalty *p, int64_t at, double derivative) {
-    const double bound = derivative > 0 ? p->terms[at].lower : p->terms[at].upper;
-    return bound == 0 ? -DBL_MAX : fabs(derivative) - fr_l1(p, at) * (1 + FR_TIE);
-}
 
 /* Sets each column's priority: infinite if it is in use, and positive if it wants to be. */
 static census rank_columns(fr_working_set *s) {
@@ -141,7 +147,9 @@ static census rank_columns(fr_working_set *s) {
     for (int64_t j = 0, next = 0; j < all_columns(s); j++) {
         double priority = -INFINITY;
         for (int64_t at = 1 + j; at < s->whole.coefficients; at += s->whole.width) {
-            double own = s->at.x[at] != 0 ? INFINITY : excess(&s->penalty, at, s->at.gradient[at]);
+            double own = s->at.x[at] != 0 ? INFINITY
+                                          : fr_excess(s->penalty.terms[at], s->penalty.alpha,
+                                                      s->at.gradient[at]);
             if (own > priority) priority = own;
         }
         bool inside = next < s->count && s->columns[next] == j;
@@ -203,21 +211,27 @@ static int64_t next_size(const fr_working_set *s, census c) {
     if (c.used + c.wanting > 3 * x->columns / 4 && x->rows > 8 * x->columns) return x->columns;
     /* Most that want in at first no longer do once the strongest are in. */
     int64_t most = fr_max(c.used, fr_min(x->columns / 32, x->rows));
-    if (s->count) most = fr_max(most, x->rows / 8);
+    if (!s->cold) most = fr_max(most, x->rows / 8);
     int64_t room = fr_min(most, c.wanting + c.wanting / 3 + c.used / 4);
-    if (s->solves > 1) room = fr_max(room, c.used / 2); /* for the penalties still to come */
     const int64_t size = c.used + fr_max(room, LEAST_ROOM);
-    if (s->count && size > x->columns / 3 && whole_matrix_pays(s)) return x->columns;
+    if (!s->cold && size > x->columns / 3 && whole_matrix_pays(s)) return x->columns;
     return fr_min(size, x->columns / 2);
 }
 
-/* Starts the search afresh on `count` columns. */
-static fr_status open_set(fr_working_set *s, int64_t count) {
+int64_t fr_path_set_size(const fr_working_set *s, int64_t used, int64_t near) {
+    const int64_t columns = all_columns(s);
+    /* Where the columns are correlated, most that are near no longer are once the nearest are in.
+     */
+    const int64_t size = fr_clamp(near, used + LEAST_ROOM / 2, 3 * used + 2 * LEAST_ROOM);
+    return used > 2 * columns / 5 ? columns : fr_min(size, columns / 2);
+}
+
+fr_status fr_working_set_open(fr_working_set *s, int64_t count) {
     fr_run *run = s->whole.base.run;
     /* Products that failed on a smaller set would fail again. */
     const bool hard = s->newton.hard;
     if (s->newton.objective) fr_release(run, s->mark);
-    s->mark = fr_mark(run);
+    s->mark = fr_mark(run), s->openings++;
     if (count == all_columns(s)) {
         s->count = count;
         FR_TRY(fr_proximal_init(&s->whole.base, &s->penalty, &s->newton));
@@ -238,11 +252,10 @@ static fr_status open_set(fr_working_set *s, int64_t count) {
     return FR_OK;
 }
 
-/* Hands the point to the solver. */
-static fr_status start_newton(fr_working_set *s) {
+fr_status fr_working_set_hand_over(fr_working_set *s) {
     fr_proximal *n = &s->newton;
     s->part_penalty.alpha = s->penalty.alpha;
-    if (!is_whole(s)) fr_glm_use_family(&s->part, s->whole.family);
+    if (!fr_has_all_columns(s)) fr_glm_use_family(&s->part, s->whole.family);
     FR_TRY(fr_working_set_evaluate(s));
     for (int64_t at = 0; at < n->objective->size; at++) {
         const int64_t place = place_of(s, at);
@@ -253,8 +266,7 @@ static fr_status start_newton(fr_working_set *s) {
     return isfinite(n->value) ? FR_OK : (s->whole.base.run->status = FR_NOT_FINITE);
 }
 
-/* Takes the point back from the solver. */
-static void end_newton(fr_working_set *s) {
+static void take_back(fr_working_set *s) {
     const fr_proximal *n = &s->newton;
     fr_zero(s->last_step, s->penalty.size);
     for (int64_t at = 0; at < n->objective->size; at++) {
@@ -263,7 +275,7 @@ static void end_newton(fr_working_set *s) {
         s->last_step[place] = n->step[at];
     }
     s->at.value = n->at.value;
-    s->evaluated = is_whole(s) && n->exact;
+    s->evaluated = fr_has_all_columns(s) && n->exact;
 }
 
 /* Whether the objective is zero to rounding. Then only rounding would let more columns in. */
@@ -280,32 +292,60 @@ static bool needs_all_columns(const fr_working_set *s) {
            fr_matrix_cost(&s->whole.base) <= 2;
 }
 
+/* Opens the set of the columns in use, and with `free` of all that may be. The gradient is cheaper
+ * to find through it. */
+static fr_status open_first(fr_working_set *s, bool free) {
+    int64_t count = 0;
+    for (int64_t j = 0; j < all_columns(s); j++) {
+        bool in = false;
+        for (int64_t at = 1 + j; at < s->whole.coefficients; at += s->whole.width)
+            in |= s->at.x[at] != 0 ||
+                  (free && s->penalty.terms[at].lower < s->penalty.terms[at].upper);
+        s->priority[j] = in, count += in;
+    }
+    const bool all = needs_all_columns(s) || count > 2 * all_columns(s) / 5;
+    return fr_working_set_open(s, all ? all_columns(s) : fr_max(count, 1));
+}
+
+fr_status fr_working_set_solve_free(fr_working_set *s, const fr_options *options,
+                                    fr_search *search) {
+    fr_proximal *n = &s->newton;
+    FR_TRY(open_first(s, true));
+    s->part_penalty.alpha = s->penalty.alpha, s->cold = false, search->last_step = s->last_step;
+    for (int64_t at = 0; at < n->objective->size; at++) n->at.x[at] = s->at.x[place_of(s, at)];
+    FR_TRY(fr_proximal_start(n));
+    if (!isfinite(n->value)) return s->whole.base.run->status = FR_NOT_FINITE;
+    FR_TRY(fr_proximal_minimize(n, options, 0, search));
+    take_back(s);
+    return FR_OK;
+}
+
 fr_status fr_working_set_solve(fr_working_set *s, const fr_options *options, fr_search *search) {
-    s->solves++, s->evaluated &= !s->whole.traits.boundary; /* the barrier may have changed */
-    if (!is_whole(s) && needs_all_columns(s)) FR_TRY(open_set(s, all_columns(s)));
+    s->evaluated &= !s->whole.traits.boundary; /* the barrier may have changed */
+    if (!s->count) FR_TRY(open_first(s, false));
     search->outcome = FR_ITERATION_LIMIT, search->last_step = s->last_step;
     for (bool started = false;; started = true) {
         bool opened = false, nearly_right = true;
-        if (!is_whole(s)) {
+        if (!fr_has_all_columns(s)) {
             FR_TRY(fr_working_set_evaluate(s));
             census c = rank_columns(s);
-            opened = !s->count || (c.wanting_outside && !fits_exactly(s));
+            opened = c.wanting_outside && !fits_exactly(s);
             nearly_right = c.wanting_outside <= c.used / 8;
             if (opened) search->outcome = FR_ITERATION_LIMIT;
             if (opened && search->iterations < options->max_iterations)
-                FR_TRY(open_set(s, next_size(s, c)));
+                FR_TRY(fr_working_set_open(s, next_size(s, c)));
         }
         if (search->outcome != FR_ITERATION_LIMIT || search->iterations >= options->max_iterations)
             return FR_OK;
-        if (s->cold && is_whole(s)) {
+        if (s->cold && fr_has_all_columns(s)) {
             FR_TRY(fr_start_from_sample(&s->whole, &s->penalty, s->at.x));
             s->evaluated &=
                 !memcmp(s->at.x, s->whole.null_model, (size_t)s->penalty.size * sizeof(double));
         }
         s->cold = false;
-        if (opened || !started) FR_TRY(start_newton(s));
-        const double progress = is_whole(s) || nearly_right ? 0 : ROUND_PROGRESS;
+        if (opened || !started) FR_TRY(fr_working_set_hand_over(s));
+        const double progress = fr_has_all_columns(s) || nearly_right ? 0 : ROUND_PROGRESS;
         FR_TRY(fr_proximal_minimize(&s->newton, options, progress, search));
-        end_newton(s);
+        take_back(s);
     }
 }

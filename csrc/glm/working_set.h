@@ -18,10 +18,10 @@ typedef struct {
     fr_point at;    /* without the penalty */
     bool evaluated; /* its value and gradient are up to date */
     double *last_step;
-    int64_t solves;
     bool cold; /* it stands at the null model */
 
     int64_t *columns, count; /* the working set; all columns once it has grown too large */
+    int64_t openings;        /* how many sets there have been */
     double *priority, *spare;
     fr_allocation *mark; /* the rest lives after this */
     fr_design design;
@@ -45,10 +45,35 @@ fr_status fr_working_set_move(fr_working_set *s, const double *start);
 /* Moves to the optimum. Carries on the search's count; its curve must have room already. */
 fr_status fr_working_set_solve(fr_working_set *s, const fr_options *options, fr_search *search);
 
+/* The same on the columns that are not fixed at zero, which needs no pass over the others. */
+fr_status fr_working_set_solve_free(fr_working_set *s, const fr_options *options,
+                                    fr_search *search);
+
 /* Brings the value and gradient of s->at up to date. */
 fr_status fr_working_set_evaluate(fr_working_set *s);
 
 /* The user's parameters where it stands. */
 void fr_working_set_coefficients(const fr_working_set *s, double *coef);
+
+/* The steps of a solve, for one that follows a path. */
+
+static inline bool fr_has_all_columns(const fr_working_set *s) {
+    return s->count == s->whole.width - 1;
+}
+
+/* The size of a set for the columns in use and those that are `near` it, which include them. */
+int64_t fr_path_set_size(const fr_working_set *s, int64_t used, int64_t near);
+
+/* Starts the solver afresh on the `count` columns of highest priority. */
+fr_status fr_working_set_open(fr_working_set *s, int64_t count);
+
+/* Hands s->at to the solver. */
+fr_status fr_working_set_hand_over(fr_working_set *s);
+
+/* All the unknowns, from those of the set. */
+void fr_working_set_widen(const fr_working_set *s, const double *part, double *x);
+
+/* Turns all the unknowns into the user's parameters, in place. */
+void fr_working_set_to_user(const fr_working_set *s, double *x);
 
 #endif

@@ -35,6 +35,9 @@ typedef struct {
                       int64_t columns);
     /* y += a x */
     void (*axpy)(double a, const double *x, double *y, int64_t count);
+    /* y += the sum over i < rows of v[i] times row i of a, which is skipped where v[i] is zero. */
+    void (*add_rows)(const double *a, int64_t ld, const double *v, int64_t rows, double *y,
+                     int64_t count);
     void (*product)(const fr_product *product);
     /* Householder reflections that turn [R; block] into [R; 0] in the columns first..pivots-1,
      * carrying the other columns up to `width` along. R is upper triangular. Both have rows of

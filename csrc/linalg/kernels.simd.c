@@ -71,6 +71,32 @@ static void axpy(double a, const double *x, double *y, int64_t count) {
     for (; i < count; i++) y[i] += a * x[i];
 }
 
+/* Several rows at a time share the loads and stores of y, and keep more loads in flight. */
+static void add_rows(const double *a, int64_t ld, const double *v, int64_t rows, double *y,
+                     int64_t count) {
+    enum { TOGETHER = 8 };
+    const double *row[TOGETHER];
+    double weight[TOGETHER];
+    int found = 0;
+    for (int64_t r = 0; r < rows; r++) {
+        row[found] = a + r * ld, weight[found] = v[r];
+        found += v[r] != 0;
+        if (found < TOGETHER) continue;
+        int64_t i = 0;
+        for (; i + LANES <= count; i += LANES) {
+            vec sum = vload(y + i);
+            FR_UNROLL for (int k = 0; k < TOGETHER; k++) sum =
+                vfma(vset(weight[k]), vload(row[k] + i), sum);
+            vstore(y + i, sum);
+        }
+        for (; i < count; i++) {
+            for (int k = 0; k < TOGETHER; k++) y[i] += weight[k] * row[k][i];
+        }
+        found = 0;
+    }
+    for (int k = 0; k < found; k++) axpy(weight[k], row[k], y, count);
+}
+
 /* Covers the rows from i on with tiles of `rows`, as far as they fit, and returns the next row. */
 FR_INLINE int64_t product_rows(int rows, int vectors, const fr_product *p, int64_t i, int64_t j) {
     for (; i + rows <= p->rows; i += rows) {
@@ -146,4 +172,4 @@ static void qr_update(double *r, double *block, int64_t rows, int64_t ld, int64_
 }
 
 const fr_linalg_kernels FR_KERNELS(fr_linalg) = {
-    dot, sum, largest, widen, scale, standardise, transpose, axpy, product, qr_update};
+    dot, sum, largest, widen, scale, standardise, transpose, axpy, add_rows, product, qr_update};

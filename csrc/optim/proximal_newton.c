@@ -12,6 +12,11 @@ static const double SAFE_PIVOT = 1e-4;
 /* The model of a quadratic gives its value only while the fall is less than this many times what
  * is left, and, by products, only while the gap is above this share of the value. */
 static const double TRUSTED_FALL = 1e5, TRUSTED_GAP = 1e-8;
+/* Evaluations that products take for each penalty of a path, where the set is at its densest. */
+static const double PATH_MATRIX = 30;
+/* On a path, a matrix serves while the curvature may have changed by up to e to this power. The
+ * gap that it gives is then at most 7 times too low, which the last step more than makes up. */
+static const double PATH_DRIFT = 2;
 enum {
     MOST_PRESSES = 40,    /* each moves a predictor by about 1, which rounding hides after 40 */
     MOST_PRODUCTS = 2000, /* for one step, after which a fresh linearisation does more good */
@@ -64,6 +69,15 @@ fr_status fr_proximal_init(fr_objective *o, const fr_scaled_penalty *penalty, fr
     return FR_OK;
 }
 
+void fr_proximal_expect_path(fr_proximal *n, int64_t solves) {
+    const fr_objective *o = n->objective;
+    const bool by_matrix = n->by_matrix || fr_matrix_cost(o) <= PATH_MATRIX * (double)solves;
+    const bool in_float32 = n->in_float32 && !is_quadratic(o);
+    n->stale |= by_matrix != n->by_matrix || in_float32 != n->in_float32;
+    n->by_matrix = by_matrix, n->in_float32 = in_float32;
+    n->on_path = true, n->stride = fr_max(1, n->stride / solves);
+}
+
 fr_status fr_proximal_start(fr_proximal *n) {
     fr_objective *o = n->objective;
     FR_TRY(o->evaluate(o, n->at.x, &n->at.value, n->at.gradient));
@@ -73,7 +87,25 @@ fr_status fr_proximal_start(fr_proximal *n) {
 
 void fr_proximal_resume(fr_proximal *n) {
     n->value = n->at.value + fr_penalty_change(n->penalty, NULL, n->at.x);
-    n->gap = INFINITY, n->presses = 0;
+    n->gap = INFINITY, n->presses = n->steps = 0;
+}
+
+/* Makes `next` the present point. */
+static void advance(fr_proximal *n) {
+    const fr_point before = n->at;
+    n->at = n->next, n->next = before;
+    n->value = n->at.value + fr_penalty_change(n->penalty, NULL, n->at.x);
+}
+
+fr_status fr_proximal_try(fr_proximal *n) {
+    fr_objective *o = n->objective;
+    FR_TRY(o->evaluate(o, n->next.x, &n->next.value, n->next.gradient));
+    if (!(n->next.value + fr_penalty_change(n->penalty, NULL, n->next.x) <= n->value))
+        return fr_proximal_start(n);
+    for (int64_t j = 0; j < o->size; j++) n->step[j] = n->next.x[j] - n->at.x[j];
+    n->drift += fr_scaled_length(o, n->step);
+    advance(n);
+    return FR_OK;
 }
 
 static fr_status take_hessian(fr_proximal *n) {
@@ -93,8 +125,8 @@ static fr_status take_hessian(fr_proximal *n) {
             *diagonal = fmax(*diagonal, 1e-4 * slope * (slope / n->value));
         *diagonal += n->restraint;
     }
-    fr_quadratic_reset(q, n->in_float32 ? 1e-7 : 2e-16);
-    n->stale = false, n->drift = 0;
+    FR_TRY(fr_quadratic_reset(q, n->in_float32 ? 1e-7 : 2e-16));
+    n->stale = false, n->drift = n->wasted = 0;
     return FR_OK;
 }
 
@@ -134,6 +166,8 @@ static fr_status propose_by_products(fr_proximal *n, double goal, bool *finished
     return FR_OK;
 }
 
+static double most_drift(const fr_proximal *n) { return n->on_path ? PATH_DRIFT : FR_SHORT_STEP; }
+
 static fr_status propose_by_matrix(fr_proximal *n, double goal, bool *finished) {
     do {
         if (n->stale) FR_TRY(take_hessian(n));
@@ -141,7 +175,7 @@ static fr_status propose_by_matrix(fr_proximal *n, double goal, bool *finished) 
         FR_TRY(fr_quadratic_solve(&n->matrix, goal, n->target, n->target_gradient, finished));
         fr_shift_to_least(n->penalty, n->target);
         measure_step(n);
-        n->stale = n->gap <= goal && (n->drift > FR_SHORT_STEP || n->restraint > 0);
+        n->stale = n->gap <= goal && (n->drift > most_drift(n) || n->restraint > 0);
         if (n->stale) n->restraint = 0;
         if (!*finished || fr_quadratic_least_pivot(&n->matrix) < SAFE_PIVOT) {
             n->stale |= n->in_float32 || n->stride > 1;
@@ -206,18 +240,32 @@ static void learn(fr_proximal *n) {
     q->factored = false;
 }
 
+/* On a path, the matrix is renewed once its age has cost as many steps as a new one would. */
+static bool worth_renewing(fr_proximal *n) {
+    const fr_objective *o = n->objective;
+    const double active = (double)n->matrix.factor.size;
+    const double step_work = o->evaluate_work + active * (double)o->size;
+    const double matrix_work = o->hessian_work / (double)n->stride + fr_cholesky_work(active);
+    n->wasted += n->steps > 1;
+    return n->wasted * step_work > matrix_work;
+}
+
 /* Decides, after a step, what the next one's matrix will be. */
 static void review_matrix(fr_proximal *n, double length, double previous_gap) {
     const fr_objective *o = n->objective;
     if (is_quadratic(o) || o->has_boundary) return;
     bool slow = length < 1 || n->gap > 0.1 * previous_gap;
-    n->stale = slow || n->drift > FR_SHORT_STEP || takes_exact_hessians(o);
+    n->steps++;
+    n->stale = n->on_path ? length < 1 || worth_renewing(n) : slow;
+    n->stale |= n->drift > most_drift(n) || takes_exact_hessians(o);
     if (length < 0.1) /* enough to shrink a step without curvature to the length that served */
         n->restraint += n->gap / (length * fr_dot(n->step, n->step, o->size));
     else if (length == 1)
         n->restraint *= 0.1;
     n->stale |= n->restraint > 0;
-    if (!n->stale) learn(n);
+    /* An update costs a new factor. */
+    if (!n->stale && fr_cholesky_work((double)n->matrix.factor.size) < o->evaluate_work / 4)
+        learn(n);
     if (length < 1 || (slow && n->drift < FR_SHORT_STEP)) n->stride = fr_max(1, n->stride / 4);
 }
 
@@ -228,8 +276,9 @@ static fr_status take_last_step(fr_proximal *n, double slack) {
         if (!(n->next.value + fr_penalty_change(n->penalty, NULL, n->target) <= n->value + slack))
             return FR_OK;
     }
-    fr_copy(n->target, n->at.x, o->size);
+    fr_copy(n->target, n->at.x, o->size), fr_copy(n->target_gradient, n->at.gradient, o->size);
     n->value -= n->gap;
+    n->at.value = n->value - fr_penalty_change(n->penalty, NULL, n->at.x);
     return FR_OK;
 }
 
@@ -261,9 +310,7 @@ static fr_status iterate(fr_proximal *n, const fr_options *options, fr_outcome *
     if (length > 0) {
         n->drift += length * distance;
         if (n->by_matrix) review_matrix(n, length, previous_gap);
-        fr_point before = n->at;
-        n->at = n->next, n->next = before;
-        n->value = n->at.value + fr_penalty_change(n->penalty, NULL, n->at.x);
+        advance(n);
     } else if (n->by_matrix &&
                (n->in_float32 || n->stride > 1 || n->drift > 0 || n->restraint > 0)) {
         n->restraint = 0, n->in_float32 = false, n->stride = 1, n->stale = true;

@@ -28,6 +28,9 @@ typedef struct {
     int64_t stride;
     int64_t presses; /* iterations since the gap was first within the goal */
     bool in_float32, stale;
+    bool on_path;     /* see fr_proximal_expect_path */
+    int64_t steps;    /* since the start */
+    double wasted;    /* steps on a path that a fresh matrix would have saved */
     double restraint; /* Levenberg's: added to the matrix's diagonal after a step went too far */
     double drift;     /* how far x has moved since the Hessian was taken, as a scaled length */
 } fr_proximal;
@@ -36,11 +39,17 @@ typedef struct {
 fr_status fr_proximal_init(fr_objective *objective, const fr_scaled_penalty *penalty,
                            fr_proximal *n);
 
+/* Says that it will solve for at least so many penalties, among which a matrix's cost is shared. */
+void fr_proximal_expect_path(fr_proximal *n, int64_t solves);
+
 /* Call before the first iteration, and whenever at.x or the penalty has changed. */
 fr_status fr_proximal_start(fr_proximal *n);
 
 /* The same, where the caller has written the value and the gradient too. */
 void fr_proximal_resume(fr_proximal *n);
+
+/* Moves to the point next.x if the value is lower there, and then is as fr_proximal_start. */
+fr_status fr_proximal_try(fr_proximal *n);
 
 /* Iterates until the minimum, or until the gap has shrunk by the factor `progress`, which then
  * leaves the outcome at FR_ITERATION_LIMIT. Carries on the search's count and curve. */

@@ -1,9 +1,11 @@
 #include "optim/quadratic.h"
+#include "runtime/parallel.h"
 
 #include <string.h>
 
 enum {
-    TILE = 16,         /* columns that are mirrored together: two cache lines */
+    TILE = 32,         /* rows that are mirrored together */
+    STRIP = 256,       /* entries of a product that one task finds */
     MOST_ROUNDS = 500, /* of letting unknowns in; only cycling on rounding gets so far */
     FEW_ACTIVE = 32,   /* up to this many, a factor costs less than further sweeps */
 };
@@ -33,16 +35,25 @@ static void raise_damping(fr_quadratic *q, double damping) {
     q->factored = false;
 }
 
-void fr_quadratic_reset(fr_quadratic *q, double rounding) {
-    for (int64_t first = 0; first < q->size; first += TILE) {
-        for (int64_t i = first; i < q->size; i++) {
-            for (int64_t j = first; j < fr_min(first + TILE, i); j++)
-                q->h[i * q->ld + j] = q->h[j * q->ld + i];
-        }
+/* Copies some rows of the upper triangle into the lower. */
+static void mirror(void *context, int64_t task, int thread) {
+    (void)thread;
+    const fr_quadratic *q = context;
+    const int64_t first = task * TILE, end = fr_min(first + TILE, q->size), ld = q->ld;
+    for (int64_t i = first; i < end; i++) {
+        for (int64_t j = first; j < i; j++) q->h[i * ld + j] = q->h[j * ld + i];
     }
+    fr_linalg()->transpose(q->h + first * ld + end, ld, q->h + end * ld + first, ld, end - first,
+                           q->size - end);
+}
+
+fr_status fr_quadratic_reset(fr_quadratic *q, double rounding) {
+    FR_TRY(fr_parallel_for(q->run, fr_ceil_div(q->size, TILE), (double)q->size * (double)q->size,
+                           mirror, q));
     for (int64_t j = 0; j < q->size; j++) q->undamped[j] = q->h[j * q->ld + j];
     q->damping = 0;
     raise_damping(q, rounding * (8 + 2 * sqrt((double)q->size)));
+    return FR_OK;
 }
 
 static double with_ridge(const fr_quadratic *q, int64_t j, double ridge) {
@@ -182,20 +193,39 @@ static fr_status update_factor(fr_quadratic *q, const double *x) {
     return FR_OK;
 }
 
+typedef struct {
+    const fr_quadratic *q;
+    const double *v;
+    double *sum;
+} product;
+
+static void add_strip(void *context, int64_t task, int thread) {
+    (void)thread;
+    const product *p = context;
+    const int64_t first = task * STRIP, count = fr_min(STRIP, p->q->size - first);
+    fr_linalg()->add_rows(p->q->h + first, p->q->ld, p->v, p->q->size, p->sum + first, count);
+}
+
+fr_status fr_quadratic_add_product(const fr_quadratic *q, const double *v, double *sum) {
+    const double work = (double)q->size * (double)q->factor.size;
+    return fr_parallel_for(q->run, fr_ceil_div(q->size, STRIP), work, add_strip,
+                           &(product){q, v, sum});
+}
+
 /* Brings the gradient from q->before to x. The active set's part follows from what is left of the
- * right side, so where it is the majority it is cheaper to go by the others. */
-static void follow(fr_quadratic *q, const double *x, double *gradient) {
-    const bool by_others = 2 * q->factor.size > q->size;
+ * right side, so where it is most of the unknowns it is cheaper to go by the others. */
+static fr_status follow(fr_quadratic *q, const double *x, double *gradient) {
     double *move = q->before;
     for (int64_t j = 0; j < q->size; j++) move[j] = x[j] - move[j];
+    if (4 * q->factor.size < 3 * q->size) return fr_quadratic_add_product(q, move, gradient);
     for (int64_t j = 0; j < q->size; j++) {
-        if (by_others && !q->is_active[j]) gradient[j] += fr_dot(q->h + j * q->ld, move, q->size);
-        if (!by_others && move[j] != 0) fr_axpy(move[j], q->h + j * q->ld, gradient, q->size);
+        if (!q->is_active[j]) gradient[j] += fr_dot(q->h + j * q->ld, move, q->size);
     }
-    for (int64_t a = 0; by_others && a < q->factor.size; a++) {
+    for (int64_t a = 0; a < q->factor.size; a++) {
         int64_t j = q->active[a];
         gradient[j] = -q->right[a] - fr_subgradient(q->penalty, j, x[j], 0);
     }
+    return FR_OK;
 }
 
 /* Goes to the minimum over the active set; an unknown that reaches a kink on the way
@@ -239,8 +269,7 @@ static fr_status solve_active(fr_quadratic *q, double noise, double *x, double *
             if (!in_use(q, x, q->active[a])) take_out(q, a);
         }
     }
-    follow(q, x, gradient);
-    return FR_OK;
+    return follow(q, x, gradient);
 }
 
 fr_status fr_quadratic_solve(fr_quadratic *q, double goal, double *x, double *gradient,

@@ -31,12 +31,15 @@ fr_status fr_quadratic_init(fr_run *run, const fr_scaled_penalty *penalty, doubl
 
 /* Takes in a new upper triangle of h, whose entries have the relative error `rounding`. Raises
  * the diagonal just enough to outweigh that, which draws each solve a little towards its start. */
-void fr_quadratic_reset(fr_quadratic *q, double rounding);
+fr_status fr_quadratic_reset(fr_quadratic *q, double rounding);
 
 /* Moves x to the minimum, well within `goal` in value, and keeps the quadratic's `gradient` in
  * step. `finished` comes back false if rounding kept it from getting there. */
 fr_status fr_quadratic_solve(fr_quadratic *q, double goal, double *x, double *gradient,
                              bool *finished);
+
+/* sum += h v */
+fr_status fr_quadratic_add_product(const fr_quadratic *q, const double *v, double *sum);
 
 /* After a solve: the least share of a column in use that those before it do not explain. */
 double fr_quadratic_least_pivot(const fr_quadratic *q);

@@ -3,6 +3,23 @@
 static const double OVERWHELMING =
     1e300; /* a strength that is as good as infinite, and overflows */
 
+fr_penalty fr_against_mean(fr_penalty p, double weight) {
+    if (p.for_sum) p.l1 /= weight, p.l2 /= weight, p.for_sum = false;
+    return p;
+}
+
+double fr_penalty_value(const fr_penalty *p, const double *coef, int64_t outputs, int64_t columns) {
+    double sum = 0;
+    for (int64_t k = 0; k < outputs; k++, coef += 1 + columns) {
+        for (int64_t j = 0; j < columns; j++) {
+            const fr_term t = fr_term_of(p, j);
+            const double size = fabs(coef[1 + j]);
+            sum += size ? size * (t.l1 + t.l2 * size / 2) : 0;
+        }
+    }
+    return sum;
+}
+
 fr_term fr_scale_term(fr_term t, double scale) {
     if (!(scale > 0)) return (fr_term){0};
     t = (fr_term){t.l1 * scale, t.l2 * scale * scale, t.lower / scale, t.upper / scale};

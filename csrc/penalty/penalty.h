@@ -19,6 +19,12 @@ typedef struct {
     const double *factor, *lower, *upper;
 } fr_penalty;
 
+/* The same penalty against the mean of the loss, where the weights add up to `weight`. */
+fr_penalty fr_against_mean(fr_penalty p, double weight);
+
+/* Its value at `outputs` rows of an intercept and `columns` slopes. */
+double fr_penalty_value(const fr_penalty *p, const double *coef, int64_t outputs, int64_t columns);
+
 /* One coefficient's part. */
 typedef struct {
     double l1, l2, lower, upper;
@@ -104,6 +110,12 @@ static inline double fr_soft_threshold(const fr_scaled_penalty *p, int64_t j, do
     const bool zero = fabs(derivative) <= l1 * (1 + FR_TIE);
     const double x = zero ? 0 : (copysign(l1, derivative) - derivative) / curvature;
     return fr_within(x, p->terms[j].lower, p->terms[j].upper);
+}
+
+/* By how much the derivative by an unknown at zero exceeds what alpha times its term can hold. */
+static inline double fr_excess(fr_term t, double alpha, double derivative) {
+    const bool barred = (derivative > 0 ? t.lower : t.upper) == 0;
+    return (barred ? -fabs(derivative) : fabs(derivative)) - alpha * t.l1 * (1 + FR_TIE);
 }
 
 /* The alpha below which unknown j leaves x, the point of its bounds nearest zero. */

@@ -12,11 +12,12 @@
 #include <sanitizer/asan_interface.h>
 #endif
 
-enum { ALIGNMENT = 64 };
+enum { ALIGNMENT = 64, LARGE = 1 << 17 /* bytes, from which malloc maps its own pages */ };
 
 struct fr_allocation {
     fr_allocation *previous;
     double bytes;
+    size_t capacity; /* at least `bytes` */
 };
 
 static fr_status refuse(fr_run *run, double bytes) {
@@ -49,22 +50,48 @@ static void forbid(char *start, char *end) {
 #endif
 }
 
+/* AddressSanitizer must see each release. */
+static bool may_recycle(const fr_run *run) {
+#ifdef __SANITIZE_ADDRESS__
+    (void)run;
+    return false;
+#else
+    return run->recycles;
+#endif
+}
+
+/* The smallest spare that is large enough, or else new memory. */
+static fr_allocation *obtain(fr_run *run, size_t bytes) {
+    fr_allocation **best = NULL, *found;
+    for (fr_allocation **at = &run->spares; bytes >= LARGE && *at; at = &(*at)->previous) {
+        if ((*at)->capacity >= bytes && (!best || (*at)->capacity < (*best)->capacity)) best = at;
+    }
+    if (best) {
+        found = *best, *best = found->previous;
+        return found;
+    }
+    /* Room to grow costs nothing until it is written to. */
+    const size_t capacity = run->recycles && bytes >= LARGE ? 2 * bytes : bytes;
+    if (!(found = malloc(sizeof *found + ALIGNMENT + capacity))) return NULL;
+    found->capacity = capacity;
+    prefer_huge_pages((char *)(found + 1), capacity);
+    return found;
+}
+
 void *fr_alloc_unset(fr_run *run, int64_t count, size_t size) {
     double bytes = (double)count * (double)size;
     if (fr_require_memory(run, bytes)) return NULL;
-    fr_allocation *allocation =
-        --run->until_failure ? malloc(sizeof *allocation + ALIGNMENT + (size_t)count * size) : NULL;
+    fr_allocation *allocation = --run->until_failure ? obtain(run, (size_t)count * size) : NULL;
     if (!allocation) {
         refuse(run, bytes);
         return NULL;
     }
-    *allocation = (fr_allocation){run->allocations, bytes};
+    allocation->previous = run->allocations, allocation->bytes = bytes;
     run->allocations = allocation;
     run->memory_used += bytes;
     char *room = (char *)(allocation + 1), *start = room + -(uintptr_t)room % ALIGNMENT;
     forbid(room, start);
     forbid(start + (size_t)count * size, room + ALIGNMENT + (size_t)count * size);
-    prefer_huge_pages(start, (size_t)count * size);
     return start;
 }
 
@@ -89,8 +116,13 @@ void fr_release(fr_run *run, fr_allocation *mark) {
         fr_allocation *last = run->allocations;
         run->allocations = last->previous;
         run->memory_used -= last->bytes;
-        free(last);
+        if (last->capacity >= LARGE && may_recycle(run))
+            last->previous = run->spares, run->spares = last;
+        else
+            free(last);
     }
+    for (fr_allocation *spare; !mark && (spare = run->spares); free(spare))
+        run->spares = spare->previous;
 }
 
 fr_status fr_poll(fr_run *run) {
