@@ -331,6 +331,17 @@ class TestModels:
         new = pd.DataFrame({"x": [2.0], "a": ["unseen"]})
         assert_allclose(result.predict(new), model.predict(new))
 
+    def test_a_term_without_a_penalty_has_a_baseline(self, data):
+        free = dict.fromkeys(["C(k)", "bs(x,df=4)", "z:a"], 0)
+        model = fastreg.Lasso(1e3, penalty_factor=free)
+        result = regress("y ~ C(k) + bs(x, df=4) + z:a + b + w", data, model)
+        plain = regress("y ~ C(k) + bs(x, df=4) + z:a", data)
+        assert [t for t in result.terms if t not in plain.terms] == ["b[low]", "b[high]", "w"]
+        assert_allclose(result.predict(data), plain.predict(data), atol=1e-5)
+        assert model.penalty_factor is free
+        with pytest.raises(ValueError, match="level 5"):
+            result.predict(data.assign(k=5))
+
     def test_an_estimator_without_an_intercept(self, data):
         result = regress("y ~ a", data, fastreg.LinearRegression(fit_intercept=False))
         assert_allclose(result.coef, data.groupby("a")["y"].mean())

@@ -151,7 +151,7 @@ def _learn_category(
 ) -> Indicators:
     label = display(factor["source"])
     (rule,), (indicators,) = encoding.learn([label], [column], weights, _ALL_LEVELS)
-    levels = rule["levels"]
+    levels, rule["closed"] = rule["levels"], True
     if column.kind == "sorted" and not any(type(level) is str for level in levels):
         levels = {level: k for k, level in enumerate(sorted(levels))}  # by value, not as text
     order = _level_order(label, levels, contrasts, given)
@@ -196,7 +196,7 @@ def _is_row_wise(factor: Factor, variables: Variables, columns: list[Column]) ->
 
 
 def learn_factor(
-    text: str, inputs: list[str], variables: Variables, weights: Array | None, penalised: bool
+    text: str, inputs: list[str], variables: Variables, weights: Array | None
 ) -> tuple[Factor, Values]:
     """Only rows of positive weight give a category its levels."""
     source, options = split_category(text)
@@ -234,10 +234,7 @@ def learn_factor(
             f"I({name}.dt.year), or C({name}) for a level each."
         )
     contrasts, given = _options(factor["label"], options)
-    indicators = _learn_category(factor, column, weights, contrasts, given)
-    assert factor["rule"] is not None
-    factor["rule"]["closed"] = factor["chosen"] or not penalised
-    return factor, indicators
+    return factor, _learn_category(factor, column, weights, contrasts, given)
 
 
 def _options(label: str, options: str | None) -> tuple[Any, Any]:

@@ -1,6 +1,7 @@
 """A fitted formula: how a frame becomes the columns, outcome and weights of a model."""
 
 import functools
+import itertools
 import re
 from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastreg._data.columns import Coded
-from fastreg._data.encoding import Encoding
+from fastreg._data.encoding import Coding, Encoding
 from fastreg._data.features import Features
 from fastreg._data.table import Table
 from fastreg._data.vectors import Array
@@ -94,7 +95,7 @@ class Formula(Specification):
         data: Source,
         given: dict[str, Any],
         outcome_kind: str,
-        penalised: bool,
+        coding: Coding,
     ) -> tuple["Formula", Sample]:
         """`given` has the "weights", the "offset" and a list of "clusters"."""
         self, namespace = cls(), Namespace()
@@ -127,10 +128,10 @@ class Formula(Specification):
             self._factors, values = {}, {}
             for factor, own in inputs.items():
                 self._factors[factor], values[factor] = learn_factor(
-                    factor, own, variables, weights, penalised
+                    factor, own, variables, weights
                 )
             self._shorten_labels()
-            self._terms = list(zip(parsed.terms, self._blocks(parsed, penalised), strict=True))
+            self._code_terms(parsed, coding)
             return self, self._sample(variables, values, columns, y, weights, kept, True)
 
     def _name_arguments(self, given: dict[str, Any]) -> None:
@@ -157,14 +158,44 @@ class Formula(Specification):
             ):
                 factor["label"] = display(factor["source"])
 
-    def _blocks(self, parsed: Parsed, penalised: bool) -> list[list[Block]]:
-        """A penalty treats all levels alike, so it leaves out only a baseline that was chosen."""
-        reducible = {
-            text
-            for text, factor in self._factors.items()
-            if factor["rule"] and (factor["chosen"] or not penalised)
-        }
-        return full_rank_blocks(parsed.terms, reducible, parsed.intercept or bool(parsed.absorbed))
+    def _code_terms(self, parsed: Parsed, coding: Coding) -> None:
+        """A penalty treats all levels alike, and gives an unseen one zero. So a term that has one
+        leaves out only a baseline that was chosen."""
+        categories = {text for text, factor in self._factors.items() if factor["rule"]}
+        has_constant = parsed.intercept or bool(parsed.absorbed)
+        blocks = full_rank_blocks(parsed.terms, categories, has_constant)
+        if coding.penalised:
+            closed = {text for text in categories if self._factors[text]["chosen"]}
+            penalised = full_rank_blocks(parsed.terms, closed, has_constant)
+            exempt = {squeezed(self.as_named(str(name))) for name in coding.exempt}
+            for k, term in enumerate(parsed.terms):
+                if squeezed(self._label(term)) in exempt:
+                    closed.update(term)
+                else:
+                    blocks[k] = penalised[k]
+            for text, factor in self._factors.items():
+                if factor["rule"]:
+                    factor["rule"]["closed"] = text in closed
+        self._terms = list(zip(parsed.terms, blocks, strict=True))
+
+    def _label(self, term: Sequence[str]) -> str:
+        return ":".join(self._factors[text]["label"] for text in term)
+
+    def _by_coefficient(self, given: Mapping[Any, Any]) -> dict[Any, Any]:
+        """A dict such as `penalty_factor`, with an entry for each coefficient of a term that it
+        names, since the estimator does not know the formula's terms."""
+        known = {rule["name"] for rule in self._encoding}
+        terms = zip(self._terms, self._names, strict=True)
+        names = {squeezed(self._label(term)): [*itertools.chain(*own)] for (term, _), own in terms}
+        whole: dict[Any, Any] = {}
+        single = {}
+        for key, value in given.items():
+            own = None if key in known else names.get(squeezed(self.as_named(str(key))))
+            if own:
+                whole |= dict.fromkeys(own, value)
+            else:
+                single[key] = value
+        return whole | single
 
     # Reading rows
 
@@ -433,7 +464,7 @@ class Formula(Specification):
         for texts, _ in self._terms:
             factors = [self._factors[text] for text in texts]
             names = dict.fromkeys(name for f in factors for name in self._moved_by(f))
-            found[":".join(factor["label"] for factor in factors)] = list(names)
+            found[self._label(texts)] = list(names)
         return found
 
 

@@ -97,7 +97,7 @@ def read_outcome(
         )
     if learning:
         outcome["category"], found = learn_factor(
-            part["source"], part["inputs"], variables, weights, False
+            part["source"], part["inputs"], variables, weights
         )
     else:
         assert outcome["category"] is not None

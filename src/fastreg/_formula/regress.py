@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from sklearn.base import clone
@@ -10,6 +10,7 @@ from sklearn.base import clone
 import fastreg
 from fastreg._data.alignment import check_row_order
 from fastreg._data.columns import Coded
+from fastreg._data.encoding import Coding
 from fastreg._formula import arguments, outcome
 from fastreg._formula.columns import Source
 from fastreg._formula.formula import Formula
@@ -20,6 +21,7 @@ from fastreg._inference.terms import Sample
 from fastreg._parameters import choice
 from fastreg._problem.families import Binomial
 from fastreg._problem.family import FAMILIES
+from fastreg._problem.penalty import unpenalised_columns
 
 # The models whose names do not simply stand for `GeneralizedLinearRegressor(name)`.
 _MODELS: dict[str, Callable[[], Any]] = {
@@ -139,9 +141,14 @@ def regress(
     if not getattr(estimator, "fit_intercept", True):
         parsed = parsed._replace(intercept=False)
     given = {"weights": weights, "offset": offset, "clusters": cluster_variables}
+    exempt = unpenalised_columns(getattr(estimator, "penalty_factor", None))
+    coding = Coding(estimator._is_penalised(), exempt=exempt)
     fitted, sample = Formula._learn(
-        formula, parsed, source, given, _outcome_kind(estimator), estimator._is_penalised()
+        formula, parsed, source, given, _outcome_kind(estimator), coding
     )
+    for name in "penalty_factor", "bounds":
+        if isinstance(by_term := getattr(estimator, name, None), Mapping):
+            setattr(estimator, name, fitted._by_coefficient(by_term))
     _set_intercept(estimator, fitted, parsed.intercept)
     if len(parsed.outcome) == 2:  # as in R, a row of several trials is one observation
         weight_type = weight_type or "precision"
