@@ -3,6 +3,7 @@ project(fastreg LANGUAGES C)
 
 option(FASTREG_WERROR "Treat compiler warnings as errors" OFF)
 option(FASTREG_WIDE "Add the 'wide' target: AVX-512's vector width on AVX2, for tests" OFF)
+option(FASTREG_PYTHON "Build the extension; otherwise a plain library and test_team" ON)
 option(FASTREG_SANITIZE "Stop at the first memory error or undefined behaviour" OFF)
 
 if(CMAKE_C_COMPILER_ID STREQUAL "MSVC")
@@ -10,11 +11,8 @@ if(CMAKE_C_COMPILER_ID STREQUAL "MSVC")
     "Install LLVM and set CC=clang-cl; see docs/installing.md.")
 endif()
 
-find_package(Python REQUIRED COMPONENTS Interpreter Development.Module Development.SABIModule)
 find_package(Threads REQUIRED)
-find_package(Cython MODULE REQUIRED)
 include(CheckSymbolExists)
-include(UseCython)
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
@@ -65,11 +63,21 @@ add_library(engine OBJECT ${plain_sources})
 target_include_directories(engine PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(engine PRIVATE settings)
 
-cython_transpile(csrc/_core.pyx LANGUAGE C CYTHON_ARGS --module-name fastreg._engine._core
-  OUTPUT_VARIABLE core_source)
-python_add_library(_core MODULE ${core_source} WITH_SOABI USE_SABI 3.11)
-target_include_directories(_core PRIVATE csrc)
-target_compile_options(_core PRIVATE -O1)
+if(FASTREG_PYTHON)
+  find_package(Python REQUIRED COMPONENTS Interpreter Development.Module Development.SABIModule)
+  find_package(Cython MODULE REQUIRED)
+  include(UseCython)
+  cython_transpile(csrc/_core.pyx LANGUAGE C CYTHON_ARGS --module-name fastreg._engine._core
+    OUTPUT_VARIABLE core_source)
+  python_add_library(_core MODULE ${core_source} WITH_SOABI USE_SABI 3.11)
+  target_include_directories(_core PRIVATE csrc)
+  target_compile_options(_core PRIVATE -O1)
+else() # for cross-compiling, where the target's Python is not at hand
+  add_library(_core SHARED)
+  target_link_options(_core PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--no-undefined>)
+  add_executable(test_team tests/engine/test_team.c csrc/runtime/team.c)
+  target_link_libraries(test_team PRIVATE settings Threads::Threads)
+endif()
 target_link_libraries(_core PRIVATE engine Threads::Threads $<$<BOOL:${UNIX}>:m>)
 
 foreach(isa IN LISTS FASTREG_ISAS)

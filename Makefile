@@ -5,8 +5,9 @@ C_FILES := $(filter %.c %.h,$(SOURCES))
 CYTHON_FILES := $(filter %.pyx %.pxi,$(SOURCES))
 KERNEL_TESTS := $(wildcard tests/engine/test_*kernels.py) tests/engine/test_elementary.py \
 	tests/engine/test_runtime.py tests/test_stored.py
+INTERFACE_TESTS := tests/test_scikit_learn.py
 
-.PHONY: demo test test-clang sanitize lint bench wheel clean
+.PHONY: demo test test-clang test-floors sanitize lint bench wheel cross clean
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/demo.py
@@ -42,7 +43,8 @@ bench: .venv-bench/installed
 	.venv-bench/bin/python -m pytest benchmarks $(ARGS)
 
 # The wheel is built from the sdist, and tried with no compiler on PATH. Linux only.
-wheel: .venv-wheel/created
+wheel: build/wheel/checked
+build/wheel/checked: .venv-wheel/created .ci/check_wheel.py $(SOURCES)
 	rm -rf build/wheel dist
 	.venv-wheel/bin/python -m build --outdir build/wheel
 	PATH="$(CURDIR)/.venv-wheel/bin:$$PATH" auditwheel repair --wheel-dir dist build/wheel/*.whl
@@ -51,6 +53,37 @@ wheel: .venv-wheel/created
 	$(PYTHON) -m venv build/wheel/env
 	build/wheel/env/bin/python -m pip install --quiet --only-binary :all: dist/*.whl
 	env -i PATH="$(CURDIR)/build/wheel/env/bin" OMP_NUM_THREADS=2 python .ci/check_wheel.py
+	touch $@
+
+# The wheel with its extras, and every dependency at the floor that pyproject.toml declares.
+test-floors: .venv-floors/pinned build/wheel/checked
+	.venv-floors/bin/python -m pip install --quiet --no-deps --force-reinstall dist/*.whl
+	.venv-floors/bin/python .ci/check_wheel.py
+	.venv-floors/bin/python -m pytest -n auto $(or $(ARGS),$(INTERFACE_TESTS))
+
+.venv-floors/pinned: .venv-floors/created .ci/floors.py
+	.venv-floors/bin/python .ci/floors.py > .venv-floors/floors.txt
+	.venv-floors/bin/python -m pip install --quiet --no-compile --group test -r .venv-floors/floors.txt
+	touch $@
+
+# Compiles and links the engine for other systems with Zig's Clang, warnings as errors. Then runs
+# the thread pool's test here, under Wine and under qemu-user. `make cross-TARGET` builds one.
+TARGETS := x86_64-windows-gnu aarch64-macos x86_64-macos x86_64-linux-musl aarch64-linux-musl
+CROSS_FLAGS ?= -O1
+cross: $(addprefix cross-,$(TARGETS))
+	build/cross/x86_64-linux-musl/test_team
+	qemu-aarch64 build/cross/aarch64-linux-musl/test_team
+	WINEPREFIX=$(CURDIR)/build/cross/wine WINEDEBUG=-all wine build/cross/x86_64-windows-gnu/test_team.exe
+
+SYSTEM_windows := Windows
+SYSTEM_macos := Darwin
+SYSTEM_linux := Linux
+cross-%: export PATH := $(CURDIR)/.venv-cross/bin:$(PATH)
+cross-%: .venv-cross/created
+	CC="python-zig cc -target $*" cmake -S . -B build/cross/$* -G Ninja \
+		-DCMAKE_SYSTEM_NAME=$(SYSTEM_$(word 2,$(subst -, ,$*))) -DCMAKE_C_FLAGS="$(CROSS_FLAGS) -g0" \
+		-DFASTREG_PYTHON=OFF -DFASTREG_WERROR=ON
+	cmake --build build/cross/$*
 
 clean:
 	rm -rf build dist .venv-*
@@ -58,6 +91,7 @@ clean:
 # Each job has an environment of its own, so the peers never reach the tests.
 GROUPS_test := --group test --group lint
 GROUPS_bench := --group bench
+GROUPS_cross := --group cross
 GROUPS_wheel := --group wheel
 OPTIONS_test := -Ccmake.define.FASTREG_WERROR=ON -Ccmake.define.FASTREG_WIDE=ON
 

@@ -1,6 +1,8 @@
-"""Checks an installed wheel: it brings no OpenMP, and gets along with scikit-learn's."""
+"""Checks an installed wheel: it brings no OpenMP and gets along with scikit-learn's, and each extra
+either works or is asked for by name."""
 
 import importlib.metadata
+import importlib.util
 import multiprocessing
 import re
 import sys
@@ -30,8 +32,45 @@ def check_files():
     assert not re.search(rb"lib[gi]?omp|vcomp", binaries[0].read_binary()), "It links OpenMP."
 
 
+def use_formula():
+    summary = fastreg.regress("y ~ x", {"x": X[:, 0], "y": y}, "binomial")
+    assert abs(summary.coef[1] - 1) < 0.1
+
+
+def use_onnx():
+    importlib.import_module("fastreg.onnx")
+    assert importlib.import_module("skl2onnx").to_onnx(fit(), X[:1]).graph.node
+
+
+def use_plot():
+    assert fastreg.plot.convergence(fit()).lines
+
+
+def check_extras():
+    for extra, package, use in [
+        ("formula", "formulaic", use_formula),
+        ("onnx", "skl2onnx", use_onnx),
+        ("plot", "matplotlib", use_plot),
+    ]:
+        try:
+            use()
+        except ImportError as error:
+            assert importlib.util.find_spec(package) is None, error
+            assert f"`{extra}` extra" in str(error) and package in str(error), error
+            print(f"{extra}: {error}")
+        else:
+            print(f"{extra}: works")
+    if importlib.util.find_spec("dask"):  # without it, there is no Dask input to refuse
+        import dask.array as da
+
+        on_blocks = fastreg.LogisticRegression().fit(da.from_array(X, (20_000, -1)), y)
+        assert np.allclose(on_blocks.coef_, fit().coef_, atol=1e-6)
+        print("dask: works")
+
+
 def main():
     check_files()
+    check_extras()
     fastreg.show_config()
 
     model = fit()

@@ -53,7 +53,8 @@ static bool fill_stack_if_helper(void *arrived, int thread) {
 }
 
 static void test_helpers_have_large_stacks(void) {
-    fr_team_run(CORES, fill_stack_if_helper, &(atomic_int){0});
+    atomic_int arrived = 0;
+    fr_team_run(CORES, fill_stack_if_helper, &arrived);
 }
 
 typedef struct {
