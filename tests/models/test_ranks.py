@@ -4,6 +4,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
@@ -64,7 +65,7 @@ def test_the_index_and_the_order_of_columns():
 @each_library
 @pytest.mark.parametrize(("output", "kind"), [("pandas", pd.DataFrame), ("polars", pl.DataFrame)])
 def test_set_output(convert, output, kind):
-    result = RankEncoder().set_output(transform=output).fit_transform(convert(table()))
+    result = clone(RankEncoder().set_output(transform=output)).fit_transform(convert(table()))
     assert type(result) is kind and list(result.columns) == ["size", "town", "age"]
     assert result["size"].to_list() == [1, 0, 3, 1]
     assert result["age"].to_list() == [1, 2, 3, 5]

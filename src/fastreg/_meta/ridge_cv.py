@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import MultiOutputMixin
 
 from fastreg._data.dataset import Data
 from fastreg._data.vectors import Array
@@ -22,6 +21,7 @@ from fastreg._meta.scorers import (
     fallback_warnings,
     is_defined_on_targets,
 )
+from fastreg._models.base import MultiOutputMixin
 from fastreg._models.full_batch import Estimate
 from fastreg._models.least_squares import Ridge
 from fastreg._models.least_squares_base import LeastSquares

@@ -12,6 +12,20 @@ from fastreg._models.logistic import LogisticRegression
 
 SQUARED_ERROR, LOG_LOSS = "neg_mean_squared_error", "neg_log_loss"
 
+
+def _brier_score(codes: Array, given: Array, sample_weight: Array | None, labels: Array) -> float:
+    """The mean squared error of the probabilities, summed over the classes if there are over two.
+
+    scikit-learn 1.6 takes only two classes, and no labels.
+    """
+    errors = given - (codes if given.ndim == 1 else codes[:, None] == labels)
+    return float(np.average(errors**2, axis=0, weights=sample_weight).sum())
+
+
+def _d2_brier_score(*arguments: Any, **options: Any) -> float:
+    return metrics.d2_brier_score(*arguments, **options)  # looked up late: 1.6 has no such score
+
+
 # These divide by the spread of y.
 _RELATIVE_TO_SPREAD = ("r2", "explained_variance", "d2_absolute_error_score")
 # These average over rows, so they mean the same on a fold that holds a single class.
@@ -25,9 +39,9 @@ _ROW_AVERAGES = (
 # These must be told the classes, or they take them from the rows at hand. Each has its sign.
 _OF_PROBABILITIES: dict[str, tuple[Callable[..., float], int]] = {
     LOG_LOSS: (metrics.log_loss, -1),
-    "neg_brier_score": (metrics.brier_score_loss, -1),
+    "neg_brier_score": (_brier_score, -1),
     "d2_log_loss_score": (metrics.d2_log_loss_score, 1),
-    "d2_brier_score": (metrics.d2_brier_score, 1),
+    "d2_brier_score": (_d2_brier_score, 1),
     "top_k_accuracy": (metrics.top_k_accuracy_score, 1),
 }
 # Of three or more classes, these set each against the rest and take an average.

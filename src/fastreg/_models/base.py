@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
-from sklearn.utils.validation import validate_data
+from sklearn.utils import Tags
 
 from fastreg._data import dask
 from fastreg._data.alignment import check_column_order, check_row_order
@@ -21,6 +21,7 @@ from fastreg._data.features import (
     read_features,
 )
 from fastreg._data.frames import as_frame, is_dask
+from fastreg._data.names import check_columns
 from fastreg._data.serving import read_few, read_numbers, read_raw
 from fastreg._data.vectors import Array
 from fastreg._engine.warning_filters import check_array
@@ -151,7 +152,7 @@ class Estimator(BaseEstimator):
         if frame is None and encoding is None:
             features = read_features(X, sparse=sparse)
             if names is not None or features.matrix.shape[1] != state.get("n_features_in_"):
-                validate_data(self, X, reset=False, skip_check_array=True)
+                check_columns(self, X)
             return features
         if frame is None:
             X = X if isinstance(X, np.ndarray) or sp.issparse(X) else np.array(X, dtype=object)
@@ -159,12 +160,10 @@ class Estimator(BaseEstimator):
         if frame is not None and names is None and column_names(frame) is None:
             check_column_order("X", state.get("_column_labels"), column_labels(frame))
             if frame.shape[1] != state.get("n_features_in_"):
-                validate_data(
-                    self, np.empty((0, frame.shape[1])), reset=False, skip_check_array=True
-                )
+                check_columns(self, np.empty((0, frame.shape[1])))
         elif frame is None or names is None or frame.columns != names.tolist():
             named = X if frame is None else frame.native
-            validate_data(self, named, reset=False, skip_check_array=True)
+            check_columns(self, named)
             names = names if frame is None else column_names(frame)
         elif quick and encoding:
             if short := read_few(frame, encoding, names):
@@ -228,3 +227,12 @@ class Estimator(BaseEstimator):
                 f"{FORMAT_VERSION}. Upgrade fastreg to open it."
             )
         self.__dict__.update(state)
+
+
+class MultiOutputMixin:
+    """Tells scikit-learn that y may have a column for each of several targets."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.target_tags.multi_output = True
+        return tags

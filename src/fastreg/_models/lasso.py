@@ -4,8 +4,8 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import MultiOutputMixin
 
+from fastreg._models.base import MultiOutputMixin
 from fastreg._models.lasso_path import elastic_net_path, lasso_path
 from fastreg._models.least_squares_base import SparseLeastSquares
 from fastreg._problem.penalty import Penalty, elastic_net

@@ -3,12 +3,12 @@
 from typing import Any, Self
 
 import scipy.linalg
-from sklearn.base import MultiOutputMixin
 from sklearn.utils.metaestimators import available_if
 
 from fastreg._data.dataset import Data, read_data
 from fastreg._data.vectors import Array
 from fastreg._data.weights import skips_weightless_batch
+from fastreg._models.base import MultiOutputMixin
 from fastreg._models.diagnosis import result_warnings
 from fastreg._models.full_batch import Estimate
 from fastreg._models.least_squares_base import LeastSquares

@@ -5,12 +5,11 @@ from itertools import combinations_with_replacement
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import MultiOutputMixin
 
 from fastreg._data.dataset import read_data
 from fastreg._data.vectors import Array
 from fastreg._engine import _core, runtime
-from fastreg._models.base import Estimator
+from fastreg._models.base import Estimator, MultiOutputMixin
 from fastreg._models.scoring import RegressorMixin
 from fastreg._parameters import integer, number
 

@@ -16,6 +16,7 @@ from fastreg._data.encoding import Rule, declared_levels, ranks
 from fastreg._data.features import column_labels, column_names
 from fastreg._data.frames import Frame, as_frame
 from fastreg._data.levels import plain
+from fastreg._data.names import check_columns
 from fastreg._data.vectors import Array
 from fastreg._models.base import Estimator
 from fastreg._models.concurrency import reader
@@ -47,6 +48,7 @@ class RankEncoder(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     categories_: dict[int, list[Any]]
     _column_labels: list[Any]
+    _output: str | None = None  # as given to set_output, which offers no way to read it back
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Note the levels of the ordered columns. `y` is ignored."""
@@ -81,14 +83,22 @@ class RankEncoder(OneToOneFeatureMixin, TransformerMixin, Estimator):
                 result[:, j] = values
             return result
         check_column_order("X", self.__dict__.get("_column_labels"), column_labels(frame))
-        validate_data(self, frame.native, reset=False, skip_check_array=True)
+        check_columns(self, frame.native)
         result = _with_columns(frame, self._ranks(frame.columns, list(native_columns(frame))))
         # scikit-learn would convert another library's frame by way of an array, and lose its types.
-        chosen = getattr(self, "_sklearn_output_config", {})
-        output = chosen.get("transform", get_config()["transform_output"])
+        output = self._output or get_config()["transform_output"]
         if output in ("default", frame.library):
             return result
         return getattr(nw.from_native(result), f"to_{output}")()
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Make `transform` return a "pandas" or a "polars" frame, or by "default" X's kind."""
+        if transform is not None:
+            self._output = transform
+        return super().set_output(transform=transform)
+
+    def __sklearn_clone__(self) -> Self:
+        return super().__sklearn_clone__().set_output(transform=self._output)
 
     def _ranks(self, names: list[Any], columns: list[Any]) -> dict[int, Array]:
         found = {}

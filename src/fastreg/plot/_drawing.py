@@ -18,7 +18,10 @@ def new_axes(ax: Any, rows: int = 1, columns: int = 1, **options: Any) -> Any:
     try:
         import matplotlib.pyplot as plt
     except ModuleNotFoundError:
-        raise ImportError("fastreg.plot needs matplotlib: pip install matplotlib") from None
+        raise ImportError(
+            "fastreg.plot needs matplotlib, which fastreg's `plot` extra installs: "
+            "pip install matplotlib"
+        ) from None
     axes = plt.subplots(rows, columns, layout="constrained", **options)[1]
     for one in np.ravel(axes):
         one.spines[["top", "right"]].set_visible(False)

@@ -14,7 +14,9 @@ from sklearn.utils.validation import validate_data
 
 from fastreg._data.alignment import check_row_order
 from fastreg._data.classes import read_classes
-from fastreg._data.features import Features, read_features
+from fastreg._data.features import Features, column_names, read_features
+from fastreg._data.frames import as_frame
+from fastreg._data.names import check_columns
 from fastreg._data.vectors import Array
 from fastreg._data.weights import skips_weightless_batch
 from fastreg._meta.multiclass.fit import code_problems, fit_binary_models
@@ -104,6 +106,8 @@ class CodeClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator):
         else:
             columns = Estimator()  # receives their number and names, if X has them
             validate_data(columns, X, skip_check_array=True)
+            if (frame := as_frame(X)) and (names := column_names(frame)) is not None:
+                columns.feature_names_in_ = names  # which older scikit-learn may not have read
             self._replace_fit(vars(columns) | state, drop=("n_features_in_",))
 
     def _odds(self, X: Any, probabilities: bool) -> tuple[Features, Array | None, Array]:
@@ -128,7 +132,7 @@ class CodeClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator):
             odds = [model.decision_function(features) for model in models]
         else:
             if hasattr(self, "n_features_in_") and len(getattr(X, "shape", ())) == 2:
-                validate_data(self, X, reset=False, skip_check_array=True)
+                check_columns(self, X)
             kept = getattr(self, "pairwise_indices_", None) or [None] * len(models)
             inputs = (X if c is None else _safe_indexing(X, c, axis=1) for c in kept)
             odds = [_log_odds(m, x, probabilities) for m, x in zip(models, inputs, strict=True)]

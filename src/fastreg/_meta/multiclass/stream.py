@@ -7,11 +7,11 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.utils import _safe_indexing
-from sklearn.utils.validation import validate_data
 
 from fastreg._data.classes import declared_classes, read_batch_classes
 from fastreg._data.dataset import Data
 from fastreg._data.features import Features, numeric_copy
+from fastreg._data.names import check_columns
 from fastreg._data.vectors import Array
 from fastreg._engine.warning_filters import in_turn
 from fastreg._meta.multiclass.fit import check_class_weight
@@ -45,7 +45,7 @@ def _read(wrapper: Any, X: Any, sample_weight: Any) -> tuple[Any, int]:
     fitted = wrapper.__sklearn_is_fitted__()
     if not isinstance(wrapper.estimator, LinearClassifier):
         if fitted and len(getattr(X, "shape", ())) == 2:
-            validate_data(wrapper, X, reset=False, skip_check_array=True)
+            check_columns(wrapper, X)
         return wrapper._read(X, sample_weight)
     features = wrapper._read_batch(X, sample_weight, wrapper.estimator)
     return numeric_copy(features, n_jobs=wrapper.n_jobs), features.matrix.shape[0]
