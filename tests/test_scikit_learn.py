@@ -21,12 +21,14 @@ ESTIMATORS = [
     fastreg.GammaRegressor(alpha=1e-3),
     fastreg.GeneralizedLinearRegressor(),
     fastreg.GeneralizedLinearRegressor("tweedie"),
+    fastreg.HuberRegressor(),
     fastreg.Lasso(0.01),
     fastreg.LinearRegression(),
     fastreg.LogisticRegression(),
     fastreg.LogisticRegressionCV(cv=3),
     fastreg.LogisticRegression(l1_ratio=1),
     fastreg.PoissonRegressor(),
+    fastreg.QuantileRegressor(alpha=1e-4),
     fastreg.Ridge(),
     fastreg.RidgeCV(),
     fastreg.TweedieRegressor(alpha=1e-3),
@@ -51,7 +53,15 @@ def data_for(model):
     return (load_iris if is_classifier(model) else load_diabetes)(return_X_y=True)
 
 
-@parametrize_with_checks(ESTIMATORS + WRAPPERS)
+def refusals(model):
+    is_ordinal = isinstance(model, fastreg.OrdinalRegression)
+    return {"check_classifiers_classes": "text labels have no order"} if is_ordinal else {}
+
+
+@parametrize_with_checks(
+    [*ESTIMATORS, *WRAPPERS, fastreg.OrdinalRegression(alpha=0.01), fastreg.QuantileRegressor()],
+    expected_failed_checks=refusals,
+)
 def test_checks(estimator, check):
     check(estimator)
 

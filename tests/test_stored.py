@@ -41,14 +41,15 @@ def keys(model):
 def output(model):
     if hasattr(model, "transform"):
         return np.asarray(model.transform(table()))
-    return (model.decision_function if is_classifier(model) else model.predict)(
-        table(), **keys(model)
-    )
+    method = next(m for m in ("decision_function", "predict_proba", "predict") if hasattr(model, m))
+    return getattr(model, method)(table(), **keys(model))
 
 
 def fitted(name):
     make = getattr(fastreg, name)
     model = make(fastreg.LogisticRegression()) if issubclass(make, MetaEstimatorMixin) else make()
+    if name == "QuantileRegressor":  # whose default penalty leaves no slopes
+        model.alpha = 0.01
     if name == "RankEncoder":
         return model.fit(table().astype({"kind": pd.CategoricalDtype(list("cab"), ordered=True)}))
     share = (np.cos(np.arange(45) ** 2) + table()["size"].to_numpy() + 0.5) / 5

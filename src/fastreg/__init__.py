@@ -32,9 +32,11 @@ from fastreg._models.lasso import ElasticNet, Lasso
 from fastreg._models.least_squares import LinearRegression, Ridge
 from fastreg._models.local import LocallyWeightedRegression
 from fastreg._models.logistic import LogisticRegression
+from fastreg._models.ordinal import OrdinalRegression
 from fastreg._models.path import RegularizationPath, regularization_path
 from fastreg._models.polynomial import PolynomialRegression
 from fastreg._models.ranks import RankEncoder
+from fastreg._models.robust import HuberRegressor, QuantileRegressor
 from fastreg._models.scaler import FeatureScaler
 from fastreg._models.sgd import SGDClassifier, SGDRegressor
 from fastreg._models.shares import BetaRegressor, DirichletRegressor
@@ -58,6 +60,7 @@ __all__ = [
     "GeneralizedLinearRegressorCV",
     "GradientDescent",
     "GroupedModel",
+    "HuberRegressor",
     "HypothesisTest",
     "Influence",
     "Lasso",
@@ -69,9 +72,11 @@ __all__ = [
     "Margins",
     "OneVsOneClassifier",
     "OneVsRestClassifier",
+    "OrdinalRegression",
     "OutputCodeClassifier",
     "PoissonRegressor",
     "PolynomialRegression",
+    "QuantileRegressor",
     "RankEncoder",
     "RegularizationPath",
     "Ridge",

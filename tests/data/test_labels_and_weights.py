@@ -123,6 +123,10 @@ def test_score_and_class_weight_take_what_fit_takes(name, convert, rng):
     if "class_weight" in model.get_params():
         right.set_params(class_weight={1: 4})
         model.set_params(class_weight={list(np.asarray(labels))[y.tolist().index(1)]: 4})
+    if name == "ordinal" and isinstance(np.asarray(labels).tolist()[0], str | bytes):
+        with pytest.raises(ValueError, match="does not say which is the lowest"):
+            model.fit(X, labels)
+        return
     expected = right.fit(X, y, **more).score(X, y, **more)
     assert_allclose(model.fit(X, labels, **more).score(X, labels, **more), expected)
     assert_allclose(outputs(model, X), outputs(right, X))

@@ -120,7 +120,8 @@ def test_attributes_that_make_no_sense_are_refused_by_name(name, rng):
     fit(fitted, X, y)
     expected = outputs(fitted, X)
     read = {"coef_", "intercept_", "classes_", "offset_", "scale_", "estimators_", "code_book_"}
-    settings = {"n_features_in_", "family_", "requires_offset_", "multilabel_"}
+    read = (read | {"thresholds_"}) - ({"scale_"} if name == "Huber" else set())
+    settings = {"link_", "n_features_in_", "family_", "requires_offset_", "multilabel_"}
     settings |= {"groups_", "fitted_"}
     for attribute, own in vars(fitted).items():
         if not attribute.endswith("_") or attribute in settings:

@@ -55,8 +55,8 @@ def _warn_of_amounts(classes: Array, codes: Array, weights: Array | None) -> Non
     if (single := np.count_nonzero(counts == 1)) >= _SINGLE_SHARE * len(classes):
         warnings.warn(
             f"y looks like amounts, not classes: it has {len(classes):,} distinct numbers, and "
-            f"{single:,} of them occur only once. A classifier ignores their order and size. Use a "
-            "regressor, or if they are classes convert them to text.",
+            f"{single:,} of them occur only once. Each would be a class of its own. Use a "
+            "regressor, or if they are classes convert y to a categorical.",
             stacklevel=2,
         )
 

@@ -7,6 +7,7 @@ import scipy.sparse as sp
 
 from fastreg._data.distinct import code_items, stand_ins, take
 from fastreg._data.errors import DataError, not_finite
+from fastreg._data.label_order import declared_labels
 from fastreg._data.levels import find_levels, plain
 from fastreg._data.targets import check_target_shape, require_target
 from fastreg._data.vectors import Array, as_array, as_list, is_missing
@@ -23,14 +24,14 @@ def read_labels(y: Any, rows: int, weights: Array | None = None) -> tuple[Array,
         if sp.issparse(y):
             raise TypeError("y is sparse, but must be a dense array with one label a row.")
         y = y if len(getattr(y, "shape", [rows])) == 1 else as_array(y)
-    y, items = stand_ins(y)
+    given, (y, items) = y, stand_ins(y)
     holds_labels, source = y is items, source_rows(weights)
     items = check_target_shape(items, rows, many=False)
     items = items if source is None else items[source]
     codes, first = code_items(items, 1)
     origins = first if source is None else source[first]
     labels = items[first] if holds_labels else as_array(take(y, origins))
-    _check_labels(labels, origins)
+    _check_labels(labels, origins, given)
     try:
         # Only equal objects, and zeros of either sign, differ in their bytes alone.
         classes = np.unique(labels) if labels.dtype.kind in "Of" else np.sort(labels)
@@ -66,7 +67,7 @@ def class_indices(y: Any, classes: Array, rows: int, weights: Array | None = Non
     return places[codes.astype(np.intp)]
 
 
-def _check_labels(labels: Array, rows: Array) -> None:
+def _check_labels(labels: Array, rows: Array, y: Any) -> None:
     if labels.dtype.kind in "biuUS":
         return
     if labels.dtype.kind == "c":
@@ -75,10 +76,10 @@ def _check_labels(labels: Array, rows: Array) -> None:
         if isinstance(label, (float, np.floating)):
             if not np.isfinite(label):
                 raise not_finite("y", float(label), row)
-            if label != int(label):
+            if label != int(label) and declared_labels(y) is None:
                 sequel = (
                     "but a classifier needs classes (Unknown label type: continuous). Use a "
-                    "regressor, or convert y to labels."
+                    "regressor, or convert y to a categorical."
                 )
                 raise DataError("y", f"is {label}", sequel, row)
         elif is_missing(label):

@@ -26,6 +26,7 @@ from fastreg._problem.penalty import unpenalised_columns
 # The models whose names do not simply stand for `GeneralizedLinearRegressor(name)`.
 _MODELS: dict[str, Callable[[], Any]] = {
     "softmax": lambda: fastreg.LogisticRegression(C=math.inf),
+    "ordinal": lambda: fastreg.OrdinalRegression(),
 }
 
 

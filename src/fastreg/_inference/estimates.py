@@ -16,6 +16,8 @@ SEPARATED = "separated"
 BOUNDARY = "boundary"
 ZERO_ERROR = "zero error"
 LEVERAGE = "leverage 1"
+TIES = "ties"
+OUTLIERS = "outliers"
 NO_ERRORS = "no errors"  # for any term, and the model's own note says why
 SINGULAR = "singular"  # of a joint test
 JUMP = "no slope"  # of a marginal effect
@@ -41,6 +43,11 @@ EXPLANATIONS = {
         "its own, so the robust error would be zero."
     ),
     LEVERAGE: "one row decides it alone, so HC2 and HC3 are undefined.",
+    TIES: (
+        "the fits to the quantiles just above and below meet in the rows that decide it, so the "
+        "density of y is unknown there. y has too many ties, or those rows are too few."
+    ),
+    OUTLIERS: "all the rows that decide it are outliers, so a range of values fits equally well.",
     SINGULAR: (
         "the covariance of these coefficients has no inverse, as when there are no more clusters "
         "than restrictions."

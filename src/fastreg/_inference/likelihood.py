@@ -16,6 +16,7 @@ from fastreg._inference.information import (
     softmax_logs,
     weighted_dot,
 )
+from fastreg._inference.overdispersion import overdispersion_notes
 from fastreg._inference.results import Results
 from fastreg._inference.standard_errors import ErrorOptions, estimate
 from fastreg._problem.family import Family
@@ -28,12 +29,15 @@ _MOST_DECREMENT = 1e-4
 
 def require_optimum(info: Information, fit: Fit, unit: float) -> None:
     """`unit` is the deviance that a step of one standard error would gain."""
-    if info.decrement - info.rounding <= _MOST_DECREMENT * unit + 1e-9 * abs(info.deviance):
-        return
+    if not info.decrement - info.rounding <= _MOST_DECREMENT * unit + 1e-9 * abs(info.deviance):
+        raise not_at_optimum(fit)
+
+
+def not_at_optimum(fit: Fit) -> ValueError:
     remedy = "Pass the X, y, sample_weight and offset that it was fitted with."
     if not fit.converged:
         remedy = "If its fit warned that it stopped short, follow that advice. Otherwise: " + remedy
-    raise ValueError(
+    return ValueError(
         "The model is not at the optimum for this data, so its standard errors would be wrong. "
         + remedy
     )
@@ -71,10 +75,16 @@ def _softmax_null_deviance(rows: Rows, classes: int, has_constant: bool) -> floa
 
 
 def family_results(
-    family: Family, rows: Rows, fit: Fit, options: ErrorOptions, extras: int = 0
+    family: Family,
+    rows: Rows,
+    fit: Fit,
+    options: ErrorOptions,
+    extras: int = 0,
+    info: Information | None = None,
 ) -> Results:
-    """`extras` counts the family's own parameters that the fit estimated."""
-    info = family_information(family, rows, fit)
+    """`extras` counts the family's own parameters that the fit estimated. `info` is for a fit that
+    does not maximise the plain likelihood."""
+    info = info or family_information(family, rows, fit)
     null = null_deviance_of(family, rows, info.has_constant, fit.n_jobs)
     return results_from_information(family, rows, fit, options, info, null, extras)
 
@@ -121,7 +131,7 @@ def results_from_information(
         _estimates=estimates,
         _has_constant=info.has_constant,
         _figures=figures,
-        _notes=notes,
+        _notes=[*overdispersion_notes(family, rows, fit, options, info), *notes],
         _nests_null=options.cov_type == "classical" and not extras,
     )
 

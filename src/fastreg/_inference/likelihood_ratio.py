@@ -23,6 +23,11 @@ def _require_comparable(small: Summary, large: Summary) -> None:
                 "or model.summary(X, y) returns."
             )
         summary._require_errors("lr_test")
+        if not summary._has_likelihood_ratio:
+            raise ValueError(
+                f"{summary._title} does not maximise a likelihood, so it has no lr_test. Test the "
+                "added terms with the larger summary's test()."
+            )
         if summary.cov_type != "classical":
             raise ValueError(
                 f"A likelihood-ratio test cannot allow for cov_type={summary.cov_type!r}. Test the "

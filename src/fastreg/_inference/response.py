@@ -8,7 +8,7 @@ from scipy.special import softmax
 from fastreg._data.vectors import Array
 from fastreg._problem.links import LINKS
 
-_STEP = 1e-5  # of central differences, whose relative error is then about 1e-10
+STEP = 1e-5  # of central differences, whose relative error is then about 1e-10
 
 
 class Response(Protocol):
@@ -36,7 +36,7 @@ class LinkResponse(NamedTuple):
         return LINKS[self.link].mean_derivative(z[:, 0])[None, None]
 
     def step(self, z: Array) -> Array | float:
-        return _STEP * np.abs(z[:, 0]) if self.link == "inverse" else _STEP
+        return STEP * np.abs(z[:, 0]) if self.link == "inverse" else STEP
 
 
 class SoftmaxResponse:
@@ -50,4 +50,4 @@ class SoftmaxResponse:
         return p[:, None] * (np.eye(len(p))[:, 1:, None] - p[1:])
 
     def step(self, z: Array) -> float:
-        return _STEP
+        return STEP

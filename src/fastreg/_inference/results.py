@@ -29,4 +29,5 @@ class Results:
     _figures: Sequence[tuple[str, float]] = ()  # more for the table, each with its label
     _notes: Sequence[str] = ()  # sentences for the foot of the table
     _p_values: Array | None = None  # for each parameter, in place of the Wald test's
+    _has_likelihood_ratio: bool = True  # two nested fits of this kind can go to `lr_test`
     _nests_null: bool = False  # the two deviances give a valid test of all the slopes

@@ -72,9 +72,7 @@ def unequal_variances(
     return Sandwich(_between_inverses(info, _row_meat(info, rows, gradients, n_jobs)), undefined)
 
 
-def _row_gradients(
-    info: Information, rows: Rows, gradients: Array
-) -> Iterator[tuple[slice, Array]]:
+def row_gradients(info: Information, rows: Rows, gradients: Array) -> Iterator[tuple[slice, Array]]:
     """By all the parameters, from those by the linear predictors and the extras."""
     outputs = info.gradients.shape[1]
     for some, t in info.whitening.chunks(rows.X, np.count_nonzero(gradients, axis=1) > 0, outputs):
@@ -91,7 +89,7 @@ def _row_meat(info: Information, rows: Rows, gradients: Array, n_jobs: int | Non
         factor, rank = whitening.gram_factor(rows.X, np.square(gradients[:, 0] / unit), n_jobs)
         if rank >= whitening.basis.shape[1]:
             return unit * factor
-    parts = (each.T @ each for _, each in _row_gradients(info, rows, gradients))
+    parts = (each.T @ each for _, each in row_gradients(info, rows, gradients))
     return symmetric_factor(functools.reduce(np.add, parts))
 
 
@@ -199,7 +197,7 @@ def newey_west(info: Information, rows: Rows, lags: int) -> Sandwich:
     inverse = info.inverse_factor
     size = info.whitening.basis.shape[1] if inverse is None else len(inverse)
     meat, earlier = np.zeros((size, size)), np.zeros((window, size))
-    chunks = _row_gradients(info, rows, info.all_gradients * weights[:, None])
+    chunks = row_gradients(info, rows, info.all_gradients * weights[:, None])
     gradients = (part[weights[some] > 0] for some, part in chunks)
     for part in itertools.chain(gradients, [np.zeros((lags, size))]):
         joined = np.concatenate([earlier, part])

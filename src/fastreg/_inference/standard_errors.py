@@ -22,7 +22,7 @@ from fastreg._inference.estimates import (
 from fastreg._inference.information import Fit, Information
 from fastreg._parameters import choice, integer
 
-_COV_TYPES = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
+COV_TYPES = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
 _VARIANCE_ROUNDING = 1e-13  # of a sandwich, relative to its mean variance
 
 
@@ -97,9 +97,11 @@ def read_error_options(
     clusters: Any = None,
     weight_type: Any = None,
     lags: Any = None,
+    cov_types: tuple[str, ...] = COV_TYPES,
 ) -> ErrorOptions:
-    default = "cluster" if clusters is not None else "classical" if lags is None else "HAC"
-    cov_type = choice("cov_type", cov_type or default, _COV_TYPES)
+    """`cov_types` are those that the model offers, its default first."""
+    default = "cluster" if clusters is not None else cov_types[0] if lags is None else "HAC"
+    cov_type = choice("cov_type", cov_type or default, cov_types)
     if (cov_type == "cluster") != (clusters is not None):
         raise ValueError('clusters and cov_type="cluster" go together.')
     if lags is not None and cov_type != "HAC":

@@ -21,19 +21,17 @@ from fastreg._inference.information import Fit
 from fastreg._inference.likelihood import family_results, results_without_errors, softmax_results
 from fastreg._inference.response import LinkResponse, Response, SoftmaxResponse
 from fastreg._inference.results import Results
-from fastreg._inference.standard_errors import ErrorOptions, read_error_options, read_weight_type
+from fastreg._inference.standard_errors import (
+    COV_TYPES,
+    ErrorOptions,
+    read_error_options,
+    read_weight_type,
+)
 from fastreg._inference.summary import Summary
 from fastreg._inference.terms import EstimatorSpecification, Sample, Specification
 from fastreg._problem.families import LEAST_SQUARES
 from fastreg._problem.family import Family
 from fastreg._solvers.effects.fit import Absorbed
-
-
-def _ordered_classes(model: Any, y: Any) -> list[Any]:
-    """The model's classes, in the order that y declares if it is categorical."""
-    labels, declared = model._labels(), declared_labels(y)
-    order = [] if declared is None else [k for k in places_among(labels, declared) if k >= 0]
-    return as_list(labels[order] if len(order) == len(labels) else labels)
 
 
 def _class_order(model: Any, classes: list[Any]) -> Array:
@@ -72,7 +70,7 @@ def summarise(
     """
     model = _snapshot(model)
     if hasattr(model, "classes_"):
-        classes = _ordered_classes(model, sample.y)
+        classes = model._summary_classes(sample.y)
     rows = model._summary_rows(sample, classes)
     fit = model._summary_fit(rows, classes)
     try:
@@ -82,16 +80,17 @@ def summarise(
                 results = model._results_without_errors(rows, fit, why)
             else:
                 options = read_error_options(
-                    rows, fit.n_jobs, cov_type, clusters, weight_type, lags
+                    rows, fit.n_jobs, cov_type, clusters, weight_type, lags, model._cov_types
                 )
                 results = model._results(rows, fit, options)
     except _core.NotFinite:
         raise rows.not_finite_error() from None
+    has_intercept = fit.intercept and model._shows_intercept
     return Summary(
         **vars(results),
         model=model,
         terms=["intercept", *model.term_names_.tolist(), *results._extra_names][
-            not fit.intercept :
+            not has_intercept :
         ],
         outcome=outcome or _name_of(sample.y),
         classes=classes,
@@ -101,7 +100,7 @@ def summarise(
         lags=options.lags,
         n_obs=options.n_obs,
         n_dropped=0 if sample.kept is None else len(sample.kept) - rows.count,
-        _has_intercept=fit.intercept,
+        _has_intercept=has_intercept,
         _has_offset=rows.offset is not None,
         _specification=specification,
         _sample=sample,
@@ -125,7 +124,7 @@ def summarise_absorbed(
     """
     model, family, n_jobs = _snapshot(model), model._family_to_absorb(), model.n_jobs
     if hasattr(model, "classes_"):
-        classes = _ordered_classes(model, sample.y)
+        classes = model._summary_classes(sample.y)
     terms = term_names_of(sample.X)
     if specification is None:
         rows = model._summary_rows(sample, classes)
@@ -191,6 +190,15 @@ class Summarised:
     then `_response` and `_influence` as they apply.
     """
 
+    _cov_types: tuple[str, ...] = COV_TYPES  # the first is the default
+    _shows_intercept = True  # false where thresholds take its place
+
+    def _summary_classes(self: Any, y: Any) -> list[Any]:
+        """A classifier's classes, in the order that y declares if it is categorical."""
+        labels, declared = self._labels(), declared_labels(y)
+        order = [] if declared is None else [k for k in places_among(labels, declared) if k >= 0]
+        return as_list(labels[order] if len(order) == len(labels) else labels)
+
     def _summary_family(self) -> Family | None:
         """The model's family, or None for softmax."""
         raise NotImplementedError
@@ -217,11 +225,13 @@ class Summarised:
         """A note for the table, if the coefficients can have no valid standard errors."""
         if not self._is_penalised():
             return None
-        family, refit = self._summary_family(), "alpha=0"
-        if hasattr(self, "classes_"):
+        if hasattr(self, "alpha"):
+            refit = "alpha=0"
+        elif hasattr(self, "classes_"):
             refit = "LogisticRegression(C=np.inf)"
-        elif not hasattr(self, "alpha"):  # cross-validation chose it
-            refit = "LinearRegression()" if family.is_linear else "GeneralizedLinearRegressor"
+        else:  # cross-validation chose the penalty
+            is_linear = self._summary_family().is_linear
+            refit = "LinearRegression()" if is_linear else "GeneralizedLinearRegressor"
         return (
             "There are no standard errors: a penalty biases the coefficients, so tests and "
             f"intervals would mislead. For those, refit with {refit}."
@@ -316,7 +326,8 @@ class Summarised:
             What the model was fitted with. Other data is refused.
         cov_type : str, optional
             "classical", "HC0", "HC1", "HC2", "HC3", "cluster" or "HAC" (Newey-West). By default
-            classical, unless `clusters` or `lags` is given.
+            classical, unless `clusters` or `lags` is given. Quantile regression has "nid" in
+            its place, and Huber regression "HC1". They and ordinal regression lack HC2 and HC3.
         clusters : array of shape (n_samples,), or a list or frame of several, optional
             A label for each row. Rows that share a label in any column may be correlated.
         weight_type : "frequency" or "precision", optional

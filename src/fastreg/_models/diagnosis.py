@@ -5,6 +5,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastreg._data.features import Features
 from fastreg._data.vectors import Array
+from fastreg._problem.family import Family
 from fastreg._solvers.options import Options
 from fastreg._solvers.path import Path
 from fastreg._solvers.result import Result, Search
@@ -24,23 +25,26 @@ _FIXED_TEXTS = {
 }
 
 
-def _describe_separation(separation: Array, X: Features) -> str:
+def _describe_separation(separation: Array, X: Features, family: Family | None = None) -> str:
     moves = separation.max(axis=0)[1:]
     order = np.argsort(-moves)
     columns = X.columns(order[moves[order] > _NAMED_SHARE * moves.max()].tolist())
     terms = ", ".join(columns[:_MOST_NAMED]) or "the intercept"
+    firth = ""
+    if family is not None and family.allows_firth:
+        firth = f" GeneralizedLinearRegressor({family.name!r}, firth=True) gives finite estimates."
     return (
         f"There is separation in the data: the estimate for {terms}"
         f"{' and others' if len(columns) > _MOST_NAMED else ''} runs to infinity, because some "
         "rows can be fitted perfectly. Those coefficients mean nothing. Add a penalty, or drop the "
-        "term."
+        f"term.{firth}"
     )
 
 
-def describe(search: Search, X: Features, options: Options) -> str:
+def describe(search: Search, X: Features, options: Options, family: Family | None = None) -> str:
     """The cause and a remedy, for a search that did not converge."""
     if search.separation is not None:
-        return _describe_separation(search.separation, X)
+        return _describe_separation(search.separation, X, family)
     if search.status in _FIXED_TEXTS:
         return _FIXED_TEXTS[search.status]
     gap = ""
@@ -63,9 +67,11 @@ def describe(search: Search, X: Features, options: Options) -> str:
     )
 
 
-def result_warnings(result: Result, X: Features, options: Options) -> list[Warning]:
+def result_warnings(
+    result: Result, X: Features, options: Options, family: Family | None = None
+) -> list[Warning]:
     return [
-        ConvergenceWarning(describe(search, X, options))
+        ConvergenceWarning(describe(search, X, options, family))
         for search in result.searches
         if search.status != "converged"
     ]

@@ -93,7 +93,7 @@ class FullBatchModel(LinearModel):
     def _solve(self, problem: Problem, start: Array | None = None, extras: Any = None) -> Estimate:
         options = self._options()
         result = solve(problem, options, start, extras)
-        found = result_warnings(result, problem.data.X, options) if result.searches else []
+        found = result_warnings(result, problem.data.X, options, problem.family)
         return Estimate(self._attributes(problem, result), found)
 
     def _store(self, data: Data, estimate: Estimate) -> Self:

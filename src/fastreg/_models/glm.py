@@ -14,8 +14,13 @@ from fastreg._data.frames import is_dask
 from fastreg._data.targets import read_offset
 from fastreg._data.vectors import Array
 from fastreg._engine import _core
+from fastreg._inference.firth import firth_results
+from fastreg._inference.information import Fit
+from fastreg._inference.results import Results
+from fastreg._inference.standard_errors import ErrorOptions
 from fastreg._inference.summarise import Summarised
 from fastreg._models.full_batch import FullBatchModel
+from fastreg._parameters import flag
 from fastreg._problem.families import read_family
 from fastreg._problem.family import Family
 from fastreg._problem.penalty import Penalty, elastic_net
@@ -145,8 +150,9 @@ class GeneralizedLinearRegressor(FamilyRegressor):
     Parameters
     ----------
     family : str, default="gaussian"
-        "gaussian", "binomial", "poisson", "gamma", "inverse_gaussian", "negative_binomial" or
-        "tweedie". Binomial y is 0 or 1, or a proportion with the trials as `sample_weight`.
+        "gaussian", "binomial", "poisson", "gamma", "inverse_gaussian", "negative_binomial",
+        "tweedie", "quasibinomial" or "quasipoisson". Binomial y is 0 or 1, or a proportion with the
+        trials as `sample_weight`. The quasi families allow for overdispersion in their errors.
     link : str, default="auto"
         "identity", "log", "inverse", "logit", "probit" or "cloglog". "auto" is the identity for
         the gaussian family and Tweedie powers up to 0, the logit for the binomial, else the log.
@@ -159,6 +165,9 @@ class GeneralizedLinearRegressor(FamilyRegressor):
     dispersion : float, optional
         For the negative binomial family: the variance is mean + dispersion * mean**2. By default
         it is estimated with the coefficients, by maximum likelihood.
+    firth : bool, default=False
+        Firth's bias reduction, whose estimates are finite even under separation. For the binomial
+        family with the logit link and Poisson's with the log link, without a penalty or bounds.
     fit_intercept : bool, default=True
         The intercept is not penalised.
     penalty_factor : dict or array of shape (n_terms,), optional
@@ -202,6 +211,8 @@ class GeneralizedLinearRegressor(FamilyRegressor):
     array([0.1, 0.3])
     """
 
+    firth = False  # also for models that were stored before it was a parameter
+
     def __init__(
         self,
         family: str = "gaussian",
@@ -211,6 +222,7 @@ class GeneralizedLinearRegressor(FamilyRegressor):
         *,
         power: float = 1.5,
         dispersion: float | None = None,
+        firth: bool = False,
         fit_intercept: bool = True,
         penalty_factor: Any = None,
         bounds: Any = None,
@@ -227,6 +239,7 @@ class GeneralizedLinearRegressor(FamilyRegressor):
         self.l1_ratio = l1_ratio
         self.power = power
         self.dispersion = dispersion
+        self.firth = firth
         self.fit_intercept = fit_intercept
         self.penalty_factor = penalty_factor
         self.bounds = bounds
@@ -239,6 +252,25 @@ class GeneralizedLinearRegressor(FamilyRegressor):
 
     def _family(self) -> Family:
         return read_family(self.family, self.link, self.power, self.dispersion)
+
+    def _strength(self) -> Penalty:
+        penalty = super()._strength()
+        if not flag("firth", self.firth):
+            return penalty
+        if not (family := self._family()).allows_firth:
+            raise ValueError(
+                "firth=True is for the binomial family with the logit link and the poisson family "
+                f"with the log link, not {family.name} with {family.link}. A small alpha also "
+                "keeps the estimates finite."
+            )
+        if penalty.l1 or penalty.l2 or self.bounds is not None:
+            raise ValueError("firth=True is a penalty of its own, so it takes no alpha or bounds.")
+        return Penalty(firth=True)
+
+    def _results(self, rows: Data, fit: Fit, options: ErrorOptions) -> Results:
+        if self.firth:
+            return firth_results(self._fitted_family(), rows, fit, options)
+        return super()._results(rows, fit, options)
 
 
 class _LogLinkRegressor(FamilyRegressor):

@@ -90,6 +90,10 @@ class Binomial(Family):
     def bounds_predictor(self) -> bool:
         return self.link in ("log", "identity")
 
+    @property
+    def allows_firth(self) -> bool:
+        return self.link == "logit" and not self.has_scale
+
     def allows(self, y: Any) -> Any:
         return (y >= 0) & (y <= 1)
 
@@ -124,9 +128,36 @@ class _Counts(Family):
 class Poisson(_Counts):
     name = "poisson"
 
+    @property
+    def allows_firth(self) -> bool:
+        return self.link == "log" and not self.has_scale
+
     def saturated(self, y: Array, precision: Array | float, scale: float) -> Array:
         total = precision * y
         return xlogy(total, total) - total - gammaln(total + 1)
+
+
+class _Quasi(Family):
+    """The fit of the family without "quasi", with a scale in its errors. It has no likelihood."""
+
+    has_scale = True
+
+    def log_likelihood(
+        self, y: Array, weights: Array | None, frequency: bool, deviance: float, scale: float
+    ) -> float:
+        return math.nan
+
+    def loss(self, rows: Data) -> tuple[str, float]:
+        name, constant = super().loss(rows)
+        return name.removeprefix("quasi"), constant
+
+
+class QuasiBinomial(_Quasi, Binomial):
+    name = "quasibinomial"
+
+
+class QuasiPoisson(_Quasi, Poisson):
+    name = "quasipoisson"
 
 
 class Gamma(Family):

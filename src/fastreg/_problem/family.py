@@ -145,6 +145,11 @@ class Family:
         """Whether some linear predictors give no valid mean."""
         return self.link in ("identity", "inverse")
 
+    @property
+    def allows_firth(self) -> bool:
+        """Whether Firth's penalty removes the bias, as it does under a canonical link."""
+        return False
+
     def rows_at_ends(self, rows: Data, z: Array) -> tuple[Array, Array]:
         """Which rows are fitted at an end of the mean's range: those whose linear predictor z is on
         its way to infinity, and those for which it is on a boundary."""

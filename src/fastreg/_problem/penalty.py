@@ -24,6 +24,7 @@ class Penalty(NamedTuple):
     factor: Array | None = None
     lower: Array | None = None
     upper: Array | None = None
+    firth: bool = False  # in place of all that, -log det(information) / 2 on the summed loss
 
     @property
     def is_bounded(self) -> bool:

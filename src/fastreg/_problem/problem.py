@@ -43,6 +43,7 @@ class Problem(NamedTuple):
             factor=penalty.factor,
             lower=penalty.lower,
             upper=penalty.upper,
+            firth=penalty.firth,
         )
 
     def each_target(self) -> list["Problem"]:

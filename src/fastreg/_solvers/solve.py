@@ -60,7 +60,7 @@ def no_finite_loss(problem: Problem) -> ValueError:
 
 
 def _start_from_blocks(problem: Problem) -> Array | None:
-    if not problem.penalty.is_smooth or problem.family.bounds_predictor:
+    if not problem.penalty.is_smooth or problem.penalty.firth or problem.family.bounds_predictor:
         return None
     return problem.data.guess(partial(_fit_block, *problem[1:]), math.prod(problem.shape))
 

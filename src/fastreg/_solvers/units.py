@@ -26,6 +26,8 @@ class Unit(NamedTuple):
     @classmethod
     def of(cls, problem: Problem) -> "Unit":
         family = problem.family
+        if problem.penalty.firth:  # its weight against the loss is fixed
+            return SAME_UNIT
         if (unit := family.unit(problem.data)) == 1:
             return SAME_UNIT
         level = math.log(unit) if family.link == "log" else 0.0

@@ -1,7 +1,7 @@
 """Checking a fitted model against the NumPy reference."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import singledispatch
 from typing import Any
 
@@ -106,7 +106,7 @@ Rounding = Callable[[Loss, Array, Array, Array, Array, Array], float]
 
 def reference_penalty(penalty: Penalty, data: Data) -> tuple[Any, float, Bounds | None]:
     """As the reference takes it: alpha against the mean loss, the L1 share, and the bounds."""
-    l1, l2, for_sum, factor, lower, upper = penalty
+    l1, l2, for_sum, factor, lower, upper, _ = penalty
     alpha = (l1 + l2) / (data.total_weight() if for_sum else 1) * (1 if factor is None else factor)
     bounds = -np.inf if lower is None else lower, np.inf if upper is None else upper
     return alpha, l1 / (l1 + l2) if l1 else 0.0, bounds if penalty.is_bounded else None
@@ -149,11 +149,19 @@ def compare(
     scores, best_scores = (c[:, 0] + X @ c[:, 1:].T for c in (coef, best))
     if loss is reference.softmax:
         scores, best_scores = (z - z.mean(axis=1, keepdims=True) for z in (scores, best_scores))
-    gap = (value - least) / (
-        abs(least) + rounding(loss, X, y, coef, centre, best_scores) / TOLERANCE + 1e-300
+    found = judge(
+        value, least, rounding(loss, X, y, coef, centre, best_scores), scores, best_scores
     )
+    return replace(found, ok=is_within and found.ok)
+
+
+def judge(
+    value: float, least: float, rounding: float, scores: Array, best_scores: Array
+) -> Verification:
+    """From the model's objective and the reference's, and what rounding leaves open of them."""
+    gap = (value - least) / (abs(least) + rounding / TOLERANCE + 1e-300)
     error = np.abs(scores - best_scores).max() / (best_scores.std() or 1)
-    return Verification(float(gap), float(error), is_within and bool(gap <= TOLERANCE))
+    return Verification(float(gap), float(error), bool(gap <= TOLERANCE))
 
 
 def worst(results: list[Verification]) -> Verification:

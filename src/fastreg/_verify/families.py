@@ -1,4 +1,4 @@
-"""`verify` for generalised linear models, and for Dirichlet and beta regression."""
+"""`verify` for generalised linear models, and for Dirichlet, beta and ordinal regression."""
 
 from functools import partial
 from typing import Any
@@ -7,10 +7,12 @@ import numpy as np
 
 from fastreg import reference
 from fastreg._data.dataset import Data
+from fastreg._data.labels import class_indices
 from fastreg._data.targets import read_targets
 from fastreg._data.vectors import Array
 from fastreg._data.weights import read_weights
 from fastreg._models.glm import FamilyRegressor
+from fastreg._models.ordinal import OrdinalRegression
 from fastreg._models.shares import SharesRegressor
 from fastreg._problem.links import LINKS
 from fastreg._verify.base import (
@@ -19,6 +21,7 @@ from fastreg._verify.base import (
     check,
     compare,
     dense_copy,
+    judge,
     moved,
     reference_penalty,
     worst,
@@ -58,10 +61,15 @@ def _(
     weights = read_weights(sample_weight, rows)
     y, offset = read_targets(y, rows, weights=weights), model._read_offset(offset, rows, weights)
     family.check_range(y, weights)
+    counts = weights
     kept, weights = _counted(weights, rows)
     X, y, coef = dense_copy(features, y)[kept], y[kept], model._stacked()
     name, link, power, dispersion = family.stored().values()
+    name = name.removeprefix("quasi")  # which has the same estimates
     kind = name, link, power, dispersion, 0.0 if offset is None else offset[kept]
+    if getattr(model, "firth", False):
+        counts = weights if counts is None else counts[kept]
+        return _check_firth(coef[0], X, y, name, kind[-1], counts, model.fit_intercept)
     far = 0.0
     if model.fit_intercept and family.bounds_predictor:  # keeps the reference's scores in range
         far = float(np.abs(coef[0, 1:]) @ np.abs(X[0]))
@@ -81,6 +89,13 @@ def _(
     mean = LINKS[link].mean(coef[0, 0] + X @ coef[0, 1:] + kind[-1])
     gap = _dispersion_gap(dispersion, y, mean, weights)
     return worst([found, Verification(gap, 0.0, gap <= TOLERANCE)])
+
+
+def _check_firth(coef: Array, X: Array, *problem: Any) -> Verification:
+    """The objective may be near zero, so the gap is of at least one unit of log-likelihood."""
+    best = reference.fit_firth(X, *problem)
+    value, least = (reference.firth_cost(c, X, *problem) for c in (coef, best))
+    return judge(value, least, TOLERANCE, *(c[0] + X @ c[1:] for c in (coef, best)))
 
 
 def _dispersion_gap(dispersion: float, y: Array, mean: Array, weights: Array) -> float:
@@ -103,3 +118,25 @@ def _(model: SharesRegressor, X: Any, y: Any, sample_weight: Any) -> Verificatio
         raise ValueError(f"y has {y.shape[1]} shares, but the model was fitted to {len(coef)}.")
     best = reference.fit_dirichlet(X, y, weights, model.fit_intercept)
     return compare(_rounding, reference.dirichlet, coef, best, X, y, 0.0, weights)
+
+
+@check.register
+def _(model: OrdinalRegression, X: Any, y: Any, sample_weight: Any) -> Verification:
+    features, classes = model._read_like_fit(X, sample_weight), model._labels()
+    rows, columns = features.matrix.shape
+    weights = read_weights(sample_weight, rows)
+    y = class_indices(y, classes, rows, weights)
+    if not np.array_equal(np.unique(y), np.arange(len(classes))):
+        raise ValueError(f"y must have just the classes that the model was fitted to, {classes}.")
+    alpha = reference_penalty(model._fitted_penalty(features), Data(features, y))[0]
+    kept, weights = _counted(weights, rows)
+    X, y = dense_copy(features, y, len(classes))[kept], y[kept]
+
+    def as_rows(slopes: Array, thresholds: Array) -> Array:
+        coef = np.zeros((len(thresholds), 1 + columns))
+        coef[:, 0], coef[0] = thresholds - thresholds[0], np.append(-thresholds[0], slopes)
+        return coef
+
+    best = as_rows(*reference.fit_ordinal(X, y, model.link_, alpha, weights))
+    loss, coef = reference.ordinal_loss(model.link_), as_rows(*model._parameters(columns))
+    return compare(_rounding, loss, coef, best, X, y, alpha, weights)

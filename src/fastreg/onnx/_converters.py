@@ -133,6 +133,24 @@ class OneAgainstTheRest(Classifier):
         return _links.softmax(graph, _links.log_logistic(graph, z))
 
 
+class Ordinal(Classifier):
+    options: ClassVar = {k: v for k, v in Classifier.options.items() if k != "raw_scores"}
+
+    def convert(self, scope: Any, operator: Any, container: Any) -> None:
+        graph, model = Graph(scope, container), operator.raw_operator
+        slopes, thresholds = model._parameters(len(model.term_names_))
+        z = _columns.terms(graph, model, operator.inputs, slopes[:, None])
+        cumulative = _links.INVERSE_LINKS[model.link_](graph, graph.node("Sub", thresholds, z))
+        # Each class is the difference of two of those, and the last is 1 less one of them.
+        same = np.eye(len(thresholds) + 1)
+        differences = graph.node("MatMul", cumulative, same[:-1] - same[1:])
+        probabilities = graph.node("Add", differences, same[-1])
+        best = graph.node("ArgMax", probabilities, axis=1, keepdims=0)
+        labels = _labels(model, container.get_options(model))
+        graph.write(graph.node("Gather", labels, best), operator.outputs[0])
+        graph.write(probabilities, operator.outputs[1])
+
+
 class Scaler(Converter):
     def width(self, model: Any) -> int:
         return len(model.term_names_)
@@ -212,6 +230,8 @@ CONVERTERS: dict[type, Converter] = {
     fastreg.ElasticNet: _LINEAR,
     fastreg.ElasticNetCV: _LINEAR,
     fastreg.SGDRegressor: _LINEAR,
+    fastreg.QuantileRegressor: _LINEAR,
+    fastreg.HuberRegressor: _LINEAR,
     fastreg.BetaRegressor: Regressor(_links.logistic),
     fastreg.DirichletRegressor: Regressor(_links.softmax),
     fastreg.GeneralizedLinearRegressor: GeneralizedLinear(),
@@ -220,6 +240,7 @@ CONVERTERS: dict[type, Converter] = {
     fastreg.TweedieRegressor: GeneralizedLinear(),
     fastreg.LogisticRegression: Classifier(),
     fastreg.LogisticRegressionCV: Classifier(),
+    fastreg.OrdinalRegression: Ordinal(),
     fastreg.SGDClassifier: OneAgainstTheRest(),
     fastreg.FeatureScaler: Scaler(),
     fastreg.RankEncoder: Ranks(),

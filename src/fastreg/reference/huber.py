@@ -19,7 +19,7 @@ def huber_cost(
     """The weighted sum of scale + scale H(residual / scale), plus sum(alpha * slopes**2).
     H(u) is u**2 up to `epsilon`, and goes on from there in a straight line."""
     size = np.abs(y - coef[0] - X @ coef[1:])
-    clipped = np.minimum(size / scale, epsilon) if scale else epsilon
+    clipped = np.minimum(size, epsilon * scale) / scale if scale else epsilon
     values = scale + clipped * (2 * size - clipped * scale)
     return float(
         np.sum(values * (1 if weights is None else weights)) + np.sum(alpha * coef[1:] ** 2)
@@ -45,7 +45,7 @@ def fit_huber(
     X: Array,
     y: Array,
     epsilon: float = 1.35,
-    alpha: float = 0.0,
+    alpha: Array | float = 0.0,
     weights: Array | None = None,
     fit_intercept: bool = True,
 ) -> tuple[Array, float]:

@@ -47,7 +47,11 @@ def ordinal_loss(link: str) -> Loss:
 
 
 def fit_ordinal(
-    X: Array, y: Array, link: str = "logit", alpha: float = 0.0, weights: Array | None = None
+    X: Array,
+    y: Array,
+    link: str = "logit",
+    alpha: Array | float = 0.0,
+    weights: Array | None = None,
 ) -> tuple[Array, Array]:
     """The slopes and the thresholds that minimise the weighted mean of `ordinal_loss`, plus
     alpha * |slopes|**2 / 2."""

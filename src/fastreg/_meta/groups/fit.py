@@ -122,6 +122,7 @@ def _engine_problems(model: Any, data: Data) -> list[Problem]:
         or options.solver not in _core.SOLVERS
         or family.bounds_predictor
         or family.extras
+        or penalty.firth
         or getattr(model, "class_prior", None) is not None
     ):
         return []
