@@ -5,7 +5,10 @@ C_FILES := $(filter %.c %.h,$(SOURCES))
 CYTHON_FILES := $(filter %.pyx %.pxi,$(SOURCES))
 KERNEL_TESTS := $(wildcard tests/engine/test_*kernels.py) tests/engine/test_elementary.py \
 	tests/engine/test_runtime.py tests/test_stored.py
-INTERFACE_TESTS := tests/test_scikit_learn.py
+# Where fastreg meets other libraries. Most other tests compare it with the latest scikit-learn.
+INTERFACE_TESTS := tests/data tests/formula tests/inference tests/engine/test_limits.py \
+	tests/meta/test_multiclass.py $(addprefix tests/models/test_,predict.py ranks.py scaler.py) \
+	$(addprefix tests/test_,ecosystem.py onnx.py plot.py scikit_learn.py stored.py)
 
 .PHONY: demo test test-clang test-floors sanitize lint bench wheel cross clean
 
@@ -56,10 +59,14 @@ build/wheel/checked: .venv-wheel/created .ci/check_wheel.py $(SOURCES)
 	touch $@
 
 # The wheel with its extras, and every dependency at the floor that pyproject.toml declares.
+# Three tests fail in the old libraries themselves: scikit-learn's newton-cg on float32, its
+# "balanced" classes, which ignore weights, and Dask's delayed() of a scattered array.
+OLD_FAULTS := (newton-cg and float32) or (attributes_match and balanced) or workers_can_hold
 test-floors: .venv-floors/pinned build/wheel/checked
 	.venv-floors/bin/python -m pip install --quiet --no-deps --force-reinstall dist/*.whl
 	.venv-floors/bin/python .ci/check_wheel.py
-	.venv-floors/bin/python -m pytest -n auto $(or $(ARGS),$(INTERFACE_TESTS))
+	.venv-floors/bin/python -m pytest -n auto -W ignore::DeprecationWarning -k "not ($(OLD_FAULTS))" \
+		$(or $(ARGS),$(INTERFACE_TESTS))
 
 .venv-floors/pinned: .venv-floors/created .ci/floors.py
 	.venv-floors/bin/python .ci/floors.py > .venv-floors/floors.txt
