@@ -10,26 +10,28 @@ cdef extern from "lstsq/least_squares.h" nogil:
         const double *penalty_factors
         c_bool intercept
         fr_ls_method method
-        double root_error
-    ctypedef struct fr_ls_summary:
+        double cholesky_error
+    ctypedef struct fr_ls_result:
+        c_bool solved
+        int64_t rank, cholesky_size, cholesky_ld
+        const double *cholesky
+        double *low
+    fr_status fr_solve_least_squares(
+        fr_run *run, const fr_least_squares *problem, double *coef, fr_ls_result *result
+    )
+
+
+cdef extern from "lstsq/sufficient_statistics.h" nogil:
+    ctypedef struct fr_ls_statistics:
         int64_t columns, targets
         double *table
         double weight
     fr_status fr_ls_add_rows(
-        fr_run *run, const fr_data *data, c_bool intercept, fr_ls_summary *total
+        fr_run *run, const fr_data *data, c_bool intercept, fr_ls_statistics *total
     )
-    fr_status fr_ls_solve_summary(
-        fr_run *run, const fr_ls_summary *summary, double input_rounding, double *slopes,
+    fr_status fr_ls_solve_statistics(
+        fr_run *run, const fr_ls_statistics *statistics, double input_rounding, double *slopes,
         c_bool *solved
-    )
-    ctypedef struct fr_ls_result:
-        fr_ls_summary *summary
-        c_bool solved
-        int64_t rank, root_size, root_ld
-        const double *root
-        double *low
-    fr_status fr_solve_least_squares(
-        fr_run *run, const fr_least_squares *problem, double *coef, fr_ls_result *result
     )
 
 
@@ -65,8 +67,8 @@ cdef dict _DECODINGS = {
 }
 
 
-cdef class RowSummary:
-    cdef fr_ls_summary c
+cdef class LeastSquaresStatistics:
+    cdef fr_ls_statistics c
     cdef _Buffer held
     cdef readonly object table
 
@@ -92,14 +94,14 @@ cdef class RowSummary:
         cdef c_bool solved = False
         cdef fr_status status
         with nogil:
-            status = fr_ls_solve_summary(&run.c, &self.c, input_rounding, _doubles(out), &solved)
+            status = fr_ls_solve_statistics(&run.c, &self.c, input_rounding, _doubles(out), &solved)
         run.check(status)
         return slopes if solved else None
 
 
 def least_squares(
-    Run run not None, Data data not None, double alpha, bint intercept, str method, bint want_root,
-    double root_error=0, RowSummary summary=None, factor=None
+    Run run not None, Data data not None, double alpha, bint intercept, str method,
+    bint want_cholesky, double cholesky_error=0, factor=None
 ):
     cdef fr_least_squares problem
     cdef fr_ls_result result
@@ -110,23 +112,22 @@ def least_squares(
     problem.penalty_factors = _doubles(factors)
     problem.data, problem.alpha, problem.intercept = &data.c, alpha, intercept
     problem.method = _LS_METHODS[method]
-    problem.root_error, result.low = root_error, NULL
-    result.summary = NULL if summary is None else &summary.c
+    problem.cholesky_error, result.low = cholesky_error, NULL
     with nogil:
         status = fr_solve_least_squares(&run.c, &problem, <double *>out.view.buf, &result)
     run.check(status)
     if not result.solved:
         return None
-    root, size = None, result.root_size
-    if want_root:
-        root = np.empty((size, size))
-        out = _hold_output(root)
+    cholesky, size = None, result.cholesky_size
+    if want_cholesky:
+        cholesky = np.empty((size, size))
+        out = _hold_output(cholesky)
         for i in range(size):
             memcpy(
-                <double *>out.view.buf + i * size, result.root + i * result.root_ld,
+                <double *>out.view.buf + i * size, result.cholesky + i * result.cholesky_ld,
                 size * sizeof(double)
             )
-    return coef, result.rank, root
+    return coef, result.rank, cholesky
 
 
 def predict_linked(

@@ -78,11 +78,12 @@ static fr_status solve_group(fr_run *run, const job *j, int64_t g) {
     const fr_least_squares problem = {.data = &data,
                                       .intercept = errors->intercept,
                                       .method = FR_LS_CHOLESKY,
-                                      .root_error = errors->factor_error};
+                                      .cholesky_error = errors->factor_error};
     fr_ls_result found = {0};
     FR_TRY(fr_solve_least_squares(run, &problem, step, &found));
 
-    const fr_factor f = {.size = found.root_size, .ld = found.root_ld, .r = (double *)found.root};
+    const fr_factor f = {
+        .size = found.cholesky_size, .ld = found.cholesky_ld, .r = (double *)found.cholesky};
     const double weight = columns.weight / data.weight_unit;
     const double *mean = errors->intercept ? columns.mean : NULL;
     FR_TRY(add_variances(run, &f, mean, variances));

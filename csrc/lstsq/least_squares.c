@@ -13,9 +13,8 @@
 
 /* Refinement gains at least three digits a pass while condition * rounding stays below this. */
 static const double WORST_CONTRACTION = 1e-3;
-/* The relative error allowed in sufficient statistics, which are never refined. Those that come
- * from a refined fit err only in how far later rows move that fit, and may be coarser. */
-static const double STATISTICS_ERROR = 1e-12, FITTED_STATISTICS_ERROR = 1e-9;
+/* The relative error allowed in sufficient statistics, which are never refined. */
+static const double STATISTICS_ERROR = 1e-12;
 /* A dependent column's pivot is the rounding times the squared length of its null vector, which is
  * long if the column has a small part in the dependence. Pivots are dropped up to each of these. */
 static const double SUSPECT_PIVOTS[] = {1e-9, 1e-6, 1e-4};
@@ -287,25 +286,9 @@ static fr_status solve_by_qr(solve *v) {
     return finish(v, true, &converged);
 }
 
-/* The right sides are R times the refined solution. */
-static void summarise_fit(solve *v, fr_ls_summary *summary) {
-    const ls_system *s = &v->s;
-    double *t = v->spare, *right = t + s->width;
-    for (int64_t k = 0; k < s->targets; k++) {
-        for (int64_t j = 0; j < s->width; j++)
-            t[j] = v->coef[k * s->width + j].high / ls_unit(s, j);
-        for (int64_t i = 0; i < s->width; i++)
-            right[k * s->width + i] =
-                fr_dot(s->factor.r + i * s->factor.ld + i, t + i, s->width - i);
-    }
-    ls_export(s, right, summary);
-}
-
 static void report(solve *v, double *coef, fr_ls_result *result) {
     ls_system *s = &v->s;
     fr_factor *f = &s->factor;
-    if (result->summary && s->rounding * s->error_gain <= FITTED_STATISTICS_ERROR)
-        summarise_fit(v, result->summary);
     for (int64_t k = 0; k < s->targets; k++) {
         fr_dd *own = v->coef + k * s->width;
         own[0] = s->intercept ? ls_raw_intercept(s, k, own) : (fr_dd){0, 0};
@@ -323,7 +306,8 @@ static void report(solve *v, double *coef, fr_ls_result *result) {
         for (int64_t j = i; j < s->width; j++) row[j] *= v->spare[j];
     }
     result->solved = true, result->rank = f->rank - 1;
-    result->root = f->r + f->ld + 1, result->root_size = s->width - 1, result->root_ld = f->ld;
+    result->cholesky = f->r + f->ld + 1, result->cholesky_size = s->width - 1,
+    result->cholesky_ld = f->ld;
 }
 
 /* Whether the normal equations would cost more than a few hundred products, or too much memory. */
@@ -378,7 +362,8 @@ static fr_status factor_precisely(solve *v) {
     return FR_OK;
 }
 
-fr_status fr_ls_add_rows(fr_run *run, const fr_data *data, bool intercept, fr_ls_summary *total) {
+fr_status fr_ls_add_rows(fr_run *run, const fr_data *data, bool intercept,
+                         fr_ls_statistics *total) {
     solve v = new_solve(run, data, intercept, 0);
     ls_system *s = &v.s;
     FR_TRY(prepare(&v));
@@ -398,8 +383,8 @@ fr_status fr_solve_least_squares(fr_run *run, const fr_least_squares *problem, d
     const int64_t targets = v.s.targets;
     v.s.penalty_factors = problem->penalty_factors;
     result->solved = false;
-    bool precise = problem->root_error > 0;
-    v.worst_error = precise ? fmin(problem->root_error, WORST_CONTRACTION) : WORST_CONTRACTION;
+    bool precise = problem->cholesky_error > 0;
+    v.worst_error = precise ? fmin(problem->cholesky_error, WORST_CONTRACTION) : WORST_CONTRACTION;
     const bool wide = x->columns > x->rows;
     if (wide && x->columns > WIDE_COLUMNS && fr_is_dense_array(x) && !precise &&
         !problem->penalty_factors && problem->method != FR_LS_QR) {

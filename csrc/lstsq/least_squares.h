@@ -4,7 +4,6 @@
 
 #include "design/pass.h"
 #include "linalg/factor.h"
-#include "lstsq/ls_summary.h"
 
 typedef enum { FR_LS_AUTO, FR_LS_CHOLESKY, FR_LS_QR } fr_ls_method;
 
@@ -14,25 +13,22 @@ typedef struct {
     const double *penalty_factors; /* f, for each column and not negative; NULL for ones */
     bool intercept;
     fr_ls_method method; /* FR_LS_CHOLESKY still turns to QR where it must */
-    /* Refinement mends the coefficients but not `root`. If positive, the relative error that
-     * root'root may have in any direction, as far as QR can deliver that. */
-    double root_error;
+    /* Refinement mends the coefficients but not the Cholesky factor R. If positive, the relative
+     * error that R'R may have in any direction, as far as QR can deliver that. */
+    double cholesky_error;
 } fr_least_squares;
 
 typedef struct {
     /* False if FR_LS_AUTO finds the problem too large for a direct method. Nothing else is set. */
     bool solved;
     int64_t rank; /* of the centred columns */
-    /* Upper triangular, with root'root = X'WX + alpha diag(f) for the centred X; a dependent column
-     * has a row of zeros. With more columns than rows and no `root_error`, it may instead be that
-     * of the rows' Gram matrix. The run owns it. */
-    const double *root;
-    int64_t root_size, root_ld;
+    /* Upper triangular, with R'R = X'WX + alpha diag(f) for the centred X; a dependent column
+     * has a row of zeros. With more columns than rows and no `cholesky_error`, it may instead be
+     * that of the rows' Gram matrix. The run owns it. */
+    const double *cholesky;
+    int64_t cholesky_size, cholesky_ld;
     /* Optional, [target][1 + columns]: what rounding the coefficients to double left out. */
     double *low;
-    /* Optional: for more rows to be added to, with the penalty among its own. Its weight is left
-     * alone if the factor is too coarse for that. */
-    fr_ls_summary *summary;
 } fr_ls_result;
 
 /* `coef` is [target][1 + columns], intercept first. Of equally good fits, gives the one of minimum

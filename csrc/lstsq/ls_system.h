@@ -10,6 +10,7 @@
 #include "design/task.h"
 #include "linalg/double_double.h"
 #include "lstsq/least_squares.h"
+#include "lstsq/sufficient_statistics.h"
 
 /* The relative errors of a Gram matrix that is multiplied out in each type. */
 static const double LS_FLOAT32_ROUNDING = 1e-7, LS_FLOAT64_ROUNDING = 2e-16;
@@ -67,12 +68,10 @@ fr_status ls_refine(ls_system *s, fr_dd *coef, bool forced, bool *converged);
 /* Refines `count` equilibrated null vectors, and sets `norms` to the lengths of X times them. */
 fr_status ls_refine_null_vectors(ls_system *s, double *vectors, int64_t count, double *norms);
 
-/* The summary that the equilibrated factor stands for, with `right` the Q'y of each target. */
-void ls_export(const ls_system *s, const double *right, fr_ls_summary *out);
-
-/* Add the system's rows to a summary: through its factor as above, or as they are. */
-fr_status ls_merge_factor(const ls_system *s, const double *right, fr_ls_summary *total);
-fr_status ls_merge_rows(ls_system *s, fr_ls_summary *total);
+/* Add the system's rows to sufficient statistics: through its equilibrated factor, with `right` the
+ * Q'y of each target, or as they are. */
+fr_status ls_merge_factor(const ls_system *s, const double *right, fr_ls_statistics *total);
+fr_status ls_merge_rows(ls_system *s, fr_ls_statistics *total);
 
 /* More columns than rows: solves through the rows' Gram matrix, if that is well conditioned. */
 fr_status ls_solve_wide(const ls_system *s, double *coef, fr_ls_result *result);

@@ -176,6 +176,6 @@ fr_status ls_solve_wide(const ls_system *s, double *coef, fr_ls_result *result) 
         for (int64_t j = i; j < d.size; j++) f->r[i * f->ld + j] /= f->unit[j] * unit;
     }
     result->solved = true, result->rank = fr_min(d.most_rank, f->rank);
-    result->root = f->r, result->root_size = d.size, result->root_ld = f->ld;
+    result->cholesky = f->r, result->cholesky_size = d.size, result->cholesky_ld = f->ld;
     return FR_OK;
 }

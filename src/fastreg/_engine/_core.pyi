@@ -134,8 +134,8 @@ def minimize(
 
 SOLVERS: dict[str, int]
 
-class RowSummary:
-    """Rows reduced to `table`, which it writes to; see csrc/lstsq/ls_summary.h."""
+class LeastSquaresStatistics:
+    """Rows reduced to `table`, which it writes to; see csrc/lstsq/sufficient_statistics.h."""
 
     table: _Array
     weight: float
@@ -149,12 +149,11 @@ def least_squares(
     alpha: float,
     intercept: bool,
     method: str,
-    want_root: bool,
-    root_error: float = 0,
-    summary: RowSummary | None = None,
+    want_cholesky: bool,
+    cholesky_error: float = 0,
     factor: _Array | None = None,
 ) -> tuple[_Array, int, _Array | None] | None:
-    """Coefficients (intercept first), rank and root; None if too large for a direct method."""
+    """Coefficients (intercept first), rank and Cholesky factor; None if too large for it."""
 
 class Problem:
     """A loss on data, with a penalty; see `glm/problem.h`, `loss/loss.h` and `penalty/penalty.h`.

@@ -7,11 +7,13 @@ from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._problem.problem import Problem
 from fastreg._solvers.iterative import iterate
+from fastreg._solvers.large_category import eliminations
 from fastreg._solvers.options import DIRECT, Options
 from fastreg._solvers.result import Result, Search, join_targets
 
 # The relative error that a Cholesky factor may have, which standard errors then inherit.
 _CHOLESKY_ERROR = 1e-11
+_LARGE_CHOLESKY = 1000  # columns, past which eliminating a large category is the quicker way
 
 
 def cholesky_factor(
@@ -68,14 +70,24 @@ def _solve_smooth(problem: Problem, options: Options, start: Array | None) -> Re
 
 
 def _solve_directly(problem: Problem, options: Options) -> Result | None:
-    """None if X is too wide for that."""
+    """None if X is too wide for that, and has no large category to eliminate."""
     data, _, penalty, intercept = problem
     alpha = penalty.l2 if penalty.for_sum or not penalty.l2 else penalty.l2 * data.total_weight()
-    run = data.run(options.n_jobs)
-    found = _core.least_squares(
-        run, data.engine(), alpha, intercept, options.solver, alpha == 0, factor=penalty.factor
-    )
-    return found and Result(found[0], (), found[1], found[2])
+    # Without a penalty, the engine's factor is wanted for the singular values if it can be had.
+    eliminate = options.solver == "auto" and data.columns > _LARGE_CHOLESKY
+    if not (targets := eliminations(problem, options.n_jobs) if eliminate and alpha else []):
+        run, factor = data.run(options.n_jobs), penalty.factor
+        engine = data.engine()
+        if found := _core.least_squares(
+            run, engine, alpha, intercept, options.solver, alpha == 0, factor=factor
+        ):
+            return Result(found[0], (), found[1], found[2])
+        if not (targets := eliminations(problem, options.n_jobs)):
+            return None
+    if alpha:
+        return Result(np.array([target.ridge(alpha) for target in targets]))
+    coefs, ranks = zip(*(target.minimum_norm() for target in targets), strict=True)
+    return Result(np.array(coefs), (), ranks[0])
 
 
 def _solve_proximal(problem: Problem, options: Options, start: Array | None) -> Result:

@@ -13,11 +13,14 @@ from fastreg._data.features import numeric_copy, read_features
 from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._problem.problem import Problem
+from fastreg._solvers.large_category import Elimination, eliminations
 from fastreg._solvers.least_squares import cholesky_factor, solve_least_squares
 from fastreg._solvers.options import Options
 
 # Past this many columns, a solve per alpha may be matrix-free and is the cheaper way.
 _MOST_PATH_COLUMNS = 2000
+# Past this many, leave-one-out takes gigabytes and many minutes.
+_MOST_LEFT_OUT_COLUMNS = 15_000
 # Up to this condition number, a path's slopes need no refinement.
 _MILD_CONDITION = 100
 
@@ -111,6 +114,13 @@ def leave_one_out(
     data, intercept = problem.data, problem.intercept
     if (counted := data.count_weighted()) <= intercept:
         raise ValueError("Leave-one-out needs two rows with weight, but X has 1 sample.")
+    if targets := eliminations(problem, n_jobs):
+        return _by_elimination(problem, targets, alphas)
+    if (size := min(counted, data.columns)) > _MOST_LEFT_OUT_COLUMNS:
+        raise MemoryError(
+            f"Exact leave-one-out needs dense matrices of {size:,} rows and columns. Give folds, "
+            "such as cv=5. To control for categories without a penalty, absorb them in regress."
+        )
     measured, x_mean = _measured(problem, n_jobs)
     if counted <= data.columns + intercept and problem.penalty.factor is None:
         return _by_rows(problem, measured, x_mean, alphas, n_jobs)
@@ -133,6 +143,19 @@ def leave_one_out(
         others = data.replace(weights=weights * (np.arange(data.count) != row))
         coefs = _from_one_factor(problem._replace(data=others), alphas, n_jobs)
         residuals[row] = _residuals(problem, np.array([row]), coefs, n_jobs)[0]
+    return LeftOut(_squares(weights, residuals), residuals, fit)
+
+
+def _by_elimination(problem: Problem, targets: list[Elimination], alphas: Array) -> LeftOut:
+    data = problem.data
+    residuals = np.array([[own.left_out_residuals(alpha) for alpha in alphas] for own in targets])
+    residuals = residuals.transpose(2, 0, 1)
+
+    def fit(chosen: Array) -> Array:
+        pairs = zip(targets, np.broadcast_to(alphas[chosen], len(targets)), strict=True)
+        return np.array([own.ridge(alpha) for own, alpha in pairs])
+
+    weights = np.ones(data.count) if data.weights is None else data.weights
     return LeftOut(_squares(weights, residuals), residuals, fit)
 
 

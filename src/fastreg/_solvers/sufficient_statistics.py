@@ -23,7 +23,9 @@ _EPSILON = np.finfo(np.float64).eps
 class SufficientStatistics(NamedTuple):
     """Models store them as a dict."""
 
-    table: Array  # the means in two rows, above a Cholesky factor; see `_core.RowSummary`
+    table: (
+        Array  # the means in two rows, above a Cholesky factor; see `_core.LeastSquaresStatistics`
+    )
     weight: float
     rows: int
     batches: int
@@ -58,8 +60,8 @@ class SufficientStatistics(NamedTuple):
 
     def _back_substitute(self, n_jobs: int | None) -> Result | None:
         """None if the columns are so nearly dependent that they need more care."""
-        summary = _core.RowSummary(self.table, self.weight)
-        if (slopes := summary.solve(new_run(n_jobs), self.input_rounding)) is None:
+        engine = _core.LeastSquaresStatistics(self.table, self.weight)
+        if (slopes := engine.solve(new_run(n_jobs), self.input_rounding)) is None:
             return None
         coef = np.empty((len(slopes), 1 + slopes.shape[1]))
         coef[:, 1:] = slopes
@@ -96,11 +98,11 @@ def add_rows(
     if before.table.shape != shape:
         earlier = before.table.shape[1] + 2 - len(before.table)
         raise ValueError(f"y has {data.targets} target(s), but the earlier rows had {earlier}.")
-    summary = _core.RowSummary(before.table.copy(), before.weight)
-    summary.add(data.run(n_jobs), data.engine(), intercept)
+    engine = _core.LeastSquaresStatistics(before.table.copy(), before.weight)
+    engine.add(data.run(n_jobs), data.engine(), intercept)
     return before._replace(
-        table=summary.table,
-        weight=summary.weight,
+        table=engine.table,
+        weight=engine.weight,
         rows=before.rows + data.count,
         batches=before.batches + 1,
         input_rounding=max(before.input_rounding, _core.input_rounding(data.X.design)),

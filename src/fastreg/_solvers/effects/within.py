@@ -60,9 +60,9 @@ class Within:
         self.converged &= converged
         return squares
 
-    def first_fit(self, weights: Array | None) -> tuple[Array, Array]:
-        """Transforms, and gives the slopes and a copy of the target. A column that the effects and
-        earlier columns explain is marked as `dependent`, and is zero from then on."""
+    def first_transform(self, weights: Array | None) -> _core.Design:
+        """Also makes the columns that the effects explain zero. Gives X with the error of each
+        column, by which the engine finds those that depend on each other."""
         given, grouped, left = np.sqrt(self.transform(weights)[:, : self.width])
         noise = 2 * self._input_rounding * given
         if len(self.structure.factors) > 1:
@@ -71,6 +71,12 @@ class Within:
         self._leave_out(self.explained)
         design = _core.dense_design(self.X.matrix)
         design.inherit(np.divide(noise, left, out=np.zeros(self.width), where=~self.dependent))
+        return design
+
+    def first_fit(self, weights: Array | None) -> tuple[Array, Array]:
+        """Transforms, and gives the slopes and a copy of the target. A column that the effects and
+        earlier columns explain is marked as `dependent`, and is zero from then on."""
+        design = self.first_transform(weights)
         target = self.target.copy()
         slopes, cholesky = self._solve(design, target, weights)
         if not (dependent := (cholesky.diagonal() == 0) & ~self.dependent).any():

@@ -13,7 +13,7 @@ static double user_unit(const ls_system *s, int64_t j) {
 }
 
 /* Sets the mean of column j, from its entry in the factor's first row. */
-static void export_mean(const ls_system *s, int64_t j, double entry, fr_ls_summary *out) {
+static void export_mean(const ls_system *s, int64_t j, double entry, fr_ls_statistics *out) {
     const int64_t k = j - out->columns;
     const double shift = k < 0 ? s->standardisation.shift[j] : s->y_standardisation.shift[k];
     const double offset = entry / (s->factor.r[0] / s->factor.unit[0]) * user_unit(s, j);
@@ -21,7 +21,8 @@ static void export_mean(const ls_system *s, int64_t j, double entry, fr_ls_summa
     out->table[j] = mean.high, out->table[out->columns + out->targets + j] = mean.low;
 }
 
-void ls_export(const ls_system *s, const double *right, fr_ls_summary *out) {
+/* The statistics that the equilibrated factor stands for. */
+static void export_factor(const ls_system *s, const double *right, fr_ls_statistics *out) {
     const fr_factor *f = &s->factor;
     const int64_t columns = s->width - 1, ld = columns + s->targets;
     const double unweigh = 1 / sqrt(s->data->weight_unit);
@@ -37,7 +38,7 @@ void ls_export(const ls_system *s, const double *right, fr_ls_summary *out) {
 }
 
 /* Moves the means to those of both, and writes the row that accounts for their difference. */
-static void merge_means(fr_ls_summary *total, const fr_ls_summary *part, double *between) {
+static void merge_means(fr_ls_statistics *total, const fr_ls_statistics *part, double *between) {
     const int64_t ld = total->columns + total->targets;
     const double weight = total->weight + part->weight, share = part->weight / weight;
     const double root = sqrt(total->weight) * sqrt(share);
@@ -69,10 +70,10 @@ static void raise_to_rows(double *largest, const double *rows, int64_t count, in
     }
 }
 
-/* `part` is laid out as a summary, but has `count` rows after its means: of any form, unless they
+/* `part` is laid out as `total` is, but has `count` rows after its means: of any form, unless they
  * are `triangular`. */
-static fr_status merge(fr_run *run, fr_ls_summary *total, const fr_ls_summary *part, int64_t count,
-                       bool triangular) {
+static fr_status merge(fr_run *run, fr_ls_statistics *total, const fr_ls_statistics *part,
+                       int64_t count, bool triangular) {
     const int64_t columns = total->columns, width = columns + total->targets,
                   ld = fr_leading(width);
     double *r = fr_doubles(run, columns * ld), *rows = fr_doubles(run, FR_QR_ROWS * ld);
@@ -103,24 +104,24 @@ static fr_status merge(fr_run *run, fr_ls_summary *total, const fr_ls_summary *p
     return FR_OK;
 }
 
-static fr_status new_part(const ls_system *s, int64_t count, fr_ls_summary *part) {
-    *part = (fr_ls_summary){s->width - 1, s->targets, NULL, s->weight / s->data->weight_unit};
+static fr_status new_part(const ls_system *s, int64_t count, fr_ls_statistics *part) {
+    *part = (fr_ls_statistics){s->width - 1, s->targets, NULL, s->weight / s->data->weight_unit};
     part->table = fr_doubles(s->run, (2 + count) * (part->columns + part->targets));
     return s->run->status;
 }
 
-fr_status ls_merge_factor(const ls_system *s, const double *right, fr_ls_summary *total) {
-    if (total->weight == 0) return ls_export(s, right, total), FR_OK;
-    fr_ls_summary part;
+fr_status ls_merge_factor(const ls_system *s, const double *right, fr_ls_statistics *total) {
+    if (total->weight == 0) return export_factor(s, right, total), FR_OK;
+    fr_ls_statistics part;
     FR_TRY(new_part(s, total->columns, &part));
-    ls_export(s, right, &part);
+    export_factor(s, right, &part);
     return merge(s->run, total, &part, total->columns, true);
 }
 
-fr_status ls_merge_rows(ls_system *s, fr_ls_summary *total) {
+fr_status ls_merge_rows(ls_system *s, fr_ls_statistics *total) {
     const int64_t count = s->data->x->rows, width = total->columns + total->targets;
     fr_factor *f = &s->factor;
-    fr_ls_summary part;
+    fr_ls_statistics part;
     double *rows = fr_doubles(s->run, count * f->ld), *unit = fr_doubles(s->run, width);
     FR_TRY(new_part(s, count, &part));
     FR_TRY(ls_centred_rows(s, rows));
@@ -133,10 +134,10 @@ fr_status ls_merge_rows(ls_system *s, fr_ls_summary *total) {
     return merge(s->run, total, &part, count, false);
 }
 
-fr_status fr_ls_solve_summary(fr_run *run, const fr_ls_summary *summary, double input_rounding,
-                              double *slopes, bool *solved) {
-    const int64_t columns = summary->columns, width = columns + summary->targets;
-    const double *rows = summary->table + 2 * width;
+fr_status fr_ls_solve_statistics(fr_run *run, const fr_ls_statistics *statistics,
+                                 double input_rounding, double *slopes, bool *solved) {
+    const int64_t columns = statistics->columns, width = columns + statistics->targets;
+    const double *rows = statistics->table + 2 * width;
     double *unit = fr_doubles(run, width), noise = 0;
     fr_factor f;
     FR_TRY(fr_factor_init(run, &f, columns, 0));
@@ -146,13 +147,14 @@ fr_status fr_ls_solve_summary(fr_run *run, const fr_ls_summary *summary, double 
     fr_equilibrate_columns(&f);
     *solved = true;
     for (int64_t j = 0; j < columns; j++) {
-        const double offset = fabs(summary->table[j]) * unit[j] * f.unit[j] * sqrt(summary->weight);
+        const double offset =
+            fabs(statistics->table[j]) * unit[j] * f.unit[j] * sqrt(statistics->weight);
         noise = fmax(noise, 2 * input_rounding * (1 + offset));
         *solved &= !fr_dropped(&f, j);
     }
     const double condition = *solved ? fr_inverse_norm(&f, 0, slopes) : INFINITY;
     *solved = condition <= PLAIN_CONDITION && condition * noise * noise <= 0.01;
-    for (int64_t k = 0; *solved && k < summary->targets; k++, slopes += columns) {
+    for (int64_t k = 0; *solved && k < statistics->targets; k++, slopes += columns) {
         for (int64_t i = 0; i < columns; i++) slopes[i] = rows[i * width + columns + k];
         fr_solve_upper(&f, slopes);
         for (int64_t j = 0; j < columns; j++) slopes[j] = slopes[j] * f.unit[j] * unit[j];
