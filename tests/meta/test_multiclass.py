@@ -69,6 +69,16 @@ def test_code_words_are_far_apart(classes, length, distance):
         assert distances.min() >= distance and np.ptp(code, axis=0).all()
 
 
+def test_many_code_words_are_further_apart_than_random_ones():
+    def least_distance(code):
+        agreement = code.astype(float) @ code.T
+        return (code.shape[1] - agreement[np.triu_indices(len(code), 1)].max()) / 2
+
+    rng = np.random.RandomState(0)
+    at_random = max(least_distance(rng.choice([-1, 1], (300, 200))) for _ in range(20))
+    assert least_distance(_codes.output_code(300, 200, rng)) > at_random
+
+
 def test_output_codes_tell_classes_apart(rng):
     y = np.arange(60) % 3
     X = np.eye(3)[y] * 10 + rng.normal(0, 0.1, (60, 3))

@@ -5,7 +5,10 @@ import numpy as np
 
 from fastreg._data.vectors import Array
 
-_CANDIDATES = 32
+_CANDIDATES = 32  # random splits, of which each column is the best
+# A pair of words counts by the exponential of their agreement, so only the nearest pairs matter.
+# These many are followed, and chosen anew after every so many columns.
+_NEAREST_PAIRS, _COLUMNS_PER_CHOICE = 2048, 32
 
 
 def one_vs_rest(classes: int) -> Array:
@@ -29,13 +32,33 @@ def output_code(classes: int, length: int, rng: np.random.RandomState) -> Array:
     """
     bits = (classes - 1).bit_length()
     columns = list(2 * (rng.permutation(classes) >> np.arange(bits)[:, None] & 1) - 1)
-    agreement = np.einsum("ci,cj->ij", columns, columns)
-    np.fill_diagonal(agreement, -(2**30))
-    sides = np.resize([1, -1], classes)
+    first, second = np.triu_indices(classes, 1)
+    agreement, counted = np.zeros(len(first), np.float32), 0
     while len(columns) < length:
-        candidates = sides[rng.random((_CANDIDATES, classes)).argsort()]
-        nearness = np.exp(agreement - agreement.max())
-        column = candidates[np.argmin(np.sum(candidates @ nearness * candidates, axis=1))]
-        columns.append(column)
-        agreement += np.outer(column, column)
+        latest = np.array(columns[counted:], np.float32)
+        agreement += (latest.T @ latest)[first, second]
+        counted = len(columns)
+        near = np.argpartition(-agreement, min(_NEAREST_PAIRS, len(first)) - 1)[:_NEAREST_PAIRS]
+        count = min(_COLUMNS_PER_CHOICE, length - counted)
+        columns += _parting_columns(classes, first[near], second[near], agreement[near], count, rng)
     return np.array(columns, np.int8).T
+
+
+def _parting_columns(
+    classes: int,
+    first: Array,
+    second: Array,
+    agreement: Array,
+    count: int,
+    rng: np.random.RandomState,
+) -> list[Array]:
+    """Even splits that part the pairs of words (first, second), above all those that agree most."""
+    sides, columns = np.resize(np.array([1, -1], np.int8), classes), []
+    for _ in range(count):
+        candidates = sides[rng.random((_CANDIDATES, classes)).argsort()]
+        products = candidates.take(first, axis=1) * candidates.take(second, axis=1)
+        nearness = np.exp(agreement - agreement.max(), dtype=np.float64)
+        best = np.argmin(np.einsum("cp,p->c", products, nearness))
+        columns.append(candidates[best].copy())
+        agreement = agreement + products[best]
+    return columns
