@@ -222,12 +222,25 @@ def test_weights_are_counts_and_zero_drops_a_row(form, rng):
         assert_allclose(coefficients(model), expected, 1e-8)
 
 
-@pytest.mark.parametrize("shape", [(50, 4), (20, 200)])
+@pytest.mark.parametrize("shape", [(50, 4), (20, 100)])
 def test_singular_values_survive_a_pickle(shape, rng):
     X = rng.normal(size=shape) * 7
     stored = pickle.dumps(LinearRegression().fit(X, X[:, 0]))
     expected = np.linalg.svd(X - X.mean(axis=0), compute_uv=False)
     assert_allclose(pickle.loads(stored).singular_, expected, atol=1e-10)
+
+
+def test_a_wide_models_pickle_is_small_and_has_the_singular_values_that_were_read(rng):
+    X = rng.normal(size=(300, 200))
+    model = LinearRegression().fit(X, X[:, 0])
+    unread = pickle.dumps(model)
+    with pytest.raises(AttributeError, match="read it once before you pickle"):
+        _ = pickle.loads(unread).singular_
+    expected = np.linalg.svd(X - X.mean(axis=0), compute_uv=False)
+    assert_allclose(model.singular_, expected)
+    read = pickle.dumps(model)
+    assert_allclose(pickle.loads(read).singular_, expected)
+    assert len(unread) < len(read) < 5000
 
 
 @pytest.mark.parametrize("fit_intercept", [True, False])

@@ -19,6 +19,9 @@ from fastreg._solvers.options import DIRECT, LEAST_SQUARES_SOLVERS
 from fastreg._solvers.result import Result
 from fastreg._solvers.sufficient_statistics import SufficientStatistics, add_rows
 
+# Up to this many terms, singular values take under a millisecond. For more they cost several fits.
+_MOST_STORED_UNASKED = 100
+
 
 def _takes_batches(model: Any) -> bool:
     if not (isinstance(model.solver, str) and LEAST_SQUARES_SOLVERS.get(model.solver) in DIRECT):
@@ -106,7 +109,8 @@ class LinearRegression(_Streaming):
     rank_ : int or None
         The rank of the centred X; None after a matrix-free solve, or if a bound is active.
     singular_ : ndarray
-        Its singular values, after a direct solve. Computed when first asked for.
+        Its singular values, after a direct solve. Computed when first asked for. With more than
+        100 terms, a pickle or a copy has them only if that was before it was made.
     converged_ : bool
     n_iter_ : ndarray of shape (n_targets,)
     loss_curve_ : ndarray
@@ -150,15 +154,25 @@ class LinearRegression(_Streaming):
     def singular_(self) -> Array:
         root, count = self.__dict__.get("_root", (None, 0))
         if root is None:
-            raise AttributeError("singular_ exists only after a fit by a direct solver.")
+            raise AttributeError(
+                "singular_ exists only after a fit by a direct solver. With more than "
+                f"{_MOST_STORED_UNASKED} terms, read it once before you pickle or copy the model."
+            )
         if root.ndim == 2:
             root = scipy.linalg.svdvals(root, check_finite=False)[:count]
             self._root = (root, count)
         return root
 
     def __getstate__(self) -> dict[str, Any]:
-        hasattr(self, "singular_")  # stores p numbers in place of the p x p matrix
-        return super().__getstate__()
+        """With p singular values in place of the p x p factor that they come from, or neither."""
+        root, count = self.__dict__.get("_root", (None, 0))
+        if root is None or root.ndim == 1 or len(root) <= _MOST_STORED_UNASKED:
+            hasattr(self, "singular_")
+            return super().__getstate__()
+        state = super().__getstate__()
+        if "_seen" not in state:  # which holds the factor in any case
+            state["_root"] = None, count
+        return state
 
 
 class Ridge(_Streaming):
