@@ -18,23 +18,31 @@ from fastreg._data.weights import read_weights
 from fastreg._engine.warning_filters import accuracy_score, r2_score
 
 _ROUNDING = 1e-10  # of a mean, relatively
+# Pairs of NumPy kinds in which any value is a label, and equal labels compare equal.
+_PLAIN_LABELS = frozenset({"UU", *(a + b for a in "biu" for b in "biu")})
+_SHORT_VECTOR = 2**13  # for longer ones BLAS wakes its threads, which spin against the engine's
+
+
+def _sum_of_squares(values: Array, weights: Array | None) -> Any:
+    """Over the rows: a number, or one for each target."""
+    if weights is not None:
+        return np.einsum("i,i...,i...->...", weights, values, values)
+    if values.ndim == 1 and len(values) < _SHORT_VECTOR:
+        return values.dot(values)
+    return np.einsum("i...,i...->...", values, values)
 
 
 def _mean_r_squared(y: Array, predicted: Array, weights: Array | None) -> float:
     """NaN if a target is constant but for rounding, where scikit-learn's conventions apply."""
-
-    def squares(values: Array) -> Array:
-        if weights is None:
-            return np.asarray(np.einsum("i...,i...->...", values, values))
-        return np.asarray(np.einsum("i,i...,i...->...", weights, values, values))
-
     total = len(y) if weights is None else weights.sum()
     mean = (y.sum(axis=0) if weights is None else np.einsum("i,i...->...", weights, y)) / total
     differences = y - mean
-    spread = squares(differences)
-    if not (spread > _ROUNDING**2 * mean**2 * total).all():
-        return math.nan
-    return 1 - float((squares(np.subtract(y, predicted, out=differences)) / spread).mean())
+    spread = _sum_of_squares(differences, weights)
+    varies = spread > _ROUNDING**2 * mean**2 * total
+    unexplained = _sum_of_squares(np.subtract(y, predicted, out=differences), weights) / spread
+    if y.ndim > 1:
+        varies, unexplained = varies.all(), unexplained.mean()
+    return 1 - float(unexplained) if varies else math.nan
 
 
 def r_squared(y: Any, predicted: Array, sample_weight: Any) -> float:
@@ -57,8 +65,8 @@ def accuracy(y: Any, predicted: Array, classes: Array, sample_weight: Any) -> fl
         y = as_array(y)[:, 0]
     elif isinstance(getattr(y, "dtype", None), np.dtype) and not sp.issparse(y):
         y = as_array(y)
-    integers = type(y) is np.ndarray and y.dtype.kind in "biu" and predicted.dtype.kind in "biu"
-    if integers and y.shape == predicted.shape:  # any integer is a label, so none needs a check
+    kinds = y.dtype.kind + predicted.dtype.kind if type(y) is np.ndarray else ""
+    if kinds in _PLAIN_LABELS and y.shape == predicted.shape:
         hits = y == predicted
     else:
         indices = class_indices(y, classes, len(predicted), weights)
