@@ -1,4 +1,7 @@
 cdef extern from "design/select.h" nogil:
+    fr_status fr_select_columns(
+        fr_run *run, const fr_design *x, const int64_t *columns, int64_t count, fr_design *copy
+    )
     fr_status fr_select_stored_columns(
         fr_run *run, const fr_design *x, const int64_t **columns, fr_design *copy
     )
@@ -13,6 +16,19 @@ cdef extern from "sgd/patch.h" nogil:
         const double *part
         const int64_t *places
     void fr_apply_patch(int threads, const fr_patch *patch)
+
+
+def select_columns(Run run not None, Design design not None, columns):
+    cdef Design result = Design.__new__(Design)
+    cdef _Buffer listed = _hold(columns)
+    cdef fr_status status
+    with nogil:
+        status = fr_select_columns(
+            &run.c, &design.c, <const int64_t *>listed.view.buf, listed.view.shape[0], &result.c
+        )
+    run.check(status)
+    result.held = (run, design)
+    return result
 
 
 def narrow(Run run not None, Design design not None):

@@ -352,6 +352,7 @@ def merge_statistics(earlier: _Array, least_weight: float, later: _Array) -> _Ar
 def column_divisors(table: _Array, method: str) -> tuple[_Array, _Array]:
     """Each column's divisor and mean."""
 
+def select_columns(run: Run, design: Design, columns: _Array) -> Design: ...
 def narrow(run: Run, design: Design) -> tuple[Design, _Array]:
     """CSR on the columns that it stores: its design, and those columns."""
 

@@ -14,6 +14,7 @@ from fastreg._problem.problem import Problem
 from fastreg._solvers.least_squares import without_offset
 from fastreg._solvers.options import Options
 from fastreg._solvers.solve import no_finite_loss
+from fastreg._solvers.stored_columns import narrowed
 from fastreg._solvers.units import Unit
 
 # No ridge penalty removes a term. Its grid starts where that of this L1 share would, as in glmnet.
@@ -58,6 +59,8 @@ def solve_path(
     if held_out is not None:
         held_out = without_offset(held_out) if problem.family.is_linear else held_out
         held_out = unit.convert_data(held_out)
+    if narrow := narrowed(problem, options.n_jobs):
+        problem, held_out = narrow.problem, held_out and narrow.select(held_out, options.n_jobs)
     with options._replace(solver="path").observer(unit.loss) as observer:
         found = problem.engine().path(
             run,
@@ -69,6 +72,9 @@ def solve_path(
             held_out=held_out.engine() if held_out else None,
             keep_coef=keep_coef,
         )
+    if narrow:
+        found["separation"] = narrow.widen(found["separation"])
+        found["coef"] = narrow.widen(found["coef"]) if keep_coef else found["coef"]
     return Path(
         found["alphas"],
         unit.to_user(found["coef"]) if keep_coef else found["coef"],

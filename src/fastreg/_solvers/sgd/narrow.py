@@ -17,9 +17,7 @@ from fastreg._engine.runtime import new_run
 from fastreg._solvers.sgd.batch import State, Trained, by_rows
 from fastreg._solvers.sgd.plan import Options
 from fastreg._solvers.sgd.train import train
-
-_NARROW_BELOW = 0.75  # the share of columns that are stored, under which narrowing repays its copy
-_LOOK_BELOW = 8  # stored entries per column, above which few columns are likely to be empty
+from fastreg._solvers.stored_columns import LOOK_BELOW, NARROW_BELOW
 
 
 class Patch(NamedTuple):
@@ -84,9 +82,9 @@ def _prepared(o: Options, batch: Data, narrow: bool) -> tuple[Data, Array | None
     """The batch as the engine takes it, and which columns it has if not all."""
     X, stored = by_rows(batch.X, o.n_jobs), None
     matrix, width = X.matrix, X.matrix.shape[1]
-    if narrow and not isinstance(matrix, np.ndarray) and matrix.nnz < _LOOK_BELOW * width:
+    if narrow and not isinstance(matrix, np.ndarray) and matrix.nnz < LOOK_BELOW * width:
         design, columns = _core.narrow(new_run(o.n_jobs), X.design)
-        if len(columns) < _NARROW_BELOW * width:
+        if len(columns) < NARROW_BELOW * width:
             X, stored = Features(NarrowedRows(matrix, columns), design), columns
     return batch if X is batch.X else batch.replace(X=X), stored
 
