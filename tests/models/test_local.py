@@ -284,6 +284,14 @@ class TestAutomaticBandwidth:
         assert_allclose(Local(**settings).fit(table[:, :1], table[:, 1], counts).tau_, model.tau_)
         assert_allclose(Local(**settings).fit(X, y, np.full(len(y), 0.37)).tau_, model.tau_)
 
+    def test_whole_survey_weights_are_not_a_huge_sample(self, rng):
+        ages, weights = rng.integers(18, 80, (1500, 1)), rng.integers(500, 20_000, 1500)
+        chance = 0.2 + ages[:, 0] / 150
+        y = 1.0 * (rng.random(1500) < chance)
+        model = Local().fit(ages, y, weights)
+        assert_allclose(model.tau_, Local().fit(ages, y, weights / weights.mean()).tau_)
+        assert np.abs(model.predict(ages) - chance).mean() < 0.04  # each age alone is 0.09 off
+
     @pytest.mark.parametrize("passes", [0, 2])
     def test_it_follows_the_cells_of_a_design(self, passes, rng):
         cells, means = np.indices((3, 4)).reshape(2, -1).T, rng.normal(0, 3, 12)

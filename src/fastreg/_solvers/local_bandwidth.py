@@ -50,10 +50,12 @@ def count_observations(points: Points, y: Array, counts: Array) -> Array:
 
     Rows that are equal in x and y are copies. But where y has few values, as a yes or no has, rows
     are equal by chance, and only a factor that is common to all their counts is due to copying.
+    Weights then count rows only in a frequency table, which lists each pair of x and y equally
+    often. Elsewhere they may be survey weights, which say nothing of the size of the sample.
     """
+    by_rows = 1 / points.total((counts / points.for_each_row(points.total(counts))) ** 2)
     if np.diff(np.sort(y)).all():  # no two rows are equal
-        within = counts / points.for_each_row(points.total(counts))
-        return 1 / points.total(within**2)
+        return by_rows
     # A cell is a point with one value of y.
     values, value_of = np.unique(y, return_inverse=True)
     pairs = points.for_each_row(np.arange(points.x.shape[1])) * len(values) + value_of
@@ -62,9 +64,11 @@ def count_observations(points: Points, y: Array, counts: Array) -> Array:
     weights = np.bincount(cell_of, counts)
     squares = (weights / np.bincount(point, weights)[point]) ** 2
     if _repeats_by_chance(point, value, weights / weights.sum()):
-        if (weights % 1 == 0).all() and weights.max() < 2**53:
-            rows = weights.astype(np.int64)
-        squares /= rows / np.gcd.reduce(rows)
+        is_table = rows.min() == rows.max() and (weights % 1 == 0).all() and weights.max() < 2**53
+        if not is_table:
+            return np.maximum(by_rows / np.gcd.reduce(rows), 1)
+        repeats = weights.astype(np.int64)
+        squares /= repeats / np.gcd.reduce(repeats)
     return 1 / np.bincount(point, squares)
 
 
