@@ -99,7 +99,7 @@ def test_more_restrictions_than_clusters_have_no_test(rng):
 def test_an_aliased_coefficient_cannot_be_restricted(jobs):
     found = summary(jobs.assign(months=12 * jobs["education"]), ["education", "months", "women"])
     assert found.test("months").reason == found.test("months = women").reason == "aliased"
-    assert found.anova().df.tolist() == [1, 0, 1]
+    assert found.anova().df.tolist() == [0, 0, 1]  # given the other, neither adds anything
 
 
 @pytest.mark.parametrize(
@@ -173,3 +173,29 @@ def test_fits_that_cannot_be_compared_are_refused(jobs):
             lr_test(small, large)
     with pytest.raises(TypeError, match="two summaries"):
         lr_test(large.model, large)
+
+
+def test_an_interaction_may_be_written_in_any_order(jobs):
+    result = regress("prestige ~ type * income", jobs)
+    assert result.test("income:type").statistic == result.test("type:income").statistic
+
+
+def test_anova_of_confounded_terms_is_that_of_r():
+    """The blocks of this design hold N:P:K. The figures are those of car::Anova."""
+    table = regress("`yield` ~ C(block) + N * P * K", dataset("datasets", "npk")).anova()
+    assert table.df.tolist() == [4, 1, 1, 1, 1, 1, 1, 0]
+    assert_allclose(table.statistic[:3], [4.9592, 12.2587, 0.5441], atol=1e-4)
+
+
+@pytest.mark.parametrize("terms", ["state + region + x", "region + x + state"])
+@pytest.mark.parametrize("model", ["gaussian", "softmax"])
+def test_anova_of_nested_categories_does_not_depend_on_their_order(terms, model, rng):
+    state = rng.integers(0, 6, 600)
+    data = pd.DataFrame({"state": state, "region": state // 2}, dtype="category")
+    data["x"], data["y"] = 1e6 * rng.normal(size=600), rng.integers(0, 3, 600)
+    data["second"] = state % 2
+    table = regress(f"y ~ {terms}", data, model).anova().to_frame().set_index("term")
+    within = regress("y ~ x + region + region:second", data, model).test("region:second")
+    assert table.reason["region"] == "aliased"
+    assert table.df["state"] == within.df
+    assert_allclose(table.iloc[:, 0]["state"], within.statistic, 1e-6)

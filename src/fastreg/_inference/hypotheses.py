@@ -13,7 +13,14 @@ from scipy.special import chdtrc, fdtrc
 from fastreg._data.vectors import Array
 from fastreg._inference.coefficients import reason_notes
 from fastreg._inference.covariance import lengths
-from fastreg._inference.estimates import ALIASED, EXPLANATIONS, SINGULAR, ZERO_ERROR, Estimates
+from fastreg._inference.estimates import (
+    ALIASED,
+    EXPLANATIONS,
+    NEGLIGIBLE_SHARE,
+    SINGULAR,
+    ZERO_ERROR,
+    Estimates,
+)
 from fastreg._inference.layout import Layout, Style, Tabular, numeral, p_numeral
 from fastreg._inference.restrictions import read_restrictions, squeezed
 
@@ -107,16 +114,40 @@ def _parameters(estimates: Estimates, columns: Sequence[int]) -> Array:
     return indices[~np.isin(indices, estimates.fixed.get(ALIASED, ()))]
 
 
-def _wald_of_zeros(estimates: Estimates, indices: Array) -> tuple[float, str]:
+def _selection(estimates: Estimates, indices: Array) -> Array:
+    """The restrictions that these parameters are zero."""
     matrix = np.zeros((len(indices), len(estimates.values)))
     matrix[np.arange(len(indices)), indices] = 1
-    return _wald(estimates, matrix, estimates.values[indices])
+    return matrix
+
+
+def _without_columns(estimates: Estimates, columns: Sequence[int]) -> Array:
+    """The restrictions that give the model without these columns.
+
+    An aliased column that stays in the model can then stand in for a combination of them, as a
+    region's indicator does for those of its towns. So that combination is not restricted.
+    """
+    indices = _parameters(estimates, columns)
+    matrix, own = _selection(estimates, indices), indices[indices < estimates.width]
+    aliased = np.setdiff1d(1 + np.array(columns, np.intp), own)
+    staying = ~estimates.dependences[aliased].any(axis=0)
+    combinations = estimates.dependences[own][:, staying]
+    if not combinations.any():
+        return matrix
+    sizes = np.abs(combinations).max(axis=1, keepdims=True)  # the columns differ in their units
+    sizes[sizes == 0] = 1
+    rest = scipy.linalg.null_space((combinations / sizes).T, NEGLIGIBLE_SHARE) / sizes
+    return np.kron(np.eye(estimates.outputs), rest.T) @ matrix
+
+
+def _wald_of_zeros(estimates: Estimates, matrix: Array) -> tuple[float, str]:
+    return _wald(estimates, matrix, matrix @ estimates.values)
 
 
 def columns_test(summary: "Summary", hypothesis: str, columns: Sequence[int]) -> HypothesisTest:
     """That the coefficients of these columns are all zero."""
     indices = _parameters(summary._estimates, columns)
-    value, reason = _wald_of_zeros(summary._estimates, indices)
+    value, reason = _wald_of_zeros(summary._estimates, _selection(summary._estimates, indices))
     return from_chi_square(hypothesis, value, len(indices), summary.df_test, reason)
 
 
@@ -142,13 +173,18 @@ def _independent(matrix: Array, values: Array, hypothesis: str) -> tuple[Array, 
     return matrix[kept], values[kept]
 
 
+def _factors_of(term: str) -> frozenset[str]:
+    """What is equal for the ways to write one term, such as `a:b` and `b : a`."""
+    return frozenset(squeezed(term).split(":"))
+
+
 def wald_test(summary: "Summary", texts: Sequence[str]) -> HypothesisTest:
     """Each text is a term, or restrictions. All are tested together."""
     estimates, names = summary._estimates, _named_parameters(summary)
     terms = {term.name: term.columns for term in summary._terms_specification.terms}
-    by_form = {squeezed(name): columns for name, columns in terms.items()}
+    by_form = {_factors_of(name): columns for name, columns in terms.items()}
     hypothesis, texts = ", ".join(texts), list(map(summary._terms_specification.as_named, texts))
-    whole = [terms.get(text) or by_form.get(squeezed(text)) for text in texts]
+    whole = [terms.get(text) or by_form.get(_factors_of(text)) for text in texts]
     if all(whole):
         return columns_test(summary, hypothesis, sorted({j for own in whole for j in own or ()}))
     matrices, values = [], []
@@ -270,13 +306,13 @@ def type_two_anova(summary: "Summary", heading: list[str]) -> Anova:
         columns = [
             j for other in interactions if term.factors < other.factors for j in other.columns
         ]
-        own, higher = _parameters(estimates, term.columns), _parameters(estimates, columns)
-        value, reason = _wald_of_zeros(
-            estimates, np.concatenate([own, higher]) if len(own) else own
-        )
+        both = _without_columns(estimates, [*term.columns, *columns])
+        higher = _without_columns(estimates, columns)
+        df = len(both) - len(higher)
+        value, reason = _wald_of_zeros(estimates, both) if df else (math.nan, ALIASED)
         if len(higher) and not reason:
             value = max(value - _wald_of_zeros(estimates, higher)[0], 0)
-        tests.append(from_chi_square(term.name, value, len(own), summary.df_test, reason))
+        tests.append(from_chi_square(term.name, value, df, summary.df_test, reason))
     return Anova(
         terms=[term.name for term in terms],
         statistic=np.array([test.statistic for test in tests]),
