@@ -416,3 +416,8 @@ def test_a_missing_extra_is_named():
     script = "import sys; sys.modules['formulaic'] = None; import fastreg; fastreg.regress('', {})"
     failed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "ImportError: Formulas need formulaic" in failed.stderr
+
+
+def test_an_expression_as_offset_is_not_taken_for_its_column(data):
+    with pytest.raises(ValueError, match=r"Add \+ offset\(np.log\(x\)\) to the formula"):
+        regress("y ~ z", data, offset="np.log(x)")

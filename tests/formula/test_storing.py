@@ -37,6 +37,14 @@ def table(rows=120):
     return pd.DataFrame(columns)
 
 
+def test_stored_margins_leave_out_the_rows_that_the_fit_dropped():
+    data = table().assign(y=lambda rows: rows.y.where(rows.x < 2.5))
+    result = fastreg.regress("y ~ x * a + np.log(x)", data, weights="w", weight_type="precision")
+    stored = pickle.loads(pickle.dumps(result))
+    assert_allclose(stored.margins(data=data).coef, result.margins().coef)
+    assert "120 of the rows given" in stored.margins(data=data.assign(y=np.nan)).to_text()
+
+
 def outputs(result):
     found = [result.coef, result.std_err, result.predict(table())]
     return found + ([result.margins(data=table()).coef] if len(result.terms) > 1 else [])

@@ -72,8 +72,12 @@ def as_coded(column: Any) -> Coded | None:
     return _arrow_coded(column) if library == "pyarrow" else _pandas_coded(column)
 
 
-def date_error(name: Any) -> ValueError:
-    return ValueError(
+class DatesError(ValueError):
+    """A column holds dates or times, where numbers or categories are needed."""
+
+
+def date_error(name: Any) -> DatesError:
+    return DatesError(
         f"X has dates or times in column {name!r}. Convert them to numbers, such as days since a "
         "start, or to categories, such as the month; or drop the column."
     )

@@ -18,6 +18,11 @@ _ARGUMENTS = {"X": "data", "sample_weight": "weights"}
 
 def read_argument(name: str, given: Any, data: Source) -> Column:
     if isinstance(given, str):
+        if given not in data.columns and "(" in given:  # the nearest column would lose the function
+            advice = "Add a column that holds its values, and pass that name."
+            if name == "offset":
+                advice = f"Add + offset({given}) to the formula instead."
+            raise ValueError(f"{name} names a column, but {given!r} is an expression. {advice}")
         return data.read(given)
     if np.isscalar(given):
         given = np.full(data.rows, given)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastreg._data.columns import Coded, native_columns, read_column, values_of
+from fastreg._data.columns import Coded, DatesError, native_columns, read_column, values_of
 from fastreg._data.distinct import read_levels
 from fastreg._data.frames import as_frame
 from fastreg._data.levels import EXACT_FLOATS
@@ -72,9 +72,7 @@ class Source:
 def read_values(name: str, native: Any) -> Column:
     try:
         column = read_column(name, native)
-    except ValueError as error:
-        if "dates or times" not in str(error):
-            raise
+    except DatesError:
         return read_levels(name, native)._replace(kind=DATES)
     return np.asarray(native) if isinstance(column, SparseColumn) else column
 

@@ -1,5 +1,6 @@
 """The summary of a fitted model: its figures, and what can be asked of it."""
 
+import contextlib
 import functools
 import math
 import zlib
@@ -46,6 +47,15 @@ def _in_all_rows(values: Array, kept: Array | None) -> Array:
     result = np.full((len(kept), *values.shape[1:]), np.nan)
     result[kept] = values
     return result
+
+
+def _checksum(y: Array, weights: Array | None) -> int:
+    if weights is not None:
+        y, weights = y[weights > 0], weights[weights > 0]
+    checksum = zlib.crc32((y + 0.0).data)
+    if weights is not None and np.any(weights != 1):
+        checksum = zlib.crc32(weights.data, checksum)
+    return checksum
 
 
 def _names(argument: str, given: Any) -> list[str]:
@@ -255,13 +265,7 @@ class Summary(Results, CoefficientTable):
         """Of which rows were used, with their y and weights. None if that is not known."""
         if self._rows is None or self._sample is None:
             return self._checksum
-        y, weights = self._rows.y, self._rows.weights
-        if weights is not None:
-            y, weights = y[weights > 0], weights[weights > 0]
-        checksum = zlib.crc32((y + 0.0).data)
-        if weights is not None and np.any(weights != 1):
-            checksum = zlib.crc32(weights.data, checksum)
-        return checksum
+        return _checksum(self._rows.y, self._rows.weights)
 
     def _read(self, data: Any, *, outcome: bool) -> Sample:
         if data is not None:
@@ -271,6 +275,16 @@ class Summary(Results, CoefficientTable):
         if self._specification is None:  # X is the user's own, and must be checked again
             return self._terms_specification.read(self._sample.data, outcome=outcome)
         return self._sample
+
+    def _rows_to_average(self, data: Any) -> Sample:
+        """Of the fit's own frame, only the rows that the fit used, though others lack only y."""
+        if data is not None and self.n_dropped and self._specification is not None:
+            with contextlib.suppress(ValueError):  # other rows may have no valid outcome
+                sample = self._read(data, outcome=True)
+                rows = self.model._summary_rows(sample, self.classes)
+                if _checksum(rows.y, rows.weights) == self._rows_checksum():
+                    return sample
+        return self._read(data, outcome=False)
 
     def _predictors(self, sample: Sample, offset: Any) -> Array:
         offset = self._with_effects(sample, self._read_offset(sample, offset))
@@ -391,7 +405,7 @@ class Summary(Results, CoefficientTable):
         names = [name if name in known else specification.as_named(name) for name in names]
         if missing := [name for name in names if name not in known]:
             raise unknown_name(missing[0], list(known) or ["intercept"])
-        sample = self._read(data, outcome=False)
+        sample = self._rows_to_average(data)
         weights = read_weights(sample.weights, sample.X.matrix.shape[0])
         offset, response = self._read_offset(sample, offset), self.model._response()
         if self.absorbed:
@@ -407,6 +421,10 @@ class Summary(Results, CoefficientTable):
         several = len(columns[0]) > 1
         coef, errors, reasons = (column if several else column[0] for column in columns)
         classes, heading = self.classes if several else None, description.heading(self)
+        if data is not None:
+            count = sample.X.matrix.shape[0] if weights is None else np.count_nonzero(weights)
+            how = "by their weights" if sample.weights is not None else "without weights"
+            heading.append(f"Averaged over: {count:,} of the rows given, {how}")
         return Margins(terms, coef, errors, reasons, classes, self.df_test, heading)
 
     def influence(self, *, data: Any = None) -> Influence:

@@ -13,7 +13,7 @@ from fastreg._data.vectors import Array
 from fastreg._inference.summarise import Summarised
 from fastreg._models.full_batch import FullBatchModel
 from fastreg._models.linear import LinearClassifier, lazy_on_dask
-from fastreg._parameters import choice, number
+from fastreg._parameters import number
 from fastreg._problem.families import LOGISTIC
 from fastreg._problem.family import Family
 from fastreg._problem.multivariate import SOFTMAX
@@ -36,7 +36,12 @@ class LogisticModel(FullBatchModel, Summarised, LinearClassifier):
         """The L1 share that `penalty` fixes, if any. It overrules the parameter `name`."""
         if self.penalty is None:
             return 0.0
-        share = _L1_SHARES[choice("penalty", self.penalty, tuple(_L1_SHARES))]
+        if not (isinstance(self.penalty, str) and self.penalty in _L1_SHARES):
+            raise ValueError(
+                'penalty must be "auto", "l2", "l1", "elasticnet", or None without quotes for no '
+                f"penalty, not {self.penalty!r}."
+            )
+        share = _L1_SHARES[self.penalty]
         if share is not None and any(given) and given != [share]:
             warnings.warn(
                 f"penalty={self.penalty!r} overrules {name}. To mix the two penalties, pass "
