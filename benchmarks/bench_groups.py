@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 import workloads as w
 from sklearn import linear_model
 
@@ -121,3 +122,27 @@ def test_predict(race):
 
     peers = {"NumPy, keys as indices": by_numpy}
     race("groups, predict", 2, lambda: model.predict(X, groups=codes), peers)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_every_groups_errors(race, family):
+    """10,000 groups of 100 rows. The peer's rows are split beforehand."""
+    rng = np.random.default_rng(0)
+    X, keys = rng.normal(size=(1_000_000, 5)), rng.integers(0, 10_000, 1_000_000)
+    y, linear = rng.poisson(np.exp(X[:, 0] / 2)).astype(float), family == "gaussian"
+    model = fastreg.GroupedModel(
+        fastreg.LinearRegression() if linear else fastreg.PoissonRegressor(alpha=0)
+    )
+    members = np.split(np.argsort(keys), np.bincount(keys).cumsum()[:-1])
+    parts = [(y[rows], sm.add_constant(X[rows])) for rows in members]
+
+    def theirs():
+        fits = (
+            sm.OLS(*part).fit() if linear else sm.Poisson(*part).fit(disp=False) for part in parts
+        )
+        return [(fit.params, fit.bse) for fit in fits]
+
+    def ours():
+        return model.fit(X, y, groups=keys).summary(X, y, groups=keys)
+
+    race(f"every group's errors, {family}", 2, ours, {"statsmodels in a loop": theirs})

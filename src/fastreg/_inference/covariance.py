@@ -14,7 +14,7 @@ from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 
-_FACTOR_ERROR = 1e-11  # allowed in a Cholesky factor, past which the engine turns to QR
+FACTOR_ERROR = 1e-11  # allowed in a Cholesky factor, past which the engine turns to QR
 _REFINABLE_ERROR = 1e-7  # in a factor that one step of `_refined` brings within that
 _COSTLY_QR = 1e7  # rows times columns squared, from which dense QR outlasts a sparse fit
 _CHUNK_ENTRIES = 2**19  # of dense rows at a time, which stay in the cache
@@ -31,7 +31,7 @@ def triangular_root(
     alpha: float,
     intercept: bool,
     n_jobs: int | None,
-    error: float = _FACTOR_ERROR,
+    error: float = FACTOR_ERROR,
 ) -> tuple[Array, Array]:
     """Least-squares coefficients, and the Cholesky factor R with R'R = X'WX + alpha for centred X.
     A column that depends on earlier ones has a row of zeros."""
@@ -181,7 +181,7 @@ def _refined(
     kept, inverse = invert_factor(factor)
     sizes = np.hypot(lengths(factor.T), mean * math.sqrt(total))[kept]
     errors = np.finfo(np.float64).eps * lengths(inverse.T * sizes) ** 2
-    if not len(poor := np.flatnonzero(errors > _FACTOR_ERROR)):
+    if not len(poor := np.flatnonzero(errors > FACTOR_ERROR)):
         return factor
     basis = np.zeros((1 + len(factor), len(poor)))
     basis[1 + kept] = inverse[:, poor]

@@ -113,6 +113,20 @@ def own_terms(encoding: Encoding, levels: GroupLevels, group: int) -> tuple[Enco
     return rules, np.array(terms)
 
 
+def has_terms(X: Features, levels: GroupLevels | None, count: int) -> Array:
+    """Whether [group][term] is among that group's `own_terms`."""
+    own, first = np.ones((count, X.matrix.shape[1]), bool), 0
+    for column, rule in enumerate(X.encoding or []):
+        width = count_terms([rule])
+        if levels and column in levels:
+            seen = levels[column].copy()
+            if _has_baseline(rule):
+                seen[np.arange(count), seen.argmax(axis=1)] = False
+            own[:, first : first + width] = seen[:, seen.shape[1] - width :]
+        first += width
+    return own
+
+
 def group_terms(
     X: Features, levels: GroupLevels | None, group: int
 ) -> tuple[Features, Array | slice]:

@@ -12,6 +12,7 @@ from sklearn.utils.metaestimators import available_if
 
 from fastreg._data.alignment import check_column_order, check_row_order
 from fastreg._data.classes import counted_weights
+from fastreg._data.dataset import Data
 from fastreg._data.errors import DataError
 from fastreg._data.features import Features, by_rows
 from fastreg._data.keys import (
@@ -24,12 +25,15 @@ from fastreg._data.keys import (
     shown,
     sort_keys,
 )
+from fastreg._data.labels import class_indices
 from fastreg._data.targets import read_offset
 from fastreg._data.vectors import Array
 from fastreg._data.weights import read_weights
 from fastreg._engine import _core
+from fastreg._inference.terms import Sample
 from fastreg._meta.groups.fit import CHOSEN, fit_groups, read_groups
 from fastreg._meta.groups.levels import GroupLevels, find_unseen, own_terms, split_levels
+from fastreg._meta.groups.summary import summarise_groups
 from fastreg._models.base import Estimator
 from fastreg._models.glm import FamilyRegressor, GeneralizedLinearRegressor
 from fastreg._models.least_squares_base import LeastSquares
@@ -338,6 +342,52 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
         )
         scores = self._predict(features, groups, "scores", sample_weight=sample_weight)
         return pooled.score(scores, y, sample_weight, offset=offset)
+
+    def summary(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        offset: Any = None,
+        cov_type: str | None = None,
+        weight_type: str | None = None,
+        level: float = 0.95,
+        backend: Any = "pandas",
+    ) -> Any:
+        """One frame of every group's coefficients, with their errors, tests and intervals.
+
+        It has a row for each term of each group, with the figures of `estimator_for(key).summary`.
+        A group that failed, or has too few rows for errors, has NaN and a `reason`.
+
+        Parameters
+        ----------
+        X, y, sample_weight, groups, offset
+            What the model was fitted with.
+        cov_type : {"classical", "HC0", "HC1", "HC2", "HC3"}, optional
+        weight_type : "frequency" or "precision", optional
+            As for an estimator's `summary`.
+        backend : "pandas", "polars" or "pyarrow"
+        """
+        features = by_rows(self._read(X, sample_weight, y=y, groups=groups, offset=offset))
+        rows, classes = features.matrix.shape[0], self.__dict__.get("classes_")
+        places, weights = (
+            self._places(groups, rows, fitted=False),
+            read_weights(sample_weight, rows),
+        )
+        if classes is None:
+            sample = Sample(None, features, y, weights, offset)
+            data = self._estimator_at(int(self.fitted_.argmax()))._summary_rows(sample, None)
+        else:
+            indices = class_indices(y, classes, rows, weights)
+            if indices.min() < 0:
+                raise ValueError(f"y has a label that is not among the classes {listed(classes)}.")
+            offset = self._read_offset(offset, rows)
+            data = Data(features, indices.astype(np.float64), weights, offset, classes)
+        if self._levels:
+            data = data.replace(X=split_levels(features, weights, places, len(self.groups_))[0])
+        return summarise_groups(self, data, places, cov_type, weight_type, level, backend)
 
     def estimator_for(self, key: Any) -> Any:
         """One group's model as an estimator of its own, to predict with or to call `summary` on.
