@@ -15,7 +15,9 @@ find_package(Threads REQUIRED)
 include(CheckSymbolExists)
 
 set(CMAKE_C_STANDARD 11)
-set(CMAKE_C_VISIBILITY_PRESET hidden)
+if(FASTREG_PYTHON) # a library that exported nothing would be stripped, its missing symbols unseen
+  set(CMAKE_C_VISIBILITY_PRESET hidden)
+endif()
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 # The compiler's target, which need not be the processor that it runs on.

@@ -1,6 +1,6 @@
 """The C engine. Arguments are trusted: `_input` checks them first."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from threading import Event
 from typing import Any
@@ -25,10 +25,12 @@ class Run:
     def fail_allocation(self, number: int) -> None:
         """For tests: makes that allocation fail, counting from 1."""
 
-def init_team(cores: int) -> None:
-    """Say how many cores the calls of all threads share."""
+def init_team(cores: int, cpus: Iterable[int] = ()) -> None:
+    """Say how many cores the calls of all threads share, and on which CPUs the helpers run.
 
-def openmp_threads() -> int: ...
+    Without `cpus`, a helper inherits the affinity of the thread that starts it.
+    """
+
 def available_isas() -> list[str]:
     """Instruction sets that this build and CPU offer, the best last."""
 

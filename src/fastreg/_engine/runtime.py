@@ -34,7 +34,7 @@ CORES = limits.count_cores(_OPENMP_CPUS)
 MEMORY_LIMIT = limits.memory_limit()
 _THREADS_AT_IMPORT = limits.threads_in_environment() or CORES
 thread_limit = _THREADS_AT_IMPORT  # for the whole process; threadpoolctl changes it
-_core.init_team(CORES, _OPENMP_CPUS)  # type: ignore[call-arg]
+_core.init_team(CORES, _OPENMP_CPUS)
 
 
 class _Controller(threadpoolctl.LibController):
