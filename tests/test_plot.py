@@ -66,6 +66,21 @@ def test_path_passes_through_the_fit(model):
     )
 
 
+def test_path_shows_both_rules_and_the_terms_in_use():
+    X, y = load_diabetes(return_X_y=True, as_frame=True)
+    pipeline = make_pipeline(fastreg.FeatureScaler(), fastreg.LassoCV(alphas=30, eps=0.01)).fit(
+        X, y
+    )
+    top, bottom = plot.path(pipeline, X, y)
+    simpler = fastreg.LassoCV(alphas=30, eps=0.01, rule="1se").fit(pipeline[0].transform(X), y)
+    marked = [line.get_xdata()[0] for line in bottom.get_lines()[1:]]
+    assert_allclose(marked, [pipeline[-1].alpha_, simpler.alpha_])
+    assert "bmi" in [text.get_text() for text in top.get_legend().get_texts()]
+    found = fastreg.regularization_path(fastreg.Lasso(), X, y, alphas=10)
+    (counts,) = plot.path(found).child_axes
+    assert [int(label.get_text()) for label in counts.get_xticklabels()] == found.n_nonzero.tolist()
+
+
 def test_a_glm_has_deviance_residuals(rng):
     X = rng.normal(size=(300, 2))
     y = rng.poisson(np.exp(X[:, 0]))

@@ -6,12 +6,18 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import expit, softmax
 from sklearn.base import clone
 
+from fastreg._data.alignment import check_row_order
 from fastreg._data.dataset import Data
+from fastreg._data.frames import is_dask
+from fastreg._data.targets import read_offset
 from fastreg._data.vectors import Array
 from fastreg._models.diagnosis import path_warnings
 from fastreg._models.full_batch import FullBatchModel
+from fastreg._models.linear import predict
+from fastreg._problem.links import LINKS
 from fastreg._problem.problem import Problem
 from fastreg._solvers.path import (
     path_on_grid,
@@ -50,6 +56,8 @@ class RegularizationPath:
     deviance: Array
     converged: Array
     _model: Any  # fitted, at the first alpha
+    _link: str
+    _has_offset: bool
     _parameters: list[dict[str, Any]]  # what else differs in the model at each alpha
 
     @property
@@ -62,7 +70,7 @@ class RegularizationPath:
         return np.count_nonzero(by_output.any(axis=1), axis=1)
 
     def model_at(self, index: int) -> Any:
-        """The fit at `alphas[index]`, as a fitted estimator."""
+        """The fit at `alphas[index]`, as a fitted estimator. Only a GLM then takes an offset."""
         model = copy.copy(self._model)
         model.coef_ = self.coef[index].reshape(model.coef_.shape).copy()
         model.intercept_ = np.reshape(self.intercept[index], np.shape(model.intercept_)).copy()[()]
@@ -71,19 +79,35 @@ class RegularizationPath:
         return model
 
     def predict(self, X: Any, offset: Any = None) -> Array:
-        """The estimator's `predict` at each alpha, as (n_alphas, n_samples)."""
-        return self._each("predict", X, **({} if offset is None else {"offset": offset}))
+        """At each alpha, as (n_alphas, n_samples): the expected y, or a classifier's class.
 
-    def predict_proba(self, X: Any) -> Array:
+        A path that was fitted with an `offset` needs one here.
+        """
+        if hasattr(self._model, "classes_"):
+            return self._model.classes_[self.predict_proba(X, offset).argmax(axis=-1)]
+        return LINKS[self._link].mean(self._linear_predictor(X, offset)[..., 0])
+
+    def predict_proba(self, X: Any, offset: Any = None) -> Array:
         """For logistic regression: (n_alphas, n_samples, n_classes)."""
-        return self._each("predict_proba", X)
+        if not hasattr(self._model, "classes_"):
+            raise ValueError("predict_proba is for the path of a classifier. Use predict.")
+        z = self._linear_predictor(X, offset)
+        return softmax(z, axis=-1) if z.shape[-1] > 1 else expit(z * [-1, 1])
 
-    def _each(self, method: str, X: Any, **more: Any) -> Array:
-        features, models = (
-            self._model._read_like_fit(X),
-            map(self.model_at, range(len(self.alphas))),
-        )
-        return np.array([getattr(model, method)(features, **more) for model in models])
+    def _linear_predictor(self, X: Any, offset: Any) -> Array:
+        """As (alphas, rows, outputs)."""
+        if offset is None and self._has_offset:
+            raise ValueError(
+                "This path was fitted with an offset, so it needs one here too. Pass each row's as "
+                "offset=, or offset=0 for rates per unit of exposure."
+            )
+        features = self._model._read_like_fit(X)
+        rows, terms = features.matrix.shape
+        coef, intercept = np.ascontiguousarray(self.coef.reshape(-1, terms)), self.intercept.ravel()
+        z = predict(self._model, features, coef, intercept, "scores")
+        if (offset := read_offset(offset, rows)) is not None:
+            z += offset[:, None]
+        return z.reshape(rows, len(self.alphas), -1).swapaxes(0, 1)
 
     def __repr__(self) -> str:
         used = self.n_nonzero
@@ -105,10 +129,18 @@ def _at_unit_strength(estimator: Any) -> Any:
     return clone(estimator).set_params(**{"C" if "C" in names else "alpha": 1.0})
 
 
-def _one_target(data: Data) -> Data:
+def _read(model: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> Data:
+    if is_dask(X):
+        raise TypeError("regularization_path needs X in memory. If it fits, pass X.compute().")
+    check_row_order(X, offset=offset)
+    data = model._data_for_fit(X, y, sample_weight)
     if data.targets > 1:
         raise ValueError(f"y has {data.targets} columns, but a path is for one target.")
-    return data.target(0)
+    if offset is not None and data.outputs > 1:
+        raise ValueError(
+            "offset would add the same to every class, and so change nothing. Omit it."
+        )
+    return data.target(0).replace(offset=read_offset(offset, data.count, data.weights))
 
 
 def regularization_path(
@@ -128,8 +160,10 @@ def regularization_path(
     estimator : Lasso, ElasticNet, Ridge, LogisticRegression or a generalised linear model
         All its parameters count but `alpha` or `C`. It is left as it is. For logistic regression,
         alpha is 1 / (C * the sum of the weights).
-    X, y, sample_weight, offset
+    X, y, sample_weight
         As for its `fit`.
+    offset : array of shape (n_samples,), optional
+        Added to each row's linear predictor. Three or more classes take none.
     alphas : int or list of float, default=100
         The grid, or its length. An automatic grid falls in equal ratios from the least alpha at
         which no penalised term is in use. Without an L1 part, it starts 1,000 times above the
@@ -150,9 +184,7 @@ def regularization_path(
     array([ 0,  4,  7,  8, 10])
     """
     model = _at_unit_strength(estimator)
-    model._fits_on_dask = False
-    data = _one_target(model._data_for_fit(X, y, sample_weight, offset))
-    del model._fits_on_dask
+    data = _read(model, X, y, sample_weight, offset)
     problem, total = model._problem(data), data.total_weight()
     if data.classes is not None:
         problem = problem._replace(penalty=problem.penalty._replace(for_sum=False))
@@ -176,5 +208,13 @@ def regularization_path(
     coef = path.coef[:, 0] if data.outputs == 1 else path.coef
     intercept = coef[..., 0] + (model.intercept_ - path.coef[0, :, 0])  # as moved by class_prior
     return RegularizationPath(
-        path.alphas, coef[..., 1:], intercept, deviance, path.converged, model, parameters
+        path.alphas,
+        coef[..., 1:],
+        intercept,
+        deviance,
+        path.converged,
+        model,
+        problem.family.link,
+        offset is not None,
+        parameters,
     )
