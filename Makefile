@@ -39,6 +39,8 @@ lint: .venv-test/installed
 	.venv-test/bin/ruff check
 	.venv-test/bin/ruff format --check
 	.venv-test/bin/mypy
+	PYTHONPATH=src .venv-test/bin/lint-imports --no-cache
+	.venv-test/bin/python .ci/check_includes.py
 	PATH="$(CURDIR)/.venv-test/bin:$$PATH" cython-lint $(CYTHON_FILES)
 	.venv-test/bin/clang-format --dry-run --Werror $(C_FILES)
 

@@ -221,7 +221,7 @@ def test_several_targets(rng):
 def test_cross_validation_runs_in_each_group(rng):
     X, y, g = sample(rng)
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "(?s).*The best .* is at the edge")
+        warnings.filterwarnings("ignore", "The best .* is at the edge")
         for estimator in (
             fastreg.RidgeCV(),
             fastreg.LassoCV(cv=3),
@@ -231,11 +231,10 @@ def test_cross_validation_runs_in_each_group(rng):
             assert fastreg.verify(assert_as_alone(estimator, X, target, g), X, target, groups=g)
 
 
-def test_the_warnings_of_the_groups_come_as_one(rng):
+def test_each_group_says_whether_it_chose_the_edge_of_its_grid(rng):
     X, y, g = sample(rng)
-    with pytest.warns(UserWarning, match="(?s)groups were fitted with a warning.*edge") as caught:
-        model = GroupedModel(fastreg.LassoCV(eps=0.9, alphas=3, cv=3)).fit(X, y, groups=g)
-    assert len(caught) == 1 and model.fitted_.all()
+    model = GroupedModel(fastreg.RidgeCV([1e-9, 1, 1e9])).fit(X, y, groups=g)
+    assert_array_equal(model.at_edge_, model.alpha_ != 1, strict=True)
 
 
 @pytest.mark.parametrize("solver", ["auto", fastreg.GradientDescent(1.0)], ids=["engine", "loop"])

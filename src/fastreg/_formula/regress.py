@@ -7,7 +7,6 @@ from typing import Any
 
 from sklearn.base import clone
 
-import fastreg
 from fastreg._data.alignment import check_row_order
 from fastreg._data.columns import Coded
 from fastreg._data.encoding import Coding
@@ -18,6 +17,10 @@ from fastreg._formula.parsing import import_formulaic, parse
 from fastreg._inference.summarise import Summarised, summarise
 from fastreg._inference.summary import Summary
 from fastreg._inference.terms import Sample
+from fastreg._models.glm import GeneralizedLinearRegressor
+from fastreg._models.least_squares import LinearRegression
+from fastreg._models.logistic import LogisticRegression
+from fastreg._models.ordinal import OrdinalRegression
 from fastreg._parameters import choice
 from fastreg._problem.families import Binomial
 from fastreg._problem.family import FAMILIES
@@ -25,8 +28,8 @@ from fastreg._problem.penalty import unpenalised_columns
 
 # The models whose names do not simply stand for `GeneralizedLinearRegressor(name)`.
 _MODELS: dict[str, Callable[[], Any]] = {
-    "softmax": lambda: fastreg.LogisticRegression(C=math.inf),
-    "ordinal": lambda: fastreg.OrdinalRegression(),
+    "softmax": lambda: LogisticRegression(C=math.inf),
+    "ordinal": OrdinalRegression,
 }
 
 
@@ -43,8 +46,8 @@ def _estimator(model: Any, has_offset: bool) -> Any:
         return clone(model)
     name = choice("model", model, dict.fromkeys([*FAMILIES, *_MODELS]))
     if name == "gaussian" and not has_offset:
-        return fastreg.LinearRegression()
-    return _MODELS[name]() if name in _MODELS else fastreg.GeneralizedLinearRegressor(name)
+        return LinearRegression()
+    return _MODELS[name]() if name in _MODELS else GeneralizedLinearRegressor(name)
 
 
 def _outcome_kind(estimator: Any) -> str:

@@ -7,7 +7,6 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy.special import ndtri
 
-import fastreg
 from fastreg._data.features import column_names, not_finite_error, read_features
 from fastreg._data.frames import as_frame
 from fastreg._data.labels import read_labels
@@ -17,6 +16,9 @@ from fastreg._data.vectors import Array
 from fastreg._data.weights import read_weights
 from fastreg._inference.summarise import Summarised
 from fastreg._models.base import Estimator
+from fastreg._models.least_squares import LinearRegression
+from fastreg._models.local import LocallyWeightedRegression
+from fastreg._models.polynomial import PolynomialRegression
 from fastreg.plot._drawing import dots, literal, new_axes, require_regressor, shown_rows
 
 
@@ -64,13 +66,13 @@ def _summary_band(model: Any, rows: Rows, line: Array, level: float) -> Array | 
 
 def _band(model: Any, data: Rows, line: Array, level: float) -> Array | None:
     """The ends of a confidence interval at each point of `line`, if the model has one."""
-    if isinstance(model, Summarised) and not isinstance(model, fastreg.LinearRegression):
+    if isinstance(model, Summarised) and not isinstance(model, LinearRegression):
         return _summary_band(model, data, line, level)
-    if isinstance(model, fastreg.LocallyWeightedRegression):
+    if isinstance(model, LocallyWeightedRegression):
         values, errors = model.predict(read_features(line[:, None]), return_std=True)
         return values[:, None] + np.outer(errors, ndtri([(1 - level) / 2, (1 + level) / 2]))
     if (
-        not isinstance(model, (fastreg.LinearRegression, fastreg.PolynomialRegression))
+        not isinstance(model, (LinearRegression, PolynomialRegression))
         or model._is_penalised()
         or (getattr(model, "positive", False) and not np.all(model.coef_))
     ):
@@ -86,7 +88,7 @@ def _band(model: Any, data: Rows, line: Array, level: float) -> Array | None:
         np.polynomial.legendre.legvander((2 * points - span.sum()) / np.ptp(span), degree)[:, 1:]
         for points in (x, line)
     )
-    same = fastreg.LinearRegression(fit_intercept=getattr(model, "fit_intercept", True))
+    same = LinearRegression(fit_intercept=getattr(model, "fit_intercept", True))
     same.fit(rows, y, weights)
     summary = same.summary(rows, y, weights, weight_type=_weight_type(weights))
     return summary.predict_interval(queries, level, kind="confidence")

@@ -20,7 +20,7 @@ from fastreg._problem.problem import Problem
 from fastreg._solvers.least_squares import without_offset
 from fastreg._solvers.result import Search
 
-CHOSEN = ("alpha_", "C_", "l1_ratio_", "dispersion_")  # by each group's own fit
+CHOSEN = ("alpha_", "C_", "l1_ratio_", "dispersion_", "at_edge_")  # by each group's own fit
 
 _CAUSES = {
     "no weight": "sample_weight is zero in every row.",
@@ -34,7 +34,6 @@ class Fits(NamedTuple):
     iterations: Array
     sizes: Array
     causes: dict[int, str]  # of each group that failed
-    warnings: dict[int, str]  # of each group that was fitted, but not without one
     chosen: dict[str, Array]  # each group's value of any of CHOSEN
 
 
@@ -88,7 +87,7 @@ def fit_groups(
         fits, waiting = _fit_in_engine(model, problems, levels, codes, count, n_jobs)
     else:
         data.refuse_not_finite()
-        fits = Fits(np.zeros(shape), np.zeros(count, np.int64), np.bincount(codes), {}, {}, {})
+        fits = Fits(np.zeros(shape), np.zeros(count, np.int64), np.bincount(codes), {}, {})
         waiting = list(range(count))
     if waiting:
         order, starts = _core.sort_rows(runtime.new_run(n_jobs), codes, count)
@@ -161,7 +160,7 @@ def _fit_in_engine(
     if len(each) > 1:
         coef = np.concatenate([one[0] for one in each], axis=1)
         outcomes, iterations = (np.max([one[k] for one in each], axis=0) for k in (1, 2))
-    fits = Fits(coef, iterations, sizes, {}, {}, {})
+    fits = Fits(coef, iterations, sizes, {}, {})
     if not np.count_nonzero(outcomes):
         return fits, []
 
@@ -205,8 +204,6 @@ def _fit_alone(
         causes = [str(warning) for warning in found if isinstance(warning, ConvergenceWarning)]
         fits.causes[g] = causes[0] if causes else "The solver stopped short of the optimum."
         return False
-    if found:
-        fits.warnings[g] = str(found[0])
     return True
 
 
@@ -225,5 +222,6 @@ def _record(model: Any, data: Data, levels: GroupLevels | None, fits: Fits, g: i
     for name in vars(model).keys() & CHOSEN:
         value = getattr(model, name)
         if name not in fits.chosen:
-            fits.chosen[name] = np.full((len(fits.coef), *np.shape(value)), np.nan)
+            failed = False if isinstance(value, bool) else np.nan
+            fits.chosen[name] = np.full((len(fits.coef), *np.shape(value)), failed)
         fits.chosen[name][g] = value

@@ -111,8 +111,8 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
         The cause for each key that has none.
     n_samples_, n_iter_ : ndarray of shape (n_groups,)
         Each group's rows and iterations.
-    alpha_, C_, l1_ratio_ : ndarray
-        What a cross-validated estimator chose in each group.
+    alpha_, C_, l1_ratio_, at_edge_ : ndarray
+        What a cross-validated estimator chose in each group, and whether at an end of its grid.
 
     Examples
     --------
@@ -170,12 +170,6 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
             data = data.replace(X=rebased)
         fits = fit_groups(estimator, data, levels, codes, len(keys), n_jobs)
         fitted, failures = _announce_failures(keys, fits.causes)
-        if fits.warnings:
-            said = dict(zip(listed(keys[list(fits.warnings)]), fits.warnings.values(), strict=True))
-            warnings.warn(
-                f"{len(said):,} of {len(keys):,} groups were fitted with a warning.{_report(said)}",
-                stacklevel=2,
-            )
 
         coef = fits.coef[:, 0] if data.classes is None and data.y.ndim == 1 else fits.coef
         optional: dict[str, Any] = dict(fits.chosen)
