@@ -292,3 +292,17 @@ def test_weights_need_their_type_unless_they_only_drop_rows(name, rng):
     kept = np.arange(ROWS) > 4
     found = summary(MODELS[name], X, np.where(kept, y, np.nan), kept)
     assert_allclose(found.std_err, summary(MODELS[name], X[kept], y[kept]).std_err, 1e-6)
+
+
+@pytest.mark.parametrize("bounds", [(-2.5, None), (-2, 5), (-1, 1)])
+def test_bounds_on_softmax_count_only_where_they_limit_a_difference(bounds):
+    """Without bounds, the slopes of two of the classes differ by 6.1."""
+    iris = dataset("datasets", "iris")
+    X, y = iris[["Sepal.Width"]], iris["Species"]
+    free = LogisticRegression(None).fit(X, y).summary(X, y)
+    found = LogisticRegression(None, bounds={"Sepal.Width": bounds}).fit(X, y).summary(X, y)
+    if bounds == (-1, 1):
+        assert_allclose(found.coef[0, 1], -2)
+        assert np.isnan(found.std_err).all() and "a bound limits" in found.to_text()
+    else:
+        assert_allclose([found.coef, found.std_err], [free.coef, free.std_err], 1e-4)

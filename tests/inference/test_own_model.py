@@ -8,6 +8,11 @@ from fastreg._inference.estimates import Estimates
 from fastreg._inference.results import Results
 
 
+def estimates_of(coef, covariance):
+    centre, no_dependences = np.zeros(len(coef) - 1), np.zeros((len(coef), 0))
+    return Estimates(coef, np.linalg.cholesky(covariance), centre, 1, {}, {}, no_dependences, 1e-16)
+
+
 class Textbook(LinearRegression):
     def _results(self, data, fit, options):
         A, coef = np.c_[np.ones(len(data.y)), data.X.matrix], fit.coef[0]
@@ -19,7 +24,7 @@ class Textbook(LinearRegression):
             df_resid=df,
             df_test=df,
             n_parameters=len(coef),
-            _estimates=Estimates.from_covariance(coef, covariance, len(coef) - 1),
+            _estimates=estimates_of(coef, covariance),
             _has_constant=True,
         )
 

@@ -56,8 +56,6 @@ class Data:
     def engine(self) -> _core.Data:
         return _core.Data(self.X.design, self.y, self.weights, self.offset)
 
-    data = property(lambda self: self.engine)
-
     def run(self, n_jobs: int | None) -> _core.Run:
         """For one call into the engine. If that meets NaN or infinity, its error says where."""
         return new_run(n_jobs, self.not_finite_error)

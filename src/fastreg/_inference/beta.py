@@ -7,7 +7,7 @@ import numpy as np
 import scipy.linalg
 from scipy.special import betaln, digamma, expit, logit, zeta
 
-from fastreg._data.rows import Rows
+from fastreg._data.dataset import Data
 from fastreg._data.vectors import Array
 from fastreg._data.weights import read_weights
 from fastreg._inference.covariance import column_sums
@@ -27,7 +27,7 @@ def _log_density(y: Array, z: Array, precision: float) -> Array:
     return (a - 1) * np.log(y) + (b - 1) * np.log1p(-y) - betaln(a, b)
 
 
-def _information(rows: Rows, fit: Fit, z: Array) -> Information:
+def _information(rows: Data, fit: Fit, z: Array) -> Information:
     """The expected information. y is beta with the parameters a and b, whose sum is the precision.
     zeta(2, a) is the trigamma function."""
     (precision,), y, mean, rest = fit.extras, rows.y, expit(z), expit(-z)
@@ -62,17 +62,17 @@ def _squared_correlation(first: Array, second: Array, weights: Array | None) -> 
 class BetaSummary(Summarised):
     """Its figures are those of R's betareg."""
 
-    def _summary_rows(self: Any, sample: Sample, classes: list[Any] | None) -> Rows:
+    def _summary_rows(self: Any, sample: Sample, classes: list[Any] | None) -> Data:
         count = sample.X.matrix.shape[0]
         weights = read_weights(sample.weights, count)
         self._summary_offset(sample.offset, count)
-        return Rows(sample.X, self._read_shares(sample.y, count, weights)[:, 0].copy(), weights)
+        return Data(sample.X, self._read_shares(sample.y, count, weights)[:, 0].copy(), weights)
 
-    def _summary_fit(self, rows: Rows, classes: list[Any] | None) -> Fit:
+    def _summary_fit(self, rows: Data, classes: list[Any] | None) -> Fit:
         precision = float(vars(self)["precision_"])
         return super()._summary_fit(rows, classes)._replace(extras=(precision,))
 
-    def _results(self, rows: Rows, fit: Fit, options: ErrorOptions) -> Results:
+    def _results(self, rows: Data, fit: Fit, options: ErrorOptions) -> Results:
         z = linear_predictor(rows, fit.coef[0], fit.n_jobs)
         info = _information(rows, fit, z)
         df_resid = residual_freedom(options, info.rank + 1, has_scale=False)
@@ -96,7 +96,7 @@ class BetaSummary(Summarised):
     def _response(self) -> LinkResponse:
         return LinkResponse("logit")
 
-    def _influence(self, rows: Rows, fit: Fit, summary: Summary) -> Influence:
+    def _influence(self, rows: Data, fit: Fit, summary: Summary) -> Influence:
         z = linear_predictor(rows, fit.coef[0], fit.n_jobs)
         info, frequency = _information(rows, fit, z), summary.weight_type != "precision"
         require_optimum(info, fit, fixed_scale_unit(rows))

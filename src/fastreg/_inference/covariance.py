@@ -8,14 +8,15 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
-from fastreg._data.features import Features, by_rows, not_finite_error, numeric_copy, read_features
+from fastreg._data.features import Features, by_rows, numeric_copy, read_features
 from fastreg._data.table import Table
 from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
+from fastreg._solvers.least_squares import cholesky_factor
 
 FACTOR_ERROR = 1e-11  # allowed in a Cholesky factor, past which the engine turns to QR
-_REFINABLE_ERROR = 1e-7  # in a factor that one step of `_refined` brings within that
+_REFINABLE_ERROR = 1e-7  # in a factor that one step of `_refined` brings within CHOLESKY_ERROR
 _COSTLY_QR = 1e7  # rows times columns squared, from which dense QR outlasts a sparse fit
 _CHUNK_ENTRIES = 2**19  # of dense rows at a time, which stay in the cache
 _BLAS_ENTRIES = 2**16  # of a basis, from which BLAS multiplies dense rows by it sooner
@@ -24,20 +25,6 @@ _BLAS_ENTRIES = 2**16  # of a basis, from which BLAS multiplies dense rows by it
 def input_rounding(X: Features) -> float:
     """The relative rounding of the values in X."""
     return 2.0**-23 if getattr(X.matrix, "dtype", None) == np.float32 else 2.0**-52
-
-
-def triangular_root(
-    data: _core.Data,
-    alpha: float,
-    intercept: bool,
-    n_jobs: int | None,
-    error: float = FACTOR_ERROR,
-) -> tuple[Array, Array]:
-    """Least-squares coefficients, and the Cholesky factor R with R'R = X'WX + alpha for centred X.
-    A column that depends on earlier ones has a row of zeros."""
-    found = _core.least_squares(new_run(n_jobs), data, alpha, intercept, "cholesky", True, error)
-    assert found is not None and found[2] is not None
-    return found[0], found[2]
 
 
 def invert_factor(factor: Array) -> tuple[Array, Array]:
@@ -86,10 +73,7 @@ def squared_lengths(
             parts = (a @ basis for _, a in dense_chunks(X, mean, np.ones(len(X.matrix))))
             return np.concatenate([np.einsum("ir,ir->i", t, t) for t in parts])
     data = _core.Data(X.design, None, weights)
-    try:
-        return _core.squared_lengths(new_run(n_jobs), data, mean, np.ascontiguousarray(basis))
-    except _core.NotFinite:
-        raise not_finite_error(X) from None
+    return _core.squared_lengths(X.run(n_jobs), data, mean, np.ascontiguousarray(basis))
 
 
 def column_sums(
@@ -141,7 +125,7 @@ class Whitening(NamedTuple):
             return factor.T, 0
         data = _core.Data(X.design, np.zeros(len(weights)), weights)
         mean = data.measure(new_run(n_jobs), self.intercept)
-        cholesky = triangular_root(data, 0, self.intercept, n_jobs)[1]
+        cholesky = cholesky_factor(new_run(n_jobs), data, 0, self.intercept)[1]
         factor[1:] = cholesky.dot(self.basis[1:])
         if self.intercept:
             factor[0] = weights.sum() ** 0.5 * (self.basis[0] + (mean - self.mean) @ self.basis[1:])
@@ -167,7 +151,7 @@ class Whitening(NamedTuple):
 
 def _refactored(matrix: Array, target: Array, n_jobs: int | None) -> tuple[Array, Array]:
     data = _core.Data(read_features(matrix).design, target, None)
-    return triangular_root(data, 0, False, n_jobs)
+    return cholesky_factor(new_run(n_jobs), data, 0, False)
 
 
 def _refined(
@@ -216,10 +200,10 @@ def whiten(
     mean = mean if intercept else np.zeros(len(mean))
     total = len(target) if weights is None else weights.sum()
     if _is_mostly_zeros(X):
-        coef, factor = triangular_root(data, 0, intercept, n_jobs, _REFINABLE_ERROR)
+        coef, factor = cholesky_factor(new_run(n_jobs), data, 0, intercept, error=_REFINABLE_ERROR)
         factor = _refined(factor, data, mean, total, n_jobs)
     else:
-        coef, factor = triangular_root(data, 0, intercept, n_jobs)
+        coef, factor = cholesky_factor(new_run(n_jobs), data, 0, intercept)
     if fixed is not None:
         coef, factor = _refactored(factor * ~fixed, factor @ coef[0, 1:], n_jobs)
     moved, level = factor.dot(coef[0, 1:]), 0.0

@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg._data.features import Features, not_finite_error
+from fastreg._data.features import Features
 from fastreg._data.vectors import Array
 from fastreg._engine import _core
-from fastreg._engine.runtime import new_run
 from fastreg._inference.covariance import input_rounding, lengths, squared_lengths
 
 ALIASED = "aliased"
@@ -87,18 +86,6 @@ class Estimates(NamedTuple):
     rounding: float  # of the values in X, relatively
 
     @classmethod
-    def from_covariance(
-        cls, values: Array, covariance: Array, columns: int, outputs: int = 1
-    ) -> "Estimates":
-        """For a model that has its covariance as a plain matrix. A model without an intercept gives
-        0 for it, with a row and a column of zeros."""
-        spreads = np.sqrt(covariance.diagonal())
-        units = np.where(spreads > 0, spreads, 1)
-        factor = spreads[:, None] * symmetric_factor(covariance / units / units[:, None])
-        none = np.zeros((1 + columns, 0))
-        return cls(values, factor, np.zeros(columns), outputs, {}, {}, none, 2.0**-52)
-
-    @classmethod
     def without_errors(cls, coef: Array) -> "Estimates":
         """`coef` has a row for each output, with the intercept first."""
         (outputs, width), fixed = coef.shape, {NO_ERRORS: np.arange(coef.size)}
@@ -152,10 +139,7 @@ class Estimates(NamedTuple):
         """(rows, outputs), as if the columns `without` were zero."""
         slopes = self.coef[:, 1:].copy()
         slopes[:, list(without)] = 0
-        try:
-            z = _core.predict(new_run(n_jobs), X.design, slopes, self.coef[:, 0].copy(), "scores")
-        except _core.NotFinite:
-            raise not_finite_error(X) from None
+        z = _core.predict(X.run(n_jobs), X.design, slopes, self.coef[:, 0].copy(), "scores")
         return z if offset is None else z + offset[:, None]
 
     def breaks_dependence(self, X: Features, n_jobs: int | None) -> Array:

@@ -20,7 +20,7 @@ from fastreg._solvers.options import Options
 
 _TESTS = (
     "The p values are from penalised likelihood-ratio tests. The z values, the intervals and any "
-    "joint tests are Wald's, and are rough where events are few."
+    "joint tests are Wald's, and are unreliable where events are few."
 )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from fastreg._data.rows import Rows
+from fastreg._data.dataset import Data
 from fastreg._data.vectors import Array
 from fastreg._inference.estimates import BOUNDARY
 from fastreg._inference.information import (
@@ -37,7 +37,7 @@ class Influence:
         The diagonal of the hat matrix. It sums to the number of coefficients. This and the last two
         are NaN for a row whose mean is on the boundary of its range.
     deviance_residual : ndarray
-        The root of the row's part of the deviance, with the sign of y less its mean.
+        The square root of the row's part of the deviance, with the sign of y less its mean.
     studentised_residual : ndarray
         The residual in standard errors of a fit without that row: exact for least squares, and
         otherwise after one Newton step. NaN at a leverage of 1.
@@ -66,13 +66,13 @@ class Influence:
         return nw.from_dict(self._columns(), backend=backend).to_native()
 
 
-def _precisions(rows: Rows, frequency: bool) -> Array | float:
+def _precisions(rows: Data, frequency: bool) -> Array | float:
     return 1.0 if frequency or rows.weights is None else rows.weights
 
 
 def row_influence(
     info: Information,
-    rows: Rows,
+    rows: Data,
     mean: Array,
     deviances: Array,
     frequency: bool,
@@ -101,20 +101,20 @@ def row_influence(
 
 
 def family_influence(
-    family: Family, rows: Rows, fit: Fit, frequency: bool, dispersion: float, df_resid: float
+    family: Family, rows: Data, fit: Fit, frequency: bool, dispersion: float, df_resid: float
 ) -> Influence:
     info, z = family_information(family, rows, fit), linear_predictor(rows, fit.coef[0], fit.n_jobs)
     mean, deviances = LINKS[family.link].mean(z), family.unit_deviance(rows.y, z)
     df = df_resid if family.has_scale else None
     found = row_influence(info, rows, mean, deviances, frequency, dispersion, df, fit.n_jobs)
     if BOUNDARY in info.defects:  # there a row has infinite curvature
-        held = family.rows_at_ends(rows, z)[1]
+        fixed = family.rows_at_ends(rows, z)[1]
         for column in found.leverage, found.studentised_residual, found.cooks_distance:
-            column[held] = np.nan
+            column[fixed] = np.nan
     return found
 
 
-def softmax_influence(rows: Rows, fit: Fit, frequency: bool) -> Influence:
+def softmax_influence(rows: Data, fit: Fit, frequency: bool) -> Influence:
     """A row's leverage is the trace of its block of the hat matrix. Residuals have no sign."""
     info, precision = softmax_information(rows, fit), _precisions(rows, frequency)
     own = softmax_logs(rows, fit)[np.arange(rows.count), rows.y.astype(np.intp)]

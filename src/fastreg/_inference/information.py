@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from fastreg._data.rows import Rows
+from fastreg._data.dataset import Data
 from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
@@ -88,13 +88,13 @@ def _typical_error(curvatures: Array) -> float:
 
 
 def _restricted(
-    plain: Whitening, rows: Rows, fit: Fit, curvature: Array, vanishing: Array, held: Array
+    plain: Whitening, rows: Data, fit: Fit, curvature: Array, vanishing: Array, fixed: Array
 ) -> tuple[Whitening, dict[str, Array]]:
     """Columns whitened by the curvature, for just the directions in which the likelihood has an
     ordinary maximum; and the other directions as defects.
 
     A separated direction moves only the `vanishing` rows, whose means have run to the end of their
-    range. A direction on the boundary moves a row that is `held` there.
+    range. A direction on the boundary moves a row that is `fixed` there.
     """
     weights = np.ones(rows.count) if rows.weights is None else rows.weights
 
@@ -105,7 +105,7 @@ def _restricted(
         return vectors[:, :rank], vectors[:, rank:]
 
     free, separated = span(weights * ~vanishing)
-    bounded = span(weights * held)[0] if held.any() else free[:, :0]
+    bounded = span(weights * fixed)[0] if fixed.any() else free[:, :0]
     if bounded.size:
         free = free @ np.linalg.svd(free.T @ bounded)[0][:, bounded.shape[1] :]
     factor = plain.gram_factor(rows.X, weights * curvature, fit.n_jobs)[0]
@@ -119,7 +119,7 @@ def _restricted(
     return whitening, {reason: found for reason, found in defects.items() if found.size}
 
 
-def linear_predictor(rows: Rows, coef: Array, n_jobs: int | None) -> Array:
+def linear_predictor(rows: Data, coef: Array, n_jobs: int | None) -> Array:
     """For one output. `coef` has the intercept first."""
     slopes = np.ascontiguousarray(coef[1:])
     return _core.predict_linked(
@@ -127,7 +127,7 @@ def linear_predictor(rows: Rows, coef: Array, n_jobs: int | None) -> Array:
     )
 
 
-def family_information(family: Family, rows: Rows, fit: Fit) -> Information:
+def family_information(family: Family, rows: Data, fit: Fit) -> Information:
     """Of a generalised linear model."""
     X, weights, n_jobs, coef = rows.X, rows.weights, fit.n_jobs, np.ascontiguousarray(fit.coef[0])
     z = linear_predictor(rows, coef, n_jobs)
@@ -138,18 +138,18 @@ def family_information(family: Family, rows: Rows, fit: Fit) -> Information:
         return row_information(rows, fit, residuals, None, deviance, size)
 
     gradients, curvature = family.derivatives(rows.y, z)
-    vanishing = held = None
+    vanishing = fixed = None
     if family.bounds_predictor or not fit.converged:
-        vanishing, held = family.rows_at_ends(rows, z)
-        gradients[held] = curvature[held] = 0
+        vanishing, fixed = family.rows_at_ends(rows, z)
+        gradients[fixed] = curvature[fixed] = 0
     if weights is not None:
         gradients[weights == 0] = curvature[weights == 0] = 0
     deviance = rows.total_weight() * mean_deviance(family, rows, coef, n_jobs)
-    if vanishing is None or held is None or not (vanishing.any() or held.any()):
+    if vanishing is None or fixed is None or not (vanishing.any() or fixed.any()):
         return row_information(rows, fit, gradients, curvature, deviance, _largest(z, weights))
 
     plain = whiten(X, np.zeros(rows.count), weights, fit.intercept, n_jobs, fit.on_bound)[0]
-    whitening, defects = _restricted(plain, rows, fit, curvature, vanishing, held)
+    whitening, defects = _restricted(plain, rows, fit, curvature, vanishing, fixed)
     weighted = gradients if weights is None else gradients * weights
     step = column_sums(X, plain.mean, weighted, n_jobs, weights) @ whitening.basis
     return Information(
@@ -171,7 +171,7 @@ def _working_residuals(gradients: Array, curvature: Array) -> Array:
 
 
 def row_information(
-    rows: Rows, fit: Fit, gradients: Array, curvature: Array | None, deviance: float, size: float
+    rows: Data, fit: Fit, gradients: Array, curvature: Array | None, deviance: float, size: float
 ) -> Information:
     """Of any loss that is a sum over rows, from each row's derivatives by its linear predictor,
     of which `size` is the largest. Rows without weight must have zeros."""
@@ -200,7 +200,7 @@ def row_information(
     )
 
 
-def _softmax_hessian(rows: Rows, whitening: Whitening, p: Array, weights: Array) -> Array:
+def _softmax_hessian(rows: Data, whitening: Whitening, p: Array, weights: Array) -> Array:
     """On whitened columns, for the probabilities p of all classes but the first."""
     outputs, rank = p.shape[1], whitening.basis.shape[1]
     hessian, own = np.zeros((outputs * rank, outputs * rank)), np.zeros((outputs * rank, rank))
@@ -211,14 +211,14 @@ def _softmax_hessian(rows: Rows, whitening: Whitening, p: Array, weights: Array)
     return hessian + scipy.linalg.block_diag(*np.split(own, outputs))
 
 
-def softmax_logs(rows: Rows, fit: Fit) -> Array:
+def softmax_logs(rows: Data, fit: Fit) -> Array:
     """Each row's log probability of each class."""
     coef = np.vstack([np.zeros(fit.coef.shape[1]), fit.coef])
     slopes, intercepts = coef[:, 1:].copy(), coef[:, 0].copy()
     return _core.predict(new_run(fit.n_jobs), rows.X.design, slopes, intercepts, "log")
 
 
-def softmax_information(rows: Rows, fit: Fit) -> Information:
+def softmax_information(rows: Data, fit: Fit) -> Information:
     """Of each later class against the first. y is the index of the class."""
     X, y, n_jobs, outputs = rows.X, rows.y.astype(np.intp), fit.n_jobs, len(fit.coef)
     weights = np.ones(rows.count) if rows.weights is None else rows.weights

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.special import xlogy
 
-from fastreg._data.rows import Rows
+from fastreg._data.dataset import Data
 from fastreg._data.vectors import Array
 from fastreg._inference.estimates import Estimates
 from fastreg._inference.information import (
@@ -20,10 +20,11 @@ from fastreg._inference.overdispersion import overdispersion_notes
 from fastreg._inference.results import Results
 from fastreg._inference.standard_errors import ErrorOptions, estimate
 from fastreg._problem.family import Family
+from fastreg._problem.multivariate import SOFTMAX
 from fastreg._problem.problem import mean_deviance
 from fastreg._solvers.solve import null_deviance
 
-# One Newton step may move the coefficients by the root of this many standard errors.
+# One Newton step may move the coefficients by the square root of this many standard errors.
 _MOST_DECREMENT = 1e-4
 
 
@@ -51,12 +52,12 @@ def residual_freedom(options: ErrorOptions, rank: int, has_scale: bool) -> float
     return n - rank
 
 
-def fixed_scale_unit(rows: Rows) -> float:
+def fixed_scale_unit(rows: Data) -> float:
     """For `require_optimum`. Small weights shrink the decrement, and a fixed scale stays 1."""
     return 1.0 if rows.weights is None else min(1.0, rows.weights.max())
 
 
-def null_deviance_of(family: Family, rows: Rows, has_constant: bool, n_jobs: int | None) -> float:
+def null_deviance_of(family: Family, rows: Data, has_constant: bool, n_jobs: int | None) -> float:
     if family.is_linear:  # which needs no fit
         y, weights = rows.y if rows.offset is None else rows.y - rows.offset, rows.weights
         if has_constant:
@@ -69,14 +70,14 @@ def null_deviance_of(family: Family, rows: Rows, has_constant: bool, n_jobs: int
     return rows.total_weight() * mean_deviance(family, rows, zeros, n_jobs)
 
 
-def _softmax_null_deviance(rows: Rows, classes: int, has_constant: bool) -> float:
+def _softmax_null_deviance(rows: Data, classes: int, has_constant: bool) -> float:
     totals = np.bincount(rows.y.astype(np.intp), rows.weights, classes)
     return -2 * xlogy(totals, totals / totals.sum() if has_constant else 1 / classes).sum()
 
 
 def family_results(
     family: Family,
-    rows: Rows,
+    rows: Data,
     fit: Fit,
     options: ErrorOptions,
     extras: int = 0,
@@ -91,7 +92,7 @@ def family_results(
 
 def results_from_information(
     family: Family,
-    rows: Rows,
+    rows: Data,
     fit: Fit,
     options: ErrorOptions,
     info: Information,
@@ -136,7 +137,7 @@ def results_from_information(
     )
 
 
-def softmax_results(rows: Rows, fit: Fit, options: ErrorOptions) -> Results:
+def softmax_results(rows: Data, fit: Fit, options: ErrorOptions) -> Results:
     """y is the index of the class, and the coefficients are against the first."""
     info = softmax_information(rows, fit)
     df_resid = residual_freedom(options, info.rank, has_scale=False)
@@ -158,9 +159,9 @@ def softmax_results(rows: Rows, fit: Fit, options: ErrorOptions) -> Results:
     )
 
 
-def results_without_errors(family: Family | None, rows: Rows, fit: Fit, why: str) -> Results:
-    """For coefficients that do not maximise the likelihood. `family` is None for softmax."""
-    if family is None:
+def results_without_errors(family: Family, rows: Data, fit: Fit, why: str) -> Results:
+    """For coefficients that do not maximise the likelihood."""
+    if family is SOFTMAX:
         counts: Array = np.ones(rows.count) if rows.weights is None else rows.weights
         own = softmax_logs(rows, fit)[np.arange(rows.count), rows.y.astype(np.intp)]
         deviance = -2 * counts @ own
@@ -171,8 +172,8 @@ def results_without_errors(family: Family | None, rows: Rows, fit: Fit, why: str
     if not math.isfinite(deviance):
         rows.refuse_not_finite()
     return Results(
-        family="softmax" if family is None else family.name,
-        link="logit" if family is None else family.link,
+        family=family.name,
+        link=family.link,
         df_resid=math.nan,
         df_test=math.inf,
         n_parameters=int(np.count_nonzero(fit.coef)),

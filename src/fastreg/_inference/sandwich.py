@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg._data.rows import Rows
+from fastreg._data.dataset import Data
 from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
@@ -31,7 +31,7 @@ def _between_inverses(info: Information, meat_factor: Array) -> Array:
     return meat_factor if inverse is None else inverse @ (inverse.T @ meat_factor)
 
 
-def leverages(info: Information, rows: Rows, frequency: bool, n_jobs: int | None) -> Array:
+def leverages(info: Information, rows: Data, frequency: bool, n_jobs: int | None) -> Array:
     """The diagonal of the hat matrix, for one output. With frequencies, of each single repeat."""
     whitening, weights = info.whitening, rows.weights
     leverage = squared_lengths(rows.X, whitening.mean, whitening.basis, n_jobs, weights)
@@ -46,7 +46,7 @@ def leverages(info: Information, rows: Rows, frequency: bool, n_jobs: int | None
 
 
 def unequal_variances(
-    info: Information, rows: Rows, frequency: bool, cov_type: str, n_jobs: int | None
+    info: Information, rows: Data, frequency: bool, cov_type: str, n_jobs: int | None
 ) -> Sandwich:
     """HC2, HC3, or else HC0."""
     weights, gradients, undefined = rows.weights, info.all_gradients, None
@@ -72,7 +72,7 @@ def unequal_variances(
     return Sandwich(_between_inverses(info, _row_meat(info, rows, gradients, n_jobs)), undefined)
 
 
-def row_gradients(info: Information, rows: Rows, gradients: Array) -> Iterator[tuple[slice, Array]]:
+def row_gradients(info: Information, rows: Data, gradients: Array) -> Iterator[tuple[slice, Array]]:
     """By all the parameters, from those by the linear predictors and the extras."""
     outputs = info.gradients.shape[1]
     for some, t in info.whitening.chunks(rows.X, np.count_nonzero(gradients, axis=1) > 0, outputs):
@@ -80,7 +80,7 @@ def row_gradients(info: Information, rows: Rows, gradients: Array) -> Iterator[t
         yield some, np.hstack([row_kronecker(own[:, :outputs], t), own[:, outputs:]])
 
 
-def _row_meat(info: Information, rows: Rows, gradients: Array, n_jobs: int | None) -> Array:
+def _row_meat(info: Information, rows: Data, gradients: Array, n_jobs: int | None) -> Array:
     """A factor of the sum of the outer products of the rows' gradients."""
     whitening, unit = info.whitening, np.abs(gradients).max()
     if gradients.shape[1] == 1 and 0 < unit < np.inf:
@@ -111,7 +111,7 @@ class SoftmaxLeverage(NamedTuple):
 
 
 def softmax_leverages(
-    info: Information, rows: Rows, precision: Array | None
+    info: Information, rows: Data, precision: Array | None
 ) -> Iterator[tuple[slice, SoftmaxLeverage]]:
     assert info.inverse_factor is not None and info.curvature is not None
     outputs = info.gradients.shape[1]
@@ -127,7 +127,7 @@ def softmax_leverages(
         yield some, SoftmaxLeverage(covariance, eigenvalues, L @ vectors)
 
 
-def _cluster_meat(info: Information, rows: Rows, codes: Array, n_jobs: int | None) -> Array:
+def _cluster_meat(info: Information, rows: Data, codes: Array, n_jobs: int | None) -> Array:
     """A factor of the sum of the outer products of the clusters' gradients."""
     weights, whitening, count = rows.weights, info.whitening, int(codes.max()) + 1
     gradients = info.all_gradients if weights is None else info.all_gradients * weights[:, None]
@@ -152,7 +152,7 @@ def _crossed(variables: tuple[Array, ...], n_jobs: int | None) -> Array:
 
 
 def clustered(
-    info: Information, rows: Rows, variables: list[Array], n_jobs: int | None
+    info: Information, rows: Data, variables: list[Array], n_jobs: int | None
 ) -> Sandwich:
     """Each variable gives the rows' clusters as int32 codes from 0 on.
 
@@ -187,7 +187,7 @@ def _without_negative_part(info: Information, covariance: Array, count: int) -> 
     return covariance + whitened @ whitened.T
 
 
-def newey_west(info: Information, rows: Rows, lags: int) -> Sandwich:
+def newey_west(info: Information, rows: Data, lags: int) -> Sandwich:
     """For rows in the order of time, with Bartlett's weights 1 - lag / (lags + 1).
 
     Those weights count the windows of lags + 1 rows that hold both rows of a pair. So the meat is

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.linalg
 
+from fastreg._data.dataset import Data
 from fastreg._data.keys import key_labels, read_key_columns, sort_keys
-from fastreg._data.rows import Rows
 from fastreg._data.vectors import Array
 from fastreg._inference import sandwich
 from fastreg._inference.covariance import input_rounding
@@ -66,7 +66,7 @@ def _cluster_names(clusters: Any, count: int) -> list[str]:
 
 
 def _read_clusters(
-    clusters: Any, rows: Rows, n_jobs: int | None
+    clusters: Any, rows: Data, n_jobs: int | None
 ) -> tuple[list[Array], dict[str, int]]:
     columns = read_key_columns(clusters, rows.count, n_jobs, "clusters")
     codes = [sort_keys(keys, n_jobs, "clusters")[1] for keys in columns]
@@ -76,7 +76,7 @@ def _read_clusters(
     return codes, dict(zip(_cluster_names(clusters, len(codes)), counts, strict=True))
 
 
-def _read_lags(lags: Any, rows: Rows, weight_type: str | None, n: float) -> int:
+def _read_lags(lags: Any, rows: Data, weight_type: str | None, n: float) -> int:
     weights = rows.weights
     if weights is not None and weight_type == "frequency" and n != np.count_nonzero(weights):
         raise ValueError(
@@ -91,7 +91,7 @@ def _read_lags(lags: Any, rows: Rows, weight_type: str | None, n: float) -> int:
 
 
 def read_error_options(
-    rows: Rows,
+    rows: Data,
     n_jobs: int | None,
     cov_type: Any = None,
     clusters: Any = None,
@@ -116,7 +116,7 @@ def read_error_options(
 
 
 def _sandwich(
-    info: Information, rows: Rows, options: ErrorOptions, df_resid: float, n_jobs: int | None
+    info: Information, rows: Data, options: ErrorOptions, df_resid: float, n_jobs: int | None
 ) -> tuple[sandwich.Sandwich, float]:
     """Also gives its correction for small samples."""
     n, cov_type = options.n_obs, options.cov_type
@@ -149,7 +149,7 @@ def _fixed_parameters(info: Information, fit: Fit) -> dict[str, Array]:
 
 def estimate(
     info: Information,
-    rows: Rows,
+    rows: Data,
     fit: Fit,
     options: ErrorOptions,
     dispersion: float,

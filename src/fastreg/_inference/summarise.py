@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from fastreg._data.alignment import check_row_order
+from fastreg._data.dataset import Data
 from fastreg._data.effects import effect_names, term_names_of
 from fastreg._data.features import Features
 from fastreg._data.label_order import declared_labels
 from fastreg._data.labels import class_indices, places_among
-from fastreg._data.rows import Rows
 from fastreg._data.targets import read_targets
 from fastreg._data.vectors import Array, as_array, as_list, library_of
 from fastreg._data.weights import read_weights
@@ -31,6 +31,7 @@ from fastreg._inference.summary import Summary
 from fastreg._inference.terms import EstimatorSpecification, Sample, Specification
 from fastreg._problem.families import LEAST_SQUARES
 from fastreg._problem.family import Family
+from fastreg._problem.multivariate import SOFTMAX
 from fastreg._solvers.effects.fit import Absorbed
 
 
@@ -44,11 +45,21 @@ def _name_of(values: Any) -> str | None:
     return name if isinstance(name, str) and name else None
 
 
-def _snapshot(model: Any) -> Any:
-    """A shallow copy, which later changes of the model leave alone. `copy.copy` is slow."""
+def _shallow_copy(model: Any) -> Any:
+    """Unlike a snapshot, it has its own `__dict__`, which `set_params` on the model leaves alone.
+    `copy.copy` is slow."""
     duplicate = object.__new__(type(model))
     duplicate.__dict__.update(model.__dict__)
     return duplicate
+
+
+def _why_bounds_leave_no_errors(fit: Fit) -> str | None:
+    if len(fit.coef) == 1 or fit.on_bound is None:
+        return None
+    return (
+        "There are no standard errors: a bound limits the difference between two classes, so the "
+        "fit is not the maximum of its likelihood. For errors, refit without bounds."
+    )
 
 
 def summarise(
@@ -68,15 +79,15 @@ def summarise(
     Without a `specification`, each column of X is a term. `classes` names the 0 and the 1 of a
     binomial y that was given as numbers.
     """
-    model = _snapshot(model)
+    model = _shallow_copy(model)
     if hasattr(model, "classes_"):
         classes = model._summary_classes(sample.y)
     rows = model._summary_rows(sample, classes)
     fit = model._summary_fit(rows, classes)
     try:
         with np.errstate(all="ignore"):
-            if why := model._why_no_errors():
-                options = ErrorOptions("none", None, _counted(rows), [], {}, None)
+            if why := model._why_no_errors() or _why_bounds_leave_no_errors(fit):
+                options = ErrorOptions("none", None, float(rows.count_weighted()), [], {}, None)
                 results = model._results_without_errors(rows, fit, why)
             else:
                 options = read_error_options(
@@ -122,7 +133,7 @@ def summarise_absorbed(
 
     With a `specification`, the model has not been fitted, and is given the slopes.
     """
-    model, family, n_jobs = _snapshot(model), model._family_to_absorb(), model.n_jobs
+    model, family, n_jobs = _shallow_copy(model), model._family_to_absorb(), model.n_jobs
     if hasattr(model, "classes_"):
         classes = model._summary_classes(sample.y)
     terms = term_names_of(sample.X)
@@ -162,7 +173,7 @@ def summarise_absorbed(
     )
 
 
-def _keep_slopes(model: Any, rows: Rows, fit: Absorbed) -> None:
+def _keep_slopes(model: Any, rows: Data, fit: Absorbed) -> None:
     """Makes a `GeneralizedLinearRegressor` the fit at the average of the effects."""
     sizes = fit.structure.sizes
     pairs = zip(sizes, fit.structure.by_factor(fit.effects), strict=True)
@@ -177,10 +188,6 @@ def _keep_slopes(model: Any, rows: Rows, fit: Absorbed) -> None:
         n_iter_=fit.iterations,
         loss_curve_=np.zeros(0),
     )
-
-
-def _counted(rows: Rows) -> float:
-    return float(rows.count if rows.weights is None else np.count_nonzero(rows.weights))
 
 
 class Summarised:
@@ -199,8 +206,7 @@ class Summarised:
         order = [] if declared is None else [k for k in places_among(labels, declared) if k >= 0]
         return as_list(labels[order] if len(order) == len(labels) else labels)
 
-    def _summary_family(self) -> Family | None:
-        """The model's family, or None for softmax."""
+    def _summary_family(self) -> Family:
         raise NotImplementedError
 
     def _family_to_absorb(self: Any) -> Family:
@@ -214,7 +220,7 @@ class Summarised:
         family = self._family() if hasattr(self, "_family") else None
         if family is None and not fault and type(self)._results is Summarised._results:
             family = self._summary_family()
-        if fault or family is None:
+        if fault or family is None or family is SOFTMAX:
             raise ValueError(
                 "Effects can be absorbed only in least squares and generalised linear models, not "
                 f"in {type(self).__name__} {fault or 'of this kind'}. Fit them as categories."
@@ -250,7 +256,7 @@ class Summarised:
             raise ValueError(f"{type(self).__name__} takes no offset.")
         return None
 
-    def _summary_rows(self: Any, sample: Sample, classes: list[Any] | None) -> Rows:
+    def _summary_rows(self: Any, sample: Sample, classes: list[Any] | None) -> Data:
         """The sample, checked. A classifier's y is the index in `classes`."""
         y, rows = sample.y, sample.X.matrix.shape[0]
         weights = read_weights(sample.weights, rows)
@@ -266,9 +272,9 @@ class Summarised:
             )
             if not family.is_linear:
                 family.check_range(y, weights)
-        return Rows(sample.X, y, weights, self._summary_offset(sample.offset, rows, weights))
+        return Data(sample.X, y, weights, self._summary_offset(sample.offset, rows, weights))
 
-    def _summary_fit(self: Any, rows: Rows, classes: list[Any] | None) -> Fit:
+    def _summary_fit(self: Any, rows: Data, classes: list[Any] | None) -> Fit:
         """A classifier's coefficients are those of each later class against the first."""
         slopes, intercept = self._coefficients(rows.X.matrix.shape[1])
         coef = np.concatenate([intercept[:, None], slopes.reshape(len(intercept), -1)], axis=1)
@@ -284,22 +290,22 @@ class Summarised:
             on_bound.any(axis=0) if on_bound is not None and on_bound.any() else None,
         )
 
-    def _results(self, rows: Rows, fit: Fit, options: ErrorOptions) -> Results:
-        if (family := self._summary_family()) is None:
+    def _results(self, rows: Data, fit: Fit, options: ErrorOptions) -> Results:
+        if (family := self._summary_family()) is SOFTMAX:
             return softmax_results(rows, fit, options)
         estimated = family.name == "negative_binomial" and getattr(self, "dispersion", 0) is None
         return family_results(family, rows, fit, options, extras=int(estimated))
 
-    def _results_without_errors(self, rows: Rows, fit: Fit, why: str) -> Results:
+    def _results_without_errors(self, rows: Data, fit: Fit, why: str) -> Results:
         return results_without_errors(self._summary_family(), rows, fit, why)
 
     def _response(self) -> Response:
         family = self._summary_family()
-        return SoftmaxResponse() if family is None else LinkResponse(family.link)
+        return SoftmaxResponse() if family is SOFTMAX else LinkResponse(family.link)
 
-    def _influence(self, rows: Rows, fit: Fit, summary: Summary) -> Influence:
+    def _influence(self, rows: Data, fit: Fit, summary: Summary) -> Influence:
         frequency = summary.weight_type != "precision"
-        if (family := self._summary_family()) is None:
+        if (family := self._summary_family()) is SOFTMAX:
             return softmax_influence(rows, fit, frequency)
         return family_influence(family, rows, fit, frequency, summary.dispersion, summary.df_resid)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from fastreg._data.rows import Rows
+from fastreg._data.dataset import Data
 from fastreg._data.vectors import Array
 from fastreg._data.weights import read_weights
 from fastreg._inference import description, hypotheses, stored
@@ -136,7 +136,7 @@ class Summary(Results, CoefficientTable):
     _specification: Specification | None = None  # None for the model's own columns
     _effects: FixedEffects | None = None
     _sample: Sample | None = None
-    _rows: Rows | None = None  # the sample, checked
+    _rows: Data | None = None  # the sample, checked
     _checksum: int | None = None  # of the rows, once they are gone
 
     def __init__(self, **fields: Any) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from fastreg._data import dask
 from fastreg._data.classes import counted_weights, prior_shift
 from fastreg._data.dataset import Data, read_labelled
+from fastreg._data.features import Features
 from fastreg._data.frames import is_dask
 from fastreg._data.vectors import Array
 from fastreg._inference.summarise import Summarised
@@ -17,7 +18,7 @@ from fastreg._parameters import number
 from fastreg._problem.families import LOGISTIC
 from fastreg._problem.family import Family
 from fastreg._problem.multivariate import SOFTMAX
-from fastreg._problem.penalty import Penalty
+from fastreg._problem.penalty import Penalty, read_bounds
 from fastreg._problem.problem import Problem
 from fastreg._solvers.result import Result
 
@@ -58,8 +59,18 @@ class LogisticModel(FullBatchModel, Summarised, LinearClassifier):
             "of its likelihood. For errors, refit without them."
         )
 
-    def _summary_family(self) -> Family | None:
-        return LOGISTIC if len(self.classes_) == 2 else None
+    def _summary_family(self) -> Family:
+        return LOGISTIC if len(self.classes_) == 2 else SOFTMAX
+
+    def _coefficients_on_bound(self, X: Features, slopes: Array) -> Array | None:
+        on_bound = super()._coefficients_on_bound(X, slopes)
+        if on_bound is None or len(slopes) == 1:
+            return on_bound
+        # Softmax depends only on differences between classes, which one bound alone cannot limit.
+        lower, upper = read_bounds(self.bounds, False, X)
+        if lower is None or upper is None:
+            return None
+        return on_bound & (np.ptp(slopes, axis=0) >= upper - lower)
 
     def _is_penalised(self) -> bool:
         C = getattr(self, "C", 1)
