@@ -89,6 +89,19 @@ FR_INLINE double least_lane(vec a) {
 
 FR_INLINE double greatest_lane(vec a) { return -least_lane(-a); }
 
+/* Bit i is set if lane i of the mask is. */
+FR_INLINE uint32_t vlanes_set(vmask mask) {
+#if defined(X86) && FR_VECTOR_BYTES == 64
+    return _mm512_test_epi64_mask((__m512i)mask, (__m512i)mask);
+#elif defined(X86)
+    return (uint32_t)X86(movemask_pd)((vec)mask);
+#else
+    uint32_t bits = 0;
+    for (int i = 0; i < LANES; i++) bits |= (uint32_t)(mask[i] & 1) << i;
+    return bits;
+#endif
+}
+
 /* (1 - d^3)^3 for 0 <= d < 1, and 0 beyond. */
 FR_INLINE vec vtricube(vec d, vec square) {
     vec g = vmax(vfma(-d, square, vset(1)), vset(0));

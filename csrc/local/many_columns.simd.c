@@ -2,8 +2,10 @@
  *
  * The group shares a centre, so the products of terms at a point serve all its queries, and a
  * leaf's share of the sums is a matrix product: (queries x points) kernel values times (points x
- * sums) products. Each query skips the nodes that are too far away to matter to it. */
+ * sums) products. Each query skips the nodes that are too far away to matter to it, and takes
+ * a node's proxy points in place of its own where they serve. */
 #include "local/distance.h"
+#include "local/proxies.h"
 
 /* The block of the matrix product that fits in the vector registers. */
 enum { TILE_QUERIES = 3, TILE_SUMS = LANES < 4 ? 4 : LANES };
@@ -25,13 +27,24 @@ static const double LEAST_SQUARED_KERNEL = 0x1p-450;
 /* Under this total weight, the squares that were dropped could show in a variance. */
 static const double LEAST_WEIGHT_FOR_VARIANCE = 1e-100;
 
+/* Proxies serve a Gaussian over a box whose longer half-side is at most this many bandwidths. The
+ * tricube is not smooth at the query or at the window's end, so a box must lie within the window,
+ * and this many half-sides from the query. Each sum is then off by at most PROXY_ERROR of the
+ * node's weight, for terms of size 1 within a bandwidth. */
+static const double GAUSSIAN_PROXY_RADIUS = 0.45, TRICUBE_PROXY_GAP = 2.5, PROXY_ERROR = 2e-14;
+
+/* Some queries of a group, as a bit for each slot. */
+typedef uint32_t query_set;
+
 typedef struct {
     const fr_local_model *model;
+    bool takes_proxies, wants_squares;
     int count;
     int64_t query[GROUP], left_out[GROUP], stride;
     double bandwidth[GROUP], unit; /* the unit is the least of the bandwidths */
     double squared_cutoff[GROUP];  /* in units; points further away are left out */
     double omitted[GROUP];         /* a bound on the weight left out */
+    double by_proxy[GROUP];        /* a bound on the weight that proxies stood for */
 
     double *centre, *scale; /* u = scale (x - centre) */
     double *at;             /* per column, u at each query */
@@ -86,14 +99,15 @@ FR_INLINE vec vexp2_weight(vec x) {
     return vkeep((vmask)(x > LEAST_EXPONENT), (vec)((vbits)m + ((vbits)rounded << 52)));
 }
 
-static void load_leaf(const group *g, int64_t leaf) {
+static void load_leaf(const group *g, const fr_leaf_points *points) {
     const fr_local_model *model = g->model;
     int64_t columns = model->data.columns;
     double *squared = g->u + (columns + 1) * LEAF;
     for (int i = 0; i < LEAF; i += LANES) vstore(g->u + i, vset(1)), vstore(squared + i, vset(0));
     for (int64_t j = 0; j < columns; j++) {
-        const double *x = fr_leaf_column(model, leaf, j);
-        double *to = g->u + (j + 1) * LEAF, centre = g->centre[j], scale = g->scale[j];
+        const double *x = points->x + j * points->stride;
+        const double centre = g->centre[j] - (j < 2 ? points->origin[j] : 0), scale = g->scale[j];
+        double *to = g->u + (j + 1) * LEAF;
         for (int i = 0; i < LEAF; i += LANES) {
             vec u = (vload(x + i) - centre) * scale;
             vstore(to + i, u), vstore(squared + i, vfma(u, u, vload(squared + i)));
@@ -128,8 +142,12 @@ FR_INLINE void evaluate_kernel(const group *g, int slot, double *kernel, bool ga
 
 FR_INLINE void add_tile(const double *kernel, const double *products, double *const *sums,
                         int64_t first, int queries, int width) {
-    vec tile[TILE_QUERIES][TILE_SUMS] = {0};
-    _Pragma("GCC unroll 4") for (int i = 0; i < LEAF; i += LANES) {
+    /* Zeroed one by one and copied out below, or GCC would keep the tile in memory. */
+    vec tile[TILE_QUERIES][TILE_SUMS];
+    FR_UNROLL for (int q = 0; q < queries; q++) {
+        FR_UNROLL for (int s = 0; s < TILE_SUMS; s++) tile[q][s] = vset(0);
+    }
+    _Pragma("GCC unroll 2") for (int i = 0; i < LEAF; i += LANES) {
         vec k[TILE_QUERIES];
         FR_UNROLL for (int q = 0; q < queries; q++) k[q] = vload(kernel + q * LEAF + i);
         FR_UNROLL for (int s = 0; s < width; s++) {
@@ -139,19 +157,22 @@ FR_INLINE void add_tile(const double *kernel, const double *products, double *co
         }
     }
     FR_UNROLL for (int q = 0; q < queries; q++) {
-        FR_UNROLL for (int s = 0; s < width; s += LANES)
-            vadd_to(sums[q] + first + s, vsum_each(&tile[q][s]));
+        FR_UNROLL for (int s = 0; s < width; s += LANES) {
+            vec parts[LANES];
+            FR_UNROLL for (int l = 0; l < LANES; l++) parts[l] = tile[q][s + l];
+            vadd_to(sums[q] + first + s, vsum_each(parts));
+        }
     }
 }
 
-FR_INLINE void add_products(const group *g, int64_t leaf, double *const *sums, int active,
-                            int64_t first, int width) {
+FR_INLINE void add_products(const group *g, const fr_leaf_points *points, double *const *sums,
+                            int active, int64_t first, int width) {
     const fr_local_model *model = g->model;
-    const double *weights = model->weights + leaf * LEAF;
     for (int s = 0; s < width; s++) {
-        fr_pair pair = model->products[first + s];
-        const double *a =
-            pair.first == model->terms ? model->y + leaf * LEAF : g->terms + pair.first * LEAF;
+        const fr_pair pair = model->products[first + s];
+        const bool with_y = pair.first == model->terms;
+        const double *weights = with_y ? points->weighted_y : points->weights;
+        const double *a = g->terms + (with_y ? 0 : pair.first) * LEAF;
         const double *b = g->terms + pair.second * LEAF;
         double *to = g->products + s * LEAF;
         FR_UNROLL for (int i = 0; i < LEAF; i += LANES)
@@ -164,67 +185,118 @@ FR_INLINE void add_products(const group *g, int64_t leaf, double *const *sums, i
     if (active - q == 1) add_tile(g->kernel + q * LEAF, g->products, sums + q, first, 1, width);
 }
 
-static void add_sums(const group *g, int64_t leaf, const int *slots, int active, double *all) {
+static void add_sums(const group *g, const fr_leaf_points *points, query_set queries, double *all) {
     double *sums[GROUP];
-    for (int q = 0; q < active; q++) sums[q] = all + slots[q] * g->stride;
+    int active = 0;
+    for (; queries; queries &= queries - 1)
+        sums[active++] = all + __builtin_ctz(queries) * g->stride;
     int64_t first = 0, count = g->model->sums;
     for (; count - first > TILE_SUMS / 2; first += TILE_SUMS)
-        add_products(g, leaf, sums, active, first, TILE_SUMS);
-    if (first < count) add_products(g, leaf, sums, active, first, TILE_SUMS / 2);
+        add_products(g, points, sums, active, first, TILE_SUMS);
+    if (first < count) add_products(g, points, sums, active, first, TILE_SUMS / 2);
 }
 
-static void add_leaf(const group *g, int64_t leaf, const int *slots, int active, bool squares) {
-    load_leaf(g, leaf);
-    for (int q = 0; q < active; q++) {
-        double *kernel = g->kernel + q * LEAF;
+/* `first` is the number of the first point. Proxies have numbers past those of the model's. */
+static void add_points(const group *g, fr_leaf_points points, int64_t first, query_set queries) {
+    load_leaf(g, &points);
+    double *kernel = g->kernel;
+    for (query_set rest = queries; rest; rest &= rest - 1, kernel += LEAF) {
+        const int slot = __builtin_ctz(rest);
         if (g->model->data.kernel == FR_GAUSSIAN_KERNEL)
-            evaluate_kernel(g, slots[q], kernel, true);
+            evaluate_kernel(g, slot, kernel, true);
         else
-            evaluate_kernel(g, slots[q], kernel, false);
-        uint64_t own = (uint64_t)(g->left_out[slots[q]] - leaf * LEAF);
+            evaluate_kernel(g, slot, kernel, false);
+        uint64_t own = (uint64_t)(g->left_out[slot] - first);
         if (own < LEAF) kernel[own] = 0;
     }
-    add_sums(g, leaf, slots, active, g->sums);
-    if (!squares) return;
-    for (int i = 0; i < active * LEAF; i += LANES) {
-        vec k = vload(g->kernel + i);
-        k = vkeep((vmask)(k > LEAST_SQUARED_KERNEL), k);
-        vstore(g->kernel + i, k * k);
+    add_sums(g, &points, queries, g->sums);
+    if (!g->wants_squares) return;
+    for (double *at = g->kernel; at < kernel; at += LANES) {
+        const vec k = vkeep((vmask)(vload(at) > LEAST_SQUARED_KERNEL), vload(at));
+        vstore(at, k * k);
     }
-    add_sums(g, leaf, slots, active, g->squares);
+    add_sums(g, &points, queries, g->squares);
 }
 
-/* Lists the queries whose cutoff includes some of the node, and counts them. */
-static int queries_near(const group *g, fr_node node, int *slots) {
-    int64_t columns = g->model->data.columns;
-    const double *box = fr_box(g->model, node);
-    int active = 0;
+/* The squared distances, in units, from LANES queries to the nearest and the farthest point of a
+ * box. */
+typedef struct {
+    vec nearest, farthest;
+} box_distances;
+
+FR_INLINE box_distances distances_to(const group *g, const double *box, int first_slot) {
+    const int64_t columns = g->model->data.columns;
+    box_distances squared = {vset(0), vset(0)};
+    for (int64_t j = 0; j < columns; j++) {
+        const vec at = vload(g->at + j * GROUP + first_slot);
+        const vec low = (vset(box[j]) - g->centre[j]) * g->scale[j];
+        const vec high = (vset(box[columns + j]) - g->centre[j]) * g->scale[j];
+        const vec gap = at - vmax(low, vmin(at, high)), span = vmax(at - low, high - at);
+        squared.nearest = vfma(gap, gap, squared.nearest);
+        squared.farthest = vfma(span, span, squared.farthest);
+    }
+    return squared;
+}
+
+/* The queries whose cutoff includes some of the node. */
+static query_set queries_near(const group *g, fr_node node) {
+    query_set near = 0;
     for (int first = 0; first < g->count; first += LANES) {
-        vec squared = vset(0);
-        for (int64_t j = 0; j < columns; j++) {
-            vec at = vload(g->at + j * GROUP + first);
-            vec low = (vset(box[j]) - g->centre[j]) * g->scale[j];
-            vec high = (vset(box[columns + j]) - g->centre[j]) * g->scale[j];
-            vec gap = at - vmax(low, vmin(at, high));
-            squared = vfma(gap, gap, squared);
-        }
-        for (int lane = 0; lane < LANES && first + lane < g->count; lane++) {
-            slots[active] = first + lane;
-            active += squared[lane] <= g->squared_cutoff[first + lane];
-        }
+        const vec squared = distances_to(g, fr_box(g->model, node), first).nearest;
+        near |= vlanes_set((vmask)(squared <= vload(g->squared_cutoff + first))) << first;
     }
-    return active;
+    return near;
 }
 
-static void walk(const group *g, fr_node node, bool squares) {
-    int slots[GROUP], active = queries_near(g, node, slots);
-    if (!active) return;
+/* The queries whose kernel is smooth over the node, which has two columns. */
+static query_set queries_for_proxies(const group *g, fr_node node) {
+    const double *box = fr_box(g->model, node);
+    const double radius =
+        fr_greater((box[2] - box[0]) * g->scale[0], (box[3] - box[1]) * g->scale[1]) / 2;
+    const double gap = TRICUBE_PROXY_GAP * radius;
+    query_set smooth = 0;
+    for (int first = 0; first < g->count; first += LANES) {
+        vmask fits =
+            (vmask)(GAUSSIAN_PROXY_RADIUS * vload(g->bandwidth + first) >= radius * g->unit);
+        if (g->model->data.kernel == FR_TRICUBE_KERNEL) {
+            const box_distances squared = distances_to(g, box, first);
+            fits = (vmask)(squared.nearest >= gap * gap) &
+                   (vmask)(squared.farthest < vload(g->squared_cutoff + first));
+        }
+        smooth |= vlanes_set(fits) << first;
+    }
+    for (int slot = 0; slot < g->count; slot++) {
+        const bool holds_left_out =
+            g->left_out[slot] >= 0 && g->left_out[slot] / LEAF >> node.level == node.index;
+        smooth &= ~((query_set)holds_left_out << slot);
+    }
+    return smooth;
+}
+
+static void add_proxies(group *g, fr_node node, query_set queries) {
+    for (int i = 0; i < PROXIES; i += LEAF) {
+        add_points(g, fr_proxy_points(fr_proxies_of(g->model, node), i), g->model->data.rows,
+                   queries);
+    }
+    for (; queries; queries &= queries - 1)
+        g->by_proxy[__builtin_ctz(queries)] +=
+            g->model->node_counts[fr_node_number(g->model, node)];
+}
+
+static void walk(group *g, fr_node node, query_set queries) {
+    queries &= queries_near(g, node);
+    if (queries && g->takes_proxies && fr_proxies_of(g->model, node)) {
+        const query_set smooth = queries & queries_for_proxies(g, node);
+        if (smooth) add_proxies(g, node, smooth);
+        queries &= ~smooth;
+    }
+    if (!queries) return;
     if (!node.level) {
-        add_leaf(g, node.index, slots, active, squares);
+        add_points(g, fr_points_of(g->model, node.index), node.index * LEAF, queries);
         return;
     }
     for (int side = 0; side < fr_children(g->model, node); side++)
-        walk(g, fr_child(node, side), squares);
+        walk(g, fr_child(node, side), queries);
 }
 
 /* A lower bound on the sum of a query's Gaussian weights. */
@@ -248,6 +320,7 @@ static void place_query(const fr_local_worker *worker, group *g, int slot, bool 
     double width = g->bandwidth[slot] / g->unit, factor = 1 / (width * width);
     g->left_out[slot] = fr_left_out(worker->queries, query);
     g->squared_cutoff[slot] = width * width;
+    g->by_proxy[slot] = 0;
     g->omitted[slot] = TRICUBE_ROUNDING * model->total_weight;
     if (model->data.kernel == FR_GAUSSIAN_KERNEL) {
         double own = prune ? weight_in_own_leaf(worker, query, g->bandwidth[slot]) : 0;
@@ -267,6 +340,11 @@ static void place_query(const fr_local_worker *worker, group *g, int slot, bool 
     affine[columns] = factor, affine[columns + 1] = factor * squared;
 }
 
+/* The largest |v[index]| within a bandwidth of the query. */
+static double size_in_bandwidth(const group *g, int slot, int64_t index) {
+    return index ? fabs(g->at[(index - 1) * GROUP + slot]) + g->bandwidth[slot] / g->unit : 1;
+}
+
 static bool solve(const fr_local_worker *worker, const group *g, int slot) {
     const fr_local_model *model = g->model;
     int64_t columns = model->data.columns, terms = model->terms;
@@ -282,6 +360,10 @@ static bool solve(const fr_local_worker *worker, const group *g, int slot) {
         double largest = farthest[model->factors[a].first] * farthest[model->factors[a].second];
         g->error_bounds[a] = SUM_ROUNDING * sums[model->sum_of[a * terms + a]] +
                              g->omitted[slot] * largest * largest;
+        if (!g->by_proxy[slot]) continue;
+        const double size = size_in_bandwidth(g, slot, model->factors[a].first) *
+                            size_in_bandwidth(g, slot, model->factors[a].second);
+        g->error_bounds[a] += PROXY_ERROR * g->by_proxy[slot] * size * size;
     }
     if (worker->queries->variance && sums[0] < LEAST_WEIGHT_FOR_VARIANCE) return false;
     const double *squares = g->squares + slot * g->stride;
@@ -343,19 +425,25 @@ static void find_bandwidths(const fr_local_worker *worker, int64_t first, int64_
     }
 }
 
-/* Leaves in the group the queries whose sums were not accurate enough. */
-static void fit_group(const fr_local_worker *worker, group *g, bool prune) {
-    bool squares = worker->queries->variance;
+/* Leaves in the group the queries whose sums were not accurate enough, and returns whether any of
+ * them took proxies. Without `prune` there are none, and no point is left out. */
+static bool fit_group(const fr_local_worker *worker, group *g, bool prune) {
+    const size_t bytes = (size_t)(g->count * g->stride) * sizeof *g->sums;
+    g->wants_squares = worker->queries->variance;
+    g->takes_proxies = prune && !g->wants_squares; /* a squared kernel is less smooth */
     for (int slot = 0; slot < g->count; slot++) place_query(worker, g, slot, prune);
-    memset(g->sums, 0, (size_t)(g->count * g->stride) * sizeof *g->sums);
-    if (squares) memset(g->squares, 0, (size_t)(g->count * g->stride) * sizeof *g->squares);
-    walk(g, fr_root(g->model), squares);
+    memset(g->sums, 0, bytes);
+    if (g->wants_squares) memset(g->squares, 0, bytes);
+    walk(g, fr_root(g->model), (query_set)(((uint64_t)1 << g->count) - 1));
     int left = 0;
+    bool took_proxies = false;
     for (int slot = 0; slot < g->count; slot++) {
         if (solve(worker, g, slot)) continue;
+        took_proxies |= g->by_proxy[slot] > 0;
         g->query[left] = g->query[slot], g->bandwidth[left++] = g->bandwidth[slot];
     }
     g->count = left;
+    return took_proxies;
 }
 
 static void fit_queries(const fr_local_worker *worker, int64_t first, int64_t count) {
@@ -372,10 +460,11 @@ static void fit_queries(const fr_local_worker *worker, int64_t first, int64_t co
     for (int64_t done = 0; done < count;) {
         form_group(worker, &g, first + done, count - done, bandwidths + done);
         done += g.count;
-        fit_group(worker, &g, true);
+        const bool took_proxies = fit_group(worker, &g, true);
         /* A slope may rest on points of hardly any weight, such as those across an indicator.
          * Summing all points is still much quicker than QR. */
-        if (g.count && g.model->data.kernel == FR_GAUSSIAN_KERNEL) fit_group(worker, &g, false);
+        if (took_proxies || (g.count && g.model->data.kernel == FR_GAUSSIAN_KERNEL))
+            fit_group(worker, &g, false);
         for (int slot = 0; slot < g.count; slot++)
             fr_local_qr()->fit_query(worker, g.query[slot], g.bandwidth[slot]);
     }

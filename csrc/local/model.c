@@ -1,5 +1,6 @@
 /* Building a model: scaled copies of y and the weights, the tree, and the lists of terms. */
 #include "local/model.h"
+#include "local/proxies.h"
 #include "runtime/parallel.h"
 
 #include <math.h>
@@ -53,6 +54,14 @@ static fr_status scale_y(fr_run *run, fr_local_model *model) {
     for (int64_t i = 0; i < rows; i++) scaled[i] *= stretch;
     model->y_deviation = deviation * range;
     return isfinite(model->y_centre) && isfinite(model->y_deviation) ? FR_OK : FR_NOT_FINITE;
+}
+
+static fr_status weigh_y(fr_run *run, fr_local_model *model) {
+    model->weighted_y = fr_doubles(run, fr_round_up(model->data.rows, LEAF));
+    FR_TRY(run->status);
+    for (int64_t i = 0; i < model->data.rows; i++)
+        model->weighted_y[i] = model->weights[i] * model->y[i];
+    return FR_OK;
 }
 
 static double *moments_of(const fr_local_model *model, fr_node node) {
@@ -241,7 +250,9 @@ fr_status fr_local_build(fr_run *run, const fr_local_data *data, const fr_local_
     FR_TRY(list_sums(run, model));
     FR_TRY(scale_weights(run, model));
     FR_TRY(scale_y(run, model));
+    if (data->columns > 1) FR_TRY(weigh_y(run, model));
     FR_TRY(build_tree(run, model));
+    FR_TRY(fr_build_proxies(run, model));
     FR_TRY(find_indicators(run, model));
     if (data->columns == 1 && data->rank > 0) FR_TRY(find_windows(run, model));
     *result = model;

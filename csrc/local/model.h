@@ -27,11 +27,14 @@ typedef struct {
     int64_t first, second;
 } fr_pair;
 
+typedef struct fr_proxies fr_proxies;
+
 struct fr_local_model {
     fr_local_data data;
 
     /* Padded with zeros to whole leaves. y is centred and has variance 1; counts are at most 1. */
     double *y, *weights, *counts;
+    double *weighted_y; /* their product; with several columns only */
     double y_centre, y_deviation, count_scale, total_weight;
     double *last_leaf; /* its columns, padded with copies of the last point */
 
@@ -59,6 +62,8 @@ struct fr_local_model {
      * over [-1, 1]; and with a rank, the last point of the window that starts at each point. */
     double *moments;
     int64_t *window_end, windows;
+
+    fr_proxies *proxies; /* two columns only; see proxies.h */
 };
 
 static inline int64_t fr_nodes_at(const fr_local_model *model, int level) {
@@ -101,6 +106,24 @@ static inline const double *fr_leaf_column(const fr_local_model *model, int64_t 
                                            int64_t column) {
     if ((leaf + 1) * LEAF > model->data.rows) return model->last_leaf + column * LEAF;
     return model->data.x + column * model->data.rows + leaf * LEAF;
+}
+
+/* LEAF points, of which point i has x[j stride + i] in column j, plus origin[j] if j < 2. */
+typedef struct {
+    const double *x;
+    int64_t stride;
+    double origin[2];
+    const double *weights, *weighted_y;
+} fr_leaf_points;
+
+/* With several columns. */
+static inline fr_leaf_points fr_points_of(const fr_local_model *model, int64_t leaf) {
+    const double *x = fr_leaf_column(model, leaf, 0);
+    return (fr_leaf_points){x,
+                            fr_leaf_column(model, leaf, 1) - x,
+                            {0, 0},
+                            model->weights + leaf * LEAF,
+                            model->weighted_y + leaf * LEAF};
 }
 
 /* fmin and fmax are library calls where they must honour NaN. */

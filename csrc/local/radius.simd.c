@@ -3,6 +3,8 @@
 
 enum { BUCKETS = 256 }; /* of a histogram that stays in the first-level cache */
 
+enum { MANY_LEAVES = 16 }; /* in a window, of which most then lie well inside it */
+
 /* In a thinner shell the width of a bucket would underflow. */
 static const double THINNEST_SHELL = 1e-300;
 
@@ -28,13 +30,17 @@ static void collect(shell *s, fr_node node) {
         double excess[LEAF], low = s->low, high = s->high;
         leaf_excess(&s->from, node.index, -1, excess);
         vec inside = vset(0);
-        for (int i = 0; i < LEAF; i += LANES)
-            inside += vkeep((vmask)(vload(excess + i) < low), vload(counts + i));
+        uint64_t in_shell = 0; /* a bit for each point */
+        FR_UNROLL for (int i = 0; i < LEAF; i += LANES) {
+            const vec e = vload(excess + i);
+            inside += vkeep((vmask)(e < low), vload(counts + i));
+            in_shell |= (uint64_t)vlanes_set((vmask)(e >= low) & (vmask)(e <= high)) << i;
+        }
         s->missing -= vsum(inside);
         int64_t size = s->size;
-        for (int i = 0; i < LEAF; i++) {
+        for (; in_shell; in_shell &= in_shell - 1, size++) {
+            const int i = __builtin_ctzll(in_shell);
             s->excess[size] = excess[i], s->counts[size] = counts[i];
-            size += (excess[i] >= low) & (excess[i] <= high);
         }
         s->size = size;
     }
@@ -63,6 +69,35 @@ static void narrow(shell *s) {
     s->size = size;
 }
 
+static double last_excess(shell *s) {
+    while (s->size && s->high - s->low > THINNEST_SHELL) narrow(s);
+    return s->high;
+}
+
+/* As `collect`, with each leaf's points all at its least excess, or all at its greatest. */
+static void collect_leaves(shell *s, fr_node node, bool at_greatest) {
+    const fr_local_model *model = s->from.model;
+    const double least = least_excess(&s->from, node);
+    if (least > s->high) return;
+    if (node.level) {
+        for (int side = 0; side < fr_children(model, node); side++)
+            collect_leaves(s, fr_child(node, side), at_greatest);
+        return;
+    }
+    const double excess = at_greatest ? greatest_excess(&s->from, node) : least;
+    s->excess[s->size] = fr_between(excess, s->low, s->high);
+    s->counts[s->size++] = model->node_counts[node.index];
+}
+
+/* Makes an empty shell about as thin as a leaf is wide, without a look at any point. */
+static void narrow_by_leaves(shell *s) {
+    shell nearest = *s, farthest = *s;
+    collect_leaves(&nearest, fr_root(s->from.model), false);
+    s->low = last_excess(&nearest);
+    collect_leaves(&farthest, fr_root(s->from.model), true);
+    s->high = last_excess(&farthest);
+}
+
 static double radius(const fr_local_worker *worker, int64_t query, double low, double high) {
     const fr_local_model *model = worker->model;
     shell s = {.from = locate_query(worker, query),
@@ -78,9 +113,9 @@ static double radius(const fr_local_worker *worker, int64_t query, double low, d
         if (model->node_counts[fr_node_number(model, node)] < s.missing) break;
         s.high = fr_lesser(s.high, greatest_excess(&s.from, node));
     }
+    if (s.low == 0 && s.missing > MANY_LEAVES * model->node_counts[0]) narrow_by_leaves(&s);
     collect(&s, fr_root(model));
-    while (s.size && s.high - s.low > THINNEST_SHELL) narrow(&s);
-    return sqrt(s.from.outside + s.high);
+    return sqrt(s.from.outside + last_excess(&s));
 }
 
 const fr_radius_kernels FR_KERNELS(fr_radius) = {radius};
