@@ -4,11 +4,14 @@ of the information. Each is given as a factor F with F F' = the covariance on wh
 import functools
 import itertools
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.linalg
+import scipy.sparse as sp
 
 from fastreg._data.dataset import Data
+from fastreg._data.features import numeric_copy
 from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
@@ -17,6 +20,7 @@ from fastreg._inference.estimates import symmetric_factor, uncentred
 from fastreg._inference.information import Information
 
 _POWERS = {"HC2": 1, "HC3": 2}  # of 1 / (1 - leverage), in a row's squared gradient
+_MOST_DENSE_SUMS = 2**23  # clusters times columns, past which a sparse X gets sparse sums
 FULL_LEVERAGE = 1 - 1e-9  # from here on, what is left of 1 is mostly rounding
 
 
@@ -127,12 +131,32 @@ def softmax_leverages(
         yield some, SoftmaxLeverage(covariance, eigenvalues, L @ vectors)
 
 
+def _sparse_cluster_meat(info: Information, X: Any, gradients: Array, codes: Array) -> Array:
+    """The same from sparse sums, for CSR X, which is overwritten."""
+    mean, basis, outputs = info.whitening.mean, info.whitening.basis.copy(), info.gradients.shape[1]
+    # Only columns that every row stores can be centred. The others' means go into the basis.
+    is_full = np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0]
+    X.data = X.data - (mean * is_full)[X.indices]
+    basis[0] -= (mean * ~is_full) @ basis[1:]
+    X, every = sp.hstack([np.ones((X.shape[0], 1)), X], format="csr"), np.arange(X.shape[0])
+    by_cluster = (sp.csr_array((own, (codes, every))) for own in gradients.T)
+    parts = [own @ (X if k < outputs else X[:, [0]]) for k, own in enumerate(by_cluster)]
+    sums = sp.hstack(parts, format="csr")
+    whole = scipy.linalg.block_diag(*[basis] * outputs, np.eye(len(parts) - outputs))
+    # With so many columns, a pivoted Cholesky factor is ten times as quick as eigenvectors.
+    upper, pivots, rank, _ = scipy.linalg.lapack.dpstrf(whole.T @ ((sums.T @ sums) @ whole))
+    return np.triu(upper)[:rank, np.argsort(pivots)].T
+
+
 def _cluster_meat(info: Information, rows: Data, codes: Array, n_jobs: int | None) -> Array:
     """A factor of the sum of the outer products of the clusters' gradients."""
     weights, whitening, count = rows.weights, info.whitening, int(codes.max()) + 1
     gradients = info.all_gradients if weights is None else info.all_gradients * weights[:, None]
     if count == rows.count:  # each row is a cluster, as firms crossed with years often are
         return _row_meat(info, rows, gradients, n_jobs)
+    if type(rows.X.matrix) is not np.ndarray and count * rows.columns > _MOST_DENSE_SUMS:
+        if sp.issparse(matrix := numeric_copy(rows.X, n_jobs=n_jobs).matrix):
+            return _sparse_cluster_meat(info, sp.csr_array(matrix, copy=True), gradients, codes)
     parts, outputs = [], info.gradients.shape[1]
     for output in gradients.T[:outputs]:
         data = _core.Data(rows.X.design, np.ascontiguousarray(output), weights)

@@ -15,6 +15,7 @@ from fastreg._data.targets import read_targets
 from fastreg._data.vectors import Array, as_array, as_list, library_of
 from fastreg._data.weights import read_weights
 from fastreg._engine import _core
+from fastreg._engine.runtime import MEMORY_LIMIT
 from fastreg._inference.absorbed import absorb, absorbed_figures, absorbed_results, warn_of_trouble
 from fastreg._inference.influence import Influence, family_influence, softmax_influence
 from fastreg._inference.information import Fit
@@ -33,6 +34,9 @@ from fastreg._problem.families import LEAST_SQUARES
 from fastreg._problem.family import Family
 from fastreg._problem.multivariate import SOFTMAX
 from fastreg._solvers.effects.fit import Absorbed
+
+_MOST_COEFFICIENTS = 15_000  # whose covariance takes minutes
+_SQUARE_MATRICES = 6  # that are alive at once
 
 
 def _class_order(model: Any, classes: list[Any]) -> Array:
@@ -59,6 +63,23 @@ def _why_bounds_leave_no_errors(fit: Fit) -> str | None:
     return (
         "There are no standard errors: a bound limits the difference between two classes, so the "
         "fit is not the maximum of its likelihood. For errors, refit without bounds."
+
+
+def _require_room(model: Any, size: int) -> None:
+    """For the covariance of so many coefficients."""
+    if size <= _MOST_COEFFICIENTS and _SQUARE_MATRICES * 8 * size**2 <= MEMORY_LIMIT:
+        return
+    advice = "Fit fewer terms, or absorb large categories: see absorb in summary."
+    if rules := getattr(model, "_encoding", None):
+        largest = max(rules, key=lambda rule: len(rule["levels"]))
+        name, levels = largest["name"], len(largest["levels"])
+        advice = (
+            f"{name} has {levels:,} levels. If you need no error for each, absorb it: pass "
+            f"absorb=[{name!r}] to summary, or write y ~ x | {name} in a formula."
+        )
+    raise MemoryError(
+        f"Standard errors of {size:,} coefficients need several matrices of "
+        f"{8 * size**2 / 2**30:,.1f} GiB. {advice}"
     )
 
 
@@ -90,6 +111,7 @@ def summarise(
                 options = ErrorOptions("none", None, float(rows.count_weighted()), [], {}, None)
                 results = model._results_without_errors(rows, fit, why)
             else:
+                _require_room(model, fit.coef.size)
                 options = read_error_options(
                     rows, fit.n_jobs, cov_type, clusters, weight_type, lags, model._cov_types
                 )

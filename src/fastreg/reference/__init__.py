@@ -1,5 +1,6 @@
 """Each method in plain NumPy: slow, short, and sharing nothing with the C engine."""
 
+from fastreg.reference.effects import indicators, informative_rows, within
 from fastreg.reference.families import (
     dirichlet,
     fit_dirichlet,
@@ -48,6 +49,8 @@ __all__ = [
     "hessian",
     "huber_cost",
     "huber_loss",
+    "indicators",
+    "informative_rows",
     "lbfgs_step",
     "least_squares",
     "local_regression",
@@ -64,4 +67,5 @@ __all__ = [
     "shuffles",
     "softmax",
     "squared",
+    "within",
 ]
