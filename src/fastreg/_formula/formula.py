@@ -42,7 +42,6 @@ class Evaluated(NamedTuple):
 
     variables: Variables
     values: Mapping[str, Values]  # of each factor
-    effects: Mapping[str, Sequence[Column]]  # for each term after |, the columns that it crosses
     clusters: Sequence[Column]
 
 
@@ -254,12 +253,13 @@ class Formula(Specification):
         }
         clusters = [column for name, column in columns.items() if name.startswith("clusters")]
         return Sample(
-            Evaluated(variables, values, effects, clusters),
+            Evaluated(variables, values, clusters),
             self._features(values, variables.rows),
             y,
             weights,
             sum(offsets[1:], offsets[0]) if offsets and complete else None,
             kept,
+            effects,
         )
 
     def read(self, data: Any, *, outcome: bool) -> Sample:

@@ -14,7 +14,7 @@ from fastreg._formula import arguments, outcome
 from fastreg._formula.columns import Source
 from fastreg._formula.formula import Formula
 from fastreg._formula.parsing import import_formulaic, parse
-from fastreg._inference.summarise import Summarised, summarise
+from fastreg._inference.summarise import Summarised, summarise, summarise_absorbed
 from fastreg._inference.summary import Summary
 from fastreg._inference.terms import Sample
 from fastreg._models.glm import GeneralizedLinearRegressor
@@ -50,6 +50,15 @@ def _estimator(model: Any, has_offset: bool) -> Any:
     return _MODELS[name]() if name in _MODELS else GeneralizedLinearRegressor(name)
 
 
+def _absorbing(estimator: Any) -> Any:
+    """The same model as a `GeneralizedLinearRegressor`, which can hold a fit's slopes."""
+    is_logistic = isinstance(estimator, LogisticRegression)
+    family = estimator._family_to_absorb(Binomial("logit") if is_logistic else None)
+    if hasattr(estimator, "_family"):
+        return estimator
+    return GeneralizedLinearRegressor(family.name, n_jobs=estimator.n_jobs)
+
+
 def _outcome_kind(estimator: Any) -> str:
     if not hasattr(estimator, "_family"):
         return "labels" if hasattr(estimator, "predict_proba") else "numbers"
@@ -78,9 +87,8 @@ def _named_clusters(sample: Sample, given: list[Any]) -> list[Any] | None:
 
 def _fit(estimator: Any, sample: Sample, formula: Formula, options: dict[str, Any]) -> Summary:
     """`options` are the keywords of `summarise`."""
-    if sample.data.effects:
-        # Absorbed effects enter here. `effects` has each term after |, with its columns.
-        raise NotImplementedError("Effects after | cannot be absorbed yet. Write C(column).")
+    if sample.effects:
+        return summarise_absorbed(estimator, sample, formula, **options)
     more = {} if sample.offset is None else {"offset": sample.offset}
     if more and "offset" not in inspect.signature(estimator.fit).parameters:
         raise ValueError(
@@ -110,7 +118,8 @@ def regress(
     Parameters
     ----------
     formula : str
-        Such as "np.log(wage) ~ bs(experience, df=4) + education * region".
+        Such as "np.log(wage) ~ bs(experience, df=4) + education * region". Terms after a | are
+        fixed effects to absorb, as in "y ~ x | firm + year + month:day".
     data : pandas, Polars or Arrow table, or a dict of columns
     model : str or estimator, default="gaussian"
         A family of `GeneralizedLinearRegressor`, "ordinal" or "softmax", none with a penalty; or an
@@ -142,7 +151,9 @@ def regress(
     named = [one for one in (weights, offset, *cluster_variables) if isinstance(one, str)]
     parsed = parse(formula, source.columns, named)
     estimator = _estimator(model, offset is not None or bool(parsed.offsets))
-    if not getattr(estimator, "fit_intercept", True):
+    if parsed.absorbed:
+        estimator, parsed = _absorbing(estimator), parsed._replace(intercept=True)
+    elif not getattr(estimator, "fit_intercept", True):
         parsed = parsed._replace(intercept=False)
     given = {"weights": weights, "offset": offset, "clusters": cluster_variables}
     exempt = unpenalised_columns(getattr(estimator, "penalty_factor", None))
@@ -153,7 +164,8 @@ def regress(
     for name in "penalty_factor", "bounds":
         if isinstance(by_term := getattr(estimator, name, None), Mapping):
             setattr(estimator, name, fitted._by_coefficient(by_term))
-    _set_intercept(estimator, fitted, parsed.intercept)
+    if not parsed.absorbed:
+        _set_intercept(estimator, fitted, parsed.intercept)
     if len(parsed.outcome) == 2:  # as in R, a row of several trials is one observation
         weight_type = weight_type or "precision"
     options: dict[str, Any] = {

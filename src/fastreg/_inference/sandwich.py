@@ -154,9 +154,9 @@ def _cluster_meat(info: Information, rows: Data, codes: Array, n_jobs: int | Non
     gradients = info.all_gradients if weights is None else info.all_gradients * weights[:, None]
     if count == rows.count:  # each row is a cluster, as firms crossed with years often are
         return _row_meat(info, rows, gradients, n_jobs)
-    if type(rows.X.matrix) is not np.ndarray and count * rows.columns > _MOST_DENSE_SUMS:
-        if sp.issparse(matrix := numeric_copy(rows.X, n_jobs=n_jobs).matrix):
-            return _sparse_cluster_meat(info, sp.csr_array(matrix, copy=True), gradients, codes)
+    is_large = type(rows.X.matrix) is not np.ndarray and count * rows.columns > _MOST_DENSE_SUMS
+    if is_large and sp.issparse(matrix := numeric_copy(rows.X, n_jobs=n_jobs).matrix):
+        return _sparse_cluster_meat(info, sp.csr_array(matrix, copy=True), gradients, codes)
     parts, outputs = [], info.gradients.shape[1]
     for output in gradients.T[:outputs]:
         data = _core.Data(rows.X.design, np.ascontiguousarray(output), weights)

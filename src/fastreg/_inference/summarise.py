@@ -63,6 +63,7 @@ def _why_bounds_leave_no_errors(fit: Fit) -> str | None:
     return (
         "There are no standard errors: a bound limits the difference between two classes, so the "
         "fit is not the maximum of its likelihood. For errors, refit without bounds."
+    )
 
 
 def _require_room(model: Any, size: int) -> None:
@@ -231,15 +232,18 @@ class Summarised:
     def _summary_family(self) -> Family:
         raise NotImplementedError
 
-    def _family_to_absorb(self: Any) -> Family:
-        """The family that a fit with absorbed effects has, if the model allows one."""
+    def _family_to_absorb(self: Any, family: Family | None = None) -> Family:
+        """The family that a fit with absorbed effects has, if the model allows one. A classifier
+        that is not yet fitted must be told its `family`."""
         limits = {
             "a penalty": self._is_penalised(),
             "bounds": getattr(self, "positive", False) or getattr(self, "bounds", None) is not None,
             "Firth's correction": getattr(self, "firth", False),
+            "class_weight": getattr(self, "class_weight", None) is not None,
+            "class_prior": getattr(self, "class_prior", None) is not None,
         }
         fault = next((f"with {name}" for name, applies in limits.items() if applies), "")
-        family = self._family() if hasattr(self, "_family") else None
+        family = self._family() if hasattr(self, "_family") else family
         if family is None and not fault and type(self)._results is Summarised._results:
             family = self._summary_family()
         if fault or family is None or family is SOFTMAX:
