@@ -211,3 +211,10 @@ def test_a_lazy_prediction_names_the_row(table):
         model.predict(da.from_array(X, (300, 2))).compute()
     with pytest.raises(ValueError, match=r"block 2 of X.*row 100"):
         model.predict(dd.from_pandas(pd.DataFrame(X), 4)).compute()
+
+
+def test_a_series_is_one_column():
+    rows = dd.from_pandas(pd.DataFrame({"x": np.arange(9.0), "y": 2 * np.arange(9.0)}), 3)
+    model = fastreg.LinearRegression().fit(rows["x"], rows["y"])
+    assert model.term_names_.tolist() == ["x"]
+    assert_allclose(model.predict(rows["x"]).compute(), 2 * np.arange(9.0), atol=1e-12)

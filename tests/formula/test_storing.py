@@ -45,6 +45,15 @@ def test_stored_margins_leave_out_the_rows_that_the_fit_dropped():
     assert "120 of the rows given" in stored.margins(data=data.assign(y=np.nan)).to_text()
 
 
+def test_stored_margins_warn_that_weights_given_as_values_are_gone():
+    data = table()
+    result = fastreg.regress("y ~ x * a", data, weights=data.w**2, weight_type="precision")
+    with pytest.warns(UserWarning, match="averages are unweighted"):
+        found = pickle.loads(pickle.dumps(result)).margins("x", data=data)
+    rise = result.predict(data.assign(x=data.x + 1)) - result.predict(data)
+    assert_allclose(found.coef, rise.mean(), 1e-6)
+
+
 def outputs(result):
     found = [result.coef, result.std_err, result.predict(table())]
     return found + ([result.margins(data=table()).coef] if len(result.terms) > 1 else [])

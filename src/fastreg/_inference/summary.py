@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import math
+import warnings
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -284,7 +285,14 @@ class Summary(Results, CoefficientTable):
                 rows = self.model._summary_rows(sample, self.classes)
                 if _checksum(rows.y, rows.weights) == self._rows_checksum():
                     return sample
-        return self._read(data, outcome=False)
+        sample = self._read(data, outcome=False)
+        if self._sample is None and self.weight_type and sample.weights is None:
+            warnings.warn(
+                "The fit had weights, but data has none, so these averages are unweighted. Give "
+                "regress the weights as a column's name, or pass data=(X, y, sample_weight).",
+                stacklevel=3,
+            )
+        return sample
 
     def _predictors(self, sample: Sample, offset: Any) -> Array:
         offset = self._with_effects(sample, self._read_offset(sample, offset))
@@ -453,6 +461,7 @@ class Summary(Results, CoefficientTable):
         if abs(deviance - self.deviance) > 1e-6 * self.deviance + 1e-10 * self.null_deviance:
             raise ValueError(
                 "These are not the rows that the model was fitted to, or they have been changed "
-                "since. Pass the fit's rows as data=, with their weights and offset."
+                "since. Pass the fit's rows as data=, with their weights and offset. After "
+                "regress, those must have been given as names of columns."
             )
         return Influence(**{name: _in_all_rows(v, sample.kept) for name, v in columns.items()})

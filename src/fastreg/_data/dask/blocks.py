@@ -39,6 +39,9 @@ def as_rows(collection: Any) -> Any:
 
 
 def as_matrix(X: Any) -> Any:
+    """A series is a frame of one column."""
+    if is_frame(X) and X.ndim == 1:
+        return X.to_frame()
     X = as_rows(X) if is_frame(X) or hasattr(X, "ndim") else None
     if X is None or X.ndim != 2:
         raise ValueError("X must be a 2d Dask array or a Dask frame, with a row for each sample.")
