@@ -1,4 +1,4 @@
-"""Models of release 0.3.0, under other settings and inputs than the defaults, still work as they did.
+"""Models of release 0.3.0, with other settings and inputs than the defaults, work as they did.
 
 The fixture was written by running this module with that release, and is never rewritten.
 """

@@ -59,7 +59,7 @@ cdef extern from "predict/predict.h" nogil:
 
 cdef dict _LS_METHODS = {"auto": FR_LS_AUTO, "cholesky": FR_LS_CHOLESKY, "qr": FR_LS_QR}
 cdef dict _OUTPUTS = {
-    "scores": FR_LINEAR_PREDICTORS, "means": FR_MEANS, "probabilities": FR_PROBABILITIES,
+    "linear": FR_LINEAR_PREDICTORS, "means": FR_MEANS, "probabilities": FR_PROBABILITIES,
     "log": FR_LOG_PROBABILITIES, "classes": FR_CLASSES,
 }
 cdef dict _DECODINGS = {

@@ -124,7 +124,7 @@ def test_a_subset_of_rows_is_as_good_as_a_copy(widths, shuffled, isa, rng):
     coef = _core.least_squares(new_run(None), data.take(rows).engine(), 0.0, True, "auto", False)[0]
     assert_allclose(coef, reference.least_squares(X[rows], y[rows], 0, w[rows]), 1e-8)
     expected = coef[0, 0] + X[rows] @ coef[0, 1:]
-    assert_allclose(data.predictor(rows, None)(coef, "scores")[:, 0], expected, atol=1e-10)
+    assert_allclose(data.predictor(rows, None)(coef, "linear")[:, 0], expected, atol=1e-10)
 
 
 @pytest.mark.parametrize("solver", ["auto", "newton-cg", "qr"])

@@ -138,6 +138,10 @@ class Data:
 
     # Facts about y
 
+    def row_weights(self) -> Array:
+        """The weights of rows in memory, or ones."""
+        return np.ones(self.count) if self.weights is None else self.weights
+
     def total_weight(self) -> float:
         return float(self.count if self.weights is None else self.weights.sum())
 

@@ -232,12 +232,12 @@ def _unseen_error(rule: Rule, value: Any, row: int, learning: bool) -> DataError
     return DataError("X", f"has the level {value!r}", sequel, row, rule["name"])
 
 
-def _has_baseline(rule: Rule) -> bool:
+def has_baseline(rule: Rule) -> bool:
     return next(iter(rule["levels"].values()), 0) < 0
 
 
 def _width(rule: Rule) -> int:
-    return len(rule["levels"]) - _has_baseline(rule) if rule["kind"] == "indicators" else 1
+    return len(rule["levels"]) - has_baseline(rule) if rule["kind"] == "indicators" else 1
 
 
 def count_terms(encoding: Encoding) -> int:
@@ -268,13 +268,13 @@ def describe(encoding: Encoding, terms: list[int]) -> list[str]:
         own, name, levels = range(first, first + _width(rule)), rule["name"], list(rule["levels"])
         if rule["kind"] != "indicators":
             labels[first] = f"column {name!r}"
-        elif _has_baseline(rule) and len(own) > 1 and chosen.issuperset(own):
+        elif has_baseline(rule) and len(own) > 1 and chosen.issuperset(own):
             # Where all the other levels move together, it is the baseline that stands apart.
             whole = f"the other levels of column {name!r} against its baseline {levels[0]!r}"
             labels.update(dict.fromkeys(own, whole))
         else:
             for j in chosen.intersection(own):
-                term = f"{name}[{written(levels[j - first + _has_baseline(rule)])}]"
+                term = f"{name}[{written(levels[j - first + has_baseline(rule)])}]"
                 labels[j] = f"term {term!r}"
         first = own.stop
     return list(dict.fromkeys(labels[j] for j in terms))

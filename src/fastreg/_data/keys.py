@@ -110,8 +110,8 @@ def find_keys(known: Array, values: Array) -> Array:
         with contextlib.suppress(TypeError, ValueError), np.errstate(over="ignore"):
             places = np.minimum(known.searchsorted(values.astype(known.dtype)), len(known) - 1)
             return np.where(known[places] == values, places, -1)
-    index = dict(zip(listed(known), itertools.count()))
-    return np.fromiter(map(index.get, listed(values), itertools.repeat(-1)), np.intp, len(values))
+    index = dict(zip(as_list(known), itertools.count()))
+    return np.fromiter(map(index.get, as_list(values), itertools.repeat(-1)), np.intp, len(values))
 
 
 def find_few(known: Array, groups: Any, rows: int) -> Array | None:
@@ -144,11 +144,8 @@ def key_labels(groups: Any) -> list[Any] | None:
     return frame and column_labels(frame)
 
 
-listed = as_list
-
-
 def shown(key: Any) -> str:
-    """How messages refer to one of `listed`."""
+    """How messages refer to a key, as `as_list` gives it."""
     if type(key) is tuple:
         return f"({', '.join(map(shown, key))})"
     if isinstance(key, (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)):
@@ -157,7 +154,7 @@ def shown(key: Any) -> str:
 
 
 def _tuples(columns: list[Array]) -> Array:
-    return objects(list(zip(*map(listed, columns), strict=True)))
+    return objects(list(zip(*map(as_list, columns), strict=True)))
 
 
 def _columns(groups: Any) -> list[Any]:

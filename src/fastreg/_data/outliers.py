@@ -15,7 +15,7 @@ _FEWEST = 8  # values, among which one can stand out
 _INFLATED, _OUTLYING = 10, 100
 # Few rows can dominate a column's variance only if their squared z-scores are large: a share s of
 # the rows that holds half of it has z**2 = 1 / (2 s). Above this, which is 1% of the rows, a column
-# is looked at. A short column cannot extreme it, as z**2 < rows, and has a lower limit.
+# is looked at. A short column cannot reach it, as z**2 < rows, and has a lower limit.
 _SUSPECT_SQUARE = 50
 
 

@@ -10,9 +10,8 @@ from fastreg._engine import _core
 from fastreg._engine.runtime import MEMORY_LIMIT, new_run
 
 _SPARSE_FROM = 4  # terms for each entry in a row, from which a sparse copy is the better one
-_SPARSE_SHARE = (
-    0.5  # of entries stored, below which CSC, with its indices, is smaller than an array
-)
+# The share of entries stored, below which CSC, with its indices, is smaller than an array.
+_SPARSE_SHARE = 0.5
 
 
 class Indicators(NamedTuple):
@@ -66,8 +65,8 @@ class Table:
     def __init__(self, rows: int, parts: list[Any]) -> None:
         """Each part is a vector of numbers, or `Indicators` with valid codes."""
         vectors = (p.values if type(p) is Indicators else p for p in parts)
-        single = {v.dtype for v in vectors if v is not None} == {np.dtype(np.float32)}
-        self.dtype = np.dtype(np.float32 if single else np.float64)
+        is_float32 = {v.dtype for v in vectors if v is not None} == {np.dtype(np.float32)}
+        self.dtype = np.dtype(np.float32 if is_float32 else np.float64)
         self.parts: list[tuple[int, Any]] = []  # each with its first column
         numbers, places, categories, width = [], [], [], 0
         for part in parts:

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
 from fastreg._data.errors import not_finite
-from fastreg._data.vectors import Array, check_length, read_numbers
+from fastreg._data.vectors import Array, check_length, read_numbers, read_per_row
 from fastreg._data.weights import first_fault, read_weights, source_rows
 
 _FLOAT64 = np.dtype(np.float64)
@@ -45,9 +45,8 @@ def read_targets(y: Any, rows: int, *, many: bool = False, weights: Array | None
         y = np.ascontiguousarray(check_target_shape(read_numbers("y", y), rows, many))
     if weights is None or (source := source_rows(weights)) is None:
         return y
-    return _finite(
-        "y", y[source], weights
-    )  # checked here, where a copy can be told from its source
+    # It is checked here, where a copied value can be told from its source.
+    return _finite("y", y[source], weights)
 
 
 def _finite(name: str, values: Array, weights: Array | None) -> Array:
@@ -69,12 +68,5 @@ def read_offset(offset: Any, rows: int, weights: Array | None = None) -> Array |
     """A finite offset for each row, as contiguous float64. `weights` is as in `read_targets`."""
     if offset is None:
         return None
-    values = read_numbers("offset", offset)
-    if values.ndim == 0:
-        values = np.full(rows, values)
-    if values.ndim != 1:
-        raise ValueError(f"offset must be a number or a 1d array, not of shape {values.shape}.")
-    check_length("offset", values, rows)
-    source = source_rows(weights)
-    values = np.ascontiguousarray(values) if source is None else values[source]
-    return _finite("offset", values, weights)
+    values, source = read_per_row("offset", offset, rows), source_rows(weights)
+    return _finite("offset", values if source is None else values[source], weights)

@@ -119,6 +119,17 @@ def read_numbers(name: str, values: Any) -> Array:
         raise ValueError(f"{name} must hold numbers only: {error}") from None
 
 
+def read_per_row(name: str, values: Any, rows: int) -> Array:
+    """A number for each row, as contiguous float64. One number stands for all."""
+    numbers = read_numbers(name, values)
+    if numbers.ndim == 0:
+        return np.full(rows, numbers)
+    if numbers.ndim != 1:
+        raise ValueError(f"{name} must be a number or a 1d array, not of shape {numbers.shape}.")
+    check_length(name, numbers, rows)
+    return np.ascontiguousarray(numbers)
+
+
 def find_word(values: Array) -> tuple[int, ...] | None:
     """The place of the first text that spells no number."""
     for at, value in np.ndenumerate(values):

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from fastreg._data.errors import DataError
-from fastreg._data.vectors import Array, check_length, read_numbers
+from fastreg._data.vectors import Array, read_per_row
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
@@ -20,13 +20,7 @@ def read_weights(sample_weight: Any, rows: int) -> Array | None:
     """Finite, non-negative weights that are not all zero, as contiguous float64."""
     if sample_weight is None:
         return None
-    weights = read_numbers("sample_weight", sample_weight)
-    if weights.ndim == 0:
-        weights = np.full(rows, weights)
-    if weights.ndim != 1:
-        raise ValueError(f"sample_weight must be a 1d array, not one of shape {weights.shape}.")
-    check_length("sample_weight", weights, rows)
-    weights = np.ascontiguousarray(weights)
+    weights = read_per_row("sample_weight", sample_weight, rows)
     # As unsigned integers, negative, infinite and NaN doubles all exceed the finite positive ones.
     largest = int(weights.view(np.uint64).max())
     if largest == 0 or largest >= 0x7FF << 52:

@@ -75,7 +75,7 @@ def _information(fit: Absorbed) -> tuple[Fit, Information]:
 
 def _effect_leverages(fit: Absorbed, info: Information) -> tuple[Array, Array]:
     """As `Information` holds them; and the weights that make them leverages."""
-    weights = np.ones(fit.rows.count) if fit.rows.weights is None else fit.rows.weights
+    weights = fit.rows.row_weights()
     if info.curvature is not None:
         weights = weights * info.curvature
     return fit.structure.leverages(weights), weights

@@ -31,7 +31,7 @@ def _information(rows: Data, fit: Fit, z: Array) -> Information:
     """The expected information. y is beta with the parameters a and b, whose sum is the precision.
     zeta(2, a) is the trigamma function."""
     (precision,), y, mean, rest = fit.extras, rows.y, expit(z), expit(-z)
-    weights = np.ones(rows.count) if rows.weights is None else rows.weights
+    weights = rows.row_weights()
     a, b, gain = precision * mean, precision * rest, precision * mean * rest * (weights > 0)
     by_a, by_b = np.log(y) - digamma(a), np.log1p(-y) - digamma(b)
     by_precision = (mean * by_a + rest * by_b + digamma(precision)) * (weights > 0)

@@ -139,7 +139,7 @@ class Estimates(NamedTuple):
         """(rows, outputs), as if the columns `without` were zero."""
         slopes = self.coef[:, 1:].copy()
         slopes[:, list(without)] = 0
-        z = _core.predict(X.run(n_jobs), X.design, slopes, self.coef[:, 0].copy(), "scores")
+        z = _core.predict(X.run(n_jobs), X.design, slopes, self.coef[:, 0].copy(), "linear")
         return z if offset is None else z + offset[:, None]
 
     def breaks_dependence(self, X: Features, n_jobs: int | None) -> Array:

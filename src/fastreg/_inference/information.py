@@ -96,7 +96,7 @@ def _restricted(
     A separated direction moves only the `vanishing` rows, whose means have run to the end of their
     range. A direction on the boundary moves a row that is `fixed` there.
     """
-    weights = np.ones(rows.count) if rows.weights is None else rows.weights
+    weights = rows.row_weights()
 
     def span(row_weights: Array) -> tuple[Array, Array]:
         """Orthonormal directions that move these rows, and those that do not."""
@@ -221,7 +221,7 @@ def softmax_logs(rows: Data, fit: Fit) -> Array:
 def softmax_information(rows: Data, fit: Fit) -> Information:
     """Of each later class against the first. y is the index of the class."""
     X, y, n_jobs, outputs = rows.X, rows.y.astype(np.intp), fit.n_jobs, len(fit.coef)
-    weights = np.ones(rows.count) if rows.weights is None else rows.weights
+    weights = rows.row_weights()
     logs = softmax_logs(rows, fit)
     p, observed = np.exp(logs), y[:, None] == np.arange(1 + outputs)
     gradients = (observed - p)[:, 1:]

@@ -33,7 +33,7 @@ def joint_information(
 
     The columns are whitened by the weights alone, so HC2 and HC3 do not apply.
     """
-    weights = np.ones(rows.count) if rows.weights is None else rows.weights
+    weights = rows.row_weights()
     gradients, curvature, extra_gradients, mixed, extra_curvature = derivatives
     if rows.weights is not None:  # rows without weight may hold anything
         for values in derivatives[:4]:

@@ -6,7 +6,6 @@ import numpy as np
 from scipy.special import xlogy
 
 from fastreg._data.dataset import Data
-from fastreg._data.vectors import Array
 from fastreg._inference.estimates import Estimates
 from fastreg._inference.information import (
     Fit,
@@ -162,9 +161,8 @@ def softmax_results(rows: Data, fit: Fit, options: ErrorOptions) -> Results:
 def results_without_errors(family: Family, rows: Data, fit: Fit, why: str) -> Results:
     """For coefficients that do not maximise the likelihood."""
     if family is SOFTMAX:
-        counts: Array = np.ones(rows.count) if rows.weights is None else rows.weights
         own = softmax_logs(rows, fit)[np.arange(rows.count), rows.y.astype(np.intp)]
-        deviance = -2 * counts @ own
+        deviance = -2 * rows.row_weights() @ own
         null = _softmax_null_deviance(rows, 1 + len(fit.coef), fit.intercept)
     else:
         deviance = rows.total_weight() * mean_deviance(family, rows, fit.coef[0], fit.n_jobs)

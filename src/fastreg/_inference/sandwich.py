@@ -217,7 +217,7 @@ def newey_west(info: Information, rows: Data, lags: int) -> Sandwich:
     Those weights count the windows of lags + 1 rows that hold both rows of a pair. So the meat is
     the sum of the outer products of all windows' gradients, divided by lags + 1.
     """
-    weights, window = np.ones(rows.count) if rows.weights is None else rows.weights, lags + 1
+    weights, window = rows.row_weights(), lags + 1
     inverse = info.inverse_factor
     size = info.whitening.basis.shape[1] if inverse is None else len(inverse)
     meat, earlier = np.zeros((size, size)), np.zeros((window, size))

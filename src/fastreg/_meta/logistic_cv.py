@@ -87,7 +87,7 @@ def _score_fits(
         own = np.arange(len(codes)) * len(trained) + codes
         logs = (predict(coef, "log").take(own) for coef in fits)
         return [np.einsum("i,i", log, weights) / weights.sum() for log in logs]
-    return [score_classes(scoring, classes, predict(c, "scores"), codes, weights) for c in fits]
+    return [score_classes(scoring, classes, predict(c, "linear"), codes, weights) for c in fits]
 
 
 def _validate(

@@ -275,7 +275,7 @@ def _score_fits(scoring: Any, coefs: Array, data: Data, test: Array, n_jobs: int
     if callable(scoring):
         X, models = data.copy(test).X.matrix, (_with_coefficients(coef, many) for coef in coefs)
         return np.array([call_scorer(scoring, model, X, held, weights) for model in models])
-    predicted = data.predictor(test, n_jobs)(coefs.reshape(-1, coefs.shape[2]), "scores")
+    predicted = data.predictor(test, n_jobs)(coefs.reshape(-1, coefs.shape[2]), "linear")
     predicted = predicted.reshape(-1, *coefs.shape[:2])
     if scoring not in ("r2", SQUARED_ERROR):
         echo, by_alpha = _echo(data.targets, many), predicted.transpose(1, 0, 2)

@@ -152,16 +152,16 @@ class LinearRegression(_Streaming):
 
     @property
     def singular_(self) -> Array:
-        root, count = self.__dict__.get("_root", (None, 0))
-        if root is None:
+        values, count = self.__dict__.get("_root", (None, 0))
+        if values is None:
             raise AttributeError(
                 "singular_ exists only after a fit by a direct solver. With more than "
                 f"{_MOST_STORED_UNASKED} terms, read it once before you pickle or copy the model."
             )
-        if root.ndim == 2:
-            root = scipy.linalg.svdvals(root, check_finite=False)[:count]
-            self._root = (root, count)
-        return root
+        if values.ndim == 2:  # still the Cholesky factor
+            values = scipy.linalg.svdvals(values, check_finite=False)[:count]
+            self._root = (values, count)
+        return values
 
     def __getstate__(self) -> dict[str, Any]:
         """With p singular values in place of the p x p factor that they come from, or neither."""

@@ -102,8 +102,8 @@ class LinearRegressor(LinearModel):
     @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """The fitted values: a vector, or a column per target."""
-        scores = self._predict(X, "scores")
-        return scores[:, 0] if np.ndim(self.coef_) == 1 else scores
+        predictors = self._predict(X, "linear")
+        return predictors[:, 0] if np.ndim(self.coef_) == 1 else predictors
 
 
 class Sparsifiable(LinearModel):
@@ -139,8 +139,8 @@ class LinearClassifier(ClassifierMixin, Sparsifiable):
     @lazy_on_dask
     def decision_function(self, X: Any) -> Array:
         """The linear predictors: for two classes a vector, positive towards `classes_[1]`."""
-        scores = self._predict(X, "scores")
-        return scores[:, 0] if scores.shape[1] == 1 else scores
+        predictors = self._predict(X, "linear")
+        return predictors[:, 0] if predictors.shape[1] == 1 else predictors
 
     @lazy_on_dask
     def predict(self, X: Any) -> Array:

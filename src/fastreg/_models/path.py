@@ -104,7 +104,7 @@ class RegularizationPath:
         features = self._model._read_like_fit(X)
         rows, terms = features.matrix.shape
         coef, intercept = np.ascontiguousarray(self.coef.reshape(-1, terms)), self.intercept.ravel()
-        z = predict(self._model, features, coef, intercept, "scores")
+        z = predict(self._model, features, coef, intercept, "linear")
         if (offset := read_offset(offset, rows)) is not None:
             z += offset[:, None]
         return z.reshape(rows, len(self.alphas), -1).swapaxes(0, 1)

@@ -246,8 +246,8 @@ class SGDRegressor(RegressorMixin, SGDModel):
 
     def predict(self, X: Any) -> Array:
         """The fitted mean for each row of X."""
-        scores = self._predict(X, "scores")[:, 0]
-        return np.exp(scores, out=scores) if self.loss == "poisson" else scores
+        predictors = self._predict(X, "linear")[:, 0]
+        return np.exp(predictors, out=predictors) if self.loss == "poisson" else predictors
 
     def _batch(self, X: Features, y: Any, sample_weight: Any) -> Data:
         y, weights = read_weighted_targets(y, sample_weight, X.matrix.shape[0])
@@ -268,9 +268,11 @@ def _has_probabilities(model: Any) -> bool:
     return True
 
 
-def _huber_probabilities(scores: Array) -> Array:
-    """The modified Huber loss is least at a score of 2 p - 1."""
-    own = 1 + (np.hstack([-scores, scores]) if scores.shape[1] == 1 else scores).clip(-1, 1)
+def _huber_probabilities(predictors: Array) -> Array:
+    """The modified Huber loss is least at a linear predictor of 2 p - 1."""
+    own = 1 + (
+        np.hstack([-predictors, predictors]) if predictors.shape[1] == 1 else predictors
+    ).clip(-1, 1)
     own[~own.any(axis=1)] = 1
     return own / own.sum(axis=1, keepdims=True)
 
@@ -420,7 +422,7 @@ class SGDClassifier(LinearClassifier, SGDModel):
     def predict_proba(self, X: Any) -> Array:
         """The probability of each class: its own against the rest, rescaled to sum to 1."""
         if self.loss == "modified_huber":
-            return _huber_probabilities(self._predict(X, "scores"))
+            return _huber_probabilities(self._predict(X, "linear"))
         return self._predict(X, "probabilities", decoding="rivals")
 
     @available_if(_has_probabilities)

@@ -48,7 +48,7 @@ def _check_shares(y: Array, top: float, weights: Array | None) -> None:
 
 
 class SharesRegressor(RegressorMixin, FullBatchModel):
-    """The engine's scores are the log of each share over the last, then the log precision."""
+    """The engine's linear predictors are the log of each share over the last."""
 
     precision_: float
     _fits_on_dask = False

@@ -35,7 +35,7 @@ def _solve(
     )
     if dependent and l1 is None:
         # Least squares on the fitted values gives the same fit with the minimum-norm slopes.
-        fitted = _core.predict(data.run(n_jobs), data.X.design, coef[1:], coef[:1], "scores")
+        fitted = _core.predict(data.run(n_jobs), data.X.design, coef[1:], coef[:1], "linear")
         exact = data.with_y(fitted[:, 0]).engine()
         if direct := _core.least_squares(data.run(n_jobs), exact, 0.0, intercept, "auto", False):
             coef = direct[0][0]

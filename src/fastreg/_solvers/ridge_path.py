@@ -100,7 +100,7 @@ def _from_one_factor(problem: Problem, alphas: Array, n_jobs: int | None) -> Arr
 
 def _residuals(problem: Problem, rows: Array, coefs: Array, n_jobs: int | None) -> Array:
     """Of some rows, as (rows, targets, alphas)."""
-    fitted = problem.data.predictor(rows, n_jobs)(coefs.reshape(-1, coefs.shape[2]), "scores")
+    fitted = problem.data.predictor(rows, n_jobs)(coefs.reshape(-1, coefs.shape[2]), "linear")
     return problem.data.y[rows, :, None] - fitted.reshape(-1, *coefs.shape[:2]).swapaxes(1, 2)
 
 
@@ -137,7 +137,7 @@ def leave_one_out(
             return LeftOut(squares, None, fit)
     parts: list[Any] = [path.leave_one_out(measured, intercept, True)[1] for path in paths]
     residuals = np.dstack(parts) if len(parts) > 1 else parts[0]
-    weights = np.ones(data.count) if data.weights is None else data.weights
+    weights = data.row_weights()
     # A row that alone decides a coefficient has to be left out in fact.
     for row in np.flatnonzero(np.isnan(residuals).any(axis=(1, 2))):
         others = data.replace(weights=weights * (np.arange(data.count) != row))
@@ -155,7 +155,7 @@ def _by_elimination(problem: Problem, targets: list[Elimination], alphas: Array)
         pairs = zip(targets, np.broadcast_to(alphas[chosen], len(targets)), strict=True)
         return np.array([own.ridge(alpha) for own, alpha in pairs])
 
-    weights = np.ones(data.count) if data.weights is None else data.weights
+    weights = data.row_weights()
     return LeftOut(_squares(weights, residuals), residuals, fit)
 
 
@@ -188,7 +188,7 @@ def _by_rows(
     data, intercept, y = problem.data, problem.intercept, problem.data.y
     if not np.isfinite(y).all():
         raise data.not_finite_error()
-    weights = np.ones(len(y)) if data.weights is None else data.weights
+    weights = data.row_weights()
     kept, dropped = np.flatnonzero(weights), np.flatnonzero(weights == 0)
     roots = np.sqrt(weights[kept])
     design, height = _rows_as_columns(problem, measured, kept, alphas[-1], n_jobs)
@@ -211,7 +211,7 @@ def _by_rows(
         if not _mild(paths, chosen):
             return None
         own = duals[np.arange(len(duals)), chosen]
-        slopes = _core.predict(data.run(n_jobs), design, own, np.zeros(len(duals)), "scores")
+        slopes = _core.predict(data.run(n_jobs), design, own, np.zeros(len(duals)), "linear")
         return _with_intercepts(problem, slopes[: data.columns].T, x_mean)
 
     residuals = np.empty((*y.shape, len(alphas)))

@@ -33,7 +33,7 @@ class Verification:
         How far the model's objective is above the reference's, relatively. It is negative where
         the model is the more accurate of the two.
     score_error : float
-        The largest difference between their scores on X, relative to the scores' spread.
+        The largest difference between their linear predictors, relative to the spread of those.
     ok : bool
     """
 
@@ -89,10 +89,10 @@ def require_memory(needed: float) -> None:
         )
 
 
-def dense_copy(X: Features, y: Array, scores: int = 1) -> Array:
+def dense_copy(X: Features, y: Array, outputs: int = 1) -> Array:
     """X for the reference, refused if the reference's arrays could not fit in memory."""
     rows, columns = X.matrix.shape
-    require_memory(8 * (rows * (5 * columns + 3 * scores**2) + 6 * (scores * columns) ** 2))
+    require_memory(8 * (rows * (5 * columns + 3 * outputs**2) + 6 * (outputs * columns) ** 2))
     dense = np.asarray(X.matrix.toarray() if sp.issparse(X.matrix) else X.matrix, np.float64)
     if not (np.isfinite(dense).all() and np.isfinite(y).all()):
         raise not_finite_error(X, y)
@@ -100,7 +100,7 @@ def dense_copy(X: Features, y: Array, scores: int = 1) -> Array:
 
 
 # What the input's rounding leaves open of the objective, given: the loss, centred X, y, the model's
-# coefficients for it, the centre, and the reference's scores.
+# coefficients for it, the centre, and the reference's linear predictors.
 Rounding = Callable[[Loss, Array, Array, Array, Array, Array], float]
 
 
@@ -113,7 +113,7 @@ def reference_penalty(penalty: Penalty, data: Data) -> tuple[Any, float, Bounds 
 
 
 def moved(coef: Array, origin: Array) -> Array:
-    """The coefficients that give the same scores on X - origin."""
+    """The coefficients that give the same linear predictors on X - origin."""
     return np.column_stack([coef[:, 0] + coef[:, 1:] @ origin, coef[:, 1:]])
 
 
@@ -138,7 +138,7 @@ def compare(
     centre = standardise(X, alpha, weights, True)[1]
     X = X - centre
     coef, best = moved(coef, centre), moved(best, centre)
-    if loss is reference.softmax:  # a large shift that they share would round every score
+    if loss is reference.softmax:  # a large shift that they share would round the differences
         coef[:, 0] -= coef[:, 0].mean()
         best[:, 0] -= best[:, 0].mean()
     value, least = (
@@ -146,21 +146,17 @@ def compare(
         + np.sum(alpha * l1_ratio * np.abs(c[:, 1:]))
         for c in (coef, best)
     )
-    scores, best_scores = (c[:, 0] + X @ c[:, 1:].T for c in (coef, best))
+    z, best_z = (c[:, 0] + X @ c[:, 1:].T for c in (coef, best))
     if loss is reference.softmax:
-        scores, best_scores = (z - z.mean(axis=1, keepdims=True) for z in (scores, best_scores))
-    found = judge(
-        value, least, rounding(loss, X, y, coef, centre, best_scores), scores, best_scores
-    )
+        z, best_z = (z - z.mean(axis=1, keepdims=True) for z in (z, best_z))
+    found = judge(value, least, rounding(loss, X, y, coef, centre, best_z), z, best_z)
     return replace(found, ok=is_within and found.ok)
 
 
-def judge(
-    value: float, least: float, rounding: float, scores: Array, best_scores: Array
-) -> Verification:
+def judge(value: float, least: float, rounding: float, z: Array, best_z: Array) -> Verification:
     """From the model's objective and the reference's, and what rounding leaves open of them."""
     gap = (value - least) / (abs(least) + rounding / TOLERANCE + 1e-300)
-    error = np.abs(scores - best_scores).max() / (best_scores.std() or 1)
+    error = np.abs(z - best_z).max() / (best_z.std() or 1)
     return Verification(float(gap), float(error), bool(gap <= TOLERANCE))
 
 

@@ -38,17 +38,17 @@ def _counted(weights: Array | None, rows: int) -> tuple[Any, Array]:
 
 
 def _rounding(
-    loss: Loss, X: Array, y: Array, coef: Array, centre: Array, scores: Array, far: float = 0.0
+    loss: Loss, X: Array, y: Array, coef: Array, centre: Array, z: Array, far: float = 0.0
 ) -> float:
-    """It enters through the scores, and through the terms whose difference is the loss.
+    """It enters through the linear predictors z, and the terms whose difference is the loss.
 
     Rows on the boundary of their range also feel the rounding of terms of size `far`.
     """
     if not y.any():  # zeros have no scale, and a barrier keeps the means about 1e-11 above them
         return 1e-10
-    _, slopes, curvature = loss(scores, y)
-    sizes = curvature.trace(axis1=1, axis2=2) * (1 + np.sum(scores**2, axis=1))
-    parts = np.median(sizes), np.mean(np.abs(slopes) * (np.abs(scores) + scores.std() + far))
+    _, gradients, curvature = loss(z, y)
+    sizes = curvature.trace(axis1=1, axis2=2) * (1 + np.sum(z**2, axis=1))
+    parts = np.median(sizes), np.mean(np.abs(gradients) * (np.abs(z) + z.std() + far))
     return 1e-15 * float(np.nan_to_num(parts, posinf=0).sum())
 
 
@@ -71,7 +71,7 @@ def _(
         counts = weights if counts is None else counts[kept]
         return _check_firth(coef[0], X, y, name, kind[-1], counts, model.fit_intercept)
     far = 0.0
-    if model.fit_intercept and family.bounds_predictor:  # keeps the reference's scores in range
+    if model.fit_intercept and family.bounds_predictor:  # keeps the reference's means valid
         far = float(np.abs(coef[0, 1:]) @ np.abs(X[0]))
         X, coef = X - X[0], moved(coef, X[0])
     # Without an intercept, the model's own slopes are the only ones known to be in range.

@@ -20,9 +20,9 @@ def _(
     features = by_rows(model._read_like_fit(X, counted))
     places = model._places(groups, features.matrix.shape[0], fitted=False)
     data = read_groups(model.estimator, features, y, sample_weight, offset)
-    members = np.split(np.argsort(places, kind="stable"), np.bincount(places).cumsum()[:-1])
+    by_group = np.split(np.argsort(places, kind="stable"), np.bincount(places).cumsum()[:-1])
     results = []
-    for g, rows in enumerate(members):
+    for g, rows in enumerate(by_group):
         if len(rows) and model.fitted_[g]:
             arguments, keywords = group_arguments(data, model._levels, g, rows)
             results.append(check(for_one_group(model._estimator_at(g)), *arguments, **keywords))

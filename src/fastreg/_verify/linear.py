@@ -16,8 +16,8 @@ from fastreg._verify.base import Verification, check, compare, dense_copy, refer
 from fastreg.reference.losses import Loss
 
 
-def _rounding(loss: Loss, X: Array, y: Array, coef: Array, centre: Array, scores: Array) -> float:
-    """Where the optimum is zero, what remains is the rounding of the scores."""
+def _rounding(loss: Loss, X: Array, y: Array, coef: Array, centre: Array, z: Array) -> float:
+    """Where the optimum is zero, what remains is the rounding of the linear predictors z."""
     terms = np.abs(coef[:, 0]) + np.abs(coef[:, 1:]) @ (np.abs(centre) + np.abs(X).max(axis=0))
     return float(max((1e-15 * terms.max()) ** 2, 1e-15 * (loss is not reference.squared), 1e-300))
 

@@ -16,7 +16,7 @@ _ROUNDING = 1e-12  # of a mean loss in the unit of y, relative to the terms of i
 def _read(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Array, Array, Array, Any]:
     """X, y and the weights of the rows that count, and the penalty against their mean loss."""
     data = read_one_target(model._read_like_fit(X, sample_weight), y, sample_weight)
-    weights = np.ones(data.count) if data.weights is None else data.weights
+    weights = data.row_weights()
     alpha, kept = reference_penalty(model._fitted_penalty(data.X), data)[0], weights > 0
     return dense_copy(data.X, data.y)[kept], data.y[kept], weights[kept], alpha
 

@@ -44,8 +44,8 @@ def _(model: SGDRegressor | SGDClassifier, X: Any, y: Any, sample_weight: Any) -
         )
         # SGD does not chase an optimum that is next to nothing beside the loss of no slopes.
         gap = (value - least) / (least + (1e-2 if o.classifies else 1e-4) * null + 1e-300)
-        scores, best_scores = (c[0] + X @ c[1:] for c in (row, best))
-        error = np.abs(scores - best_scores).max() / (best_scores.std() or 1)
+        z, best_z = (c[0] + X @ c[1:] for c in (row, best))
+        error = np.abs(z - best_z).max() / (best_z.std() or 1)
         results.append(Verification(gap, float(error), gap <= SGD_TOLERANCE))
     return worst(results)
 

@@ -7,10 +7,10 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy.special import ndtri
 
+from fastreg._data.dataset import Data
 from fastreg._data.features import column_names, not_finite_error, read_features
 from fastreg._data.frames import as_frame
 from fastreg._data.labels import read_labels
-from fastreg._data.rows import Rows
 from fastreg._data.targets import read_offset, read_targets
 from fastreg._data.vectors import Array
 from fastreg._data.weights import read_weights
@@ -49,7 +49,7 @@ def _weight_type(weights: Array | None) -> str:
     return "frequency" if counts else "precision"
 
 
-def _summary_band(model: Any, rows: Rows, line: Array, level: float) -> Array | None:
+def _summary_band(model: Any, rows: Data, line: Array, level: float) -> Array | None:
     """None if the model has no errors, or these are not the rows of its fit."""
     try:
         summary = model.summary(
@@ -64,7 +64,7 @@ def _summary_band(model: Any, rows: Rows, line: Array, level: float) -> Array | 
     )
 
 
-def _band(model: Any, data: Rows, line: Array, level: float) -> Array | None:
+def _band(model: Any, data: Data, line: Array, level: float) -> Array | None:
     """The ends of a confidence interval at each point of `line`, if the model has one."""
     if isinstance(model, Summarised) and not isinstance(model, LinearRegression):
         return _summary_band(model, data, line, level)
@@ -118,7 +118,7 @@ def curve(
     if offset is not None and not hasattr(model, "family_"):
         raise ValueError(f"{type(model).__name__} takes no offset. Subtract it from y.")
     weights, label = read_weights(sample_weight, len(x)), literal(getattr(y, "name", None) or "y")
-    rows = Rows(read_features(points), target, weights, read_offset(offset, len(x), weights))
+    rows = Data(read_features(points), target, weights, read_offset(offset, len(x), weights))
     if rows.offset is not None and model.family_["link"] == "log":
         target, label = target / np.exp(rows.offset), f"{label} per unit of exposure"
     ax = new_axes(ax)

@@ -67,7 +67,7 @@ class _Rows:
         else:
             unit = np.eye(1, self.width, variable.columns[0])
             run, design = new_run(self.n_jobs), self.sample.X.design
-            values = _core.predict(run, design, unit, np.zeros(1), "scores")[:, 0]
+            values = _core.predict(run, design, unit, np.zeros(1), "linear")[:, 0]
         return np.asarray(values, np.float64)[self.shares > 0]
 
     def mean_at(self, settings: list[tuple[Variable, Any]]) -> Array:

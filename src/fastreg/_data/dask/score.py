@@ -49,7 +49,7 @@ def accuracy(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
 
 
 def _decisions(model: Any, block: Any) -> tuple[Array, Array, Array]:
-    weights = np.ones(block.count) if block.weights is None else block.weights
+    weights = block.row_weights()
     return model.decision_function(block.X), block.classes[block.y.astype(np.intp)], weights
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fastreg._data.encoding import Encoding, Rule, count_terms
+from fastreg._data.encoding import Encoding, Rule, count_terms, has_baseline
 from fastreg._data.features import Features
 from fastreg._data.table import Indicators, Table
 from fastreg._data.vectors import Array
@@ -18,10 +18,6 @@ from fastreg._engine import _core
 # By the index of a column of X, whether [group][level] has a row of positive weight. Columns in
 # which every group has every level are left out. Fitted models store this.
 GroupLevels = dict[int, Array]
-
-
-def _has_baseline(rule: Rule) -> bool:
-    return len(rule["levels"]) > count_terms([rule])
 
 
 def _parts(X: Features) -> list[tuple[int, Any]]:
@@ -58,7 +54,7 @@ def _cells(rule: Rule, part: Indicators, groups: Array, count: int) -> Array:
     levels = len(rule["levels"])
     dtype = np.int32 if count * levels < 2**31 else np.int64
     # Only a row without weight can have a level that the rule lacks. It counts as the first.
-    level_of = np.maximum(part.level_of + _has_baseline(rule), 0)
+    level_of = np.maximum(part.level_of + has_baseline(rule), 0)
     in_order = np.array_equal(level_of, np.arange(len(level_of)))
     cells = np.multiply(groups, levels, dtype=dtype)
     return np.add(cells, part.codes if in_order else level_of.take(part.codes), cells, dtype=dtype)
@@ -75,7 +71,7 @@ def split_levels(
         if seen.all():
             continue
         found[column] = seen
-        if _has_baseline(rule) and not seen[:, 0].all():
+        if has_baseline(rule) and not seen[:, 0].all():
             codes = np.tile(np.arange(levels, dtype=np.int32), (count, 1))
             codes[np.arange(count), seen.argmax(axis=1)] = 0
             level_of = np.arange(-1, part.width, dtype=np.int32)
@@ -97,7 +93,7 @@ def own_terms(encoding: Encoding, levels: GroupLevels, group: int) -> tuple[Enco
                 for pair, seen in zip(rule["levels"].items(), levels[column][group], strict=True)
                 if seen
             ]
-            start = -1 if _has_baseline(rule) else 0
+            start = -1 if has_baseline(rule) else 0
             rules[column] = {
                 **rule,
                 "levels": {level: k for k, (level, _) in enumerate(kept, start)},
@@ -120,7 +116,7 @@ def has_terms(X: Features, levels: GroupLevels | None, count: int) -> Array:
         width = count_terms([rule])
         if levels and column in levels:
             seen = levels[column].copy()
-            if _has_baseline(rule):
+            if has_baseline(rule):
                 seen[np.arange(count), seen.argmax(axis=1)] = False
             own[:, first : first + width] = seen[:, seen.shape[1] - width :]
         first += width

@@ -19,7 +19,6 @@ from fastreg._data.keys import (
     find_few,
     find_keys,
     key_labels,
-    listed,
     read_keys,
     recoded,
     shown,
@@ -27,7 +26,7 @@ from fastreg._data.keys import (
 )
 from fastreg._data.labels import class_indices
 from fastreg._data.targets import read_offset
-from fastreg._data.vectors import Array
+from fastreg._data.vectors import Array, as_list
 from fastreg._data.weights import read_weights
 from fastreg._engine import _core
 from fastreg._inference.terms import Sample
@@ -69,7 +68,7 @@ def _announce_failures(keys: Array, causes: dict[int, str]) -> tuple[Array, dict
     if not (failed := sorted(causes)):
         return fitted, {}
     fitted[failed] = False
-    failures = dict(zip(listed(keys[failed]), [causes[g] for g in failed], strict=True))
+    failures = dict(zip(as_list(keys[failed]), [causes[g] for g in failed], strict=True))
     if len(failed) == len(keys):
         raise ValueError(f"No group could be fitted.{_report(failures)}")
     warnings.warn(
@@ -210,18 +209,18 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
             return recoded(keys, places, n_jobs)
         k = int(np.argmin(np.where(usable, rows, keys.first)))
         if places[k] < 0:
-            example = shown(listed(self.groups_[:1])[0])
+            example = shown(as_list(self.groups_[:1])[0])
             sequel = (
                 f"which the fit did not see. Keep to the keys in groups_, such as {example}, or "
                 "refit."
             )
         else:
-            cause = self.failures_.get(listed(self.groups_[places[[k]]])[0], "")
+            cause = self.failures_.get(as_list(self.groups_[places[[k]]])[0], "")
             sequel = (
                 f"whose model could not be fitted: {cause} groups_[fitted_] lists the keys that "
                 "have a model."
             )
-        key = shown(listed(keys.values[[k]])[0])
+        key = shown(as_list(keys.values[[k]])[0])
         raise DataError("groups", f"has the key {key}", sequel, keys.first[k])
 
     def _coefficients(self, columns: int) -> tuple[Array, Array]:
@@ -257,7 +256,7 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
     ) -> None:
         if unseen := find_unseen(X, weights, places, levels):
             row, rule, level = unseen
-            key = shown(listed(self.groups_[places[[row]]])[0])
+            key = shown(as_list(self.groups_[places[[row]]])[0])
             sequel = (
                 f"which the fit of group {key} did not see. A model without a penalty has no "
                 "estimate for it. Replace it with a level of that group, drop the row, or refit "
@@ -298,14 +297,14 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
             return self._labels().take(predict("classes"))
         if "family_" in state:
             return predict("means", offset, state["family_"]["link"])[:, 0]
-        scores = predict("scores")
-        return scores[:, 0] if np.ndim(self.coef_) == 2 else scores
+        predictors = predict("linear")
+        return predictors[:, 0] if np.ndim(self.coef_) == 2 else predictors
 
     @available_if(_classifies)
     def decision_function(self, X: Any, *, groups: Any = None) -> Array:
-        """The scores: for two classes a vector, positive towards `classes_[1]`."""
-        scores = self._predict(self._read(X, groups=groups), groups, "scores")
-        return scores[:, 0] if scores.shape[1] == 1 else scores
+        """The linear predictors: for two classes a vector, positive towards `classes_[1]`."""
+        predictors = self._predict(self._read(X, groups=groups), groups, "linear")
+        return predictors[:, 0] if predictors.shape[1] == 1 else predictors
 
     @available_if(_classifies)
     def predict_proba(self, X: Any, *, groups: Any = None) -> Array:
@@ -334,8 +333,8 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
         pooled.__dict__.update(
             coef_=np.ones(1), intercept_=0.0, n_features_in_=1, family_=self.family_
         )
-        scores = self._predict(features, groups, "scores", sample_weight=sample_weight)
-        return pooled.score(scores, y, sample_weight, offset=offset)
+        predictors = self._predict(features, groups, "linear", sample_weight=sample_weight)
+        return pooled.score(predictors, y, sample_weight, offset=offset)
 
     def summary(
         self,
@@ -376,7 +375,7 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
         else:
             indices = class_indices(y, classes, rows, weights)
             if indices.min() < 0:
-                raise ValueError(f"y has a label that is not among the classes {listed(classes)}.")
+                raise ValueError(f"y has a label that is not among the classes {as_list(classes)}.")
             offset = self._read_offset(offset, rows)
             data = Data(features, indices.astype(np.float64), weights, offset, classes)
         if self._levels:

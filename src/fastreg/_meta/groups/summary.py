@@ -12,8 +12,8 @@ import numpy as np
 from scipy.special import stdtr
 
 from fastreg._data.dataset import Data
-from fastreg._data.keys import listed, shown
-from fastreg._data.vectors import Array
+from fastreg._data.keys import shown
+from fastreg._data.vectors import Array, as_list
 from fastreg._engine import _core
 from fastreg._inference.coefficients import interval
 from fastreg._inference.covariance import FACTOR_ERROR
@@ -51,7 +51,7 @@ def _classical(
     count, n_jobs, intercept = len(own), model._threads(), bool(model.estimator.fit_intercept)
     coef = np.nan_to_num(found.coef[:, 0])
     given = data.X.design, codes, coef[:, 1:].copy(), coef[:, :1].copy(), data.offset
-    z = _core.predict_groups(data.run(n_jobs), *given, "scores", "identity")[:, 0]
+    z = _core.predict_groups(data.run(n_jobs), *given, "linear", "identity")[:, 0]
     residuals, weights = data.y - z, data.weights
     if not family.is_linear:
         gradients, curvature = family.derivatives(data.y, z)
@@ -94,7 +94,7 @@ def _summarise_alone(
         summary = model._estimator_at(g).summary(*arguments, **keywords, **choices)
     except ValueError as error:
         if "nothing to judge" not in str(error):
-            key = shown(listed(model.groups_[[g]])[0])
+            key = shown(as_list(model.groups_[[g]])[0])
             raise ValueError(f"Group {key} has no summary. {error}") from None
         found.std_err[g], found.reasons[g] = np.nan, NO_ERRORS
         return
@@ -171,7 +171,7 @@ def summarise_groups(
     options = read_error_options(data, n_jobs, cov_type, weight_type=weight_type)
     n_obs = _count_rows(data, codes, count, options)
     if len(absent := np.flatnonzero(fitted & (n_obs == 0))):
-        key = shown(listed(model.groups_[absent[:1]])[0])
+        key = shown(as_list(model.groups_[absent[:1]])[0])
         raise ValueError(f"Group {key} has no rows here. Pass the rows of the fit.")
     one = model._estimator_at(int(fitted.argmax()))
     family, (slopes, intercept) = one._summary_family(), model._coefficients(data.columns)

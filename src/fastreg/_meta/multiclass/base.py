@@ -111,8 +111,8 @@ class CodeClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator):
             self._replace_fit(vars(columns) | state, drop=("n_features_in_",))
 
     def _odds(self, X: Any, probabilities: bool) -> tuple[Features, Array | None, Array]:
-        """Rows, slopes and intercepts whose scores are the binary models' log odds. Without
-        slopes, the rows are the log odds themselves."""
+        """Rows, slopes and intercepts whose linear predictors are the binary models' log odds.
+        Without slopes, the rows are the log odds themselves."""
         self._require_fitted()
         models, code = self.estimators_, self.code_book_
         count = len(models) if isinstance(models, (list, tuple)) else 0
@@ -148,7 +148,7 @@ class CodeClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator):
 
     def decision_function(self, X: Any) -> Array:
         """A score per class, or for two classes one that is positive towards `classes_[1]`."""
-        scores = self._predict(X, "scores")
+        scores = self._predict(X, "linear")
         if scores.shape[1] == 2 and not self.__dict__.get("multilabel_"):
             return scores[:, 1] - scores[:, 0]
         return scores[:, 0] if scores.shape[1] == 1 else scores

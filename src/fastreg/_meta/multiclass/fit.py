@@ -40,11 +40,11 @@ def code_problems(code: Array, classes: Array) -> Problems:
     classes = classes.astype(np.intp)
     if code.all():
         return Problems(code.shape[1], 1, lambda c: (None, (code[:, c] > 0).astype(int)[classes]))
-    members = np.split(np.argsort(classes, kind="stable"), np.bincount(classes).cumsum()[:-1])
+    by_class = np.split(np.argsort(classes, kind="stable"), np.bincount(classes).cumsum()[:-1])
 
     def make(column: int) -> _Problem:
         sides = code[:, column]
-        rows = np.concatenate([members[k] for k in np.flatnonzero(sides)])
+        rows = np.concatenate([by_class[k] for k in np.flatnonzero(sides)])
         rows.sort(kind="stable")
         return rows, (sides > 0).astype(int)[classes[rows]]
 

@@ -219,5 +219,5 @@ class OutputCodeClassifier(CodeClassifier):
             slopes = np.ascontiguousarray(np.einsum("kc,cj->kj", words, coef))
             return predict(self, rows, slopes, np.einsum("kc,c", words, intercept), kind)
         if coef is not None:
-            rows = read_features(predict(self, rows, coef, intercept, "scores"))
+            rows = read_features(predict(self, rows, coef, intercept, "linear"))
         return predict(self, rows, words, np.zeros(len(words)), kind)

@@ -136,14 +136,18 @@ class Target(NamedTuple):
     epsilon: float  # see `sgd/sgd.h`
 
 
-def target_sizes(o: Options, y: Moments | None, scores: int) -> Target:
+def target_sizes(o: Options, y: Moments | None, outputs: int) -> Target:
     if o.schedule != "auto":
-        sized = target_sizes(o._replace(schedule="auto"), y, scores)
+        sized = target_sizes(o._replace(schedule="auto"), y, outputs)
         return Target(0, 1, sized.floor, math.inf, math.inf if o.loss == "poisson" else o.epsilon)
     if y is None:
         short = o.max_iter is not None and o.max_iter < _SHORT_RUN
         return Target(
-            0, _CURVATURES[o.loss] * (_SHORT_RUN_FACTOR if short else 1), 0.01 * scores, math.inf, 0
+            0,
+            _CURVATURES[o.loss] * (_SHORT_RUN_FACTOR if short else 1),
+            0.01 * outputs,
+            math.inf,
+            0,
         )
     mean, spread = float(y.mean[0]), float(y.deviation[0])
     if o.loss == "poisson":

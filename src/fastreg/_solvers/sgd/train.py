@@ -51,16 +51,16 @@ def _diverged(o: Options) -> ValueError:
 
 def _hold_out(o: Options, batch: Data) -> tuple[Array, Array]:
     """Weights for training and for validation. Each class is split in proportion."""
-    weights = np.ones(len(batch.y)) if batch.weights is None else batch.weights
+    weights = batch.row_weights()
     rows = np.random.default_rng(o.seed).permutation(np.flatnonzero(weights))
     if len(rows) < 2:
         raise ValueError("early_stopping needs at least 2 rows of positive weight, not 1 sample.")
     if o.classifies:
         rows = rows[np.argsort(batch.y[rows], kind="stable")]
     count = min(math.ceil(o.held_out * len(rows)), len(rows) - 1)
-    held = rows[((np.arange(count) + 0.5) * (len(rows) / count)).astype(np.intp)]
+    held_out = rows[((np.arange(count) + 0.5) * (len(rows) / count)).astype(np.intp)]
     validation = np.zeros(len(weights))
-    validation[held] = weights[held]
+    validation[held_out] = weights[held_out]
     return weights - validation, validation
 
 
@@ -74,11 +74,10 @@ def _train(o: Options, batch: Data, start: Array | None, past: State | None) -> 
     X, weights, columns, outlying = batch.X, batch.weights, None, np.empty(0, np.intp)
     if o.standardize or o.schedule == "auto":
         columns = measure(X.design, weights, o.n_jobs)
-    elif batch.count_weighted() < len(
-        batch.y
-    ):  # no step visits a row of zero weight, to find NaN there
+    elif batch.count_weighted() < batch.count:
+        # No step visits a row of zero weight, so a prediction must find any NaN there.
         _core.predict(
-            new_run(o.n_jobs), X.design, np.zeros(X.matrix.shape[1]), np.zeros(1), "scores"
+            new_run(o.n_jobs), X.design, np.zeros(X.matrix.shape[1]), np.zeros(1), "linear"
         )
     by_sdca = past is None and o.uses_sdca
     if columns and o.schedule == "auto":
@@ -181,13 +180,13 @@ def _descend(
     return Trained(coef, state, curve, not trouble, trouble, idle)
 
 
-def _inspect(o: Options, state: State, scores: int, loss: float) -> str | None:
+def _inspect(o: Options, state: State, outputs: int, loss: float) -> str | None:
     """Raises if an explicit schedule has diverged, and says if its model is worse than none."""
     largest = 0.0
     if not o.classifies:
         y = Moments(state["y"])
         largest = float(max(-y.low[0], y.high[0]))
-    worst = max(scores * plan.null_loss(o, largest), state.get("start_loss", 0))
+    worst = max(outputs * plan.null_loss(o, largest), state.get("start_loss", 0))
     # A loss whose derivative is bounded cannot feed on its own errors; it is only noisy.
     if not loss <= worst * (10 if o.loss.startswith(("squared", "poisson")) else 1e6):
         raise _diverged(o)
