@@ -1,4 +1,7 @@
-"""Quantile, Huber and ordinal regression, Firth's fit, and the negative binomial's dispersion."""
+"""Quantile, Huber and ordinal regression, Firth's fit, and the negative binomial's dispersion.
+
+Where a reference would take minutes, fastreg's own fit is what a peer must come near.
+"""
 
 from functools import partial
 
@@ -50,11 +53,13 @@ def test_quantile(race, shape):
     fit = partial(fastreg.QuantileRegressor(quantile=0.9, alpha=0).fit, X, y)
     methods = {"": ["pfn", "fn"], "-small": ["br", "fn"], "-wide": ["fn"]}[shape]
     peers = {
-        f"quantreg {method}": r_peer("quantreg", f'rq(y ~ X, 0.9, method = "{method}")', X=X, y=y)
+        f"quantreg {method}": r_peer(
+            "quantreg", f'rq.fit(A, y, 0.9, method = "{method}")', A=sm.add_constant(X), y=y
+        )
         for method in methods
     }
-    # The linear program takes minutes here. A peer that does better shows as a negative error.
-    error = above(lambda found: reference.quantile_cost(stacked(found), X, y, 0.9), fit())
+    best = reference.fit_quantile(X, y, 0.9) if shape == "-small" else fit()
+    error = above(lambda found: reference.quantile_cost(stacked(found), X, y, 0.9), best)
     race("quantile" + shape, goal_for(shape, 5), fit, peers, error)
 
 

@@ -11,16 +11,23 @@ static const double DEPENDENT_PIVOT = 1e-12;
 /* Plain maximum likelihood is cheaper, and leads until it can gain less log-likelihood than this.
  * A separated level then has about that many expected events, where Firth's fit gives it 1/2. */
 static const double PLAIN_GAIN = 0.3;
+static const double SAME_MINIMUM = 1e-9; /* two values within this much log-likelihood */
 enum { MOST_PLAIN_ITERATIONS = 30 };
 /* The information is not the whole Hessian, so the last step does not square the error. */
 static const double FINER_TOLERANCE = 1e-5;
 
+/* The penalty can outweigh a row's curvature only if the variance of its predictor is above this.
+ * The objective may then have several minima. */
+static const double CONVEX_VARIANCE = 2;
+
 typedef struct {
     fr_glm_objective glm; /* first, so that its `evaluate` can be replaced with the one below */
     fr_status (*plain)(fr_objective *self, const double *x, double *value, double *gradient);
+    double most_variance;         /* CONVEX_VARIANCE, by the information of the mean loss */
     double per_weight;            /* 1 over the sum of the user's weights */
     fr_factor information, trial; /* of the mean loss, at the last point that was in range */
     int64_t rank;                 /* the highest that it has had */
+    bool convex;                  /* near that point */
     /* The columns of R^-1 for R'R = the information, as the coefficients of `width` predictors. */
     double *inverse, *inverse_intercepts, *spare;
 } firth;
@@ -60,16 +67,20 @@ static void visit_determinant(void *context, fr_block *block, double *sum) {
         for (int64_t i = 0; i < ld; i++) variance[i] += whitened[i] * whitened[i];
     }
     const double skew = o->family.link == FR_LOGIT; /* which spares the loop a branch */
+    int64_t uncertain = 0;
     for (int64_t i = 0; i < ld; i++) {
+        uncertain += (block->weight[i] > 0) & (variance[i] > f->most_variance);
         const double mu = mean[i], third = mu * (1 - skew * mu) * (1 - 2 * skew * mu);
         variance[i] = block->weight[i] > 0 ? block->weight[i] * third * variance[i] : 0;
     }
+    sum[VALUE] += (double)uncertain;
     add_transposed(o, block, variance, sum);
 }
 
 static void carry_firth(fr_message *message, void **context) {
     firth *f = fr_carry_room(message, context, sizeof *f);
     carry_fields(message, &f->glm);
+    FR_CARRY(message, f->most_variance);
     fr_carry_doubles(message, &f->inverse, inverse_size(&f->glm));
     fr_carry_doubles(message, &f->inverse_intercepts, f->glm.width);
 }
@@ -101,6 +112,7 @@ static fr_status evaluate(fr_objective *base, const double *x, double *value, do
     pass.outputs = o->width, pass.arrays += 1 + o->width;
     pass.row_work += fr_products_work(o->data->x, o->width) / 2;
     FR_TRY(fr_run_pass(base->run, &pass, o->sum));
+    f->convex = o->sum[VALUE] == 0;
     unload(o, o->sum, 1 / o->sum[WEIGHT], f->spare);
     fr_axpy(-f->per_weight / 2, f->spare, gradient, base->size);
     return FR_OK;
@@ -162,6 +174,7 @@ static fr_status init(fr_run *run, const fr_problem *problem, firth *f) {
     FR_TRY(fr_glm_init(run, problem, true, &f->glm));
     const fr_glm_objective *o = &f->glm;
     f->per_weight = o->data->weight_unit / o->columns.weight;
+    f->most_variance = CONVEX_VARIANCE / f->per_weight;
     f->inverse = fr_doubles(run, inverse_size(o));
     f->inverse_intercepts = fr_doubles(run, o->width), f->spare = fr_doubles(run, o->width);
     FR_TRY(fr_factor_init(run, &f->information, o->width, 0));
@@ -196,6 +209,30 @@ static fr_options with_floor(const firth *f, fr_options options) {
     return options;
 }
 
+/* Searches again from the usual start of Firth's method, and keeps the lower minimum. The first
+ * search may also have started so far out that it took a column for a dependent one. */
+static fr_status try_from_zero(firth *f, scoring *s, const fr_options *options, double *x,
+                               fr_search *search) {
+    fr_objective *base = &f->glm.base;
+    double *other = fr_doubles(base->run, base->size),
+           *gradient = fr_doubles(base->run, base->size);
+    fr_search second = {0};
+    FR_TRY(base->run->status);
+    const int64_t rank = f->rank;
+    const bool convex = f->convex;
+    FR_TRY(evaluate(base, other, &second.value, gradient));
+    if (isfinite(second.value) &&
+        (!convex || f->rank > rank)) { /* an offset may put zero far out */
+        restart(&s->base);
+        FR_TRY(fr_minimize(&s->base, options, other, &second));
+        const bool lower = second.value < search->value - SAME_MINIMUM * f->per_weight;
+        const bool better =
+            second.outcome == FR_CONVERGED && (lower || search->outcome != FR_CONVERGED);
+        if (better || f->rank > rank) fr_copy(other, x, base->size), *search = second;
+    }
+    return evaluate(base, x, &second.value, gradient); /* leaves the information at x */
+}
+
 fr_status fr_fit_firth(fr_run *run, const fr_problem *problem, const fr_settings *settings,
                        double *x, fr_result *result) {
     firth *f = fr_alloc(run, 1, sizeof *f); /* the result points to its factor */
@@ -210,6 +247,8 @@ fr_status fr_fit_firth(fr_run *run, const fr_problem *problem, const fr_settings
     options.tolerance *= FINER_TOLERANCE;
     options = with_floor(f, options);
     FR_TRY(fr_minimize(&s.base, &options, x, &result->search));
+    if (!f->convex || f->rank < f->glm.width)
+        FR_TRY(try_from_zero(f, &s, &options, x, &result->search));
     return fr_minimum_norm(&f->glm, options, x, result);
 }
 

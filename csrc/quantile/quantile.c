@@ -10,7 +10,7 @@
 enum { TYPICAL_ROWS = 127 }; /* that give y its origin and unit */
 /* Below this pivot of X'X, the weights of an iteration leave Cholesky too few digits. */
 static const double ILL_CONDITIONED = 1e-5;
-/* A penalised coefficient below this, in standardised units, is zero but for rounding. */
+/* A coefficient below this, in standardised units, is zero but for rounding. */
 static const double ZERO = 1e-13;
 /* The tilts that break a tie, in shares of one row's weight. The first is so large that it is
  * resolved in few iterations; the second is for when the first leaves the optimal face. */
@@ -164,10 +164,9 @@ static fr_status break_tie(fr_run *run, fr_quantile_program p, const fr_columns 
 }
 
 static void to_user_units(const fr_quantile_program *p, const double *b, double *coef) {
-    double intercept = b[0] / p->y_scale;
+    double intercept = fabs(b[0]) < ZERO ? 0 : b[0] / p->y_scale;
     for (int64_t j = 1; j < p->width; j++) {
-        const bool zero = p->penalty[j] > 0 && fabs(b[j]) < ZERO;
-        coef[j] = zero ? 0 : b[j] * p->standardisation->scale[j - 1] / p->y_scale;
+        coef[j] = fabs(b[j]) < ZERO ? 0 : b[j] * p->standardisation->scale[j - 1] / p->y_scale;
         intercept -= coef[j] * p->standardisation->shift[j - 1];
     }
     coef[0] = intercept + p->y_shift;

@@ -35,8 +35,9 @@ def _mean_pinball(rows: Data, residuals: Array, quantile: float) -> float:
 
 
 def _rounding(rows: Data, fit: Fit, z: Array) -> Array:
-    """Of each fitted value. A large intercept may cancel against the other terms."""
-    typical = np.median(np.abs(z if rows.weights is None else z[rows.weights > 0]))
+    """Of each fitted value. Its terms may cancel, as where the quantile of y is zero."""
+    sizes = np.abs(rows.y[rows.y != 0])
+    typical = np.median(sizes) if len(sizes) else 0.0
     return _TIE * (np.abs(z) + typical + abs(fit.coef[0, 0]))
 
 

@@ -12,14 +12,16 @@ from fastreg._engine import _core
 from fastreg._problem.huber import Huber
 from fastreg._problem.problem import Problem
 from fastreg._solvers.options import Options
-from fastreg._solvers.result import Result
+from fastreg._solvers.quantile import fit_quantile
+from fastreg._solvers.result import Result, Search
 from fastreg._solvers.solve import solve
 
 # The engine keeps the scale above this many units; see csrc/loss/huber.simd.c. That moves a scale
 # of _AMPLE_SCALE by a relative 1e-8, and one below _ZERO_SCALE is there only because of it.
 _LEAST_SCALE, _ZERO_SCALE, _AMPLE_SCALE = 1e-6, 1e-4, 1e-2
 _FAR = 1e5  # scales: a residual that long stays beyond epsilon, however a later fit moves
-_MOST_FITS = 3  # each gains up to six digits
+_MOST_FITS = 8  # each gains up to six digits, which suits a fill value of 1e37
+_LEAST_SPREAD = 1e-3  # of y about its mean, relative to that mean, for the sake of rounding
 
 
 def _shifted(centre: float, block: Data) -> Data:
@@ -34,36 +36,44 @@ def _winsorised(coef: Array, limit: float, n_jobs: int | None, block: Data) -> D
     return block.with_y(np.clip(block.y, z - limit, z + limit))
 
 
+def _spread(data: Data, intercept: bool) -> tuple[Data, float, float]:
+    """The data with y centred, the centre, and the mean size of what is left."""
+    with np.errstate(all="ignore"):
+        centre = data.mean() if intercept else 0.0
+        centred = data.changed(partial(_shifted, centre))
+        size = max(centred.mean(absolute=True), _LEAST_SPREAD * abs(centre)) or 1.0
+    if not math.isfinite(centre + size):
+        raise data.not_finite_error()
+    return centred, centre, size
+
+
 def solve_huber(problem: Problem, options: Options, start: Array | None) -> tuple[Result, float]:
     """Also gives a bound on the residuals that are zero but for rounding. The result's extra is the
     scale itself, which is zero if so many rows are fitted exactly that this is the optimum."""
-    family, whole = problem.family, problem.data
+    family, whole, coef = problem.family, problem.data, start
     assert isinstance(family, Huber)
-    with np.errstate(all="ignore"):
-        centre = whole.mean() if problem.intercept else 0.0
-        if not math.isfinite(centre):
-            raise whole.not_finite_error()
-        data = centred = whole.changed(partial(_shifted, centre))
-        unit = size = data.mean(absolute=True) or abs(centre) or 1.0
-    if not math.isfinite(unit):
-        raise whole.not_finite_error()
-    shift = np.zeros(problem.shape)
-    shift[0, 0] = centre
-    start, log_scale, curves = None if start is None else start - shift, None, []
-    for fits in range(1, _MOST_FITS + 1):
+    data, centre, unit = _spread(whole, problem.intercept)
+    shift, log_scale, curves = np.zeros(problem.shape), None, []
+    while True:
+        shift[0, 0] = centre
         own = problem._replace(data=data, family=replace(family, y_unit=unit))
-        result = solve(own, options, start, log_scale)
-        scale = math.exp(result.extras[0]) * unit
+        result = solve(own, options, None if coef is None else coef - shift, log_scale)
+        coef, scale = result.coef + shift, math.exp(result.extras[0]) * unit
         curves.append(result.curve)
-        # Past this, the floor under the scale would be within the rounding of y.
-        if scale > _AMPLE_SCALE * unit or unit <= _LEAST_SCALE * size or fits == _MOST_FITS:
+        if scale > _AMPLE_SCALE * unit or len(curves) == _MOST_FITS:
             break
-        data = centred.changed(partial(_winsorised, result.coef, _FAR * scale, options.n_jobs))
-        if fits == 1:
-            size = data.mean(absolute=True) or size
-        unit = max(scale, _LEAST_SCALE * size)
-        start, log_scale = result.coef, math.log(scale / unit)
-    search = result.searches[0]._replace(curve=np.concatenate(curves))
-    extras = (scale if scale > _ZERO_SCALE * unit else 0.0,)
-    result = result._replace(coef=result.coef + shift, searches=(search,), extras=extras)
-    return result, _ZERO_SCALE * unit
+        nearer = whole.changed(partial(_winsorised, coef, _FAR * scale, options.n_jobs))
+        data, centre, size = _spread(nearer, problem.intercept)
+        # In a still smaller unit, the floor under the scale would be within the rounding of y.
+        smaller = max(scale, _LEAST_SCALE * size)
+        if smaller > unit / 2:
+            break
+        unit, log_scale = smaller, math.log(scale / smaller)
+
+    search, scale = result.searches[0], scale if scale > _ZERO_SCALE * unit else 0.0
+    if not scale and not problem.penalty.l2 and whole.in_memory:  # which has an exact solver
+        median = fit_quantile(whole, 0.5, problem.intercept, None, options.n_jobs)
+        if median.optimal:
+            coef, search = median.coef[None], Search()
+    searches = (search._replace(curve=np.concatenate(curves)),)
+    return Result(coef, searches, extras=(scale,)), _ZERO_SCALE * unit

@@ -12,7 +12,9 @@ from fastreg._data.targets import read_offset, read_targets
 from fastreg._data.vectors import Array
 from fastreg._data.weights import read_weights
 from fastreg._inference.summary import Summary
+from fastreg._inference.terms import Sample
 from fastreg._models.base import Estimator
+from fastreg._models.ordinal import OrdinalRegression
 from fastreg._problem.families import LEAST_SQUARES, Binomial
 from fastreg._problem.family import Family
 from fastreg._problem.links import LINKS
@@ -34,7 +36,7 @@ class _Residuals(NamedTuple):
     fitted: Array
     deviance: Array
     pearson: Array
-    family: Family
+    name: str
 
 
 def _takes_offset(model: Any) -> bool:
@@ -55,7 +57,20 @@ def _residuals(family: Family, y: Array, fitted: Array, weights: Array | None) -
         deviance = np.copysign(np.sqrt(np.maximum(units, 0)), pearson)
         pearson = pearson / np.fmax(family.deviation(fitted), 1e-300)
     roots = 1.0 if weights is None else np.sqrt(weights)
-    return _Residuals(fitted, deviance * roots, pearson * roots, family)
+    name = "residual" if family.name == "gaussian" else "deviance residual"
+    return _Residuals(fitted, deviance * roots, pearson * roots, name)
+
+
+def _ordinal_residuals(probabilities: Array, y: Array, weights: Array | None) -> _Residuals:
+    """Dunn and Smyth's: the normal quantile of a random point in the cumulative probability that
+    the row's class spans. The fitted value is the expected rank of the class."""
+    if weights is not None:
+        probabilities, y = probabilities[weights > 0], y[weights > 0]
+    own = np.arange(len(y)), y.astype(np.intp)
+    within = np.random.default_rng(0).random(len(y)) * probabilities[own]
+    errors = ndtri(np.clip(probabilities.cumsum(axis=1)[own] - within, 1e-16, 1 - 1e-16))
+    ranks = probabilities @ np.arange(probabilities.shape[1])
+    return _Residuals(ranks, errors, errors, "quantile residual")
 
 
 def _family_of(model: Any) -> Family:
@@ -68,10 +83,11 @@ def _family_of(model: Any) -> Family:
 
 def _summary_residuals(summary: Summary, data: Any) -> _Residuals:
     model, sample = summary.model, summary._read(data, outcome=True)
-    family, rows = _family_of(model), model._summary_rows(sample, summary.classes)
-    z = summary._predictors(sample, None)
-    fitted = model._response().means(z, summary._estimates.extras)[:, -1]
-    return _residuals(family, rows.y, fitted, rows.weights)
+    rows = model._summary_rows(sample, summary.classes)
+    means = model._response().means(summary._predictors(sample, None), summary._estimates.extras)
+    if isinstance(model, OrdinalRegression):
+        return _ordinal_residuals(means, rows.y, rows.weights)
+    return _residuals(_family_of(model), rows.y, means[:, -1], rows.weights)
 
 
 def _model_residuals(model: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> _Residuals:
@@ -79,9 +95,14 @@ def _model_residuals(model: Any, X: Any, y: Any, sample_weight: Any, offset: Any
         raise TypeError("residuals needs a model with its X and y, or a summary.")
     if offset is not None and not _takes_offset(model):
         raise ValueError(f"{type(model).__name__} takes no offset. Subtract it from y.")
-    family = _family_of(model)
     if isinstance(model, Estimator):
         X = model._read_like_fit(X, sample_weight)  # a row without weight may hold any level
+    if isinstance(model, OrdinalRegression):
+        rows = model._summary_rows(
+            Sample(None, X, y, sample_weight, None), model._summary_classes(y)
+        )
+        return _ordinal_residuals(model.predict_proba(X), rows.y, rows.weights)
+    family = _family_of(model)
     if offset is not None and sample_weight is not None and np.ndim(offset) == 1:
         offset = read_offset(offset, len(offset), read_weights(sample_weight, len(offset)))
     if hasattr(model, "classes_"):
@@ -113,22 +134,22 @@ def residuals(
 
     They are deviance residuals for a GLM or a logistic fit, times the roots of the weights, and
     scaled to a root mean square of 1. The lines join their means in up to 20 equal groups. For a
-    GLM the first line is of Pearson residuals, since only those have a mean of zero.
+    GLM the first line is of Pearson residuals, since only those have a mean of zero. An ordinal
+    model has randomised quantile residuals, against the expected rank of the class.
 
     Parameters
     ----------
-    model : a regressor, a classifier of two classes, or what `regress` or `model.summary` returns
+    model : a regressor, an ordinal model, a classifier of two classes, or a `Summary`
     X, y, sample_weight, offset
         The data. A summary needs none or, once it has been pickled, its `data` as X.
     ax : three axes, optional
     """
     if isinstance(model, Summary):
-        fitted, errors, pearson, family = _summary_residuals(model, X)
+        fitted, errors, pearson, name = _summary_residuals(model, X)
     else:
-        fitted, errors, pearson, family = _model_residuals(model, X, y, sample_weight, offset)
+        fitted, errors, pearson, name = _model_residuals(model, X, y, sample_weight, offset)
     unit = np.hypot.reduce(errors) / np.sqrt(len(errors)) or 1
     errors, sizes = errors / unit, np.sqrt(abs(errors) / unit)
-    name = "residual" if family.name == "gaussian" else "deviance residual"
     axes = new_axes(ax, 1, 3, figsize=(11, 3.5))
     count = np.clip(len(fitted) // _ROWS_IN_GROUP, 1, _MOST_GROUPS)
     groups = np.array_split(np.argsort(fitted), count)
