@@ -24,7 +24,8 @@ def test_shap_splits_the_linear_predictor_among_the_columns(name, rng):
 def through_skops(model):
     stored = skops.io.dumps(model)
     unknown = skops.io.get_untrusted_types(data=stored)
-    assert {name.removeprefix("fastreg.") for name in unknown} <= set(fastreg.__all__)
+    given = {f"{type(v).__module__}.{type(v).__name__}" for v in model.get_params().values()}
+    assert set(unknown) - given <= {f"fastreg.{name}" for name in fastreg.__all__}
     return skops.io.loads(stored, trusted=unknown)
 
 

@@ -59,10 +59,10 @@ def wages():
 def test_an_estimator_exports_or_says_why_not(name, dtype, rtol, rng):
     model, X, y = draw(name, rng, 80, 3)
     fit(model, X, y)
-    if isinstance(CONVERTERS.get(type(model)), Refusal):
+    if isinstance(CONVERTERS[type(model)], Refusal):
         with pytest.raises(NotImplementedError, match=f"{type(model).__name__} has no ONNX form"):
             to_onnx(model, X.astype(dtype))
-    elif type(model) in CONVERTERS:
+    else:
         assert assert_exports(model, X.astype(dtype), rtol).dtype == dtype
 
 
@@ -75,6 +75,13 @@ def test_links_keep_their_digits_in_the_tails(link):
     model.coef_, model.intercept_ = np.ones(1), 0.0
     z = np.linspace(-30, 30, 1000)[:, None]
     assert_allclose(run(to_onnx(model, z), z)[0][:, 0], model.predict(z), 1e-12)
+
+
+@pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
+def test_ordinal_classes_keep_their_declared_order(link, wages):
+    y = pd.qcut(wages["wage"], 3, labels=["low", "middle", "high"])
+    X = wages.drop(columns="wage").astype({"age": float})
+    assert_exports(fastreg.OrdinalRegression(link).fit(X, y), X)
 
 
 @pytest.mark.parametrize("classes", [2, 4])

@@ -235,6 +235,7 @@ CONVERTERS: dict[type, Converter] = {
     fastreg.BetaRegressor: Regressor(_links.logistic),
     fastreg.DirichletRegressor: Regressor(_links.softmax),
     fastreg.GeneralizedLinearRegressor: GeneralizedLinear(),
+    fastreg.GeneralizedLinearRegressorCV: GeneralizedLinear(),
     fastreg.PoissonRegressor: GeneralizedLinear(),
     fastreg.GammaRegressor: GeneralizedLinear(),
     fastreg.TweedieRegressor: GeneralizedLinear(),
