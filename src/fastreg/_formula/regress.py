@@ -66,11 +66,11 @@ def _outcome_kind(estimator: Any) -> str:
 
 
 def _set_intercept(estimator: Any, formula: Formula, wanted: bool) -> None:
-    if formula._is_only_constant and (not wanted or estimator._is_penalised()):
+    if formula._design.is_only_constant and (not wanted or estimator._is_penalised()):
         advice = "Fit it without a penalty." if wanted else "Write y ~ 1 for only an intercept."
         raise ValueError(f"The formula {formula.formula!r} has no slopes to fit. {advice}")
     if hasattr(estimator, "fit_intercept"):
-        estimator.fit_intercept = wanted and not formula._is_only_constant
+        estimator.fit_intercept = wanted and not formula._design.is_only_constant
     elif not wanted:
         raise ValueError(f"{type(estimator).__name__} always has an intercept. Remove the 0 or -1.")
 
@@ -163,14 +163,14 @@ def regress(
     )
     for name in "penalty_factor", "bounds":
         if isinstance(by_term := getattr(estimator, name, None), Mapping):
-            setattr(estimator, name, fitted._by_coefficient(by_term))
+            setattr(estimator, name, fitted._design.by_coefficient(by_term))
     if not parsed.absorbed:
         _set_intercept(estimator, fitted, parsed.intercept)
     if len(parsed.outcome) == 2:  # as in R, a row of several trials is one observation
         weight_type = weight_type or "precision"
     options: dict[str, Any] = {
-        "outcome": outcome.name_of(fitted._outcome),
-        "classes": outcome.classes_of(fitted._outcome),
+        "outcome": outcome.name_of(fitted._reader.outcome),
+        "classes": outcome.classes_of(fitted._reader.outcome),
         "cov_type": cov_type,
         "clusters": _named_clusters(sample, cluster_variables),
         "weight_type": weight_type,
