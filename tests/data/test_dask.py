@@ -269,7 +269,12 @@ def never(block):
     raise AssertionError("the data was computed")
 
 
-TAKE_BLOCKS = {type(model) for model in MODELS} | {fastreg.ElasticNet, fastreg.TweedieRegressor}
+TAKE_BLOCKS = {type(model) for model in MODELS} | {
+    fastreg.ElasticNet,
+    fastreg.TweedieRegressor,
+    fastreg.HuberRegressor,
+    fastreg.OrdinalRegression,
+}
 OTHERS = [
     make
     for make in map(vars(fastreg).get, fastreg.__all__)
