@@ -192,7 +192,7 @@ def test_coefficients_set_by_hand_are_checked(make, data):
 def test_work_that_cannot_fit_is_refused_with_its_size(model, monkeypatch):
     monkeypatch.setattr(runtime, "MEMORY_LIMIT", 2**30)
     with pytest.raises(MemoryError, match=r"at least [\d,.]+ GiB"):
-        model.fit(sp.eye_array(4, 100_000, format="csr"), [0, 1, 0, 1])
+        model.fit(sp.hstack([sp.eye_array(4)] * 25_000, format="csr"), [0, 1, 0, 1])
 
 
 def test_rows_that_no_fold_reads_are_checked(data):

@@ -421,3 +421,11 @@ def test_a_missing_extra_is_named():
 def test_an_expression_as_offset_is_not_taken_for_its_column(data):
     with pytest.raises(ValueError, match=r"Add \+ offset\(np.log\(x\)\) to the formula"):
         regress("y ~ z", data, offset="np.log(x)")
+
+
+def test_warnings_point_at_the_call(data):
+    data["label"] = np.where(data["x"] > 2, "high", np.where(data["z"] > 0, "low", "Low"))
+    with pytest.warns(UserWarning) as caught:
+        regress("I(x > 2) ~ label", data, "binomial")
+        regress("y ~ bs(x, df=4)", data).predict({"x": [9]})
+    assert [warning.filename for warning in caught] == [__file__] * 3

@@ -1,8 +1,9 @@
 """Rows and columns are matched by position. These notice where their labels say otherwise."""
 
 import sys
-import warnings
 from typing import Any
+
+from fastreg._engine.warning_filters import warn
 
 
 def check_column_order(name: str, known: list[Any] | None, labels: list[Any] | None) -> None:
@@ -37,9 +38,8 @@ def check_row_order(X: Any, **beside: Any) -> None:
         return
     for name, values in beside.items():
         if isinstance(values, (pd.Series, pd.DataFrame)) and _is_reordered(X.index, values.index):
-            warnings.warn(
+            warn(
                 f"{name} has the index of X in another order, but rows are matched by position. "
                 f"Pass {name}.loc[X.index] to match them by label, or {name}.to_numpy() if the "
-                "positions are right.",
-                stacklevel=4,
+                "positions are right."
             )

@@ -1,6 +1,5 @@
 """Classes and their weights."""
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from fastreg._data.labels import places_among, read_labels, recoded
 from fastreg._data.vectors import Array, as_array, as_list
 from fastreg._data.weights import read_weights
+from fastreg._engine.warning_filters import warn
 from fastreg._parameters import number
 
 # Numbers look like amounts if there are this many distinct ones, and this share of them occur once.
@@ -53,11 +53,10 @@ def _warn_of_amounts(classes: Array, codes: Array, weights: Array | None) -> Non
         return
     counts = class_totals(codes, None if weights is None else np.ceil(weights), len(classes))
     if (single := np.count_nonzero(counts == 1)) >= _SINGLE_SHARE * len(classes):
-        warnings.warn(
+        warn(
             f"y looks like amounts, not classes: it has {len(classes):,} distinct numbers, and "
             f"{single:,} of them occur only once. Each would be a class of its own. Use a "
-            "regressor, or if they are classes convert y to a categorical.",
-            stacklevel=2,
+            "regressor, or if they are classes convert y to a categorical."
         )
 
 

@@ -3,7 +3,6 @@
 An *encoding* has a rule for each column. Fitted models store it, so it is plain lists and dicts.
 """
 
-import warnings
 from collections.abc import Iterable
 from typing import Any, NamedTuple, TypedDict
 
@@ -17,6 +16,7 @@ from fastreg._data.levels import EXACT_FLOATS, can_match, find_levels, plain, wr
 from fastreg._data.table import Indicators
 from fastreg._data.text import check_spellings, check_text, find_respelling
 from fastreg._engine import _core
+from fastreg._engine.warning_filters import warn
 
 _UNSEEN = -2  # in place of a level's rank or indicator
 
@@ -208,10 +208,9 @@ def _warn_of_slips(rule: Rule, values: list[Any], places: list[int]) -> None:
         slip = f"The fit saw levels like {known!r}, but none of those like {unseen[0]!r}"
     else:
         return
-    warnings.warn(
+    warn(
         f"{slip} that X has in column {rule['name']!r}. An unseen level contributes zero; if that "
-        "is not meant, write the levels as they were in the fit.",
-        stacklevel=2,
+        "is not meant, write the levels as they were in the fit."
     )
 
 

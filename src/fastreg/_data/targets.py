@@ -1,6 +1,5 @@
 """A numeric y, and the offset."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -9,16 +8,16 @@ from sklearn.exceptions import DataConversionWarning
 from fastreg._data.errors import not_finite
 from fastreg._data.vectors import Array, check_length, read_numbers, read_per_row
 from fastreg._data.weights import first_fault, read_weights, source_rows
+from fastreg._engine.warning_filters import warn
 
 _FLOAT64 = np.dtype(np.float64)
 
 
 def check_target_shape(y: Array, rows: int, many: bool) -> Array:
     if y.ndim == 2 and y.shape[1] == 1 and not many:
-        warnings.warn(
+        warn(
             "A column-vector y was passed when a 1d array was expected. Use y.ravel().",
             DataConversionWarning,
-            stacklevel=4,
         )
         y = y[:, 0]
     if not (y.ndim == 1 or (many and y.ndim == 2 and y.shape[1])):

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastreg._data.columns import date_error
+from fastreg._engine.warning_filters import warn
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*+\.?"
 _DAYS = (
@@ -64,10 +64,9 @@ def check_spellings(name: Any, levels: list[Any]) -> None:
             # Two Unicode forms may look the same in print.
             alike = unicodedata.normalize("NFC", text) == unicodedata.normalize("NFC", other)
             show = ascii if alike else repr
-            warnings.warn(
+            warn(
                 f"X has both {show(other)} and {show(text)} in column {name!r}, and they count as "
-                "two levels. If they are one, replace one spelling with the other.",
-                stacklevel=2,
+                "two levels. If they are one, replace one spelling with the other."
             )
             return
 

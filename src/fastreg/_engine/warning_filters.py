@@ -1,4 +1,4 @@
-"""Calling scikit-learn from several threads without changing the process's warning filters.
+"""Raising warnings, and calling scikit-learn without changing the process's warning filters.
 
 Its input checks, metrics and splitters use `warnings.catch_warnings`. Two threads that overlap in
 it restore each other's filters, and leave the temporary ones in force for good. So such calls take
@@ -7,7 +7,9 @@ turns. They are mostly Python code, which would not run in parallel anyway.
 
 import functools
 import os
+import sys
 import threading
+import warnings
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import ParamSpec, TypeVar
@@ -20,6 +22,15 @@ _T = TypeVar("_T")
 _lock = threading.Lock()
 # True inside such a call. It must then not wait for threads that may need a turn of their own.
 has_turn = ContextVar("has_turn", default=False)
+
+
+def warn(message: str | Warning, category: type[Warning] = UserWarning) -> None:
+    """Warns at the line that called fastreg. Python shows a warning once for each line, so one that
+    was placed in fastreg would be missing from the user's second fit."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "fastreg").split(".")[0] == "fastreg":
+        frame, level = frame.f_back, level + 1  # a formula's expression has no module
+    warnings.warn(message, category, stacklevel=level)
 
 
 def _forget_other_threads() -> None:

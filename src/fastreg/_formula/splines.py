@@ -4,7 +4,6 @@ Each learns its knots into `_state` at the first call, as formulaic's transforms
 `bs` takes longer than a whole fit, and it has no `ns`.
 """
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from fastreg._data.frames import packed
 from fastreg._data.vectors import Array, read_numbers
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
+from fastreg._engine.warning_filters import warn
 from fastreg._formula.parsing import import_formulaic
 from fastreg._parameters import integer
 
@@ -87,11 +87,10 @@ def bs(
         _state["knots"] = _knots(x, count, knots, lower_bound, upper_bound, degree)
     lower, *_, upper = _state["knots"]
     if extrapolation is None and len(x) and (x.min() < lower or x.max() > upper):
-        warnings.warn(
+        warn(
             f"A spline was fitted between {lower:g} and {upper:g}, and its polynomial is "
             f"extrapolated to {x.min() if x.min() < lower else x.max():g}, where it may be far "
-            "off. ns(...) continues in a straight line.",
-            stacklevel=2,
+            "off. ns(...) continues in a straight line."
         )
     return _basis(x, _state["knots"], degree)[first:].T
 

@@ -7,7 +7,6 @@ an ordinary fit. The effects then count only in the degrees of freedom and the l
 import dataclasses
 import itertools
 import math
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,6 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 from fastreg._data.dataset import Data
 from fastreg._data.effects import read_effect
 from fastreg._data.vectors import Array
+from fastreg._engine.warning_filters import warn
 from fastreg._inference.coefficients import some_of
 from fastreg._inference.estimates import SEPARATED
 from fastreg._inference.fixed_effects import FixedEffects
@@ -64,7 +64,7 @@ def warn_of_trouble(fit: Absorbed, terms: Sequence[str]) -> None:
         )
     else:
         return
-    warnings.warn(message, ConvergenceWarning, stacklevel=5)
+    warn(message, ConvergenceWarning)
 
 
 def _information(fit: Absorbed) -> tuple[Fit, Information]:

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import math
-import warnings
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ import numpy as np
 from fastreg._data.dataset import Data
 from fastreg._data.vectors import Array
 from fastreg._data.weights import read_weights
+from fastreg._engine.warning_filters import warn
 from fastreg._inference import description, hypotheses, stored
 from fastreg._inference.absorbed import absorb, absorbed_influence
 from fastreg._inference.coefficients import CoefficientTable
@@ -287,10 +287,9 @@ class Summary(Results, CoefficientTable):
                     return sample
         sample = self._read(data, outcome=False)
         if self._sample is None and self.weight_type and sample.weights is None:
-            warnings.warn(
+            warn(
                 "The fit had weights, but data has none, so these averages are unweighted. Give "
-                "regress the weights as a column's name, or pass data=(X, y, sample_weight).",
-                stacklevel=3,
+                "regress the weights as a column's name, or pass data=(X, y, sample_weight)."
             )
         return sample
 

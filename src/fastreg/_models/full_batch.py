@@ -1,6 +1,5 @@
 """What the estimators share whose fit is the optimum of a `Problem`."""
 
-import warnings
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from fastreg._data.dataset import Data, Reader
 from fastreg._data.features import Features
 from fastreg._data.vectors import Array
+from fastreg._engine.warning_filters import warn
 from fastreg._models.diagnosis import result_warnings
 from fastreg._models.linear import LinearModel
 from fastreg._parameters import flag
@@ -99,7 +99,7 @@ class FullBatchModel(LinearModel):
     def _store(self, data: Data, estimate: Estimate) -> Self:
         """Call it from `fit`. A warning that is turned into an error leaves the model as it was."""
         for warning in estimate.warnings:
-            warnings.warn(warning, stacklevel=3)
+            warn(warning)
         self._set_fitted(data.X, self._optional_attributes, **estimate.attributes)
         return self
 

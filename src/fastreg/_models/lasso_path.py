@@ -1,10 +1,10 @@
 """`Lasso.path` and `ElasticNet.path`, as scikit-learn has them."""
 
-import warnings
 from typing import Any
 
 from fastreg._data.dataset import read_one_target
 from fastreg._data.features import read_features
+from fastreg._engine.warning_filters import warn
 from fastreg._models.diagnosis import path_warnings
 from fastreg._parameters import flag, integer, number
 from fastreg._problem.families import LEAST_SQUARES
@@ -54,7 +54,7 @@ def elastic_net_path(
     read_start(None, coef_init, None, problem.shape)  # checked, though no start moves an optimum
     path = path_on_grid(problem, alphas, eps, options)
     for warning in path_warnings([path], data.X):
-        warnings.warn(warning, stacklevel=2)
+        warn(warning)
     found = path.alphas, path.coef[:, 0, 1:].T, path.duality_gaps
     return (*found, path.iterations.tolist()) if return_n_iter else found
 

@@ -1,7 +1,6 @@
 """`regularization_path`: an estimator's fits along a grid of penalties."""
 
 import copy
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +13,7 @@ from fastreg._data.dataset import Data
 from fastreg._data.frames import is_dask
 from fastreg._data.targets import read_offset
 from fastreg._data.vectors import Array
+from fastreg._engine.warning_filters import warn
 from fastreg._models.diagnosis import path_warnings
 from fastreg._models.full_batch import FullBatchModel
 from fastreg._models.linear import predict
@@ -190,7 +190,7 @@ def regularization_path(
         problem = problem._replace(penalty=problem.penalty._replace(for_sum=False))
     path = path_on_grid(problem, alphas, eps, model._options())
     for warning in path_warnings([path], data.X):
-        warnings.warn(warning, stacklevel=2)
+        warn(warning)
 
     attributes = model._attributes(problem, Result(path.coef[0], extras=path.extras[0]))
     model._set_fitted(data.X, **attributes)

@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import warnings
 from typing import Any
 
 import dask
@@ -14,6 +13,7 @@ from fastreg._data.dask.pairing import Pairing
 from fastreg._data.errors import DataError
 from fastreg._data.features import read_features
 from fastreg._data.vectors import Array
+from fastreg._engine.warning_filters import warn
 
 
 def _output(
@@ -42,12 +42,11 @@ def lazy_output(model: Any, method: str, X: Any, **vectors: Any) -> Any:
     empty = getattr(model, method)(zeros, *(None if v is None else 0 for v in vectors.values()))[:0]
     inputs, pairing, order_is_open = pair_blocks(X, vectors)
     if order_is_open:
-        warnings.warn(
+        warn(
             "X comes from a shuffle (as in merge, sort_values or set_index), which orders rows "
             "differently each time that it runs. So these predictions may not line up with the "
             "frame's rows. Fix the order first, with frame = frame.persist(), or predict inside "
-            "frame.map_partitions.",
-            stacklevel=4,
+            "frame.map_partitions."
         )
     job = functools.partial(_output, model, method, empty, known_lengths(X), pairing)
     task = dask.delayed(job, pure=False)

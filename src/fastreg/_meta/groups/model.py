@@ -1,6 +1,5 @@
 """A model for each group of rows."""
 
-import warnings
 from functools import partial
 from typing import Any, Self
 
@@ -29,6 +28,7 @@ from fastreg._data.targets import read_offset
 from fastreg._data.vectors import Array, as_list
 from fastreg._data.weights import read_weights
 from fastreg._engine import _core
+from fastreg._engine.warning_filters import warn
 from fastreg._inference.terms import Sample
 from fastreg._meta.groups.fit import CHOSEN, fit_groups, read_groups
 from fastreg._meta.groups.levels import GroupLevels, find_unseen, own_terms, split_levels
@@ -71,11 +71,10 @@ def _announce_failures(keys: Array, causes: dict[int, str]) -> tuple[Array, dict
     failures = dict(zip(as_list(keys[failed]), [causes[g] for g in failed], strict=True))
     if len(failed) == len(keys):
         raise ValueError(f"No group could be fitted.{_report(failures)}")
-    warnings.warn(
+    warn(
         f"{len(failed):,} of {len(keys):,} groups could not be fitted; failures_ has each one's "
         f"cause.{_report(failures)}",
         FitFailedWarning,
-        stacklevel=3,
     )
     return fitted, failures
 
