@@ -15,6 +15,7 @@ static const double TIE = 1e-13;
 enum {
     LEAST_ROWS = 2000,        /* below which the band saves nothing */
     LEAST_BAND = 400,         /* rows; fewer would be hardly faster to solve for */
+    FEW_COLUMNS = 16,         /* up to which a row fills its vectors poorly */
     LEAST_ROWS_PER_TERM = 8,  /* in a band, and in a sample's thinner tail */
     PROJECTIONS = FR_PAD,     /* random directions that estimate a row's leverage */
     THRESHOLD_SAMPLES = 4096, /* rows whose distances set the band's width */
@@ -36,30 +37,56 @@ static double weight_of(const fr_data *data, int64_t i) {
     return data->weights ? data->weights[i] * data->weight_unit : 1;
 }
 
+/* A compact copy of a dense design, which the run owns. Few columns of doubles are stored one by
+ * one, with rows of zeros up to a whole vector, as the products are then about twice as fast. */
+static fr_status compact_copy(fr_run *run, fr_design *x) {
+    const int64_t rows = x->rows, columns = x->columns, padded = fr_padded(rows);
+    double *by_row = fr_alloc_unset(run, rows * columns, sizeof(double));
+    FR_TRY(run->status);
+    FR_TRY(fr_write_rows(run, x, by_row));
+    *x = fr_dense_design(by_row, x->float32, rows, columns, columns, 1);
+    if (x->float32 || columns > FEW_COLUMNS) return FR_OK;
+    double *by_column = fr_doubles(run, padded * columns);
+    FR_TRY(run->status);
+    fr_linalg()->transpose(by_row, columns, by_column, padded, rows, columns);
+    *x = fr_dense_design(by_column, false, padded, columns, 1, padded);
+    return FR_OK;
+}
+
 /* Solves the program on the `rows` listed, in rising order, which it overwrites. Dense rows are
  * copied, as they are read many times. */
 static fr_status solve_on(fr_run *run, fr_quantile_program program, int64_t *rows, int64_t count,
                           fr_quantile_solution *solution) {
     const fr_data *whole = program.data;
     fr_allocation *mark = fr_mark(run);
-    double *y = fr_doubles(run, count), *weights = whole->weights ? fr_doubles(run, count) : NULL;
+    double *y = fr_doubles(run, count), *weights = fr_doubles(run, count), *dual = solution->dual;
+    if (dual) solution->dual = fr_doubles(run, count); /* with room for any padding */
     FR_TRY(run->status);
     for (int64_t k = 0; k < count; k++) {
-        y[k] = ((const double *)whole->y)[rows[k]];
-        if (weights) weights[k] = weight_of(whole, rows[k]);
+        y[k] = ((const double *)whole->y)[rows[k]], weights[k] = weight_of(whole, rows[k]);
         rows[k] = fr_stored_row(whole->x, rows[k]);
     }
     fr_design x = fr_take_rows(whole->x, rows, count);
-    if (!x.ops->sparse) {
-        void *copy = fr_alloc_unset(run, count * x.columns, sizeof(double));
-        FR_TRY(run->status);
-        FR_TRY(fr_write_rows(run, &x, copy));
-        x = fr_dense_design(copy, x.float32, count, x.columns, x.columns, 1);
-    }
+    if (!x.ops->sparse) FR_TRY(compact_copy(run, &x));
+    if (!whole->weights && x.rows == count) weights = NULL;
     program.data = &(fr_data){.x = &x, .y = y, .targets = 1, .weights = weights, .weight_unit = 1};
     FR_TRY(fr_interior_point(run, &program, solution));
+    if (dual) fr_copy(solution->dual, dual, count);
+    solution->dual = dual;
     fr_release(run, mark);
     return FR_OK;
+}
+
+/* Solves the program on all its rows: where they lie, unless they are few. */
+static fr_status solve_whole(fr_run *run, const fr_quantile_program *p,
+                             fr_quantile_solution *solution) {
+    const fr_design *x = p->data->x;
+    if (x->rows >= LEAST_ROWS || x->columns > FEW_COLUMNS || !fr_is_dense_array(x))
+        return fr_interior_point(run, p, solution);
+    int64_t *rows = fr_alloc_unset(run, x->rows, sizeof *rows);
+    FR_TRY(run->status);
+    for (int64_t i = 0; i < x->rows; i++) rows[i] = i;
+    return solve_on(run, *p, rows, x->rows, solution);
 }
 
 /* One row is drawn from each of `count` equal stretches. */
@@ -240,7 +267,7 @@ fr_status fr_solve_in_band(fr_run *run, const fr_quantile_program *p, const fr_f
                            bool near, fr_quantile_solution *solution) {
     const int64_t n = p->data->x->rows;
     double sample, size, misplaced;
-    if (!plan_sizes(p, gram->rank, &sample, &size)) return fr_interior_point(run, p, solution);
+    if (!plan_sizes(p, gram->rank, &sample, &size)) return solve_whole(run, p, solution);
 
     fr_allocation *mark = fr_mark(run);
     band b = {.run = run,
@@ -273,5 +300,5 @@ fr_status fr_solve_in_band(fr_run *run, const fr_quantile_program *p, const fr_f
         if (!near && misplaced < narrow / 16) near = true, size = narrow / 2;
     }
     fr_release(run, mark);
-    return size < (double)n / 2 ? FR_OK : fr_interior_point(run, p, solution);
+    return size < (double)n / 2 ? FR_OK : solve_whole(run, p, solution);
 }
