@@ -267,3 +267,15 @@ def test_the_band_of_a_glm_is_that_of_statsmodels(rng):
     assert_allclose(np.sort(outline[outline[:, 0] == at, 1]), expected, 1e-5)
     assert_allclose(ax.collections[0].get_offsets()[:, 1], y / np.exp(offset))
     assert len(plot.curve(model, X[:50], y[:50], offset=offset[:50]).collections) == 1
+
+
+def test_an_effect_holds_absorbed_effects_at_their_mean():
+    data, formula = rdata("wooldridge", "wagepan")[:400], "lwage ~ bs(hours, df=4) + educ"
+    absorbed, plain = (fastreg.regress(formula + rest, data) for rest in (" | nr", " + C(nr)"))
+    found, expected = (plot.effect(r, "hours").lines[0].get_ydata() for r in (absorbed, plain))
+    assert np.isfinite(found).all()
+    assert_allclose(found, expected, 1e-8)
+    line = fastreg.regress("lwage ~ hours | nr", data)
+    outline = plot.effect(line, "hours").collections[0].get_paths()[0].vertices
+    width = np.ptp(outline[outline[:, 0] == data["hours"].max(), 1])
+    assert_allclose(width, np.ptp(line.conf_int()) * (data["hours"].max() - data["hours"].mean()))

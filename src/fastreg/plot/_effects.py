@@ -56,6 +56,12 @@ class _Rows:
         self.shares = np.full(rows, 1 / rows) if weights is None else weights / weights.sum()
         self.centre = summary._estimates.centre
         self.mean = self._mean_of(sample.X)
+        self.origin, self.shift = np.zeros(self.width), 0.0
+        if (effects := summary._with_effects(sample, None)) is not None:
+            # Absorbed effects have no errors, so only a difference from the mean row has one.
+            known, self.origin = np.isfinite(effects) & (self.shares > 0), self.mean
+            self.shift = float(np.average(effects[known], weights=self.shares[known]))
+            self.shift += float(summary._estimates.coef[0, 1:] @ self.mean)
 
     def _mean_of(self, X: Features) -> Array:
         return self.centre + column_sums(X, self.centre, self.shares, self.n_jobs, self.shares)[1:]
@@ -82,10 +88,10 @@ class _Rows:
         return mean
 
 
-def _predictions(summary: Summary, means: Array, level: float) -> tuple[Array, Array]:
+def _predictions(summary: Summary, means: Array, shift: float, level: float) -> tuple[Array, Array]:
     """(points, means) and the same with two ends. Both are NaN where the data leave them open."""
     X, estimates, n_jobs = read_features(means), summary._estimates, summary.model.n_jobs
-    z, response = estimates.linear_predictors(X, None, n_jobs), summary.model._response()
+    z, response = estimates.linear_predictors(X, None, n_jobs) + shift, summary.model._response()
     values = response.means(z, estimates.extras)
     values = np.where(estimates.breaks_dependence(X, n_jobs)[:, None], np.nan, values)
     if NO_ERRORS in estimates.fixed:
@@ -151,7 +157,8 @@ def effect(
     """The predicted mean as one variable changes, with a pointwise confidence band.
 
     The variable moves in all its terms, and the linear predictor is averaged over the rows' other
-    variables, at an offset of 0. Marks along the axis show where the data lie.
+    variables, at an offset of 0. Marks along the axis show where the data lie. Absorbed effects are
+    held at their mean, and the band is then that of the difference from the average row.
 
     Parameters
     ----------
@@ -173,7 +180,7 @@ def effect(
     lines: list[tuple[str, Array, Array]] = []
     for held in [[(one, v)] for one in second for v in _held_values(rows, one)] or [[]]:
         means = np.array([rows.mean_at([(first, point), *held]) for point in grid])
-        values, ends = _predictions(summary, means, level)
+        values, ends = _predictions(summary, means - rows.origin, rows.shift, level)
         if several := values.shape[1] > 1:
             if held:
                 raise ValueError("The classes have a line each, so effect cannot take by= too.")
