@@ -429,3 +429,16 @@ def test_warnings_point_at_the_call(data):
         regress("I(x > 2) ~ label", data, "binomial")
         regress("y ~ bs(x, df=4)", data).predict({"x": [9]})
     assert [warning.filename for warning in caught] == [__file__] * 3
+
+
+def test_the_advice_for_an_outcome_of_ones_and_twos_works(data):
+    data["answer"] = 1 + (data["z"] > 0)
+    with pytest.raises(ValueError, match=r"two codes such as 1 and 2, C\(answer\)"):
+        regress("answer ~ x", data, "binomial")
+    expected = regress("I(z > 0) ~ x", data, "binomial").coef
+    assert_allclose(regress("C(answer) ~ x", data, "binomial").coef, expected)
+
+
+def test_weights_in_another_order_are_compared_with_data(data):
+    with pytest.warns(UserWarning, match=r"Pass weights.loc\[data.index\]"):
+        regress("y ~ z", data[::-1], weights=data["x"], weight_type="precision")

@@ -199,3 +199,26 @@ def test_anova_of_nested_categories_does_not_depend_on_their_order(terms, model,
     assert table.reason["region"] == "aliased"
     assert table.df["state"] == within.df
     assert_allclose(table.iloc[:, 0]["state"], within.statistic, 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("family", "name", "values"),
+    [("tweedie", "power", (1.2, 1.8)), ("negative_binomial", "dispersion", (3, 0.8))],
+)
+def test_lr_test_refuses_families_whose_variances_differ(family, name, values):
+    pupils = dataset("MASS", "quine")
+    models = [fastreg.GeneralizedLinearRegressor(family, **{name: value}) for value in values]
+    for first, second in models, models[::-1]:
+        small, large = (
+            regress("Days ~ Eth", pupils, first),
+            regress("Days ~ Eth + Age", pupils, second),
+        )
+        with pytest.raises(ValueError, match=f"needs one {name}"):
+            lr_test(small, large)
+        assert lr_test(regress("Days ~ Eth", pupils, second), large).df == 3
+
+
+def test_lr_test_refuses_a_coefficient_on_its_bound(jobs):
+    small = regress("income ~ education + women", jobs, LinearRegression(positive=True))
+    with pytest.raises(ValueError, match="on one of its bounds"):
+        lr_test(small, regress("income ~ education + women + type", jobs))

@@ -28,10 +28,11 @@ def _is_reordered(index: Any, other: Any) -> bool:
         return False
 
 
-def check_row_order(X: Any, **beside: Any) -> None:
+def check_row_order(X: Any, called: str = "X", /, **beside: Any) -> None:
     """Warns of a pandas argument that has the index of X in another order.
 
     It is no error, because the positions are right if one of them lost its index on the way.
+    `called` is the name of X's own argument.
     """
     pd = sys.modules.get("pandas")
     if pd is None or not isinstance(X, (pd.DataFrame, pd.Series)):
@@ -39,7 +40,7 @@ def check_row_order(X: Any, **beside: Any) -> None:
     for name, values in beside.items():
         if isinstance(values, (pd.Series, pd.DataFrame)) and _is_reordered(X.index, values.index):
             warn(
-                f"{name} has the index of X in another order, but rows are matched by position. "
-                f"Pass {name}.loc[X.index] to match them by label, or {name}.to_numpy() if the "
-                "positions are right."
+                f"{name} has the index of {called} in another order, but rows are matched by "
+                f"position. Pass {name}.loc[{called}.index] to match them by label, or "
+                f"{name}.to_numpy() if the positions are right."
             )

@@ -64,7 +64,7 @@ def in_users_terms(kept: Array | None, outcome: str) -> Iterator[None]:
         argument, sequel = names.get(error.argument, error.argument), error.sequel
         sequel = sequel.replace(
             "successes / trials, with trials as sample_weight",
-            "successes + failures as the outcome",
+            f"successes + failures as the outcome; for two codes such as 1 and 2, C({outcome})",
         )
         raise DataError(argument, error.fault, sequel, row, error.column) from None
     except ValueError as error:

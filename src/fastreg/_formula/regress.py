@@ -146,7 +146,7 @@ def regress(
     """
     import_formulaic()
     source = Source(data)
-    check_row_order(source.native, weights=weights, offset=offset, clusters=clusters)
+    check_row_order(source.native, "data", weights=weights, offset=offset, clusters=clusters)
     cluster_variables = arguments.split_clusters(clusters, source)
     named = [one for one in (weights, offset, *cluster_variables) if isinstance(one, str)]
     parsed = parse(formula, source.columns, named)

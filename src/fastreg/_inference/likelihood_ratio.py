@@ -8,6 +8,7 @@ from fastreg._data.dataset import Data
 from fastreg._data.weights import read_weights
 from fastreg._inference.absorbed import unexplained
 from fastreg._inference.covariance import whiten
+from fastreg._inference.estimates import BOUNDARY
 from fastreg._inference.hypotheses import HypothesisTest, from_chi_square
 from fastreg._inference.information import weighted_dot
 from fastreg._inference.summary import Summary
@@ -28,6 +29,11 @@ def _require_comparable(small: Summary, large: Summary) -> None:
                 f"{summary._title} does not maximise a likelihood, so it has no lr_test. Test the "
                 "added terms with the larger summary's test()."
             )
+        if BOUNDARY in summary._estimates.fixed:
+            raise ValueError(
+                "A coefficient is on one of its bounds, where the likelihood ratio does not follow "
+                "the usual distribution. Fit both models without bounds."
+            )
         if summary.cov_type != "classical":
             raise ValueError(
                 f"A likelihood-ratio test cannot allow for cov_type={summary.cov_type!r}. Test the "
@@ -45,6 +51,18 @@ def _require_comparable(small: Summary, large: Summary) -> None:
             f"and {large.n_obs:,.10g} observations). If missing values are the cause, drop the "
             "rows that either model lacks, and fit both again."
         )
+
+
+def _require_same_variance(small: Summary, large: Summary) -> None:
+    """A Tweedie power, or a negative binomial dispersion that was given, is part of the family."""
+    for name in "power", "dispersion":
+        first, second = (getattr(s.model, "family_", {}).get(name) for s in (small, large))
+        is_given = getattr(large.model, name, None) is not None
+        if is_given and None not in (first, second) and first != second:
+            raise ValueError(
+                f"lr_test needs one {name} for both models, but has {first:g} and {second:g}. Fit "
+                f"them with the same {name}, or compare them by their aic."
+            )
 
 
 def _contains(large: Summary, small: Summary) -> bool:
@@ -98,6 +116,7 @@ def lr_test(small: Summary, large: Summary) -> HypothesisTest:
     """
     _require_comparable(small, large)
     small, large = sorted([small, large], key=lambda summary: summary.n_parameters)
+    _require_same_variance(small, large)
     df = large.n_parameters - small.n_parameters
     if math.isinf(large.df_test):
         gain = 2 * (large.log_likelihood - small.log_likelihood)
