@@ -90,6 +90,21 @@ def test_lasso(race, name):
     race(name, goal, lambda: fastreg.Lasso(alpha).fit(X, y), peers, error)
 
 
+def test_elastic_net_with_half_the_columns_in_use(race):
+    X = w.dense(301, 1_009)
+    y, alpha, ratio = w.noisy_target(X), 0.1, 0.1
+
+    def objective(model):
+        penalty = ratio * abs(model.coef_).sum() + (1 - ratio) * np.sum(model.coef_**2) / 2
+        return w.squared_objective(X, y)(model) / (2 * len(y)) + alpha * penalty
+
+    ours = partial(fastreg.ElasticNet, alpha, l1_ratio=ratio)
+    make = partial(linear_model.ElasticNet, alpha, l1_ratio=ratio, max_iter=100_000)
+    error = w.relative_to(objective, ours(tol=1e-14).fit(X, y))
+    peers = {"scikit-learn": w.fits(make, for_peers(X), y)}
+    race("elastic-net-wide", 2, lambda: ours().fit(X, y), peers, error)
+
+
 @pytest.mark.filterwarnings("ignore:The best alpha")
 @pytest.mark.parametrize("name", LASSO_CV)
 def test_lasso_cv(race, name):

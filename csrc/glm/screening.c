@@ -1,7 +1,9 @@
 #include "glm/screening.h"
 
-/* A batch ends where alpha has fallen by this factor, since the lines then say little. */
-static const double WIDEST_BATCH = 0.5;
+/* A set is chosen for so many alphas, but not beyond where alpha has fallen by this factor: the
+ * lines then say little. */
+enum { LOOK_AHEAD = FR_TRANSPOSED_GROUP };
+static const double WIDEST_FALL = 0.5;
 /* A column is in the set if its line comes within so many errors of entering. A larger set slows
  * every step, and a smaller one fails more checks. */
 static const double MARGIN = 1.25;
@@ -16,9 +18,25 @@ fr_status fr_screening_init(fr_working_set *set, fr_screening *s) {
     *s = (fr_screening){.set = set, .opening = -1};
     s->room = together ? fr_max(1, FR_TRANSPOSED_GROUP / o->family.outputs) : 1;
     s->slope = fr_doubles(o->base.run, o->base.size);
+    s->earlier = fr_doubles(o->base.run, o->base.size);
     s->x = fr_alloc_unset(o->base.run, s->room * o->base.size, sizeof(double));
     s->gradients = fr_alloc_unset(o->base.run, s->room * o->base.size, sizeof(double));
     return o->base.run->status;
+}
+
+/* Draws the lines through the gradient where the last set was chosen, and that of now. */
+static void draw_lines(fr_screening *s) {
+    const int64_t size = s->set->penalty.size;
+    const double *gradient = s->set->at.gradient, fall = s->earlier_alpha - s->alpha;
+    if (fall > 0 && isfinite(fall)) {
+        double squares = 0;
+        for (int64_t at = 0; at < size; at++) {
+            const double slope = (s->earlier[at] - gradient[at]) / fall;
+            squares += (slope - s->slope[at]) * (slope - s->slope[at]), s->slope[at] = slope;
+        }
+        s->error = sqrt(squares / (double)size);
+    }
+    fr_copy(gradient, s->earlier, size), s->earlier_alpha = s->alpha;
 }
 
 /* Opens the set that should serve down to `alpha`. */
@@ -56,24 +74,6 @@ static bool passes_check(const fr_working_set *set, double alpha, const double *
     return true;
 }
 
-/* Takes the set to the point x of its own unknowns, and draws new lines through that. */
-static void move_to(fr_screening *s, double alpha, const double *x, double loss,
-                    const double *gradient) {
-    fr_working_set *set = s->set;
-    const int64_t size = set->penalty.size;
-    if (alpha < s->alpha && isfinite(s->alpha)) {
-        double squares = 0;
-        for (int64_t at = 0; at < size; at++) {
-            const double slope = (set->at.gradient[at] - gradient[at]) / (s->alpha - alpha);
-            squares += (slope - s->slope[at]) * (slope - s->slope[at]), s->slope[at] = slope;
-        }
-        s->error = sqrt(squares / (double)size);
-    }
-    fr_working_set_widen(set, x, set->at.x);
-    fr_copy(gradient, set->at.gradient, size);
-    set->at.value = loss, set->evaluated = true, s->alpha = alpha;
-}
-
 static fr_status solve_next(fr_screening *s, double alpha, const fr_options *options,
                             fr_search *search, fr_path_point *point) {
     fr_working_set *set = s->set;
@@ -93,17 +93,20 @@ fr_status fr_solve_batch(fr_screening *s, const double *alphas, int64_t count,
                          const fr_options *options, fr_search *search, int64_t *solved) {
     fr_working_set *set = s->set;
     fr_proximal *n = &set->newton;
+    int64_t ahead = fr_min(count, LOOK_AHEAD);
+    while (ahead && !(alphas[ahead - 1] >= WIDEST_FALL * s->alpha)) ahead--;
     const int64_t left = count;
-    *solved = 0, count = fr_min(count, s->room);
-    while (count && !(alphas[count - 1] >= WIDEST_BATCH * s->alpha)) count--;
+    *solved = 0, count = fr_min(ahead, s->room);
     if (!count) return FR_OK;
-    if (!fr_has_all_columns(set)) {
+    if (!fr_has_all_columns(set) &&
+        (s->opening != set->openings || alphas[count - 1] < s->horizon)) {
         FR_TRY(fr_working_set_evaluate(set));
-        FR_TRY(open_for(s, alphas[count - 1]));
+        draw_lines(s);
+        FR_TRY(open_for(s, s->horizon = alphas[ahead - 1]));
     }
     if (s->opening != set->openings) {
         FR_TRY(fr_working_set_hand_over(set));
-        fr_proximal_expect_path(n, fr_has_all_columns(set) ? left : s->room);
+        fr_proximal_expect_path(n, fr_has_all_columns(set) ? left : LOOK_AHEAD);
         FR_TRY(fr_continuation_init(n, &s->continuation));
         fr_continuation_add(&s->continuation, s->alpha);
         s->opening = set->openings;
@@ -123,8 +126,11 @@ fr_status fr_solve_batch(fr_screening *s, const double *alphas, int64_t count,
     FR_TRY(fr_glm_evaluate_through(&set->whole, &set->part, s->x, count, losses, s->gradients));
     while (*solved < count && passes_check(set, alphas[*solved], s->gradients + *solved * all))
         ++*solved;
+    if (*solved < count) s->horizon = INFINITY;
     const int64_t last = fr_min(*solved, count - 1);
-    move_to(s, alphas[last], s->x + last * size, losses[last], s->gradients + last * all);
+    fr_working_set_widen(set, s->x + last * size, set->at.x);
+    fr_copy(s->gradients + last * all, set->at.gradient, all);
+    set->at.value = losses[last], set->evaluated = true, s->alpha = alphas[last];
     return FR_OK;
 }
 

@@ -15,9 +15,11 @@
 /* The run owns the memory. */
 typedef struct {
     fr_working_set *set;
-    int64_t room;          /* alphas in a batch */
-    double alpha;          /* that the set's point was solved for */
-    double *slope;         /* of each entry of the gradient, by alpha */
+    int64_t room;                   /* alphas in a batch */
+    double alpha;                   /* that the set's point was solved for */
+    double horizon;                 /* the alpha down to which the set was chosen */
+    double *earlier, earlier_alpha; /* the gradient where the set was chosen */
+    double *slope;                  /* of each entry of the gradient, by alpha */
     double error;          /* the root mean square of that line's error, per unit of alpha */
     double *x, *gradients; /* of the batch: by the set's unknowns, and by all */
     fr_path_point points[FR_TRANSPOSED_GROUP];

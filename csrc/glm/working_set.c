@@ -6,11 +6,13 @@
 #include <string.h>
 
 enum { LEAST_ROOM = 64 };                    /* columns: a smaller set is no faster */
-static const double PRODUCTS_TO_FINISH = 30; /* about what a quadratic takes without its matrix */
+static const double PRODUCTS_TO_FINISH = 30; /* about what a search takes without a matrix */
 static const double DEAR_MATRIX =
     100; /* evaluations: worth paying only once products have failed */
 /* A set that may yet prove wrong is solved on only until its gap has shrunk by such a factor. */
 static const double ROUND_PROGRESS = 0.05;
+static const double SMALL_DESIGN = 1 << 22; /* entries, below which memory is of no concern */
+static const double MEMORY_SHARE = 0.65; /* of the size of X, for a path's set and its matrices */
 
 static int64_t all_columns(const fr_working_set *s) { return s->whole.width - 1; }
 static bool is_quadratic(const fr_working_set *s) { return s->whole.family.loss->quadratic; }
@@ -62,6 +64,7 @@ void fr_working_set_penalise(fr_working_set *s, bool only_unpenalised) {
 fr_status fr_working_set_init(fr_run *run, const fr_problem *problem,
                               const fr_covariance *covariance, fr_working_set *s) {
     *s = (fr_working_set){.anchor = -1, .cold = true};
+    run->recycles = true; /* each set is a little larger than the last */
     fr_glm_objective *o = &s->whole;
     FR_TRY(covariance ? fr_covariance_objective(covariance, problem, o)
                       : fr_glm_init(run, problem, false, o));
@@ -218,12 +221,23 @@ static int64_t next_size(const fr_working_set *s, census c) {
     return fr_min(size, x->columns / 2);
 }
 
+/* The columns whose copy and three matrices take that share of memory. */
+static int64_t affordable_columns(const fr_design *x) {
+    const double rows = (double)x->rows,
+                 room = MEMORY_SHARE * fmax(rows * (double)x->columns, SMALL_DESIGN);
+    return (int64_t)((sqrt(rows * rows + 12 * room) - rows) / 6);
+}
+
 int64_t fr_path_set_size(const fr_working_set *s, int64_t used, int64_t near) {
-    const int64_t columns = all_columns(s);
-    /* Where the columns are correlated, most that are near no longer are once the nearest are in.
-     */
-    const int64_t size = fr_clamp(near, used + LEAST_ROOM / 2, 3 * used + 2 * LEAST_ROOM);
-    return used > 2 * columns / 5 ? columns : fr_min(size, columns / 2);
+    const fr_design *x = s->whole.data->x;
+    /* Among correlated columns, most that are near no longer are once the nearest are in. Sparse
+     * ones that are not in use have few entries, and cost next to nothing. */
+    int64_t most = 6 * used + 2 * LEAST_ROOM;
+    if (!x->ops->sparse)
+        most = fr_clamp(affordable_columns(x), used + used / 3 + LEAST_ROOM,
+                        3 * used + 2 * LEAST_ROOM);
+    const int64_t size = fr_clamp(near, used + LEAST_ROOM / 2, most);
+    return used > 2 * x->columns / 5 ? x->columns : fr_min(size, x->columns / 2);
 }
 
 fr_status fr_working_set_open(fr_working_set *s, int64_t count) {
@@ -275,7 +289,8 @@ static void take_back(fr_working_set *s) {
         s->last_step[place] = n->step[at];
     }
     s->at.value = n->at.value;
-    s->evaluated = fr_has_all_columns(s) && n->exact;
+    /* The last step is taken without an evaluation, which only a quadratic's model can replace. */
+    s->evaluated = fr_has_all_columns(s) && is_quadratic(s);
 }
 
 /* Whether the objective is zero to rounding. Then only rounding would let more columns in. */
@@ -343,6 +358,8 @@ fr_status fr_working_set_solve(fr_working_set *s, const fr_options *options, fr_
                 !memcmp(s->at.x, s->whole.null_model, (size_t)s->penalty.size * sizeof(double));
         }
         s->cold = false;
+        if (opened && nearly_right)
+            s->newton.by_matrix |= fr_matrix_cost(s->newton.objective) <= PRODUCTS_TO_FINISH;
         if (opened || !started) FR_TRY(fr_working_set_hand_over(s));
         const double progress = fr_has_all_columns(s) || nearly_right ? 0 : ROUND_PROGRESS;
         FR_TRY(fr_proximal_minimize(&s->newton, options, progress, search));

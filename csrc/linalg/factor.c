@@ -130,19 +130,35 @@ fr_status fr_reveal_rank(fr_run *run, fr_factor *f, int64_t extra, const double 
     return FR_OK;
 }
 
+/* Both solves take FR_PAD rows at a time, whose parts right of their own square are aligned. */
 void fr_solve_lower(const fr_factor *f, double *x) {
-    for (int64_t i = 0; i < f->size; i++) {
-        if (fr_dropped(f, i)) continue;
-        const double *row = f->r + i * f->ld;
-        x[i] /= row[i];
-        fr_axpy(-x[i], row + i + 1, x + i + 1, f->size - i - 1);
+    for (int64_t first = 0; first < f->size; first += FR_PAD) {
+        const int64_t end = fr_min(first + FR_PAD, f->size);
+        double weights[FR_PAD] = {0};
+        for (int64_t i = first; i < end; i++) {
+            if (fr_dropped(f, i)) continue;
+            const double *row = f->r + i * f->ld, solved = x[i] /= row[i];
+            for (int64_t j = i + 1; j < end; j++) x[j] -= solved * row[j];
+            weights[i - first] = -solved;
+        }
+        if (end < f->size)
+            fr_linalg()->add_rows(f->r + first * f->ld + end, f->ld, weights, FR_PAD, x + end,
+                                  f->size - end);
     }
 }
 
 static void solve_leading(const fr_factor *f, int64_t size, double *x) {
-    for (int64_t i = size - 1; i >= 0; i--) {
-        const double *row = f->r + i * f->ld;
-        x[i] = row[i] ? (x[i] - fr_dot(row + i + 1, x + i + 1, size - i - 1)) / row[i] : 0;
+    for (int64_t end = size, first; end > 0; end = first) {
+        first = (end - 1) / FR_PAD * FR_PAD;
+        double sums[FR_PAD] = {0};
+        if (end < size)
+            fr_linalg()->dot_rows(f->r + first * f->ld + end, f->ld, x + end, size - end, sums);
+        for (int64_t i = end - 1; i >= first; i--) {
+            const double *row = f->r + i * f->ld;
+            double rest = x[i] - sums[i - first];
+            for (int64_t j = end - 1; j > i; j--) rest -= row[j] * x[j];
+            x[i] = row[i] ? rest / row[i] : 0;
+        }
     }
 }
 

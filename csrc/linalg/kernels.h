@@ -38,6 +38,8 @@ typedef struct {
     /* y += the sum over i < rows of v[i] times row i of a, which is skipped where v[i] is zero. */
     void (*add_rows)(const double *a, int64_t ld, const double *v, int64_t rows, double *y,
                      int64_t count);
+    /* out[i] = row i of a times x, for FR_PAD rows */
+    void (*dot_rows)(const double *a, int64_t ld, const double *x, int64_t count, double *out);
     void (*product)(const fr_product *product);
     /* Householder reflections that turn [R; block] into [R; 0] in the columns first..pivots-1,
      * carrying the other columns up to `width` along. R is upper triangular. Both have rows of

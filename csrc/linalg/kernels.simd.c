@@ -97,6 +97,19 @@ static void add_rows(const double *a, int64_t ld, const double *v, int64_t rows,
     for (int k = 0; k < found; k++) axpy(weight[k], row[k], y, count);
 }
 
+static void dot_rows(const double *a, int64_t ld, const double *x, int64_t count, double *out) {
+    vec sums[FR_PAD] = {0};
+    int64_t j = 0;
+    for (; j + LANES <= count; j += LANES) {
+        FR_UNROLL for (int i = 0; i < FR_PAD; i++) sums[i] =
+            vfma(vload(a + i * ld + j), vload(x + j), sums[i]);
+    }
+    FR_UNROLL for (int i = 0; i < FR_PAD; i += LANES) vstore(out + i, vsum_each(sums + i));
+    for (; j < count; j++) {
+        for (int i = 0; i < FR_PAD; i++) out[i] += a[i * ld + j] * x[j];
+    }
+}
+
 /* Covers the rows from i on with tiles of `rows`, as far as they fit, and returns the next row. */
 FR_INLINE int64_t product_rows(int rows, int vectors, const fr_product *p, int64_t i, int64_t j) {
     for (; i + rows <= p->rows; i += rows) {
@@ -171,5 +184,6 @@ static void qr_update(double *r, double *block, int64_t rows, int64_t ld, int64_
     }
 }
 
-const fr_linalg_kernels FR_KERNELS(fr_linalg) = {
-    dot, sum, largest, widen, scale, standardise, transpose, axpy, add_rows, product, qr_update};
+const fr_linalg_kernels FR_KERNELS(fr_linalg) = {dot,      sum,         largest,   widen,
+                                                 scale,    standardise, transpose, axpy,
+                                                 add_rows, dot_rows,    product,   qr_update};

@@ -17,6 +17,8 @@ static const double PATH_MATRIX = 30;
 /* On a path, a matrix serves while the curvature may have changed by up to e to this power. The
  * gap that it gives is then at most 7 times too low, which the last step more than makes up. */
 static const double PATH_DRIFT = 2;
+/* The share of the squared subgradient that products leave: far from the minimum, and near it. */
+static const double FAR_FORCING = 0.03, NEAR_FORCING = 0.003;
 enum {
     MOST_PRESSES = 40,    /* each moves a predictor by about 1, which rounding hides after 40 */
     MOST_PRODUCTS = 2000, /* for one step, after which a fresh linearisation does more good */
@@ -111,12 +113,11 @@ fr_status fr_proximal_try(fr_proximal *n) {
 static fr_status take_hessian(fr_proximal *n) {
     fr_objective *o = n->objective;
     fr_quadratic *q = &n->matrix;
-    if (!q->h) {
-        double *h = fr_alloc_unset(o->run, o->size, (size_t)fr_leading(o->size) * sizeof(double));
-        FR_TRY(fr_quadratic_init(o->run, n->penalty, h, fr_leading(o->size), q));
-    }
-    fr_factor h = {.size = o->size, .ld = q->ld, .r = q->h};
+    fr_factor h = {.size = o->size, .ld = fr_leading(o->size), .r = q->h};
+    if (!h.r) h.r = fr_alloc_unset(o->run, h.size, (size_t)h.ld * sizeof(double));
+    FR_TRY(o->run->status);
     FR_TRY(o->hessian(o, n->at.x, n->stride, n->in_float32, &h));
+    if (!q->h) FR_TRY(fr_quadratic_init(o->run, n->penalty, h.r, h.ld, q));
     for (int64_t j = 0; j < o->size; j++) {
         double *diagonal = q->h + j * q->ld + j;
         const double slope = n->at.gradient[j];
@@ -154,7 +155,8 @@ static fr_status propose_by_products(fr_proximal *n, double goal, bool *finished
         FR_TRY(o->linearise(o, n->at.x, n->cg.diagonal));
         n->stale = false, n->drift = 0;
     }
-    double cost = fr_matrix_cost(o), forcing = n->gap > 1e-4 * fabs(n->value) ? 0.03 : 0.003;
+    double cost = fr_matrix_cost(o),
+           forcing = n->gap > 1e-4 * fabs(n->value) ? FAR_FORCING : NEAR_FORCING;
     aim_at_start(n);
     FR_TRY(fr_projected_cg_solve(&n->cg, forcing, goal, (int64_t)fmin(cost, MOST_PRODUCTS),
                                  n->target, n->target_gradient, finished));
@@ -282,6 +284,15 @@ static fr_status take_last_step(fr_proximal *n, double slack) {
     return FR_OK;
 }
 
+/* What counts against the goal if this step is the last. By products, a step that only confirms the
+ * end costs as much as any other, so on a path the gap is taken to shrink once more as it just has.
+ */
+static double gap_at_end(const fr_proximal *n, double previous_gap) {
+    const double gap = fabs(n->gap);
+    if (!n->on_path || n->by_matrix || !isfinite(previous_gap)) return gap;
+    return gap * fmin(1, 2 * fmax(gap / fabs(previous_gap), NEAR_FORCING));
+}
+
 /* FR_ITERATION_LIMIT means that more iterations are due. */
 static fr_status iterate(fr_proximal *n, const fr_options *options, fr_outcome *outcome) {
     fr_objective *o = n->objective;
@@ -296,7 +307,8 @@ static fr_status iterate(fr_proximal *n, const fr_options *options, fr_outcome *
     /* A small gap proves little while the step still moves some predictor far: the curvature there
      * is collapsing, as it does on the way past an outlying row. */
     const double distance = fr_scaled_length(o, n->step);
-    const bool near = fabs(n->gap) <= goal, settled = distance < 0.1 || fabs(n->gap) <= floor;
+    const bool near = gap_at_end(n, previous_gap) <= goal,
+               settled = distance < 0.1 || fabs(n->gap) <= floor;
     const bool trusted = trust_model(n, finished);
     if (!n->exact && finished && near && (settled || ++n->presses > MOST_PRESSES)) {
         *outcome = FR_CONVERGED;

@@ -6,6 +6,7 @@
 enum {
     TILE = 32,         /* rows that are mirrored together */
     STRIP = 256,       /* entries of a product that one task finds */
+    APPENDED = 24,     /* columns that join the factor together: the width of the product's tile */
     MOST_ROUNDS = 500, /* of letting unknowns in; only cycling on rounding gets so far */
     FEW_ACTIVE = 32,   /* up to this many, a factor costs less than further sweeps */
 };
@@ -19,6 +20,7 @@ fr_status fr_quadratic_init(fr_run *run, const fr_scaled_penalty *penalty, doubl
     q->factor.r = fr_alloc_unset(run, size, (size_t)q->factor.ld * sizeof(double));
     q->active = fr_alloc(run, size, sizeof *q->active);
     q->is_active = fr_alloc(run, size, sizeof *q->is_active);
+    q->columns = fr_alloc_unset(run, size, APPENDED * sizeof(double));
     q->right = fr_doubles(run, 6 * size);
     FR_TRY(run->status);
     q->step = q->right + size, q->before = q->step + size, q->factor.unit = q->before + size;
@@ -137,19 +139,49 @@ static fr_status refactor(fr_quadratic *q, const double *x) {
     return q->run->status = FR_NOT_FINITE;
 }
 
-static bool append(fr_quadratic *q, int64_t j) {
+/* Solves R'Y = B in place, for `count` columns of B that are APPENDED doubles a row. */
+static void solve_columns(const fr_factor *f, double *b, int64_t count) {
+    for (int64_t first = 0; first < f->size; first += FR_PAD) {
+        const int64_t end = fr_min(first + FR_PAD, f->size);
+        fr_multiply(-1, f->r + first, 1, f->ld, b, APPENDED, b + first * APPENDED, APPENDED,
+                    end - first, count, first);
+        for (int64_t i = first; i < end; i++) {
+            double *row = b + i * APPENDED;
+            fr_multiply(-1, f->r + first * f->ld + i, 1, f->ld, b + first * APPENDED, APPENDED, row,
+                        APPENDED, 1, count, i - first);
+            fr_scale(1 / f->r[i * f->ld + i], row, row, fr_padded(count));
+        }
+    }
+}
+
+/* Extends the factor by the `count` unknowns that follow the active set in its list. Together they
+ * read the factor once. Returns false if one of them depends on the others. */
+static bool append(fr_quadratic *q, int64_t count) {
     fr_factor *f = &q->factor;
-    const int64_t last = f->size;
-    double *column = q->step, unit = 1 / sqrt(with_ridge(q, j, q->ridge[j]));
-    for (int64_t a = 0; a < last; a++)
-        column[a] = q->h[j * q->ld + q->active[a]] * f->unit[a] * unit;
-    fr_solve_lower(f, column);
-    double pivot = 1 - fr_dot(column, column, last);
-    if (!(pivot > q->damping / 4)) return false;
-    column[last] = sqrt(pivot);
-    for (int64_t a = 0; a <= last; a++) f->r[a * f->ld + last] = column[a];
-    f->unit[last] = unit, q->active[last] = j, q->is_active[j] = true;
-    f->size++;
+    const int64_t old = f->size, *added = q->active + old;
+    double *b = q->columns, *corner = b + old * APPENDED;
+    for (int64_t c = 0; c < count; c++)
+        f->unit[old + c] = 1 / sqrt(with_ridge(q, added[c], q->ridge[added[c]]));
+    fr_zero(b, (old + count) * APPENDED);
+    for (int64_t c = 0; c < count; c++) {
+        const double *row = q->h + added[c] * q->ld, unit = f->unit[old + c];
+        for (int64_t a = 0; a < old + c; a++)
+            b[a * APPENDED + c] = row[q->active[a]] * f->unit[a] * unit;
+        corner[c * APPENDED + c] = 1;
+    }
+    solve_columns(f, b, count);
+    fr_multiply(-1, b, 1, APPENDED, b, APPENDED, corner, APPENDED, count, count, old);
+    for (int64_t c = 0; c < count; c++) { /* Cholesky on what the old rows leave of the corner */
+        double *row = corner + c * APPENDED;
+        if (!(row[c] > q->damping / 4)) return false;
+        fr_scale(1 / sqrt(row[c]), row + c, row + c, count - c);
+        for (int64_t d = c + 1; d < count; d++)
+            fr_axpy(-row[d], row + d, corner + d * APPENDED + d, count - d);
+        q->is_active[added[c]] = true;
+    }
+    for (int64_t a = 0; a < old + count; a++)
+        fr_copy(b + a * APPENDED, f->r + a * f->ld + old, count);
+    f->size += count;
     return true;
 }
 
@@ -187,8 +219,11 @@ static fr_status update_factor(fr_quadratic *q, const double *x) {
     for (int64_t a = q->factor.size - 1; a >= 0; a--) {
         if (!in_use(q, x, q->active[a])) take_out(q, a);
     }
-    for (int64_t j = 0; j < q->size; j++) {
-        if (!q->is_active[j] && in_use(q, x, j) && !append(q, j)) return refactor(q, x);
+    for (int64_t j = 0, count = 0; j < q->size; j++) {
+        if (!q->is_active[j] && in_use(q, x, j)) q->active[q->factor.size + count++] = j;
+        if (count < APPENDED && !(count && j == q->size - 1)) continue;
+        if (!append(q, count)) return refactor(q, x);
+        count = 0;
     }
     return FR_OK;
 }

@@ -22,7 +22,7 @@ typedef struct {
     bool factored; /* clear this when h changes */
     double *ridge; /* that is in the factor; it still serves while the penalty's is a little less */
     double damping, *undamped; /* h's diagonal is `undamped` times 1 + damping */
-    double *right, *step, *before;
+    double *right, *step, *before, *columns;
 } fr_quadratic;
 
 /* The run owns the memory, apart from h. */

@@ -60,18 +60,27 @@ static bool may_recycle(const fr_run *run) {
 #endif
 }
 
-/* The smallest spare that is large enough, or else new memory. */
+/* The smallest spare that is large enough, or else new memory. Spares that are too small
+ * have probably been outgrown, and are freed. */
 static fr_allocation *obtain(fr_run *run, size_t bytes) {
     fr_allocation **best = NULL, *found;
     for (fr_allocation **at = &run->spares; bytes >= LARGE && *at; at = &(*at)->previous) {
-        if ((*at)->capacity >= bytes && (!best || (*at)->capacity < (*best)->capacity)) best = at;
+        const size_t capacity = (*at)->capacity;
+        if (capacity >= bytes && capacity <= 4 * bytes && (!best || capacity < (*best)->capacity))
+            best = at;
     }
     if (best) {
         found = *best, *best = found->previous;
         return found;
     }
+    for (fr_allocation **at = &run->spares; bytes >= LARGE && (found = *at);) {
+        if (found->capacity < bytes)
+            *at = found->previous, free(found);
+        else
+            at = &found->previous;
+    }
     /* Room to grow costs nothing until it is written to. */
-    const size_t capacity = run->recycles && bytes >= LARGE ? 2 * bytes : bytes;
+    const size_t capacity = run->recycles && bytes >= LARGE ? bytes + bytes / 2 : bytes;
     if (!(found = malloc(sizeof *found + ALIGNMENT + capacity))) return NULL;
     found->capacity = capacity;
     prefer_huge_pages((char *)(found + 1), capacity);
