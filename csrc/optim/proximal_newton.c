@@ -19,6 +19,7 @@ static const double PATH_MATRIX = 30;
 static const double PATH_DRIFT = 2;
 /* The share of the squared subgradient that products leave: far from the minimum, and near it. */
 static const double FAR_FORCING = 0.03, NEAR_FORCING = 0.003;
+static const double OLD_MATRIX_RATE = 0.01; /* about the share of the gap that its step leaves */
 enum {
     MOST_PRESSES = 40,    /* each moves a predictor by about 1, which rounding hides after 40 */
     MOST_PRODUCTS = 2000, /* for one step, after which a fresh linearisation does more good */
@@ -284,13 +285,19 @@ static fr_status take_last_step(fr_proximal *n, double slack) {
     return FR_OK;
 }
 
-/* What counts against the goal if this step is the last. By products, a step that only confirms the
- * end costs as much as any other, so on a path the gap is taken to shrink once more as it just has.
- */
+/* What counts against the goal if this step is the last.
+ *
+ * A path's old matrix leaves more of the gap than Newton's step would, so where a step is cheap it
+ * takes about one more. By products, a step that only confirms the end is as dear as any, so there
+ * the gap is taken to shrink once more as it just has. */
 static double gap_at_end(const fr_proximal *n, double previous_gap) {
     const double gap = fabs(n->gap);
-    if (!n->on_path || n->by_matrix || !isfinite(previous_gap)) return gap;
-    return gap * fmin(1, 2 * fmax(gap / fabs(previous_gap), NEAR_FORCING));
+    if (!n->on_path) return gap;
+    if (n->by_matrix)
+        return n->drift > 0 && n->objective->evaluate_work < SMALL_HESSIAN ? gap / OLD_MATRIX_RATE
+                                                                           : gap;
+    return isfinite(previous_gap) ? gap * fmin(1, 2 * fmax(gap / fabs(previous_gap), NEAR_FORCING))
+                                  : gap;
 }
 
 /* FR_ITERATION_LIMIT means that more iterations are due. */
