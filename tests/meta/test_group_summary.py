@@ -2,6 +2,8 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import scipy.sparse as sp
 import statsmodels.formula.api as smf
@@ -23,9 +25,9 @@ def alone(monkeypatch):
     """Lists the groups that the engine left to their own estimators."""
     groups, original = [], group_summary._summarise_alone
 
-    def counted(model, data, rows, g, *rest):
+    def counted(model, data, labels, rows, g, *rest):
         groups.append(g)
-        original(model, data, rows, g, *rest)
+        original(model, data, labels, rows, g, *rest)
 
     monkeypatch.setattr(group_summary, "_summarise_alone", counted)
     return groups
@@ -139,3 +141,32 @@ def test_other_rows_are_refused(rng):
         model.summary(X, y + (keys == 4), groups=keys)
     with pytest.raises(ValueError, match="Group 2 has no rows"):
         model.summary(X[keys != 2], y[keys != 2], groups=keys[keys != 2])
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [pd.Series, pa.array, lambda y: pl.Series(list(y), dtype=pl.Enum(list(y.categories)))],
+)
+@pytest.mark.parametrize("cov_type", ["classical", "HC1"])
+@pytest.mark.parametrize("levels", [["yes", "no"], ["none", "some", "all"]], ids=len)
+def test_a_categorical_y_declares_the_baseline(levels, cov_type, convert, rng):
+    X, keys = rng.normal(size=(300, 2)), np.arange(300) % 3
+    codes = rng.integers(0, len(levels), 300)
+    if len(levels) > 2:
+        codes[(keys == 2) & (codes == 0)] = 1  # this group's baseline is the next class
+    y, estimator = pd.Categorical.from_codes(codes, levels), fastreg.LogisticRegression(None)
+    model = fastreg.GroupedModel(estimator).fit(X, convert(y), groups=keys)
+    found = model.summary(X, convert(y), groups=keys, cov_type=cov_type)
+    for key, rows in found.groupby("group"):
+        own = X[keys == key], y[keys == key]
+        alone = estimator.fit(*own).summary(*own, cov_type=cov_type)
+        assert_allclose(rows[["coef", "std_err"]], alone.to_frame()[["coef", "std_err"]], 1e-5)
+        assert len(levels) == 2 or rows["class"].unique().tolist() == alone.classes[1:]
+
+
+def test_firth_keeps_its_likelihood_ratio_p_values(rng):
+    X, y, keys = rng.normal(size=(60, 2)), rng.integers(0, 2, 60), np.arange(60) // 30
+    estimator = fastreg.GeneralizedLinearRegressor("binomial", firth=True)
+    found = fastreg.GroupedModel(estimator).fit(X, y, groups=keys).summary(X, y, groups=keys)
+    alone = estimator.fit(X[:30], y[:30]).summary(X[:30], y[:30])
+    assert_allclose(found["p_value"][:3], alone.p_value, 1e-5)

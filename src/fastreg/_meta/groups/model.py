@@ -23,12 +23,13 @@ from fastreg._data.keys import (
     shown,
     sort_keys,
 )
-from fastreg._data.labels import class_indices
+from fastreg._data.labels import class_indices, places_among
 from fastreg._data.targets import read_offset
 from fastreg._data.vectors import Array, as_list
 from fastreg._data.weights import read_weights
 from fastreg._engine import _core
 from fastreg._engine.warning_filters import warn
+from fastreg._inference.summarise import Summarised
 from fastreg._inference.terms import Sample
 from fastreg._meta.groups.fit import CHOSEN, fit_groups, read_groups
 from fastreg._meta.groups.levels import GroupLevels, find_unseen, own_terms, split_levels
@@ -372,6 +373,7 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
             sample = Sample(None, features, y, weights, offset)
             data = self._estimator_at(int(self.fitted_.argmax()))._summary_rows(sample, None)
         else:
+            classes = classes[places_among(classes, Summarised._summary_classes(self, y))]
             indices = class_indices(y, classes, rows, weights)
             if indices.min() < 0:
                 raise ValueError(f"y has a label that is not among the classes {as_list(classes)}.")
@@ -379,7 +381,7 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
             data = Data(features, indices.astype(np.float64), weights, offset, classes)
         if self._levels:
             data = data.replace(X=split_levels(features, weights, places, len(self.groups_))[0])
-        return summarise_groups(self, data, places, cov_type, weight_type, level, backend)
+        return summarise_groups(self, data, y, places, cov_type, weight_type, level, backend)
 
     def estimator_for(self, key: Any) -> Any:
         """One group's model as an estimator of its own, to predict with or to call `summary` on.

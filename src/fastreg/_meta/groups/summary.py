@@ -12,7 +12,9 @@ import numpy as np
 from scipy.special import stdtr
 
 from fastreg._data.dataset import Data
+from fastreg._data.distinct import stand_ins, take
 from fastreg._data.keys import shown
+from fastreg._data.labels import places_among
 from fastreg._data.vectors import Array, as_list
 from fastreg._engine import _core
 from fastreg._inference.coefficients import interval
@@ -29,11 +31,12 @@ _SURE_DECREMENT = 1e-5
 
 
 class _Errors(NamedTuple):
-    """The first three are [group][class][1 + term]. The classes are all but the first."""
+    """The first four are [group][class][1 + term]. The classes are all but the first."""
 
     coef: Array
     std_err: Array
     reasons: Array
+    p_value: Array  # of a group's own summary, which need not be Wald's; otherwise NaN
     n_obs: Array
     df_test: Array
 
@@ -86,12 +89,14 @@ def _classical(
 
 
 def _summarise_alone(
-    model: Any, data: Data, rows: Array, g: int, options: ErrorOptions, found: _Errors
+    model: Any, data: Data, labels: Any, rows: Array, g: int, options: ErrorOptions, found: _Errors
 ) -> None:
-    arguments, keywords = group_arguments(data, model._levels, g, rows)
+    """`labels` is y in a container that declares the order of its classes, if it has one."""
+    (X, y, weights), keywords = group_arguments(data, model._levels, g, rows)
+    y = y if labels is None else take(labels, rows)
     choices = {"cov_type": options.cov_type, "weight_type": options.weight_type}
     try:
-        summary = model._estimator_at(g).summary(*arguments, **keywords, **choices)
+        summary = model._estimator_at(g).summary(X, y, weights, **keywords, **choices)
     except ValueError as error:
         if "nothing to judge" not in str(error):
             key = shown(as_list(model.groups_[[g]])[0])
@@ -101,12 +106,11 @@ def _summarise_alone(
     terms = np.arange(1, 1 + data.columns)[group_terms(data.X, model._levels, g)[1]]
     terms = np.r_[0, terms] if summary._has_intercept else terms
     classes = np.zeros(1, np.intp)
-    if found.coef.shape[1] > 1:
-        classes = model.classes_.searchsorted(summary.classes[1:]) - 1
-    for name in "coef", "std_err", "reasons":
-        getattr(found, name)[g][np.ix_(classes, terms)] = np.atleast_2d(getattr(summary, name))[
-            :, : len(terms)
-        ]
+    if data.classes is not None:
+        classes = places_among(data.classes, summary.classes[1:]) - 1
+    for name in "coef", "std_err", "reasons", "p_value":
+        values = np.atleast_2d(getattr(summary, name))
+        getattr(found, name)[g][np.ix_(classes, terms)] = values[:, : len(terms)]
     found.df_test[g] = summary.df_test
 
 
@@ -128,12 +132,14 @@ def _key_columns(model: Any, groups: Array) -> dict[str, Any]:
     return dict(zip(names, map(list, parts), strict=True))
 
 
-def _as_frame(model: Any, found: _Errors, listed_rows: Array, level: float, backend: Any) -> Any:
+def _as_frame(
+    model: Any, data: Data, found: _Errors, listed_rows: Array, level: float, backend: Any
+) -> Any:
     groups, classes, terms = listed_rows.nonzero()
-    coef, errors, reasons = (values[listed_rows] for values in found[:3])
+    coef, errors, reasons, p_value = (values[listed_rows] for values in found[:4])
     df, labels = found.df_test[groups], {}
-    if listed_rows.shape[1] > 1:
-        labels["class"] = model.classes_[1 + classes].tolist()
+    if data.classes is not None and listed_rows.shape[1] > 1:
+        labels["class"] = data.classes[1 + classes].tolist()
     labels["term"] = np.array(["intercept", *model.term_names_], object)[terms].tolist()
     # Student's quantile is slow, and the groups have few distinct degrees of freedom.
     distinct, places = np.unique(found.df_test, return_inverse=True)
@@ -143,7 +149,7 @@ def _as_frame(model: Any, found: _Errors, listed_rows: Array, level: float, back
         "coef": coef,
         "std_err": errors,
         "t" if np.isfinite(found.df_test).any() else "z": statistic,
-        "p_value": 2 * stdtr(df, -np.abs(statistic)),
+        "p_value": np.where(np.isnan(p_value), 2 * stdtr(df, -np.abs(statistic)), p_value),
         "lower": coef - half[groups] * errors,
         "upper": coef + half[groups] * errors,
         "reason": reasons.tolist(),
@@ -156,13 +162,15 @@ def _as_frame(model: Any, found: _Errors, listed_rows: Array, level: float, back
 def summarise_groups(
     model: Any,
     data: Data,
+    y: Any,
     codes: Array,
     cov_type: Any,
     weight_type: Any,
     level: float,
     backend: Any,
 ) -> Any:
-    """`data` has the terms of the fit, with each group's own baseline. `codes` index `groups_`."""
+    """`data` has the terms of the fit, with each group's own baseline. `codes` index `groups_`.
+    Its classes are in the order of the table, which `y`, as the user gave it, may declare."""
     count, n_jobs, fitted = len(model.groups_), model._threads(), model.fitted_
     if cov_type in ("cluster", "HAC"):
         raise ValueError(
@@ -179,11 +187,14 @@ def summarise_groups(
     own = has_terms(data.X, model._levels, count)
     own = np.column_stack([np.full(count, bool(one.fit_intercept)), own])
     with np.errstate(all="ignore"):
-        classes = np.ones((count, 1), bool)
+        classes, labels = np.ones((count, 1), bool), None
+        if data.classes is not None and not np.array_equal(data.classes, model.classes_):
+            order = places_among(model.classes_, as_list(data.classes))
+            coef, labels = coef[:, order] if coef.shape[1] > 1 else -coef, stand_ins(y)[0]
         if coef.shape[1] > 1:
             coef, classes = _against_first_class(coef)
         errors, reasons = np.full(coef.shape, np.nan), np.full(coef.shape, "", object)
-        found = _Errors(coef, errors, reasons, n_obs, np.full(count, math.inf))
+        found = _Errors(coef, errors, reasons, errors.copy(), n_obs, np.full(count, math.inf))
         waiting = fitted.copy()
         if one._why_no_errors():
             reasons[:], waiting[:] = NO_ERRORS, False
@@ -196,6 +207,7 @@ def summarise_groups(
         if waiting.any():
             order, starts = _core.sort_rows(data.run(n_jobs), codes, count)
             for g in np.flatnonzero(waiting).tolist():
-                _summarise_alone(model, data, order[starts[g] : starts[g + 1]], g, options, found)
+                rows = order[starts[g] : starts[g + 1]]
+                _summarise_alone(model, data, labels, rows, g, options, found)
         coef[~fitted], errors[~fitted], reasons[~fitted] = np.nan, np.nan, NOT_FITTED
-        return _as_frame(model, found, classes[:, :, None] & own[:, None], level, backend)
+        return _as_frame(model, data, found, classes[:, :, None] & own[:, None], level, backend)
