@@ -6,8 +6,8 @@ cdef extern from "polynomial/polynomial.h" nogil:
         double *scales
         fr_recurrence *steps
     fr_status fr_fit_polynomial(
-        fr_run *run, const fr_data *data, double alpha, const fr_basis *basis, double *coef,
-        double *raw, int64_t *rank
+        fr_run *run, const fr_data *data, const fr_penalty *penalty, const fr_basis *basis,
+        double *coef, double *raw, int64_t *rank
     )
     fr_status fr_predict_polynomial(
         fr_run *run, const fr_design *x, const fr_basis *basis, const double *slopes,
@@ -22,18 +22,20 @@ cdef fr_basis _basis(_Buffer scales, _Buffer steps, int64_t terms):
 
 
 def fit_polynomial(
-    Run run not None, Data data not None, int64_t degree, int64_t terms, double alpha
+    Run run not None, Data data not None, int64_t degree, int64_t terms, double alpha, factor
 ):
     scales, steps = np.empty(data.design.c.columns), np.empty((data.design.c.columns, degree, 3))
     coef, raw = np.empty((data.c.targets, terms)), np.empty((data.c.targets, terms))
     cdef _Buffer held_scales = _hold_output(scales), held_steps = _hold_output(steps)
     cdef _Buffer in_basis = _hold_output(coef), converted = _hold_output(raw)
     cdef fr_basis basis = _basis(held_scales, held_steps, terms)
+    cdef _Buffer factors = _hold(factor)
+    cdef fr_penalty penalty = fr_penalty(0, alpha, True, _doubles(factors), NULL, NULL)
     cdef int64_t rank = -1
     cdef fr_status status
     with nogil:
         status = fr_fit_polynomial(
-            &run.c, &data.c, alpha, &basis, <double *>in_basis.view.buf,
+            &run.c, &data.c, &penalty, &basis, <double *>in_basis.view.buf,
             <double *>converted.view.buf, &rank
         )
     run.check(status)

@@ -9,17 +9,17 @@ static fr_plan plan(const fr_design *x, fr_use use, int64_t outputs, bool sample
 }
 
 fr_status fr_expand(fr_run *run, const fr_design *x, const fr_basis *basis, fr_expansion *e) {
-    fr_term *terms = fr_alloc(run, basis->terms, sizeof *terms);
+    fr_monomial *terms = fr_alloc(run, basis->terms, sizeof *terms);
     FR_TRY(run->status);
     for (int64_t lower = 0, count = 1; count < basis->terms; lower++) {
-        fr_term *from = &terms[lower];
+        fr_monomial *from = &terms[lower];
         from->raised = count - from->column;
         for (int64_t j = from->column; j < x->columns; j++, count++) {
             bool same = j == from->column;
-            terms[count] = (fr_term){.column = j,
-                                     .power = same ? from->power + 1 : 1,
-                                     .rest = same ? from->rest : lower,
-                                     .pure = terms[same ? from->pure : 0].raised + j};
+            terms[count] = (fr_monomial){.column = j,
+                                         .power = same ? from->power + 1 : 1,
+                                         .rest = same ? from->rest : lower,
+                                         .pure = terms[same ? from->pure : 0].raised + j};
         }
     }
     const fr_expansion_kernels *kernels = fr_expander();
@@ -65,7 +65,7 @@ int64_t fr_convert_term(const fr_converter *c, int64_t term) {
         c->monomials[0] = 0, c->values[0] = (fr_dd){1, 0};
         return 1;
     }
-    const fr_term *terms = c->e->terms, t = terms[term];
+    const fr_monomial *terms = c->e->terms, t = terms[term];
     const fr_dd *powers = powers_of(c, t.column, t.power);
     int64_t count = fr_convert_term(c, t.rest);
     for (int64_t at = 0; at < count; at++) {

@@ -11,13 +11,13 @@
 typedef struct {
     int64_t column, power, rest, pure;
     int64_t raised; /* term `raised` + j is this one with a degree more in column j >= `column` */
-} fr_term;
+} fr_monomial;
 
 /* X in a basis. `design` has a column for each term but the constant. */
 typedef struct {
     const fr_design *x;
     fr_basis basis;
-    fr_term *terms;
+    fr_monomial *terms;
     fr_design design;
     fr_design_ops ops;
 } fr_expansion;
@@ -46,7 +46,7 @@ int64_t fr_convert_term(const fr_converter *c, int64_t term);
 
 /* The fit with a penalty. `data` holds the expanded design; `coef` is [target][terms]. */
 fr_status fr_penalised_polynomial(fr_run *run, const fr_data *data, const fr_converter *c,
-                                  double alpha, fr_exact coef);
+                                  const fr_penalty *penalty, fr_exact coef);
 
 /* Counts are padded. */
 typedef struct {

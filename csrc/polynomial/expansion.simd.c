@@ -77,7 +77,7 @@ FR_INLINE void put(layout where, double *out, int64_t ld, int64_t term, vdd valu
 FR_INLINE void evaluate(const fr_expansion *e, int64_t start, int64_t end, int vectors,
                         layout where, double *out, int64_t ld) {
     const fr_design x = *e->x;
-    const fr_term *terms = e->terms;
+    const fr_monomial *terms = e->terms;
     const int64_t degree = e->basis.degree, count = e->basis.terms;
     for (int64_t j = 0; j < x.columns; j++) {
         vec values[MOST_VECTORS];

@@ -1,4 +1,4 @@
-/* The penalty alpha |M b|^2, where the triangular M takes the basis' coefficients b to raw ones.
+/* A ridge penalty on M b, where the triangular M takes the basis' coefficients b to raw ones.
  *
  * For a high degree or a column far from zero, M spans dozens of orders of magnitude. The normal
  * equations serve while they are well conditioned. Otherwise the data are reduced by QR, and the
@@ -135,7 +135,7 @@ static fr_status solve_by_rotations(problem *p, fr_exact coef) {
 }
 
 fr_status fr_penalised_polynomial(fr_run *run, const fr_data *data, const fr_converter *c,
-                                  double alpha, fr_exact coef) {
+                                  const fr_penalty *penalty, fr_exact coef) {
     const int64_t width = c->e->basis.terms, targets = data->targets;
     problem p = {
         .s = {.run = run, .data = data, .width = width, .targets = targets, .intercept = true}};
@@ -156,11 +156,14 @@ fr_status fr_penalised_polynomial(fr_run *run, const fr_data *data, const fr_con
     FR_TRY(fr_measure_columns(run, &y_data, true, &y_columns));
     s->y_standardisation = y_columns.standardisation;
 
-    const double root = sqrt(alpha) * sqrt(data->weight_unit);
     for (int64_t a = 1; a < width; a++) {
-        for (int64_t i = fr_convert_term(c, a); i--;)
-            set_item(p.penalty, c->monomials[i] * ld + a,
+        for (int64_t i = fr_convert_term(c, a); i--;) {
+            const int64_t monomial = c->monomials[i];
+            const double alpha = monomial ? fr_term_of(penalty, monomial - 1).l2 : 0;
+            const double root = sqrt(alpha) * sqrt(data->weight_unit);
+            set_item(p.penalty, monomial * ld + a,
                      fr_dd_add_product((fr_dd){0, 0}, root, c->values[i]));
+        }
     }
     bool solved;
     FR_TRY(try_normal_equations(&p, coef, &solved));

@@ -21,7 +21,7 @@ enum { FEW_TERMS = 512 };
 static double *term_rounding(fr_run *run, const fr_expansion *e, const double *column_rounding) {
     double *rounding = fr_doubles(run, e->basis.terms);
     for (int64_t a = 1; rounding && a < e->basis.terms; a++) {
-        fr_term t = e->terms[a];
+        fr_monomial t = e->terms[a];
         rounding[a] =
             fmin(rounding[t.rest] + (double)t.power * column_rounding[t.column], MOST_ROUNDING);
     }
@@ -104,14 +104,15 @@ static fr_status convert(fr_run *run, const fr_converter *c, int64_t targets, fr
     return FR_OK;
 }
 
-fr_status fr_fit_polynomial(fr_run *run, const fr_data *data, double alpha, const fr_basis *basis,
-                            double *coef, double *raw, int64_t *rank) {
+fr_status fr_fit_polynomial(fr_run *run, const fr_data *data, const fr_penalty *penalty,
+                            const fr_basis *basis, double *coef, double *raw, int64_t *rank) {
+    const double alpha = penalty->l2;
     fr_expansion e;
     fr_converter converter;
     double *rounding = fr_doubles(run, data->x->columns);
     fr_exact exact = {coef, fr_doubles(run, data->targets * basis->terms)};
     FR_TRY(fr_expand(run, data->x, basis, &e));
-    if (alpha > 0 && basis->terms > fr_max(FEW_TERMS, data->x->rows)) {
+    if (alpha > 0 && !penalty->factor && basis->terms > fr_max(FEW_TERMS, data->x->rows)) {
         bool solved;
         FR_TRY(try_wide_ridge(run, *data, alpha, &e, coef, &solved));
         if (solved) {
@@ -123,7 +124,7 @@ fr_status fr_fit_polynomial(fr_run *run, const fr_data *data, double alpha, cons
     FR_TRY(fr_make_converter(run, &e, &converter));
     fr_data expanded = *data;
     expanded.x = &e.design;
-    FR_TRY(alpha > 0 ? fr_penalised_polynomial(run, &expanded, &converter, alpha, exact)
+    FR_TRY(alpha > 0 ? fr_penalised_polynomial(run, &expanded, &converter, penalty, exact)
                      : fit_unpenalised(run, expanded, &e, rounding, exact, rank));
     return convert(run, &converter, data->targets, exact, raw);
 }

@@ -10,6 +10,7 @@
 #define FR_POLYNOMIAL_H
 
 #include "design/pass.h"
+#include "penalty/penalty.h"
 
 typedef struct {
     double centre, beta, normaliser;
@@ -23,9 +24,10 @@ typedef struct {
 } fr_basis;
 
 /* Chooses the basis, and fits. `coef` (in the basis) and `raw` are [target][terms]. X is dense.
- * Sets `rank` only if alpha is zero. */
-fr_status fr_fit_polynomial(fr_run *run, const fr_data *data, double alpha, const fr_basis *basis,
-                            double *coef, double *raw, int64_t *rank);
+ * Of the penalty it reads l2, which is alpha, and the factors. Sets `rank` only if alpha is zero.
+ */
+fr_status fr_fit_polynomial(fr_run *run, const fr_data *data, const fr_penalty *penalty,
+                            const fr_basis *basis, double *coef, double *raw, int64_t *rank);
 
 /* `slopes` is [target][terms - 1], and `out` is [row][target]. */
 fr_status fr_predict_polynomial(fr_run *run, const fr_design *x, const fr_basis *basis,

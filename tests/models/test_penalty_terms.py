@@ -102,6 +102,14 @@ def test_leave_one_out_with_factors(shape, rng):
     assert fastreg.verify(exact, X, y)
 
 
+def test_a_polynomial_that_shrinks_towards_a_line(rng):
+    X = pd.DataFrame({"dose": rng.uniform(1, 3, 50)})
+    y, powers = np.sin(X["dose"]) + rng.normal(size=50), X.to_numpy() ** [1, 2, 3]
+    model = fastreg.PolynomialRegression(3, 5.0, penalty_factor={"dose": 0, "dose^3": 9}).fit(X, y)
+    assert_allclose(model.coef_, fastreg.Ridge(5, penalty_factor=[0, 1, 9]).fit(powers, y).coef_)
+    assert fastreg.verify(model, X, y)
+
+
 def test_batches_take_them(rng):
     X, y = draw("real", rng, 100, 5)
     model = fastreg.Ridge(40, penalty_factor={0: 0}, bounds={1: (-0.1, 0)})

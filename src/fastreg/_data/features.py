@@ -61,14 +61,17 @@ class Features(NamedTuple):
     def not_finite_error(self) -> ValueError:
         return not_finite_error(self)
 
-    def terms_by_name(self) -> dict[Any, list[int]]:
-        """The columns of the matrix that each name stands for: a term's, such as "city[Paris]", or
-        that of a column of X. Without names, columns are "x0" or 0, and so on."""
+    def term_names(self) -> list[str]:
+        """One for each column of the matrix. Without names, they are "x0" and so on."""
         count = len(self.encoding) if self.encoding else self.matrix.shape[1]
         names = [f"x{j}" for j in range(count)] if self.names is None else self.names.tolist()
-        terms = _encoding.term_names(self.encoding, names) if self.encoding else names
+        return _encoding.term_names(self.encoding, names) if self.encoding else names
+
+    def terms_by_name(self) -> dict[Any, list[int]]:
+        """The columns of the matrix that each name stands for: a term's, such as "city[Paris]", or
+        the name or position of a column of X."""
         found: dict[Any, list[int]] = {}
-        for j, term in enumerate(terms):
+        for j, term in enumerate(self.term_names()):
             for name in dict.fromkeys([term, self.label(j), _LEVEL.sub("", term)]):
                 found.setdefault(name, []).append(j)
         return found

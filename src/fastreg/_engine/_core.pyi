@@ -312,7 +312,7 @@ def bspline_basis(run: Run, x: _Array, knots: _Array, degree: int) -> _Array:
     """A contiguous row for each basis function. The knots have each end degree + 1 times."""
 
 def fit_polynomial(
-    run: Run, data: Data, degree: int, terms: int, alpha: float
+    run: Run, data: Data, degree: int, terms: int, alpha: float, factor: _Array | None
 ) -> tuple[_Array, _Array, _Array, _Array, int | None]:
     """The basis' scales and steps, the coefficients in it and the raw ones, and the rank."""
 

@@ -7,11 +7,13 @@ from typing import Any, Self
 import numpy as np
 
 from fastreg._data.dataset import read_data
+from fastreg._data.features import Features, read_features
 from fastreg._data.vectors import Array
 from fastreg._engine import _core, runtime
 from fastreg._models.base import Estimator, MultiOutputMixin
 from fastreg._models.scoring import RegressorMixin
 from fastreg._parameters import integer, number
+from fastreg._problem.penalty import read_factor
 
 
 class PolynomialRegression(MultiOutputMixin, RegressorMixin, Estimator):
@@ -26,6 +28,8 @@ class PolynomialRegression(MultiOutputMixin, RegressorMixin, Estimator):
         At least 1.
     alpha : float, default=0
         The ridge penalty on the raw coefficients. The intercept has none.
+    penalty_factor : dict or array of shape (n_terms,), optional
+        Multiplies each monomial's penalty. A dict is by the names in `term_names_`.
     n_jobs : int, optional
         Threads; by default all permitted cores. The result does not depend on it.
 
@@ -55,10 +59,19 @@ class PolynomialRegression(MultiOutputMixin, RegressorMixin, Estimator):
     _steps: Array
     _slopes: Array
     _intercepts: Array
+    penalty_factor: Any = None  # also for models that were stored before it was a parameter
 
-    def __init__(self, degree: int = 2, alpha: float = 0.0, *, n_jobs: int | None = None) -> None:
+    def __init__(
+        self,
+        degree: int = 2,
+        alpha: float = 0.0,
+        *,
+        penalty_factor: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
         self.degree = degree
         self.alpha = alpha
+        self.penalty_factor = penalty_factor
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -68,7 +81,7 @@ class PolynomialRegression(MultiOutputMixin, RegressorMixin, Estimator):
         data = read_data(features, y, sample_weight)
         y, terms = data.y, count_terms(data.columns, degree)
         scales, steps, coef, raw, rank = _core.fit_polynomial(
-            data.run(self.n_jobs), data.engine(), degree, terms, alpha
+            data.run(self.n_jobs), data.engine(), degree, terms, alpha, self._factors(features)
         )
         self._set_fitted(
             features,
@@ -82,6 +95,13 @@ class PolynomialRegression(MultiOutputMixin, RegressorMixin, Estimator):
             _raw=raw.copy(),
         )
         return self
+
+    def _factors(self, X: Features) -> Array | None:
+        if self.penalty_factor is None:
+            return None
+        names = _monomial_names(X.term_names(), self.degree)
+        monomials = read_features(np.empty((1, len(names))))._replace(names=names)
+        return read_factor(self.penalty_factor, monomials)
 
     def predict(self, X: Any) -> Array:
         """The fitted values: a vector, or a column per target."""
@@ -116,24 +136,30 @@ class PolynomialRegression(MultiOutputMixin, RegressorMixin, Estimator):
     @property
     def term_names_(self) -> Array:
         """A name for each monomial, as `PolynomialFeatures` writes them: `x0^2 x1`."""
-        names = super().term_names_
-        monomials = [
-            " ".join(names[j] + f"^{row[j]}" * int(row[j] > 1) for j in np.flatnonzero(row))
-            for row in self.powers_
-        ]
-        return np.array(monomials, dtype=object)
+        return _monomial_names(super().term_names_, self._steps.shape[1])
 
     @property
     def powers_(self) -> Array:
         self._require_fitted()
-        columns, degree = self._steps.shape[:2]
-        return np.array(
-            [
-                np.bincount(factors, minlength=columns)
-                for k in range(1, degree + 1)
-                for factors in combinations_with_replacement(range(columns), k)
-            ]
-        )
+        return _powers(*self._steps.shape[:2])
+
+
+def _powers(columns: int, degree: int) -> Array:
+    return np.array(
+        [
+            np.bincount(factors, minlength=columns)
+            for k in range(1, degree + 1)
+            for factors in combinations_with_replacement(range(columns), k)
+        ]
+    )
+
+
+def _monomial_names(names: Any, degree: int) -> Array:
+    monomials = [
+        " ".join(names[j] + f"^{row[j]}" * int(row[j] > 1) for j in np.flatnonzero(row))
+        for row in _powers(len(names), degree)
+    ]
+    return np.array(monomials, dtype=object)
 
 
 def count_terms(columns: int, degree: int) -> int:

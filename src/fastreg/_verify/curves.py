@@ -58,8 +58,10 @@ def _(model: PolynomialRegression, X: Any, y: Any, sample_weight: Any) -> Verifi
     y = y.reshape(rows, -1)
     weights = np.ones(rows) if weights is None else weights
     require_memory(8 * 5 * terms * (rows + terms))
+    factors = model._factors(features)
+    alpha = model.alpha * (1 if factors is None else factors)
     best = reference.polynomial_regression(
-        dense_copy(features, y), y, model.degree, alpha=model.alpha, sample_weight=weights
+        dense_copy(features, y), y, model.degree, alpha=alpha, sample_weight=weights
     )
     results, used = [], weights > 0
     weights, all_fitted = weights[used], model.predict(features).reshape(rows, -1)[used]
@@ -68,8 +70,7 @@ def _(model: PolynomialRegression, X: Any, y: Any, sample_weight: Any) -> Verifi
     ):
         spread = _spread(target)
         value, least = (
-            (weights * ((target - f) / spread) ** 2).sum()
-            + ((model.alpha**0.5 * c / spread) ** 2).sum()
+            (weights * ((target - f) / spread) ** 2).sum() + ((alpha**0.5 * c / spread) ** 2).sum()
             for c, f in ((coef, fitted), (best_coef[1:], best_fitted))
         )
         # Where the optimum is zero, what remains is the rounding of the fitted values.

@@ -23,11 +23,11 @@ def polynomial_powers(columns: int, degree: int) -> Array:
 
 
 def polynomial_regression(
-    X: Array, y: Array, degree: int, *, alpha: float = 0, sample_weight: Array | None = None
+    X: Array, y: Array, degree: int, *, alpha: float | Array = 0, sample_weight: Array | None = None
 ) -> tuple[Array, Array]:
     """The raw coefficients, intercept first, and the fitted values.
 
-    They minimise ``sum(w * r**2) + alpha * sum(coef[1:]**2)``.
+    They minimise ``sum(w * r**2) + sum(alpha * coef[1:]**2)``.
 
     Examples
     --------
@@ -52,7 +52,7 @@ def polynomial_regression(
         to_raw *= np.array(table)[np.ix_(e, e)]
 
     root = np.sqrt(weights)
-    left = np.vstack([np.sqrt(alpha) * to_raw[1:], terms * root[:, None]])
+    left = np.vstack([np.sqrt(np.reshape(alpha, (-1, 1))) * to_raw[1:], terms * root[:, None]])
     right = np.concatenate([np.zeros((len(powers) - 1, *y.shape[1:])), (y.T * root).T])
     lengths = np.where(left.any(axis=0), np.hypot.reduce(left), 1)
     coef = (np.linalg.lstsq(left / lengths, right)[0].T / lengths).T
