@@ -10,7 +10,7 @@ INTERFACE_TESTS := tests/data tests/formula tests/inference tests/engine/test_li
 	tests/meta/test_multiclass.py $(addprefix tests/models/test_,predict.py ranks.py scaler.py) \
 	$(addprefix tests/test_,ecosystem.py onnx.py plot.py scikit_learn.py stored.py)
 
-.PHONY: demo test test-clang test-floors sanitize lint bench wheel cross clean
+.PHONY: demo test test-clang test-floors sanitize lint docs bench wheel cross clean
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/demo.py
@@ -43,6 +43,12 @@ lint: .venv-test/installed
 	.venv-test/bin/python .ci/check_includes.py
 	PATH="$(CURDIR)/.venv-test/bin:$$PATH" cython-lint $(CYTHON_FILES)
 	.venv-test/bin/clang-format --dry-run --Werror $(C_FILES)
+
+# The site is in build/docs. Warnings are errors.
+docs: .venv-test/installed
+	.venv-test/bin/python -m pip install --quiet --group docs
+	rm -rf build/docs docs/generated docs/examples
+	.venv-test/bin/python -m sphinx --quiet --fail-on-warning docs build/docs
 
 bench: .venv-bench/installed
 	.venv-bench/bin/python -m pytest benchmarks $(ARGS)
@@ -95,7 +101,7 @@ cross-%: .venv-cross/created
 	cmake --build build/cross/$*
 
 clean:
-	rm -rf build dist .venv-*
+	rm -rf build dist .venv-* docs/generated docs/examples
 
 # Each job has an environment of its own, so the peers never reach the tests.
 GROUPS_test := --group test --group lint

@@ -1,4 +1,9 @@
-"""Which measurements predict the progress of diabetes? A table, diagnostics and a lasso path."""
+"""
+Diagnostics and a lasso path
+============================
+
+Which measurements predict the progress of diabetes? A table, diagnostics and a lasso path.
+"""
 
 from sklearn.datasets import load_diabetes
 
@@ -12,6 +17,7 @@ print(summary)
 print("95% prediction interval for the first patient:", summary.predict_interval(X[:1])[0].round())
 fastreg.plot.residuals(model, X, y)[0].figure.savefig("diabetes-residuals.png")
 
+# %%
 # A penalty treats all columns alike, so this uses the copy that is scaled to one unit.
 X, y = load_diabetes(return_X_y=True, as_frame=True)
 lasso = fastreg.LassoCV().fit(X, y)

@@ -1,4 +1,9 @@
-"""Three kinds of fit on raw data, side by side: the picture in the README."""
+"""
+Boundaries, curves and convergence
+==================================
+
+Three kinds of fit on raw data, side by side: the picture in the README.
+"""
 
 import matplotlib.pyplot as plt
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_wine
