@@ -23,7 +23,7 @@ html_title = f"fastreg {release}"
 html_static_path = ["_static"]
 html_css_files = ["site.css"]
 html_show_copyright = False
-smartquotes = False  # "auto" is a Python string
+smartquotes_action = "De"  # dashes, but no curly quotes: "auto" is a Python string
 
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 4

@@ -191,7 +191,7 @@ def test_refusals(data, rng):
         ("go together", lambda: model.summary(X, y, cov_type="cluster")),
         ("NaN in row 0", lambda: model.summary(X, y * np.nan)),
         ("one target", lambda: LinearRegression().fit(X, X).summary(X, X)),
-        ("nothing to judge", lambda: LinearRegression().fit(X[:4], y[:4]).summary(X[:4], y[:4])),
+        ("Fit fewer terms", lambda: LinearRegression().fit(X[:4], y[:4]).summary(X[:4], y[:4])),
     ]:
         with pytest.raises(ValueError, match=message):
             call()

@@ -47,7 +47,10 @@ def residual_freedom(options: ErrorOptions, rank: int, has_scale: bool) -> float
     """The residual degrees of freedom, which must be positive if anything is estimated by them."""
     n = options.n_obs
     if n <= rank and (has_scale or options.cov_type in ("HC1", "cluster", "HAC")):
-        raise ValueError(f"{n:g} observations leave nothing to judge {rank} coefficients by.")
+        raise ValueError(
+            f"With {n:g} observations and {rank} coefficients, no degrees of freedom are left for "
+            "standard errors. Fit fewer terms."
+        )
     return n - rank
 
 

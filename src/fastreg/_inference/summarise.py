@@ -66,12 +66,20 @@ def _why_bounds_leave_no_errors(fit: Fit) -> str | None:
     )
 
 
+def _can_absorb(model: Any) -> bool:
+    try:
+        model._family_to_absorb()
+    except ValueError:
+        return False
+    return True
+
+
 def _require_room(model: Any, size: int) -> None:
     """For the covariance of so many coefficients."""
     if size <= _MOST_COEFFICIENTS and _SQUARE_MATRICES * 8 * size**2 <= MEMORY_LIMIT:
         return
-    advice = "Fit fewer terms, or absorb large categories: see absorb in summary."
-    if rules := getattr(model, "_encoding", None):
+    advice = "Fit fewer terms, or merge rare levels."
+    if (rules := getattr(model, "_encoding", None)) and _can_absorb(model):
         largest = max(rules, key=lambda rule: len(rule["levels"]))
         name, levels = largest["name"], len(largest["levels"])
         advice = (
@@ -249,7 +257,8 @@ class Summarised:
         if fault or family is None or family is SOFTMAX:
             raise ValueError(
                 "Effects can be absorbed only in least squares and generalised linear models, not "
-                f"in {type(self).__name__} {fault or 'of this kind'}. Fit them as categories."
+                f"in {type(self).__name__} {fault or 'of this kind'}. If they have no more than a "
+                "few thousand levels, fit them as categories."
             )
         return family
 

@@ -36,8 +36,9 @@ def _describe_separation(separation: Array, X: Features, family: Family | None =
     return (
         f"There is separation in the data: the estimate for {terms}"
         f"{' and others' if len(columns) > _MOST_NAMED else ''} runs to infinity, because some "
-        "rows can be fitted perfectly. Those coefficients mean nothing. Add a penalty, or drop the "
-        f"term.{firth}"
+        "rows can be fitted perfectly. Those coefficients mean nothing, but a summary has the "
+        "right errors for the others. Drop the term or, if the model is to predict, add a "
+        f"penalty.{firth}"
     )
 
 

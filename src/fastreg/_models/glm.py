@@ -66,7 +66,7 @@ class FamilyRegressor(RegressorMixin, FullBatchModel, Summarised):
         coef_init: Any = None,
         intercept_init: Any = None,
     ) -> Self:
-        """Fit to X and y, with weights as counts, starting from the `_init`s if given.
+        """Fit to X and y, with weights as counts, and from `coef_init` if it is given.
 
         `offset` is added to each row's linear predictor: with the log link, it is the log of the
         exposure. A model fitted with an offset requires one in `predict`, `score` and `summary`.

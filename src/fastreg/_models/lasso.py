@@ -108,7 +108,7 @@ class ElasticNet(MultiOutputMixin, SparseLeastSquares):
         coef_init: Any = None,
         intercept_init: Any = None,
     ) -> Self:
-        """Fit to X and y, with weights as counts, starting from the `_init`s if given."""
+        """Fit to X and y, with weights as counts, and from `coef_init` if it is given."""
         data = self._data_for_fit(X, y, sample_weight)
         return self._store(data, self._estimate(data, coef_init, intercept_init))
 

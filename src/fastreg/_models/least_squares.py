@@ -48,7 +48,7 @@ class _Streaming(MultiOutputMixin, LeastSquares):
         coef_init: Any = None,
         intercept_init: Any = None,
     ) -> Self:
-        """Fit to X and y, with weights as counts. Iterative solvers start from the `_init`s."""
+        """Fit to X and y, with weights as counts. Iterative solvers start from `coef_init`."""
         data = self._data_for_fit(X, y, sample_weight)
         return self._store(data, self._estimate(data, coef_init, intercept_init))
 

@@ -53,7 +53,7 @@ def _in_order(data: Data, y: Any) -> Data:
 class OrdinalRegression(ClassifierMixin, FullBatchModel, OrdinalSummary):
     """Regression for ordered classes, such as ratings.
 
-    The probability that y is at most `classes_[j]` is F(thresholds_[j] - X @ coef_). Minimises
+    The probability that y is at most `classes_[j]` is `F(thresholds_[j] - X @ coef_)`. Minimises
     minus the mean log-likelihood + alpha * sum(coef**2) / 2. X needs no scaling.
 
     y holds whole numbers, or is a categorical with a declared order.

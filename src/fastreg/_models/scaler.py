@@ -21,7 +21,7 @@ from fastreg._parameters import choice, flag
 
 
 class FeatureScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
-    """Bring columns to a common scale: (X - offset_) / scale_.
+    """Bring columns to a common scale: `(X - offset_) / scale_`.
 
     NaN is left out of the statistics and passes through. A constant column is divided by 1.
     fastreg's own estimators scale internally, so they need this only to equalise a penalty.

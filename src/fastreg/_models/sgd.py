@@ -233,7 +233,7 @@ class SGDRegressor(RegressorMixin, SGDModel):
         coef_init: Any = None,
         intercept_init: Any = None,
     ) -> Self:
-        """Fit to X and y, with weights as counts, starting from the `_init`s if given."""
+        """Fit to X and y, with weights as counts, and from `coef_init` if it is given."""
         batch = self._batch(self._read_first(X, sample_weight, y=y), y, sample_weight)
         return self._fit(batch, coef_init, intercept_init)
 
@@ -406,7 +406,7 @@ class SGDClassifier(LinearClassifier, SGDModel):
         coef_init: Any = None,
         intercept_init: Any = None,
     ) -> Self:
-        """Fit to X and labels y, with weights as counts, starting from the `_init`s if given."""
+        """Fit to X and labels y, with weights as counts, and from `coef_init` if it is given."""
         features = self._read_first(X, counted_weights(y, sample_weight, self.class_weight), y=y)
         batch = self._batch(features, y, sample_weight)
         return self._fit(batch, coef_init, intercept_init, classes_=batch.classes)

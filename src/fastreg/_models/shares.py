@@ -92,7 +92,7 @@ class SharesRegressor(RegressorMixin, FullBatchModel):
         coef_init: Any = None,
         intercept_init: Any = None,
     ) -> Self:
-        """Fit to X and shares y, with weights as counts, starting from the `_init`s if given."""
+        """Fit to X and shares y, with weights as counts, and from `coef_init` if it is given."""
         data = self._data_for_fit(X, y, sample_weight)
         return self._store(data, self._estimate(data, coef_init, intercept_init))
 
@@ -166,7 +166,7 @@ class DirichletRegressor(SharesRegressor):
         Each column sums to zero.
     intercept_ : ndarray of shape (n_shares,)
     precision_ : float
-        A share with mean m has variance m * (1 - m) / (1 + precision_).
+        A share with mean m has variance `m * (1 - m) / (1 + precision_)`.
     converged_ : bool
     n_iter_ : int
     loss_curve_ : ndarray

@@ -26,7 +26,10 @@ def _plain_columns(model: Any, X: Any, count: int) -> tuple[Array, list[str]]:
     own = isinstance(model, Estimator)
     features = model._read_like_fit(X, sparse=False) if own else read_features(X, sparse=False)
     if features.encoding or features.matrix.shape[1] != count:
-        raise ValueError(f"This plot needs a model of exactly {count} numeric column(s).")
+        raise ValueError(
+            f"This plot needs a model of exactly {count} numeric column(s). To see one variable of "
+            "a larger model, pass its summary to plot.effect."
+        )
     if not np.isfinite(features.matrix).all():
         raise not_finite_error(features)
     names = [f"x{j}" for j in range(count)] if features.names is None else features.names

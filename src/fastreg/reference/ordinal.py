@@ -54,7 +54,7 @@ def fit_ordinal(
     weights: Array | None = None,
 ) -> tuple[Array, Array]:
     """The slopes and the thresholds that minimise the weighted mean of `ordinal_loss`, plus
-    alpha * |slopes|**2 / 2."""
+    alpha * sum(slopes**2) / 2."""
     totals = np.bincount(y.astype(int), weights).cumsum()
     thresholds = _DISTRIBUTIONS[link][0].ppf(totals[:-1] / totals[-1])
     start = np.zeros((len(thresholds), 1 + X.shape[1]))

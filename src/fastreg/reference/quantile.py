@@ -15,7 +15,7 @@ def quantile_cost(
     alpha: Array | float = 0.0,
     weights: Array | None = None,
 ) -> float:
-    """The weighted mean of the pinball loss, plus sum(alpha * |slopes|)."""
+    """The weighted mean of the pinball loss, plus sum(alpha * abs(slopes))."""
     residual = y - coef[0] - X @ coef[1:]
     pinball = np.maximum(quantile * residual, (quantile - 1) * residual)
     return float(np.average(pinball, weights=weights) + np.sum(alpha * np.abs(coef[1:])))
@@ -30,7 +30,7 @@ def fit_quantile(
     fit_intercept: bool = True,
 ) -> Array:
     """A minimum of `quantile_cost`, as the multipliers of the dual program: maximise y @ d, where
-    (quantile - 1) w <= d <= quantile w, sum(d) = 0 and |X.T @ d| <= alpha sum(w)."""
+    (quantile - 1) w <= d <= quantile w, sum(d) = 0 and abs(X.T @ d) <= alpha sum(w)."""
     rows, columns = X.shape
     weights = np.ones(rows) if weights is None else weights / weights.mean()
     Z, centre, scale = standardise(X, 0.0, weights, fit_intercept)
