@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import fastreg
 from fastreg import GeneralizedLinearRegressor, regress
+from fastreg._inference.summarise import _require_room
 from fastreg.reference import effects as reference
 
 SLOPES = ["x", "z", "kind[b]"]
@@ -307,3 +308,13 @@ def test_sparse_sums_of_clusters(outcome, model, monkeypatch):
     expected = regress(formula, data, model, **options).std_err
     monkeypatch.setattr(fastreg._inference.sandwich, "_MOST_DENSE_SUMS", 0)
     assert_allclose(regress(formula, data, model, **options).std_err, expected, 1e-8)
+
+
+def test_a_model_that_cannot_absorb_is_not_told_to(rng):
+    shops = pd.Categorical(np.arange(300) // 50)
+    data = pd.DataFrame({"x": rng.normal(size=300), "shop": shops, "y": rng.integers(3, size=300)})
+    with pytest.raises(ValueError, match="fit them as categories"):
+        regress("y ~ x | shop", data, "softmax")
+    model = regress("y ~ x + shop", data, "softmax").model
+    with pytest.raises(MemoryError, match="merge rare levels"):
+        _require_room(model, 100_000)

@@ -21,9 +21,9 @@ from fastreg._models.glm import GeneralizedLinearRegressor
 from fastreg._models.least_squares import LinearRegression
 from fastreg._models.logistic import LogisticRegression
 from fastreg._models.ordinal import OrdinalRegression
-from fastreg._parameters import choice
 from fastreg._problem.families import Binomial
 from fastreg._problem.family import FAMILIES
+from fastreg._problem.multivariate import SOFTMAX
 from fastreg._problem.penalty import unpenalised_columns
 
 # The models whose names do not simply stand for `GeneralizedLinearRegressor(name)`.
@@ -44,16 +44,21 @@ def _estimator(model: Any, has_offset: bool) -> Any:
                 f"summary, such as fastreg.LassoCV(), not {given}."
             )
         return clone(model)
-    name = choice("model", model, dict.fromkeys([*FAMILIES, *_MODELS]))
-    if name == "gaussian" and not has_offset:
+    if model not in (names := [*FAMILIES, *_MODELS]):
+        raise ValueError(
+            f"model must be one of {', '.join(map(repr, names))}, not {model!r}. For any other, "
+            "pass an estimator, such as fastreg.QuantileRegressor(alpha=0)."
+        )
+    if model == "gaussian" and not has_offset:
         return LinearRegression()
-    return _MODELS[name]() if name in _MODELS else GeneralizedLinearRegressor(name)
+    return _MODELS[model]() if model in _MODELS else GeneralizedLinearRegressor(model)
 
 
-def _absorbing(estimator: Any) -> Any:
+def _absorbing(estimator: Any, model: Any) -> Any:
     """The same model as a `GeneralizedLinearRegressor`, which can hold a fit's slopes."""
+    of_classifier = SOFTMAX if model == "softmax" else Binomial("logit")
     is_logistic = isinstance(estimator, LogisticRegression)
-    family = estimator._family_to_absorb(Binomial("logit") if is_logistic else None)
+    family = estimator._family_to_absorb(of_classifier if is_logistic else None)
     if hasattr(estimator, "_family"):
         return estimator
     return GeneralizedLinearRegressor(family.name, n_jobs=estimator.n_jobs)
@@ -152,7 +157,7 @@ def regress(
     parsed = parse(formula, source.columns, named)
     estimator = _estimator(model, offset is not None or bool(parsed.offsets))
     if parsed.absorbed:
-        estimator, parsed = _absorbing(estimator), parsed._replace(intercept=True)
+        estimator, parsed = _absorbing(estimator, model), parsed._replace(intercept=True)
     elif not getattr(estimator, "fit_intercept", True):
         parsed = parsed._replace(intercept=False)
     given = {"weights": weights, "offset": offset, "clusters": cluster_variables}
