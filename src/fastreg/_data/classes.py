@@ -90,6 +90,8 @@ def prior_shift(class_prior: Any, classes: Array, totals: Array) -> Array:
 
 def declared_classes(classes: Any, known: Array | None) -> Array:
     """A stream's sorted classes, from this call's `classes` and those of the model so far."""
+    if known is not None and type(classes) is np.ndarray and classes.tolist() == known.tolist():
+        return known
     if classes is not None:
         classes = np.unique(as_array(classes))
         if known is not None and not np.array_equal(classes, known):
@@ -110,7 +112,7 @@ def read_batch_classes(
     weights = read_weights(sample_weight, rows)
     labels, codes = read_labels(y, rows, weights)
     table = places_among(classes, as_list(labels))
-    if table.min() < 0:
+    if -1 in table.tolist():
         unknown = as_list(labels)[table.argmin()]
         raise ValueError(f"y has the label {unknown!r}, which is not in classes {classes}.")
     if class_weight is not None:

@@ -78,7 +78,7 @@ def sort_keys(keys: Keys, n_jobs: int | None, name: str = "groups") -> tuple[Arr
                 "type, such as text."
             ) from None
         distinct, table = objects(ranks), np.fromiter(map(ranks.get, items), np.intp, len(items))
-    elif (values[1:] > values[:-1]).all():
+    elif np.count_nonzero(values[1:] > values[:-1]) == len(values) - 1:
         return values, keys.codes
     else:
         distinct, table = np.unique(values, return_inverse=True)
@@ -158,6 +158,8 @@ def _tuples(columns: list[Array]) -> Array:
 
 
 def _columns(groups: Any) -> list[Any]:
+    if type(groups) is np.ndarray and groups.ndim == 1 and not groups.dtype.names:
+        return [groups]
     if groups is None:
         raise _BadKeys(
             "is missing. Pass each row's key as groups=. In scikit-learn's searches, also turn on "

@@ -34,7 +34,7 @@ def read_labels(y: Any, rows: int, weights: Array | None = None) -> tuple[Array,
     _check_labels(labels, origins, given)
     try:
         # Only equal objects, and zeros of either sign, differ in their bytes alone.
-        classes = np.unique(labels) if labels.dtype.kind in "Of" else np.sort(labels)
+        classes = np.unique(labels) if labels.dtype.kind in "Of" else labels[labels.argsort()]
     except TypeError:
         kinds = " and ".join(sorted({type(label).__name__ for label in labels}))
         raise ValueError(f"y mixes labels of types {kinds}. Convert them to one type.") from None
@@ -43,8 +43,9 @@ def read_labels(y: Any, rows: int, weights: Array | None = None) -> tuple[Array,
 
 def recoded(codes: Array, table: Array) -> Array:
     """table[codes], in the type that `read_labels` gives."""
-    dtype = np.uint8 if table.max() < 256 else np.float64
-    if table.tolist() == list(range(len(table))):
+    places = table.tolist()
+    dtype = np.uint8 if max(places) < 256 else np.float64
+    if places == list(range(len(places))):
         return codes.astype(dtype, copy=False)
     return table.astype(dtype).take(codes.astype(np.intp))
 

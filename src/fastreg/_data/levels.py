@@ -22,7 +22,7 @@ EXACT_FLOATS = 2**53  # up to which float64 holds every integer
 
 def plain(value: Any) -> Any:
     """A level as it is stored. None if it is missing."""
-    if type(value) is str:
+    if type(value) in (str, int, bool):
         return value
     if is_missing(value):
         return None

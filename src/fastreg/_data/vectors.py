@@ -31,6 +31,8 @@ def objects(items: Any) -> Array:
 
 def as_array(values: Any) -> Array:
     """As `np.asarray`, but what is missing stays so: see `is_missing`."""
+    if type(values) is np.ndarray:
+        return values
     library = library_of(values)
     if library == "pandas" and isinstance(getattr(values, "dtype", None), np.dtype):
         return values.to_numpy()  # NumPy is slow to find it by itself

@@ -159,7 +159,7 @@ def best_row(mean: Array) -> int:
 
 def pick(name: str, grid: Array, mean: Array, error: Array | None, rule: str) -> int:
     """The index that the rule chooses on a grid of "alpha" or of "C", which is its inverse."""
-    best = int(np.argmin(np.where(np.isnan(mean), np.inf, mean)))
+    best = int(np.fmin(mean, np.inf).argmin())  # NaN counts as infinite
     if rule == "min" or error is None or not np.isfinite(error[best]):
         return best
     near = np.flatnonzero(mean <= mean[best] + error[best])
@@ -168,15 +168,17 @@ def pick(name: str, grid: Array, mean: Array, error: Array | None, rule: str) ->
 
 def choose(name: str, grid: Array, mean: Array, error: Array | None, rule: str) -> Choice:
     """`pick`, with a warning if the loss is still falling at an end of the grid."""
-    best, chosen = (pick(name, grid, mean, error, one) for one in ("min", rule))
-    value, others = grid[best], np.flatnonzero(grid != grid[best])
-    if not len(others) or grid.min() < value < grid.max():
+    best = pick(name, grid, mean, error, "min")
+    chosen = best if rule == "min" else pick(name, grid, mean, error, rule)
+    value, values = grid[best], grid.tolist()
+    if (value == min(values)) == (value == max(values)):  # inside the grid, or its only value
         return Choice(chosen, False, [])
+    others = (grid != value).nonzero()[0]
     neighbour = others[np.argmin(np.abs(grid[others] - value))] if np.isfinite(value) else best
     if 0 < value < np.inf and 0 < grid[neighbour] < np.inf:
         decades = abs(np.log10(grid[neighbour] / value))
         if mean[neighbour] - mean[best] > _STILL_IMPROVING * decades * abs(mean[best]):
-            side = "smaller" if value == grid.min() else "larger"
+            side = "smaller" if value == min(values) else "larger"
             advice = (
                 f"The best {name}, {value:.3g}, is at the edge of the grid, and the score is still "
                 f"improving there. Extend the grid to {side} values."

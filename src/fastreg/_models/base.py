@@ -88,7 +88,7 @@ class Estimator(BaseEstimator):
         self, X: Any, y: Any, sample_weight: Any, offset: Any, reader: Reader, **beside: Any
     ) -> Data:
         """The data for a new fit."""
-        if type(X) is np.ndarray:
+        if type(X) in (np.ndarray, Features):
             return reader(read_features(X), y, sample_weight, offset)
         if self._fits_on_dask and is_dask(X):
             return dask.read_blocks(X, y, sample_weight, offset, reader, self.n_jobs)

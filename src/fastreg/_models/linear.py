@@ -13,6 +13,7 @@ from fastreg._data.features import Features
 from fastreg._data.frames import is_dask
 from fastreg._data.vectors import Array
 from fastreg._engine import _core
+from fastreg._engine.runtime import new_run
 from fastreg._models.base import Estimator
 from fastreg._models.scoring import ClassifierMixin
 
@@ -27,7 +28,7 @@ def predict(
     decoding: str | None = None,
 ) -> Array:
     """`_core.predict` with the model's threads, and its labels for the kind "classes"."""
-    run, labels = X.run(model.n_jobs), None
+    run, labels = new_run(model.n_jobs, X.not_finite_error), None
     if kind == "classes":
         classes = np.ascontiguousarray(model.classes_)
         labels = classes if classes.dtype.kind in "biufUS" and classes.ndim == 1 else None
@@ -94,6 +95,10 @@ class LinearModel(Estimator):
         return tags
 
 
+def _is_vector(coef: Any) -> bool:
+    return (coef.ndim if type(coef) is np.ndarray else np.ndim(coef)) == 1  # `np.ndim` is slow
+
+
 class LinearRegressor(LinearModel):
     """A linear predictor per target."""
 
@@ -103,7 +108,7 @@ class LinearRegressor(LinearModel):
     def predict(self, X: Any) -> Array:
         """The fitted values: a vector, or a column per target."""
         predictors = self._predict(X, "linear")
-        return predictors[:, 0] if np.ndim(self.coef_) == 1 else predictors
+        return predictors[:, 0] if _is_vector(self.coef_) else predictors
 
 
 class Sparsifiable(LinearModel):

@@ -44,7 +44,7 @@ def _paths(
 
 
 def _solved(paths: list[_core.RidgePath], want_diagonals: bool = False) -> Array:
-    return np.hstack([path.solve(want_diagonals) for path in paths])
+    return np.concatenate([path.solve(want_diagonals) for path in paths], axis=1)
 
 
 def _mild(paths: list[_core.RidgePath], chosen: Array) -> bool:
@@ -75,7 +75,9 @@ def _measured(problem: Problem, n_jobs: int | None) -> tuple[_core.Data, Array]:
 
 def _with_intercepts(problem: Problem, slopes: Array, x_mean: Array) -> Array:
     data = problem.data
-    level = np.average(data.y, 0, data.weights) - np.einsum("...j,j", slopes, x_mean)
+    weights = data.weights
+    y_mean = data.y.sum(axis=0) / data.count if weights is None else np.average(data.y, 0, weights)
+    level = y_mean - np.einsum("...j,j", slopes, x_mean)
     return np.concatenate([level[..., None] * problem.intercept, slopes], axis=-1)
 
 
@@ -132,7 +134,8 @@ def leave_one_out(
         return _with_intercepts(problem, _solved(paths)[np.arange(data.targets), chosen], x_mean)
 
     if not want_residuals:
-        squares = np.hstack([path.leave_one_out(measured, intercept, False)[0] for path in paths])
+        sums = [path.leave_one_out(measured, intercept, False)[0] for path in paths]
+        squares = np.concatenate(sums, axis=1)
         if not np.isnan(squares).any():
             return LeftOut(squares, None, fit)
     parts: list[Any] = [path.leave_one_out(measured, intercept, True)[1] for path in paths]

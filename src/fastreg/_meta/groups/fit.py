@@ -18,6 +18,7 @@ from fastreg._models.diagnosis import describe
 from fastreg._models.glm import FamilyRegressor
 from fastreg._problem.problem import Problem
 from fastreg._solvers.least_squares import without_offset
+from fastreg._solvers.options import Options
 from fastreg._solvers.result import Search
 
 CHOSEN = ("alpha_", "C_", "l1_ratio_", "dispersion_", "at_edge_")  # by each group's own fit
@@ -83,8 +84,9 @@ def fit_groups(
             f"The coefficients of {count:,} groups with {data.columns:,} terms would take "
             f"{needed / 2**30:,.1f} GiB, which is more than is available."
         )
-    if problems := _engine_problems(model, data):
-        fits, waiting = _fit_in_engine(model, problems, levels, codes, count, n_jobs)
+    is_plain = not (_has_own_fit(model) or isinstance(model, CrossValidated))
+    if is_plain and (problems := _engine_problems(model, data, options := model._options())):
+        fits, waiting = _fit_in_engine(model, problems, options, levels, codes, count, n_jobs)
     else:
         data.refuse_not_finite()
         fits = Fits(np.zeros(shape), np.zeros(count, np.int64), np.bincount(codes), {}, {})
@@ -108,12 +110,10 @@ def _has_own_fit(model: Any) -> bool:
     return type(model).__module__.partition(".")[0] != "fastreg"
 
 
-def _engine_problems(model: Any, data: Data) -> list[Problem]:
+def _engine_problems(model: Any, data: Data, options: Options) -> list[Problem]:
     """One for all targets if a direct solve serves them all, and otherwise one for each. Empty if
     the estimator must fit each group itself."""
-    if _has_own_fit(model) or isinstance(model, CrossValidated):
-        return []
-    problem, options = model._problem(data), model._options()
+    problem = model._problem(data)
     family, penalty = problem.family, problem.penalty
     if (
         options.rate
@@ -127,7 +127,8 @@ def _engine_problems(model: Any, data: Data) -> list[Problem]:
         return []
     if not family.is_linear:
         return [problem]
-    problem = problem._replace(data=without_offset(data))
+    if data.offset is not None:
+        problem = problem._replace(data=without_offset(data))
     is_direct = penalty.is_smooth and penalty.factor is None and options.solver == "auto"
     is_shared = is_direct and not (isinstance(penalty.l2, list) or sp.issparse(data.X.matrix))
     return [problem] if is_shared else problem.each_target()
@@ -136,13 +137,14 @@ def _engine_problems(model: Any, data: Data) -> list[Problem]:
 def _fit_in_engine(
     model: Any,
     problems: list[Problem],
+    options: Options,
     levels: GroupLevels | None,
     codes: Array,
     count: int,
     n_jobs: int | None,
 ) -> tuple[Fits, list[int]]:
     """The fits, and the groups that are left for the estimator's own `fit`."""
-    options, (data, family, *_) = model._options(), problems[0]
+    data, family = problems[0][:2]
     settings = options.solver, options.tol, options.max_iter, data.classes is not None
     each = [
         _core.fit_groups(
