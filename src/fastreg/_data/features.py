@@ -5,7 +5,6 @@ Finiteness is the one check left to the engine, which sees NaN in its sums at no
 """
 
 import re
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +21,7 @@ from fastreg._data.vectors import Array, as_array, find_word, without_na
 from fastreg._data.weights import read_weights
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
-from fastreg._engine.warning_filters import check_array
+from fastreg._engine.warning_filters import check_array, warn
 
 _FLOAT64 = np.dtype(np.float64)
 FLOATS = (_FLOAT64, np.dtype(np.float32))
@@ -260,11 +259,10 @@ def _warn_of_lost_digits(X: Features, sample_weight: Any) -> None:
         narrow = (shares @ matrix) ** 2 > (1 - _NEGLIGIBLE) * (shares @ matrix.power(2))
     has_zeros = counted.astype(_FLOAT64) @ (matrix != 0) < np.count_nonzero(counted)
     if len(columns := np.flatnonzero(narrow & has_zeros)):
-        warnings.warn(
+        warn(
             f"X is sparse, and the rows with a zero in {X.column(int(columns[0]))} have almost "
             "none of sample_weight, so the fit may lose most of its digits. Pass X as a dense "
-            "array, or use less extreme weights.",
-            stacklevel=2,
+            "array, or use less extreme weights."
         )
 
 

@@ -256,7 +256,7 @@ def predict(
     decoding: str | None = None,
     labels: _Array | None = None,
 ) -> _Array:
-    """`kind` is "scores", "means", "probabilities", "log" or "classes", and `decoding` is
+    """`kind` is "linear", "means", "probabilities", "log" or "classes", and `decoding` is
     "rivals", "votes" or "coupled". `labels` may hold no objects. See `predict/predict.h`."""
 
 MOST_NEIGHBOURS: int

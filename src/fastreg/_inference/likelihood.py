@@ -27,6 +27,10 @@ from fastreg._solvers.solve import null_deviance
 _MOST_DECREMENT = 1e-4
 
 
+class TooFewRowsError(ValueError):
+    """A fit leaves no residual degrees of freedom, so it can have no standard errors."""
+
+
 def require_optimum(info: Information, fit: Fit, unit: float) -> None:
     """`unit` is the deviance that a step of one standard error would gain."""
     if not info.decrement - info.rounding <= _MOST_DECREMENT * unit + 1e-9 * abs(info.deviance):
@@ -47,7 +51,7 @@ def residual_freedom(options: ErrorOptions, rank: int, has_scale: bool) -> float
     """The residual degrees of freedom, which must be positive if anything is estimated by them."""
     n = options.n_obs
     if n <= rank and (has_scale or options.cov_type in ("HC1", "cluster", "HAC")):
-        raise ValueError(
+        raise TooFewRowsError(
             f"With {n:g} observations and {rank} coefficients, no degrees of freedom are left for "
             "standard errors. Fit fewer terms."
         )

@@ -1,6 +1,5 @@
 """Logistic and softmax regression."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +10,7 @@ from fastreg._data.dataset import Data, read_labelled
 from fastreg._data.features import Features
 from fastreg._data.frames import is_dask
 from fastreg._data.vectors import Array
+from fastreg._engine.warning_filters import warn
 from fastreg._inference.summarise import Summarised
 from fastreg._models.full_batch import FullBatchModel
 from fastreg._models.linear import LinearClassifier, lazy_on_dask
@@ -44,10 +44,9 @@ class LogisticModel(FullBatchModel, Summarised, LinearClassifier):
             )
         share = _L1_SHARES[self.penalty]
         if share is not None and any(given) and given != [share]:
-            warnings.warn(
+            warn(
                 f"penalty={self.penalty!r} overrules {name}. To mix the two penalties, pass "
-                'penalty="elasticnet" or leave it out.',
-                stacklevel=7,
+                'penalty="elasticnet" or leave it out.'
             )
         return share
 

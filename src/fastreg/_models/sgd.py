@@ -1,7 +1,6 @@
 """Linear models fitted a row at a time."""
 
 import copy
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -23,6 +22,7 @@ from fastreg._data.vectors import Array
 from fastreg._data.weights import first_fault, skips_weightless_batch
 from fastreg._engine import _core
 from fastreg._engine.runtime import count_threads
+from fastreg._engine.warning_filters import warn
 from fastreg._models.concurrency import OVERWRITTEN, reader
 from fastreg._models.linear import LinearClassifier, Sparsifiable
 from fastreg._models.scoring import RegressorMixin
@@ -45,7 +45,7 @@ class SGDModel(Sparsifiable):
         start = read_start(self, coef_init, intercept_init, shape)
         outcome = train_anew(options, batch, start)
         if outcome.found.trouble:
-            warnings.warn(outcome.found.trouble, ConvergenceWarning, stacklevel=3)
+            warn(outcome.found.trouble, ConvergenceWarning)
         return self._store(options, batch.X, outcome, attributes)
 
     def _is_penalised(self) -> bool:

@@ -20,6 +20,7 @@ from fastreg._engine import _core
 from fastreg._inference.coefficients import interval
 from fastreg._inference.covariance import FACTOR_ERROR
 from fastreg._inference.estimates import ALIASED, NO_ERRORS
+from fastreg._inference.likelihood import TooFewRowsError
 from fastreg._inference.standard_errors import ErrorOptions, read_error_options
 from fastreg._meta.groups.fit import group_arguments
 from fastreg._meta.groups.levels import group_terms, has_terms
@@ -97,12 +98,12 @@ def _summarise_alone(
     choices = {"cov_type": options.cov_type, "weight_type": options.weight_type}
     try:
         summary = model._estimator_at(g).summary(X, y, weights, **keywords, **choices)
-    except ValueError as error:
-        if "nothing to judge" not in str(error):
-            key = shown(as_list(model.groups_[[g]])[0])
-            raise ValueError(f"Group {key} has no summary. {error}") from None
+    except TooFewRowsError:
         found.std_err[g], found.reasons[g] = np.nan, NO_ERRORS
         return
+    except ValueError as error:
+        key = shown(as_list(model.groups_[[g]])[0])
+        raise ValueError(f"Group {key} has no summary. {error}") from None
     terms = np.arange(1, 1 + data.columns)[group_terms(data.X, model._levels, g)[1]]
     terms = np.r_[0, terms] if summary._has_intercept else terms
     classes = np.zeros(1, np.intp)
