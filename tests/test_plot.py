@@ -279,3 +279,16 @@ def test_an_effect_holds_absorbed_effects_at_their_mean():
     outline = plot.effect(line, "hours").collections[0].get_paths()[0].vertices
     width = np.ptp(outline[outline[:, 0] == data["hours"].max(), 1])
     assert_allclose(width, np.ptp(line.conf_int()) * (data["hours"].max() - data["hours"].mean()))
+
+
+def test_levels_that_are_numbers_stand_in_order_whatever_the_baseline():
+    result = fastreg.regress("mpg ~ C(cyl, 6)", rdata("datasets", "mtcars"))
+    ax = plot.effect(result, "cyl")
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["4", "6", "8"]
+
+
+def test_a_validated_path_names_the_terms_that_the_chosen_model_uses_most():
+    X, y = load_diabetes(return_X_y=True, as_frame=True)
+    model = fastreg.LassoCV(alphas=np.logspace(0, -4, 30)).fit(X, y)
+    names = [text.get_text() for text in plot.path(model, X, y)[0].get_legend().get_texts()]
+    assert names[:4] == list(X.columns[np.argsort(-abs(model.coef_))[:4]])

@@ -175,3 +175,10 @@ def test_a_wide_lasso_prints_the_terms_that_it_chose(rng):
     found = fastreg.Lasso(2.0).fit(X, 5 * X[:, -1]).summary(X, 5 * X[:, -1])
     for table in found, found.margins():
         assert "x2999" in str(table) and "rows whose estimate is zero" in str(table)
+
+
+def test_a_comparison_says_which_model_a_note_is_about():
+    absences = dataset("MASS", "quine")
+    fits = [regress("Days ~ Sex", absences, name) for name in ("poisson", "negative_binomial")]
+    assert "\nPoisson: The counts are overdispersed" in str(compare(*fits, names=["Poisson", "NB"]))
+    assert "\nThe counts are overdispersed" in str(compare(fits[0], fits[0]))

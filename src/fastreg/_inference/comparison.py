@@ -139,7 +139,11 @@ class Comparison(Tabular):
             below.append(f"Significance: {', '.join(legend)}")
         names = [name for summary in self.summaries for name in _row_names(summary)]
         below += reason_notes(names, [r for s in self.summaries for r in s.reasons.flat])
-        below += dict.fromkeys(note for summary in self.summaries for note in summary._notes)
+        for note in dict.fromkeys(note for summary in self.summaries for note in summary._notes):
+            owners = [
+                n for n, s in zip(self.names, self.summaries, strict=True) if note in s._notes
+            ]
+            below.append(note if len(owners) == len(self.names) else f"{', '.join(owners)}: {note}")
         return Layout([], ["", *(n + room for n in self.names)], [estimates, figures], 1, below)
 
 

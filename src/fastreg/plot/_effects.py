@@ -1,5 +1,6 @@
 """The partial effect of a variable: the prediction as it changes and all else stays at its mean."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -177,6 +178,8 @@ def effect(
     grid: Any = first.levels or np.linspace(seen.min(), seen.max(), _GRID_POINTS)
     if first.levels is None and np.isin(seen, (0, 1)).all():  # an indicator has no values between
         grid = [0, 1]
+    if first.levels and all(isinstance(value, Real) for value in first.levels):
+        grid = sorted(grid)  # a chosen baseline comes first among the levels
     lines: list[tuple[str, Array, Array]] = []
     for held in [[(one, v)] for one in second for v in _held_values(rows, one)] or [[]]:
         means = np.array([rows.mean_at([(first, point), *held]) for point in grid])

@@ -57,11 +57,15 @@ def _refit(model: Any, data: Data, alphas: Array) -> Array:
     return ridge_path(problem, alphas[::-1], model.n_jobs)[::-1, :, 1:]
 
 
-def _draw_coefficients(ax: Any, name: str, grid: Array, coef: Array, terms: list[str]) -> None:
-    """`coef` is (grid, outputs, terms), and `terms` names each line."""
+def _draw_coefficients(
+    ax: Any, name: str, grid: Array, coef: Array, terms: list[str], best: int | None = None
+) -> None:
+    """`coef` is (grid, outputs, terms), and `terms` names each line. The legend has the terms that
+    are largest at the `best` point of the grid, or else anywhere."""
     lines = coef.reshape(len(grid), -1)
     sizes = abs(lines).max(axis=0)
-    ranked = np.argsort(-sizes, kind="stable")[: max(np.count_nonzero(sizes), 1)]
+    at_best = sizes if best is None else abs(lines[best])
+    ranked = np.lexsort((-sizes, -at_best))[: max(np.count_nonzero(sizes), 1)]
     ax.plot(grid, lines[:, ranked[_MOST_NAMES:_MOST_LINES]], color="0.75", lw=0.8)
     for j in ranked[:_MOST_NAMES]:
         ax.plot(grid, lines[:, j], label=literal(terms[j]))
@@ -141,7 +145,8 @@ def path(
     coef = _refit(model, data, 1 / grid if name == "C" else grid)
 
     top, bottom = axes = new_axes(ax, 2, 1, sharex=True, height_ratios=[2, 1], figsize=(7, 6))
-    _draw_coefficients(top, "", grid, coef, _line_names(model, terms, coef.shape[1]))
+    names, best = _line_names(model, terms, coef.shape[1]), np.argmin(abs(grid - chosen["min"]))
+    _draw_coefficients(top, "", grid, coef, names, int(best))
     bottom.fill_between(grid, mean - error, mean + error, color="0.85")
     bottom.plot(grid, mean, color="black")
     bottom.set(xscale="log", xlabel=name, ylabel=f"validation\n{measure}")
