@@ -1,7 +1,7 @@
 #include "glm/covariance.h"
 
-/* Passes over X that a fit by working sets takes, and that each further penalty adds. */
-static const double FIRST_PASSES = 20, FURTHER_PASSES = 3;
+/* Passes over X that working sets take for the null model, for a fit, and for each further one. */
+static const double NULL_PASSES = 4, FIRST_PASSES = 20, FURTHER_PASSES = 3;
 static const double PASS_OVERHEAD = 3e4; /* cycles */
 enum { MOST_COLUMNS = 4096 };            /* beyond which a working set's matrix is far smaller */
 
@@ -13,6 +13,7 @@ bool fr_covariance_pays(const fr_run *run, const fr_problem *problem, int64_t so
     if (x->columns > MOST_COLUMNS || 8 * square * (run->threads + 5) > run->memory_limit / 2)
         return false;
     double passes = (double)data->targets * (FIRST_PASSES + FURTHER_PASSES * (double)(solves - 1));
+    if (!solves) passes = NULL_PASSES;
     return rows * fr_gram_work(x, false) + 20 * square <=
            passes * (rows * fr_products_work(x, 1) + PASS_OVERHEAD);
 }

@@ -57,7 +57,7 @@ static fr_status begin(fr_run *run, const fr_problem *given, int64_t solves, wal
     }
     w->result = (fr_result){.rank = -1};
     FR_TRY(fr_reserve_curve(run, INT64_MAX, &w->result.search));
-    if (solves && fr_covariance_pays(run, &problem, solves))
+    if (fr_covariance_pays(run, &problem, solves))
         FR_TRY(fr_new_covariance(run, &problem, &covariance));
     FR_TRY(fr_working_set_init(run, &problem, covariance, s));
     if (solves) FR_TRY(fr_screening_init(s, &w->screening));
