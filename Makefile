@@ -50,8 +50,14 @@ docs: .venv-test/installed
 	rm -rf build/docs docs/generated docs/examples
 	.venv-test/bin/python -m sphinx --quiet --fail-on-warning docs build/docs
 
-bench: .venv-bench/installed
-	.venv-bench/bin/python -m pytest benchmarks $(ARGS)
+bench: .venv-bench/installed .venv-adelie/tried
+	ADELIE_PYTHON=$(CURDIR)/.venv-adelie/bin/python .venv-bench/bin/python -m pytest benchmarks $(ARGS)
+
+# adelie's requirements conflict with the other peers'. If it does not install, the results say so.
+.venv-adelie/tried:
+	$(PYTHON) -m venv .venv-adelie
+	-.venv-adelie/bin/python -m pip install --quiet adelie
+	touch $@
 
 # The wheel is built from the sdist, and tried with no compiler on PATH. Linux only.
 wheel: build/wheel/checked

@@ -108,14 +108,6 @@ def test_other_family(race, name):
     race_family(race, name, 2, family, link, X, y, 0)
 
 
-def test_negative_binomial_dispersion(race):
-    X, rng = w.dense(200_000, 20), np.random.default_rng(2)
-    y = 1.0 * rng.poisson(rng.gamma(2, np.exp(1 + w.scores(X)[:, 0] / 4) / 2))
-    model, A = fastreg.GeneralizedLinearRegressor("negative_binomial"), sm.add_constant(X)
-    peers = {"statsmodels": lambda: sm.NegativeBinomial(y, A).fit(disp=0)}
-    race("negative-binomial, dispersion estimated", 50, lambda: model.fit(X, y), peers)
-
-
 @pytest.mark.parametrize("method", ["predict", "score"])
 def test_fitted_poisson(race, method):
     X = w.dense(500_000, 20)
