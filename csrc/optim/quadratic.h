@@ -2,8 +2,8 @@
  *
  * Coordinate descent finds about which unknowns lie on a kink of the penalty. The rest, the
  * active set, are then solved for exactly, with a Cholesky factor that is updated as unknowns
- * reach a kink or leave it. So correlated
- * columns cost no accuracy, and the next solve on a path starts with the factor it needs. */
+ * reach a kink or leave it. So correlated columns cost no accuracy, and the next solve on a path
+ * starts with the factor it needs. */
 #ifndef FR_OPTIM_QUADRATIC_H
 #define FR_OPTIM_QUADRATIC_H
 
