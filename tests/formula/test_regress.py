@@ -385,6 +385,7 @@ class TestModels:
         ("y ~ x + y", {}, "y is on both sides"),
         ("y ~ factor(k)", {}, r"Write C\(x\)"),
         ("y ~ x + (1 | a)", {}, "no random effects"),
+        ("y ~ x | a^k", {}, "firm:year"),
         ("y ~ x z", {}, "cannot be read.*backticks"),
         ("~ x", {}, "needs an outcome"),
         ("y / w ~ x", {}, r"I\(y / n\)"),

@@ -107,7 +107,7 @@ def test_a_spline_that_is_a_cubic_has_the_cubics_effect(births):
     assert_allclose([spline.coef, spline.std_err], [cubic.coef, cubic.std_err], 1e-6)
 
 
-@pytest.mark.parametrize("term", ["np.floor(age / 10)", "np.sqrt(ftv)"])
+@pytest.mark.parametrize("term", ["np.floor(age / 10)", "np.floor(age / 10.01)", "np.sqrt(ftv)"])
 def test_a_step_and_a_root_at_zero_have_no_slope(term, births):
     margins = regress(f"bwt ~ {term} + lwt", births).margins()
     assert margins.reasons.tolist() == ["no slope", ""] and np.isnan(margins.coef[0])

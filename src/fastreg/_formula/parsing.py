@@ -57,6 +57,8 @@ def _syntax_error(masked: str, error: Exception) -> ValueError:
     advice = "Put a column name that has spaces or signs in `backticks`, and arithmetic in I(...)."
     if "`|`" in reason:
         advice = "There are no random effects. For fixed effects, write y ~ x | group."
+    elif "^" in masked.partition("|")[2]:
+        advice = "For an effect for each combination, write y ~ x | firm:year."
     elif "as.factor(" in masked:
         advice = "Write C(x) for a category."
     first, _, place = display(reason).partition("\n")

@@ -209,8 +209,11 @@ def _slope_through_terms(
         predictors.append(averager.predictor(X))
         sides.append(averager.average(X, predictors[-1], shares))
     middle = averager.predictor(specification.changed(sample, name, (lower + upper) / 2))
-    jumps = _lacks_slope(predictors[0], middle, predictors[1], upper - lower)
-    return sides[1].less(sides[0])._replace(jumps=jumps)
+    effect = sides[1].less(sides[0])
+    # No term moves at all if each is a step function, and no row sits on a step.
+    only_steps = np.array_equal(predictors[0], predictors[1]) and not effect.gradient.any()
+    jumps = only_steps or _lacks_slope(predictors[0], middle, predictors[1], upper - lower)
+    return effect._replace(jumps=jumps)
 
 
 def _effects(

@@ -29,7 +29,13 @@ def _describe_separation(separation: Array, X: Features, family: Family | None =
     moves = separation.max(axis=0)[1:]
     order = np.argsort(-moves)
     columns = X.columns(order[moves[order] > _NAMED_SHARE * moves.max()].tolist())
-    terms = ", ".join(columns[:_MOST_NAMED]) or "the intercept"
+    if not columns:
+        return (
+            "There is separation in the data: the estimate for the intercept runs to infinity, "
+            "because y is at the end of its range in every row, as when there are no events. A "
+            "penalty does not reach the intercept, so check y."
+        )
+    terms = ", ".join(columns[:_MOST_NAMED])
     firth = ""
     if family is not None and family.allows_firth:
         firth = f" GeneralizedLinearRegressor({family.name!r}, firth=True) gives finite estimates."
