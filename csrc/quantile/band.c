@@ -2,6 +2,7 @@
 #include "design/table.h"
 #include "linalg/select.h"
 #include "quantile/interior_point.h"
+#include "quantile/simplex.h"
 #include "runtime/random.h"
 
 #include <math.h>
@@ -77,10 +78,13 @@ static fr_status solve_on(fr_run *run, fr_quantile_program program, int64_t *row
     return FR_OK;
 }
 
-/* Solves the program on all its rows: where they lie, unless they are few. */
+/* Solves the program on all its rows: by the simplex method if it can, and else by the
+ * interior-point method, which reads the rows where they lie unless they are few. */
 static fr_status solve_whole(fr_run *run, const fr_quantile_program *p,
                              fr_quantile_solution *solution) {
     const fr_design *x = p->data->x;
+    FR_TRY(fr_simplex(run, p, solution));
+    if (solution->optimal) return FR_OK;
     if (x->rows >= LEAST_ROWS || x->columns > FEW_COLUMNS || !fr_is_dense_array(x))
         return fr_interior_point(run, p, solution);
     int64_t *rows = fr_alloc_unset(run, x->rows, sizeof *rows);

@@ -135,12 +135,6 @@ static void visit_advance(void *context, fr_block *block, double *sum) {
     fr_quantile_add(s->program, block, pull, sum_part(s, sum, 1));
 }
 
-static double size_of(const double *b, int64_t width) {
-    double size = 1;
-    for (int64_t j = 0; j < width; j++) size += fabs(b[j]);
-    return size;
-}
-
 /* Moves the rows to b, and factors the Newton system there. */
 static fr_status linearise(solver *s, const double *b) {
     const fr_quantile_program *p = s->program;
@@ -150,7 +144,7 @@ static fr_status linearise(solver *s, const double *b) {
     penalty_residuals(s, b);
     fr_zero(s->diagonal, p->width);
     fr_interior()->advance(&rows, s->lengths, 0.5, s->diagonal, dual, pull);
-    const double damping = p->ill_conditioned ? 0 : DAMPING * p->weight / size_of(b, p->width);
+    const double damping = p->ill_conditioned ? 0 : DAMPING * p->weight / fr_quantile_magnitude(p, b);
     for (int64_t j = 0; j < p->width; j++) {
         if (rows.count) s->infeasibility[j] += dual[j], s->right_side[j] += pull[j];
         s->infeasibility[j] = p->fixed[j] ? 0 : s->infeasibility[j] - p->linear[j];
@@ -263,7 +257,7 @@ fr_status fr_interior_point(fr_run *run, const fr_quantile_program *p,
         if (p->may_be_unbounded && !feasible && iteration >= PATIENCE &&
             !(infeasibility < first_infeasibility * exp2(-iteration / PATIENCE)))
             break;
-        const double last_mu = ROUNDINGS * DBL_EPSILON * size_of(b, p->width);
+        const double last_mu = ROUNDINGS * DBL_EPSILON * fr_quantile_magnitude(p, b);
         if (feasible && mu <= last_mu) {
             fr_axpy(longest.primal, s.step, b, p->width);
             solution->optimal = true, solution->unique = is_determined(&s);

@@ -10,6 +10,8 @@
 #include "design/pass.h"
 #include "linalg/kernels.h"
 
+#include <math.h>
+
 typedef struct {
     const fr_data *data;
     const fr_standardisation *standardisation;
@@ -31,6 +33,13 @@ typedef struct {
     int64_t iterations; /* counts up over all solves */
     bool optimal, unique;
 } fr_quantile_solution;
+
+/* 1 + sum |b[j]|: about the largest sum in a fitted value, to which its rounding is relative. */
+static inline double fr_quantile_magnitude(const fr_quantile_program *p, const double *b) {
+    double magnitude = 1;
+    for (int64_t j = 0; j < p->width; j++) magnitude += fabs(b[j]);
+    return magnitude;
+}
 
 /* Writes b as the design takes it: `coef` holds the slopes, padded, and then the intercept. */
 static inline void fr_quantile_load(const fr_quantile_program *p, const double *b, double *coef) {

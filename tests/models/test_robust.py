@@ -44,6 +44,22 @@ def test_the_objectives_are_those_of_scikit_learn(rng, intercept):
     assert_array_equal(ours.outliers_, theirs.outliers_)
 
 
+@pytest.mark.parametrize("seed", range(30))
+def test_a_small_quantile_fit_has_the_least_loss_in_any_order_of_rows(seed):
+    """These go to the simplex method, which must leave the tied ones to the interior point."""
+    rng = np.random.default_rng(seed)
+    X, y = heavy_tails(rng, rng.integers(20, 150), rng.integers(2, 12))
+    X, y = (X.round(), y.round()) if seed % 2 else (X, y)
+    w, quantile = rng.integers(seed % 3 > 0, 3, len(y)) * 1.0, rng.choice([0.02, 0.5, 0.75])
+    model = QuantileRegressor(quantile=quantile, alpha=0)
+    found = coefficients(model.fit(X, y, w))
+    best = reference.fit_quantile(X, y, quantile, 0, w)
+    assert_allclose(
+        *(reference.quantile_cost(np.ravel(b), X, y, quantile, 0, w) for b in (found, best)), 1e-11
+    )
+    assert_allclose(coefficients(model.fit(X[::-1], y[::-1], w[::-1])), found, atol=1e-8)
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_huber_on_raw_units_in_every_layout(rng, layout):
     X = raw_columns(rng, 150, 5)
