@@ -144,7 +144,8 @@ static fr_status linearise(solver *s, const double *b) {
     penalty_residuals(s, b);
     fr_zero(s->diagonal, p->width);
     fr_interior()->advance(&rows, s->lengths, 0.5, s->diagonal, dual, pull);
-    const double damping = p->ill_conditioned ? 0 : DAMPING * p->weight / fr_quantile_magnitude(p, b);
+    const double damping =
+        p->ill_conditioned ? 0 : DAMPING * p->weight / fr_quantile_magnitude(p, b);
     for (int64_t j = 0; j < p->width; j++) {
         if (rows.count) s->infeasibility[j] += dual[j], s->right_side[j] += pull[j];
         s->infeasibility[j] = p->fixed[j] ? 0 : s->infeasibility[j] - p->linear[j];

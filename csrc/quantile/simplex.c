@@ -4,10 +4,10 @@
 #include <math.h>
 
 enum {
-    MOST_WIDTH = 16, /* the interior-point method is as fast at about twice this */
-    MOST_ROWS = 2000, /* beyond which that method gains from threads */
+    MOST_WIDTH = 16,          /* the interior-point method is as fast at about twice this */
+    MOST_ROWS = 2000,         /* beyond which that method gains from threads */
     MOST_STEPS_PER_TERM = 16, /* 3 to 6 are usual */
-    MOST_STALLS = 4,         /* steps of no length, which mean that rows are tied */
+    MOST_STALLS = 4,          /* steps of no length, which mean that rows are tied */
 };
 enum { NO_ROW = -1 };
 /* A residual below this, times the size of b, is zero but for rounding. */
