@@ -1,6 +1,8 @@
-"""Fits scikit-learn's bundled data sets, unscaled, with fastreg and scikit-learn at their defaults.
+"""The two ways to use fastreg, on the data sets that come with scikit-learn.
 
-"Above optimum" is how far each fit's objective is from the NumPy reference's, relatively.
+First, scikit-learn's estimators and fastreg's are fitted at their defaults to unscaled data. "Above
+optimum" is how far each fit's objective is from the NumPy reference's, relatively. Then a formula
+gives a table.
 """
 
 import time
@@ -32,7 +34,9 @@ def best_time(model, X, y):
 
 
 fastreg.show_config()
-print(f"\n{'data':15}{'model':20}{'library':14}{'time':>10}{'score':>8}{'above optimum':>15}")
+
+print("\n1. Change the import, from sklearn.linear_model to fastreg\n")
+print(f"{'data':15}{'model':20}{'library':14}{'time':>10}{'score':>8}{'above optimum':>15}")
 for data, name, (X, y) in CASES:
     ours = getattr(fastreg, name)()
     for library, model in ("fastreg", ours), ("scikit-learn", getattr(linear_model, name)()):
@@ -42,3 +46,8 @@ for data, name, (X, y) in CASES:
         gap = max(fastreg.verify(judged, X, y).gap, 0)
         figures = f"{seconds * 1e3:7.2f} ms{model.score(X, y):8.3f}{gap:15.0e}"
         print(f"{data:15}{name:20}{library:14}{figures}")
+
+formula = "target ~ bmi + bp + C(sex)"
+print(f'\n2. Write a formula: fastreg.regress("{formula}", patients)\n')
+patients = datasets.load_diabetes(as_frame=True, scaled=False).frame
+print(fastreg.regress(formula, patients))
