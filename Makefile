@@ -114,6 +114,7 @@ GROUPS_test := --group test --group lint
 GROUPS_bench := --group bench
 GROUPS_cross := --group cross
 GROUPS_wheel := --group wheel
+EXTRAS_demo := [formula]
 OPTIONS_test := -Ccmake.define.FASTREG_WERROR=ON -Ccmake.define.FASTREG_WIDE=ON
 
 .PRECIOUS: .venv-%/created
@@ -125,7 +126,7 @@ OPTIONS_test := -Ccmake.define.FASTREG_WERROR=ON -Ccmake.define.FASTREG_WIDE=ON
 
 .venv-%/installed: .venv-%/created $(SOURCES)
 	PATH="$(CURDIR)/.venv-$*/bin:$$PATH" python -m pip install --quiet --no-build-isolation \
-		-Cbuild-dir=build/$* $(OPTIONS_$*) .
+		-Cbuild-dir=build/$* $(OPTIONS_$*) ".$(EXTRAS_$*)"
 	touch $@
 
 # Other builds of the package, which run in the tests' environment.
