@@ -163,7 +163,7 @@ def test_ctrl_c_leaves_the_model_as_it_was(model, rng):
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)
 def test_fits_and_refusals_let_go_of_their_input(model, rng):
-    """The engine's own memory is followed by benchmarks/guest.py."""
+    """The engine's own memory is followed by benchmarks/concurrency.py."""
     X, y = rng.normal(size=(40, 2)), target(model, 40)
     bad, model = np.where(X > 1, np.inf, X), clone(model)
 

@@ -1,4 +1,4 @@
-"""fastreg as a guest in a server: threads, forks and interrupts."""
+"""fastreg among other work: threads, forks and interrupts."""
 
 import multiprocessing
 import os

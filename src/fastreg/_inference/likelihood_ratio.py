@@ -128,4 +128,4 @@ def lr_test(small: Summary, large: Summary) -> HypothesisTest:
             "Neither model contains the other with parameters to spare, so there is no "
             "likelihood-ratio test. Compare such models by their aic."
         )
-    return from_chi_square("The smaller model", max(gain, 0), df, large.df_test)
+    return from_chi_square("Test of the added terms", max(gain, 0), df, large.df_test)

@@ -29,7 +29,7 @@ _MEANS = {
     "inverse": lambda z: (1 / z, -np.log(z), -1 / z),
 }
 # z -> the logs of the mean, of 1 - the mean, and of the mean's slope
-_CHANCES = {
+_BINOMIAL_LINKS = {
     "identity": lambda z: (np.log(z), np.log1p(-z), 0 * z),
     "log": lambda z: (z, np.log(-np.expm1(z)), z),
     "logit": lambda z: (log_expit(z), log_expit(-z), log_expit(z) + log_expit(-z)),
@@ -76,12 +76,12 @@ def glm_loss(
     dispersion: float = 1.0,
     offset: Array | float = 0.0,
 ) -> Loss:
-    """Half the deviance at the scores plus `offset`; infinite outside the family's range."""
+    """Half the deviance at z plus `offset`; infinite outside the family's range."""
 
     @np.errstate(all="ignore")
     def loss(z: Array, y: Array) -> Derivatives:
         if family == "binomial":
-            p, q, rate = _CHANCES[link](z[:, 0] + offset)
+            p, q, rate = _BINOMIAL_LINKS[link](z[:, 0] + offset)
             value = xlogy(y, y) - y * p + xlogy(1 - y, 1 - y) - (1 - y) * q
             slope = (1 - y) * np.exp(rate - q) - y * np.exp(rate - p)
             curvature, inside = np.exp(2 * rate - p - q), np.isfinite(value)
@@ -210,7 +210,7 @@ def fit_negative_binomial(
 
 
 def dirichlet(z: Array, y: Array) -> Derivatives:
-    """Minus the log density of shares y (n, k). The scores are the log of each expected share
+    """Minus the log density of shares y (n, k). The predictors are the log of each expected share
     over the last, and then the log of the precision."""
     k, own = y.shape[1], np.eye(y.shape[1])
     p = softmax(z * (np.arange(k) < k - 1), axis=1)

@@ -27,7 +27,7 @@ def huber_cost(
 
 
 def huber_loss(epsilon: float) -> Loss:
-    """Half of a row's term in `huber_cost`. The scores are the fitted value and the scale."""
+    """Half of a row's term in `huber_cost`. The predictors are the fitted value and the scale."""
 
     def loss(z: Array, y: Array) -> Derivatives:
         residual, scale = y - z[:, 0], z[:, 1]

@@ -62,8 +62,8 @@ def hessian(
     """The second derivative of `cost` by the flattened `coef`."""
     A = _with_ones(X)
     curvature = loss(A @ coef.T, y)[2] * _shares(X, weights)[:, None, None]
-    scores = range(len(coef))
-    blocks = [[(A.T * curvature[:, k, m]) @ A for m in scores] for k in scores]
+    outputs = range(len(coef))
+    blocks = [[(A.T * curvature[:, k, m]) @ A for m in outputs] for k in outputs]
     return np.block(blocks) + np.diag(_penalties(coef, alpha).ravel())
 
 

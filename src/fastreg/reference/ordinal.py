@@ -22,15 +22,15 @@ def ordinal_probabilities(z: Array, thresholds: Array, link: str = "logit") -> A
 
 
 def ordinal_loss(link: str) -> Loss:
-    """Minus the log probability of the class y. The scores are X @ slopes less the first threshold,
-    and then each later threshold less the first."""
+    """Minus the log probability of the class y. The predictors are X @ slopes less the first
+    threshold, and then each later threshold less the first."""
     F, log_density_derivative = _DISTRIBUTIONS[link]
 
     @np.errstate(all="ignore")
     def loss(z: Array, y: Array) -> Derivatives:
         count, y = z.shape[1], y.astype(int)
         p = ordinal_probabilities(z[:, 0], np.r_[0, z[0, 1:]], link)[np.arange(len(y)), y]
-        edges = np.eye(count)  # each threshold less X @ slopes, as a combination of the scores
+        edges = np.eye(count)  # each threshold less X @ slopes, as a combination of z
         edges[:, 0] = -1
         first, second = np.zeros(z.shape), np.zeros((len(z), count, count))  # of p, over p
         for sign, threshold in (1, y), (-1, y - 1):

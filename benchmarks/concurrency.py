@@ -1,4 +1,4 @@
-"""fastreg among other work: python benchmarks/guest.py [contention] [interrupts] [memory]
+"""fastreg among other work: python benchmarks/concurrency.py [contention] [interrupts] [memory]
 
 The last needs Linux.
 """
