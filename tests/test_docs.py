@@ -96,6 +96,11 @@ def test_every_public_callable_has_an_example():
     assert {n for n in fastreg.__all__ if callable(getattr(fastreg, n))} <= set(DOCSTRINGS)
 
 
+def test_the_api_page_lists_every_public_name_once():
+    page = (ROOT / "docs" / "api.md").read_text("utf-8")
+    assert sorted(re.findall(r"^   fastreg\.(\w+)$", page, re.MULTILINE)) == sorted(fastreg.__all__)
+
+
 def test_no_example_in_the_source_is_missed():
     source = "".join(path.read_text("utf-8") for path in (ROOT / "src").rglob("*.py"))
     assert source.count(">>> ") == sum(text.count(">>> ") for text in DOCSTRINGS.values())
