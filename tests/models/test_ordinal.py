@@ -188,3 +188,14 @@ def test_dask_blocks_that_each_lack_a_class(rng):
         model = OrdinalRegression().fit(*blocks)
         assert_allclose(estimates(model), estimates(right), 1e-6)
         assert_allclose(model.predict_proba(blocks[0]).compute(), right.predict_proba(X), 1e-5)
+
+
+def test_the_null_model_shows_only_its_thresholds(rng):
+    data = {"x": rng.normal(size=90), "y": np.repeat([1, 2, 3], [30, 15, 45])}
+    null, full = (fastreg.regress(formula, data, "ordinal") for formula in ("y ~ 1", "y ~ x"))
+    assert null.terms == ["1|2", "2|3"] and "alias" not in str(null)
+    assert_allclose(null.coef, [np.log(1 / 2), 0], atol=1e-8)
+    assert_allclose(null.std_err, [20**-0.5, 22.5**-0.5], 1e-6)  # 1 / sqrt(n p (1 - p))
+    assert_allclose(null.test("1|2").statistic, null.statistic[0] ** 2)
+    assert_allclose(fastreg.lr_test(null, full).statistic, full.null_deviance - full.deviance)
+    assert str(pickle.loads(pickle.dumps(null))) == str(null)

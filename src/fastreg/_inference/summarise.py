@@ -128,12 +128,13 @@ def summarise(
     except _core.NotFinite:
         raise rows.not_finite_error() from None
     has_intercept = fit.intercept and model._shows_intercept
+    names = model.term_names_.tolist()
+    if not model._shows_intercept and specification and not specification.terms:
+        names = []  # y ~ 1 is fitted to a column of ones, whose place the thresholds take too
     return Summary(
         **vars(results),
         model=model,
-        terms=["intercept", *model.term_names_.tolist(), *results._extra_names][
-            not has_intercept :
-        ],
+        terms=["intercept", *names, *results._extra_names][not has_intercept :],
         outcome=outcome or _name_of(sample.y),
         classes=classes,
         cov_type=options.cov_type,

@@ -160,7 +160,7 @@ class Summary(Results, CoefficientTable):
         estimates, first = self._estimates, int(not self._has_intercept)
         indices = np.arange(len(estimates.values))
         if estimates.outputs == 1:
-            return indices[first:]
+            return indices[len(indices) - len(self.terms) :]
         return indices.reshape(estimates.outputs, -1)[:, first:]
 
     @functools.cached_property
