@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from fastreg._data.dataset import Data
+from fastreg._data.features import numeric_copy, read_features
 from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._problem.huber import Huber
@@ -22,6 +23,9 @@ _LEAST_SCALE, _ZERO_SCALE, _AMPLE_SCALE = 1e-6, 1e-4, 1e-2
 _FAR = 1e5  # scales: a residual that long stays beyond epsilon, however a later fit moves
 _MOST_FITS = 8  # each gains up to six digits, which suits a fill value of 1e37
 _LEAST_SPREAD = 1e-3  # of y about its mean, relative to that mean, for the sake of rounding
+_MANY_ITERATIONS = 50  # Newton's method usually takes about 10
+_ILL_CONDITIONED = 1e4  # squared, and times the millionfold weight of a row, it leaves two digits
+_MOST_ROTATION_WORK = 1e7  # rows * columns**2: an SVD of some milliseconds
 
 
 def _shifted(centre: float, block: Data) -> Data:
@@ -50,6 +54,43 @@ def _spread(data: Data, intercept: bool) -> tuple[Data, float, float]:
 def solve_huber(problem: Problem, options: Options, start: Array | None) -> tuple[Result, float]:
     """Also gives a bound on the residuals that are zero but for rounding. The result's extra is the
     scale itself, which is zero if so many rows are fitted exactly that this is the optimum."""
+    result, rounding = _solve_in_units(problem, options, start)
+    is_doubtful = not result.extras[0] or len(result.curve) > _MANY_ITERATIONS
+    if not is_doubtful or (rotation := _principal_components(problem)) is None:
+        return result, rounding
+    # Rows on the fitted plane can outweigh the others a millionfold in the Hessian. With nearly
+    # dependent columns it then loses directions to rounding, and the search ends early.
+    components, axes = rotation
+    rotated = problem._replace(data=problem.data.replace(X=read_features(components)))
+    better, rounding = _solve_in_units(rotated, options, None)
+    coef = np.c_[better.coef[:, :1], better.coef[:, 1:] @ axes]
+    # A warning stands: X may be so nearly singular that rotating back loses the gain.
+    searches = better.searches if result.converged else result.searches
+    return better._replace(coef=coef, searches=searches), rounding
+
+
+def _principal_components(problem: Problem) -> tuple[Array, Array] | None:
+    """X @ axes.T and the orthonormal axes, if X is small and ill-conditioned. The penalty must be
+    the same on every column: a rotation then leaves it as it is."""
+    data, penalty = problem.data, problem.penalty
+    if not data.in_memory or not penalty.l2 or penalty.factor is not None:
+        return None
+    if data.count * data.columns**2 > _MOST_ROTATION_WORK:
+        return None
+    X = numeric_copy(data.X).matrix
+    if not isinstance(X, np.ndarray):
+        return None
+    X = X.astype(np.float64)
+    counted = X[data.row_weights() > 0]
+    centre = counted.mean(axis=0) if problem.intercept else 0
+    _, lengths, axes = np.linalg.svd(counted - centre, full_matrices=False)
+    return (X @ axes.T, axes) if lengths[0] > _ILL_CONDITIONED * lengths[-1] else None
+
+
+def _solve_in_units(
+    problem: Problem, options: Options, start: Array | None
+) -> tuple[Result, float]:
+    """Fits again in a smaller unit of y for as long as the scale is far below the unit."""
     family, whole, coef = problem.family, problem.data, start
     assert isinstance(family, Huber)
     data, centre, unit = _spread(whole, problem.intercept)
