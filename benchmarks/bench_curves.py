@@ -5,6 +5,7 @@ import contextlib
 import numpy as np
 import pytest
 import workloads as w
+from r_peers import r_peer
 from sklearn import linear_model
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
@@ -18,15 +19,15 @@ with contextlib.suppress(ImportError):
 
 # rows, columns, queries, tau, goal
 LOCAL = {
-    "local-1d": (100_000, 1, 2_000, 0.05, 50),
-    "local-3d": (20_000, 3, 2_000, 0.3, 6),
-    "local-10d": (20_000, 10, 2_000, 1.5, 2),
+    "local-1d": (100_000, 1, 2_000, 0.05, 400),
+    "local-3d": (20_000, 3, 2_000, 0.3, 10),
+    "local-10d": (20_000, 10, 2_000, 1.5, 4),
     "local-odd": (13_337, 5, 777, 0.7, 2),
     "local-small": (300, 2, 100, 0.5, 2),
 }
 # rows, span, goal
 LOWESS = {
-    "lowess": (20_000, 0.1, 20),
+    "lowess": (20_000, 0.1, 80),
     "lowess-odd": (3_333, 0.37, 20),
     "lowess-small": (200, 0.3, 2),
     "lowess-tiny": (50, 0.3, 2),
@@ -100,6 +101,15 @@ def test_lowess(race, name):
         peers["statsmodels"] = lambda: lowess(y, x, span, 3, return_sorted=False)
     error = error_at_some(X, y, X, robust_weights=model.fit(X, y).robust_weights_, **settings)
     race(name, goal, lambda: model.fit(X, y).predict(X), peers, error)
+
+
+@pytest.mark.parametrize("kernel", ["tricube", "gaussian"])
+def test_loess(race, kernel):
+    """At its defaults R fits at a few vertices and interpolates, so its values are not exact."""
+    X = w.dense(100_000, 2)
+    y, model = curved_target(X), fastreg.LocallyWeightedRegression(kernel=kernel, degree=2, span=0.75)
+    peer = r_peer("stats", 'loess(y ~ X, statistics = "none")', "fitted(fit)", X=X, y=y)
+    race(f"loess, {kernel}", 1, lambda: model.fit(X, y).predict(X), {"R's loess": peer})
 
 
 def test_a_million_rows_with_an_automatic_bandwidth(race):

@@ -18,7 +18,7 @@ import fastreg
 ALPHA = 1e-4
 # name: rows, columns of numbers, the levels of each category, goal
 POISSON = {
-    "frame": (500_000, 10, [5, 30, 300], 5),
+    "frame": (500_000, 10, [5, 30, 300], 20),
     "frame-odd": (333_337, 7, [2, 2, 3, 11, 53, 170], 5),
     "frame-many-levels": (200_000, 4, [12, 20_000], 2),
     "frame-small": (2_000, 3, [4, 9], 2),

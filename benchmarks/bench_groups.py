@@ -72,7 +72,7 @@ def test_least_squares(race, name):
         fastreg.GroupedModel(fastreg.LinearRegression()),
     )
     peers = {"NumPy bincount sums": lambda: bincount_fit(X, y, encode())}
-    race(name, 3 if name == "groups" else 2, lambda: model.fit(X, y, groups=keys), peers, error)
+    race(name, 8 if name == "groups" else 2, lambda: model.fit(X, y, groups=keys), peers, error)
 
 
 @pytest.mark.parametrize(

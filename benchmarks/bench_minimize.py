@@ -10,7 +10,7 @@ import fastreg
 
 # name: method, unknowns, condition number, goal
 QUADRATICS = {
-    "lbfgs": ("L-BFGS-B", 100_000, 1000, 3),
+    "lbfgs": ("L-BFGS-B", 100_000, 1000, 5),
     "lbfgs-odd": ("L-BFGS-B", 33_337, 300, 3),
     "lbfgs-small": ("L-BFGS-B", 20, 1000, 2),
     "bfgs": ("BFGS", 1000, 100, 5),

@@ -108,7 +108,8 @@ def test_estimator(race, name, method, rows):
     X = w.dense(max(rows, 500), 6 if name == "PolynomialRegression" else 50)
     models = fitted(makers(name), X[:500], np.arange(500) % 10)
     label = f"{name}.{method}, {rows:,} x {X.shape[1]}"
-    race_method(race, label, 20 if rows == 1 else 2, models, method, X[:rows])
+    goal = 2 if rows > 1 else 35 if name == "Ridge" else 20
+    race_method(race, label, goal, models, method, X[:rows])
 
 
 @pytest.mark.parametrize(("rows", "columns", "classes", "form", "method"), LARGE)

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:The best .* is at the edge")
 @pytest.mark.parametrize(
     ("name", "shape", "cv", "goal"),
     [
-        ("ridge-cv", (200_000, 100), None, 10),
+        ("ridge-cv", (200_000, 100), None, 28),
         ("ridge-cv-odd", (7_777, 31), None, 2),
         ("ridge-cv, 5 folds", (50_000, 50), 5, 2),
     ],

@@ -17,7 +17,7 @@ ALPHA = 1e-4
 
 # name: loss, classes, goal, X. The "-odd" shapes are a check that nothing is tuned to the others.
 WORKLOADS = {
-    "sgd": ("squared_error", 0, 4, lambda: w.dense(500_000, 50)),
+    "sgd": ("squared_error", 0, 6, lambda: w.dense(500_000, 50)),
     "sgd-odd": ("squared_error", 0, 4, lambda: w.dense(333_337, 43)),
     "sgd-small": ("squared_error", 0, 2, lambda: w.dense(1_000, 10)),
     "sgd-wide": ("squared_error", 0, 2, lambda: w.dense(20_000, 1_000)),
