@@ -107,7 +107,10 @@ def test_lowess(race, name):
 def test_loess(race, kernel):
     """At its defaults R fits at a few vertices and interpolates, so its values are not exact."""
     X = w.dense(100_000, 2)
-    y, model = curved_target(X), fastreg.LocallyWeightedRegression(kernel=kernel, degree=2, span=0.75)
+    y, model = (
+        curved_target(X),
+        fastreg.LocallyWeightedRegression(kernel=kernel, degree=2, span=0.75),
+    )
     peer = r_peer("stats", 'loess(y ~ X, statistics = "none")', "fitted(fit)", X=X, y=y)
     race(f"loess, {kernel}", 1, lambda: model.fit(X, y).predict(X), {"R's loess": peer})
 

@@ -19,7 +19,7 @@ from fastreg import reference
 
 ALPHA = 1e-4
 POISSON = {
-    "poisson": (500_000, 50, 10),
+    "poisson": (500_000, 50, 18),
     "poisson-odd": (333_337, 43, 10),
     "poisson-small": (1_000, 10, 2),
     "poisson-wide": (20_000, 500, 2),

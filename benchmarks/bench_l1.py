@@ -32,7 +32,7 @@ DATA = {
 }
 # Each has its data, how many columns matter (None for all), and its alpha or C.
 LASSO = {
-    "lasso": ("tall", None, 0.01, 5),
+    "lasso": ("tall", None, 0.01, 10),
     "lasso-odd": ("odd", 40, 0.01, 2),
     "lasso-wide": ("wide", 50, 0.02, 2),
     "lasso-genes": ("genes", 20, 0.05, 2),
