@@ -186,6 +186,10 @@ static fr_status linearise(fr_objective *base, const double *x, double *diagonal
     FR_TRY(run_pass(o, &pass, o->sum));
     unload(o, o->sum, 1 / o->sum[WEIGHT], diagonal);
     const double *squares = o->sum + sum_size(o), mean = 1 / o->sum[WEIGHT];
+    if (base->rank_one) {
+        const double curvature = o->sum[TOTALS] * mean;
+        fr_scale(curvature > 1e-200 ? 1 / sqrt(curvature) : 0, diagonal, base->rank_one, o->width);
+    }
     for (int64_t k = 0; k < outputs; k++, diagonal += o->width) {
         double total = o->sum[TOTALS + k] * mean;
         for (int64_t j = 1; j < o->width; j++) {
@@ -283,6 +287,9 @@ fr_status fr_glm_passes_init(fr_glm_objective *o) {
         o->cache.latest.x = fr_doubles(run, o->base.size);
         o->cache.latest.curvature = fr_alloc_unset(run, fr_padded(rows), sizeof(double));
     }
+    /* Without an intercept the columns are not centred, so their means m put m m' in the Hessian.
+     */
+    if (!o->intercept && arguments(o) == 1) o->base.rank_one = fr_doubles(run, o->width);
     o->base.evaluate = evaluate;
     o->base.hessian = fr_glm_hessian;
     o->base.shared_hessian = fr_glm_shared_hessian;

@@ -80,10 +80,7 @@ static fr_status renew(adaptive *self, const fr_point *at) {
     return fr_find_neighbours(o->run, &self->metric.factor, 4 / sqrt(rows), &self->neighbours);
 }
 
-static void diagonal_solve(void *context, double *v) {
-    const fr_cg *cg = context;
-    for (int64_t j = 0; j < cg->objective->size; j++) v[j] *= cg->inverse[j];
-}
+static void diagonal_solve(void *context, double *v) { fr_cg_precondition(context, v, v); }
 
 static double quasi_newton_step(adaptive *self, const fr_point *at, double *step) {
     if (self->mode == FACTORED)

@@ -2,6 +2,10 @@
 
 #include <math.h>
 
+/* The share of the Hessian's diagonal that is never given to the rank-one term, which keeps the
+ * preconditioner's inverse clear of cancellation. */
+static const double LEAST_DIAGONAL_SHARE = 1e-4;
+
 fr_status fr_cg_init(fr_cg *cg, fr_objective *objective) {
     int64_t width = fr_padded(objective->size);
     double *memory = fr_doubles(objective->run, 4 * width);
@@ -12,7 +16,21 @@ fr_status fr_cg_init(fr_cg *cg, fr_objective *objective) {
                   .direction = memory + 2 * width,
                   .product = memory + 3 * width,
                   .flat = FR_FLAT};
-    return FR_OK;
+    if (objective->rank_one && objective->least_curvature)
+        cg->correction = fr_doubles(objective->run, width);
+    return objective->run->status;
+}
+
+/* Moves u u' out of the diagonal D, and inverts D + u u' by Sherman and Morrison's formula. */
+static void split_off_rank_one(fr_cg *cg) {
+    const int64_t size = cg->objective->size;
+    const double *u = cg->objective->rank_one;
+    for (int64_t j = 0; j < size; j++) {
+        const double rest = 1 - u[j] * u[j] * cg->inverse[j];
+        cg->inverse[j] /= rest > LEAST_DIAGONAL_SHARE ? rest : LEAST_DIAGONAL_SHARE;
+        cg->correction[j] = u[j] * cg->inverse[j];
+    }
+    fr_scale(1 / sqrt(1 + fr_dot(u, cg->correction, size)), cg->correction, cg->correction, size);
 }
 
 fr_status fr_cg_linearise(fr_cg *cg, const double *x) {
@@ -21,14 +39,21 @@ fr_status fr_cg_linearise(fr_cg *cg, const double *x) {
         const double diagonal = fabs(cg->inverse[j]);
         cg->inverse[j] = diagonal > 1e-200 ? 1 / diagonal : 1;
     }
+    if (cg->correction) split_off_rank_one(cg);
     return FR_OK;
+}
+
+void fr_cg_precondition(const fr_cg *cg, const double *v, double *out) {
+    const int64_t size = cg->objective->size;
+    const double along = cg->correction ? fr_dot(cg->correction, v, size) : 0;
+    for (int64_t j = 0; j < size; j++) out[j] = cg->inverse[j] * v[j];
+    if (cg->correction) fr_axpy(-along, cg->correction, out, size);
 }
 
 /* Leaves the preconditioned residual in cg->product. */
 static double precondition(fr_cg *cg) {
-    int64_t size = cg->objective->size;
-    for (int64_t j = 0; j < size; j++) cg->product[j] = cg->inverse[j] * cg->residual[j];
-    return fr_dot(cg->product, cg->residual, size);
+    fr_cg_precondition(cg, cg->residual, cg->product);
+    return fr_dot(cg->product, cg->residual, cg->objective->size);
 }
 
 void fr_cg_start(fr_cg *cg, double *x) {

@@ -11,7 +11,8 @@
 
 typedef struct {
     fr_objective *objective;
-    double *inverse; /* the diagonal preconditioner's; the caller fills it */
+    double *inverse;    /* the diagonal preconditioner's; the caller fills it */
+    double *correction; /* NULL, or v where that inverse is the diagonal less v v' */
     double *residual, *direction, *product;
     double size;   /* residual' inverse residual */
     double energy; /* b'x / 2, which grows to its value at the solution */
@@ -24,8 +25,12 @@ typedef struct {
 
 fr_status fr_cg_init(fr_cg *cg, fr_objective *objective);
 
-/* Fixes the Hessian at x, and takes its diagonal as the preconditioner. */
+/* Fixes the Hessian at x, and takes its diagonal as the preconditioner, with the objective's
+ * `rank_one` term if it has one and is strictly convex. */
 fr_status fr_cg_linearise(fr_cg *cg, const double *x);
+
+/* out = the preconditioner's inverse times v. They may be the same array. */
+void fr_cg_precondition(const fr_cg *cg, const double *v, double *out);
 
 /* Sets x to zero. The right side b must stand in cg->residual. */
 void fr_cg_start(fr_cg *cg, double *x);

@@ -25,6 +25,9 @@ struct fr_objective {
 
     /* The Hessian is at least this diagonal matrix. */
     const double *least_curvature;
+    /* The Hessian is near a diagonal matrix plus u u'. `linearise` writes u here with a diagonal.
+     */
+    double *rank_one;
     /* Moving x[j] by 1 / sensitivity[j] may change the curvature by a factor of e. Unless the
      * function is a black box, NULL means that it is quadratic. */
     const double *sensitivity;

@@ -122,7 +122,7 @@ def test_verbose_shows_a_bar(solver, rng, capsys):
 
 
 def test_a_matrix_too_large_is_refused():
-    X = sp.eye_array(4, 1_000_000, format="csr")
+    X = sp.csr_array(np.tile(np.eye(4), 250_000))  # empty columns would be left out
     with pytest.raises(MemoryError, match="GiB"):
         LogisticRegression(solver="bfgs").fit(X, [0, 1, 0, 1])
 
