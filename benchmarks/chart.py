@@ -23,9 +23,10 @@ def main():
     rows = first_table()[::-1]
     names, ratios = [row["Workload"] for row in rows], [times(row["Ratio"]) for row in rows]
     figure, axes = plt.subplots(figsize=(7, 1 + len(rows) / 5), layout="constrained")
-    bars = axes.barh(names, [ratio - 1 for ratio in ratios], left=1, label="measured")
-    axes.bar_label(bars, [row["Ratio"] for row in rows], padding=4, fontsize=8)
+    axes.barh(names, [ratio - 1 for ratio in ratios], left=1, label="measured")
     goals = [times(row["Goal"]) for row in rows]
+    for row, ratio, goal in zip(rows, ratios, goals, strict=True):
+        axes.text(1.08 * max(ratio, goal), row["Workload"], row["Ratio"], va="center", fontsize=8)
     axes.scatter(goals, names, marker="|", s=120, color="black", label="goal", zorder=3)
     axes.set(xscale="log", xlim=(1, 3 * max(ratios)), xlabel="Times faster than the fastest peer")
     axes.xaxis.set_major_formatter("{x:g}")
