@@ -11,6 +11,9 @@ static const double DEAR_MATRIX =
     100; /* evaluations: worth paying only once products have failed */
 /* A set that may yet prove wrong is solved on only until its gap has shrunk by such a factor. */
 static const double ROUND_PROGRESS = 0.05;
+/* Where the penalty is below rounding, the search stalls on every set, and some columns outside
+ * always seem to want in. */
+enum { MOST_STALLS = 3 };
 static const double SMALL_DESIGN = 1 << 22; /* entries, below which memory is of no concern */
 static const double MEMORY_SHARE = 0.65; /* of the size of X, for a path's set and its matrices */
 
@@ -339,6 +342,7 @@ fr_status fr_working_set_solve(fr_working_set *s, const fr_options *options, fr_
     s->evaluated &= !s->whole.traits.boundary; /* the barrier may have changed */
     if (!s->count) FR_TRY(open_first(s, false));
     search->outcome = FR_ITERATION_LIMIT, search->last_step = s->last_step;
+    int64_t stalls = 0;
     for (bool started = false;; started = true) {
         bool opened = false, nearly_right = true;
         if (!fr_has_all_columns(s)) {
@@ -364,5 +368,6 @@ fr_status fr_working_set_solve(fr_working_set *s, const fr_options *options, fr_
         const double progress = fr_has_all_columns(s) || nearly_right ? 0 : ROUND_PROGRESS;
         FR_TRY(fr_proximal_minimize(&s->newton, options, progress, search));
         take_back(s);
+        if (search->outcome == FR_STALLED && ++stalls == MOST_STALLS) return FR_OK;
     }
 }

@@ -22,6 +22,7 @@ static const double FAR_FORCING = 0.03, NEAR_FORCING = 0.003;
 static const double OLD_MATRIX_RATE = 0.01; /* about the share of the gap that its step leaves */
 enum {
     MOST_PRESSES = 40,    /* each moves a predictor by about 1, which rounding hides after 40 */
+    MOST_CRAWLS = 10,     /* fewer may be only the active set changing */
     MOST_PRODUCTS = 2000, /* for one step, after which a fresh linearisation does more good */
 };
 
@@ -300,6 +301,13 @@ static double gap_at_end(const fr_proximal *n, double previous_gap) {
                                   : gap;
 }
 
+/* A step on a quadratic's exact matrix should close the gap. If many leave it nearly as it was, the
+ * curvature that is left is below the matrix's rounding, and thousands more would be needed. */
+static bool crawls(fr_proximal *n, double previous_gap) {
+    if (!is_quadratic(n->objective) || !n->by_matrix || n->in_float32 || n->exact) return false;
+    return n->gap > 0.9 * previous_gap && ++n->steps >= MOST_CRAWLS;
+}
+
 /* FR_ITERATION_LIMIT means that more iterations are due. */
 static fr_status iterate(fr_proximal *n, const fr_options *options, fr_outcome *outcome) {
     fr_objective *o = n->objective;
@@ -330,6 +338,7 @@ static fr_status iterate(fr_proximal *n, const fr_options *options, fr_outcome *
         n->drift += length * distance;
         if (n->by_matrix) review_matrix(n, length, previous_gap);
         advance(n);
+        if (crawls(n, previous_gap)) *outcome = FR_STALLED;
     } else if (n->by_matrix &&
                (n->in_float32 || n->stride > 1 || n->drift > 0 || n->restraint > 0)) {
         n->restraint = 0, n->in_float32 = false, n->stride = 1, n->stale = true;
