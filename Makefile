@@ -15,6 +15,9 @@ INTERFACE_TESTS := tests/data tests/formula tests/inference tests/engine/test_li
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/demo.py
 
+# The workers already fill the cores, so more BLAS threads would only wait for each other.
+test test-floors sanitize: export OPENBLAS_NUM_THREADS := 1
+
 test: .venv-test/installed
 	.venv-test/bin/python -m pytest -n auto $(ARGS)
 
@@ -23,16 +26,20 @@ test-clang: build/clang/installed
 	PYTHONPATH=$(CURDIR)/build/clang/site .venv-test/bin/python -m pytest \
 		$(or $(ARGS),$(KERNEL_TESTS))
 
+# These spend their time in other libraries' compiled code, and run nothing new of the engine.
+OTHERS_CODE := $(addprefix tests/test_,ecosystem.py onnx.py)
+
 # Python is not instrumented, so the runtime is preloaded, with libstdc++ for the C++ exceptions of
 # other packages. Reports go to files, where one from a worker process cannot pass unseen.
 REPORT := $(CURDIR)/build/sanitize/report
 sanitize: build/sanitize/installed
 	rm -f $(REPORT).*
-	PYTHONPATH=$(CURDIR)/build/sanitize/site OPENBLAS_NUM_THREADS=1 \
+	PYTHONPATH=$(CURDIR)/build/sanitize/site \
 	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=log_path=$(REPORT):detect_leaks=0:allocator_may_return_null=1:malloc_context_size=2 \
 	UBSAN_OPTIONS=log_path=$(REPORT):print_stacktrace=1 \
-		.venv-test/bin/python -m pytest -n auto --capture=sys -m 'not process_memory' $(ARGS); \
+		.venv-test/bin/python -m pytest -n auto --capture=sys -m 'not process_memory' \
+		$(addprefix --ignore=,$(OTHERS_CODE)) $(ARGS); \
 	status=$$?; ! grep -shv 'WARNING: .* failed to allocate' $(REPORT).* | grep . && exit $$status
 
 lint: .venv-test/installed

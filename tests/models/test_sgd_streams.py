@@ -75,7 +75,7 @@ class TestWideStreams:
     def test_the_same_steps_as_on_all_columns(self, monkeypatch, options):
         options = {"learning_rate": "constant", **options}
         narrowed = self.streamed(np.random.default_rng(0), 25, **options)[0]
-        monkeypatch.setattr(fastreg._solvers.sgd.narrow, "_NARROW_BELOW", 0)
+        monkeypatch.setattr(fastreg._solvers.sgd.narrow, "NARROW_BELOW", 0)
         whole = self.streamed(np.random.default_rng(0), 25, **options)[0]
         assert_allclose(stacked(narrowed), stacked(whole), atol=1e-7)
 
@@ -134,7 +134,7 @@ class TestInPlace:
             return stacked(model)
 
         narrowed = streamed()
-        monkeypatch.setattr(fastreg._solvers.sgd.narrow, "_NARROW_BELOW", 0)
+        monkeypatch.setattr(fastreg._solvers.sgd.narrow, "NARROW_BELOW", 0)
         assert_allclose(narrowed, streamed(), 1e-6, 1e-12)
 
     @each_format
