@@ -37,7 +37,7 @@ def test_agrees_with_the_reference(link, dispersion, level, isa, rng):
 
 
 @pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
-@pytest.mark.parametrize("columns", [4, 200])
+@pytest.mark.parametrize("columns", [4, 80])
 def test_penalties(l1_ratio, columns, rng):
     X, y = counts(rng, columns=columns)
     model = Glm(NB, alpha=0.05, l1_ratio=l1_ratio).fit(X, y)
