@@ -26,9 +26,6 @@ test-clang: build/clang/installed
 	PYTHONPATH=$(CURDIR)/build/clang/site .venv-test/bin/python -m pytest \
 		$(or $(ARGS),$(KERNEL_TESTS))
 
-# These spend their time in other libraries' compiled code, and run nothing new of the engine.
-OTHERS_CODE := $(addprefix tests/test_,ecosystem.py onnx.py)
-
 # Python is not instrumented, so the runtime is preloaded, with libstdc++ for the C++ exceptions of
 # other packages. Reports go to files, where one from a worker process cannot pass unseen.
 REPORT := $(CURDIR)/build/sanitize/report
@@ -38,8 +35,7 @@ sanitize: build/sanitize/installed
 	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=log_path=$(REPORT):detect_leaks=0:allocator_may_return_null=1:malloc_context_size=2 \
 	UBSAN_OPTIONS=log_path=$(REPORT):print_stacktrace=1 \
-		.venv-test/bin/python -m pytest -n auto --capture=sys -m 'not process_memory' \
-		$(addprefix --ignore=,$(OTHERS_CODE)) $(ARGS); \
+		.venv-test/bin/python -m pytest -n auto --capture=sys -m 'not process_memory' $(ARGS); \
 	status=$$?; ! grep -shv 'WARNING: .* failed to allocate' $(REPORT).* | grep . && exit $$status
 
 lint: .venv-test/installed

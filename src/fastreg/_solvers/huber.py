@@ -25,6 +25,7 @@ _MOST_FITS = 8  # each gains up to six digits, which suits a fill value of 1e37
 _LEAST_SPREAD = 1e-3  # of y about its mean, relative to that mean, for the sake of rounding
 _MANY_ITERATIONS = 50  # Newton's method usually takes about 10
 _ILL_CONDITIONED = 1e4  # squared, and times the millionfold weight of a row, it leaves two digits
+_MOST_LOST = 1e-9  # in fitted values, relative to the residuals: the accuracy that a fit promises
 _MOST_ROTATION_WORK = 1e7  # rows * columns**2: an SVD of some milliseconds
 
 
@@ -64,8 +65,12 @@ def solve_huber(problem: Problem, options: Options, start: Array | None) -> tupl
     rotated = problem._replace(data=problem.data.replace(X=read_features(components)))
     better, rounding = _solve_in_units(rotated, options, None)
     coef = np.c_[better.coef[:, :1], better.coef[:, 1:] @ axes]
-    # A warning stands: X may be so nearly singular that rotating back loses the gain.
-    searches = better.searches if result.converged else result.searches
+    # X may be so nearly singular that rotating back loses the gain. A warning then stands.
+    fitted = better.coef[0, 0] + components @ better.coef[0, 1:]
+    lost = abs(coef[0, 0] + numeric_copy(problem.data.X).matrix @ coef[0, 1:] - fitted)
+    weights, residuals = problem.data.row_weights(), abs(problem.data.y - fitted)
+    is_kept = weights @ lost <= _MOST_LOST * (weights @ residuals)
+    searches = better.searches if result.converged or is_kept else result.searches
     return better._replace(coef=coef, searches=searches), rounding
 
 
