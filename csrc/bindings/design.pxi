@@ -1,7 +1,6 @@
 from cpython.buffer cimport (
     PyBUF_C_CONTIGUOUS, PyBUF_STRIDES, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 )
-from libc.stdint cimport uint8_t
 
 
 cdef extern from "design/columns.h" nogil:
@@ -64,6 +63,18 @@ cdef inline double *_doubles(_Buffer held) noexcept nogil:
     return <double *>held.view.buf
 
 
+cdef inline int64_t *_int64s(_Buffer held) noexcept nogil:
+    return <int64_t *>held.view.buf
+
+
+cdef inline int32_t *_int32s(_Buffer held) noexcept nogil:
+    return <int32_t *>held.view.buf
+
+
+cdef inline uint8_t *_bytes(_Buffer held) noexcept nogil:
+    return <uint8_t *>held.view.buf
+
+
 cdef class Design:
     cdef fr_design c
     cdef object held
@@ -74,13 +85,13 @@ cdef class Design:
 
     def inherit(self, rounding):
         cdef _Buffer held = _hold(rounding)
-        self.held, self.c.rounding = (self.held, held), <const double *>held.view.buf
+        self.held, self.c.rounding = (self.held, held), _doubles(held)
 
     def take(self, rows):
         cdef Design part = Design.__new__(Design)
         cdef _Buffer index = _hold(rows)
         part.held = (self, index)
-        part.c = fr_take_rows(&self.c, <const int64_t *>index.view.buf, index.view.shape[0])
+        part.c = fr_take_rows(&self.c, _int64s(index), index.view.shape[0])
         return part
 
 
@@ -130,7 +141,7 @@ def sparse_design(shape, bint by_column, data, indices, indptr):
     design.c.by_column = by_column
     cdef _Buffer marks = _hold_output(np.zeros(1 if by_column else shape[1], np.int64))
     with nogil:
-        check = fr_sparse_design(&design.c, design.c.room, <int64_t *>marks.view.buf, &line)
+        check = fr_sparse_design(&design.c, design.c.room, _int64s(marks), &line)
     return design, _SPARSE_CHECKS[check], line
 
 
@@ -144,18 +155,16 @@ cdef class Data:
     def __cinit__(self, Design design not None, y, weights, offset=None):
         self.design, self.y, self.weights = design, _hold(y), _hold(weights)
         with nogil:
-            self.c = fr_weighted_data(&design.c, <const double *>self.weights.view.buf)
+            self.c = fr_weighted_data(&design.c, _doubles(self.weights))
         self.offset = _hold(offset)
-        self.c.offset = <const double *>self.offset.view.buf
+        self.c.offset = _doubles(self.offset)
         self.c.y = self.y.view.buf
         self.c.y_bytes = self.y.view.itemsize == 1
         self.c.targets = self.y.view.shape[1] if self.y.view.ndim == 2 else 1
 
     def measure(self, Run run not None, bint centre):
-        cdef fr_status status
         self.c.measured, self.columns_owner = NULL, run
         with nogil:
-            status = fr_measure_columns(&run.c, &self.c, centre, &self.columns)
-        run.check(status)
+            run.check(fr_measure_columns(&run.c, &self.c, centre, &self.columns))
         self.c.measured = &self.columns
         return _copied(self.columns.mean, self.design.c.columns)

@@ -1,6 +1,3 @@
-from libc.stdint cimport int8_t
-
-
 cdef extern from "effects/sample.h" nogil:
     ctypedef struct fr_factor_codes:
         const int32_t *codes
@@ -96,12 +93,8 @@ def drop_exact_fits(Run run not None, list factors, fates, repeats, ends):
     )
     sizes = np.empty(sum([levels for _, levels in factors]), np.int64)
     cdef _Buffer by_row = _hold_output(fates), out = _hold_output(sizes)
-    cdef fr_status status
     with nogil:
-        status = fr_drop_exact_fits(
-            &run.c, &rows, <uint8_t *>by_row.view.buf, <int64_t *>out.view.buf
-        )
-    run.check(status)
+        run.check(fr_drop_exact_fits(&run.c, &rows, _bytes(by_row), _int64s(out)))
     return sizes
 
 
@@ -112,10 +105,7 @@ def is_nested(factor, clusters, fates):
     cdef _Buffer outer = _hold(clusters), by_row = _hold(fates)
     cdef c_bool nested
     with nogil:
-        nested = fr_is_nested(
-            codes, <const int32_t *>outer.view.buf, by_row.view.len,
-            <const uint8_t *>by_row.view.buf, scratch
-        )
+        nested = fr_is_nested(codes, _int32s(outer), by_row.view.len, _bytes(by_row), scratch)
     return nested
 
 
@@ -123,12 +113,8 @@ def load_columns(Run run not None, Data data not None, dropped):
     cdef int64_t width = (data.design.c.columns // FR_QUAD + 1) * FR_QUAD
     columns = np.empty((data.design.c.rows, width))
     cdef _Buffer out = _hold_output(columns), skipped = _hold(dropped)
-    cdef fr_status status
     with nogil:
-        status = fr_load_columns(
-            &run.c, &data.c, <const uint8_t *>skipped.view.buf, width, _doubles(out)
-        )
-    run.check(status)
+        run.check(fr_load_columns(&run.c, &data.c, _bytes(skipped), width, _doubles(out)))
     return columns
 
 
@@ -138,7 +124,6 @@ def take_working_step(
 ):
     cdef list held = []
     cdef fr_working_step s
-    cdef fr_status status
     s.z, s.width, s.target, s.share = <double *>_address(z, held), z.shape[1], target, share
     s.curvatures = <double *>_address(vectors[0], held)
     s.residuals = <double *>_address(vectors[1], held)
@@ -146,8 +131,7 @@ def take_working_step(
     s.combination = <const double *>_address(combination, held)
     s.source, s.to = <const double *>_address(source, held), <double *>_address(to, held)
     with nogil:
-        status = fr_take_working_step(&run.c, &problem.c, &s)
-    run.check(status)
+        run.check(fr_take_working_step(&run.c, &problem.c, &s))
     return s.loss, s.gain
 
 
@@ -163,10 +147,8 @@ cdef class Effects:
         cdef fr_factor_codes *each = _factor_codes(factors, held)
         cdef const uint8_t *skipped = <const uint8_t *>_address(dropped, held)
         cdef int64_t count = len(factors), rows = len(factors[0][0])
-        cdef fr_status status
         with nogil:
-            status = fr_group_effects(&run.c, each, count, rows, skipped, &self.c)
-        run.check(status)
+            run.check(fr_group_effects(&run.c, each, count, rows, skipped, &self.c))
         self.owner, self.levels = run, [levels for _, levels in factors]
         self.preconditioning = FR_BY_DIAGONAL
 
@@ -174,7 +156,7 @@ cdef class Effects:
         labels = np.empty(self.levels[a], np.int32), np.empty(self.levels[b], np.int32)
         cdef _Buffer first = _hold_output(labels[0]), second = _hold_output(labels[1])
         with nogil:
-            fr_connected_sets(&self.c, a, b, <int32_t *>first.view.buf, <int32_t *>second.view.buf)
+            fr_connected_sets(&self.c, a, b, _int32s(first), _int32s(second))
         return labels
 
     def take_within(self, Run run not None, columns, coefficients, weights, double tolerance):
@@ -182,32 +164,26 @@ cdef class Effects:
         cdef _Buffer z = _hold_output(columns), sums = _hold_output(coefficients)
         cdef _Buffer by_row = _hold(weights), out = _hold_output(squares)
         cdef fr_within_job job
-        cdef fr_status status
         job.z, job.width, job.coefficients = _doubles(z), z.view.shape[1], _doubles(sums)
         job.weights, job.squares, job.tolerance = _doubles(by_row), _doubles(out), tolerance
         job.preconditioning, job.iterations = self.preconditioning, self.iterations
         with nogil:
-            status = fr_take_within(&run.c, &self.c, &job)
-        run.check(status)
+            run.check(fr_take_within(&run.c, &self.c, &job))
         self.preconditioning, self.iterations = job.preconditioning, job.iterations
         return squares, job.converged
 
     def schur_matrix(self, Run run not None, weights):
         matrix = np.empty((self.c.unknowns, self.c.unknowns))
         cdef _Buffer by_row = _hold(weights), out = _hold_output(matrix)
-        cdef fr_status status
         with nogil:
-            status = fr_schur_matrix(&run.c, &self.c, _doubles(by_row), _doubles(out))
-        run.check(status)
+            run.check(fr_schur_matrix(&run.c, &self.c, _doubles(by_row), _doubles(out)))
         return matrix
 
     def leverages(self, Run run not None, weights, inverse):
         result = np.zeros(self.c.rows)
         cdef _Buffer by_row = _hold(weights), matrix = _hold(inverse), out = _hold_output(result)
-        cdef fr_status status
         with nogil:
-            status = fr_effect_leverages(
+            run.check(fr_effect_leverages(
                 &run.c, &self.c, _doubles(by_row), _doubles(matrix), _doubles(out)
-            )
-        run.check(status)
+            ))
         return result

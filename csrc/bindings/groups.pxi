@@ -1,6 +1,3 @@
-from libc.stdint cimport int32_t
-
-
 cdef extern from "keys/keys.h" nogil:
     fr_status fr_code_keys(
         fr_run *run, const void *items, int64_t rows, int64_t size, int32_t *codes,
@@ -77,13 +74,11 @@ def code_keys(Run run not None, items):
     cdef _Buffer held = _hold(items), out = _hold_output(codes)
     cdef const int64_t *found = NULL
     cdef int64_t distinct = 0
-    cdef fr_status status
     with nogil:
-        status = fr_code_keys(
-            &run.c, held.view.buf, held.view.shape[0], held.view.itemsize,
-            <int32_t *>out.view.buf, &found, &distinct
-        )
-    run.check(status)
+        run.check(fr_code_keys(
+            &run.c, held.view.buf, held.view.shape[0], held.view.itemsize, _int32s(out), &found,
+            &distinct
+        ))
     first = np.empty(distinct, np.int64)
     out = _hold_output(first)
     memcpy(out.view.buf, found, distinct * sizeof(int64_t))
@@ -102,30 +97,23 @@ def code_objects(list items not None):
         if code is None:
             code = seen[item] = len(first)
             first.append(row)
-        (<int32_t *>held.view.buf)[row] = code
+        _int32s(held)[row] = code
     return codes, np.array(first, np.int64)
 
 
 def recode_keys(Run run not None, codes, table):
     cdef _Buffer out = _hold_output(codes), lookup = _hold(table)
-    cdef fr_status status
     with nogil:
-        status = fr_recode_keys(
-            &run.c, <int32_t *>out.view.buf, out.view.shape[0], <const int32_t *>lookup.view.buf
-        )
-    run.check(status)
+        run.check(fr_recode_keys(&run.c, _int32s(out), out.view.shape[0], _int32s(lookup)))
 
 
 def sort_rows(Run run not None, codes, int64_t groups):
     order, starts = np.empty(len(codes), np.int64), np.empty(groups + 1, np.int64)
     cdef _Buffer held = _hold(codes), rows = _hold_output(order), firsts = _hold_output(starts)
-    cdef fr_status status
     with nogil:
-        status = fr_sort_rows(
-            &run.c, <const int32_t *>held.view.buf, held.view.shape[0], groups, NULL,
-            <int64_t *>rows.view.buf, <int64_t *>firsts.view.buf
-        )
-    run.check(status)
+        run.check(fr_sort_rows(
+            &run.c, _int32s(held), held.view.shape[0], groups, NULL, _int64s(rows), _int64s(firsts)
+        ))
     return order, starts
 
 
@@ -134,7 +122,6 @@ def fit_groups(
     int64_t max_iter, bint labels, bint balanced, double power
 ):
     cdef fr_groups groups
-    cdef fr_status status
     memset(&groups, 0, sizeof(groups))
     groups.model, groups.count = &model.c, count
     groups.labels, groups.balanced, groups.power = labels, balanced, power
@@ -146,12 +133,11 @@ def fit_groups(
     sizes = np.empty(count, np.int64)
     cdef _Buffer members = _hold(codes), rows = _hold_output(sizes), out = _hold_output(coef)
     cdef _Buffer ends = _hold_output(outcomes), counts = _hold_output(iterations)
-    groups.codes, groups.sizes = <const int32_t *>members.view.buf, <int64_t *>rows.view.buf
-    groups.coef = <double *>out.view.buf
-    groups.outcomes, groups.iterations = <uint8_t *>ends.view.buf, <int64_t *>counts.view.buf
+    groups.codes, groups.sizes = _int32s(members), _int64s(rows)
+    groups.coef = _doubles(out)
+    groups.outcomes, groups.iterations = _bytes(ends), _int64s(counts)
     with nogil:
-        status = fr_fit_groups(&run.c, &groups)
-    run.check(status)
+        run.check(fr_fit_groups(&run.c, &groups))
     return coef, outcomes, iterations, sizes
 
 
@@ -160,7 +146,6 @@ def predict_groups(
 ):
     cdef fr_output output = _OUTPUTS[kind]
     cdef fr_group_prediction p
-    cdef fr_status status
     p.x, p.outputs = &design.c, intercept.shape[1]
     p.output, p.link = output, _link(link)
     if output == FR_CLASSES:
@@ -169,12 +154,11 @@ def predict_groups(
         result = np.empty((design.c.rows, max(p.outputs, 2 if output >= FR_PROBABILITIES else 1)))
     cdef _Buffer groups = _hold(codes), slopes = _hold(coef), intercepts = _hold(intercept)
     cdef _Buffer offsets = _hold(offset), out = _hold_output(result)
-    p.codes, p.offset = <const int32_t *>groups.view.buf, <const double *>offsets.view.buf
-    p.coef, p.intercept = <const double *>slopes.view.buf, <const double *>intercepts.view.buf
+    p.codes, p.offset = _int32s(groups), _doubles(offsets)
+    p.coef, p.intercept = _doubles(slopes), _doubles(intercepts)
     p.out = out.view.buf
     with nogil:
-        status = fr_predict_groups(&run.c, &p)
-    run.check(status)
+        run.check(fr_predict_groups(&run.c, &p))
     return result
 
 
@@ -185,11 +169,9 @@ def group_errors(
     cdef _Buffer members = _hold(codes), out = _hold_output(variances)
     cdef _Buffer gains = _hold_output(decrements)
     cdef fr_group_errors errors = fr_group_errors(
-        &data.c, intercept, factor_error, count, <const int32_t *>members.view.buf, _doubles(out),
+        &data.c, intercept, factor_error, count, _int32s(members), _doubles(out),
         _doubles(gains)
     )
-    cdef fr_status status
     with nogil:
-        status = fr_find_group_errors(&run.c, &errors)
-    run.check(status)
+        run.check(fr_find_group_errors(&run.c, &errors))
     return variances, decrements

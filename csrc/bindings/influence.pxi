@@ -16,44 +16,36 @@ cdef extern from "inference/influence.h" nogil:
 def squared_lengths(Run run not None, Data data not None, mean, basis):
     result = np.empty(data.design.c.rows)
     cdef _Buffer centre = _hold(mean), matrix = _hold(basis), out = _hold_output(result)
-    cdef fr_status status
     with nogil:
-        status = fr_squared_lengths(
+        run.check(fr_squared_lengths(
             &run.c, &data.c, _doubles(centre), _doubles(matrix), matrix.view.shape[1], _doubles(out)
-        )
-    run.check(status)
+        ))
     return result
 
 
 def column_sums(Run run not None, Data data not None, mean):
     result = np.empty((data.c.targets, 1 + data.design.c.columns))
     cdef _Buffer centre = _hold(mean), out = _hold_output(result)
-    cdef fr_status status
     with nogil:
-        status = fr_column_sums(&run.c, &data.c, _doubles(centre), _doubles(out))
-    run.check(status)
+        run.check(fr_column_sums(&run.c, &data.c, _doubles(centre), _doubles(out)))
     return result
 
 
 def gram_products(Run run not None, Data data not None, mean, basis):
     result = np.empty(basis.shape[::-1])
     cdef _Buffer centre = _hold(mean), matrix = _hold(basis), out = _hold_output(result)
-    cdef fr_status status
     with nogil:
-        status = fr_gram_products(
+        run.check(fr_gram_products(
             &run.c, &data.c, _doubles(centre), _doubles(matrix), matrix.view.shape[1], _doubles(out)
-        )
-    run.check(status)
+        ))
     return result
 
 
 def cluster_sums(Run run not None, Data data not None, mean, codes, int64_t count):
     result = np.zeros((count, 1 + data.design.c.columns))
     cdef _Buffer centre = _hold(mean), members = _hold(codes), out = _hold_output(result)
-    cdef fr_status status
     with nogil:
-        status = fr_cluster_sums(
-            &run.c, &data.c, _doubles(centre), <const int32_t *>members.view.buf, _doubles(out)
-        )
-    run.check(status)
+        run.check(fr_cluster_sums(
+            &run.c, &data.c, _doubles(centre), _int32s(members), _doubles(out)
+        ))
     return result

@@ -1,6 +1,3 @@
-from libc.string cimport memset
-
-
 cdef extern from "lstsq/least_squares.h" nogil:
     ctypedef enum fr_ls_method:
         FR_LS_AUTO, FR_LS_CHOLESKY, FR_LS_QR
@@ -74,7 +71,7 @@ cdef class LeastSquaresStatistics:
 
     def __cinit__(self, table, double weight=0):
         self.table, self.held = table, _hold_output(table)
-        self.c.table, self.c.weight = <double *>self.held.view.buf, weight
+        self.c.table, self.c.weight = _doubles(self.held), weight
         self.c.columns = self.held.view.shape[0] - 2
         self.c.targets = self.held.view.shape[1] - self.c.columns
 
@@ -83,19 +80,17 @@ cdef class LeastSquaresStatistics:
         return self.c.weight
 
     def add(self, Run run not None, Data data not None, bint intercept):
-        cdef fr_status status
         with nogil:
-            status = fr_ls_add_rows(&run.c, &data.c, intercept, &self.c)
-        run.check(status)
+            run.check(fr_ls_add_rows(&run.c, &data.c, intercept, &self.c))
 
     def solve(self, Run run not None, double input_rounding):
         slopes = np.empty((self.c.targets, self.c.columns))
         cdef _Buffer out = _hold_output(slopes)
         cdef c_bool solved = False
-        cdef fr_status status
         with nogil:
-            status = fr_ls_solve_statistics(&run.c, &self.c, input_rounding, _doubles(out), &solved)
-        run.check(status)
+            run.check(fr_ls_solve_statistics(
+                &run.c, &self.c, input_rounding, _doubles(out), &solved
+            ))
         return slopes if solved else None
 
 
@@ -105,7 +100,6 @@ def least_squares(
 ):
     cdef fr_least_squares problem
     cdef fr_ls_result result
-    cdef fr_status status
     cdef Py_ssize_t i, size
     coef = np.empty((data.c.targets, 1 + data.design.c.columns))
     cdef _Buffer out = _hold_output(coef), factors = _hold(factor)
@@ -114,8 +108,7 @@ def least_squares(
     problem.method = _LS_METHODS[method]
     problem.cholesky_error, result.low = cholesky_error, NULL
     with nogil:
-        status = fr_solve_least_squares(&run.c, &problem, <double *>out.view.buf, &result)
-    run.check(status)
+        run.check(fr_solve_least_squares(&run.c, &problem, _doubles(out), &result))
     if not result.solved:
         return None
     cholesky, size = None, result.cholesky_size
@@ -124,7 +117,7 @@ def least_squares(
         out = _hold_output(cholesky)
         for i in range(size):
             memcpy(
-                <double *>out.view.buf + i * size, result.cholesky + i * result.cholesky_ld,
+                _doubles(out) + i * size, result.cholesky + i * result.cholesky_ld,
                 size * sizeof(double)
             )
     return coef, result.rank, cholesky
@@ -136,13 +129,10 @@ def predict_linked(
     result = np.empty(design.c.rows)
     cdef _Buffer slopes = _hold(coef), offsets = _hold(offset), out = _hold_output(result)
     cdef fr_link chosen = _link(link)
-    cdef fr_status status
     with nogil:
-        status = fr_predict_linked(
-            &run.c, &design.c, <const double *>slopes.view.buf, intercept,
-            <const double *>offsets.view.buf, chosen, <double *>out.view.buf
-        )
-    run.check(status)
+        run.check(fr_predict_linked(
+            &run.c, &design.c, _doubles(slopes), intercept, _doubles(offsets), chosen, _doubles(out)
+        ))
     return result
 
 
@@ -152,9 +142,8 @@ def predict(
 ):
     cdef _Buffer slopes = _hold(coef), intercepts = _hold(intercept), items = _hold(labels)
     cdef fr_prediction p
-    cdef fr_status status
     memset(&p, 0, sizeof(p))
-    p.coef, p.intercept = <const double *>slopes.view.buf, <const double *>intercepts.view.buf
+    p.coef, p.intercept = _doubles(slopes), _doubles(intercepts)
     p.outputs = intercepts.view.len // 8
     p.output = _OUTPUTS[kind]
     p.decoding = _DECODINGS[decoding]
@@ -175,6 +164,5 @@ def predict(
     cdef _Buffer out = _hold_output(result)
     p.out = out.view.buf
     with nogil:
-        status = fr_run_prediction(&run.c, &design.c, &p)
-    run.check(status)
+        run.check(fr_run_prediction(&run.c, &design.c, &p))
     return result

@@ -77,13 +77,11 @@ def local_gather(Design design not None, limits):
 def local_order(Run run not None, x, metric):
     result = np.empty(x.shape[1], np.int64)
     cdef _Buffer points = _hold(x), scales = _hold(metric), order = _hold_output(result)
-    cdef fr_status status
     with nogil:
-        status = fr_local_order(
+        run.check(fr_local_order(
             &run.c, _doubles(points), points.view.shape[1], points.view.shape[0], _doubles(scales),
-            <int64_t *>order.view.buf
-        )
-    run.check(status)
+            _int64s(order)
+        ))
     return result
 
 
@@ -104,10 +102,8 @@ cdef class LocalModel:
     def __cinit__(self, Run run not None, table):
         cdef fr_local_data data
         held = _hold_table(table, &data)
-        cdef fr_status status
         with nogil:
-            status = fr_local_build(&run.c, &data, &self.model)
-        run.check(status)
+            run.check(fr_local_build(&run.c, &data, &self.model))
         self.owners = run, held
 
     def predict(
@@ -119,14 +115,12 @@ cdef class LocalModel:
         out = [_hold_output(array) for array in (value, slopes, variance, leverage)]
         cdef fr_local_queries queries = fr_local_queries(
             count=x.shape[1], x=_doubles(points), bandwidth=bandwidth, bandwidths=_doubles(widths),
-            order=<const int64_t *>ordered.view.buf, left_out=<const int64_t *>own.view.buf,
+            order=_int64s(ordered), left_out=_int64s(own),
             value=_doubles(out[0]), slopes=_doubles(out[1]), variance=_doubles(out[2]),
             leverage=_doubles(out[3]),
         )
-        cdef fr_status status
         with nogil:
-            status = fr_local_predict(&run.c, self.model, &queries)
-        run.check(status)
+            run.check(fr_local_predict(&run.c, self.model, &queries))
 
     def distances(self, Run run not None, x, order, observations, int k, double least):
         result = np.empty(x.shape[1])
@@ -136,13 +130,11 @@ cdef class LocalModel:
             _doubles(counts), min(max(k, 1), FR_MOST_NEIGHBOURS), least
         )
         cdef fr_local_queries queries
-        cdef fr_status status
         memset(&queries, 0, sizeof(queries))
         queries.count, queries.x, queries.value = len(result), _doubles(points), _doubles(out)
-        queries.order = <const int64_t *>ordered.view.buf
+        queries.order = _int64s(ordered)
         with nogil:
-            status = fr_local_distances(&run.c, self.model, &queries, &wanted)
-        run.check(status)
+            run.check(fr_local_distances(&run.c, self.model, &queries, &wanted))
         return result
 
 
@@ -152,14 +144,12 @@ cdef class Bisquare:
     cdef _Buffer y, counts, repeats
 
     def __cinit__(self, Run run not None, y, counts, repeats):
-        cdef fr_status status
         self.run, self.y, self.counts = run, _hold(y), _hold(counts)
         self.repeats = _hold(repeats)
-        self.c.repeats = <const int64_t *>self.repeats.view.buf
+        self.c.repeats = _int64s(self.repeats)
         self.c.rows, self.c.y, self.c.counts = len(y), _doubles(self.y), _doubles(self.counts)
         with nogil:
-            status = fr_start_bisquare(&run.c, &self.c)
-        run.check(status)
+            run.check(fr_start_bisquare(&run.c, &self.c))
 
     def passes(self, table, bandwidths, int64_t count):
         cdef fr_local_data data
@@ -168,12 +158,10 @@ cdef class Bisquare:
         results = np.empty(self.c.rows), np.empty(data.rows), np.empty(data.rows)
         cdef _Buffer rows = _hold_output(results[0]), y = _hold_output(results[1])
         cdef _Buffer weights = _hold_output(results[2]), widths = _hold(bandwidths)
-        cdef fr_status status
         with nogil:
-            status = fr_robust_passes(
+            self.run.check(fr_robust_passes(
                 &self.run.c, &self.c, data, bandwidth, _doubles(widths), count, _doubles(rows),
                 _doubles(y), _doubles(weights)
-            )
+            ))
         del held
-        self.run.check(status)
         return results

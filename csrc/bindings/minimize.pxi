@@ -1,6 +1,3 @@
-from libc.string cimport memcpy, memset
-
-
 cdef extern from "optim/minimize_function.h" nogil:
     ctypedef struct fr_function_callbacks:
         int64_t size
@@ -39,7 +36,7 @@ cdef class _Minimization:
         cdef _Buffer held = _hold(array)
         cdef Py_ssize_t i
         for i in range(rows):
-            memcpy(out + i * ld, <double *>held.view.buf + i * self.size, self.size * 8)
+            memcpy(out + i * ld, _doubles(held) + i * self.size, self.size * 8)
         return 0
 
     cdef tuple point(self):
@@ -92,7 +89,6 @@ def minimize(
 ):
     cdef fr_function_callbacks f
     cdef fr_function_settings settings
-    cdef fr_status status
     cdef _Minimization call = _Minimization.__new__(_Minimization)
     x = np.array(start, np.float64)
     call.run, call.size, call.observer = run, len(x), observer
@@ -111,8 +107,7 @@ def minimize(
     _set_options(&settings.options, tol, max_iter, host)
     inverse = np.empty((len(x), len(x))) if method in ("bfgs", "dfp") else None
     cdef _Buffer out = _hold_output(x), matrix = _hold_output(inverse)
-    settings.inverse_hessian = <double *>matrix.view.buf
+    settings.inverse_hessian = _doubles(matrix)
     with nogil:
-        status = fr_minimize_function(&run.c, &f, &settings, <double *>out.view.buf, &call.result)
-    run.check(status)
+        run.check(fr_minimize_function(&run.c, &f, &settings, _doubles(out), &call.result))
     return {**_described(&call.result), "point": call.point(), "inverse_hessian": inverse}

@@ -21,12 +21,10 @@ cdef extern from "sgd/patch.h" nogil:
 def select_columns(Run run not None, Design design not None, columns):
     cdef Design result = Design.__new__(Design)
     cdef _Buffer listed = _hold(columns)
-    cdef fr_status status
     with nogil:
-        status = fr_select_columns(
-            &run.c, &design.c, <const int64_t *>listed.view.buf, listed.view.shape[0], &result.c
-        )
-    run.check(status)
+        run.check(fr_select_columns(
+            &run.c, &design.c, _int64s(listed), listed.view.shape[0], &result.c
+        ))
     result.held = (run, design)
     return result
 
@@ -34,10 +32,8 @@ def select_columns(Run run not None, Design design not None, columns):
 def narrow(Run run not None, Design design not None):
     cdef Design result = Design.__new__(Design)
     cdef const int64_t *stored = NULL
-    cdef fr_status status
     with nogil:
-        status = fr_select_stored_columns(&run.c, &design.c, &stored, &result.c)
-    run.check(status)
+        run.check(fr_select_stored_columns(&run.c, &design.c, &stored, &result.c))
     result.held = run
     columns = np.empty(result.c.columns, np.int64)
     cdef _Buffer listed = _hold_output(columns)
@@ -54,5 +50,5 @@ def apply_patches(int threads, list patches):
     for whole, part, places, p.keep, heir in held:
         p.rows, p.width, p.count = whole.view.shape[0], whole.view.shape[1], part.view.shape[1]
         p.whole, p.part, p.heir = _doubles(whole), _doubles(part), _doubles(heir)
-        p.places = <const int64_t *>places.view.buf
+        p.places = _int64s(places)
         fr_apply_patch(threads, &p)

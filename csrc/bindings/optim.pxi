@@ -1,6 +1,3 @@
-from libc.string cimport memcpy
-
-
 cdef extern from "optim/minimize.h" nogil:
     ctypedef struct fr_options:
         double tolerance

@@ -16,9 +16,7 @@ cdef extern from "polynomial/polynomial.h" nogil:
 
 
 cdef fr_basis _basis(_Buffer scales, _Buffer steps, int64_t terms):
-    return fr_basis(
-        steps.view.shape[1], terms, <double *>scales.view.buf, <fr_recurrence *>steps.view.buf
-    )
+    return fr_basis(steps.view.shape[1], terms, _doubles(scales), <fr_recurrence *>steps.view.buf)
 
 
 def fit_polynomial(
@@ -32,13 +30,10 @@ def fit_polynomial(
     cdef _Buffer factors = _hold(factor)
     cdef fr_penalty penalty = fr_penalty(0, alpha, True, _doubles(factors), NULL, NULL)
     cdef int64_t rank = -1
-    cdef fr_status status
     with nogil:
-        status = fr_fit_polynomial(
-            &run.c, &data.c, &penalty, &basis, <double *>in_basis.view.buf,
-            <double *>converted.view.buf, &rank
-        )
-    run.check(status)
+        run.check(fr_fit_polynomial(
+            &run.c, &data.c, &penalty, &basis, _doubles(in_basis), _doubles(converted), &rank
+        ))
     return scales, steps, coef, raw, None if rank < 0 else rank
 
 
@@ -47,13 +42,11 @@ def predict_polynomial(Run run not None, Design design not None, scales, steps, 
     cdef _Buffer held_scales = _hold(scales), held_steps = _hold(steps)
     cdef _Buffer coef = _hold(slopes), constants = _hold(intercepts), out = _hold_output(result)
     cdef fr_basis basis = _basis(held_scales, held_steps, 1 + coef.view.shape[1])
-    cdef fr_status status
     with nogil:
-        status = fr_predict_polynomial(
-            &run.c, &design.c, &basis, <const double *>coef.view.buf,
-            <const double *>constants.view.buf, constants.view.shape[0], <double *>out.view.buf
-        )
-    run.check(status)
+        run.check(fr_predict_polynomial(
+            &run.c, &design.c, &basis, _doubles(coef), _doubles(constants), constants.view.shape[0],
+            _doubles(out)
+        ))
     return result
 
 
@@ -75,8 +68,6 @@ def bspline_basis(Run run not None, x, knots, int64_t degree):
     cdef fr_bspline spline = fr_bspline(
         count, degree, _doubles(cuts), _doubles(at), rows, _doubles(out)
     )
-    cdef fr_status status
     with nogil:
-        status = fr_bspline_basis(&run.c, &spline)
-    run.check(status)
+        run.check(fr_bspline_basis(&run.c, &spline))
     return result[:, :rows]

@@ -1,6 +1,4 @@
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
-from libc.stdint cimport uint8_t
-from libc.string cimport memset
 
 
 cdef extern from "glm/fit.h" nogil:
@@ -135,7 +133,7 @@ cdef class Problem:
         columns = self.data.design.c.columns
         cdef _Buffer held = _hold(np.ascontiguousarray(values, np.float64).reshape(columns))
         self.held.append(held)
-        return <const double *>held.view.buf
+        return _doubles(held)
 
     cdef object joined(self, coef, extras):
         """A new array of the parameters, as the engine holds them."""
@@ -168,7 +166,6 @@ cdef class Problem:
     ):
         cdef fr_settings settings
         cdef fr_result result
-        cdef fr_status status
         parameters = self.joined(start, extras)
         cdef _Buffer out = _hold_output(parameters)
         host = (run, observer)
@@ -177,13 +174,11 @@ cdef class Problem:
         settings.rate, settings.raw = rate, raw
         _set_options(&settings.options, tol, max_iter, host)
         with nogil:
-            status = fr_fit(&run.c, &self.c, &settings, <double *>out.view.buf, &result)
-        run.check(status)
+            run.check(fr_fit(&run.c, &self.c, &settings, _doubles(out), &result))
         return self.described(&result, parameters)
 
     def fit_targets(self, Run run not None, start, double tol, int64_t max_iter, observer):
         cdef fr_settings settings
-        cdef fr_status status
         cdef int64_t k, targets = self.data.c.targets
         coef = np.zeros((targets, self.shape[1]))
         if start is not None:
@@ -198,18 +193,15 @@ cdef class Problem:
             raise MemoryError
         try:
             with nogil:
-                status = fr_fit_targets(&run.c, &self.c, &settings, <double *>out.view.buf, results)
-            run.check(status)
+                run.check(fr_fit_targets(&run.c, &self.c, &settings, _doubles(out), results))
             return [self.described(&results[k], coef[k]) for k in range(targets)]
         finally:
             PyMem_Free(results)
 
     def largest_alpha(self, Run run not None):
         cdef double alpha = 0
-        cdef fr_status status
         with nogil:
-            status = fr_largest_alpha(&run.c, &self.c, &alpha)
-        run.check(status)
+            run.check(fr_largest_alpha(&run.c, &self.c, &alpha))
         return alpha
 
     def path(
@@ -217,7 +209,6 @@ cdef class Problem:
         bint relative=False, Data held_out=None, bint keep_coef=True
     ):
         cdef fr_path path
-        cdef fr_status status
         count, size = len(alphas), self.shape[0] * self.shape[1]
         parameters = np.zeros((count, fr_parameters(&self.c))) if keep_coef else None
         found = {
@@ -232,19 +223,18 @@ cdef class Problem:
         host = (run, observer)
         memset(&path, 0, sizeof(path))
         path.count, path.relative = count, relative
-        path.alphas = <double *>(<_Buffer>held["alphas"]).view.buf
-        path.coef = <double *>(<_Buffer>held["coef"]).view.buf
-        path.loss = <double *>(<_Buffer>held["loss"]).view.buf
-        path.held_out_loss = <double *>(<_Buffer>held["held_out_loss"]).view.buf
-        path.duality_gap = <double *>(<_Buffer>held["duality_gap"]).view.buf
-        path.iterations = <int64_t *>(<_Buffer>held["iterations"]).view.buf
-        path.converged = <uint8_t *>(<_Buffer>held["converged"]).view.buf
+        path.alphas = _doubles(held["alphas"])
+        path.coef = _doubles(held["coef"])
+        path.loss = _doubles(held["loss"])
+        path.held_out_loss = _doubles(held["held_out_loss"])
+        path.duality_gap = _doubles(held["duality_gap"])
+        path.iterations = _int64s(held["iterations"])
+        path.converged = _bytes(held["converged"])
         if held_out is not None:
             path.held_out = &held_out.c
         _set_options(&path.options, tol, max_iter, host)
         with nogil:
-            status = fr_fit_path(&run.c, &self.c, &path)
-        run.check(status)
+            run.check(fr_fit_path(&run.c, &self.c, &path))
         found["coef"] = parameters[:, :size].reshape(count, *self.shape) if keep_coef else None
         found["extras"] = parameters[:, size:] if keep_coef else None
         found["separation"] = self.per_coefficient(path.separation)
@@ -252,34 +242,27 @@ cdef class Problem:
 
     def cost(self, Run run not None, coef, extras=None):
         cdef double value = 0
-        cdef fr_status status
         cdef _Buffer at = _hold(self.joined(coef, extras))
         with nogil:
-            status = fr_mean_losses(&run.c, &self.c, <const double *>at.view.buf, 1, &value)
-        run.check(status)
+            run.check(fr_mean_losses(&run.c, &self.c, _doubles(at), 1, &value))
         return value
 
     def firth_tests(self, Run run not None, coef, double tol, int64_t max_iter):
         cdef fr_options options
-        cdef fr_status status
         statistics = np.empty(self.shape[1])
         cdef _Buffer at = _hold(self.joined(coef, None)), out = _hold_output(statistics)
         memset(&options, 0, sizeof(options))
         options.tolerance, options.max_iterations = tol, max_iter
         with nogil:
-            status = fr_firth_tests(&run.c, &self.c, options, _doubles(at), _doubles(out))
-        run.check(status)
+            run.check(fr_firth_tests(&run.c, &self.c, options, _doubles(at), _doubles(out)))
         return statistics
 
     def probe(self, Run run not None, parameters, v, bint in_float32):
         cdef double value = 0
-        cdef fr_status status
         result = np.zeros((4 + parameters.size, parameters.size))
         cdef _Buffer at = _hold(parameters), along = _hold(v), out = _hold_output(result)
         with nogil:
-            status = fr_glm_probe(
-                &run.c, &self.c, <const double *>at.view.buf, <const double *>along.view.buf,
-                in_float32, &value, <double *>out.view.buf
-            )
-        run.check(status)
+            run.check(fr_glm_probe(
+                &run.c, &self.c, _doubles(at), _doubles(along), in_float32, &value, _doubles(out)
+            ))
         return value, result

@@ -17,9 +17,7 @@ def fit_quantile(Run run not None, Data data not None, double quantile, bint int
     cdef _Buffer penalty = _hold(l1), out = _hold_output(coef), duals = _hold_output(dual)
     cdef fr_quantile problem = fr_quantile(&data.c, quantile, intercept, _doubles(penalty))
     cdef fr_quantile_result result
-    cdef fr_status status
     result.coef, result.dual = _doubles(out), _doubles(duals)
     with nogil:
-        status = fr_quantile_fit(&run.c, &problem, &result)
-    run.check(status)
+        run.check(fr_quantile_fit(&run.c, &problem, &result))
     return coef, result.iterations, result.optimal, result.dependent_columns

@@ -51,10 +51,8 @@ def serve(Run run not None, bytes request not None, Data block not None):
     cdef const char *start = request
     cdef int64_t size = len(request), count = 0
     cdef double *total = NULL
-    cdef fr_status status
     with nogil:
-        status = fr_serve(&run.c, start, size, &block.c, &total, &count)
-    run.check(status)
+        run.check(fr_serve(&run.c, start, size, &block.c, &total, &count))
     return _copied(total, count)
 
 
@@ -62,13 +60,11 @@ def merge_sums(Run run not None, bytes request not None, parts):
     cdef const char *start = request
     cdef int64_t k, size = len(request), count = 0, part_count = len(parts)
     cdef double *total = NULL
-    cdef fr_status status
     held = [_hold(part) for part in parts]
     cdef _Buffer room = _hold_output(np.empty(part_count, np.uintp))
     cdef const double **pointers = <const double **>room.view.buf
     for k in range(part_count):
-        pointers[k] = <const double *>(<_Buffer>held[k]).view.buf
+        pointers[k] = _doubles(held[k])
     with nogil:
-        status = fr_merge_sums(&run.c, start, size, pointers, part_count, &total, &count)
-    run.check(status)
+        run.check(fr_merge_sums(&run.c, start, size, pointers, part_count, &total, &count))
     return _copied(total, count)

@@ -1,5 +1,6 @@
 from cpython.exc cimport PyErr_CheckSignals
-from libc.stdint cimport int64_t
+from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memcpy, memset
 
 from contextvars import ContextVar
 
@@ -77,9 +78,10 @@ cdef class Run:
     def fail_allocation(self, int64_t number):
         self.c.until_failure = number
 
-    cdef int check(self, fr_status status) except -1:
-        if status == FR_OK:
-            return 0
+    cdef int check(self, fr_status status) except -1 nogil:
+        return 0 if status == FR_OK else self.fail(status)
+
+    cdef int fail(self, fr_status status) except -1 with gil:
         fr_release(&self.c, NULL)
         if status == FR_NO_MEMORY:
             raise MemoryError(

@@ -30,11 +30,9 @@ def describe_columns(Run run not None, Design design not None, weights, bint cen
     table = np.zeros((FR_STATISTICS, design.c.columns))
     cdef _Buffer out = _hold_output(table), counts = _hold(weights)
     cdef fr_data data
-    cdef fr_status status
     with nogil:
         data = fr_weighted_data(&design.c, _doubles(counts))
-        status = fr_tabulate_columns(&run.c, &data, centre, skip_nan, _doubles(out))
-    run.check(status)
+        run.check(fr_tabulate_columns(&run.c, &data, centre, skip_nan, _doubles(out)))
     return table
 
 
@@ -67,11 +65,9 @@ def rescale(
     result = np.empty(shape[::-1] if by_column else shape, "f4" if design.c.float32 else "f8")
     cdef _Buffer shifts = _hold(shift), scales = _hold(scale), out = _hold_output(result)
     cdef fr_rescaling job
-    cdef fr_status status
     job.x, job.out = &design.c, out.view.buf
-    job.shift, job.scale = <const double *>shifts.view.buf, <const double *>scales.view.buf
+    job.shift, job.scale = _doubles(shifts), _doubles(scales)
     job.inverse, job.by_column = inverse, by_column
     with nogil:
-        status = fr_rescale(&run.c, &job)
-    run.check(status)
+        run.check(fr_rescale(&run.c, &job))
     return result.T if by_column else result

@@ -47,39 +47,32 @@ cdef class RidgePath:
 
     def __cinit__(self, Run run not None, cholesky, right, bint plain, normal, shifts):
         cdef fr_ridge_systems systems
-        cdef fr_status status
         cdef _Buffer a = _hold(cholesky), b = _hold(right), c = _hold(normal), d = _hold(shifts)
         systems.targets, systems.unknowns = right.shape
         systems.cholesky, systems.right = _doubles(a), _doubles(b)
         systems.normal, systems.shifts = _doubles(c), _doubles(d)
         systems.plain, systems.count = plain, len(shifts)
         with nogil:
-            status = fr_ridge_path_init(&run.c, &systems, &self.c)
-        run.check(status)
+            run.check(fr_ridge_path_init(&run.c, &systems, &self.c))
         self.run, self.conditions = run, _copied(self.c.conditions, self.c.fits)
 
     def solve(self, bint want_diagonals):
-        cdef fr_status status
         found = np.zeros((self.c.targets + want_diagonals, self.c.fits, self.c.ld))
         cdef _Buffer out = _hold_output(found)
-        cdef double *solutions = <double *>out.view.buf
+        cdef double *solutions = _doubles(out)
         cdef double *diagonals = solutions + self.c.targets * self.c.fits * self.c.ld
         with nogil:
-            status = fr_ridge_path_solve(
+            self.run.check(fr_ridge_path_solve(
                 &self.run.c, &self.c, solutions, diagonals if want_diagonals else NULL
-            )
-        self.run.check(status)
+            ))
         return found[:, :, :self.c.unknowns]
 
     def leave_one_out(self, Data data not None, bint intercept, bint want_residuals):
-        cdef fr_status status
         squares = np.empty((self.c.targets, self.c.fits))
         residuals = np.empty((data.design.c.rows, *squares.shape)) if want_residuals else None
         cdef _Buffer sums = _hold_output(squares), rows = _hold_output(residuals)
         with nogil:
-            status = fr_leave_one_out(
-                &self.run.c, &data.c, intercept, &self.c, <double *>sums.view.buf,
-                <double *>rows.view.buf
-            )
-        self.run.check(status)
+            self.run.check(fr_leave_one_out(
+                &self.run.c, &data.c, intercept, &self.c, _doubles(sums), _doubles(rows)
+            ))
         return squares, residuals

@@ -34,7 +34,7 @@ def from_lists(list rows):
     cdef Py_ssize_t i, count = len(rows), columns = len(rows[0])
     result = np.empty((count, columns))
     cdef _Buffer held = _hold_output(result)
-    cdef double *out = <double *>held.view.buf
+    cdef double *out = _doubles(held)
     if len(rows) != count:
         return None
     for i in range(count):

@@ -1,6 +1,3 @@
-from libc.stdint cimport uint64_t
-
-
 cdef extern from "sgd/sgd.h" nogil:
     ctypedef enum fr_sgd_loss:
         FR_SGD_SQUARED, FR_SGD_HUBER, FR_SGD_POISSON, FR_SGD_INSENSITIVE
@@ -154,15 +151,13 @@ def sdca(
     cdef _Buffer lowest = _hold(floors), fit = _hold_output(coef)
     cdef double *start = _doubles(fit)
     cdef fr_sdca_settings s
-    cdef fr_status status
     s.damping, s.one, s.unit, s.first_class = damping, one, unit, first_class
     s.warm, s.shuffle, s.seed = warm, shuffle, seed
     s.epochs, s.tolerance, s.ceiling, s.floors = epochs, tolerance, ceiling, _doubles(lowest)
     host = (run, observer)
     cdef fr_sgd_report report = _new_sgd_report(host)
     with nogil:
-        status = fr_sdca(&run.c, &problem.c, &s, start, &report)
-    run.check(status)
+        run.check(fr_sdca(&run.c, &problem.c, &s, start, &report))
     return _copied(report.curve, report.epochs), report.converged
 
 
@@ -177,21 +172,19 @@ def sgd(
     cdef _Buffer paid = _hold_output(arrays[2])
     cdef fr_sgd_settings s
     cdef fr_sgd_state state
-    cdef fr_status status
     s.rate, s.span, s.power, s.guarded = rate, span, power, guarded
     s.average = _AVERAGES[average]
     s.stall = _STALLS[stall]
     s.average_from, s.shuffle, s.seed = average_from, shuffle, seed
     s.epochs, s.round, s.patience, s.check_rows = epochs, round_epochs, patience, check_rows
     s.tolerance, s.floor, s.ceiling = tolerance, floor, ceiling
-    s.validation = <const double *>held.view.buf
+    s.validation = _doubles(held)
     state.coef, state.lead, state.paid = _doubles(coef), _doubles(lead), _doubles(paid)
     state.steps, state.level, state.averaged, state.rate_sum = counters
     host = (run, observer)
     cdef fr_sgd_report report = _new_sgd_report(host)
     with nogil:
-        status = fr_sgd(&run.c, &problem.c, &s, &state, &report)
-    run.check(status)
+        run.check(fr_sgd(&run.c, &problem.c, &s, &state, &report))
     counters = (state.steps, state.level, state.averaged, state.rate_sum)
     curve = _copied(report.curve, report.epochs)
     return counters, curve, report.converged, report.final_loss, (report.shrink, report.lag)

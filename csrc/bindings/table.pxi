@@ -1,6 +1,3 @@
-from libc.stdint cimport int32_t
-
-
 cdef extern from "design/table.h" nogil:
     ctypedef struct fr_codes:
         const void *items
@@ -80,8 +77,6 @@ def count_codes(codes, weights, int64_t limit):
 def write_rows(Run run not None, Design design not None):
     result = np.empty((design.c.rows, design.c.columns), "f4" if design.c.float32 else "f8")
     cdef _Buffer out = _hold_output(result)
-    cdef fr_status status
     with nogil:
-        status = fr_write_rows(&run.c, &design.c, out.view.buf)
-    run.check(status)
+        run.check(fr_write_rows(&run.c, &design.c, out.view.buf))
     return result
