@@ -18,9 +18,9 @@ _FIXED_TEXTS = {
         "depend on each other. Scale X, or add a penalty."
     ),
     "nearly singular": (
-        "The solver stopped short of the optimum: some column of X is so nearly a combination of "
-        "others that rounding hides the difference. Centre a column before taking its powers, "
-        "replace one of two near copies with their difference, or add a penalty."
+        "The solver may have stopped short of the optimum: some column of X is so nearly a "
+        "combination of others that rounding hides the difference. Centre a column before taking "
+        "its powers, replace one of two near copies with their difference, or raise the penalty."
     ),
 }
 

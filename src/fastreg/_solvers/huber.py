@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 
 from fastreg._data.dataset import Data
-from fastreg._data.features import numeric_copy, read_features
 from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._problem.huber import Huber
@@ -23,10 +22,10 @@ _LEAST_SCALE, _ZERO_SCALE, _AMPLE_SCALE = 1e-6, 1e-4, 1e-2
 _FAR = 1e5  # scales: a residual that long stays beyond epsilon, however a later fit moves
 _MOST_FITS = 8  # each gains up to six digits, which suits a fill value of 1e37
 _LEAST_SPREAD = 1e-3  # of y about its mean, relative to that mean, for the sake of rounding
-_MANY_ITERATIONS = 50  # Newton's method usually takes about 10
-_ILL_CONDITIONED = 1e4  # squared, and times the millionfold weight of a row, it leaves two digits
-_MOST_LOST = 1e-9  # in fitted values, relative to the residuals: the accuracy that a fit promises
-_MOST_ROTATION_WORK = 1e7  # rows * columns**2: an SVD of some milliseconds
+_MANY_ITERATIONS = 40  # Newton's method usually takes about 10
+# The share of a column that the others leave unexplained. Its square is lost in the Hessian's
+# rounding once the rows on the fitted plane outweigh the others a hundred thousand times.
+_LEAST_PIVOT = 3e-4
 
 
 def _shifted(centre: float, block: Data) -> Data:
@@ -56,40 +55,20 @@ def solve_huber(problem: Problem, options: Options, start: Array | None) -> tupl
     """Also gives a bound on the residuals that are zero but for rounding. The result's extra is the
     scale itself, which is zero if so many rows are fitted exactly that this is the optimum."""
     result, rounding = _solve_in_units(problem, options, start)
-    is_doubtful = not result.extras[0] or len(result.curve) > _MANY_ITERATIONS
-    if not is_doubtful or (rotation := _principal_components(problem)) is None:
-        return result, rounding
-    # Rows on the fitted plane can outweigh the others a millionfold in the Hessian. With nearly
-    # dependent columns it then loses directions to rounding, and the search ends early.
-    components, axes = rotation
-    rotated = problem._replace(data=problem.data.replace(X=read_features(components)))
-    better, rounding = _solve_in_units(rotated, options, None)
-    coef = np.c_[better.coef[:, :1], better.coef[:, 1:] @ axes]
-    # X may be so nearly singular that rotating back loses the gain. A warning then stands.
-    fitted = better.coef[0, 0] + components @ better.coef[0, 1:]
-    lost = abs(coef[0, 0] + numeric_copy(problem.data.X).matrix @ coef[0, 1:] - fitted)
-    weights, residuals = problem.data.row_weights(), abs(problem.data.y - fitted)
-    is_kept = weights @ lost <= _MOST_LOST * (weights @ residuals)
-    searches = better.searches if result.converged or is_kept else result.searches
-    return better._replace(coef=coef, searches=searches), rounding
+    if len(result.curve) > _MANY_ITERATIONS and _is_nearly_singular(problem, options.n_jobs):
+        result = result._replace(searches=(result.searches[0]._replace(status="nearly singular"),))
+    return result, rounding
 
 
-def _principal_components(problem: Problem) -> tuple[Array, Array] | None:
-    """X @ axes.T and the orthonormal axes, if X is small and ill-conditioned. The penalty must be
-    the same on every column: a rotation then leaves it as it is."""
-    data, penalty = problem.data, problem.penalty
-    if not data.in_memory or not penalty.l2 or penalty.factor is not None:
-        return None
-    if data.count * data.columns**2 > _MOST_ROTATION_WORK:
-        return None
-    X = numeric_copy(data.X).matrix
-    if not isinstance(X, np.ndarray):
-        return None
-    X = X.astype(np.float64)
-    counted = X[data.row_weights() > 0]
-    centre = counted.mean(axis=0) if problem.intercept else 0
-    _, lengths, axes = np.linalg.svd(counted - centre, full_matrices=False)
-    return (X @ axes.T, axes) if lengths[0] > _ILL_CONDITIONED * lengths[-1] else None
+def _is_nearly_singular(problem: Problem, n_jobs: int | None) -> bool:
+    """Whether the Hessian can lose a direction that X has. The search then crawls, and ends short
+    of the optimum although its steps have become small."""
+    data = problem.data
+    found = _core.least_squares(data.run(n_jobs), data.engine(), 0, problem.intercept, "auto", True)
+    if found is None or (factor := found[2]) is None:  # X is wide
+        return False
+    pivots = np.abs(factor.diagonal())
+    return bool(((pivots > 0) & (pivots < _LEAST_PIVOT * np.linalg.norm(factor, axis=0))).any())
 
 
 def _solve_in_units(
