@@ -47,6 +47,20 @@ def test_wald_tests_match_statsmodels(ours, theirs, cov_type, jobs):
     assert (found.df, found.df_resid) == (right.df_num, right.df_denom)
 
 
+@pytest.mark.parametrize("cov_type", ["classical", "HC3"])
+def test_a_linear_combination_has_an_estimate_and_an_interval(cov_type, jobs):
+    fit = smf.ols("prestige ~ education + income", jobs)
+    fit = fit.fit(cov_type=cov_type.replace("classical", "nonrobust"), use_t=True)
+    right = fit.t_test("Intercept + 12 * education + 9000 * income = 0")
+    result = summary(jobs, ["education", "income"], cov_type=cov_type)
+    found = result.test("intercept + 12 * education + 9000 * income")
+    assert_allclose([found.estimate, found.std_err], [right.effect[0], right.sd[0, 0]])
+    assert_allclose(found.conf_int(0.9), right.conf_int(0.1)[0])
+    assert f"{found.estimate:.3f} (standard error {found.std_err:.3f})" in repr(found)
+    assert_allclose(result.test("education = income + 1").estimate, result.coef @ [0, 1, -1] - 1)
+    assert np.isnan(result.test("education = 1, income = 0").conf_int()).all()
+
+
 def test_names_may_hold_anything(rng):
     X = pd.DataFrame(rng.normal(size=(60, 4)), columns=["a", "a - b", "a-b", "2020"])
     X["city"] = np.tile(["A", "New York, NY", "x = 1"], 20)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import narwhals.stable.v2 as nw
@@ -11,7 +11,7 @@ import scipy.linalg
 from scipy.special import chdtrc, fdtrc
 
 from fastreg._data.vectors import Array
-from fastreg._inference.coefficients import reason_notes
+from fastreg._inference.coefficients import interval, reason_notes
 from fastreg._inference.covariance import lengths
 from fastreg._inference.estimates import (
     ALIASED,
@@ -21,12 +21,13 @@ from fastreg._inference.estimates import (
     ZERO_ERROR,
     Estimates,
 )
-from fastreg._inference.layout import Layout, Style, Tabular, numeral, p_numeral
+from fastreg._inference.layout import Layout, Style, Tabular, decimals_for, numeral, p_numeral
 from fastreg._inference.restrictions import read_restrictions, squeezed
 
 if TYPE_CHECKING:
     from fastreg._inference.summary import Summary
 
+_DIGITS = 3  # significant, in a printed test
 _SINGULAR = 1e-13  # a singular value this far below the largest is rounding
 _MOST_OVERALL = 500  # slopes in the table's own Wald test, which would make printing slow past that
 
@@ -45,12 +46,18 @@ class HypothesisTest:
     p_value : float
     reason : str
         Why the statistic is NaN, as in `Summary.reasons`; otherwise "".
+    estimate, std_err : float
+        For one linear restriction, its left side minus its right side. NaN for several, and for a
+        whole term, which has its estimates in the table.
 
     Examples
     --------
     >>> X, y = [[1], [2], [3], [4]], [2, 3, 5, 6]
-    >>> fastreg.LinearRegression().fit(X, y).summary(X, y).test("x0 = 1")
+    >>> result = fastreg.LinearRegression().fit(X, y).summary(X, y)
+    >>> result.test("x0 = 1")
     x0 = 1: F(1, 2) = 8.00, p = 0.106
+    >>> result.test("intercept + 5 * x0").conf_int().round(1)
+    array([5.8, 9.2])
     """
 
     hypothesis: str
@@ -58,12 +65,18 @@ class HypothesisTest:
     df: float
     df_resid: float
     reason: str = ""
+    estimate: float = math.nan
+    std_err: float = math.nan
 
     @property
     def p_value(self) -> float:
         if math.isinf(self.df_resid):
             return float(chdtrc(self.df, self.statistic))
         return float(fdtrc(self.df, self.df_resid, self.statistic))
+
+    def conf_int(self, level: float = 0.95) -> Array:
+        """The two ends of a Wald interval for `estimate`."""
+        return interval(np.array(self.estimate), np.array(self.std_err), self.df_resid, level)
 
     def _result(self) -> str:
         if self.reason:
@@ -73,10 +86,16 @@ class HypothesisTest:
             name = f"F({self.df:.10g}, {self.df_resid:.10g})"
         p = p_numeral(self.p_value)
         p = p.replace("<", "< ") if "<" in p else f"= {p}"
-        return f"{name} = {numeral(self.statistic, 2, 1.0, 3)}, p {p}"
+        return f"{name} = {numeral(self.statistic, 2, 1.0, _DIGITS)}, p {p}"
 
     def __repr__(self) -> str:
-        return f"{self.hypothesis}: {self._result()}"
+        if "=" in self.hypothesis or not self.std_err > 0:
+            return f"{self.hypothesis}: {self._result()}"
+        decimals = decimals_for(np.array([self.std_err]), _DIGITS)
+        value, error = (
+            numeral(x, decimals, self.std_err, _DIGITS) for x in (self.estimate, self.std_err)
+        )
+        return f"{self.hypothesis}: {value} (standard error {error}), {self._result()}"
 
 
 def from_chi_square(
@@ -209,11 +228,17 @@ def wald_test(summary: "Summary", texts: Sequence[str]) -> HypothesisTest:
             np.add.at(matrix.T, indices, multiples.T)
             matrices.append(matrix[matrix.any(axis=1)])
             values.append(constants[matrix.any(axis=1)])
-    matrix, constants = _independent(np.vstack(matrices), np.concatenate(values), hypothesis)
+    written, sides = np.vstack(matrices), np.concatenate(values)
+    matrix, constants = _independent(written, sides, hypothesis)
     value, reason = _wald(estimates, matrix, matrix @ estimates.values - constants)
     if matrix[:, estimates.fixed.get(ALIASED, [])].any():
         reason = ALIASED
-    return from_chi_square(hypothesis, value, len(matrix), summary.df_test, reason)
+    test = from_chi_square(hypothesis, value, len(matrix), summary.df_test, reason)
+    if reason or len(written) > 1:
+        return test
+    estimate = written[0] @ estimates.values - sides[0]
+    errors, _ = estimates.errors(estimates.centred(written))
+    return replace(test, estimate=float(estimate), std_err=float(errors[0]))
 
 
 def overall_test(summary: "Summary") -> HypothesisTest | None:
