@@ -202,13 +202,14 @@ def leverage(summary: Any, *, data: Any = None, ax: Any = None) -> Any:
     ax.scatter(x[shown], y[shown], s=sizes, alpha=0.5, lw=0)
     ax.axhline(0, color="0.4", lw=1)
     ax.axvline(2 * np.nanmean(x), color="0.4", ls="--", lw=1)
-    for row in largest:
+    heights = y[largest].argsort().argsort() - (len(largest) - 1) / 2
+    for row, height in zip(largest, heights, strict=True):
         label = f"row {row}: D = {distance[row]:.2g}"
         right = x[row] > x[shown].max() / 2
         ax.annotate(
             label,
             (x[row], y[row]),
-            (-9 if right else 9, 0),
+            (-9 if right else 9, 11 * height),  # a line of text apart, even where rows coincide
             textcoords="offset points",
             ha="right" if right else "left",
             va="center",
