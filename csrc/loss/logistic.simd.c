@@ -43,17 +43,10 @@ static double evaluate(const fr_loss_rows *rows, double *z, double *curvature) {
                           : evaluate_rows(false, rows, z, curvature);
 }
 
-static void mean(int64_t count, int64_t outputs, double *z) {
-    for (int64_t i = 0; i < count * outputs; i += LANES) {
-        vec predictor = vload(z + i), e = vexp_negative(-vabs(predictor));
-        vstore(z + i, vselect((vmask)(predictor > 0.0), vset(1), e) / (1.0 + e));
-    }
-}
-
 static fr_loss_traits start(fr_family family, double *share, double mean_square) {
     (void)family, (void)mean_square;
     return start_binomial(FR_LOGIT, share);
 }
 
 const fr_loss FR_KERNELS(fr_logistic_loss) = {
-    .classes = true, .evaluate = evaluate, .mean = mean, .start = start};
+    .classes = true, .evaluate = evaluate, .start = start};

@@ -82,9 +82,6 @@ struct fr_loss {
     /* Multiplies each row's u by its weighted matrix of second derivatives. */
     void (*curvature_product)(const fr_loss_rows *rows, const double *curvature, double *u);
 
-    /* Replaces z with the expected y: for several predictors, the probability of each class.
-     * NULL where the link alone decides that; see fr_links. */
-    void (*mean)(int64_t count, int64_t outputs, double *z);
     /* Replaces the weighted mean of each target, or each class's share, with arguments that fit
      * it. `mean_square` is summed over the targets. */
     fr_loss_traits (*start)(fr_family family, double *mean, double mean_square);
@@ -98,7 +95,6 @@ struct fr_loss {
 
 FR_DECLARE_KERNELS(fr_loss, fr_squared_loss)
 FR_DECLARE_KERNELS(fr_loss, fr_logistic_loss)
-FR_DECLARE_KERNELS(fr_loss, fr_softmax_loss)
 
 /* The loss of this name for the current instruction set, or NULL. */
 const fr_loss *fr_loss_named(const char *name);

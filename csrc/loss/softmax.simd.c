@@ -2,15 +2,6 @@
  * the curvature diag(p) - p p'. Only p is kept. */
 #include "loss/pointwise.h"
 
-/* Replaces z with exp(z - top), where top is the largest z, and returns top. */
-FR_INLINE vec exponentiate(double *z, int64_t outputs, int64_t count) {
-    vec top = vload(z);
-    for (int64_t k = 1; k < outputs; k++) top = vmax(top, vload(z + k * count));
-    for (int64_t k = 0; k < outputs; k++)
-        vstore(z + k * count, vexp_negative(vload(z + k * count) - top));
-    return top;
-}
-
 static double evaluate(const fr_loss_rows *rows, double *predictors, double *curvature) {
     const fr_loss_rows r = *rows;
     vec sum = vset(0);
@@ -20,7 +11,7 @@ static double evaluate(const fr_loss_rows *rows, double *predictors, double *cur
             k_vector = vset(0);
         for (int64_t k = 0; k < r.family.outputs; k++, k_vector += 1.0)
             own_predictor += vkeep((vmask)(y == k_vector), vload(z + k * r.count));
-        vec top = exponentiate(z, r.family.outputs, r.count);
+        vec top = vexponentiate(z, r.family.outputs, r.count);
 
         /* The other classes are summed apart, so a well-fitted row keeps its tiny loss. */
         vec own = vset(0), others = vset(0);
@@ -80,17 +71,6 @@ static void curvature_product(const fr_loss_rows *rows, const double *p, double 
     }
 }
 
-static void mean(int64_t count, int64_t outputs, double *z) {
-    for (int64_t i = 0; i < count; i += LANES) {
-        exponentiate(z + i, outputs, count);
-        vec total = vset(0);
-        for (int64_t k = 0; k < outputs; k++) total += vload(z + k * count + i);
-        vec inverse = 1.0 / total;
-        for (int64_t k = 0; k < outputs; k++)
-            vstore(z + k * count + i, vload(z + k * count + i) * inverse);
-    }
-}
-
 static fr_loss_traits start(fr_family family, double *shares, double mean_square) {
     (void)mean_square;
     double impurity = 0, rarest = 0.5;
@@ -107,5 +87,4 @@ const fr_loss FR_KERNELS(fr_softmax_loss) = {.classes = true,
                                              .evaluate = evaluate,
                                              .curvature_entry = curvature_entry,
                                              .curvature_product = curvature_product,
-                                             .mean = mean,
                                              .start = start};

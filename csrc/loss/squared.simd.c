@@ -13,12 +13,10 @@ static double evaluate(const fr_loss_rows *rows, double *z, double *curvature) {
     return vsum(sum);
 }
 
-static void mean(int64_t count, int64_t outputs, double *z) { (void)count, (void)outputs, (void)z; }
-
 static fr_loss_traits start(fr_family family, double *y_mean, double mean_square) {
     (void)family, (void)y_mean;
     return (fr_loss_traits){.negligible = 1e-31 * mean_square}; /* the rounding of y itself */
 }
 
 const fr_loss FR_KERNELS(fr_squared_loss) = {
-    .quadratic = true, .evaluate = evaluate, .mean = mean, .start = start};
+    .quadratic = true, .evaluate = evaluate, .start = start};

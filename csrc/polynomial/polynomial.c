@@ -134,5 +134,5 @@ fr_status fr_predict_polynomial(fr_run *run, const fr_design *x, const fr_basis 
                                 double *out) {
     fr_expansion e;
     FR_TRY(fr_expand(run, x, basis, &e));
-    return fr_predict(run, &e.design, slopes, intercepts, targets, NULL, FR_LINEAR_PREDICTORS, out);
+    return fr_predict(run, &e.design, &(fr_prediction){slopes, intercepts, targets, .out = out});
 }

@@ -16,6 +16,10 @@ typedef struct {
     double *z, *scratch;
 } fr_row_products;
 
+/* The same into zeros, with coef[groups[start + i]][k][j]. X is dense, CSR or a table, without an
+ * index. */
+void fr_group_products(const fr_row_products *job, const int32_t *groups);
+
 typedef struct {
     /* For a stored dense design without an index, of any item type. */
     fr_plan (*plan)(const fr_design *x, int64_t outputs);

@@ -33,9 +33,10 @@ FR_INLINE void copy_labels(size_t bytes, const char *labels, const int64_t *best
 
 static void store_classes(const fr_prediction *p, int64_t start, int64_t rows, int64_t classes,
                           const double *z) {
-    int64_t best[256];
-    for (int64_t i = 0; i < rows; i += 256) {
-        const int64_t count = fr_min(256, rows - i), bytes = p->labels ? p->label_bytes : 8;
+    enum { PIECE = 256 };
+    int64_t best[PIECE];
+    for (int64_t i = 0; i < rows; i += PIECE) {
+        const int64_t count = fr_min(PIECE, rows - i), bytes = p->labels ? p->label_bytes : 8;
         char *out = (char *)p->out + (start + i) * bytes;
         fr_outputs()->store_best(fr_padded(rows), classes, z + i, count,
                                  p->labels ? best : (int64_t *)out);
@@ -65,11 +66,9 @@ static void write_output(const fr_prediction *p, int64_t start, int64_t rows, do
     if (binary) z -= ld, fr_zero(z, ld);
     switch (p->output) {
     case FR_LINEAR_PREDICTORS: break;
-    case FR_MEANS:
-        p->loss ? p->loss->mean(ld, columns, z) : fr_links()->invert(p->link, ld, z);
-        break;
+    case FR_MEANS: fr_links()->invert(p->link, columns * ld, z); break;
     case FR_PROBABILITIES:
-        binary ? kernels->two_classes(ld, z) : fr_softmax_loss()->mean(ld, columns, z);
+        binary ? kernels->two_classes(ld, z) : kernels->softmax(ld, columns, z);
         break;
     case FR_LOG_PROBABILITIES: kernels->log_softmax(ld, columns, z); break;
     case FR_CLASSES: store_classes(p, start, rows, columns, z); return;
@@ -77,13 +76,8 @@ static void write_output(const fr_prediction *p, int64_t start, int64_t rows, do
     kernels->store(ld, columns, z, rows, (double *)p->out + start * columns);
 }
 
-void fr_store_prediction(const fr_block *block, double *z, int64_t outputs, fr_output output,
-                         fr_link link, void *out) {
-    fr_prediction p = {.outputs = outputs, .output = output, .link = link, .out = out};
-    write_output(&p, block->start, block->rows, z);
-}
-
-/* Adds the offset and writes the output. False if a linear predictor is not finite. */
+/* Adds the offset and any groups' intercepts, and writes the output. False if a linear predictor is
+ * not finite. */
 static bool conclude(const fr_prediction *p, int64_t start, int64_t rows, double *z) {
     const int64_t ld = fr_padded(rows);
     if (p->offset) fr_axpy(1, p->offset + start, z, rows);
@@ -91,6 +85,12 @@ static bool conclude(const fr_prediction *p, int64_t start, int64_t rows, double
         for (int64_t at = 0; at < p->outputs * ld; at++) {
             if (!isfinite(z[at])) return false;
         }
+    }
+    for (int64_t k = 0; p->groups && k < p->outputs; k++) {
+        double *own = z + k * ld;
+        for (int64_t i = 0; i < rows; i++)
+            own[i] += p->intercept[p->groups[start + i] * p->outputs + k];
+        if (!(fr_linalg()->sum(own, ld) < INFINITY)) return false;
     }
     write_output(p, start, rows, z);
     return true;
@@ -146,10 +146,12 @@ static void sweep_rows(void *context, int64_t task, int thread) {
         job.rows = fr_min(s->block_rows, end - job.start);
         job.ld = fr_padded(job.rows), job.z = arrays + job.ld;
         for (int64_t k = 0; k < p->outputs; k++) {
-            double *z = job.z + k * job.ld, intercept = p->intercept[k];
+            double *z = job.z + k * job.ld, intercept = p->groups ? 0 : p->intercept[k];
             for (int64_t i = 0; i < job.ld; i++) z[i] = intercept;
         }
-        if (!s->x->starts)
+        if (p->groups)
+            fr_group_products(&job, p->groups);
+        else if (!s->x->starts)
             fr_in_place()->dense(&job);
         else if (!fr_in_place()->compressed(&job))
             s->failed = true;
@@ -160,8 +162,8 @@ static void sweep_rows(void *context, int64_t task, int thread) {
 /* With X and the coefficients as they lie. */
 static fr_status predict_in_place(fr_run *run, const fr_design *x, const fr_prediction *p) {
     fr_plan plan = {.rows = fr_padded(fr_min(x->rows, 256))};
-    if (!x->starts) plan = fr_in_place()->plan(x, p->outputs);
-    double entry_work = (x->starts ? 3 : 0.125) * (double)p->outputs + 0.5;
+    if (!x->starts && !p->groups) plan = fr_in_place()->plan(x, p->outputs);
+    double entry_work = (x->starts || p->groups ? 3 : 0.125) * (double)p->outputs + 0.5;
     double work = (double)x->rows * (x->row_entries * entry_work + output_work(p));
     /* Long tasks, so that threads seldom wait for the same page of the output. */
     int64_t blocks = fr_ceil_div(x->rows, plan.rows), wanted = (int64_t)fmax(32, work / 3e7);
@@ -243,10 +245,12 @@ static bool is_matrix_product(const fr_design *x, const fr_prediction *p) {
     return x->ops && p->coef && p->outputs >= OUTPUTS && x->rows >= ROWS;
 }
 
-fr_status fr_run_prediction(fr_run *run, const fr_design *x, const fr_prediction *p) {
+fr_status fr_predict(fr_run *run, const fr_design *x, const fr_prediction *p) {
     fr_allocation *mark = fr_mark(run);
     if (!x->rows) return FR_OK;
-    if (x->starts && !x->ops)
+    if (p->groups)
+        FR_TRY(predict_in_place(run, x, p));
+    else if (x->starts && !x->ops)
         FR_TRY(predict_unchecked(run, x, p));
     else if (x->starts || x->fill || x->index || x->categories || x->remote ||
              is_matrix_product(x, p))
@@ -255,16 +259,4 @@ fr_status fr_run_prediction(fr_run *run, const fr_design *x, const fr_prediction
         FR_TRY(predict_in_place(run, x, p));
     fr_release(run, mark);
     return FR_OK;
-}
-
-fr_status fr_predict(fr_run *run, const fr_design *x, const double *coef, const double *intercept,
-                     int64_t outputs, const fr_loss *loss, fr_output output, void *out) {
-    fr_prediction p = {coef, intercept, outputs, .output = output, .loss = loss, .out = out};
-    return fr_run_prediction(run, x, &p);
-}
-
-fr_status fr_predict_linked(fr_run *run, const fr_design *x, const double *coef, double intercept,
-                            const double *offset, fr_link link, double *out) {
-    fr_prediction p = {coef, &intercept, 1, offset, .output = FR_MEANS, .link = link, .out = out};
-    return fr_run_prediction(run, x, &p);
 }

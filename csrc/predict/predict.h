@@ -1,3 +1,4 @@
+/* Predictions of a linear model: its linear predictors, means, probabilities or classes. */
 #ifndef FR_PREDICT_PREDICT_H
 #define FR_PREDICT_PREDICT_H
 
@@ -6,25 +7,11 @@
 
 typedef enum {
     FR_LINEAR_PREDICTORS, /* rows x outputs doubles */
-    FR_MEANS,             /* the same, through the loss's `mean` */
+    FR_MEANS,             /* the same, through the inverse of the link */
     FR_PROBABILITIES,     /* rows x classes doubles: one output stands for two classes */
     FR_LOG_PROBABILITIES,
     FR_CLASSES, /* the index of each row's likeliest class, as int64 */
 } fr_output;
-
-/* From the linear predictors intercept[k] + sum over j of x[i][j] coef[k][j]. `loss` serves
- * FR_MEANS alone. Fails as FR_NOT_FINITE if one is not finite, or if x is raw and malformed. */
-fr_status fr_predict(fr_run *run, const fr_design *x, const double *coef, const double *intercept,
-                     int64_t outputs, const fr_loss *loss, fr_output output, void *out);
-
-/* out[i] = the expected y of a model with one output. `offset` may be NULL. */
-fr_status fr_predict_linked(fr_run *run, const fr_design *x, const double *coef, double intercept,
-                            const double *offset, fr_link link, double *out);
-
-/* Turns a block's linear predictors into `output`, and writes that to the block's rows of `out`. z
- * is overwritten, and must follow a spare array. `link` serves FR_MEANS. */
-void fr_store_prediction(const fr_block *block, double *z, int64_t outputs, fr_output output,
-                         fr_link link, void *out);
 
 /* How the log odds of binary models become a number for each class. */
 typedef enum {
@@ -43,22 +30,26 @@ typedef struct {
      * dense. */
     const double *coef, *intercept;
     int64_t outputs;
+    /* Optional: each row's group. `coef` and `intercept` then have a leading axis of groups, and an
+     * intercept of minus infinity rules a class out. */
+    const int32_t *groups;
     const double *offset; /* optional, for one output */
     fr_decoding decoding;
     fr_output output;
-    const fr_loss *loss;
-    fr_link link; /* serves FR_MEANS where there is no loss */
+    fr_link link; /* serves FR_MEANS */
     /* Optional: FR_CLASSES gives these items in place of their indices. */
     const char *labels;
     int64_t label_bytes;
     void *out;
 } fr_prediction;
 
-/* The general form of the two functions above. */
-fr_status fr_run_prediction(fr_run *run, const fr_design *x, const fr_prediction *p);
+/* From the linear predictors intercept[k] + sum over j of x[i][j] coef[k][j]. Fails as
+ * FR_NOT_FINITE if one is not finite, or if x is raw and malformed. The caller owns every array. */
+fr_status fr_predict(fr_run *run, const fr_design *x, const fr_prediction *p);
 
 /* z is [output][count], with count padded. */
 typedef struct {
+    void (*softmax)(int64_t count, int64_t outputs, double *z);
     void (*log_softmax)(int64_t count, int64_t outputs, double *z);
     void (*log_logistic)(int64_t count, double *z);
     /* From the log odds in z[1], the probabilities of two classes. */

@@ -1,6 +1,16 @@
 #include "predict/predict.h"
 #include "simd/elementary.h"
 
+static void softmax(int64_t count, int64_t outputs, double *z) {
+    for (int64_t i = 0, end = count * outputs; i < count; i += LANES) {
+        vexponentiate(z + i, outputs, count);
+        vec total = vset(0);
+        for (int64_t at = i; at < end; at += count) total += vload(z + at);
+        const vec inverse = 1.0 / total;
+        for (int64_t at = i; at < end; at += count) vstore(z + at, vload(z + at) * inverse);
+    }
+}
+
 static void log_softmax(int64_t count, int64_t outputs, double *z) {
     for (int64_t i = 0, end = count * outputs; i < count; i += LANES) {
         vec top = vload(z + i), ties = vset(-1), rest = vset(0);
@@ -18,10 +28,7 @@ static void log_softmax(int64_t count, int64_t outputs, double *z) {
 }
 
 static void log_logistic(int64_t count, double *z) {
-    for (int64_t i = 0; i < count; i += LANES) {
-        vec odds = vload(z + i);
-        vstore(z + i, vmin(odds, vset(0)) - vlog1p_positive(vexp_negative(-vabs(odds))));
-    }
+    for (int64_t i = 0; i < count; i += LANES) vstore(z + i, -vsoftplus(-vload(z + i)));
 }
 
 static void two_classes(int64_t count, double *z) {
@@ -111,5 +118,5 @@ static void store(int64_t count, int64_t outputs, const double *z, int64_t rows,
     }
 }
 
-const fr_output_kernels FR_KERNELS(fr_outputs) = {log_softmax, log_logistic, two_classes, votes,
-                                                  coupled,     store_best,   store};
+const fr_output_kernels FR_KERNELS(fr_outputs) = {softmax, log_softmax, log_logistic, two_classes,
+                                                  votes,   coupled,     store_best,   store};

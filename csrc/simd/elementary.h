@@ -91,6 +91,16 @@ FR_INLINE vec vlogistic(vec x) {
     return vselect((vmask)(x > 0.0), vset(1), e) / (1.0 + e);
 }
 
+/* Replaces `outputs` vectors z, `count` apart, with exp(z - top) for top their largest, and returns
+ * top. */
+FR_INLINE vec vexponentiate(double *z, int64_t outputs, int64_t count) {
+    vec top = vload(z);
+    for (int64_t k = 1; k < outputs; k++) top = vmax(top, vload(z + k * count));
+    for (int64_t k = 0; k < outputs; k++)
+        vstore(z + k * count, vexp_negative(vload(z + k * count) - top));
+    return top;
+}
+
 /* log(1 + exp(x)) */
 FR_INLINE vec vsoftplus(vec x) {
     return vmax(vset(0), x) + vlog1p_positive(vexp_negative(-vabs(x)));

@@ -244,7 +244,7 @@ def fit_quantile(
 def predict_linked(
     run: Run, design: Design, coef: _Array, intercept: float, offset: _Array | None, link: str
 ) -> _Array:
-    """The expected y of a model with one score."""
+    """The expected y of a model with one linear predictor."""
 
 def predict(
     run: Run,
@@ -252,9 +252,11 @@ def predict(
     coef: _Array | None,
     intercept: _Array,
     kind: str,
-    loss: str | None = None,
+    link: str | None = None,
     decoding: str | None = None,
     labels: _Array | None = None,
+    groups: _Array | None = None,
+    offset: _Array | None = None,
 ) -> _Array:
     """`kind` is "linear", "means", "probabilities", "log" or "classes", and `decoding` is
     "rivals", "votes" or "coupled". `labels` may hold no objects. See `predict/predict.h`."""
@@ -468,18 +470,6 @@ def group_errors(
     run: Run, data: Data, codes: _Array, count: int, intercept: bool, factor_error: float
 ) -> tuple[_Array, _Array]:
     """Each group's variances and decrement; see `groups/errors.h`."""
-
-def predict_groups(
-    run: Run,
-    design: Design,
-    codes: _Array,
-    coef: _Array,
-    intercept: _Array,
-    offset: _Array | None,
-    kind: str,
-    link: str,
-) -> _Array:
-    """As `predict`, with each row's coefficients chosen by its code. See `groups/predict.h`."""
 
 ROW_FATES: dict[str, int]
 

@@ -24,7 +24,7 @@ def predict(
     coef: Array | None,
     intercept: Array,
     kind: str,
-    loss: str | None = None,
+    link: str | None = None,
     decoding: str | None = None,
 ) -> Array:
     """`_core.predict` with the model's threads, and its labels for the kind "classes"."""
@@ -32,7 +32,7 @@ def predict(
     if kind == "classes":
         classes = np.ascontiguousarray(model.classes_)
         labels = classes if classes.dtype.kind in "biufUS" and classes.ndim == 1 else None
-    result = _core.predict(run, X.design, coef, intercept, kind, loss, decoding, labels)
+    result = _core.predict(run, X.design, coef, intercept, kind, link, decoding, labels)
     return classes.take(result) if kind == "classes" and labels is None else result
 
 
@@ -83,11 +83,11 @@ class LinearModel(Estimator):
         return np.column_stack([intercept, coef.reshape(-1, columns)])
 
     def _predict(
-        self, X: Any, kind: str, loss: str | None = None, decoding: str | None = None
+        self, X: Any, kind: str, link: str | None = None, decoding: str | None = None
     ) -> Array:
         features = self._read_to_predict(X)
         coef, intercept = self._coefficients(features.matrix.shape[1])
-        return predict(self, features, coef, intercept, kind, loss, decoding)
+        return predict(self, features, coef, intercept, kind, link, decoding)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

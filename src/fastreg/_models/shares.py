@@ -254,4 +254,4 @@ class BetaRegressor(BetaSummary, SharesRegressor):
 
     def predict(self, X: Any) -> Array:
         """The expected share for each row of X."""
-        return self._predict(X, "means", "logistic")[:, 0]
+        return self._predict(X, "means", "logit")[:, 0]

@@ -277,8 +277,8 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
         places = self._places(groups, rows)
         if self._levels:
             self._refuse_unseen(X, read_weights(sample_weight, rows), places, self._levels)
-        given = by_rows(X).design, places, *self._coefficients(columns)
-        return _core.predict_groups(X.run(self._threads()), *given, offset, kind, link)
+        given = X.run(self._threads()), by_rows(X).design, *self._coefficients(columns)
+        return _core.predict(*given, kind, link, groups=places, offset=offset)
 
     def predict(self, X: Any, *, groups: Any = None, offset: Any = None) -> Array:
         """Each row's prediction by the model of its group.

@@ -54,8 +54,8 @@ def _classical(
     """Fills in the groups that the engine can vouch for, and says which those are."""
     count, n_jobs, intercept = len(own), model._threads(), bool(model.estimator.fit_intercept)
     coef = np.nan_to_num(found.coef[:, 0])
-    given = data.X.design, codes, coef[:, 1:].copy(), coef[:, :1].copy(), data.offset
-    z = _core.predict_groups(data.run(n_jobs), *given, "linear", "identity")[:, 0]
+    given = data.run(n_jobs), data.X.design, coef[:, 1:].copy(), coef[:, :1].copy()
+    z = _core.predict(*given, "linear", groups=codes, offset=data.offset)[:, 0]
     residuals, weights = data.y - z, data.weights
     if not family.is_linear:
         gradients, curvature = family.derivatives(data.y, z)

@@ -103,7 +103,7 @@ class OneVsRestClassifier(CodeClassifier):
         """Each binary model's probability; unless rows have several labels, scaled to sum to 1."""
         self._require_fitted()
         if self.multilabel_:
-            return predict(self, *self._odds(X, True), "means", "logistic")
+            return predict(self, *self._odds(X, True), "means", "logit")
         return super().predict_proba(X)
 
     @property
