@@ -18,6 +18,11 @@ typedef struct fr_data {
     bool of_targets;       /* x is the targets of other data; see fr_targets_as_columns */
 } fr_data;
 
+/* The weight of row i, as passes see it. */
+static inline double fr_weight_of(const fr_data *data, int64_t i) {
+    return data->weights ? data->weights[i] * data->weight_unit : 1;
+}
+
 /* Data with no targets yet. */
 fr_data fr_weighted_data(const fr_design *x, const double *weights);
 
@@ -55,7 +60,7 @@ typedef struct fr_remote {
     double delay; /* cycles that a pass takes, however little it does */
 } fr_remote;
 
-/* Overwrites `total`. */
+/* Overwrites `total`, which may be NULL for a sum of no size. */
 fr_status fr_run_pass(fr_run *run, const fr_pass *pass, double *total);
 
 /* The sum of a block's array. */

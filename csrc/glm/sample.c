@@ -5,12 +5,8 @@ typedef struct {
     double base, slope;
 } preference;
 
-static double weight_of(const fr_data *data, int64_t i) {
-    return data->weights ? data->weights[i] * data->weight_unit : 1;
-}
-
 static double probability_of(const fr_data *data, preference p, int64_t i) {
-    double probability = weight_of(data, i) * (p.base + p.slope * ((const double *)data->y)[i]);
+    double probability = fr_weight_of(data, i) * (p.base + p.slope * ((const double *)data->y)[i]);
     return probability < 1 ? probability : 1;
 }
 
@@ -31,7 +27,7 @@ static fr_status draw(fr_run *run, const fr_data *from, preference p, int64_t ro
     for (int64_t k = 0; k < count; k++) {
         const int64_t i = index[k];
         y[k] = ((const double *)data.y)[i];
-        weights[k] = weight_of(&data, i) / probability_of(&data, p, i);
+        weights[k] = fr_weight_of(&data, i) / probability_of(&data, p, i);
         if (offset) offset[k] = data.offset[i];
         index[k] = fr_stored_row(data.x, i);
     }

@@ -98,9 +98,7 @@ FR_INLINE double centre_column(const centred *s, const double *from, double *to,
         vstore(to + i, d);
         largest = vmax(vabs(d), largest);
     }
-    double radius = 0;
-    FR_UNROLL for (int k = 0; k < LANES; k++) radius = largest[k] > radius ? largest[k] : radius;
-    return radius;
+    return vlargest(largest);
 }
 
 static void centre(const fr_panel *p, centred *s) {

@@ -22,9 +22,7 @@ FR_INLINE double reduce(reduction kind, const double *x, const double *y, int64_
         totals[0] = combine(kind, totals[0], vload(x + i), vload(y + i));
     for (; i < count; i++) totals[1] = combine(kind, totals[1], (vec){x[i]}, (vec){y[i]});
     if (kind != LARGEST) return vsum((totals[0] + totals[1]) + (totals[2] + totals[3]));
-    vec all = vmax(vmax(totals[0], totals[1]), vmax(totals[2], totals[3]));
-    for (int k = 1; k < LANES; k++) all = vmax(all, vset(all[k]));
-    return all[0];
+    return vlargest(vmax(vmax(totals[0], totals[1]), vmax(totals[2], totals[3])));
 }
 
 static double dot(const double *x, const double *y, int64_t count) {

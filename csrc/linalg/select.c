@@ -36,3 +36,10 @@ void fr_select_smallest(fr_keyed *items, int64_t count, int64_t wanted) {
         items += front, count -= front, wanted -= front;
     }
 }
+
+double fr_kth_smallest(fr_keyed *items, int64_t count, int64_t wanted) {
+    double largest = -__builtin_inf();
+    fr_select_smallest(items, count, wanted);
+    for (int64_t k = 0; k < wanted; k++) largest = items[k].key > largest ? items[k].key : largest;
+    return largest;
+}

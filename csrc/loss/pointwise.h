@@ -9,9 +9,6 @@ typedef struct {
     vec value, derivative, curvature;
 } pointwise;
 
-/* w a, but exactly zero where w is, even if a is not finite. */
-FR_INLINE vec vweigh(vec w, vec a) { return vkeep((vmask)(w > 0.0), w * a); }
-
 /* A row of next to no weight bounds the range as any other does. Its own share of the barrier
  * would let it come within rounding of the boundary. */
 FR_INLINE vec barrier_weight(fr_family family, vec w) {

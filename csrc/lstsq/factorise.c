@@ -5,7 +5,7 @@
 
 /* The block's targets in the system's units; zero in a row of zero weight, unless not finite. */
 static void load_targets(const ls_system *s, const fr_block *block, double *y) {
-    fr_block_targets(s->data, block, y);
+    if (s->targets) fr_block_targets(s->data, block, y);
     for (int64_t k = 0; k < s->targets; k++, y += block->ld) {
         const double shift = s->y_standardisation.shift[k], scale = s->y_standardisation.scale[k];
         if (block->weighted)
@@ -47,7 +47,7 @@ fr_status ls_normal_equations(ls_system *s, bool in_float32) {
     fr_pass pass = {.data = s->data,
                     .standardisation = &s->standardisation,
                     .use = FR_USE_GRAM,
-                    .outputs = targets,
+                    .outputs = fr_max(1, targets),
                     .stride = s->stride,
                     .arrays = targets + 1,
                     .row_work = fr_gram_work(x, in_float32) + fr_products_work(x, targets) / 2,

@@ -18,7 +18,7 @@ static const double LS_FLOAT32_ROUNDING = 1e-7, LS_FLOAT64_ROUNDING = 2e-16;
 typedef struct {
     fr_run *run;
     const fr_data *data;
-    int64_t width, targets;
+    int64_t width, targets; /* the factor alone needs no targets */
     bool intercept;
     double alpha;                  /* against the weights as passes see them */
     const double *penalty_factors; /* as in fr_least_squares */

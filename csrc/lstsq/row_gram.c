@@ -10,7 +10,7 @@ fr_status fr_weigh_rows(fr_run *run, const fr_data *data, const fr_columns *c, b
     *a = (fr_weighted_rows){data, &c->standardisation, fr_doubles(run, rows), 1, 0};
     FR_TRY(run->status);
     for (int64_t i = 0; i < rows; i++) {
-        const double weight = data->weights ? data->weights[i] * data->weight_unit : 1;
+        const double weight = fr_weight_of(data, i);
         a->root[i] = weighted ? sqrt(weight) : weight > 0;
     }
     double largest = sqrt(alpha), squares = 0;

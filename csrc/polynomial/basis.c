@@ -37,11 +37,11 @@ static int64_t sample_column(const fr_data *data, int64_t column, const int64_t 
     for (s->count = 0; s->count < count; s->count++) {
         int64_t row = rows[s->count];
         s->x[s->count] = fr_entry(x, row, column);
-        s->weights[s->count] = data->weights ? data->weights[row] * data->weight_unit : 1;
+        s->weights[s->count] = fr_weight_of(data, row);
         if (found < wanted) add_if_new(s->x[s->count], s->distinct, &found);
     }
     for (int64_t row = 0; found < wanted && row < x->rows; row++) {
-        double weight = data->weights ? data->weights[row] * data->weight_unit : 1;
+        double weight = fr_weight_of(data, row);
         if (!(weight > 0) || !add_if_new(fr_entry(x, row, column), s->distinct, &found)) continue;
         s->x[s->count] = s->distinct[found - 1], s->weights[s->count++] = weight;
     }

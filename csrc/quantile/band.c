@@ -34,10 +34,6 @@ typedef struct {
     double *projection, *projection_intercept, mean_leverage, most_leverage;
 } band;
 
-static double weight_of(const fr_data *data, int64_t i) {
-    return data->weights ? data->weights[i] * data->weight_unit : 1;
-}
-
 /* A compact copy of a dense design, which the run owns. Few columns of doubles are stored one by
  * one, with rows of zeros up to a whole vector, as the products are then about twice as fast. */
 static fr_status compact_copy(fr_run *run, fr_design *x) {
@@ -64,7 +60,7 @@ static fr_status solve_on(fr_run *run, fr_quantile_program program, int64_t *row
     if (dual) solution->dual = fr_doubles(run, count); /* with room for any padding */
     FR_TRY(run->status);
     for (int64_t k = 0; k < count; k++) {
-        y[k] = ((const double *)whole->y)[rows[k]], weights[k] = weight_of(whole, rows[k]);
+        y[k] = ((const double *)whole->y)[rows[k]], weights[k] = fr_weight_of(whole, rows[k]);
         rows[k] = fr_stored_row(whole->x, rows[k]);
     }
     fr_design x = fr_take_rows(whole->x, rows, count);
@@ -129,7 +125,7 @@ static void visit_leverage(void *context, fr_block *block, double *sum) {
 
 static fr_status estimate_leverage(band *b, const fr_factor *gram, double sample_share) {
     const fr_quantile_program *p = b->program;
-    double *u = fr_doubles(b->run, p->width), unused;
+    double *u = fr_doubles(b->run, p->width);
     b->projection = fr_doubles(b->run, fr_padded(p->width) * PROJECTIONS);
     b->projection_intercept = fr_doubles(b->run, PROJECTIONS);
     FR_TRY(b->run->status);
@@ -151,10 +147,9 @@ static fr_status estimate_leverage(band *b, const fr_factor *gram, double sample
                           .outputs = PROJECTIONS,
                           .arrays = PROJECTIONS,
                           .row_work = fr_products_work(p->data->x, PROJECTIONS) / 2,
-                          .size = 1,
                           .context = b,
                           .visit = visit_leverage};
-    return fr_run_pass(b->run, &pass, &unused);
+    return fr_run_pass(b->run, &pass, NULL);
 }
 
 static fr_pass products_pass(band *b, int64_t size, void (*visit)(void *, fr_block *, double *)) {
@@ -203,13 +198,11 @@ static fr_status choose_threshold(band *b, double wanted) {
     int64_t count = 0;
     for (int64_t k = 0; k < samples; k++) {
         const int64_t i = drawn_row(k, samples, rows);
-        if (weight_of(data, i) > 0 && fabs(b->distance[i]) > 0)
+        if (fr_weight_of(data, i) > 0 && fabs(b->distance[i]) > 0)
             items[count++] = (fr_keyed){fabs(b->distance[i]), i};
     }
     const int64_t inside = fr_min(count, 1 + (int64_t)(wanted / (double)rows * (double)samples));
-    fr_select_smallest(items, count, inside);
-    b->threshold = 0;
-    for (int64_t k = 0; k < inside; k++) b->threshold = fmax(b->threshold, items[k].key);
+    b->threshold = fmax(fr_kth_smallest(items, count, inside), 0);
     return FR_OK;
 }
 
@@ -241,12 +234,12 @@ static fr_status solve_band(band *b, int64_t *rows, fr_quantile_solution *soluti
     int64_t count = 0;
     for (int64_t i = 0; i < part.data->x->rows; i++) {
         rows[count] = i;
-        count += !b->side[i] & (weight_of(part.data, i) > 0);
+        count += !b->side[i] & (fr_weight_of(part.data, i) > 0);
     }
     solution->optimal = false;
     if (count) FR_TRY(solve_on(b->run, part, rows, count, solution));
     for (int64_t i = part.data->x->rows - 1; solution->dual && i >= 0; i--) {
-        const bool solved = !b->side[i] && weight_of(part.data, i) > 0;
+        const bool solved = !b->side[i] && fr_weight_of(part.data, i) > 0;
         solution->dual[i] = solved ? solution->dual[--count] : dual_of(b, b->side[i]);
     }
     return FR_OK;

@@ -37,12 +37,7 @@ static trial try_length(const fr_edge_rows *rows, double length) {
         before = vmax(before, vkeep(passed, breakpoint));
         after = vmin(after, vselect(passed, vset(INFINITY), breakpoint));
     }
-    trial found = {vsum(jumps), 0, INFINITY};
-    for (int lane = 0; lane < LANES; lane++) {
-        found.before = before[lane] > found.before ? before[lane] : found.before;
-        found.after = after[lane] < found.after ? after[lane] : found.after;
-    }
-    return found;
+    return (trial){vsum(jumps), vlargest(before), -vlargest(-after)};
 }
 
 /* A weighted quantile of the breakpoints, by the secant method. The answer stays between `low` and

@@ -19,10 +19,7 @@ static const double TILTS[] = {1e-3, 1e-6};
 static const double SAME_OBJECTIVE = 1e-14;
 
 static double median_key(fr_keyed *items, int64_t count) {
-    fr_select_smallest(items, count, count / 2 + 1);
-    double median = items[0].key;
-    for (int64_t k = 1; k <= count / 2; k++) median = fmax(median, items[k].key);
-    return median;
+    return fr_kth_smallest(items, count, count / 2 + 1);
 }
 
 /* The median and the median deviation of a few rows. Outliers, which this model is chosen for,

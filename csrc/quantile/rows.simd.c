@@ -1,15 +1,10 @@
 #include "quantile/rows.h"
 #include "simd/vector.h"
 
-FR_INLINE vec weighted(const fr_interior_rows *rows, int64_t i, vec value) {
-    const vec weight = vload(rows->weight + i);
-    return vkeep((vmask)(weight > 0.0), weight * value);
-}
-
 static double residuals(const fr_interior_rows *rows, const double *y, const double *z) {
     vec size = vset(0);
     for (int64_t i = 0; i < rows->count; i += LANES) {
-        const vec residual = weighted(rows, i, vload(y + i) - vload(z + i));
+        const vec residual = vweigh(vload(rows->weight + i), vload(y + i) - vload(z + i));
         vstore(rows->residual + i, residual);
         size += vabs(residual);
     }
@@ -81,7 +76,8 @@ FR_INLINE void take_step(bool corrector, const fr_interior_rows *given, const do
             above_aim = (correction.mu + vload(rows.above_step + i) * dual_step) * per_high;
             below_aim = (correction.mu - vload(rows.below_step + i) * dual_step) * per_low;
         }
-        const vec residual = vload(rows.residual + i) - weighted(&rows, i, vload(z + i));
+        const vec residual =
+            vload(rows.residual + i) - vweigh(vload(rows.weight + i), vload(z + i));
         const vec dual_step = stiffness * (residual - above_aim + below_aim);
         const vec high_share = dual_step * per_high, low_share = dual_step * per_low;
         const vec above_step = vfma(p.above, high_share - 1.0, above_aim);
@@ -104,11 +100,9 @@ FR_INLINE void take_step(bool corrector, const fr_interior_rows *given, const do
         sums[2] += (p.below - p.above) * dual_step;
         sums[3] += (below_step - above_step) * dual_step;
     }
-    double *rates = statistics + FR_STEP_PRIMAL_RATE;
-    for (int lane = 0; lane < LANES; lane++) {
-        rates[0] = primal_rate[lane] > rates[0] ? primal_rate[lane] : rates[0];
-        rates[1] = dual_rate[lane] > rates[1] ? dual_rate[lane] : rates[1];
-    }
+    statistics[FR_STEP_PRIMAL_RATE] =
+        vlargest(vmax(primal_rate, vset(statistics[FR_STEP_PRIMAL_RATE])));
+    statistics[FR_STEP_DUAL_RATE] = vlargest(vmax(dual_rate, vset(statistics[FR_STEP_DUAL_RATE])));
     for (int k = 0; k < 4; k++) statistics[FR_STEP_GAP + k] += vsum(sums[k]);
 }
 

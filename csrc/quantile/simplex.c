@@ -60,11 +60,9 @@ static fr_status copy_rows(fr_run *run, solver *s) {
                           .outputs = 1,
                           .arrays = 2 + fr_padded(p->width),
                           .row_work = (double)p->width,
-                          .size = 1,
                           .context = s,
                           .visit = visit_copy};
-    double unused;
-    return fr_run_pass(run, &pass, &unused);
+    return fr_run_pass(run, &pass, NULL);
 }
 
 /* out += sign times the fitted values of b */

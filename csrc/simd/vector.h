@@ -30,7 +30,6 @@ typedef float vhalf __attribute__((vector_size(FR_VECTOR_BYTES / 2))); /* LANES 
 #endif
 #define LANE_SAME(i, a) a
 #define LANE_INDEX(i, a) i
-#define LANE_ITEM(i, a) (a)[i]
 
 /* X86(operation) names the intrinsic of this width, where the CPU has one. */
 #if defined(__AVX512F__) && FR_VECTOR_BYTES == 64
@@ -58,7 +57,6 @@ FR_INLINE vec vload(const double *from) { return *(const vec_unaligned *)from; }
 FR_INLINE void vstore(double *to, vec a) { *(vec_unaligned *)to = a; }
 FR_INLINE void vadd_to(double *to, vec a) { vstore(to, vload(to) + a); }
 FR_INLINE vecf vloadf(const float *from) { return *(const vecf_unaligned *)from; }
-FR_INLINE void vstoref(float *to, vecf a) { *(vecf_unaligned *)to = a; }
 
 FR_INLINE vec vwiden(vhalf a) {
 #if defined(X86) && FR_VECTOR_BYTES > 16
@@ -117,6 +115,9 @@ FR_INLINE vec vselect(vmask mask, vec a, vec b) {
 }
 FR_INLINE vec vkeep(vmask mask, vec a) { return (vec)(mask & (vmask)a); }
 
+/* w a, but exactly zero where the weight w is, even if a is not finite. */
+FR_INLINE vec vweigh(vec w, vec a) { return vkeep((vmask)(w > 0.0), w * a); }
+
 /* Set in the first `count` lanes. */
 FR_INLINE vmask vfirst(int64_t count) {
     return (vmask)((vec){EACH_LANE(LANE_INDEX, 0)} < vset((double)count));
@@ -153,6 +154,12 @@ FR_INLINE double vsum(vec a) {
     FR_UNROLL for (int width = LANES / 2; width; width /= 2) {
         FR_UNROLL for (int i = 0; i < width; i++) a[i] += a[i + width];
     }
+    return a[0];
+}
+
+/* The largest lane. */
+FR_INLINE double vlargest(vec a) {
+    FR_UNROLL for (int i = 1; i < LANES; i++) a[0] = a[i] > a[0] ? a[i] : a[0];
     return a[0];
 }
 
