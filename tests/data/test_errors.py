@@ -19,7 +19,6 @@ def test_an_error_carries_its_place():
 
 def test_renumbering_changes_only_the_row():
     error = DataError("X", "has the level 'row 1.'", "which is new.", 1, "row 1,")
-    assert str(error.in_block(10)) == (
+    assert str(error.at_row(10 + error.row)) == (
         "X has the level 'row 1.' in column 'row 1,', row 11, which is new."
     )
-    assert error.in_subset(np.array([5, 7])).row == 7

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastreg._data.errors import ArgumentError
 from fastreg._data.labels import places_among, read_labels, recoded
 from fastreg._data.vectors import Array, as_array, as_list
 from fastreg._data.weights import read_weights
@@ -18,6 +19,10 @@ class Classes(NamedTuple):
     classes: Array
     codes: Array  # each row's index in `classes`; see `read_labels`
     weights: Array | None  # the sample weights times the class weights
+
+
+def is_balanced(class_weight: Any) -> bool:
+    return isinstance(class_weight, str) and class_weight == "balanced"
 
 
 def class_totals(codes: Array, weights: Array | None, count: int) -> Array:
@@ -44,7 +49,8 @@ def read_classes(y: Any, sample_weight: Any, class_weight: Any, rows: int) -> Cl
             classes, codes = classes[present], recoded(codes, np.maximum(present.cumsum() - 1, 0))
     if len(classes) < 2:
         found = f"only one class, {classes.tolist()[0]!r}," if len(classes) else "no class"
-        raise ValueError(f"y has {found} with any weight. A classifier needs at least 2 classes.")
+        fault = f"has {found} with any weight. A classifier needs at least 2 classes."
+        raise ArgumentError("y", fault)
     return Classes(classes, codes, weights)
 
 
@@ -107,7 +113,7 @@ def read_batch_classes(
     """One batch of a stream, whose sorted `classes` were declared beforehand."""
     if len(classes) < 2:
         raise ValueError(f"classes is {classes}, but a classifier needs at least 2 classes.")
-    if isinstance(class_weight, str) and class_weight == "balanced":
+    if is_balanced(class_weight):
         raise ValueError("class_weight='balanced' needs all of y. Give partial_fit's model a dict.")
     weights = read_weights(sample_weight, rows)
     labels, codes = read_labels(y, rows, weights)
@@ -139,11 +145,9 @@ def _named_factors(class_weight: dict[Any, Any], classes: Array) -> Array:
 
 
 def _class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
-    if class_weight is None:
-        return np.ones(len(classes))
     if isinstance(class_weight, dict):
         return _named_factors(class_weight, classes)
-    if not (isinstance(class_weight, str) and class_weight == "balanced"):
+    if not is_balanced(class_weight):
         raise ValueError(f"class_weight must be a dict, 'balanced' or None, not {class_weight!r}.")
     share = totals.sum() / np.count_nonzero(totals)
     return np.divide(share, totals, out=np.zeros(len(totals)), where=totals > 0)

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastreg._data.errors import ArgumentError
 from fastreg._data.frames import Frame, packed, polars_numbers
 from fastreg._data.table import SparseColumn
 from fastreg._data.vectors import as_list, is_missing, library_of, one_dictionary
@@ -72,21 +73,23 @@ def as_coded(column: Any) -> Coded | None:
     return _arrow_coded(column) if library == "pyarrow" else _pandas_coded(column)
 
 
-class DatesError(ValueError):
+class DatesError(ArgumentError):
     """A column holds dates or times, where numbers or categories are needed."""
 
 
 def date_error(name: Any) -> DatesError:
     return DatesError(
-        f"X has dates or times in column {name!r}. Convert them to numbers, such as days since a "
-        "start, or to categories, such as the month; or drop the column."
+        "X",
+        f"has dates or times in column {name!r}. Convert them to numbers, such as days since a "
+        "start, or to categories, such as the month; or drop the column.",
     )
 
 
 def _type_error(name: Any, dtype: Any) -> ValueError:
-    return ValueError(
-        f"X has values of type {dtype} in column {name!r}, which are neither real numbers nor "
-        "categories. Convert the column to one of those, or drop it."
+    return ArgumentError(
+        "X",
+        f"has values of type {dtype} in column {name!r}, which are neither real numbers nor "
+        "categories. Convert the column to one of those, or drop it.",
     )
 
 

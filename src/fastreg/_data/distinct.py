@@ -19,6 +19,8 @@ def stand_ins(column: Any) -> tuple[Any, Array]:
 
     That is its codes if it has any. The two are one object if an array holds the values exactly.
     """
+    if type(column) is Coded:
+        return column, column.codes
     if type(column) is not np.ndarray:
         pd, library = sys.modules.get("pandas"), library_of(column)
         if library == "narwhals":

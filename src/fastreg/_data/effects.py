@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg._data.columns import Coded, native_columns
-from fastreg._data.encoding import count_terms, term_names
+from fastreg._data.columns import native_columns
+from fastreg._data.encoding import term_spans
 from fastreg._data.features import Features, read_features
 from fastreg._data.frames import as_frame
-from fastreg._data.keys import Keys, read_keys, sort_keys
+from fastreg._data.keys import read_crossed, sort_keys
 from fastreg._data.table import Table
-from fastreg._data.vectors import Array, objects
+from fastreg._data.vectors import Array
 
 
 class Effect(NamedTuple):
@@ -23,23 +23,8 @@ class Effect(NamedTuple):
     levels: Array  # sorted and distinct; tuples where several columns are crossed
 
 
-def _values(column: Any, rows: Array) -> Array:
-    return objects(column.values(column.codes[rows])) if type(column) is Coded else column[rows]
-
-
-def read_effect_keys(name: str, columns: Sequence[Any], n_jobs: int | None) -> Keys:
-    """For the combinations of these columns: arrays or `Coded`, with no missing value."""
-    stand_ins = [column.codes if type(column) is Coded else column for column in columns]
-    keys = read_keys(stand_ins, len(stand_ins[0]), n_jobs, name)
-    if Coded not in map(type, columns):
-        return keys
-    # Only now are values looked up, once for each level.
-    named = read_keys([_values(c, keys.first) for c in columns], len(keys.first), n_jobs, name)
-    return keys._replace(values=named.values[named.codes])
-
-
 def read_effect(name: str, columns: Sequence[Any], n_jobs: int | None) -> Effect:
-    levels, codes = sort_keys(read_effect_keys(name, columns, n_jobs), n_jobs, name)
+    levels, codes = sort_keys(read_crossed(name, columns, n_jobs), n_jobs, name)
     return Effect(name, codes, levels)
 
 
@@ -60,12 +45,6 @@ def effect_names(absorb: Any, columns: Array | None) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def term_names_of(X: Features) -> list[str]:
-    """For X that has names."""
-    assert X.names is not None
-    return list(term_names(X.encoding, X.names) if X.encoding else X.names)
-
-
 def split_effects(
     X: Features, frame: Any, names: Array, absorbed: Collection[str]
 ) -> tuple[Features, dict[str, list[Any]]]:
@@ -75,7 +54,7 @@ def split_effects(
         raise TypeError("With absorbed effects X must be a frame, whose columns have names.")
     columns = dict(zip(source.columns, native_columns(source), strict=True))
     stays = np.array([name not in absorbed for name in names])
-    widths = [count_terms([rule]) for rule in X.encoding] if X.encoding else 1
+    widths = list(map(len, term_spans(X.encoding))) if X.encoding else 1
     terms, matrix = np.repeat(stays, widths), X.matrix
     if type(matrix) is Table:
         table = Table(len(matrix), [part for first, part in matrix.parts if terms[first]])

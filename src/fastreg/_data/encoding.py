@@ -3,6 +3,7 @@
 An *encoding* has a rule for each column. Fitted models store it, so it is plain lists and dicts.
 """
 
+import itertools
 from collections.abc import Iterable
 from typing import Any, NamedTuple, TypedDict
 
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from fastreg._data.columns import Coded, Column, read_column
 from fastreg._data.distinct import read_levels
-from fastreg._data.errors import DataError
+from fastreg._data.errors import ArgumentError, DataError
 from fastreg._data.levels import EXACT_FLOATS, can_match, find_levels, plain, written
 from fastreg._data.table import Indicators
 from fastreg._data.text import check_spellings, check_text, find_respelling
@@ -107,10 +108,9 @@ def learn(
         rule["kind"], rule["closed"], has_constant = "indicators", is_free, has_constant or is_free
         rule["levels"] = {v: k for k, v in enumerate(_levels(name, column, seen, coding), first)}
         parts.append(_terms(rule, column, seen, weights, strict=False))
-    if not any(map(_width, encoding)):
-        raise ValueError(
-            f"X has no terms to fit: each of its columns, {names}, has only one level."
-        )
+    if not any(map(count_terms, encoding)):
+        fault = f"has no terms to fit: each of its columns, {names}, has only one level."
+        raise ArgumentError("X", fault)
     return encoding, parts
 
 
@@ -127,6 +127,11 @@ def apply(
             coded = read_levels(name, column)
             parts.append(_terms(rule, coded, _seen(name, coded, weights), weights, strict=strict))
     return parts
+
+
+def rank_rule(name: Any, levels: list[Any]) -> Rule:
+    """For levels from the lowest to the highest."""
+    return Rule(name=name, kind="rank", levels=dict(zip(levels, itertools.count())), closed=True)
 
 
 def ranks(rule: Rule, native: Any) -> NDArray[Any]:
@@ -185,15 +190,16 @@ def _terms(
         level_of[others] = np.maximum(find_levels(levels, column.values(others), _UNSEEN), -1)
     if rule["kind"] == "rank":
         return level_of.astype(np.float64).take(column.codes)
-    return Indicators(column.codes, level_of, _width(rule))
+    return Indicators(column.codes, level_of, count_terms(rule))
 
 
 def _check_type(rule: Rule, value: Any) -> None:
     """A penalised model would let a whole column of the wrong type pass as unseen."""
     if not can_match(rule["levels"], value):
-        raise ValueError(
-            f"X has {value!r} in column {rule['name']!r}, but the levels of the fit are of another "
-            f"type, like {next(iter(rule['levels']))!r}. Give the column the type that it had then."
+        raise ArgumentError(
+            "X",
+            f"has {value!r} in column {rule['name']!r}, but the levels of the fit are of another "
+            f"type, like {next(iter(rule['levels']))!r}. Give the column the type it had then.",
         )
 
 
@@ -235,17 +241,19 @@ def has_baseline(rule: Rule) -> bool:
     return next(iter(rule["levels"].values()), 0) < 0
 
 
-def _width(rule: Rule) -> int:
+def count_terms(rule: Rule) -> int:
     return len(rule["levels"]) - has_baseline(rule) if rule["kind"] == "indicators" else 1
 
 
-def count_terms(encoding: Encoding) -> int:
-    return sum(map(_width, encoding))
+def term_spans(encoding: Encoding) -> list[range]:
+    """The terms that each column gives."""
+    ends = itertools.accumulate(map(count_terms, encoding), initial=0)
+    return [range(*pair) for pair in itertools.pairwise(ends)]
 
 
 def source_of(encoding: Encoding, term: int) -> Any:
     """The name of the column that gives this term."""
-    return [rule["name"] for rule in encoding for _ in range(_width(rule))][term]
+    return [rule["name"] for rule in encoding for _ in range(count_terms(rule))][term]
 
 
 def term_names(encoding: Encoding, names: Iterable[str]) -> list[str]:
@@ -262,9 +270,9 @@ def term_names(encoding: Encoding, names: Iterable[str]) -> list[str]:
 def describe(encoding: Encoding, terms: list[int]) -> list[str]:
     """How a message refers to these terms, in their order."""
     labels: dict[int, str] = {}
-    first, chosen = 0, set(terms)
-    for rule in encoding:
-        own, name, levels = range(first, first + _width(rule)), rule["name"], list(rule["levels"])
+    chosen = set(terms)
+    for rule, own in zip(encoding, term_spans(encoding), strict=True):
+        first, name, levels = own.start, rule["name"], list(rule["levels"])
         if rule["kind"] != "indicators":
             labels[first] = f"column {name!r}"
         elif has_baseline(rule) and len(own) > 1 and chosen.issuperset(own):
@@ -275,5 +283,4 @@ def describe(encoding: Encoding, terms: list[int]) -> list[str]:
             for j in chosen.intersection(own):
                 term = f"{name}[{written(levels[j - first + has_baseline(rule)])}]"
                 labels[j] = f"term {term!r}"
-        first = own.stop
     return list(dict.fromkeys(labels[j] for j in terms))

@@ -1,11 +1,19 @@
-"""The error for a fault at one place in the data."""
+"""The errors for a fault in the data, which carry its place."""
 
 import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
+
+class ArgumentError(ValueError):
+    """A fault in an argument as a whole. The message is the argument's name and then `fault`."""
+
+    def __init__(self, argument: str, fault: str) -> None:
+        self.argument, self.fault = argument, fault
+        super().__init__(f"{argument} {fault}")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.argument, self.fault), self.__dict__
 
 
 class DataError(ValueError):
@@ -32,14 +40,6 @@ class DataError(ValueError):
         """The same error in another row."""
         return DataError(self.argument, self.fault, self.sequel, row, self.column)
 
-    def in_block(self, start: int) -> "DataError":
-        """The error of a block that begins at row `start`, numbered as in the whole."""
-        return self.at_row(start + self.row)
-
-    def in_subset(self, rows: Sequence[int] | NDArray[np.integer[Any]]) -> "DataError":
-        """The error of a copy of these rows, numbered as in the whole."""
-        return self.at_row(rows[self.row])
-
 
 def not_finite(argument: str, value: float, row: Any, column: Any = None) -> DataError:
     what = "NaN" if math.isnan(value) else "infinity"
@@ -51,3 +51,9 @@ def overflow_error() -> ValueError:
         "The computation overflowed float64. Rescale X and y, and check that any coefficients "
         "set by hand are finite."
     )
+
+
+def some_of(names: Sequence[str], most: int = 6) -> str:
+    """The first few, for a message."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

@@ -3,11 +3,13 @@
 import contextlib
 import datetime
 import itertools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from fastreg._data.columns import Coded
 from fastreg._data.distinct import code_items, stand_ins, take
 from fastreg._data.errors import DataError
 from fastreg._data.features import column_labels
@@ -18,6 +20,7 @@ from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 
 _FEW_ROWS = 512  # which are sooner looked up one by one than coded
+_SEARCH_COST = 16  # a binary search for one text takes as long as putting so many in a dict
 
 
 class Keys(NamedTuple):
@@ -28,31 +31,25 @@ class Keys(NamedTuple):
     first: Array  # the first row with each code
 
 
-class _BadKeys(Exception):
-    """What is wrong with some keys, to follow the name of their argument."""
-
-
-class _MissingKey(Exception):
-    """Holds the first row that has no key."""
-
-
 def read_key_columns(groups: Any, rows: int, n_jobs: int | None, name: str) -> list[Keys]:
     """From a vector or series of keys, or from several columns of them, each on its own."""
-    try:
-        columns = [_read_column(name, column, rows, n_jobs) for column in _columns(groups)]
-    except _MissingKey as missing:
-        advice = "Drop that row, or give it a key of its own."
-        raise DataError(name, "has a missing key", advice, *missing.args) from None
-    except _BadKeys as fault:
-        raise ValueError(f"{name} {fault}") from None
-    if not columns:
+    if not (columns := _columns(name, groups)):
         raise ValueError(f"{name} has no columns. Give it one for each part of the key.")
-    return columns
+    return [_read_column(name, column, rows, n_jobs) for column in columns]
 
 
 def read_keys(groups: Any, rows: int, n_jobs: int | None, name: str = "groups") -> Keys:
     """The same, with one key for each combination of several columns."""
-    columns = read_key_columns(groups, rows, n_jobs, name)
+    return _crossed(read_key_columns(groups, rows, n_jobs, name), n_jobs)
+
+
+def read_crossed(name: str, columns: Sequence[Any], n_jobs: int | None) -> Keys:
+    """`read_keys` for columns of one frame, which may be `Coded`."""
+    rows = len(columns[0].codes if type(columns[0]) is Coded else columns[0])
+    return _crossed([_read_column(name, column, rows, n_jobs) for column in columns], n_jobs)
+
+
+def _crossed(columns: list[Keys], n_jobs: int | None) -> Keys:
     if len(columns) == 1:
         return columns[0]
     codes = columns[0].codes
@@ -104,8 +101,7 @@ def find_keys(known: Array, values: Array) -> Array:
     if values.dtype.kind == "f" and known.dtype.kind in "iu":
         # A large float may be a rounded identifier, and so equal the wrong one.
         values = np.where(abs(values) < EXACT_FLOATS, values, np.nan)
-    # Objects compare slowly, so a dict is better for many of them.
-    few = kinds <= {"U", "O"} and 16 * len(values) < len(known)
+    few = kinds <= {"U", "O"} and _SEARCH_COST * len(values) < len(known)
     if few or kinds == {"i", "u"} or (len(kinds) == 1 and kinds != {"O"}):
         with contextlib.suppress(TypeError, ValueError), np.errstate(over="ignore"):
             places = np.minimum(known.searchsorted(values.astype(known.dtype)), len(known) - 1)
@@ -157,16 +153,18 @@ def _tuples(columns: list[Array]) -> Array:
     return objects(list(zip(*map(as_list, columns), strict=True)))
 
 
-def _columns(groups: Any) -> list[Any]:
+def _columns(name: str, groups: Any) -> list[Any]:
     if type(groups) is np.ndarray and groups.ndim == 1 and not groups.dtype.names:
         return [groups]
     if groups is None:
-        raise _BadKeys(
-            "is missing. Pass each row's key as groups=. In scikit-learn's searches, also turn on "
-            "metadata routing and leave scoring unset."
+        raise ValueError(
+            f"{name} is missing. Pass each row's key as groups=. In scikit-learn's searches, also "
+            "turn on metadata routing and leave scoring unset."
         )
     if isinstance(groups, str):
-        raise _BadKeys(f"must have a key for each row, such as a frame's column, not {groups!r}.")
+        raise ValueError(
+            f"{name} must have a key for each row, such as a frame's column, not {groups!r}."
+        )
     if is_dask(groups):
         raise TypeError("Keys must be in memory, not in a Dask collection. Pass their .compute().")
     if isinstance(groups, (list, tuple)):
@@ -182,54 +180,58 @@ def _columns(groups: Any) -> list[Any]:
         if getattr(groups, "nlevels", 1) > 1:
             return [groups.get_level_values(level) for level in range(groups.nlevels)]
         if len(getattr(groups, "shape", ())) != 1 and (frame := as_frame(groups)) is not None:
-            return [frame.native[name] for name in frame.columns]
+            return [frame.native[label] for label in frame.columns]
         groups = nw.to_native(groups, pass_through=True)
     if isinstance(groups, np.ndarray) and groups.ndim == 2:
         return list(groups.T)
     if isinstance(groups, np.ndarray) and groups.dtype.names:
-        return [groups[name] for name in groups.dtype.names]
+        return [groups[field] for field in groups.dtype.names]
     return [groups]
 
 
 def _read_column(name: str, column: Any, rows: int, n_jobs: int | None) -> Keys:
     column, items = stand_ins(column)
     if items.ndim != 1:
-        raise _BadKeys(f"must have a key for each row, but its shape is {items.shape}.")
-    check_length(name, items, rows)
+        raise ValueError(f"{name} must have a key for each row, but its shape is {items.shape}.")
+    check_length(name, len(items), rows)
     try:
         codes, first = code_items(items, n_jobs)
     except TypeError as error:
-        raise _unhashable(error) from None
-    return Keys(codes, _checked(as_array(take(column, first)), first), first)
+        raise _unhashable(name, error) from None
+    return Keys(codes, _checked(name, as_array(take(column, first)), first), first)
 
 
-def _unhashable(error: TypeError) -> _BadKeys:
-    return _BadKeys(f"has a value that cannot be a key ({error}). Use a tuple or text.")
+def _unhashable(name: str, error: TypeError) -> ValueError:
+    return ValueError(f"{name} has a value that cannot be a key ({error}). Use a tuple or text.")
 
 
-def _checked(values: Array, rows: Array) -> Array:
+def _missing(name: str, row: int) -> DataError:
+    return DataError(name, "has a missing key", "Drop that row, or give it a key of its own.", row)
+
+
+def _checked(name: str, values: Array, rows: Array) -> Array:
     """Keys that are not missing, in a plain type that does not depend on their container."""
     if values.dtype == object:
-        return _from_objects(values.tolist(), rows)
+        return _from_objects(name, values.tolist(), rows)
     if values.dtype.kind in "fcmM" and (absent := np.isnan(values)).any():
-        raise _MissingKey(rows[absent].min())
+        raise _missing(name, rows[absent].min())
     return values + 0.0 if values.dtype.kind == "f" else values  # -0.0 becomes 0.0
 
 
-def _from_objects(items: list[Any], rows: Array) -> Array:
+def _from_objects(name: str, items: list[Any], rows: Array) -> Array:
     types = set(map(type, items))
     if types == {str}:
         return objects(items)
     if types == {int} and (numbers := np.array(items)).dtype.kind in "iu":
         return numbers
     if types == {tuple} and len(set(map(len, items))) == 1 and items[0]:
-        return _tuples([_from_objects(list(part), rows) for part in zip(*items, strict=True)])
+        return _tuples([_from_objects(name, list(part), rows) for part in zip(*items, strict=True)])
     try:
         set(items)
     except TypeError as error:
-        raise _unhashable(error) from None
+        raise _unhashable(name, error) from None
     if absent := [row for item, row in zip(items, rows, strict=True) if is_missing(item)]:
-        raise _MissingKey(min(absent))
+        raise _missing(name, min(absent))
     if all(issubclass(t, (datetime.date, np.datetime64)) for t in types):
         return np.array(list(map(_instant, items)))
     if all(issubclass(t, (datetime.timedelta, np.timedelta64)) for t in types):

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastreg._data.distinct import code_items, stand_ins, take
-from fastreg._data.errors import DataError, not_finite
+from fastreg._data.errors import ArgumentError, DataError, not_finite
 from fastreg._data.label_order import declared_labels
 from fastreg._data.levels import find_levels, plain
 from fastreg._data.targets import check_target_shape, require_target
@@ -37,7 +37,7 @@ def read_labels(y: Any, rows: int, weights: Array | None = None) -> tuple[Array,
         classes = np.unique(labels) if labels.dtype.kind in "Of" else labels[labels.argsort()]
     except TypeError:
         kinds = " and ".join(sorted({type(label).__name__ for label in labels}))
-        raise ValueError(f"y mixes labels of types {kinds}. Convert them to one type.") from None
+        raise ArgumentError("y", f"mixes labels of types {kinds}. Give them one type.") from None
     return classes, recoded(codes, classes.searchsorted(labels))
 
 
@@ -61,11 +61,27 @@ def class_indices(y: Any, classes: Array, rows: int, weights: Array | None = Non
     labels, codes = read_labels(y, rows, weights)
     places = places_among(classes, as_list(labels))
     if places.max() < 0 and isinstance(labels[0], str) != isinstance(classes[0], str):
-        raise ValueError(
-            f"y has labels like {as_list(labels)[0]!r}, but the model's classes are like "
-            f"{as_list(classes)[0]!r}. Give y the type that it had in fit."
+        raise ArgumentError(
+            "y",
+            f"has labels like {as_list(labels)[0]!r}, but the model's classes are like "
+            f"{as_list(classes)[0]!r}. Give y the type that it had in fit.",
         )
     return places[codes.astype(np.intp)]
+
+
+def known_class_indices(y: Any, classes: Array, rows: int, weights: Array | None) -> Array:
+    """The same as float64, for a y that must have no other label."""
+    indices = class_indices(y, classes, rows, weights)
+    if indices.min() < 0:
+        raise ArgumentError("y", f"has a label that is not among the classes {as_list(classes)}.")
+    return indices.astype(np.float64)
+
+
+def in_declared_order(classes: Array, y: Any) -> Array:
+    """A model's classes, in the order that y declares if it is categorical and has them all."""
+    declared = declared_labels(y)
+    order = [] if declared is None else [k for k in places_among(classes, declared) if k >= 0]
+    return classes[order] if len(order) == len(classes) else classes
 
 
 def _check_labels(labels: Array, rows: Array, y: Any) -> None:

@@ -118,7 +118,7 @@ def read_few(frame: Frame, encoding: Encoding, names: Any) -> Features | None:
             return None
         if kind == "indicators":
             ones += [(term + level) * rows + i for i, level in enumerate(values) if level >= 0]
-            term += count_terms([rule])
+            term += count_terms(rule)
         else:
             numbers += values
             places.append(term)

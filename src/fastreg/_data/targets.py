@@ -23,7 +23,7 @@ def check_target_shape(y: Array, rows: int, many: bool) -> Array:
     if not (y.ndim == 1 or (many and y.ndim == 2 and y.shape[1])):
         expected = "a 1d or 2d array" if many else "a 1d array"
         raise ValueError(f"y should be {expected}, got an array of shape {y.shape} instead.")
-    check_length("y", y, rows)
+    check_length("y", len(y), rows)
     return y
 
 
@@ -61,6 +61,14 @@ def read_weighted_targets(
     """y and the weights."""
     weights = read_weights(sample_weight, rows)
     return read_targets(y, rows, many=many, weights=weights), weights
+
+
+def require_offset(offset: Any, fitted_with_one: Any) -> None:
+    if offset is None and fitted_with_one:
+        raise ValueError(
+            "This model was fitted with an offset, so it needs one here too. Pass each row's as "
+            "offset=, or offset=0 for rates per unit of exposure."
+        )
 
 
 def read_offset(offset: Any, rows: int, weights: Array | None = None) -> Array | None:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastreg._data.columns import date_error
+from fastreg._data.errors import ArgumentError
 from fastreg._engine.warning_filters import warn
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*+\.?"
@@ -40,9 +41,10 @@ def check_text(name: Any, values: list[Any], counts: NDArray[Any]) -> None:
         common = np.argsort(-counts, kind="stable")[:_JUDGED_VALUES]
         _refuse_dates_and_numbers(name, [texts[k] for k in common.tolist()], counts[common])
     if len(texts) > _FEW_LEVELS and len(texts) > _DISTINCT_SHARE * (rows := int(counts.sum())):
-        raise ValueError(
-            f"X has text that is nearly all distinct in column {name!r}: {len(texts):,} values in "
-            f"{rows:,} rows, like an identifier. Drop the column, or group its values. {_DECLARE}"
+        raise ArgumentError(
+            "X",
+            f"has text that is nearly all distinct in column {name!r}: {len(texts):,} values in "
+            f"{rows:,} rows, like an identifier. Drop the column, or group its values. {_DECLARE}",
         )
 
 
@@ -80,9 +82,10 @@ def _refuse_dates_and_numbers(name: Any, texts: list[str], counts: NDArray[Any])
         raise date_error(name)
     if hits := mostly(_NUMBER):
         others = "" if all(hits) else f", beside {texts[hits.index(False)]!r}"
-        raise ValueError(
-            f"X has text that is mostly numbers in column {name!r}, such as "
-            f"{texts[hits.index(True)]!r}{others}. Convert it to numbers. {_DECLARE}"
+        raise ArgumentError(
+            "X",
+            f"has text that is mostly numbers in column {name!r}, such as "
+            f"{texts[hits.index(True)]!r}{others}. Convert it to numbers. {_DECLARE}",
         )
 
 

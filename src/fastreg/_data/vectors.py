@@ -128,7 +128,7 @@ def read_per_row(name: str, values: Any, rows: int) -> Array:
         return np.full(rows, numbers)
     if numbers.ndim != 1:
         raise ValueError(f"{name} must be a number or a 1d array, not of shape {numbers.shape}.")
-    check_length(name, numbers, rows)
+    check_length(name, len(numbers), rows)
     return np.ascontiguousarray(numbers)
 
 
@@ -149,8 +149,14 @@ def without_na(values: Array) -> Array:
     return np.where(pd.isna(values), np.nan, values) if pd and values.dtype == object else values
 
 
-def check_length(name: str, values: Any, rows: int) -> None:
-    if len(values) != rows:
+def name_of(values: Any) -> str | None:
+    """Of a series; or the name itself, where one stands for a column."""
+    name = values if isinstance(values, str) else getattr(values, "name", None)
+    return name if isinstance(name, str) and name else None
+
+
+def check_length(name: str, length: int, rows: int) -> None:
+    if length != rows:
         raise ValueError(
-            f"X has {rows} rows but {name} has {len(values)}: inconsistent numbers of samples."
+            f"X has {rows} rows but {name} has {length}: inconsistent numbers of samples."
         )

@@ -6,14 +6,18 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from fastreg._data.errors import DataError
+from fastreg._data.errors import ArgumentError, DataError
 from fastreg._data.vectors import Array, read_per_row
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
-class NoWeightError(ValueError):
+class NoWeightError(ArgumentError):
     """No row has any weight."""
+
+
+def no_weight_error() -> NoWeightError:
+    return NoWeightError("sample_weight", "is zero in every row. At least one must be positive.")
 
 
 def read_weights(sample_weight: Any, rows: int) -> Array | None:
@@ -29,9 +33,7 @@ def read_weights(sample_weight: Any, rows: int) -> Array | None:
             advice = "Weights must be finite and not negative."
             raise DataError("sample_weight", f"is {weights[bad[0]]}", advice, bad[0])
         if not weights.any():
-            raise NoWeightError(
-                "sample_weight is zero in every row. At least one must be positive."
-            )
+            raise no_weight_error()
     return weights
 
 

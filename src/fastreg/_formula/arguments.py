@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from fastreg._data.errors import DataError
+from fastreg._data.errors import ArgumentError, DataError
 from fastreg._data.frames import as_frame
 from fastreg._data.vectors import Array
 from fastreg._formula.columns import Column, Source
 from fastreg._formula.variables import read_result
 
-# How the estimators' messages begin, and what those arguments are to a formula.
+# What the estimators' arguments are to a formula.
 _ARGUMENTS = {"X": "data", "sample_weight": "weights"}
 
 
@@ -48,11 +48,6 @@ def split_clusters(clusters: Any, data: Source) -> list[Any]:
     return [clusters]
 
 
-def name_of(given: Any) -> str | None:
-    name = given if isinstance(given, str) else getattr(given, "name", None)
-    return name if isinstance(name, str) and name else None
-
-
 @contextlib.contextmanager
 def in_users_terms(kept: Array | None, outcome: str) -> Iterator[None]:
     """Makes errors speak of the arguments of `regress`, and count the dropped rows too."""
@@ -61,14 +56,7 @@ def in_users_terms(kept: Array | None, outcome: str) -> Iterator[None]:
         yield
     except DataError as error:
         row = error.row if kept is None else np.flatnonzero(kept)[error.row]
-        argument, sequel = names.get(error.argument, error.argument), error.sequel
-        sequel = sequel.replace(
-            "successes / trials, with trials as sample_weight",
-            f"successes + failures as the outcome; for two codes such as 1 and 2, C({outcome})",
-        )
-        raise DataError(argument, error.fault, sequel, row, error.column) from None
-    except ValueError as error:
-        first, space, rest = str(error).partition(" ")
-        if first in names:
-            error.args = (names[first] + space + rest,)
-        raise
+        argument = names.get(error.argument, error.argument)
+        raise DataError(argument, error.fault, error.sequel, row, error.column) from None
+    except ArgumentError as error:
+        raise type(error)(names.get(error.argument, error.argument), error.fault) from None

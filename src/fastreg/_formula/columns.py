@@ -8,6 +8,7 @@ import numpy as np
 
 from fastreg._data.columns import Coded, DatesError, native_columns, read_column, values_of
 from fastreg._data.distinct import read_levels
+from fastreg._data.errors import some_of
 from fastreg._data.frames import as_frame
 from fastreg._data.levels import EXACT_FLOATS
 from fastreg._data.table import SparseColumn
@@ -61,12 +62,10 @@ class Source:
         else:
             spellings = {known.casefold(): known for known in self.columns}
             nearest = difflib.get_close_matches(name.casefold(), spellings, 1)
-            advice = f"Did you mean {spellings[nearest[0]]!r}?" if nearest else self._listed()
+            advice = f"It has {some_of(list(map(repr, self.columns)), 12) or 'none'}."
+            if nearest:
+                advice = f"Did you mean {spellings[nearest[0]]!r}?"
         return ValueError(f"data has no column {name!r}. {advice}")
-
-    def _listed(self, most: int = 12) -> str:
-        names = list(map(repr, self.columns))
-        return f"It has {', '.join(names[:most]) or 'none'}{', ...' * (len(names) > most)}."
 
 
 def read_values(name: str, native: Any) -> Column:

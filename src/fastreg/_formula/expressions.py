@@ -23,6 +23,7 @@ State = dict[int, Any]
 
 
 class Expression(NamedTuple):
+    source: str
     code: CodeType
     names: tuple[str, ...]  # of the values that it reads, in their order
     functions: tuple[str, ...]
@@ -80,7 +81,7 @@ def compiled(source: str, is_lag: bool = False) -> Expression:
     tree = ast.parse(source, mode="eval")
     rewriter = _Rewriter(tree.body if is_lag else None)
     code = compile(ast.fix_missing_locations(rewriter.visit(tree)), "<formula>", "eval")
-    return Expression(code, tuple(rewriter.names), tuple(rewriter.functions), rewriter.lags)
+    return Expression(source, code, tuple(rewriter.names), tuple(rewriter.functions), rewriter.lags)
 
 
 @functools.lru_cache(1024)
@@ -124,20 +125,14 @@ def evaluate(
     except (Warning, MemoryError):
         raise
     except Exception as error:
-        raise EvaluationError(error) from error
+        raise _failure(expression.source, error) from error
 
 
-class EvaluationError(Exception):
-    """Holds what an expression raised."""
-
-    def explained(self, source: str) -> ValueError:
-        error = self.args[0]
-        advice = ""
-        if isinstance(error, TypeError) and "^" in source:
-            advice = " For a power, write ** in place of ^."
-        elif isinstance(error, TypeError) and set("&|~") & set(source):
-            advice = " Put each comparison in parentheses, as in (a == 1) & (b > 0)."
-        reason = str(error).rstrip(".")
-        return ValueError(
-            f"{display(source)} failed with {type(error).__name__}: {reason}.{advice}"
-        )
+def _failure(source: str, error: Exception) -> ValueError:
+    advice = ""
+    if isinstance(error, TypeError) and "^" in source:
+        advice = " For a power, write ** in place of ^."
+    elif isinstance(error, TypeError) and set("&|~") & set(source):
+        advice = " Put each comparison in parentheses, as in (a == 1) & (b > 0)."
+    reason = str(error).rstrip(".")
+    return ValueError(f"{display(source)} failed with {type(error).__name__}: {reason}.{advice}")

@@ -10,7 +10,7 @@ from fastreg._data import encoding
 from fastreg._data.columns import Coded, values_of
 from fastreg._data.distinct import code_items
 from fastreg._data.encoding import Coding, Rule
-from fastreg._data.errors import DataError
+from fastreg._data.errors import DataError, some_of
 from fastreg._data.levels import EXACT_FLOATS, find_levels, written
 from fastreg._data.table import Indicators
 from fastreg._data.vectors import Array
@@ -125,7 +125,7 @@ def _read_options(contrasts: Any = None, *, levels: Any = None) -> tuple[Any, An
 
 def _place_of(label: str, levels: dict[Any, int], level: Any) -> int:
     if (place := find_levels(levels, [level], -1)[0]) < 0:
-        known = ", ".join(map(repr, list(levels)[:12])) + ", ..." * (len(levels) > 12)
+        known = some_of(list(map(repr, levels)), 12)
         raise ValueError(f"{label} has no rows of the baseline {level!r}. Its levels are {known}.")
     return place
 

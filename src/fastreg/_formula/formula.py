@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from fastreg._data.encoding import Coding
 from fastreg._data.features import Features
-from fastreg._data.vectors import Array
+from fastreg._data.vectors import Array, name_of
 from fastreg._formula import arguments
 from fastreg._formula.columns import Column, Source, constant
 from fastreg._formula.design import Design
@@ -87,7 +87,7 @@ class Formula(Specification):
         """`given` has the "weights", the "offset" and a list of "clusters"."""
         self, (reader, inputs) = cls(), Reader.plan(parsed, data, given, outcome_kind)
         self.formula, self._reader, self.offset_name = text, reader, reader.offset_name()
-        self.weights_name = arguments.name_of(given["weights"])
+        self.weights_name = name_of(given["weights"])
         names = [name for own in inputs.values() for name in own]
         rows = reader.read_to_fit(data, names, given, learning=True)
         with reader.in_users_terms(rows.kept):

@@ -77,6 +77,16 @@ def proportions(
     return y, trials if weights is None else trials * weights
 
 
+def _require_proportions(label: str, y: Array, weights: Array | None) -> None:
+    """The family would refuse others too, but with advice that is for an estimator."""
+    if (outside := ((y < 0) | (y > 1)) & (True if weights is None else weights > 0)).any():
+        sequel = (
+            "but the binomial family needs 0 <= y <= 1. For counts, pass successes + failures as "
+            f"the outcome; for two codes such as 1 and 2, C({label})."
+        )
+        raise DataError(label, f"is {float(y[outside][0])}", sequel, outside.argmax())
+
+
 def read_outcome(
     outcome: Outcome, variables: Variables, weights: Array | None, learning: bool
 ) -> tuple[Any, Array | None]:
@@ -87,6 +97,8 @@ def read_outcome(
     column, label = read_vector(part, variables, weights, learning), display(part["source"])
     options = split_category(part["source"])[1]
     if not isinstance(column, Coded) and options is None:
+        if kind == "proportions":
+            _require_proportions(label, column, weights)
         return column, weights
     if kind == "labels" and not options:
         return as_series(column, label, integers=True), weights

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from fastreg._formula.quoting import display, identifier, mask, quote_columns
 
 _DOT = re.compile(r"(?<![\w.)\]])\.(?![\w.])")
+_RANDOM_EFFECT = re.compile(r"(?<!\w)\([^()|]*+\|")  # as R writes it: (1 | group)
 _TERMINAL_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 Product = tuple[str, ...]
@@ -55,7 +56,7 @@ def parse(text: Any, columns: Collection[str], reserved: Collection[str]) -> Par
 def _syntax_error(masked: str, error: Exception) -> ValueError:
     reason = _TERMINAL_COLOUR.sub("", error.msg if isinstance(error, SyntaxError) else str(error))
     advice = "Put a column name that has spaces or signs in `backticks`, and arithmetic in I(...)."
-    if "`|`" in reason:
+    if _RANDOM_EFFECT.search(masked):
         advice = "There are no random effects. For fixed effects, write y ~ x | group."
     elif "^" in masked.partition("|")[2]:
         advice = "For an effect for each combination, write y ~ x | firm:year."

@@ -10,6 +10,7 @@ from sklearn.base import clone
 from fastreg._data.alignment import check_row_order
 from fastreg._data.columns import Coded
 from fastreg._data.encoding import Coding
+from fastreg._data.vectors import name_of
 from fastreg._formula import arguments, outcome
 from fastreg._formula.columns import Source
 from fastreg._formula.formula import Formula
@@ -86,7 +87,7 @@ def _named_clusters(sample: Sample, given: list[Any]) -> list[Any] | None:
     import pandas as pd
 
     keys = [c.codes if isinstance(c, Coded) else c for c in sample.data.clusters]
-    names = map(arguments.name_of, given)
+    names = map(name_of, given)
     return [pd.Series(k, name=name, copy=False) for k, name in zip(keys, names, strict=True)]
 
 

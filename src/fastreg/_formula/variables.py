@@ -7,7 +7,7 @@ import numpy as np
 
 from fastreg._data.vectors import Array
 from fastreg._formula.columns import Column, Source, as_series, read_values, take
-from fastreg._formula.expressions import CALLED, EvaluationError, State, compiled, evaluate
+from fastreg._formula.expressions import CALLED, State, compiled, evaluate
 from fastreg._formula.namespace import MISSING, Namespace
 from fastreg._formula.quoting import column_name, display
 
@@ -44,10 +44,7 @@ class Variables:
                 scope[name] = self._find(name, source, False, learning)
         for name in expression.functions:
             scope[CALLED + name] = self._find(name, source, True, learning)
-        try:
-            return evaluate(expression, scope, state, self.rows, learning)
-        except EvaluationError as error:
-            raise error.explained(source) from error.args[0]
+        return evaluate(expression, scope, state, self.rows, learning)
 
     def _find(self, name: str, source: str, called: bool, learning: bool) -> Any:
         if (value := self.namespace.find(name, called, learning)) is not MISSING:

@@ -8,17 +8,11 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
+from fastreg._data.errors import some_of
 from fastreg._data.vectors import Array
 from fastreg._inference.estimates import BOUNDARY, EXPLANATIONS, NO_ERRORS
 from fastreg._inference.layout import Layout, Style, Tabular, decimals_for, numeral, p_numeral
 from fastreg._parameters import flag, number
-
-_MOST_NAMES = 6  # in a note
-
-
-def some_of(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
-    return ", ".join(names[:_MOST_NAMES]) + more
 
 
 def reason_notes(names: Sequence[str], reasons: Sequence[str]) -> list[str]:

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastreg._data.errors import some_of
 from fastreg._data.levels import written
-from fastreg._inference.coefficients import some_of
 
 if TYPE_CHECKING:
     from fastreg._inference.summary import Summary

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg._data.effects import Effect, read_effect_keys
+from fastreg._data.effects import Effect
 from fastreg._data.errors import DataError
 from fastreg._data.features import Features
-from fastreg._data.keys import find_keys, shown
+from fastreg._data.keys import find_keys, read_crossed, shown
 from fastreg._data.vectors import Array, as_list
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
@@ -63,7 +63,7 @@ class FixedEffects(NamedTuple):
         self, k: int, columns: Sequence[Any], kept: Array | None, n_jobs: int | None
     ) -> Array:
         """Each row's level of effect k."""
-        keys = read_effect_keys(self.names[k], columns, n_jobs)
+        keys = read_crossed(self.names[k], columns, n_jobs)
         places = find_keys(self.levels[k], keys.values)
         if len(unknown := np.flatnonzero(places < 0)):
             first = unknown[keys.first[unknown].argmin()]

@@ -7,12 +7,12 @@ import numpy as np
 
 from fastreg._data.alignment import check_row_order
 from fastreg._data.dataset import Data
-from fastreg._data.effects import effect_names, term_names_of
+from fastreg._data.effects import effect_names
 from fastreg._data.features import Features
 from fastreg._data.label_order import declared_labels
 from fastreg._data.labels import class_indices, places_among
 from fastreg._data.targets import read_targets
-from fastreg._data.vectors import Array, as_array, as_list, library_of
+from fastreg._data.vectors import Array, as_array, as_list, library_of, name_of
 from fastreg._data.weights import read_weights
 from fastreg._engine import _core
 from fastreg._engine.runtime import MEMORY_LIMIT
@@ -42,11 +42,6 @@ _SQUARE_MATRICES = 6  # that are alive at once
 def _class_order(model: Any, classes: list[Any]) -> Array:
     """Where each of a summary's classes is in `classes_`."""
     return places_among(model._labels(), classes)
-
-
-def _name_of(values: Any) -> str | None:
-    name = getattr(values, "name", None)
-    return name if isinstance(name, str) and name else None
 
 
 def _shallow_copy(model: Any) -> Any:
@@ -135,7 +130,7 @@ def summarise(
         **vars(results),
         model=model,
         terms=["intercept", *names, *results._extra_names][not has_intercept :],
-        outcome=outcome or _name_of(sample.y),
+        outcome=outcome or name_of(sample.y),
         classes=classes,
         cov_type=options.cov_type,
         weight_type=options.weight_type,
@@ -168,7 +163,7 @@ def summarise_absorbed(
     model, family, n_jobs = _shallow_copy(model), model._family_to_absorb(), model.n_jobs
     if hasattr(model, "classes_"):
         classes = model._summary_classes(sample.y)
-    terms = term_names_of(sample.X)
+    terms = sample.X.term_names()
     if specification is None:
         rows = model._summary_rows(sample, classes)
     else:
@@ -189,7 +184,7 @@ def summarise_absorbed(
         **figures,
         model=model,
         terms=terms,
-        outcome=outcome or _name_of(sample.y),
+        outcome=outcome or name_of(sample.y),
         classes=classes,
         cov_type=options.cov_type,
         weight_type=weight_type,

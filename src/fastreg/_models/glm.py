@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 from fastreg._data import dask
 from fastreg._data.dataset import Data, Reader
 from fastreg._data.frames import is_dask
-from fastreg._data.targets import read_offset
+from fastreg._data.targets import read_offset, require_offset
 from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._inference.firth import firth_results
@@ -88,15 +88,8 @@ class FamilyRegressor(RegressorMixin, FullBatchModel, Summarised):
             "loss_curve_": curve,
         }
 
-    def _require_offset(self, offset: Any) -> None:
-        if offset is None and self.__dict__.get("requires_offset_"):
-            raise ValueError(
-                "This model was fitted with an offset, so it needs one here too. Pass each row's "
-                "as offset=, or offset=0 for rates per unit of exposure."
-            )
-
     def _read_offset(self, offset: Any, rows: int, weights: Array | None = None) -> Array | None:
-        self._require_offset(offset)
+        require_offset(offset, self.__dict__.get("requires_offset_"))
         return read_offset(offset, rows, weights)
 
     def _one_output(self, columns: int) -> tuple[Array, float]:
@@ -124,7 +117,7 @@ class FamilyRegressor(RegressorMixin, FullBatchModel, Summarised):
         """
         family = self._fitted_family()
         rows = self._read_data_like_fit(X, y, sample_weight, offset, family.read_data)
-        self._require_offset(offset)
+        require_offset(offset, self.__dict__.get("requires_offset_"))
         slopes, intercept = self._one_output(rows.X.matrix.shape[1])
         own = mean_deviance(family, rows, np.append(intercept, slopes), self.n_jobs)
         if not math.isfinite(own):

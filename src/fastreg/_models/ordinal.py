@@ -8,6 +8,7 @@ from sklearn.utils import Tags
 
 from fastreg._data import dask
 from fastreg._data.dataset import Data, read_labelled
+from fastreg._data.errors import ArgumentError, some_of
 from fastreg._data.frames import is_dask
 from fastreg._data.label_order import declared_labels
 from fastreg._data.labels import places_among, recoded
@@ -23,8 +24,6 @@ from fastreg._problem.penalty import Penalty
 from fastreg._problem.problem import Problem
 from fastreg._solvers.result import Result
 
-_SHOWN_LABELS = 5
-
 
 def _reordered(order: Array, block: Data) -> Data:
     assert block.classes is not None
@@ -39,13 +38,11 @@ def _in_order(data: Data, y: Any) -> Data:
         return data.changed(partial(_reordered, places[places >= 0]))
     labels = as_list(data.classes)
     if isinstance(labels[0], (str, bytes)):
-        shown = ", ".join(map(repr, labels[:_SHOWN_LABELS])) + ", ..." * (
-            len(labels) > _SHOWN_LABELS
-        )
-        raise ValueError(
-            f"y has the labels {shown}, but does not say which is the lowest. List them in their "
-            "order: pd.Categorical(y, categories=[...], ordered=True), a Polars Enum, or in a "
-            "formula C(y, levels=[...])."
+        raise ArgumentError(
+            "y",
+            f"has the labels {some_of(list(map(repr, labels)))}, but does not say which is the "
+            "lowest. List them in their order: pd.Categorical(y, categories=[...], ordered=True), "
+            "a Polars Enum, or in a formula C(y, levels=[...]).",
         )
     return data
 

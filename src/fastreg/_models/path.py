@@ -11,7 +11,7 @@ from sklearn.base import clone
 from fastreg._data.alignment import check_row_order
 from fastreg._data.dataset import Data
 from fastreg._data.frames import is_dask
-from fastreg._data.targets import read_offset
+from fastreg._data.targets import read_offset, require_offset
 from fastreg._data.vectors import Array
 from fastreg._engine.warning_filters import warn
 from fastreg._models.diagnosis import path_warnings
@@ -19,9 +19,7 @@ from fastreg._models.full_batch import FullBatchModel
 from fastreg._models.linear import predict
 from fastreg._problem.links import LINKS
 from fastreg._problem.problem import Problem
-from fastreg._solvers.path import (
-    path_on_grid,
-)
+from fastreg._solvers.path import path_on_grid
 from fastreg._solvers.result import Result
 
 
@@ -96,11 +94,7 @@ class RegularizationPath:
 
     def _linear_predictor(self, X: Any, offset: Any) -> Array:
         """As (alphas, rows, outputs)."""
-        if offset is None and self._has_offset:
-            raise ValueError(
-                "This path was fitted with an offset, so it needs one here too. Pass each row's as "
-                "offset=, or offset=0 for rates per unit of exposure."
-            )
+        require_offset(offset, self._has_offset)
         features = self._model._read_like_fit(X)
         rows, terms = features.matrix.shape
         coef, intercept = np.ascontiguousarray(self.coef.reshape(-1, terms)), self.intercept.ravel()

@@ -12,7 +12,7 @@ from sklearn.utils.validation import validate_data
 
 from fastreg._data.alignment import check_column_order
 from fastreg._data.columns import as_coded, native_columns
-from fastreg._data.encoding import Rule, declared_levels, ranks
+from fastreg._data.encoding import declared_levels, rank_rule, ranks
 from fastreg._data.features import column_labels, column_names
 from fastreg._data.frames import Frame, as_frame
 from fastreg._data.levels import plain
@@ -101,12 +101,8 @@ class RankEncoder(OneToOneFeatureMixin, TransformerMixin, Estimator):
         return super().__sklearn_clone__().set_output(transform=self._output)
 
     def _ranks(self, names: list[Any], columns: list[Any]) -> dict[int, Array]:
-        found = {}
-        for j, levels in self.categories_.items():
-            places = {level: rank for rank, level in enumerate(levels)}
-            rule = Rule(name=plain(names[j]), kind="rank", levels=places, closed=True)
-            found[j] = ranks(rule, columns[j])
-        return found
+        ordered = self.categories_.items()
+        return {j: ranks(rank_rule(plain(names[j]), levels), columns[j]) for j, levels in ordered}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -6,7 +6,7 @@ import numpy as np
 from onnx import TensorProto
 from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType, StringTensorType
 
-from fastreg._data.encoding import Rule, count_terms
+from fastreg._data.encoding import Rule, term_spans
 from fastreg._data.vectors import Array
 from fastreg.onnx._graph import Graph
 
@@ -120,11 +120,9 @@ def terms(graph: Graph, model: Any, inputs: list[Any], slopes: Array | None = No
         matrix = graph.side_by_side(parts)
         return matrix if slopes is None else graph.node("MatMul", matrix, slopes)
 
-    parts, first = [], 0
-    for rule, column in zip(encoding, read_columns(graph, model, inputs), strict=True):
-        width = count_terms([rule])
-        own = np.eye(width) if slopes is None else slopes[first : first + width]
-        first += width
+    parts, columns = [], read_columns(graph, model, inputs)
+    for rule, span, column in zip(encoding, term_spans(encoding), columns, strict=True):
+        own = np.eye(len(span)) if slopes is None else slopes[span]
         if rule["kind"] == "number":
             parts.append(graph.node("Mul", numbers(graph, column, rule["name"]), own))
         elif rule["kind"] == "rank":

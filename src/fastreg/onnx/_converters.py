@@ -7,7 +7,7 @@ import numpy as np
 from skl2onnx.common.data_types import Int64TensorType, StringTensorType
 
 import fastreg
-from fastreg._data.encoding import Rule
+from fastreg._data.encoding import rank_rule
 from fastreg._data.vectors import Array
 from fastreg.onnx import _columns, _links
 from fastreg.onnx._graph import Graph, float_type
@@ -126,7 +126,7 @@ def _labels(model: Any, options: dict[str, Any]) -> Array:
     )
 
 
-class OneAgainstTheRest(Classifier):
+class OneVsRest(Classifier):
     def probabilities(self, graph: Graph, model: Any, z: str) -> str:
         if model.loss == "modified_huber":
             return _links.huber_probabilities(graph, z, len(model.classes_))
@@ -191,10 +191,8 @@ class Ranks(Converter):
         names, parts = model.get_feature_names_out(), []
         for j, column in enumerate(_columns.read_columns(graph, model, operator.inputs)):
             if levels := model.categories_.get(j):
-                places = {level: rank for rank, level in enumerate(levels)}
-                rule = Rule(name=names[j], kind="rank", levels=places, closed=True)
                 ranks = np.arange(len(levels), dtype=np.float64)[:, None]
-                parts.append(_columns.look_up(graph, column, rule, ranks))
+                parts.append(_columns.look_up(graph, column, rank_rule(names[j], levels), ranks))
             elif len(operator.outputs) == 1:
                 parts.append(_columns.numbers(graph, column, names[j]))
             else:
@@ -242,7 +240,7 @@ CONVERTERS: dict[type, Converter] = {
     fastreg.LogisticRegression: Classifier(),
     fastreg.LogisticRegressionCV: Classifier(),
     fastreg.OrdinalRegression: Ordinal(),
-    fastreg.SGDClassifier: OneAgainstTheRest(),
+    fastreg.SGDClassifier: OneVsRest(),
     fastreg.FeatureScaler: Scaler(),
     fastreg.RankEncoder: Ranks(),
     fastreg.OneVsRestClassifier: _WRAPPER,

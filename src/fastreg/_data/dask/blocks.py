@@ -16,9 +16,11 @@ from dask.base import collections_to_expr
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 
+from fastreg._data import names
 from fastreg._data.dask.pairing import Pairing, open_order_error, unordered_shuffles
 from fastreg._data.dask.rounds import Rounds
 from fastreg._data.frames import is_dask
+from fastreg._data.vectors import check_length
 
 
 def is_frame(collection: Any) -> bool:
@@ -50,12 +52,9 @@ def as_matrix(X: Any) -> Any:
 
 def check_columns(model: Any, X: Any) -> None:
     """Raise unless X has the columns that the model was fitted with. Computes nothing."""
-    from sklearn.utils.validation import validate_data
-
     model._require_fitted()
     X = as_matrix(X)
-    empty = X._meta if is_frame(X) else np.empty((0, X.shape[1]))
-    validate_data(model, empty, reset=False, skip_check_array=True)
+    names.check_columns(model, X._meta if is_frame(X) else np.empty((0, X.shape[1])))
 
 
 def known_lengths(collection: Any) -> tuple[int, ...] | None:
@@ -132,17 +131,10 @@ def _spans(lengths: tuple[int, ...]) -> list[tuple[int, int]]:
     return list(itertools.pairwise(itertools.accumulate(lengths, initial=0)))
 
 
-def _check_total(name: str, count: int, lengths: tuple[int, ...]) -> None:
-    if count != sum(lengths):
-        raise ValueError(
-            f"X has {sum(lengths)} rows but {name} has {count}: inconsistent numbers of samples."
-        )
-
-
 def _split(name: str, vector: Any, lengths: tuple[int, ...]) -> list[Delayed]:
     """Blocks of these lengths from a vector in memory. A pandas object keeps its index."""
     vector = vector if hasattr(vector, "iloc") else np.asanyarray(vector)
-    _check_total(name, len(vector), lengths)
+    check_length(name, len(vector), sum(lengths))
     parts = (_slice(vector, *span) for span in _spans(lengths))
     return [dask.delayed(part, pure=False, traverse=False) for part in parts]
 
@@ -152,7 +144,7 @@ def _recut(name: str, blocks: _Blocks, lengths: tuple[int, ...]) -> list[Delayed
     own = _measured(blocks)
     if own == lengths:
         return blocks.pieces
-    _check_total(name, sum(own), lengths)
+    check_length(name, sum(own), sum(lengths))
     starts = [start for start, _ in _spans(own)]
     take, join, pieces = dask.delayed(_slice, pure=False), dask.delayed(_join, pure=False), []
     for start, end in _spans(lengths):

@@ -17,7 +17,7 @@ from fastreg._data.dataset import Data, Reader
 from fastreg._data.errors import DataError
 from fastreg._data.features import PartOf, numeric_copy, read_features
 from fastreg._data.vectors import Array
-from fastreg._data.weights import NoWeightError
+from fastreg._data.weights import NoWeightError, no_weight_error
 from fastreg._engine import _core
 from fastreg._engine.runtime import count_threads, new_run
 
@@ -25,7 +25,7 @@ _T = TypeVar("_T")
 Change = Callable[[Data], Data]
 
 _RELEASE = version("fastreg-native")
-_TYPICAL_ROWS = 16
+_TYPICAL_ROWS = 16  # of each block, whose extremes show the engine the sizes of the columns
 _AMPLE_ROWS = 40  # for each unknown, for a block to be fitted alone
 _MOST_GATHERED = 2**18  # entries of all the sums, up to which they are merged here
 
@@ -200,16 +200,14 @@ class BlockData(Data):
         for result in self.rounds.gather(partial(_visit, self.changes, partial(_counted, job))):
             if type(result) is _Refusal:
                 error = result.error
-                raise error.in_block(start) if isinstance(error, DataError) else error
+                raise error.at_row(start + error.row) if isinstance(error, DataError) else error
             if type(result) is _Weightless:
                 start += result.count
             elif result is not None:
                 start += result[0]
                 found.append(result[1])
         if start and not found:
-            raise NoWeightError(
-                "sample_weight is zero in every row. At least one must be positive."
-            )
+            raise no_weight_error()
         return found
 
     def _ask(self, request: bytes, size: int) -> Any:

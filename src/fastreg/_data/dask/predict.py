@@ -30,7 +30,7 @@ def _output(
         return getattr(model, method)(X, *vectors) if X.shape[0] else empty
     except DataError as error:
         if lengths:
-            raise error.in_block(sum(lengths[:number])) from None
+            raise error.at_row(sum(lengths[:number]) + error.row) from None
         raise ValueError(f"In block {number} of X, counting its rows from 0: {error}") from None
 
 

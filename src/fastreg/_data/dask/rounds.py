@@ -53,15 +53,14 @@ class Rounds:
 
     def _bundle(self) -> None:
         """From now on, give each thread of a worker one task for its share of the kept blocks."""
-        from distributed import futures_of, wait
-
-        futures = futures_of(self.blocks)
-        wait(futures)
-        places, held = self.client.who_has(futures), dict[str, list[int]]()
+        futures = self.client.futures_of(self.blocks)
+        for future in futures:
+            future.exception()  # waits for it; the next round raises any error
+        places, by_worker = self.client.who_has(futures), dict[str, list[int]]()
         for k, key in enumerate(self.keys):
-            held.setdefault(min(places.get(key) or [str(k)]), []).append(k)
+            by_worker.setdefault(min(places.get(key) or [str(k)]), []).append(k)
         self.bundles = []
-        for worker, own in held.items():
+        for worker, own in by_worker.items():
             threads = min(len(own), self.workers.get(worker, {}).get("nthreads", 1))
             self.bundles += [own[first::threads] for first in range(threads)]
 

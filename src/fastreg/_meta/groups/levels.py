@@ -4,12 +4,13 @@ All groups share one encoding, so that `coef_` is one array. A group's coefficie
 level that it lacks, and for its own baseline, which is the first level that it has.
 """
 
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from fastreg._data.encoding import Encoding, Rule, count_terms, has_baseline
+from fastreg._data.encoding import Encoding, Rule, has_baseline, term_spans
 from fastreg._data.features import Features
 from fastreg._data.table import Indicators, Table
 from fastreg._data.vectors import Array
@@ -24,16 +25,15 @@ def _parts(X: Features) -> list[tuple[int, Any]]:
     """As `Table.parts`, also of a frame whose sparse columns made it CSC or CSR."""
     if type(X.matrix) is Table:
         return X.matrix.parts
-    matrix, parts, first = X.matrix.tocsc(), [], 0
-    for rule in X.encoding or []:
-        width = count_terms([rule])
+    matrix, parts, encoding = X.matrix.tocsc(), [], X.encoding or []
+    for rule, span in zip(encoding, term_spans(encoding), strict=True):
+        first, width = span.start, len(span)
         own = matrix[:, first : first + width]
         if rule["kind"] != "indicators":
             parts.append((first, own.toarray()[:, 0]))
         elif width:
             codes = (own @ np.arange(1, width + 1)).astype(np.int32)
             parts.append((first, Indicators(codes, np.arange(-1, width, dtype=np.int32), width)))
-        first += width
     return parts
 
 
@@ -41,12 +41,10 @@ def _categories(X: Features) -> Iterator[tuple[int, Rule, int, Indicators]]:
     """For each column that has indicators: its index, its rule, its first term and its codes."""
     if not X.encoding:
         return
-    parts, first = dict(_parts(X)), 0
-    for column, rule in enumerate(X.encoding):
-        width = count_terms([rule])
-        if rule["kind"] == "indicators" and width:
-            yield column, rule, first, parts[first]
-        first += width
+    parts = dict(_parts(X))
+    for column, (rule, span) in enumerate(zip(X.encoding, term_spans(X.encoding), strict=True)):
+        if rule["kind"] == "indicators" and span:
+            yield column, rule, span.start, parts[span.start]
 
 
 def _cells(rule: Rule, part: Indicators, groups: Array, count: int) -> Array:
@@ -84,23 +82,15 @@ def split_levels(
 
 def own_terms(encoding: Encoding, levels: GroupLevels, group: int) -> tuple[Encoding, Array]:
     """The encoding that a group would have alone, and the shared index of each of its terms."""
-    rules, terms, first = list(encoding), [], 0
-    for column, rule in enumerate(encoding):
-        own = list(range(count_terms([rule])))
-        if column in levels:
-            kept = [
-                pair
-                for pair, seen in zip(rule["levels"].items(), levels[column][group], strict=True)
-                if seen
-            ]
-            start = -1 if has_baseline(rule) else 0
-            rules[column] = {
-                **rule,
-                "levels": {level: k for k, (level, _) in enumerate(kept, start)},
-            }
-            own = [term for _, term in kept[-start:]]
-        terms += [first + term for term in own]
-        first += count_terms([rule])
+    rules, terms = list(encoding), list[int]()
+    for column, (rule, span) in enumerate(zip(encoding, term_spans(encoding), strict=True)):
+        if column not in levels:
+            terms += span
+            continue
+        kept = list(itertools.compress(rule["levels"], levels[column][group]))
+        own = {level: k for k, level in enumerate(kept, -has_baseline(rule))}
+        rules[column] = {**rule, "levels": own}
+        terms += [span[rule["levels"][level]] for level, k in own.items() if k >= 0]
     if not terms:
         # A model needs a term, so one baseline gets an indicator. Any of the shared terms will do
         # for it, since the group's coefficient is zero for them all.
@@ -111,15 +101,11 @@ def own_terms(encoding: Encoding, levels: GroupLevels, group: int) -> tuple[Enco
 
 def has_terms(X: Features, levels: GroupLevels | None, count: int) -> Array:
     """Whether [group][term] is among that group's `own_terms`."""
-    own, first = np.ones((count, X.matrix.shape[1]), bool), 0
-    for column, rule in enumerate(X.encoding or []):
-        width = count_terms([rule])
-        if levels and column in levels:
-            seen = levels[column].copy()
-            if has_baseline(rule):
-                seen[np.arange(count), seen.argmax(axis=1)] = False
-            own[:, first : first + width] = seen[:, seen.shape[1] - width :]
-        first += width
+    own, encoding = np.ones((count, X.matrix.shape[1]), bool), X.encoding or []
+    for column, seen in (levels or {}).items():
+        if has_baseline(encoding[column]):  # a level has a term if the group has an earlier one
+            seen = seen[:, 1:] & np.logical_or.accumulate(seen[:, :-1], axis=1)
+        own[:, term_spans(encoding)[column]] = seen
     return own
 
 

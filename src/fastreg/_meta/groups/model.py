@@ -24,7 +24,7 @@ from fastreg._data.keys import (
     sort_keys,
 )
 from fastreg._data.labels import class_indices, places_among
-from fastreg._data.targets import read_offset
+from fastreg._data.targets import read_offset, require_offset
 from fastreg._data.vectors import Array, as_list
 from fastreg._data.weights import read_weights
 from fastreg._engine import _core
@@ -248,7 +248,7 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
     def _read_offset(self, offset: Any, rows: int, weights: Array | None = None) -> Array | None:
         if offset is not None and "family_" not in self.__dict__:
             raise ValueError(f"offset was given, but {type(self.estimator).__name__} takes none.")
-        FamilyRegressor._require_offset(self, offset)
+        require_offset(offset, self.__dict__.get("requires_offset_"))
         return read_offset(offset, rows, weights)
 
     def _refuse_unseen(

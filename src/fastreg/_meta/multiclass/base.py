@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import MetaEstimatorMixin
-from sklearn.utils import Tags, _safe_indexing, get_tags
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import validate_data
@@ -19,18 +19,18 @@ from fastreg._data.frames import as_frame
 from fastreg._data.names import check_columns
 from fastreg._data.vectors import Array
 from fastreg._data.weights import skips_weightless_batch
-from fastreg._meta.multiclass.fit import code_problems, fit_binary_models
+from fastreg._meta.multiclass.fit import code_problems, fit_binary_models, take_columns
 from fastreg._meta.multiclass.stream import add_batch
 from fastreg._models.base import Estimator
 from fastreg._models.linear import LinearClassifier, predict
 from fastreg._models.scoring import ClassifierMixin
 
-_LARGEST = 1e300  # the score that stands for an infinite one
+_LARGEST = 1e300  # the log odds that stand for infinite ones
 _SURE = 745.0  # the log odds that stand for a probability of exactly 0 or 1
 
 
 def _log_odds(model: Any, X: Any, probabilities: bool) -> Array:
-    """From the model's probabilities or its scores, whichever is wanted and on offer."""
+    """From the model's probabilities or its decision function, whichever is wanted and on offer."""
     has_probabilities = hasattr(model, "predict_proba")
     if hasattr(model, "decision_function") and not (probabilities and has_probabilities):
         return np.ravel(model.decision_function(X))
@@ -59,7 +59,7 @@ class CodeClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator):
     classes_: Array
     code_book_: Array
     estimators_: list[Any]
-    # How the engine turns the models' log odds into scores, and into log likelihoods.
+    # How the engine turns the models' log odds into decisions, and into log likelihoods.
     _decodings: tuple[str | None, str | None]
 
     def _code(self, classes: int) -> Array:
@@ -134,7 +134,7 @@ class CodeClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator):
             if hasattr(self, "n_features_in_") and len(getattr(X, "shape", ())) == 2:
                 check_columns(self, X)
             kept = getattr(self, "pairwise_indices_", None) or [None] * len(models)
-            inputs = (X if c is None else _safe_indexing(X, c, axis=1) for c in kept)
+            inputs = (X if c is None else take_columns(X, c) for c in kept)
             odds = [_log_odds(m, x, probabilities) for m, x in zip(models, inputs, strict=True)]
         table = np.array(odds, np.float64).clip(-_LARGEST, _LARGEST)
         if np.isnan(table).any():

@@ -5,11 +5,13 @@ import copy
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+import narwhals.stable.v2 as nw
 import numpy as np
+import scipy.sparse as sp
 from sklearn import get_config
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
-from sklearn.utils import _safe_indexing, get_tags
+from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter
@@ -104,7 +106,7 @@ def _numbered_as_in_x(rows: Array | None) -> Iterator[None]:
     except DataError as error:
         if rows is None:
             raise
-        raise error.in_subset(rows) from None
+        raise error.at_row(rows[error.row]) from None
 
 
 def _fit_own(
@@ -133,12 +135,24 @@ def _fit_own(
     return model
 
 
+def take_rows(X: Any, rows: Array) -> Any:
+    """In the same kind of container, which another library's estimator may depend on."""
+    if isinstance(X, list):
+        return [X[row] for row in rows]
+    table = nw.from_native(X, pass_through=True, allow_series=True)
+    return nw.to_native(table[rows], pass_through=True)
+
+
+def take_columns(kernel: Any, columns: Array) -> Any:
+    return (kernel.tocsr() if sp.issparse(kernel) else np.asarray(kernel))[:, columns]
+
+
 def _fit_other(estimator: Any, X: Any, problem: _Problem, weights: Array | None) -> Any:
     rows, y = problem
     if rows is not None:
-        X, weights = _safe_indexing(X, rows), None if weights is None else weights[rows]
+        X, weights = take_rows(X, rows), None if weights is None else weights[rows]
         if get_tags(estimator).input_tags.pairwise:
-            X = _safe_indexing(X, rows, axis=1)
+            X = take_columns(X, rows)
     model = clone(estimator) if _has_both_sides(y, weights) else DummyClassifier()
     with _numbered_as_in_x(rows):
         model.fit(X, y, **({} if weights is None else {"sample_weight": weights}))

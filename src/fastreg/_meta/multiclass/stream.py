@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
-from sklearn.utils import _safe_indexing
 
 from fastreg._data.classes import declared_classes, read_batch_classes
 from fastreg._data.dataset import Data
@@ -14,7 +13,7 @@ from fastreg._data.features import Features, numeric_copy
 from fastreg._data.names import check_columns
 from fastreg._data.vectors import Array
 from fastreg._engine.warning_filters import in_turn
-from fastreg._meta.multiclass.fit import check_class_weight
+from fastreg._meta.multiclass.fit import check_class_weight, take_rows
 from fastreg._models.linear import LinearClassifier
 
 
@@ -58,7 +57,7 @@ def _updated(model: Any, template: Any, X: Any, sides: Array, weights: Array | N
     if len(rows) < len(sides) and isinstance(X, Features):
         weights = Data(X, y, weights).reweighted(rows).weights
     elif len(rows) < len(sides):
-        X, y, weights = _safe_indexing(X, rows), y[rows], None if weights is None else weights[rows]
+        X, y, weights = take_rows(X, rows), y[rows], None if weights is None else weights[rows]
     model = clone(template) if isinstance(model, DummyClassifier) else copy.deepcopy(model)
     given = {} if weights is None else {"sample_weight": weights}
     model.partial_fit(X, y, classes=np.arange(2), **given)
