@@ -6,11 +6,8 @@ cdef extern from "optim/minimize_function.h" nogil:
         c_bool (*evaluate)(void *, const double *, double *, double *) noexcept nogil
         c_bool (*hessian)(void *, const double *, double *, int64_t) noexcept nogil
         c_bool (*product)(void *, const double *, const double *, double *) noexcept nogil
-    ctypedef enum fr_method:
-        FR_METHOD_NEWTON, FR_METHOD_NEWTON_CG, FR_METHOD_LBFGS
-        FR_METHOD_BFGS, FR_METHOD_DFP, FR_METHOD_GD
     ctypedef struct fr_function_settings:
-        fr_method method
+        fr_solver solver
         fr_options options
         double rate, gradient_tolerance
         double *inverse_hessian
@@ -18,12 +15,6 @@ cdef extern from "optim/minimize_function.h" nogil:
         fr_run *run, const fr_function_callbacks *f, const fr_function_settings *settings,
         double *x, fr_search *result
     )
-
-
-METHODS = {
-    "newton": FR_METHOD_NEWTON, "newton-cg": FR_METHOD_NEWTON_CG, "lbfgs": FR_METHOD_LBFGS,
-    "bfgs": FR_METHOD_BFGS, "dfp": FR_METHOD_DFP, "gd": FR_METHOD_GD,
-}
 
 
 cdef class _Minimization:
@@ -101,7 +92,7 @@ def minimize(
     if product is not None:
         f.product = _function_product
     memset(&settings, 0, sizeof(settings))
-    settings.method = METHODS[method]
+    settings.solver = SOLVERS[method]
     settings.rate, settings.gradient_tolerance = rate, gtol
     host = (run, None if observer is None else call.observe)
     _set_options(&settings.options, tol, max_iter, host)

@@ -1,4 +1,6 @@
 cdef extern from "optim/minimize.h" nogil:
+    ctypedef enum fr_solver:
+        FR_AUTO, FR_NEWTON, FR_NEWTON_CG, FR_LBFGS, FR_BFGS, FR_DFP, FR_GD
     ctypedef struct fr_options:
         double tolerance
         int64_t max_iterations
@@ -19,6 +21,10 @@ cdef extern from "optim/minimize.h" nogil:
         double *curve
 
 
+SOLVERS = {
+    "auto": FR_AUTO, "newton": FR_NEWTON, "newton-cg": FR_NEWTON_CG, "lbfgs": FR_LBFGS,
+    "bfgs": FR_BFGS, "dfp": FR_DFP, "gd": FR_GD,
+}
 cdef dict _OUTCOMES = {
     FR_CONVERGED: "converged", FR_ITERATION_LIMIT: "iteration limit", FR_STALLED: "stalled",
     FR_DIVERGED: "diverged",

@@ -25,8 +25,6 @@ cdef extern from "glm/fit.h" nogil:
         c_bool intercept, firth
     int64_t fr_parameters(const fr_problem *problem)
 
-    ctypedef enum fr_solver:
-        FR_AUTO, FR_NEWTON, FR_NEWTON_CG, FR_LBFGS, FR_BFGS, FR_DFP, FR_GD
     ctypedef struct fr_settings:
         fr_solver solver
         fr_options options
@@ -86,10 +84,6 @@ cdef extern from "glm/probe.h" nogil:
     )
 
 
-SOLVERS = {
-    "auto": FR_AUTO, "newton": FR_NEWTON, "newton-cg": FR_NEWTON_CG, "lbfgs": FR_LBFGS,
-    "bfgs": FR_BFGS, "dfp": FR_DFP, "gd": FR_GD,
-}
 cdef dict _LINKS = {
     "identity": FR_IDENTITY, "log": FR_LOG_LINK, "inverse": FR_INVERSE, "logit": FR_LOGIT,
     "probit": FR_PROBIT, "cloglog": FR_CLOGLOG,

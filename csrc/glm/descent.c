@@ -19,8 +19,8 @@ static void in_user_units(void *context, double *v) {
     fr_glm_from_user(o, v);
 }
 
-fr_direction *fr_glm_descent(fr_glm_objective *o, double rate, bool raw) {
-    return fr_gradient_descent(&o->base, rate, raw ? in_user_units : NULL, o);
+fr_direction *fr_glm_raw_descent(fr_glm_objective *o, double rate) {
+    return fr_gradient_descent(&o->base, rate, in_user_units, o);
 }
 
 fr_status fr_glm_look_ahead(fr_glm_objective *o, fr_options options, const double *x,

@@ -4,9 +4,9 @@
 
 #include "glm/objective.h"
 
-/* As fr_gradient_descent. With `raw`, its steps are those of descent on the user's coefficients,
+/* As fr_gradient_descent, but its steps are those of descent on the user's coefficients,
  * though the unknowns still belong to the standardised columns. */
-fr_direction *fr_glm_descent(fr_glm_objective *o, double rate, bool raw);
+fr_direction *fr_glm_raw_descent(fr_glm_objective *o, double rate);
 
 /* Gradient descent never gets far enough to see an estimate run to infinity. If it ended at x after
  * a long crawl, Newton's method goes on from a copy of x, and sets result->separation. */

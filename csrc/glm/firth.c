@@ -3,7 +3,6 @@
 #include "glm/hessian.h"
 #include "glm/minimum_norm.h"
 #include "glm/start.h"
-#include "optim/history.h"
 
 /* A pivot of the information below this is a dependent column's. It is well above their rounding,
  * as the determinant must leave out the same columns at every point. */
@@ -30,6 +29,9 @@ typedef struct {
     bool convex;                  /* near that point */
     /* The columns of R^-1 for R'R = the information, as the coefficients of `width` predictors. */
     double *inverse, *inverse_intercepts, *spare;
+    /* L-BFGS that starts each step from the information, which the evaluation has just factored. */
+    fr_direction *scoring;
+    const double *constraint; /* unless NULL, steps keep constraint'x as it is */
 } firth;
 
 static int64_t inverse_size(const fr_glm_objective *o) {
@@ -118,53 +120,20 @@ static fr_status evaluate(fr_objective *base, const double *x, double *value, do
     return FR_OK;
 }
 
-/* L-BFGS that starts each step from the information, which the evaluation has just factored. */
-typedef struct {
-    fr_direction base;
-    fr_history history;
-    const double *constraint; /* unless NULL, steps keep constraint'x as it is */
-    double *along;
-} scoring;
-
 /* Moves v to the nearest point, by the information, at which constraint'v is zero. */
-static void constrain(const scoring *s, double *v) {
-    const fr_factor *information = s->base.factor;
-    fr_copy(s->constraint, s->along, information->size);
-    fr_factor_solve(information, s->along);
-    const double size = fr_dot(s->constraint, s->along, information->size);
-    fr_axpy(-fr_dot(s->constraint, v, information->size) / size, s->along, v, information->size);
+static void constrain(const firth *f, double *v) {
+    const int64_t width = f->glm.width;
+    double *along = f->spare;
+    fr_copy(f->constraint, along, width);
+    fr_factor_solve(&f->information, along);
+    fr_axpy(-fr_dot(f->constraint, v, width) / fr_dot(f->constraint, along, width), along, v,
+            width);
 }
 
 static void precondition(void *context, double *v) {
-    const scoring *s = context;
-    fr_factor_solve(s->base.factor, v);
-    if (s->constraint) constrain(s, v);
-}
-
-static fr_status propose(fr_direction *self, const fr_point *at, double goal, double *step) {
-    (void)goal;
-    fr_history_step(&((scoring *)self)->history, at->gradient, precondition, self, step);
-    return self->objective->run->status;
-}
-
-static void learn(fr_direction *self, const double *s, const double *y, double length) {
-    (void)length;
-    fr_history_add(&((scoring *)self)->history, s, y);
-}
-
-static bool restart(fr_direction *self) {
-    fr_history *history = &((scoring *)self)->history;
-    const bool had_pairs = history->count > 0;
-    history->count = 0;
-    return had_pairs;
-}
-
-static fr_status init_scoring(firth *f, scoring *s) {
-    fr_objective *base = &f->glm.base;
-    *s = (scoring){
-        .base = {base, propose, learn, restart, .reliable = true, .factor = &f->information},
-        .along = fr_doubles(base->run, base->size)};
-    return fr_history_init(base->run, &s->history, base->size);
+    const firth *f = context;
+    fr_factor_solve(&f->information, v);
+    if (f->constraint) constrain(f, v);
 }
 
 static fr_status init(fr_run *run, const fr_problem *problem, firth *f) {
@@ -185,6 +154,8 @@ static fr_status init(fr_run *run, const fr_problem *problem, firth *f) {
 static fr_status add_determinant(firth *f) {
     fr_glm_use_family(&f->glm, f->glm.family); /* forgets the plain evaluations */
     f->plain = f->glm.base.evaluate, f->glm.base.evaluate = evaluate;
+    if (!(f->scoring = fr_lbfgs(&f->glm.base, precondition, f))) return FR_NO_MEMORY;
+    f->scoring->reliable = true, f->scoring->factor = &f->information;
     return fr_glm_bring_hessians(&f->glm);
 }
 
@@ -211,8 +182,7 @@ static fr_options with_floor(const firth *f, fr_options options) {
 
 /* Searches again from the usual start of Firth's method, and keeps the lower minimum. The first
  * search may also have started so far out that it took a column for a dependent one. */
-static fr_status try_from_zero(firth *f, scoring *s, const fr_options *options, double *x,
-                               fr_search *search) {
+static fr_status try_from_zero(firth *f, const fr_options *options, double *x, fr_search *search) {
     fr_objective *base = &f->glm.base;
     double *other = fr_doubles(base->run, base->size),
            *gradient = fr_doubles(base->run, base->size);
@@ -223,8 +193,8 @@ static fr_status try_from_zero(firth *f, scoring *s, const fr_options *options, 
     FR_TRY(evaluate(base, other, &second.value, gradient));
     if (isfinite(second.value) &&
         (!convex || f->rank > rank)) { /* an offset may put zero far out */
-        restart(&s->base);
-        FR_TRY(fr_minimize(&s->base, options, other, &second));
+        f->scoring->restart(f->scoring);
+        FR_TRY(fr_minimize(f->scoring, options, other, &second));
         const bool lower = second.value < search->value - SAME_MINIMUM * f->per_weight;
         const bool better =
             second.outcome == FR_CONVERGED && (lower || search->outcome != FR_CONVERGED);
@@ -236,19 +206,17 @@ static fr_status try_from_zero(firth *f, scoring *s, const fr_options *options, 
 fr_status fr_fit_firth(fr_run *run, const fr_problem *problem, const fr_settings *settings,
                        double *x, fr_result *result) {
     firth *f = fr_alloc(run, 1, sizeof *f); /* the result points to its factor */
-    scoring s;
     *result = (fr_result){.rank = -1};
     FR_TRY(run->status);
     FR_TRY(init(run, problem, f));
     FR_TRY(start_from_plain_fit(f, settings, x));
     FR_TRY(add_determinant(f));
-    FR_TRY(init_scoring(f, &s));
     fr_options options = settings->options;
     options.tolerance *= FINER_TOLERANCE;
     options = with_floor(f, options);
-    FR_TRY(fr_minimize(&s.base, &options, x, &result->search));
+    FR_TRY(fr_minimize(f->scoring, &options, x, &result->search));
     if (!f->convex || f->rank < f->glm.width)
-        FR_TRY(try_from_zero(f, &s, &options, x, &result->search));
+        FR_TRY(try_from_zero(f, &options, x, &result->search));
     return fr_minimum_norm(&f->glm, options, x, result);
 }
 
@@ -263,10 +231,8 @@ static void write_constraint(const fr_glm_objective *o, int64_t j, double *c) {
 fr_status fr_firth_tests(fr_run *run, const fr_problem *problem, fr_options options,
                          const double *coef, double *statistics) {
     firth f;
-    scoring s;
     FR_TRY(init(run, problem, &f));
     FR_TRY(add_determinant(&f));
-    FR_TRY(init_scoring(&f, &s));
     const int64_t width = f.glm.width;
     double *best = fr_doubles(run, width), *constraint = fr_doubles(run, width);
     double *gradient = fr_doubles(run, width), *starts = fr_doubles(run, width * width), least;
@@ -277,13 +243,13 @@ fr_status fr_firth_tests(fr_run *run, const fr_problem *problem, fr_options opti
     if (!isfinite(least)) return run->status = FR_NOT_FINITE;
 
     /* Each fit starts where the quadratic approximation about the optimum has its own. */
-    s.constraint = constraint;
+    f.constraint = constraint;
     for (int64_t j = 0; j < width; j++) {
         const bool absent = f.glm.fixed[j] || fr_dropped(&f.information, j);
         statistics[j] = absent ? NAN : 0;
         write_constraint(&f.glm, j, constraint);
         fr_copy(best, starts + j * width, width);
-        if (!absent) constrain(&s, starts + j * width);
+        if (!absent) constrain(&f, starts + j * width);
     }
     options = with_floor(&f, options);
     for (int64_t j = 0; j < width; j++) {
@@ -294,8 +260,8 @@ fr_status fr_firth_tests(fr_run *run, const fr_problem *problem, fr_options opti
         FR_TRY(evaluate(&f.glm.base, x, &search.value, gradient));
         if (!isfinite(search.value)) fr_zero(x, width); /* which meets every such constraint */
         write_constraint(&f.glm, j, constraint);
-        restart(&s.base);
-        FR_TRY(fr_minimize(&s.base, &options, x, &search));
+        f.scoring->restart(f.scoring);
+        FR_TRY(fr_minimize(f.scoring, &options, x, &search));
         statistics[j] = search.outcome == FR_CONVERGED
                             ? fmax(2 * (search.value - least) / f.per_weight, 0)
                             : NAN;

@@ -11,20 +11,6 @@ enum { LONGEST_CURVE = 100000 }; /* iterations of proximal Newton, which seldom 
 /* Where rounding hides an L1 penalty, the duality gap stays above this share of the objective. */
 static const double HIDDEN_PENALTY_GAP = 1e-4;
 
-static fr_direction *new_direction(fr_glm_objective *o, const fr_settings *settings) {
-    fr_objective *objective = &o->base;
-    switch (settings->solver) {
-    case FR_NEWTON:
-        return objective->underdetermined ? fr_newton_cg(objective) : fr_newton(objective);
-    case FR_NEWTON_CG: return fr_checked_newton_cg(objective);
-    case FR_LBFGS: return fr_lbfgs(objective);
-    case FR_BFGS: return fr_bfgs(objective);
-    case FR_DFP: return fr_dfp(objective);
-    case FR_GD: return fr_glm_descent(o, settings->rate, settings->raw);
-    default: return fr_adaptive(objective);
-    }
-}
-
 /* An fr_barrier_stage. */
 static fr_status smooth_stage(fr_glm_objective *o, void *x, const fr_options *options, bool hard,
                               fr_search *search) {
@@ -41,7 +27,9 @@ static fr_status fit_smooth(fr_run *run, const fr_problem *problem, const fr_set
     FR_TRY(fr_glm_start(&o, settings, x));
     fr_options options = fr_glm_options(&o, settings->options);
     FR_TRY(fr_approach_boundary(&o, smooth_stage, x, &options, search));
-    fr_direction *direction = new_direction(&o, settings);
+    fr_direction *direction = settings->solver == FR_GD && settings->raw
+                                  ? fr_glm_raw_descent(&o, settings->rate)
+                                  : fr_new_direction(&o.base, settings->solver, settings->rate);
     if (direction && !direction->reliable) options.verifier = fr_exact_newton(&o.base);
     FR_TRY(run->status);
     FR_TRY(fr_minimize(direction, &options, x, search));

@@ -24,8 +24,6 @@ static inline int64_t fr_parameters(const fr_problem *p) {
     return p->family.outputs * (1 + p->data->x->columns) + p->family.extras;
 }
 
-typedef enum { FR_AUTO, FR_NEWTON, FR_NEWTON_CG, FR_LBFGS, FR_BFGS, FR_DFP, FR_GD } fr_solver;
-
 typedef struct {
     fr_solver solver;   /* for a smooth penalty; any other is fitted by proximal Newton */
     fr_options options; /* the fit sets `negligible` and `verifier` */

@@ -67,7 +67,8 @@ static void fall_back(adaptive *self) { self->mode = self->fallback, self->outda
 
 static fr_status renew(adaptive *self, const fr_point *at) {
     fr_objective *o = self->base.objective;
-    if (!self->history.spare) FR_TRY(fr_history_init(o->run, &self->history, o->size));
+    if (!self->history.spare)
+        FR_TRY(fr_history_init(o->run, &self->history, o->size, FR_HISTORY_PAIRS));
     self->outdated = false;
     self->age = self->history.count = 0;
     fr_zero(self->moved, o->size);
@@ -301,8 +302,4 @@ fr_direction *fr_adaptive(fr_objective *o) {
     self->mode = opening(o, cost, self->fallback);
     const bool needs_cg = self->mode == DIAGONAL || self->fallback == PRODUCTS;
     return needs_cg && fr_cg_init(&self->cg, o) ? NULL : &self->base;
-}
-
-fr_direction *fr_exact_newton(fr_objective *o) {
-    return fr_hessian_is_cheap(o) ? fr_newton(o) : fr_newton_cg(o);
 }

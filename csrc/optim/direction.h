@@ -41,13 +41,16 @@ struct fr_direction {
     bool diverging;
 };
 
+typedef enum { FR_AUTO, FR_NEWTON, FR_NEWTON_CG, FR_LBFGS, FR_BFGS, FR_DFP, FR_GD } fr_solver;
+
 /* Each is allocated in the objective's run, and is NULL if that fails. */
+
+/* The solver's rule, in the form that suits the objective. `rate` is as in fr_gradient_descent. */
+fr_direction *fr_new_direction(fr_objective *objective, fr_solver solver, double rate);
 fr_direction *fr_newton(fr_objective *objective);
 fr_direction *fr_newton_cg(fr_objective *objective);
-/* Conjugate gradients can miss a nearly singular direction, so this one asks for a verifier if a
- * factor is cheap. */
-fr_direction *fr_checked_newton_cg(fr_objective *objective);
-fr_direction *fr_lbfgs(fr_objective *objective);
+/* Each step starts from `precondition`, which may be NULL for the identity. */
+fr_direction *fr_lbfgs(fr_objective *objective, fr_preconditioner *precondition, void *context);
 /* Combines the three by their costs. */
 fr_direction *fr_adaptive(fr_objective *objective);
 fr_direction *fr_bfgs(fr_objective *objective);

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-fr_status fr_history_reserve(fr_run *run, fr_history *h, int64_t size, int64_t pairs) {
+fr_status fr_history_init(fr_run *run, fr_history *h, int64_t size, int64_t pairs) {
     int64_t width = fr_padded(size);
     *h = (fr_history){.size = size, .room = pairs, .run = run};
     h->spare = fr_alloc_unset(run, (2 * pairs + 1) * width, sizeof(double));

@@ -17,11 +17,7 @@ typedef struct {
 } fr_history;
 
 /* With room for `pairs`, at most FR_HISTORY_PAIRS. */
-fr_status fr_history_reserve(fr_run *run, fr_history *history, int64_t size, int64_t pairs);
-
-static inline fr_status fr_history_init(fr_run *run, fr_history *history, int64_t size) {
-    return fr_history_reserve(run, history, size, FR_HISTORY_PAIRS);
-}
+fr_status fr_history_init(fr_run *run, fr_history *history, int64_t size, int64_t pairs);
 
 /* Ignores a pair that shows no positive curvature. */
 void fr_history_add(fr_history *history, const double *s, const double *y);

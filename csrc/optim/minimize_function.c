@@ -1,5 +1,4 @@
 #include "optim/minimize_function.h"
-#include "optim/gradient_descent.h"
 #include "optim/line_search.h"
 #include "optim/quasi_newton.h"
 #include "runtime/random.h"
@@ -112,17 +111,6 @@ static fr_status confirm(fr_stopping *base, const fr_point *at, const double *st
     return FR_OK;
 }
 
-static fr_direction *new_direction(fr_objective *objective, fr_method method, double rate) {
-    switch (method) {
-    case FR_METHOD_NEWTON: return fr_modified_newton(objective);
-    case FR_METHOD_NEWTON_CG: return fr_newton_cg(objective);
-    case FR_METHOD_LBFGS: return fr_lbfgs(objective);
-    case FR_METHOD_BFGS: return fr_bfgs(objective);
-    case FR_METHOD_DFP: return fr_dfp(objective);
-    default: return fr_gradient_descent(objective, rate, NULL, NULL);
-    }
-}
-
 fr_status fr_minimize_function(fr_run *run, const fr_function_callbacks *f,
                                const fr_function_settings *settings, double *x, fr_search *result) {
     fr_function_objective o;
@@ -130,10 +118,10 @@ fr_status fr_minimize_function(fr_run *run, const fr_function_callbacks *f,
     fr_options options = settings->options;
     stopping test = {{goal, confirm}, &o, options.tolerance, settings->gradient_tolerance, NAN};
     options.stopping = &test.base;
-    fr_direction *direction = new_direction(&o.base, settings->method, settings->rate);
+    fr_direction *direction = fr_new_direction(&o.base, settings->solver, settings->rate);
     if (direction && !direction->reliable && settings->gradient_tolerance < 0) {
         bool few = f->size <= FEW_UNKNOWNS;
-        options.verifier = new_direction(&o.base, few ? FR_METHOD_NEWTON : FR_METHOD_NEWTON_CG, 0);
+        options.verifier = fr_new_direction(&o.base, few ? FR_NEWTON : FR_NEWTON_CG, 0);
     }
     FR_TRY(run->status);
     *result = (fr_search){0};

@@ -5,17 +5,8 @@
 #include "optim/function.h"
 #include "optim/minimize.h"
 
-typedef enum {
-    FR_METHOD_NEWTON,
-    FR_METHOD_NEWTON_CG,
-    FR_METHOD_LBFGS,
-    FR_METHOD_BFGS,
-    FR_METHOD_DFP,
-    FR_METHOD_GD,
-} fr_method;
-
 typedef struct {
-    fr_method method;
+    fr_solver solver;   /* not FR_AUTO */
     fr_options options; /* the call sets `stopping` and `verifier` */
     double rate;        /* for gradient descent: a fixed rate, or zero */
     /* If not negative, the only test is that no entry of the gradient is larger than this. */

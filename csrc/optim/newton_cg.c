@@ -141,9 +141,3 @@ fr_direction *fr_newton_cg(fr_objective *objective) {
     self->base = (fr_direction){objective, propose, .reliable = true};
     return &self->base;
 }
-
-fr_direction *fr_checked_newton_cg(fr_objective *objective) {
-    fr_direction *direction = fr_newton_cg(objective);
-    if (direction) direction->reliable = !fr_hessian_is_cheap(objective);
-    return direction;
-}

@@ -17,7 +17,7 @@ from fastreg._parameters import choice, integer, number
 from fastreg._solvers.options import GradientDescent, divergence_error, progress_bar
 
 _METHODS = {
-    **{name: name for name in _core.METHODS},
+    **{name: name for name in _core.SOLVERS if name != "auto"},
     "newton-cholesky": "newton",
     "l-bfgs": "lbfgs",
     "l-bfgs-b": "lbfgs",
