@@ -58,7 +58,7 @@ cdef extern from "polynomial/bspline.h" nogil:
         int64_t rows
         double *out
     int64_t fr_padded(int64_t count)
-    fr_status fr_bspline_basis(fr_run *run, const fr_bspline *spline)
+    fr_status fr_bspline_basis "fr_bsplines()->basis"(fr_run *run, const fr_bspline *spline)
 
 
 def bspline_basis(Run run not None, x, knots, int64_t degree):

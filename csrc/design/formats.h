@@ -18,5 +18,11 @@ FR_INLINE int64_t fr_index_at(const void *array, int64_t at, bool long_indices) 
 FR_INLINE double fr_value_at(const void *array, int64_t at, bool float32) {
     return float32 ? ((const float *)array)[at] : ((const double *)array)[at];
 }
+FR_INLINE void fr_set_value(void *array, int64_t at, double value, bool float32) {
+    if (float32)
+        ((float *)array)[at] = (float)value;
+    else
+        ((double *)array)[at] = value;
+}
 
 #endif

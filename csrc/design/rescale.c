@@ -21,10 +21,7 @@ FR_INLINE double rescale_run(bool float32, const fr_rescaling *job, int64_t at, 
         double unit = scale[x.by_column ? 0 : fr_index_at(x.indices, at, x.long_indices)];
         double value = fr_value_at(x.values, at, float32);
         value = inverse ? value * unit : value / unit;
-        if (float32)
-            ((float *)out)[at] = (float)value;
-        else
-            ((double *)out)[at] = value;
+        fr_set_value(out, at, value, float32);
         largest = fabs(value) > largest ? fabs(value) : largest;
     }
     return largest;

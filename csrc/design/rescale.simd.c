@@ -33,10 +33,7 @@ FR_INLINE vec rescale_line(bool float32, bool is_row, const fr_rescaling *job, i
     for (int64_t i = 0; count < LANES && i < count; i++) {
         vec x = rescaled(inverse, vset(fr_value_at(values, from + i * stride, float32)),
                          vset(shift[is_row ? i : 0]), vset(scale[is_row ? i : 0]));
-        if (float32)
-            ((float *)out)[to + i] = (float)x[0];
-        else
-            ((double *)out)[to + i] = x[0];
+        fr_set_value(out, to + i, x[0], float32);
         largest = vmax(vabs(x), largest);
     }
     return largest;
@@ -53,8 +50,7 @@ FR_INLINE double rescale_rows(bool float32, const fr_rescaling *job, int64_t sta
         largest = rescale_line(float32, true, job, i * x.row_stride, x.column_stride, i * x.columns,
                                x.columns, 0, largest);
     }
-    for (int k = 1; k < LANES; k++) largest = vmax(largest, vset(largest[k]));
-    return largest[0];
+    return vlargest(largest);
 }
 
 /* Converts each line into its place in the output, and rescales it there. Not for the

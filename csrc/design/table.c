@@ -61,9 +61,7 @@ fr_status fr_write_rows(fr_run *run, const fr_design *x, void *out) {
                     .outputs = 1,
                     .arrays = fr_padded(x->columns),
                     .row_work = 3 * (double)x->columns,
-                    .size = 1,
                     .context = out,
                     .visit = write_block};
-    double unused;
-    return fr_run_pass(run, &pass, &unused);
+    return fr_run_pass(run, &pass, NULL);
 }

@@ -3,13 +3,6 @@
 #include "design/select.h"
 #include "design/table.h"
 
-static inline void store(void *values, int64_t at, double value, bool float32) {
-    if (float32)
-        ((float *)values)[at] = (float)value;
-    else
-        ((double *)values)[at] = value;
-}
-
 FR_INLINE void gather_columns(bool float32, const fr_design *design, void *out) {
     const fr_design x = *design;
     for (int64_t j = 0; j < x.columns; j++) {
@@ -18,7 +11,7 @@ FR_INLINE void gather_columns(bool float32, const fr_design *design, void *out) 
         for (int64_t i = 0; i < x.rows; i++) {
             const int64_t at = x.index[i] * x.row_stride;
             __builtin_prefetch((const char *)x.values + (next + at) * (float32 ? 4 : 8), 0, 2);
-            store(out, j * x.rows + i, fr_value_at(x.values, own + at, float32), float32);
+            fr_set_value(out, j * x.rows + i, fr_value_at(x.values, own + at, float32), float32);
         }
     }
 }
@@ -45,14 +38,15 @@ static fr_status compress_table(fr_run *run, const fr_design *x, fr_design *out)
         for (int64_t j = 0; j < numbers->columns; j++) {
             const int64_t at = fr_column_start(numbers, j) + row * numbers->row_stride;
             indices[stored] = table->number_columns[j];
-            store(values, stored++, fr_value_at(numbers->values, at, numbers->float32), x->float32);
+            fr_set_value(values, stored++, fr_value_at(numbers->values, at, numbers->float32),
+                         x->float32);
         }
         for (int64_t k = 0; k < table->category_count; k++) {
             const fr_category *category = table->categories + k;
             const int32_t level = category->level_of[fr_code_at(category->codes, row)];
             if (level < 0) continue;
             indices[stored] = category->first + level;
-            store(values, stored++, fr_category_entry(category, row), x->float32);
+            fr_set_value(values, stored++, fr_category_entry(category, row), x->float32);
         }
     }
     *out = (fr_design){.rows = x->rows,
@@ -79,7 +73,8 @@ fr_status fr_expand_rows(fr_run *run, fr_design *x) {
         const int64_t end = fr_index_at(x->starts, i + 1, x->long_indices);
         for (int64_t at = fr_index_at(x->starts, i, x->long_indices); at < end; at++) {
             const int64_t j = fr_index_at(x->indices, at, x->long_indices);
-            store(values, i * x->columns + j, fr_value_at(x->values, at, x->float32), x->float32);
+            fr_set_value(values, i * x->columns + j, fr_value_at(x->values, at, x->float32),
+                         x->float32);
         }
     }
     *x = fr_dense_design(values, x->float32, x->rows, x->columns, x->columns, 1);

@@ -198,9 +198,10 @@ static bool solve_target(centred *s, int64_t target, double *coef) {
         fr_zero(y + s->count - FR_PAD, FR_PAD);
         for (int64_t i = 0; i < p->rows; i++) y[i] = p->y[i * p->targets + target];
     }
-    const double y_reach = centre_column(s, p->targets > 1 ? y : p->y, y, &y_shift);
+    const double y_radius = centre_column(s, p->targets > 1 ? y : p->y, y, &y_shift);
     const double y_norm = weigh(s, y, r);
-    if (!(y_norm < 1e50 && (y_norm > 1e-50 || y_reach == 0))) return false;
+    if (!(y_norm < sqrt(LARGEST_SUM) && (y_norm > 1 / sqrt(LARGEST_SUM) || y_radius == 0)))
+        return false;
     transposed(s, r, right);
     solve(&s->system, right, x);
 

@@ -11,6 +11,8 @@
 
 static const double ACCURACY = 1e-12;      /* relative to the length of the scaled coefficients */
 static const double WORST_CONDITION = 1e6; /* past which one refinement cannot reach that */
+static const double LARGEST_SUM =
+    1e100; /* and its inverse the least: their products stay in range */
 
 /* Arrays have an entry for each unknown, the intercept first. */
 typedef struct {
@@ -28,7 +30,7 @@ FR_INLINE bool add_penalty(small_system *s) {
     for (int64_t i = 0; i < s->width; i++) {
         double *entry = s->matrix + i * s->stride + i;
         if (s->radius[i] == 0 && *entry == 0) *entry = 1;
-        if (!(*entry > 1e-100 && *entry < 1e100)) return false;
+        if (!(*entry > 1 / LARGEST_SUM && *entry < LARGEST_SUM)) return false;
         s->diagonal[i] = *entry += i && s->radius[i] ? s->alpha : 0;
     }
     return true;

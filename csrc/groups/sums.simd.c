@@ -7,8 +7,6 @@
 enum { BLOCK = 256, BATCH = 256 }; /* rows, and groups, in a task */
 enum { AHEAD = 12 };               /* rows whose groups' sums are prefetched */
 enum { WIDTH = FR_SUMS_COLUMNS + 2 };
-/* Below this, a value's square or a weight could vanish from a sum, and a column seem constant. */
-static const double TINY = 1e-60;
 /* How much larger a sum of squares may be about a group's first row than about its mean. */
 static const double WORST_INFLATION = 1e6;
 
@@ -30,7 +28,7 @@ typedef struct {
     int64_t columns, size;
     double *shifts, *means; /* [group][stride]: subtracted from its rows in the two passes */
     double *coef;           /* [group][stride], with -1 for y */
-    double *equations;      /* [group][size]; then a count of values below TINY */
+    double *equations;      /* [group][size] */
     double *gradients;      /* [group][stride]: the sums of w r times (1, x, r) */
     bool *solvable;         /* the group's equations could be inverted */
     bool *pending;
@@ -72,15 +70,7 @@ FR_INLINE void prefetch(const double *from, int64_t count) {
     FR_UNROLL for (int64_t at = 0; at < count; at += 8) __builtin_prefetch(from + at);
 }
 
-/* In these three, d is a shifted row. */
-FR_INLINE vmask tiny_items(int64_t columns, const vec *d) {
-    vmask tiny = {0};
-    FR_UNROLL for (int k = 0; k < stride_for(columns) / LANES; k++) {
-        tiny |= (vmask)(vabs(d[k]) < TINY) & (vmask)(vabs(d[k]) > 0.0);
-    }
-    return tiny;
-}
-
+/* In these two, d is a shifted row. */
 FR_INLINE void add_row_to_equations(int64_t columns, const vec *d, double w, double *sum) {
     const vec y = vset(d[(columns + 1) / LANES][(columns + 1) % LANES]);
     FR_UNROLL for (int j = 0; j <= columns; j++) {
@@ -115,7 +105,6 @@ FR_INLINE void add_block(int64_t columns, const sums *job, bool refining, int64_
     const int64_t stride = stride_for(columns), size = refining ? stride : size_for(columns);
     const int32_t *codes = s.groups->codes + start;
     const double *weights = data->weights, *shifts = refining ? s.means : s.shifts;
-    vmask tiny = {0};
     stage(data, columns, start, rows, staged);
     /* The next block's rows load meanwhile. The CPU follows separate columns by itself. */
     const int64_t step =
@@ -137,11 +126,9 @@ FR_INLINE void add_block(int64_t columns, const sums *job, bool refining, int64_
             prefetch(s.coef + ahead * stride, stride);
             add_row_to_gradient(columns, d, w, s.coef + g * stride, own);
         } else {
-            tiny |= weights && w < TINY && w > 0 ? ~(vmask){0} : tiny_items(columns, d);
             add_row_to_equations(columns, d, w, own);
         }
     }
-    if (!refining) sum[s.groups->count * size] += vsum(vkeep(tiny, vset(1)));
 }
 
 static void add_equations(void *context, int64_t block, double *sum, double *scratch) {
@@ -194,6 +181,8 @@ FR_INLINE bool set_up(int64_t columns, const sums *s, int64_t g, group_system *o
     out->y_squares = row[stride] - moved[width] * (2 * ones[width] - moved[width] * total);
     double inflation = 0; /* how much the move shrank the sums of squares */
     bool empty = true;    /* as in a group without weight */
+    /* A sum of squares may underflow where the other sums of that column do not. */
+    bool in_range = out->raw_y_squares < LARGEST_SUM;
     for (int64_t i = 0; i < width; i++) {
         const double left = ones[i] - moved[i] * total;
         row -= i / LANES * LANES;
@@ -202,13 +191,16 @@ FR_INLINE bool set_up(int64_t columns, const sums *s, int64_t g, group_system *o
             out->matrix[i * stride + j] = out->matrix[j * stride + i] = value;
         }
         out->right[i] = (row[width] - moved[i] * ones[width]) - moved[width] * left;
+        in_range &= row[i] != 0 || (ones[i] == 0 && row[width] == 0);
+        in_range &= out->raw_y_squares > 1 / LARGEST_SUM || row[width] == 0;
         system->radius[i] = row[i] != 0, empty &= row[i] == 0;
         inflation += row[i] ? row[i] / out->matrix[i * stride + i] : 1;
         row += stride;
     }
     /* Rounding that repeats, as with equal terms, grows with their number. */
     out->error = inflation / (double)width * (2 + (double)s->groups->sizes[g] / 16);
-    return !empty && add_penalty(system) && inflation < WORST_INFLATION && invert(system);
+    return in_range && !empty && add_penalty(system) && inflation < WORST_INFLATION &&
+           invert(system);
 }
 
 static void accept(const sums *s, int64_t g, const double *coef) {
@@ -221,7 +213,7 @@ FR_INLINE void solve_groups(int64_t columns, const sums *s, int64_t batch) {
     for (int64_t g = batch * BATCH; g < fr_min(s->groups->count, (batch + 1) * BATCH); g++) {
         group_system own;
         const small_system *system = &own.system;
-        s->solvable[g] = set_up(columns, s, g, &own) && own.raw_y_squares < 1e100;
+        s->solvable[g] = set_up(columns, s, g, &own);
         if (!s->solvable[g]) continue;
         double *x = s->coef + g * stride, coef[WIDTH], unexplained = own.y_squares;
         solve(system, own.right, x);
@@ -271,7 +263,7 @@ static fr_status fit(fr_run *run, const fr_groups *groups, bool *pending) {
     fr_allocation *mark = fr_mark(run);
     /* In one piece, it is large enough to get huge pages. */
     const int64_t part = fr_padded(count * stride);
-    double *memory = fr_alloc_unset(run, 4 * part + count * size + 1, sizeof *memory);
+    double *memory = fr_alloc_unset(run, 4 * part + count * size, sizeof *memory);
     bool *solvable = fr_alloc(run, count, sizeof *solvable);
     FR_TRY(run->status);
     fr_zero(memory, 3 * part);
@@ -287,14 +279,13 @@ static fr_status fit(fr_run *run, const fr_groups *groups, bool *pending) {
               .pending = pending};
     choose_shifts(&s);
     fr_sum pass = {.terms = fr_ceil_div(x->rows, BLOCK),
-                   .size = count * size + 1,
+                   .size = count * size,
                    .term_work = (double)(BLOCK * (8 + size / 2)),
                    .scratch = BLOCK * stride,
                    .context = &s,
                    .add = add_equations};
     FR_TRY(fr_parallel_sum(run, &pass, s.equations));
-    if (s.equations[count * size] == 0)
-        FR_TRY(fr_parallel_for(run, batches, solve_work, solve_batch, &s));
+    FR_TRY(fr_parallel_for(run, batches, solve_work, solve_batch, &s));
 
     /* A few rows are cheaper to gather than a second pass over all. */
     int64_t rows = 0;

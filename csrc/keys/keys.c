@@ -141,16 +141,17 @@ static fr_status code_and_merge(fr_run *run, coding *c, int64_t rows, int64_t pa
     return fr_each_slice(run, rows, parts, merge_slice, c);
 }
 
+typedef enum { MEASURE, MARK, RANK } ranking_pass;
+
 /* Integers that lie close together index a table, and need no hash. */
 typedef struct {
+    ranking_pass pass;
     const void *items;
     int64_t size, least, span;
     int64_t *ends;  /* [part][FR_PAD]: the least and the greatest */
     int64_t *found; /* [part][span]: 1 + the first row with each value, or zero */
     int32_t *table, *codes;
 } ranking;
-
-typedef enum { MEASURE, MARK, RANK } ranking_pass;
 
 FR_INLINE void rank_rows(ranking_pass pass, int size, const ranking *job, int64_t part,
                          int64_t begin, int64_t end) {
@@ -176,26 +177,13 @@ FR_INLINE void rank_rows(ranking_pass pass, int size, const ranking *job, int64_
     if (pass == MEASURE) ends[0] = least, ends[1] = most;
 }
 
-FR_INLINE void rank_any(ranking_pass pass, const ranking *r, int64_t part, int64_t begin,
-                        int64_t end) {
-    switch (r->size) {
-    case 1: rank_rows(pass, 1, r, part, begin, end); break;
-    case 2: rank_rows(pass, 2, r, part, begin, end); break;
-    case 4: rank_rows(pass, 4, r, part, begin, end); break;
-    default: rank_rows(pass, 8, r, part, begin, end);
-    }
-}
-
-static void measure_slice(void *context, int64_t part, int64_t begin, int64_t end) {
-    rank_any(MEASURE, context, part, begin, end);
-}
-
-static void mark_slice(void *context, int64_t part, int64_t begin, int64_t end) {
-    rank_any(MARK, context, part, begin, end);
-}
-
 static void rank_slice(void *context, int64_t part, int64_t begin, int64_t end) {
-    rank_any(RANK, context, part, begin, end);
+    const ranking *r = context;
+    FR_UNROLL for (ranking_pass pass = MEASURE; pass <= RANK; pass++) {
+        FR_UNROLL for (int size = 1; size <= 8; size *= 2) {
+            if (pass == r->pass && size == r->size) rank_rows(pass, size, r, part, begin, end);
+        }
+    }
 }
 
 /* Leaves `distinct` at zero if the items are too far apart. */
@@ -206,7 +194,7 @@ static fr_status code_by_rank(fr_run *run, ranking *r, int64_t rows, const int64
     FR_TRY(run->status);
     for (int64_t k = 0; k < parts; k++)
         r->ends[k * FR_PAD] = r->least, r->ends[k * FR_PAD + 1] = most;
-    FR_TRY(fr_each_slice(run, rows, parts, measure_slice, r));
+    FR_TRY(fr_each_slice(run, rows, parts, rank_slice, r));
     for (int64_t k = 0; k < parts; k++) {
         r->least = fr_min(r->least, r->ends[k * FR_PAD]);
         most = fr_max(most, r->ends[k * FR_PAD + 1]);
@@ -216,19 +204,20 @@ static fr_status code_by_rank(fr_run *run, ranking *r, int64_t rows, const int64
     r->span = most - r->least + 1, parts = fr_min(parts, rows / r->span);
     r->found = fr_alloc(run, parts * r->span, sizeof *r->found);
     r->table = fr_alloc(run, r->span, sizeof *r->table);
-    FR_TRY(fr_each_slice(run, rows, parts, mark_slice, r));
+    r->pass = MARK;
+    FR_TRY(fr_each_slice(run, rows, parts, rank_slice, r));
     for (int64_t at = 0; at < r->span; at++) {
         int64_t row = 0;
         for (int64_t k = 0; k < parts && !row; k++) row = r->found[k * r->span + at];
         if (row) r->table[at] = (int32_t)*distinct, r->found[(*distinct)++] = row - 1;
     }
-    *first = r->found;
+    *first = r->found, r->pass = RANK;
     return fr_each_slice(run, rows, fr_count_parts(run, rows), rank_slice, r);
 }
 
 fr_status fr_code_keys(fr_run *run, const void *items, int64_t rows, int64_t size, int32_t *codes,
                        const int64_t **first, int64_t *distinct) {
-    ranking r = {.items = items, .size = size, .codes = codes};
+    ranking r = {.pass = MEASURE, .items = items, .size = size, .codes = codes};
     *distinct = 0;
     if (size == 1 || size == 2 || size == 4 || size == 8)
         FR_TRY(code_by_rank(run, &r, rows, first, distinct));

@@ -19,11 +19,8 @@ typedef struct {
     double *out; /* count rows of fr_padded(rows): function j at each x */
 } fr_bspline;
 
-fr_status fr_bspline_basis(fr_run *run, const fr_bspline *spline);
-
 typedef struct {
-    /* Fills `rows` columns of `out` from `start` on. x has them, and is padded. */
-    void (*fill)(const fr_bspline *spline, const double *x, int64_t start, int64_t rows);
+    fr_status (*basis)(fr_run *run, const fr_bspline *spline);
 } fr_bspline_kernels;
 
 FR_DECLARE_KERNELS(fr_bspline_kernels, fr_bsplines)

@@ -149,11 +149,8 @@ fr_status fr_penalised_polynomial(fr_run *run, const fr_data *data, const fr_con
     s->y_norm = fr_doubles(run, targets);
     FR_TRY(fr_no_standardisation(run, width - 1, &s->standardisation));
 
-    fr_design y = fr_dense_design(data->y, false, data->x->rows, targets, targets, 1);
-    fr_data y_data = *data;
-    y_data.x = &y;
     fr_columns y_columns;
-    FR_TRY(fr_measure_columns(run, &y_data, true, &y_columns));
+    FR_TRY(fr_measure_targets(run, data, true, &y_columns));
     s->y_standardisation = y_columns.standardisation;
 
     for (int64_t a = 1; a < width; a++) {

@@ -41,29 +41,10 @@ FR_INLINE void dense_products(bool float32, const fr_design *design, const int64
     }
 }
 
-static void sparse_products(const fr_design *x, const fr_row_products *job, const int32_t *codes,
-                            const double *coef, int64_t stride, double *z) {
-    int64_t at = fr_index_at(x->starts, job->start, x->long_indices);
-    for (int64_t i = 0; i < job->rows; i++) {
-        const int64_t end = fr_index_at(x->starts, job->start + i + 1, x->long_indices);
-        const double *own = coef + codes[i] * stride;
-        double sum = 0;
-        for (; at < end; at++) {
-            sum += own[fr_index_at(x->indices, at, x->long_indices)] *
-                   fr_value_at(x->values, at, x->float32);
-        }
-        z[i] = sum;
-    }
-}
-
 static void products(const fr_row_products *job, const int32_t *codes, const double *coef,
                      int64_t stride, double *z) {
     const fr_design *x = job->x;
     const fr_table *table = x->categories ? x->values : NULL;
-    if (x->ops->sparse && !table) {
-        sparse_products(x, job, codes, coef, stride, z);
-        return;
-    }
     const int64_t *places = table ? table->number_columns : NULL;
     if (table) x = &table->numbers;
     if (x->float32)
@@ -81,9 +62,9 @@ static void products(const fr_row_products *job, const int32_t *codes, const dou
     }
 }
 
-void fr_group_products(const fr_row_products *job, const int32_t *groups) {
+void fr_group_products(const fr_row_products *job) {
     const int64_t columns = job->x->columns;
     for (int64_t k = 0; k < job->outputs; k++)
-        products(job, groups + job->start, job->coef + k * columns, job->outputs * columns,
+        products(job, job->groups + job->start, job->coef + k * columns, job->outputs * columns,
                  job->z + k * job->ld);
 }

@@ -11,20 +11,20 @@
  * rest does. */
 typedef struct {
     const fr_design *x;
-    const double *coef; /* for a dense x, NULL stands for the identity */
+    const double *coef;    /* for a dense x, NULL stands for the identity */
+    const int32_t *groups; /* optional: row i takes coef[groups[i]], and `dense` does not serve */
     int64_t outputs, start, rows, ld;
     double *z, *scratch;
 } fr_row_products;
 
-/* The same into zeros, with coef[groups[start + i]][k][j]. X is dense, CSR or a table, without an
- * index. */
-void fr_group_products(const fr_row_products *job, const int32_t *groups);
+/* For a job with groups, whose z is zero. X is dense or a table, without an index. */
+void fr_group_products(const fr_row_products *job);
 
 typedef struct {
     /* For a stored dense design without an index, of any item type. */
     fr_plan (*plan)(const fr_design *x, int64_t outputs);
     void (*dense)(const fr_row_products *job);
-    /* For raw CSR of floats or int64. False if its arrays are malformed. */
+    /* For CSR of floats or int64. False if its arrays are malformed. */
     bool (*compressed)(const fr_row_products *job);
 } fr_in_place_kernels;
 

@@ -213,12 +213,13 @@ FR_INLINE bool stored_rows(bool counts, bool float32, bool wide, const fr_row_pr
     const fr_design x = *job->x;
     const uint64_t limit = (uint64_t)x.columns;
     for (int64_t k = 0; k < job->outputs; k++) {
-        const double *coef = job->coef + k * x.columns;
         int64_t at = fr_index_at(x.starts, job->start, wide);
         if (at < 0 || (at && !job->start)) return false;
         for (int64_t i = 0; i < job->rows; i++) {
             const int64_t end = fr_index_at(x.starts, job->start + i + 1, wide);
             if (end < at || end > x.room) return false;
+            const int64_t group = job->groups ? job->groups[job->start + i] : 0;
+            const double *coef = job->coef + (group * job->outputs + k) * x.columns;
             double sums[2] = {0, 0};
             for (; at + 1 < end; at += 2) {
                 FR_UNROLL for (int l = 0; l < 2; l++) {

@@ -139,8 +139,11 @@ static void sweep_rows(void *context, int64_t task, int thread) {
     sweep *s = context;
     const fr_prediction *p = s->p;
     double *arrays = s->memory + thread * s->thread_size;
-    fr_row_products job = {
-        .x = s->x, .coef = p->coef, .outputs = p->outputs, .scratch = arrays + s->arrays_size};
+    fr_row_products job = {.x = s->x,
+                           .coef = p->coef,
+                           .groups = p->groups,
+                           .outputs = p->outputs,
+                           .scratch = arrays + s->arrays_size};
     const int64_t end = fr_min(s->x->rows, (task + 1) * s->task_rows);
     for (job.start = task * s->task_rows; job.start < end && !s->failed; job.start += job.rows) {
         job.rows = fr_min(s->block_rows, end - job.start);
@@ -149,10 +152,8 @@ static void sweep_rows(void *context, int64_t task, int thread) {
             double *z = job.z + k * job.ld, intercept = p->groups ? 0 : p->intercept[k];
             for (int64_t i = 0; i < job.ld; i++) z[i] = intercept;
         }
-        if (p->groups)
-            fr_group_products(&job, p->groups);
-        else if (!s->x->starts)
-            fr_in_place()->dense(&job);
+        if (!s->x->starts)
+            (p->groups ? fr_group_products : fr_in_place()->dense)(&job);
         else if (!fr_in_place()->compressed(&job))
             s->failed = true;
         if (!conclude(p, job.start, job.rows, job.z)) s->failed = true;
