@@ -4,8 +4,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastreg._data.dataset import Data, Reader
+from fastreg._data import dask
+from fastreg._data.classes import counted_weights
+from fastreg._data.dataset import Data, Reader, read_labelled, read_one_target
 from fastreg._data.features import Features
+from fastreg._data.frames import is_dask
 from fastreg._data.vectors import Array
 from fastreg._engine.warning_filters import warn
 from fastreg._models.diagnosis import result_warnings
@@ -31,7 +34,8 @@ class Estimate(NamedTuple):
 class FullBatchModel(LinearModel):
     """`fit` reads the data, states the problem, solves it and stores the result.
 
-    An estimator gives `_reader`, `_family_for` and `_attributes`, and `_strength` for a penalty.
+    An estimator gives `_family_for` and `_attributes`, `_strength` for a penalty, and `_reader` if
+    y is not one number a row.
     """
 
     fit_intercept: bool
@@ -44,8 +48,13 @@ class FullBatchModel(LinearModel):
     _solver_names = SOLVERS
     _optional_attributes: tuple[str, ...] = ()  # that one fit may set, and the next not
 
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to X and y, with weights as counts."""
+        data = self._data_for_fit(X, y, sample_weight)
+        return self._store(data, self._estimate(data))
+
     def _reader(self) -> Reader:
-        raise NotImplementedError
+        return read_one_target
 
     def _family_for(self, data: Data) -> Family:
         raise NotImplementedError
@@ -69,6 +78,16 @@ class FullBatchModel(LinearModel):
         self, X: Any, y: Any, sample_weight: Any, offset: Any = None, **beside: Any
     ) -> Data:
         return self._read_data(X, y, sample_weight, offset, self._reader(), **beside)
+
+    def _labelled_data(
+        self, X: Any, y: Any, sample_weight: Any, class_weight: Any, **beside: Any
+    ) -> Data:
+        """`_data_for_fit` for a classifier."""
+        if self._fits_on_dask and type(X) is not np.ndarray and is_dask(X):
+            return dask.read_labelled_blocks(X, y, sample_weight, class_weight, self.n_jobs)
+        counted = counted_weights(y, sample_weight, class_weight)
+        features = self._read_for_fit(X, counted, y=y, **beside)
+        return read_labelled(features, y, sample_weight, class_weight)
 
     def _penalty(self, X: Features) -> Penalty:
         penalty, positive = self._strength(), flag("positive", self.positive)
@@ -108,3 +127,20 @@ class FullBatchModel(LinearModel):
             return None
         lower, upper = read_bounds(self.bounds, self.positive, X)
         return np.asarray(Penalty(lower=lower, upper=upper).on_bound(slopes))
+
+
+class TakesStart(FullBatchModel):
+    """An estimator whose `fit` may be told where to start."""
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        coef_init: Any = None,
+        intercept_init: Any = None,
+    ) -> Self:
+        """Fit to X and y, with weights as counts. Iterative solvers start from `coef_init`."""
+        data = self._data_for_fit(X, y, sample_weight)
+        return self._store(data, self._estimate(data, coef_init, intercept_init))

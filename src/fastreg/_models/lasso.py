@@ -1,17 +1,18 @@
 """The lasso and the elastic net."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from fastreg._models.base import MultiOutputMixin
+from fastreg._models.full_batch import TakesStart
 from fastreg._models.lasso_path import elastic_net_path, lasso_path
 from fastreg._models.least_squares_base import SparseLeastSquares
 from fastreg._problem.penalty import Penalty, elastic_net
 
 
-class ElasticNet(MultiOutputMixin, SparseLeastSquares):
+class ElasticNet(MultiOutputMixin, SparseLeastSquares, TakesStart):
     """Least squares with L1 and L2 penalties. Some coefficients come out as exactly zero.
 
     Minimises the weighted mean of r**2 / 2, plus alpha times
@@ -98,19 +99,6 @@ class ElasticNet(MultiOutputMixin, SparseLeastSquares):
 
     def _strength(self) -> Penalty:
         return elastic_net(self.alpha, self.l1_ratio)
-
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        *,
-        coef_init: Any = None,
-        intercept_init: Any = None,
-    ) -> Self:
-        """Fit to X and y, with weights as counts, and from `coef_init` if it is given."""
-        data = self._data_for_fit(X, y, sample_weight)
-        return self._store(data, self._estimate(data, coef_init, intercept_init))
 
     @property
     def sparse_coef_(self) -> sp.csr_array:

@@ -10,7 +10,7 @@ from fastreg._data.vectors import Array
 from fastreg._data.weights import skips_weightless_batch
 from fastreg._models.base import MultiOutputMixin
 from fastreg._models.diagnosis import result_warnings
-from fastreg._models.full_batch import Estimate
+from fastreg._models.full_batch import Estimate, TakesStart
 from fastreg._models.least_squares_base import LeastSquares
 from fastreg._parameters import number, numbers
 from fastreg._problem.penalty import Penalty
@@ -34,23 +34,10 @@ def _takes_batches(model: Any) -> bool:
     return True
 
 
-class _Streaming(MultiOutputMixin, LeastSquares):
+class _Streaming(MultiOutputMixin, LeastSquares, TakesStart):
     """A smooth model, whose rows may come in batches."""
 
     _optional_attributes = ("_seen",)  # the sufficient statistics of the batches so far
-
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        *,
-        coef_init: Any = None,
-        intercept_init: Any = None,
-    ) -> Self:
-        """Fit to X and y, with weights as counts. Iterative solvers start from `coef_init`."""
-        data = self._data_for_fit(X, y, sample_weight)
-        return self._store(data, self._estimate(data, coef_init, intercept_init))
 
     @available_if(_takes_batches)
     @skips_weightless_batch

@@ -1,18 +1,16 @@
 """Logistic and softmax regression."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from fastreg._data import dask
-from fastreg._data.classes import counted_weights, prior_shift
-from fastreg._data.dataset import Data, read_labelled
+from fastreg._data.classes import prior_shift
+from fastreg._data.dataset import Data
 from fastreg._data.features import Features
-from fastreg._data.frames import is_dask
 from fastreg._data.vectors import Array
 from fastreg._engine.warning_filters import warn
 from fastreg._inference.summarise import Summarised
-from fastreg._models.full_batch import FullBatchModel
+from fastreg._models.full_batch import FullBatchModel, TakesStart
 from fastreg._models.linear import LinearClassifier, lazy_on_dask
 from fastreg._parameters import number
 from fastreg._problem.families import LOGISTIC
@@ -78,11 +76,7 @@ class LogisticModel(FullBatchModel, Summarised, LinearClassifier):
     def _data_for_fit(
         self, X: Any, y: Any, sample_weight: Any, offset: None = None, **beside: Any
     ) -> Data:
-        if self._fits_on_dask and type(X) is not np.ndarray and is_dask(X):
-            return dask.read_labelled_blocks(X, y, sample_weight, self.class_weight, self.n_jobs)
-        counted = counted_weights(y, sample_weight, self.class_weight)
-        features = self._read_for_fit(X, counted, y=y, **beside)
-        return read_labelled(features, y, sample_weight, self.class_weight)
+        return self._labelled_data(X, y, sample_weight, self.class_weight, **beside)
 
     def _family_for(self, data: Data) -> Family:
         return LOGISTIC if data.outputs == 1 else SOFTMAX
@@ -112,7 +106,7 @@ class LogisticModel(FullBatchModel, Summarised, LinearClassifier):
         return self._predict(X, "log")
 
 
-class LogisticRegression(LogisticModel):
+class LogisticRegression(LogisticModel, TakesStart):
     """Logistic regression, and softmax regression from three classes up.
 
     Minimises C * sum(w * log loss) + l1_ratio * sum(abs(coef)) + (1 - l1_ratio) * sum(coef**2) / 2.
@@ -220,16 +214,3 @@ class LogisticRegression(LogisticModel):
             ratio = named
         alpha = 0.0 if self.penalty is None else 1 / C
         return Penalty(alpha * ratio, alpha * (1 - ratio), True)
-
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        *,
-        coef_init: Any = None,
-        intercept_init: Any = None,
-    ) -> Self:
-        """Fit to X and labels y, with weights as counts, and from `coef_init` if it is given."""
-        data = self._data_for_fit(X, y, sample_weight)
-        return self._store(data, self._estimate(data, coef_init, intercept_init))

@@ -1,15 +1,13 @@
 """Ordinal regression."""
 
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.utils import Tags
 
-from fastreg._data import dask
-from fastreg._data.dataset import Data, read_labelled
+from fastreg._data.dataset import Data
 from fastreg._data.errors import ArgumentError, some_of
-from fastreg._data.frames import is_dask
 from fastreg._data.label_order import declared_labels
 from fastreg._data.labels import places_among, recoded
 from fastreg._data.vectors import Array, as_list
@@ -110,14 +108,10 @@ class OrdinalRegression(ClassifierMixin, FullBatchModel, OrdinalSummary):
         self.verbose = verbose
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to X and ordered labels y, with weights as counts."""
-        if type(X) is not np.ndarray and is_dask(X):
-            data: Data = dask.read_labelled_blocks(X, y, sample_weight, None, self.n_jobs)
-        else:
-            data = read_labelled(self._read_for_fit(X, sample_weight, y=y), y, sample_weight, None)
-        data = _in_order(data, y)
-        return self._store(data, self._estimate(data))
+    def _data_for_fit(
+        self, X: Any, y: Any, sample_weight: Any, offset: None = None, **beside: Any
+    ) -> Data:
+        return _in_order(self._labelled_data(X, y, sample_weight, None), y)
 
     def _strength(self) -> Penalty:
         return Penalty(l2=number("alpha", self.alpha))

@@ -1,12 +1,12 @@
 """Quantile and Huber regression, which outliers in y cannot move far."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
-from fastreg._data.dataset import Data, Reader, read_one_target
+from fastreg._data.dataset import Data
 from fastreg._data.vectors import Array
 from fastreg._inference.huber import HuberSummary
 from fastreg._inference.information import linear_predictor
@@ -87,14 +87,6 @@ class QuantileRegressor(RegressorMixin, FullBatchModel, LinearRegressor, Quantil
         self.solver = solver
         self.solver_options = solver_options
         self.n_jobs = n_jobs
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to X and y, with weights as counts."""
-        data = self._data_for_fit(X, y, sample_weight)
-        return self._store(data, self._estimate(data))
-
-    def _reader(self) -> Reader:
-        return read_one_target
 
     def _strength(self) -> Penalty:
         return Penalty(l1=number("alpha", self.alpha))
@@ -184,14 +176,6 @@ class HuberRegressor(RegressorMixin, FullBatchModel, LinearRegressor, HuberSumma
         self.warm_start = warm_start
         self.verbose = verbose
         self.n_jobs = n_jobs
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to X and y, with weights as counts."""
-        data = self._data_for_fit(X, y, sample_weight)
-        return self._store(data, self._estimate(data))
-
-    def _reader(self) -> Reader:
-        return read_one_target
 
     def _family_for(self, data: Data) -> Family:
         return Huber("identity", number("epsilon", self.epsilon, 1))

@@ -1,7 +1,7 @@
 """Dirichlet and beta regression, for shares of a whole."""
 
 import math
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -14,7 +14,7 @@ from fastreg._data.targets import read_targets
 from fastreg._data.vectors import Array
 from fastreg._data.weights import first_fault, read_weights
 from fastreg._inference.beta import BetaSummary
-from fastreg._models.full_batch import Estimate, FullBatchModel
+from fastreg._models.full_batch import Estimate, TakesStart
 from fastreg._models.scoring import RegressorMixin
 from fastreg._parameters import number
 from fastreg._problem.family import Family
@@ -47,7 +47,7 @@ def _check_shares(y: Array, top: float, weights: Array | None) -> None:
     raise DataError("y", f"is {y[at]}", sequel, *at)
 
 
-class SharesRegressor(RegressorMixin, FullBatchModel):
+class SharesRegressor(RegressorMixin, TakesStart):
     """The engine's linear predictors are the log of each share over the last."""
 
     precision_: float
@@ -82,19 +82,6 @@ class SharesRegressor(RegressorMixin, FullBatchModel):
 
     def _from_ratios(self, ratios: Array) -> Array:
         raise NotImplementedError
-
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        *,
-        coef_init: Any = None,
-        intercept_init: Any = None,
-    ) -> Self:
-        """Fit to X and shares y, with weights as counts, and from `coef_init` if it is given."""
-        data = self._data_for_fit(X, y, sample_weight)
-        return self._store(data, self._estimate(data, coef_init, intercept_init))
 
     def _reader(self) -> Reader:
         def read(X: Features, y: Any, sample_weight: Any, offset: None) -> Data:

@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastreg import reference
+from fastreg._data.classes import counted_weights
 from fastreg._data.dataset import Data
 from fastreg._data.features import Features, not_finite_error
 from fastreg._data.vectors import Array
@@ -32,13 +33,13 @@ class Verification:
     gap : float
         How far the model's objective is above the reference's, relatively. It is negative where
         the model is the more accurate of the two.
-    score_error : float
+    predictor_error : float
         The largest difference between their linear predictors, relative to the spread of those.
     ok : bool
     """
 
     gap: float
-    score_error: float
+    predictor_error: float
     ok: bool
 
     def __bool__(self) -> bool:
@@ -61,7 +62,7 @@ def verify(model: Any, X: Any, y: Any, sample_weight: Any = None, **more: Any) -
     Returns
     -------
     Verification
-        With `gap`, `score_error` and `ok`; true if the gap is within 1e-9, or 0.05 for SGD.
+        With `gap`, `predictor_error` and `ok`; true if the gap is within 1e-9, or 0.05 for SGD.
 
     Examples
     --------
@@ -97,6 +98,23 @@ def dense_copy(X: Features, y: Array, outputs: int = 1) -> Array:
     if not (np.isfinite(dense).all() and np.isfinite(y).all()):
         raise not_finite_error(X, y)
     return dense
+
+
+def counted_rows(data: Data, outputs: int = 1) -> tuple[Array, Array, Array]:
+    """A dense X, y and the weights, in the rows that have any."""
+    kept = data.row_weights() > 0
+    return dense_copy(data.X, data.y, outputs)[kept], data.y[kept], data.row_weights()[kept]
+
+
+def read_like_fit(model: Any, X: Any, y: Any, sample_weight: Any, offset: Any = None) -> Data:
+    """For a `FullBatchModel`."""
+    counted = counted_weights(y, sample_weight, getattr(model, "class_weight", None))
+    data = model._data_for_fit(model._read_like_fit(X, counted), y, sample_weight, offset)
+    if data.classes is not None and not np.array_equal(data.classes, model.classes_):
+        raise ValueError(
+            f"y has classes {data.classes}, but the model was fitted to {model.classes_}."
+        )
+    return data
 
 
 # What the input's rounding leaves open of the objective, given: the loss, centred X, y, the model's
@@ -161,5 +179,5 @@ def judge(value: float, least: float, rounding: float, z: Array, best_z: Array) 
 
 
 def worst(results: list[Verification]) -> Verification:
-    gap, error = max(r.gap for r in results), max(r.score_error for r in results)
+    gap, error = max(r.gap for r in results), max(r.predictor_error for r in results)
     return Verification(gap, error, all(results))

@@ -5,12 +5,21 @@ from typing import Any
 import numpy as np
 
 from fastreg import reference
+from fastreg._data.dataset import read_data
 from fastreg._data.features import read_features
 from fastreg._data.targets import read_weighted_targets
 from fastreg._data.vectors import Array
 from fastreg._models.local import LocallyWeightedRegression
 from fastreg._models.polynomial import PolynomialRegression
-from fastreg._verify.base import TOLERANCE, Verification, check, dense_copy, require_memory, worst
+from fastreg._verify.base import (
+    TOLERANCE,
+    Verification,
+    check,
+    counted_rows,
+    dense_copy,
+    require_memory,
+    worst,
+)
 
 LOCAL_QUERIES = 100
 
@@ -52,21 +61,15 @@ def _(model: LocallyWeightedRegression, X: Any, y: Any, sample_weight: Any) -> V
 
 @check.register
 def _(model: PolynomialRegression, X: Any, y: Any, sample_weight: Any) -> Verification:
-    features = model._read_like_fit(X, sample_weight, sparse=False)
-    rows, terms = len(features.matrix), 1 + model.coef_.shape[-1]
-    y, weights = read_weighted_targets(y, sample_weight, rows, many=True)
-    y = y.reshape(rows, -1)
-    weights = np.ones(rows) if weights is None else weights
-    require_memory(8 * 5 * terms * (rows + terms))
-    factors = model._factors(features)
-    alpha = model.alpha * (1 if factors is None else factors)
-    best = reference.polynomial_regression(
-        dense_copy(features, y), y, model.degree, alpha=alpha, sample_weight=weights
-    )
-    results, used = [], weights > 0
-    weights, all_fitted = weights[used], model.predict(features).reshape(rows, -1)[used]
+    data = read_data(model._read_like_fit(X, sample_weight, sparse=False), y, sample_weight)
+    terms = 1 + model.coef_.shape[-1]
+    require_memory(8 * 5 * terms * (data.count + terms))
+    (X, y, weights), factors = counted_rows(data), model._factors(data.X)
+    y, alpha = y.reshape(len(y), -1), model.alpha * (1 if factors is None else factors)
+    best = reference.polynomial_regression(X, y, model.degree, alpha=alpha, sample_weight=weights)
+    results, all_fitted = [], model.predict(read_features(X)).reshape(y.shape)
     for target, coef, fitted, best_coef, best_fitted in zip(
-        y[used].T, np.atleast_2d(model.coef_), all_fitted.T, best[0], best[1][used].T, strict=True
+        y.T, np.atleast_2d(model.coef_), all_fitted.T, best[0], best[1].T, strict=True
     ):
         spread = _spread(target)
         value, least = (

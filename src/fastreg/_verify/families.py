@@ -6,11 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastreg import reference
-from fastreg._data.dataset import Data
-from fastreg._data.labels import class_indices
-from fastreg._data.targets import read_targets
+from fastreg._data.targets import require_offset
 from fastreg._data.vectors import Array
-from fastreg._data.weights import read_weights
 from fastreg._models.glm import FamilyRegressor
 from fastreg._models.ordinal import OrdinalRegression
 from fastreg._models.shares import SharesRegressor
@@ -20,21 +17,15 @@ from fastreg._verify.base import (
     Verification,
     check,
     compare,
-    dense_copy,
+    counted_rows,
     judge,
     moved,
+    read_like_fit,
     reference_penalty,
     worst,
 )
 from fastreg.reference.families import best_dispersion, dispersion_score
 from fastreg.reference.losses import Loss
-
-
-def _counted(weights: Array | None, rows: int) -> tuple[Any, Array]:
-    """The rows that count, and their weights."""
-    if weights is None:
-        return slice(None), np.ones(rows)
-    return weights > 0, weights[weights > 0] / weights.max()
 
 
 def _rounding(
@@ -56,27 +47,24 @@ def _rounding(
 def _(
     model: FamilyRegressor, X: Any, y: Any, sample_weight: Any, offset: Any = None
 ) -> Verification:
-    features, family = model._read_like_fit(X, sample_weight), model._fitted_family()
-    rows = features.matrix.shape[0]
-    weights = read_weights(sample_weight, rows)
-    y, offset = read_targets(y, rows, weights=weights), model._read_offset(offset, rows, weights)
-    family.check_range(y, weights)
-    counts = weights
-    kept, weights = _counted(weights, rows)
-    X, y, coef = dense_copy(features, y)[kept], y[kept], model._stacked()
+    require_offset(offset, model.__dict__.get("requires_offset_"))
+    family = model._fitted_family()
+    data = family.read_data(model._read_like_fit(X, sample_weight), y, sample_weight, offset)
+    (X, y, counts), coef = counted_rows(data), model._stacked()
+    weights = counts / counts.max()
+    offset = 0.0 if data.offset is None else data.offset[data.row_weights() > 0]
     name, link, power, dispersion = family.stored().values()
     name = name.removeprefix("quasi")  # which has the same estimates
-    kind = name, link, power, dispersion, 0.0 if offset is None else offset[kept]
+    kind = name, link, power, dispersion, offset
     if getattr(model, "firth", False):
-        counts = weights if counts is None else counts[kept]
-        return _check_firth(coef[0], X, y, name, kind[-1], counts, model.fit_intercept)
+        return _check_firth(coef[0], X, y, name, offset, counts, model.fit_intercept)
     far = 0.0
     if model.fit_intercept and family.bounds_predictor:  # keeps the reference's means valid
         far = float(np.abs(coef[0, 1:]) @ np.abs(X[0]))
         X, coef = X - X[0], moved(coef, X[0])
     # Without an intercept, the model's own slopes are the only ones known to be in range.
     start = None if model.fit_intercept else coef
-    alpha, l1_ratio, bounds = reference_penalty(model._fitted_penalty(features), Data(features, y))
+    alpha, l1_ratio, bounds = reference_penalty(model._fitted_penalty(data.X), data)
     best = reference.fit_glm(
         X, y, *kind, alpha, weights, model.fit_intercept, start, l1_ratio, bounds
     )
@@ -86,7 +74,7 @@ def _(
     )
     if not model._family().extras or name != "negative_binomial":
         return found
-    mean = LINKS[link].mean(coef[0, 0] + X @ coef[0, 1:] + kind[-1])
+    mean = LINKS[link].mean(coef[0, 0] + X @ coef[0, 1:] + offset)
     gap = _dispersion_gap(dispersion, y, mean, weights)
     return worst([found, Verification(gap, 0.0, gap <= TOLERANCE)])
 
@@ -106,13 +94,10 @@ def _dispersion_gap(dispersion: float, y: Array, mean: Array, weights: Array) ->
 
 @check.register
 def _(model: SharesRegressor, X: Any, y: Any, sample_weight: Any) -> Verification:
-    features = model._read_like_fit(X, sample_weight)
-    rows, columns = features.matrix.shape
-    weights = read_weights(sample_weight, rows)
-    y = model._read_shares(y, rows, weights)
-    kept, weights = _counted(weights, rows)
-    X, y = dense_copy(features, y, y.shape[1])[kept], (y / y.sum(axis=1, keepdims=True))[kept]
-    last = np.append(np.log(model.precision_), np.zeros(columns))
+    data = read_like_fit(model, X, y, sample_weight)
+    X, y, weights = counted_rows(data, data.targets)
+    y, weights = y / y.sum(axis=1, keepdims=True), weights / weights.max()
+    last = np.append(np.log(model.precision_), np.zeros(data.columns))
     coef = np.vstack([model._to_ratios(model._stacked()), last])
     if len(coef) != y.shape[1]:
         raise ValueError(f"y has {y.shape[1]} shares, but the model was fitted to {len(coef)}.")
@@ -122,15 +107,10 @@ def _(model: SharesRegressor, X: Any, y: Any, sample_weight: Any) -> Verificatio
 
 @check.register
 def _(model: OrdinalRegression, X: Any, y: Any, sample_weight: Any) -> Verification:
-    features, classes = model._read_like_fit(X, sample_weight), model._labels()
-    rows, columns = features.matrix.shape
-    weights = read_weights(sample_weight, rows)
-    y = class_indices(y, classes, rows, weights)
-    if not np.array_equal(np.unique(y), np.arange(len(classes))):
-        raise ValueError(f"y must have just the classes that the model was fitted to, {classes}.")
-    alpha = reference_penalty(model._fitted_penalty(features), Data(features, y))[0]
-    kept, weights = _counted(weights, rows)
-    X, y = dense_copy(features, y, len(classes))[kept], y[kept]
+    data = read_like_fit(model, X, y, sample_weight)
+    X, y, weights = counted_rows(data, data.outputs)
+    y, weights, columns = y.astype(np.intp), weights / weights.max(), data.columns
+    alpha = reference_penalty(model._fitted_penalty(data.X), data)[0]
 
     def as_rows(slopes: Array, thresholds: Array) -> Array:
         coef = np.zeros((len(thresholds), 1 + columns))

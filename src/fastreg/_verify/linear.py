@@ -5,14 +5,21 @@ from typing import Any
 import numpy as np
 
 from fastreg import reference
-from fastreg._data.classes import counted_weights, prior_shift
-from fastreg._data.dataset import read_data, read_labelled
+from fastreg._data.classes import prior_shift
 from fastreg._data.vectors import Array
 from fastreg._models.least_squares_base import LeastSquares
 from fastreg._models.logistic import LogisticModel
 from fastreg._problem.families import LEAST_SQUARES
 from fastreg._problem.problem import Problem
-from fastreg._verify.base import Verification, check, compare, dense_copy, reference_penalty, worst
+from fastreg._verify.base import (
+    Verification,
+    check,
+    compare,
+    dense_copy,
+    read_like_fit,
+    reference_penalty,
+    worst,
+)
 from fastreg.reference.losses import Loss
 
 
@@ -24,7 +31,7 @@ def _rounding(loss: Loss, X: Array, y: Array, coef: Array, centre: Array, z: Arr
 
 @check.register
 def _(model: LeastSquares, X: Any, y: Any, sample_weight: Any) -> Verification:
-    data = read_data(model._read_like_fit(X, sample_weight), y, sample_weight)
+    data = read_like_fit(model, X, y, sample_weight)
     X, loss, results = dense_copy(data.X, data.y), reference.squared, []
     problem = Problem(data, LEAST_SQUARES, model._fitted_penalty(data.X))
     for coef, one in zip(model._stacked(), problem.each_target(), strict=True):
@@ -42,16 +49,11 @@ def _(model: LeastSquares, X: Any, y: Any, sample_weight: Any) -> Verification:
 
 @check.register
 def _(model: LogisticModel, X: Any, y: Any, sample_weight: Any) -> Verification:
-    features = model._read_like_fit(X, counted_weights(y, sample_weight, model.class_weight))
-    data = read_labelled(features, y, sample_weight, model.class_weight)
-    if data.classes is None or not np.array_equal(data.classes, model.classes_):
-        raise ValueError(
-            f"y has classes {data.classes}, but the model was fitted to {model.classes_}."
-        )
-    coef, y, penalty = model._stacked(), data.y.astype(np.float64), model._fitted_penalty(features)
+    data = read_like_fit(model, X, y, sample_weight)
+    coef, y, penalty = model._stacked(), data.y.astype(np.float64), model._fitted_penalty(data.X)
     if model.class_prior is not None:
-        coef[:, 0] -= prior_shift(model.class_prior, data.classes, data.class_totals())
-    X, (alpha, ratio, bounds) = dense_copy(features, y, len(coef)), reference_penalty(penalty, data)
+        coef[:, 0] -= prior_shift(model.class_prior, model.classes_, data.class_totals())
+    X, (alpha, ratio, bounds) = dense_copy(data.X, y, len(coef)), reference_penalty(penalty, data)
     loss = reference.logistic if len(coef) == 1 else reference.softmax
     rest = (data.weights, model.fit_intercept, len(coef))
     if penalty.is_smooth:

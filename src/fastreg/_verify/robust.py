@@ -5,20 +5,24 @@ from typing import Any
 import numpy as np
 
 from fastreg import reference
-from fastreg._data.dataset import read_one_target
 from fastreg._data.vectors import Array
 from fastreg._models.robust import HuberRegressor, QuantileRegressor
-from fastreg._verify.base import Verification, check, dense_copy, judge, reference_penalty
+from fastreg._verify.base import (
+    Verification,
+    check,
+    counted_rows,
+    judge,
+    read_like_fit,
+    reference_penalty,
+)
 
 _ROUNDING = 1e-12  # of a mean loss in the unit of y, relative to the terms of its residuals
 
 
 def _read(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Array, Array, Array, Any]:
     """X, y and the weights of the rows that count, and the penalty against their mean loss."""
-    data = read_one_target(model._read_like_fit(X, sample_weight), y, sample_weight)
-    weights = data.row_weights()
-    alpha, kept = reference_penalty(model._fitted_penalty(data.X), data)[0], weights > 0
-    return dense_copy(data.X, data.y)[kept], data.y[kept], weights[kept], alpha
+    data = read_like_fit(model, X, y, sample_weight)
+    return *counted_rows(data), reference_penalty(model._fitted_penalty(data.X), data)[0]
 
 
 def _judged(

@@ -7,21 +7,12 @@ from sklearn.dummy import DummyClassifier
 
 from fastreg._data.classes import read_classes
 from fastreg._data.weights import read_weights
-from fastreg._meta.multiclass.wrappers import (
-    OneVsOneClassifier,
-    OneVsRestClassifier,
-    OutputCodeClassifier,
-)
+from fastreg._meta.multiclass.base import CodeClassifier
 from fastreg._verify.base import Verification, check, worst
 
 
 @check.register
-def _(
-    model: OneVsRestClassifier | OneVsOneClassifier | OutputCodeClassifier,
-    X: Any,
-    y: Any,
-    sample_weight: Any,
-) -> Verification:
+def _(model: CodeClassifier, X: Any, y: Any, sample_weight: Any) -> Verification:
     features = model._read_like_fit(X, sample_weight)
     rows = features.matrix.shape[0]
     if getattr(model, "multilabel_", False):

@@ -10,7 +10,7 @@ from fastreg._data.weights import read_weights
 from fastreg._models.scaler import FeatureScaler
 from fastreg._models.sgd import SGDClassifier, SGDRegressor
 from fastreg._solvers.sgd.plan import read_options
-from fastreg._verify.base import TOLERANCE, Verification, check, dense_copy, worst
+from fastreg._verify.base import TOLERANCE, Verification, check, counted_rows, worst
 
 SGD_TOLERANCE = 0.05
 
@@ -19,23 +19,18 @@ SGD_TOLERANCE = 0.05
 def _(model: SGDRegressor | SGDClassifier, X: Any, y: Any, sample_weight: Any) -> Verification:
     features, o = model._read_like_fit(X, sample_weight), read_options(model, model._losses)
     coef = model._stacked()
-    if isinstance(model, SGDRegressor):
-        batch = model._batch(features, y, sample_weight)
-        targets = [batch.y]
-    else:
-        batch = model._batch(features, y, sample_weight)
-        classes = np.asarray(batch.classes)
+    batch = model._batch(features, y, sample_weight)
+    X, y, weights = counted_rows(batch)
+    targets = [y]
+    if (classes := batch.classes) is not None:
         if not np.array_equal(classes, model.classes_):
             raise ValueError(
                 f"y has classes {classes}, but the model was fitted to {model.classes_}."
             )
-        targets = [np.where(batch.y == k, 1.0, -1.0) for k in range(len(classes))][-len(coef) :]
-    kept = slice(None) if batch.weights is None else batch.weights > 0
-    X = dense_copy(features, batch.y)[kept]
-    weights = None if batch.weights is None else batch.weights[kept]
+        targets = [np.where(y == k, 1.0, -1.0) for k in range(len(classes))][-len(coef) :]
     results = []
     for row, target in zip(coef, targets, strict=True):
-        problem = X, target[kept], o.l2, o.l1, weights
+        problem = X, target, o.l2, o.l1, weights
         best = reference.sgd_optimum(o.loss, *problem, o.intercept, o.epsilon)
         flat = np.zeros(len(row))
         flat[0] = reference.sgd_optimum(o.loss, X[:, :0], *problem[1:], o.intercept, o.epsilon)[0]

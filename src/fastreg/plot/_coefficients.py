@@ -6,11 +6,7 @@ import numpy as np
 
 from fastreg._inference.margins import Margins
 from fastreg._parameters import flag
-from fastreg.plot._drawing import (
-    literal,
-    new_axes,
-    require_summary,
-)
+from fastreg.plot._drawing import literal, new_axes, require_summary
 
 # Ratios of an axis's ends: below the first its ticks are evenly spaced, and above the second they
 # are powers of ten.

@@ -5,6 +5,7 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from numpy.polynomial.legendre import legvander
 from scipy.special import ndtri
 
 from fastreg._data.dataset import Data
@@ -19,7 +20,7 @@ from fastreg._models.base import Estimator
 from fastreg._models.least_squares import LinearRegression
 from fastreg._models.local import LocallyWeightedRegression
 from fastreg._models.polynomial import PolynomialRegression
-from fastreg.plot._drawing import dots, literal, new_axes, require_regressor, shown_rows
+from fastreg.plot._drawing import dots, literal, new_axes, shown_rows
 
 
 def _plain_columns(model: Any, X: Any, count: int) -> tuple[Array, list[str]]:
@@ -47,54 +48,35 @@ def _predict_at(model: Any, X: Any, grid: Array) -> Array:
     return model.predict(points, offset=0) if hasattr(model, "family_") else model.predict(points)
 
 
-def _weight_type(weights: Array | None) -> str:
-    counts = weights is None or np.array_equal(weights, np.rint(weights))
-    return "frequency" if counts else "precision"
-
-
-def _summary_band(model: Any, rows: Data, line: Array, level: float) -> Array | None:
+def _summary_band(model: Any, rows: Data, points: Array, level: float) -> Array | None:
     """None if the model has no errors, or these are not the rows of its fit."""
+    are_counts = rows.weights is None or np.array_equal(rows.weights, np.rint(rows.weights))
+    kind = "frequency" if are_counts else "precision"
     try:
-        summary = model.summary(
-            rows.X, rows.y, rows.weights, offset=rows.offset, weight_type=_weight_type(rows.weights)
-        )
+        summary = model.summary(rows.X, rows.y, rows.weights, offset=rows.offset, weight_type=kind)
         summary._require_errors("A band")
     except ValueError:
         return None
     offset = None if rows.offset is None else 0
-    return summary.predict_interval(
-        read_features(line[:, None]), level, kind="confidence", offset=offset
-    )
+    return summary.predict_interval(read_features(points), level, kind="confidence", offset=offset)
 
 
 def _band(model: Any, data: Data, line: Array, level: float) -> Array | None:
     """The ends of a confidence interval at each point of `line`, if the model has one."""
-    if isinstance(model, Summarised) and not isinstance(model, LinearRegression):
-        return _summary_band(model, data, line, level)
+    if isinstance(model, Summarised):
+        return _summary_band(model, data, line[:, None], level)
     if isinstance(model, LocallyWeightedRegression):
         values, errors = model.predict(read_features(line[:, None]), return_std=True)
         return values[:, None] + np.outer(errors, ndtri([(1 - level) / 2, (1 + level) / 2]))
-    if (
-        not isinstance(model, (LinearRegression, PolynomialRegression))
-        or model._is_penalised()
-        or (getattr(model, "positive", False) and not np.all(model.coef_))
-    ):
-        return None
-    degree, x, y, weights = getattr(model, "degree", 1), data.X.matrix[:, 0], data.y, data.weights
-    counts = _weight_type(weights) == "frequency"
-    n = len(y) if weights is None else weights.sum() if counts else np.count_nonzero(weights)
-    if n <= degree + 1 or not np.ptp(line):
+    if not isinstance(model, PolynomialRegression) or model._is_penalised() or not np.ptp(line):
         return None
     # The same fit on Legendre polynomials, which a summary can describe.
-    span = line[[0, -1]] if degree > 1 else np.array([-1, 1])
-    rows, queries = (
-        np.polynomial.legendre.legvander((2 * points - span.sum()) / np.ptp(span), degree)[:, 1:]
-        for points in (x, line)
+    X, points = (
+        legvander(2 * (x - line[0]) / np.ptp(line) - 1, model.degree)[:, 1:]
+        for x in (data.X.matrix[:, 0], line)
     )
-    same = LinearRegression(fit_intercept=getattr(model, "fit_intercept", True))
-    same.fit(rows, y, weights)
-    summary = same.summary(rows, y, weights, weight_type=_weight_type(weights))
-    return summary.predict_interval(queries, level, kind="confidence")
+    same = LinearRegression().fit(X, data.y, data.weights)
+    return _summary_band(same, data.replace(X=read_features(X)), points, level)
 
 
 def curve(
@@ -114,7 +96,8 @@ def curve(
     are whole numbers, and otherwise precisions. A GLM's curve is for an offset of 0, and with the
     log link each y is divided by its exposure, exp(offset).
     """
-    require_regressor("curve", model)
+    if hasattr(model, "classes_"):
+        raise ValueError('curve needs a regressor; for two classes, family="binomial" is one.')
     points, (name,) = _plain_columns(model, X, 1)
     x, target = points[:, 0], read_targets(np.ravel(y), len(points))
     line = np.linspace(x.min(), x.max(), 400, dtype=np.float64)

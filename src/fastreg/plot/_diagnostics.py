@@ -18,12 +18,7 @@ from fastreg._models.ordinal import OrdinalRegression
 from fastreg._problem.families import LEAST_SQUARES, Binomial
 from fastreg._problem.family import Family
 from fastreg._problem.links import LINKS
-from fastreg.plot._drawing import (
-    dots,
-    new_axes,
-    require_summary,
-    shown_rows,
-)
+from fastreg.plot._drawing import dots, new_axes, require_summary, shown_rows
 
 _ROWS_IN_GROUP, _MOST_GROUPS = 25, 20  # of the line that joins the residuals' means
 _NAMED_ROWS = 3

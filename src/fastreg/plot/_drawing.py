@@ -7,7 +7,7 @@ import numpy as np
 from fastreg._data.vectors import Array
 from fastreg._inference.summary import Summary
 
-_MOST_POINTS = 5000
+_MOST_POINTS = 5000  # more would only make a blot, and slowly
 
 
 def new_axes(ax: Any, rows: int = 1, columns: int = 1, **options: Any) -> Any:
@@ -45,11 +45,6 @@ def dots(ax: Any, x: Array, y: Array, **options: Any) -> None:
     shown = shown_rows(len(x))
     style = {"s": 8 if len(x) > 500 else 18, "alpha": 0.35 if len(x) > 500 else 0.7, "lw": 0}
     ax.scatter(x[shown], y[shown], **(style | options))
-
-
-def require_regressor(plot: str, model: Any) -> None:
-    if hasattr(model, "classes_"):
-        raise ValueError(f'{plot} needs a regressor; for two classes, family="binomial" is one.')
 
 
 def require_summary(plot: str, summary: Any) -> None:

@@ -22,13 +22,13 @@ from fastreg.reference.l1 import Bounds, fit_l1
 from fastreg.reference.linear import cost, fit
 from fastreg.reference.losses import Array, Derivatives, Loss, squared
 
-# z -> the mean, its log, and the log's slope
+# z -> the mean, its log, and the log's derivative
 _MEANS = {
     "identity": lambda z: (z, np.log(z), 1 / z),
     "log": lambda z: (np.exp(z), z, np.ones_like(z)),
     "inverse": lambda z: (1 / z, -np.log(z), -1 / z),
 }
-# z -> the logs of the mean, of 1 - the mean, and of the mean's slope
+# z -> the logs of the mean, of 1 - the mean, and of the mean's derivative
 _BINOMIAL_LINKS = {
     "identity": lambda z: (np.log(z), np.log1p(-z), 0 * z),
     "log": lambda z: (z, np.log(-np.expm1(z)), z),
@@ -36,7 +36,7 @@ _BINOMIAL_LINKS = {
     "probit": lambda z: (log_ndtr(z), log_ndtr(-z), -(z**2 + np.log(2 * np.pi)) / 2),
     "cloglog": lambda z: (np.log(-np.expm1(-np.exp(z))), -np.exp(z), z - np.exp(z)),
 }
-_SCORES = {
+_LINKS = {
     "identity": lambda mu: mu,
     "log": np.log,
     "inverse": lambda mu: 1 / mu,
@@ -49,7 +49,7 @@ _SCORES = {
 def _half_deviance(
     family: str, y: Array, mu: Array, log_mu: Array, p: float, dispersion: float
 ) -> Derivatives:
-    """Half the deviance, with its slope and mean curvature by log mu, in forms that stay finite."""
+    """Half the deviance, its gradient and its mean curvature by log mu, all kept finite."""
     if family == "gaussian":
         return (y - mu) ** 2 / 2, (mu - y) * mu, mu**2
     u = log_mu - np.log(y)
@@ -83,28 +83,28 @@ def glm_loss(
         if family == "binomial":
             p, q, rate = _BINOMIAL_LINKS[link](z[:, 0] + offset)
             value = xlogy(y, y) - y * p + xlogy(1 - y, 1 - y) - (1 - y) * q
-            slope = (1 - y) * np.exp(rate - q) - y * np.exp(rate - p)
+            gradient = (1 - y) * np.exp(rate - q) - y * np.exp(rate - p)
             curvature, inside = np.exp(2 * rate - p - q), np.isfinite(value)
         elif (family, link) == ("gaussian", "identity"):
             return squared(z + np.reshape(offset, (-1, 1)), y)
         else:
             mu, log_mu, rate = _MEANS[link](z[:, 0] + offset)
-            value, slope, curvature = _half_deviance(family, y, mu, log_mu, power, dispersion)
-            slope, curvature = slope * rate, curvature * rate * rate
+            value, gradient, curvature = _half_deviance(family, y, mu, log_mu, power, dispersion)
+            gradient, curvature = gradient * rate, curvature * rate * rate
             inside = (mu >= 0) | (family == "gaussian")
-        return np.where(inside, value, np.inf), slope[:, None], curvature[:, None, None]
+        return np.where(inside, value, np.inf), gradient[:, None], curvature[:, None, None]
 
     return loss
 
 
 def _with_barrier(loss: Loss, weight: float, offset: Array | float) -> Loss:
-    """The loss less `weight` times the log of the score."""
+    """The loss less `weight` times the log of the linear predictor."""
 
     @np.errstate(all="ignore")
     def barred(z: Array, y: Array) -> Derivatives:
-        (value, slope, curvature), score = loss(z, y), z + np.reshape(offset, (-1, 1))
-        value = np.where(score[:, 0] > 0, value - weight * np.log(score[:, 0]), np.inf)
-        return value, slope - weight / score, curvature + (weight / score / score)[:, None]
+        (value, gradient, curvature), z = loss(z, y), z + np.reshape(offset, (-1, 1))
+        value = np.where(z[:, 0] > 0, value - weight * np.log(z[:, 0]), np.inf)
+        return value, gradient - weight / z, curvature + (weight / z / z)[:, None]
 
     return barred
 
@@ -128,40 +128,32 @@ def fit_glm(
     if start is None:
         start = np.zeros((1, 1 + X.shape[1]))
         if fit_intercept:
-            edge = np.max if (family, link) == ("binomial", "log") else np.min
-            shift = np.mean if link == "log" and family != "binomial" else edge
+            extreme = np.max if (family, link) == ("binomial", "log") else np.min
+            shift = np.mean if link == "log" and family != "binomial" else extreme
             mean = np.average(y if link == "inverse" else abs(y), weights=weights)
-            start[0, 0] = _SCORES[link](mean) - shift(offset)
+            start[0, 0] = _LINKS[link](mean) - shift(offset)
     loss = glm_loss(family, link, power, dispersion, offset)
-    # Where the optimum may be a mean of exactly 0 or 1, approach it through targets that are not.
-    has_edge = family != "gaussian" if link == "identity" else (family, link) == ("binomial", "log")
-    # No target keeps these means from the edge, so a barrier has to.
+    # The optimum may have a mean of exactly 0 or 1. It is approached through targets that are
+    # pulled towards their mean, ever less.
+    needs_pull = (family, link) == ("binomial", "log") or (
+        link == "identity" and family != "gaussian"
+    )
+    needs_pull = needs_pull and bool(np.isin(y, (0, 1)).any())
+    # No target keeps these means from the boundary, so a barrier has to.
     barred = family == "tweedie" and link == ("identity" if power < 1 else "inverse" * (power > 2))
     barred |= (family, link) == ("inverse_gaussian", "inverse")
     weights = np.ones(len(y)) if weights is None else weights
     coef, typical = start, np.average(y, weights=weights)
-    for pull in (
-        10.0 ** -np.arange(1, 11) if barred or (has_edge and np.isin(y, (0, 1)).any()) else [0]
-    ):
+    for pull in 10.0 ** -np.arange(1, 11) if barred or needs_pull else [0]:
         # Every row gains the same weight of the mean target, however light it is.
         added = 0 if barred else pull * weights.mean() * (weights > 0)
         pulled, total = y + added / (weights + added + 1e-300) * (typical - y), weights + added
         weight = pull / 10 * cost(loss, start, X, y, 0.0, weights) if barred else 0
-        steering = _with_barrier(loss, weight, offset) if weight else loss
+        problem = _with_barrier(loss, weight, offset) if weight else loss, X, pulled, alpha
         if bounds or np.any(alpha * l1_ratio):
-            coef = fit_l1(
-                steering,
-                X,
-                pulled,
-                alpha,
-                l1_ratio,
-                total,
-                fit_intercept,
-                start=coef,
-                bounds=bounds,
-            )
+            coef = fit_l1(*problem, l1_ratio, total, fit_intercept, start=coef, bounds=bounds)
         else:
-            coef = fit(steering, X, pulled, alpha, total, fit_intercept, start=coef)
+            coef = fit(*problem, total, fit_intercept, start=coef)
     return coef
 
 
@@ -217,17 +209,17 @@ def dirichlet(z: Array, y: Array) -> Derivatives:
     phi = np.exp(z[:, -1:])
     a = phi * p
     value = np.sum(gammaln(a) - (a - 1) * np.log(y), axis=1) - gammaln(phi[:, 0])
-    slope = digamma(a) - digamma(phi) - np.log(y)
+    gradient = digamma(a) - digamma(phi) - np.log(y)
     information = polygamma(1, a)[:, :, None] * own - polygamma(1, phi)[:, :, None]
     jacobian = a[:, :, None] * (own - p[:, None, :])  # of a by z
     jacobian[:, :, -1] = a
-    return value, np.einsum("ij,ijk->ik", slope, jacobian), jacobian.mT @ information @ jacobian
+    return value, np.einsum("ij,ijk->ik", gradient, jacobian), jacobian.mT @ information @ jacobian
 
 
 def fit_dirichlet(
     X: Array, y: Array, weights: Array | None = None, fit_intercept: bool = True
 ) -> Array:
-    """The minimum of `cost` for `dirichlet`, where the last score has an intercept alone."""
+    """The minimum of `cost` for `dirichlet`, where the last predictor has an intercept alone."""
     free = np.ones((y.shape[1], 1 + X.shape[1]), bool)
     free[:-1, 0], free[-1, 1:] = fit_intercept, False
     with np.errstate(all="ignore"):

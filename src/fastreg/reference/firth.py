@@ -17,7 +17,7 @@ def _derivatives(
     """Half the deviance less half the log determinant of the information; its gradient; and the
     Hessian of the data that Firth's pseudo-observations are added to."""
     z = A @ coef
-    value, slope, curvature = (
+    value, gradient, curvature = (
         a.ravel() for a in glm_loss(family, _LINKS[family], offset=offset)(z[:, None], y)
     )
     if not np.isfinite(curvature).all():
@@ -30,7 +30,7 @@ def _derivatives(
         total = weights @ value - np.sum(np.log(sizes[:rank]))
     return (
         total,
-        (weights * slope - leverage * skew / 2) @ A,
+        (weights * gradient - leverage * skew / 2) @ A,
         (A.T * (weights * curvature + added)) @ A,
     )
 

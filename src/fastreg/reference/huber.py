@@ -58,10 +58,10 @@ def fit_huber(
         scale = np.exp(log_scale)
 
         def loss(z: Array, y: Array) -> Derivatives:
-            value, slope, curvature = huber_loss(epsilon)(np.c_[z, np.full(len(z), scale)], y)
+            value, gradient, curvature = huber_loss(epsilon)(np.c_[z, np.full(len(z), scale)], y)
             # A little curvature beyond epsilon keeps the Hessian from being singular.
             beyond = 1e-4 * epsilon / np.maximum(np.abs(y - z[:, 0]), epsilon * scale)
-            return value, slope[:, :1], np.maximum(curvature[:, :1, :1], beyond[:, None, None])
+            return value, gradient[:, :1], np.maximum(curvature[:, :1, :1], beyond[:, None, None])
 
         coef = fit(loss, X, y, alpha / total, weights, fit_intercept, start=coef)
         return huber_cost(coef[0], scale, X, y, epsilon, alpha, weights)

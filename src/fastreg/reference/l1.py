@@ -66,7 +66,7 @@ def fit_l1(
     l1_ratio: float = 1.0,
     weights: Array | None = None,
     fit_intercept: bool = True,
-    scores: int = 1,
+    outputs: int = 1,
     positive: bool = False,
     start: Array | None = None,
     bounds: Bounds | None = None,
@@ -78,7 +78,7 @@ def fit_l1(
     low, high = bounds or (0 if positive else -np.inf, np.inf)
     limit = np.inf if fit_intercept else 0
     l1, lower, upper = (
-        np.tile(np.r_[for_intercept, for_slopes], scores)
+        np.tile(np.r_[for_intercept, for_slopes], outputs)
         for for_intercept, for_slopes in [
             (0, alpha * l1_ratio / scale),
             (-limit, low * scale),
@@ -89,7 +89,7 @@ def fit_l1(
     def value(coef: Array) -> float:
         return cost(loss, coef, *problem) + float(l1 @ np.abs(coef).ravel())
 
-    coef = np.zeros((scores, 1 + X.shape[1]))
+    coef = np.zeros((outputs, 1 + X.shape[1]))
     if start is not None:
         coef = _in_standard_units(start, centre, scale)
     coef = np.clip(coef.ravel(), lower, upper).reshape(coef.shape)

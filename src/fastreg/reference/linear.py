@@ -1,6 +1,6 @@
 """Linear models: the weighted mean of loss(intercept + X @ slopes) + alpha * |slopes|**2 / 2.
 
-`coef` has a row per score, with the intercept first. X is a dense array.
+`coef` has a row per output, with the intercept first. X is a dense array.
 """
 
 from collections.abc import Callable
@@ -47,8 +47,8 @@ def gradient(
 ) -> Array:
     """The derivative of `cost`, shaped as `coef`."""
     A = _with_ones(X)
-    slopes = loss(A @ coef.T, y)[1]
-    return (slopes.T * _shares(X, weights)) @ A + _penalties(coef, alpha) * coef
+    by_predictor = loss(A @ coef.T, y)[1]
+    return (by_predictor.T * _shares(X, weights)) @ A + _penalties(coef, alpha) * coef
 
 
 def hessian(
@@ -105,7 +105,7 @@ def fit(
     alpha: float | Array = 0.0,
     weights: Array | None = None,
     fit_intercept: bool = True,
-    scores: int = 1,
+    outputs: int = 1,
     start: Array | None = None,
     free: Array | None = None,
 ) -> Array:
@@ -115,7 +115,7 @@ def fit(
     """
     Z, centre, scale = standardise(X, alpha, weights, fit_intercept)
     problem = (Z, y, (np.sqrt(alpha) / scale) ** 2, weights)
-    coef = np.zeros((scores, 1 + X.shape[1]))
+    coef = np.zeros((outputs, 1 + X.shape[1]))
     if start is not None:
         coef = _in_standard_units(start, centre, scale)
     if free is None:
@@ -123,13 +123,13 @@ def fit(
         free[:, 0] = fit_intercept
     free = free & _with_ones(Z).any(axis=0)
     for _ in range(200):
-        value, slope = cost(loss, coef, *problem), gradient(loss, coef, *problem)[free]
+        value, first = cost(loss, coef, *problem), gradient(loss, coef, *problem)[free]
         curvature = hessian(loss, coef, *problem)[np.ix_(free.ravel(), free.ravel())]
         if not np.isfinite(curvature).all():
             break
         step = np.zeros(coef.shape)
-        step[free] = -np.linalg.lstsq(curvature, slope, rcond=1e-14)[0]
-        last = -slope @ step[free] <= 1e-15 * abs(value)
+        step[free] = -np.linalg.lstsq(curvature, first, rcond=1e-14)[0]
+        last = -first @ step[free] <= 1e-15 * abs(value)
         step = _halved(lambda c: cost(loss, c, *problem), coef, step)
         coef = coef + step
         if last or not step.any():

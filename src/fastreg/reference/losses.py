@@ -1,5 +1,5 @@
 """Losses. Each maps predictors z of shape (n, k) and targets y of shape (n,) to the rows' values
-(n,), slopes (n, k) and curvatures (n, k, k)."""
+(n,), gradients (n, k) and curvatures (n, k, k)."""
 
 from collections.abc import Callable
 from typing import Any
