@@ -14,48 +14,41 @@ cdef extern from "keys/sort.h" nogil:
 
 
 def code_keys(Run run not None, items):
-    codes = np.empty(len(items), np.int32)
-    cdef _Buffer held = _hold(items), out = _hold_output(codes)
-    cdef const int64_t *found = NULL
-    cdef int64_t distinct = 0
+    cdef int64_t rows = len(items), size = items.itemsize, distinct = 0
+    cdef const int64_t *first = NULL
+    codes = np.empty(rows, np.int32)
+    keys, out = _items(items), <int32_t *>_items(codes)
     with nogil:
-        run.check(fr_code_keys(
-            &run.c, held.view.buf, held.view.shape[0], held.view.itemsize, _int32s(out), &found,
-            &distinct
-        ))
-    first = np.empty(distinct, np.int64)
-    out = _hold_output(first)
-    memcpy(out.view.buf, found, distinct * sizeof(int64_t))
-    return codes, first
+        run.check(fr_code_keys(&run.c, keys, rows, size, out, &first, &distinct))
+    return codes, _copied(first, distinct, np.int64)
 
 
 def code_objects(list items not None):
     codes = np.empty(len(items), np.int32)
-    cdef _Buffer held = _hold_output(codes)
+    out = <int32_t *>_items(codes)
     cdef dict seen = {}
     cdef list first = []
     cdef Py_ssize_t row
-    for row in range(held.view.shape[0]):
+    for row in range(len(codes)):
         item = items[row]
         code = seen.get(item)
         if code is None:
             code = seen[item] = len(first)
             first.append(row)
-        _int32s(held)[row] = code
+        out[row] = code
     return codes, np.array(first, np.int64)
 
 
 def recode_keys(Run run not None, codes, table):
-    cdef _Buffer out = _hold_output(codes), lookup = _hold(table)
+    out, lookup, rows = <int32_t *>_output(codes), <int32_t *>_items(table), <int64_t>len(codes)
     with nogil:
-        run.check(fr_recode_keys(&run.c, _int32s(out), out.view.shape[0], _int32s(lookup)))
+        run.check(fr_recode_keys(&run.c, out, rows, lookup))
 
 
 def sort_rows(Run run not None, codes, int64_t groups):
-    order, starts = np.empty(len(codes), np.int64), np.empty(groups + 1, np.int64)
-    cdef _Buffer held = _hold(codes), rows = _hold_output(order), firsts = _hold_output(starts)
+    cdef int64_t rows = len(codes)
+    order, starts = np.empty(rows, np.int64), np.empty(groups + 1, np.int64)
+    keys, out, first = <int32_t *>_items(codes), <int64_t *>_items(order), <int64_t *>_items(starts)
     with nogil:
-        run.check(fr_sort_rows(
-            &run.c, _int32s(held), held.view.shape[0], groups, NULL, _int64s(rows), _int64s(firsts)
-        ))
+        run.check(fr_sort_rows(&run.c, keys, rows, groups, NULL, out, first))
     return order, starts

@@ -37,14 +37,12 @@ cdef dict _LS_METHODS = {"auto": FR_LS_AUTO, "cholesky": FR_LS_CHOLESKY, "qr": F
 
 cdef class LeastSquaresStatistics:
     cdef fr_ls_statistics c
-    cdef _Buffer held
     cdef readonly object table
 
     def __cinit__(self, table, double weight=0):
-        self.table, self.held = table, _hold_output(table)
-        self.c.table, self.c.weight = _doubles(self.held), weight
-        self.c.columns = self.held.view.shape[0] - 2
-        self.c.targets = self.held.view.shape[1] - self.c.columns
+        self.table, self.c.table, self.c.weight = table, _output(table), weight
+        self.c.columns = len(table) - 2
+        self.c.targets = table.shape[1] - self.c.columns
 
     @property
     def weight(self):
@@ -56,12 +54,10 @@ cdef class LeastSquaresStatistics:
 
     def solve(self, Run run not None, double input_rounding):
         slopes = np.empty((self.c.targets, self.c.columns))
-        cdef _Buffer out = _hold_output(slopes)
+        out = _output(slopes)
         cdef c_bool solved = False
         with nogil:
-            run.check(fr_ls_solve_statistics(
-                &run.c, &self.c, input_rounding, _doubles(out), &solved
-            ))
+            run.check(fr_ls_solve_statistics(&run.c, &self.c, input_rounding, out, &solved))
         return slopes if solved else None
 
 
@@ -69,26 +65,19 @@ def least_squares(
     Run run not None, Data data not None, double alpha, bint intercept, str method,
     bint want_cholesky, double cholesky_error=0, factor=None
 ):
-    cdef fr_least_squares problem
+    cdef fr_least_squares problem = fr_least_squares(
+        &data.c, alpha, _input(factor), intercept, _LS_METHODS[method], cholesky_error
+    )
     cdef fr_ls_result result
-    cdef Py_ssize_t i, size
     coef = np.empty((data.c.targets, 1 + data.design.c.columns))
-    cdef _Buffer out = _hold_output(coef), factors = _hold(factor)
-    problem.penalty_factors = _doubles(factors)
-    problem.data, problem.alpha, problem.intercept = &data.c, alpha, intercept
-    problem.method = _LS_METHODS[method]
-    problem.cholesky_error, result.low = cholesky_error, NULL
+    out, result.low = _output(coef), NULL
     with nogil:
-        run.check(fr_solve_least_squares(&run.c, &problem, _doubles(out), &result))
+        run.check(fr_solve_least_squares(&run.c, &problem, out, &result))
     if not result.solved:
         return None
-    cholesky, size = None, result.cholesky_size
-    if want_cholesky:
-        cholesky = np.empty((size, size))
-        out = _hold_output(cholesky)
-        for i in range(size):
-            memcpy(
-                _doubles(out) + i * size, result.cholesky + i * result.cholesky_ld,
-                size * sizeof(double)
-            )
+    cdef Py_ssize_t i, size = result.cholesky_size if want_cholesky else 0
+    cholesky = np.empty((size, size)) if want_cholesky else None
+    out = _output(cholesky)
+    for i in range(size):
+        memcpy(out + i * size, result.cholesky + i * result.cholesky_ld, size * sizeof(double))
     return coef, result.rank, cholesky

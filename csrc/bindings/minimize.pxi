@@ -24,10 +24,10 @@ cdef class _Minimization:
     cdef fr_search result
 
     cdef int store(self, array, double *out, Py_ssize_t rows, int64_t ld) except -1:
-        cdef _Buffer held = _hold(array)
+        values = _input(array)
         cdef Py_ssize_t i
         for i in range(rows):
-            memcpy(out + i * ld, _doubles(held) + i * self.size, self.size * 8)
+            memcpy(out + i * ld, values + i * self.size, self.size * 8)
         return 0
 
     cdef tuple point(self):
@@ -95,10 +95,9 @@ def minimize(
     settings.solver = SOLVERS[method]
     settings.rate, settings.gradient_tolerance = rate, gtol
     host = (run, None if observer is None else call.observe)
-    _set_options(&settings.options, tol, max_iter, host)
+    settings.options = _options(tol, max_iter, host)
     inverse = np.empty((len(x), len(x))) if method in ("bfgs", "dfp") else None
-    cdef _Buffer out = _hold_output(x), matrix = _hold_output(inverse)
-    settings.inverse_hessian = _doubles(matrix)
+    out, settings.inverse_hessian = _output(x), _output(inverse)
     with nogil:
-        run.check(fr_minimize_function(&run.c, &f, &settings, _doubles(out), &call.result))
+        run.check(fr_minimize_function(&run.c, &f, &settings, out, &call.result))
     return {**_described(&call.result), "point": call.point(), "inverse_hessian": inverse}

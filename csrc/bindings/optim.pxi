@@ -31,14 +31,6 @@ cdef dict _OUTCOMES = {
 }
 
 
-cdef object _copied(const double *values, Py_ssize_t count):
-    array = np.empty(count)
-    cdef _Buffer out = _hold_output(array)
-    if count:
-        memcpy(out.view.buf, values, count * sizeof(double))
-    return array
-
-
 cdef c_bool _observe(void *host, double value) noexcept with gil:
     run, observer = <tuple>host
     try:
@@ -49,13 +41,14 @@ cdef c_bool _observe(void *host, double value) noexcept with gil:
     return False
 
 
-cdef void _set_options(fr_options *options, double tol, int64_t max_iter, tuple host) noexcept:
+cdef fr_options _options(double tol, int64_t max_iter, tuple host) noexcept:
     """`host` is (run, observer or None), and must outlive the search."""
-    options.tolerance = tol
-    options.max_iterations = max_iter
+    cdef fr_options options
+    memset(&options, 0, sizeof(options))
+    options.tolerance, options.max_iterations = tol, max_iter
     if host[1] is not None:
-        options.observe = _observe
-        options.host = <void *>host
+        options.observe, options.host = _observe, <void *>host
+    return options
 
 
 cdef dict _described(const fr_search *result):

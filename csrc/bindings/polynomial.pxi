@@ -15,8 +15,8 @@ cdef extern from "polynomial/polynomial.h" nogil:
     )
 
 
-cdef fr_basis _basis(_Buffer scales, _Buffer steps, int64_t terms):
-    return fr_basis(steps.view.shape[1], terms, _doubles(scales), <fr_recurrence *>steps.view.buf)
+cdef fr_basis _basis(scales, steps, int64_t terms):
+    return fr_basis(steps.shape[1], terms, <double *>_items(scales), <fr_recurrence *>_items(steps))
 
 
 def fit_polynomial(
@@ -24,29 +24,22 @@ def fit_polynomial(
 ):
     scales, steps = np.empty(data.design.c.columns), np.empty((data.design.c.columns, degree, 3))
     coef, raw = np.empty((data.c.targets, terms)), np.empty((data.c.targets, terms))
-    cdef _Buffer held_scales = _hold_output(scales), held_steps = _hold_output(steps)
-    cdef _Buffer in_basis = _hold_output(coef), converted = _hold_output(raw)
-    cdef fr_basis basis = _basis(held_scales, held_steps, terms)
-    cdef _Buffer factors = _hold(factor)
-    cdef fr_penalty penalty = fr_penalty(0, alpha, True, _doubles(factors), NULL, NULL)
+    cdef fr_basis basis = _basis(scales, steps, terms)
+    in_basis, converted = _output(coef), _output(raw)
+    cdef fr_penalty penalty = fr_penalty(0, alpha, True, _input(factor), NULL, NULL)
     cdef int64_t rank = -1
     with nogil:
-        run.check(fr_fit_polynomial(
-            &run.c, &data.c, &penalty, &basis, _doubles(in_basis), _doubles(converted), &rank
-        ))
+        run.check(fr_fit_polynomial(&run.c, &data.c, &penalty, &basis, in_basis, converted, &rank))
     return scales, steps, coef, raw, None if rank < 0 else rank
 
 
 def predict_polynomial(Run run not None, Design design not None, scales, steps, slopes, intercepts):
     result = np.empty((design.c.rows, len(intercepts)))
-    cdef _Buffer held_scales = _hold(scales), held_steps = _hold(steps)
-    cdef _Buffer coef = _hold(slopes), constants = _hold(intercepts), out = _hold_output(result)
-    cdef fr_basis basis = _basis(held_scales, held_steps, 1 + coef.view.shape[1])
+    cdef fr_basis basis = _basis(scales, steps, 1 + slopes.shape[1])
+    cdef int64_t targets = len(intercepts)
+    coef, constants, out = _input(slopes), _input(intercepts), _output(result)
     with nogil:
-        run.check(fr_predict_polynomial(
-            &run.c, &design.c, &basis, _doubles(coef), _doubles(constants), constants.view.shape[0],
-            _doubles(out)
-        ))
+        run.check(fr_predict_polynomial(&run.c, &design.c, &basis, coef, constants, targets, out))
     return result
 
 
@@ -64,9 +57,8 @@ cdef extern from "polynomial/bspline.h" nogil:
 def bspline_basis(Run run not None, x, knots, int64_t degree):
     cdef int64_t count = len(knots) - degree - 1, rows = len(x)
     result = np.empty((count, fr_padded(rows)))
-    cdef _Buffer at = _hold(x), cuts = _hold(knots), out = _hold_output(result)
     cdef fr_bspline spline = fr_bspline(
-        count, degree, _doubles(cuts), _doubles(at), rows, _doubles(out)
+        count, degree, _input(knots), _input(x), rows, _output(result)
     )
     with nogil:
         run.check(fr_bspline_basis(&run.c, &spline))

@@ -31,11 +31,10 @@ def predict_linked(
     Run run not None, Design design not None, coef, double intercept, offset, str link
 ):
     result = np.empty(design.c.rows)
-    cdef _Buffer slopes = _hold(coef), offsets = _hold(offset), out = _hold_output(result)
     cdef fr_prediction p
     memset(&p, 0, sizeof(p))
-    p.coef, p.intercept, p.offset = _doubles(slopes), &intercept, _doubles(offsets)
-    p.outputs, p.output, p.link, p.out = 1, FR_MEANS, _link(link), out.view.buf
+    p.coef, p.intercept, p.offset = _input(coef), &intercept, _input(offset)
+    p.outputs, p.output, p.link, p.out = 1, FR_MEANS, _link(link), _output(result)
     with nogil:
         run.check(fr_predict(&run.c, &design.c, &p))
     return result
@@ -45,16 +44,12 @@ def predict(
     Run run not None, Design design not None, coef, intercept, str kind, str link=None,
     str decoding=None, labels=None, groups=None, offset=None
 ):
-    cdef _Buffer slopes = _hold(coef), intercepts = _hold(intercept), items = _hold(labels)
-    cdef _Buffer codes = _hold(groups), offsets = _hold(offset)
     cdef fr_prediction p
     memset(&p, 0, sizeof(p))
-    p.coef, p.intercept = _doubles(slopes), _doubles(intercepts)
-    p.outputs = intercepts.view.len // 8 if groups is None else intercepts.view.shape[1]
-    p.groups, p.offset = _int32s(codes), _doubles(offsets)
-    p.output = _OUTPUTS[kind]
-    p.decoding = _DECODINGS[decoding]
-    p.labels, p.label_bytes = <const char *>items.view.buf, items.view.itemsize
+    p.coef, p.intercept, p.offset = _input(coef), _input(intercept), _input(offset)
+    p.outputs = intercept.size if groups is None else intercept.shape[1]
+    p.groups, p.labels = <int32_t *>_items(groups), <char *>_items(labels)
+    p.output, p.decoding = _OUTPUTS[kind], _DECODINGS[decoding]
     if link is not None:
         p.link = _link(link)
     cdef int64_t width = max(
@@ -64,12 +59,11 @@ def predict(
         result = np.empty((design.c.rows, width))
     elif labels is None:
         result = np.empty(design.c.rows, np.int64)
-    elif items.view.len == width * p.label_bytes:
-        result = np.empty(design.c.rows, labels.dtype)
+    elif len(labels) == width:
+        result, p.label_bytes = np.empty(design.c.rows, labels.dtype), labels.itemsize
     else:
         raise ValueError(f"classes_ has {len(labels)} labels, but the model scores {width}.")
-    cdef _Buffer out = _hold_output(result)
-    p.out = out.view.buf
+    p.out = _output(result)
     with nogil:
         run.check(fr_predict(&run.c, &design.c, &p))
     return result

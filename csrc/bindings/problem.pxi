@@ -1,6 +1,3 @@
-from cpython.mem cimport PyMem_Calloc, PyMem_Free
-
-
 cdef extern from "glm/fit.h" nogil:
     ctypedef struct fr_loss:
         pass
@@ -101,6 +98,10 @@ cdef fr_link _link(str name) except *:
     return _LINKS[name]
 
 
+cdef fr_settings _settings(str solver, bint warm, fr_options options):
+    return fr_settings(solver=SOLVERS[solver], options=options, warm=warm, raw=False, rate=0)
+
+
 cdef class Problem:
     cdef fr_problem c
     cdef Data data
@@ -125,9 +126,8 @@ cdef class Problem:
         if values is None:
             return NULL
         columns = self.data.design.c.columns
-        cdef _Buffer held = _hold(np.ascontiguousarray(values, np.float64).reshape(columns))
-        self.held.append(held)
-        return _doubles(held)
+        self.held.append(np.ascontiguousarray(values, np.float64).reshape(columns))
+        return _input(self.held[len(self.held) - 1])
 
     cdef object joined(self, coef, extras):
         """A new array of the parameters, as the engine holds them."""
@@ -158,39 +158,26 @@ cdef class Problem:
         self, Run run not None, start, str solver, double tol, int64_t max_iter, observer,
         double rate=0, bint raw=False, extras=None
     ):
-        cdef fr_settings settings
-        cdef fr_result result
-        parameters = self.joined(start, extras)
-        cdef _Buffer out = _hold_output(parameters)
-        host = (run, observer)
-        memset(&settings, 0, sizeof(settings))
-        settings.solver, settings.warm = SOLVERS[solver], start is not None
+        parameters, host = self.joined(start, extras), (run, observer)
+        settings = _settings(solver, start is not None, _options(tol, max_iter, host))
         settings.rate, settings.raw = rate, raw
-        _set_options(&settings.options, tol, max_iter, host)
+        out = _output(parameters)
+        cdef fr_result result
         with nogil:
-            run.check(fr_fit(&run.c, &self.c, &settings, _doubles(out), &result))
+            run.check(fr_fit(&run.c, &self.c, &settings, out, &result))
         return self.described(&result, parameters)
 
     def fit_targets(self, Run run not None, start, double tol, int64_t max_iter, observer):
-        cdef fr_settings settings
         cdef int64_t k, targets = self.data.c.targets
-        coef = np.zeros((targets, self.shape[1]))
+        coef, host = np.zeros((targets, self.shape[1])), (run, observer)
         if start is not None:
             coef[...] = start
-        cdef _Buffer out = _hold_output(coef)
-        host = (run, observer)
-        memset(&settings, 0, sizeof(settings))
-        settings.warm = start is not None
-        _set_options(&settings.options, tol, max_iter, host)
-        cdef fr_result *results = <fr_result *>PyMem_Calloc(targets, sizeof(fr_result))
-        if results == NULL:
-            raise MemoryError
-        try:
-            with nogil:
-                run.check(fr_fit_targets(&run.c, &self.c, &settings, _doubles(out), results))
-            return [self.described(&results[k], coef[k]) for k in range(targets)]
-        finally:
-            PyMem_Free(results)
+        settings = _settings("auto", start is not None, _options(tol, max_iter, host))
+        room = np.zeros(targets * sizeof(fr_result), np.uint8)
+        out, results = _output(coef), <fr_result *>_items(room)
+        with nogil:
+            run.check(fr_fit_targets(&run.c, &self.c, &settings, out, results))
+        return [self.described(&results[k], coef[k]) for k in range(targets)]
 
     def largest_alpha(self, Run run not None):
         cdef double alpha = 0
@@ -213,20 +200,16 @@ cdef class Problem:
             "iterations": np.zeros(count, np.int64),
             "converged": np.zeros(count, bool),
         }
-        held = {name: _hold_output(array) for name, array in {**found, "coef": parameters}.items()}
         host = (run, observer)
         memset(&path, 0, sizeof(path))
-        path.count, path.relative = count, relative
-        path.alphas = _doubles(held["alphas"])
-        path.coef = _doubles(held["coef"])
-        path.loss = _doubles(held["loss"])
-        path.held_out_loss = _doubles(held["held_out_loss"])
-        path.duality_gap = _doubles(held["duality_gap"])
-        path.iterations = _int64s(held["iterations"])
-        path.converged = _bytes(held["converged"])
+        path.count, path.relative, path.options = count, relative, _options(tol, max_iter, host)
+        path.alphas, path.coef = _output(found["alphas"]), _output(parameters)
+        path.loss, path.held_out_loss = _output(found["loss"]), _output(found["held_out_loss"])
+        path.duality_gap = _output(found["duality_gap"])
+        path.iterations = <int64_t *>_items(found["iterations"])
+        path.converged = <uint8_t *>_items(found["converged"])
         if held_out is not None:
             path.held_out = &held_out.c
-        _set_options(&path.options, tol, max_iter, host)
         with nogil:
             run.check(fr_fit_path(&run.c, &self.c, &path))
         found["coef"] = parameters[:, :size].reshape(count, *self.shape) if keep_coef else None
@@ -236,27 +219,24 @@ cdef class Problem:
 
     def cost(self, Run run not None, coef, extras=None):
         cdef double value = 0
-        cdef _Buffer at = _hold(self.joined(coef, extras))
+        parameters = self.joined(coef, extras)
+        at = _input(parameters)
         with nogil:
-            run.check(fr_mean_losses(&run.c, &self.c, _doubles(at), 1, &value))
+            run.check(fr_mean_losses(&run.c, &self.c, at, 1, &value))
         return value
 
     def firth_tests(self, Run run not None, coef, double tol, int64_t max_iter):
-        cdef fr_options options
-        statistics = np.empty(self.shape[1])
-        cdef _Buffer at = _hold(self.joined(coef, None)), out = _hold_output(statistics)
-        memset(&options, 0, sizeof(options))
-        options.tolerance, options.max_iterations = tol, max_iter
+        parameters, statistics = self.joined(coef, None), np.empty(self.shape[1])
+        options = _options(tol, max_iter, (run, None))
+        at, out = _input(parameters), _output(statistics)
         with nogil:
-            run.check(fr_firth_tests(&run.c, &self.c, options, _doubles(at), _doubles(out)))
+            run.check(fr_firth_tests(&run.c, &self.c, options, at, out))
         return statistics
 
     def probe(self, Run run not None, parameters, v, bint in_float32):
         cdef double value = 0
         result = np.zeros((4 + parameters.size, parameters.size))
-        cdef _Buffer at = _hold(parameters), along = _hold(v), out = _hold_output(result)
+        at, along, out = _input(parameters), _input(v), _output(result)
         with nogil:
-            run.check(fr_glm_probe(
-                &run.c, &self.c, _doubles(at), _doubles(along), in_float32, &value, _doubles(out)
-            ))
+            run.check(fr_glm_probe(&run.c, &self.c, at, along, in_float32, &value, out))
         return value, result

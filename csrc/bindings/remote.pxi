@@ -60,11 +60,10 @@ def merge_sums(Run run not None, bytes request not None, parts):
     cdef const char *start = request
     cdef int64_t k, size = len(request), count = 0, part_count = len(parts)
     cdef double *total = NULL
-    held = [_hold(part) for part in parts]
-    cdef _Buffer room = _hold_output(np.empty(part_count, np.uintp))
-    cdef const double **pointers = <const double **>room.view.buf
+    room = np.empty(part_count, np.uintp)
+    pointers = <const double **>_items(room)
     for k in range(part_count):
-        pointers[k] = _doubles(held[k])
+        pointers[k] = _input(parts[k])
     with nogil:
         run.check(fr_merge_sums(&run.c, start, size, pointers, part_count, &total, &count))
     return _copied(total, count)

@@ -136,3 +136,6 @@ def apply_function(str name, x):
     cdef double[::1] values = result
     fr_functions().apply(function, &values[0], values.shape[0])
     return result
+
+
+include "arrays.pxi"

@@ -47,10 +47,9 @@ cdef class RidgePath:
 
     def __cinit__(self, Run run not None, cholesky, right, bint plain, normal, shifts):
         cdef fr_ridge_systems systems
-        cdef _Buffer a = _hold(cholesky), b = _hold(right), c = _hold(normal), d = _hold(shifts)
         systems.targets, systems.unknowns = right.shape
-        systems.cholesky, systems.right = _doubles(a), _doubles(b)
-        systems.normal, systems.shifts = _doubles(c), _doubles(d)
+        systems.cholesky, systems.right = _input(cholesky), _input(right)
+        systems.normal, systems.shifts = _input(normal), _input(shifts)
         systems.plain, systems.count = plain, len(shifts)
         with nogil:
             run.check(fr_ridge_path_init(&run.c, &systems, &self.c))
@@ -58,21 +57,16 @@ cdef class RidgePath:
 
     def solve(self, bint want_diagonals):
         found = np.zeros((self.c.targets + want_diagonals, self.c.fits, self.c.ld))
-        cdef _Buffer out = _hold_output(found)
-        cdef double *solutions = _doubles(out)
-        cdef double *diagonals = solutions + self.c.targets * self.c.fits * self.c.ld
+        solutions = _output(found)
+        diagonals = _output(found[self.c.targets]) if want_diagonals else NULL
         with nogil:
-            self.run.check(fr_ridge_path_solve(
-                &self.run.c, &self.c, solutions, diagonals if want_diagonals else NULL
-            ))
+            self.run.check(fr_ridge_path_solve(&self.run.c, &self.c, solutions, diagonals))
         return found[:, :, :self.c.unknowns]
 
     def leave_one_out(self, Data data not None, bint intercept, bint want_residuals):
         squares = np.empty((self.c.targets, self.c.fits))
         residuals = np.empty((data.design.c.rows, *squares.shape)) if want_residuals else None
-        cdef _Buffer sums = _hold_output(squares), rows = _hold_output(residuals)
+        sums, rows = _output(squares), _output(residuals)
         with nogil:
-            self.run.check(fr_leave_one_out(
-                &self.run.c, &data.c, intercept, &self.c, _doubles(sums), _doubles(rows)
-            ))
+            self.run.check(fr_leave_one_out(&self.run.c, &data.c, intercept, &self.c, sums, rows))
         return squares, residuals

@@ -33,8 +33,7 @@ def from_lists(list rows):
         return None
     cdef Py_ssize_t i, count = len(rows), columns = len(rows[0])
     result = np.empty((count, columns))
-    cdef _Buffer held = _hold_output(result)
-    cdef double *out = _doubles(held)
+    out = _output(result)
     if len(rows) != count:
         return None
     for i in range(count):

@@ -33,29 +33,28 @@ cdef void *_room(size_t size, list held) except NULL:
     return _address(np.zeros(size // 8 + 1, np.int64), held)
 
 
-cdef fr_codes _codes(codes, list held):
-    return fr_codes(_address(codes, held), codes.itemsize)
+cdef fr_codes _codes(codes):
+    return fr_codes(_items(codes), codes.itemsize)
 
 
 def table_design(int64_t rows, list numbers, number_columns, list categories):
     cdef Design design = Design.__new__(Design)
-    cdef list held = []
+    cdef list held = [tuple(numbers), number_columns, tuple(categories)]
     cdef Py_ssize_t j, count = len(numbers)
     cdef const void **columns = <const void **>_room(count * sizeof(void *), held)
     cdef fr_table *table = <fr_table *>_room(sizeof(fr_table), held)
     cdef fr_category *each = <fr_category *>_room(len(categories) * sizeof(fr_category), held)
     for j in range(count):
-        columns[j] = _address(numbers[j], held)
+        columns[j] = _items(numbers[j])
     table.numbers = fr_columns_design(
         columns, count and numbers[0].itemsize == 4, rows, count,
         <int64_t *>_room((count + 1) * sizeof(int64_t), held)
     )
     for j, (codes, level_of, first, levels, values) in enumerate(categories):
         each[j] = fr_category(
-            _codes(codes, held), <const int32_t *>_address(level_of, held), first, levels,
-            <const double *>_address(values, held)
+            _codes(codes), <int32_t *>_items(level_of), first, levels, _input(values)
         )
-    table.number_columns = <const int64_t *>_address(number_columns, held)
+    table.number_columns = <int64_t *>_items(number_columns)
     table.categories, table.category_count = each, len(categories)
     design.held = held
     design.c = fr_table_design(table) if categories else table.numbers
@@ -63,11 +62,8 @@ def table_design(int64_t rows, list numbers, number_columns, list categories):
 
 
 def count_codes(codes, weights, int64_t limit):
-    cdef list held = []
     counts = np.zeros(limit, np.int64)
-    cdef fr_codes items = _codes(codes, held)
-    cdef const double *by_row = <const double *>_address(weights, held)
-    cdef int64_t *out = <int64_t *>_address(counts, held)
+    items, by_row, out = _codes(codes), _input(weights), <int64_t *>_items(counts)
     cdef int64_t rows = len(codes), beyond
     with nogil:
         beyond = fr_count_codes(items, rows, by_row, limit, out)
@@ -76,7 +72,7 @@ def count_codes(codes, weights, int64_t limit):
 
 def write_rows(Run run not None, Design design not None):
     result = np.empty((design.c.rows, design.c.columns), "f4" if design.c.float32 else "f8")
-    cdef _Buffer out = _hold_output(result)
+    out = _items(result)
     with nogil:
-        run.check(fr_write_rows(&run.c, &design.c, out.view.buf))
+        run.check(fr_write_rows(&run.c, &design.c, out))
     return result
