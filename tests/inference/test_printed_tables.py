@@ -35,13 +35,14 @@ def test_the_heading_says_what_was_fitted():
     frame = dataset("MASS", "Insurance")
     frame = frame.assign(size=np.log(frame["Holders"]), Age=frame["Age"].where(frame.index > 2))
     text = str(regress("Claims ~ Age", frame, "poisson", offset="size", clusters="District"))
-    assert text.splitlines()[:7] == [
+    assert text.splitlines()[:8] == [
         "Poisson regression, log link",
         "Formula: Claims ~ Age",
         "Outcome: Claims",
         "Offset: size",
         "Baselines: Age[25-29]",
         "Observations: 61 (3 dropped for missing values)",
+        "Missing values: 3 in Age",
         "Standard errors: clustered by District (4 clusters)",
     ]
 

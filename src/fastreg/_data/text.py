@@ -37,9 +37,7 @@ _DECLARE = "If the values are categories, give the column a categorical type."
 def check_text(name: Any, values: list[Any], counts: NDArray[Any]) -> None:
     """Refuses a column that is probably not meant as categories, from its distinct values."""
     texts = list(map(str, values))
-    if _BEGINNING.search("\n" + "\n".join(texts)):
-        common = np.argsort(-counts, kind="stable")[:_JUDGED_VALUES]
-        _refuse_dates_and_numbers(name, [texts[k] for k in common.tolist()], counts[common])
+    refuse_dates_and_numbers(name, texts, counts)
     if len(texts) > _FEW_LEVELS and len(texts) > _DISTINCT_SHARE * (rows := int(counts.sum())):
         raise ArgumentError(
             "X",
@@ -73,7 +71,13 @@ def check_spellings(name: Any, levels: list[Any]) -> None:
             return
 
 
-def _refuse_dates_and_numbers(name: Any, texts: list[str], counts: NDArray[Any]) -> None:
+def refuse_dates_and_numbers(name: Any, texts: list[str], counts: NDArray[Any]) -> None:
+    """From a column's distinct values, and how many rows have each."""
+    if not _BEGINNING.search("\n" + "\n".join(texts)):
+        return
+    common = np.argsort(-counts, kind="stable")[:_JUDGED_VALUES]
+    texts, counts = [texts[k] for k in common.tolist()], counts[common]
+
     def mostly(pattern: re.Pattern[str]) -> list[bool] | None:
         hits = [bool(pattern.fullmatch(text)) for text in texts]
         return hits if 2 * sum(hits) > len(hits) or 2 * counts[hits].sum() > counts.sum() else None

@@ -1,7 +1,8 @@
 """The columns that a formula uses: finding them in a frame, and their missing values."""
 
 import difflib
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -102,10 +103,14 @@ def missing_rows(column: Column) -> Array | None:
     return missing
 
 
-def complete_rows(columns: Iterable[Column]) -> Array | None:
-    """Whether each row has all its values; None if all have."""
-    masks = [mask for mask in map(missing_rows, columns) if mask is not None]
-    return ~np.logical_or.reduce(masks) if masks else None
+def complete_rows(columns: Mapping[str, Column]) -> tuple[Array | None, dict[str, int]]:
+    """Whether each row has all its values, or None if all have; and how many values each
+    incomplete column lacks, the worst first."""
+    masks = {name: m for name, column in columns.items() if (m := missing_rows(column)) is not None}
+    if not masks:
+        return None, {}
+    counts = Counter({name: int(np.count_nonzero(mask)) for name, mask in masks.items()})
+    return ~np.logical_or.reduce(list(masks.values())), dict(counts.most_common())
 
 
 def take(column: Column, rows: Any) -> Column:

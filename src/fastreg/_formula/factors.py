@@ -90,6 +90,8 @@ def require_finite(
     advice = "Drop that row, or use a transform that is defined there."
     if ".shift(" in source or ".diff(" in source:
         advice = "Write lag(x) for the row before, which drops the rows that have none."
+        if ".groupby(" in source:  # lag would reach into other groups
+            advice = "Compute it as a new column of data: rows that lack it are then dropped."
     sequel = f"where {' and '.join(given)}. {advice}" if given else advice
     raise DataError(display(source), f"is {what}", sequel, row)
 

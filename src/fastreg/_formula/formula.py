@@ -59,6 +59,7 @@ class Formula(Specification):
             "formula": self.formula,
             "offset_name": self.offset_name,
             "weights_name": self.weights_name,
+            "missing": self.missing,
             "_factors": self._design.factors,
             "_terms": self._design.terms,
             "namespace": self._reader.namespace.stored(),
@@ -73,6 +74,7 @@ class Formula(Specification):
         self._design = Design(state["_factors"], state["_terms"])
         parts = {name: state[f"_{name}"] for name in _READER_STATE}
         self._reader = Reader(**parts, namespace=Namespace(state["namespace"]))
+        self._reader.missing = state.get("missing", {})  # release 0.4.0 did not count them
 
     @classmethod
     def _learn(
@@ -128,6 +130,11 @@ class Formula(Specification):
                 terms.append(Term(":".join(labels), range(first, first + count), frozenset(labels)))
             first += count
         return terms
+
+    @property
+    def missing(self) -> dict[str, int]:
+        """How many values each incomplete column of the fit lacked, the worst first."""
+        return self._reader.missing
 
     @property
     def baselines(self) -> dict[str, Any]:

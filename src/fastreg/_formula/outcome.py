@@ -6,6 +6,7 @@ import numpy as np
 
 from fastreg._data.columns import Coded
 from fastreg._data.errors import DataError
+from fastreg._data.levels import EXACT_FLOATS
 from fastreg._data.table import Indicators
 from fastreg._data.vectors import Array
 from fastreg._formula.columns import Column, as_series
@@ -17,6 +18,7 @@ from fastreg._formula.factors import (
     learn_factor,
     require_finite,
 )
+from fastreg._formula.mistakes import refuse_numbers_as_text
 from fastreg._formula.quoting import display
 from fastreg._formula.variables import Variables
 
@@ -52,6 +54,7 @@ def read_numeric(
 ) -> Array:
     column = read_vector(vector, variables, weights, learning)
     if isinstance(column, Coded):
+        refuse_numbers_as_text(display(vector["source"]), column)
         raise ValueError(f"{display(vector['source'])} must be numbers, not text or categories.")
     return column.astype(np.float64, copy=False)
 
@@ -87,6 +90,13 @@ def _require_proportions(label: str, y: Array, weights: Array | None) -> None:
         raise DataError(label, f"is {float(y[outside][0])}", sequel, outside.argmax())
 
 
+def _whole_numbers_as_integers(y: Array) -> Array:
+    """One missing value makes floats of a column of integers, but its classes are the same."""
+    if y.dtype.kind == "f" and np.all((np.abs(y) < EXACT_FLOATS) & (y == np.rint(y))):
+        return y.astype(np.int64)
+    return y
+
+
 def read_outcome(
     outcome: Outcome, variables: Variables, weights: Array | None, learning: bool
 ) -> tuple[Any, Array | None]:
@@ -99,10 +109,13 @@ def read_outcome(
     if not isinstance(column, Coded) and options is None:
         if kind == "proportions":
             _require_proportions(label, column, weights)
+        elif kind == "labels":
+            column = _whole_numbers_as_integers(column)
         return column, weights
     if kind == "labels" and not options:
         return as_series(column, label, integers=True), weights
     if kind == "numbers":
+        refuse_numbers_as_text(label, column)
         raise ValueError(
             f"The outcome {label} is text or categories, but this model needs numbers. Pass "
             'model="binomial" for two levels, and "softmax" or "ordinal" for more.'

@@ -5,6 +5,7 @@ factors.
 """
 
 import functools
+import itertools
 import re
 from collections.abc import Collection
 from types import ModuleType
@@ -99,6 +100,32 @@ def _refuse_powers(tokens: list[Any]) -> None:
             )
 
 
+def _left_parts(tokens: list[Any]) -> int | None:
+    """How many things + joins before the ~. None if another operator stands there: formulaic
+    would read both y - z and 1 - y as removing a term."""
+    left = list(itertools.takewhile(lambda token: "~" not in _operator(token), tokens))
+    if any(_operator(token) not in ("", "+") for token in left):
+        return None
+    return sum(token.kind.value in ("name", "python", "value") for token in left)
+
+
+def _operator(token: Any) -> str:
+    return token.token if token.kind.value == "operator" else ""
+
+
+def _refuse_differences(tokens: list[Any], used: Collection[str]) -> None:
+    """A minus sign removes a term, so x - z would silently be x."""
+    texts = [token.token for token in tokens]
+    for operator, name in itertools.pairwise(tokens):
+        is_new = name.token not in used and texts.count(name.token) == 1
+        if _operator(operator).endswith("-") and name.kind.value == "name" and is_new:
+            label = display(f"({name.token})")[1:-1]
+            raise ValueError(
+                f"In a formula - {label} removes a term, but there is no such term. For a "
+                f"difference, write I(x - {label})."
+            )
+
+
 @functools.lru_cache(256)
 def _parse(masked: str, available: Product) -> Parsed:
     formulaic = import_formulaic()
@@ -110,10 +137,12 @@ def _parse(masked: str, available: Product) -> Parsed:
     if not hasattr(formula, "lhs"):
         raise ValueError(f"The formula {display(masked)!r} needs an outcome, as in 'y ~ x'.")
     outcome = [] if type(formula.lhs) is tuple else _products(formula.lhs)
-    if [len(term) for term in outcome] not in ([1], [1, 1]):
+    tokens = list(formulaic.parser.DefaultFormulaParser().get_tokens(masked))
+    _refuse_powers(tokens)
+    if [len(term) for term in outcome] not in ([1], [1, 1]) or _left_parts(tokens) != len(outcome):
         raise ValueError(
             "The left of a formula is one outcome, or successes + failures. Put arithmetic in "
-            "I(...), as in I(y / n)."
+            "I(...), as in I(y / n) or I(after - before)."
         )
     right, *after = formula.rhs if type(formula.rhs) is tuple else [formula.rhs]
     if len(after) > 1:
@@ -123,8 +152,8 @@ def _parse(masked: str, available: Product) -> Parsed:
     used = {factor for term in (*outcome, *terms, *absorbed) for factor in term}
     if repeated := [term for term in terms if term in outcome]:
         raise ValueError(f"{display(repeated[0][0])} is on both sides of the formula.")
-    tokens = list(formulaic.parser.DefaultFormulaParser().get_tokens(masked))
-    _refuse_powers(tokens)
+    if not _DOT.search(masked):
+        _refuse_differences(tokens, used)
     names = [token.token for token in tokens if token.kind.value == "name"]
     return Parsed(
         outcome=tuple(term[0] for term in outcome),

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from fastreg._data.columns import Coded
 from fastreg._data.vectors import Array
 from fastreg._data.weights import read_weights
-from fastreg._formula import arguments
+from fastreg._formula import arguments, mistakes
 from fastreg._formula import outcome as _outcome
 from fastreg._formula.columns import Column, Source, complete_rows, take
 from fastreg._formula.expressions import split_category
@@ -44,6 +44,9 @@ class Reader:
     argument_names: dict[str, Any]  # the weights, offset and clusters that were column names
     has_offset_argument: bool
     namespace: Namespace
+    missing: dict[str, int] = field(
+        default_factory=dict
+    )  # how many values the fit's columns lacked
 
     @classmethod
     def plan(
@@ -55,9 +58,9 @@ class Reader:
 
         def vector(factor: str) -> Vector:
             sources.append(split_category(factor)[0])
-            return Vector(
-                source=factor, inputs=find_columns(sources[-1], data, namespace), state={}
-            )
+            inputs = find_columns(sources[-1], data, namespace)
+            mistakes.refuse_use_of_missing(sources[-1], inputs, data)
+            return Vector(source=factor, inputs=inputs, state={})
 
         for name in parsed.removed:
             if column_name(name) not in data.columns:
@@ -82,6 +85,14 @@ class Reader:
             names.append(self.argument_names["offset"] or "as given")
         return " + ".join(names) or None
 
+    def plain_offset_column(self) -> str | None:
+        """Its name, if the offset is one column as it stands."""
+        if not self.offsets:
+            return self.argument_names["offset"]
+        first = self.offsets[0]
+        is_alone = len(self.offsets) == 1 and not self.has_offset_argument
+        return column_name(first["source"]) if is_alone and first["source"].isidentifier() else None
+
     def in_users_terms(self, kept: Array | None) -> AbstractContextManager[None]:
         return arguments.in_users_terms(kept, _outcome.name_of(self.outcome))
 
@@ -97,6 +108,8 @@ class Reader:
             offset = self._offset(variables, columns, weights, learning)
             clusters = [column for name, column in columns.items() if name.startswith("clusters")]
             effects = self._effects(variables, learning)
+        if learning:
+            mistakes.warn_of_lags_in_a_panel(self.lags, effects)
         return Complete(variables, y, weights, offset, effects, clusters, kept)
 
     def read_to_predict(self, data: Source, names: list[str]) -> Complete:
@@ -125,9 +138,16 @@ class Reader:
         listed = {name: given[name] for name in ("weights", "offset") if given[name] is not None}
         listed |= {f"clusters[{k}]": one for k, one in enumerate(given["clusters"])}
         columns = {name: arguments.read_argument(name, v, data) for name, v in listed.items()}
-        kept = complete_rows([*variables.columns.values(), *columns.values()])
-        if learning and not (data.rows if kept is None else kept.any()):
-            raise _no_rows({**variables.columns, **columns}, data.rows)
+        labelled = {column_name(name): column for name, column in variables.columns.items()}
+        for name, column in columns.items():
+            labelled[listed[name] if isinstance(listed[name], str) else name] = column
+        kept, missing = complete_rows(labelled)
+        if learning:
+            self.missing = missing
+            if not (data.rows if kept is None else kept.any()):
+                raise _no_rows(missing, data.rows)
+            for name, column in labelled.items():
+                mistakes.warn_of_missing_marks(name, column)
         if kept is not None:
             rows = np.flatnonzero(kept)
             variables = variables.subset(rows)
@@ -188,13 +208,11 @@ def _numbers(name: str, column: Column | None) -> Any:
     return None if column is None else column.astype(np.float64, copy=False)
 
 
-def _no_rows(columns: Mapping[str, Column], rows: int) -> ValueError:
+def _no_rows(missing: dict[str, int], rows: int) -> ValueError:
     if not rows:
         return ValueError("data has no rows.")
-    masks = {name: complete_rows([column]) for name, column in columns.items()}
-    counts = {name: rows - mask.sum() for name, mask in masks.items() if mask is not None}
-    worst = max(counts, key=counts.__getitem__)
+    worst, count = next(iter(missing.items()))
     return ValueError(
-        f"Every row of data has a missing value in a column that is used; {column_name(worst)!r} "
-        f"lacks {counts[worst]:,} of {rows:,}. Leave such columns out, or fill them in."
+        f"Every row of data has a missing value in a column that is used; {worst!r} "
+        f"lacks {count:,} of {rows:,}. Leave such columns out, or fill them in."
     )

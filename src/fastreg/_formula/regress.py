@@ -14,6 +14,7 @@ from fastreg._data.vectors import name_of
 from fastreg._formula import arguments, outcome
 from fastreg._formula.columns import Source
 from fastreg._formula.formula import Formula
+from fastreg._formula.mistakes import warn_of_unlogged_exposure
 from fastreg._formula.parsing import import_formulaic, parse
 from fastreg._inference.summarise import Summarised, summarise, summarise_absorbed
 from fastreg._inference.summary import Summary
@@ -32,6 +33,16 @@ _MODELS: dict[str, Callable[[], Any]] = {
     "softmax": lambda: LogisticRegression(C=math.inf),
     "ordinal": OrdinalRegression,
 }
+# What to pass for the names that other software has.
+_OTHER_NAMES = {
+    **dict.fromkeys(["ols", "lm", "linear", "normal"], "'gaussian'"),
+    **dict.fromkeys(["logit", "logistic"], "'binomial'"),
+    **dict.fromkeys(["multinomial", "mlogit"], "'softmax'"),
+    "probit": "fastreg.GeneralizedLinearRegressor('binomial', 'probit')",
+    "firth": "fastreg.GeneralizedLinearRegressor('binomial', firth=True)",
+    "quantile": "fastreg.QuantileRegressor(quantile=0.5, alpha=0)",
+}
+_COUNT_FAMILIES = "poisson", "quasipoisson", "negative_binomial"
 
 
 def _estimator(model: Any, has_offset: bool) -> Any:
@@ -45,6 +56,8 @@ def _estimator(model: Any, has_offset: bool) -> Any:
                 f"summary, such as fastreg.LassoCV(), not {given}."
             )
         return clone(model)
+    if other := _OTHER_NAMES.get(model.lower()):
+        raise ValueError(f"No model has the name {model!r}. Pass model={other}.")
     if model not in (names := [*FAMILIES, *_MODELS]):
         raise ValueError(
             f"model must be one of {', '.join(map(repr, names))}, not {model!r}. For any other, "
@@ -183,4 +196,8 @@ def regress(
         "lags": lags,
     }
     with arguments.in_users_terms(sample.kept, options["outcome"]):
-        return _fit(estimator, sample, fitted, options)
+        result = _fit(estimator, sample, fitted, options)
+    is_rate = result.family in _COUNT_FAMILIES and result.link == "log"
+    if is_rate and (column := fitted._reader.plain_offset_column()):
+        warn_of_unlogged_exposure(column, sample.offset, sample.y, sample.weights)
+    return result

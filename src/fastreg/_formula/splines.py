@@ -21,7 +21,7 @@ _CUBIC = 3
 
 
 def _read(x: Any) -> Array:
-    values = read_numbers("A spline's variable", x)
+    values = read_numbers("the variable", x)
     if values.ndim != 1:
         raise ValueError("A spline takes one column.")
     return packed(values, np.float64)

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from fastreg._data.errors import DataError
 from fastreg._data.vectors import Array
 from fastreg._formula.columns import Column, Source, as_series, read_values, take
 from fastreg._formula.expressions import CALLED, State, compiled, evaluate
+from fastreg._formula.mistakes import refuse_numbers_as_text
 from fastreg._formula.namespace import MISSING, Namespace
 from fastreg._formula.quoting import column_name, display
 
@@ -44,7 +46,13 @@ class Variables:
                 scope[name] = self._find(name, source, False, learning)
         for name in expression.functions:
             scope[CALLED + name] = self._find(name, source, True, learning)
-        return evaluate(expression, scope, state, self.rows, learning)
+        try:
+            return evaluate(expression, scope, state, self.rows, learning)
+        except ValueError as error:
+            if isinstance(error.__cause__, (TypeError, DataError)):
+                for name in filter(self.columns.__contains__, expression.names):
+                    refuse_numbers_as_text(column_name(name), self.columns[name])
+            raise
 
     def _find(self, name: str, source: str, called: bool, learning: bool) -> Any:
         if (value := self.namespace.find(name, called, learning)) is not MISSING:

@@ -81,6 +81,9 @@ def heading(summary: "Summary") -> list[str]:
         ),
         "Baselines": ", ".join(baselines),
         "Observations": ", ".join(observations),
+        "Missing values": some_of(
+            [f"{k:,} in {name}" for name, k in specification.missing.items()]
+        ),
         "Standard errors": errors_name(summary) if summary.cov_type != "none" else None,
     }
     return [model_name(summary), *(f"{label}: {text}" for label, text in lines.items() if text)]

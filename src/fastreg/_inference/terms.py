@@ -66,6 +66,11 @@ class Specification:
         """For each category that has one, the level that the others are compared with."""
         raise NotImplementedError
 
+    @property
+    def missing(self) -> dict[str, int]:
+        """How many values each incomplete column of the fit lacked, the worst first."""
+        return {}
+
     def as_named(self, text: str) -> str:
         """Text that names terms as the user wrote them, with the names that the table has."""
         return text
