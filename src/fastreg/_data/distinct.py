@@ -12,6 +12,7 @@ from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 
 _SAMPLE = 4096  # objects, which show whether the rows share them
+_UNSHARED = 0.99  # the share of distinct addresses in it, from which coding by them gains nothing
 
 
 def stand_ins(column: Any) -> tuple[Any, Array]:
@@ -71,7 +72,7 @@ def code_items(items: Array, n_jobs: int | None) -> tuple[Array, Array]:
     items = np.ascontiguousarray(items)
     if items.dtype == object:
         sample = items[:: 1 + len(items) // _SAMPLE]
-        if len(set(map(id, sample))) >= 0.99 * len(sample):
+        if len(set(map(id, sample))) >= _UNSHARED * len(sample):
             return _core.code_objects(items.tolist())
     return _core.code_keys(
         new_run(n_jobs), items.view(np.int64) if items.dtype.kind in "mM" else items

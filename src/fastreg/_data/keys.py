@@ -149,6 +149,10 @@ def shown(key: Any) -> str:
     return repr(key)
 
 
+def shown_at(keys: Array, index: int) -> str:
+    return shown(as_list(keys[[index]])[0])
+
+
 def _tuples(columns: list[Array]) -> Array:
     return objects(list(zip(*map(as_list, columns), strict=True)))
 

@@ -7,7 +7,7 @@ from sklearn.model_selection import KFold, StratifiedKFold
 
 from fastreg._data.dataset import Data
 from fastreg._meta.path_cv import PathCV
-from fastreg._models.glm import FamilyRegressor
+from fastreg._models.glm_base import FamilyRegressor
 from fastreg._problem.families import Binomial, read_family
 from fastreg._problem.family import Family
 

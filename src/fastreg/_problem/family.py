@@ -20,6 +20,8 @@ FAMILIES: dict[str, type["Family"]] = {}
 # A mean this near an end of its range, relative to the mean of y, counts as being at that end. Fits
 # come far nearer: within about 1e-14 of the deviance under separation, and 1e-11 at a boundary.
 NEAR_END = 1e-6
+# The log link turns a mean y within this factor of 1 into a small intercept, which does no harm.
+_MODERATE_UNIT = 64
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,7 @@ class Family:
     # The distribution
 
     def deviation(self, mean: Array) -> Array:
-        """The root of the variance function, which itself could overflow."""
+        """The square root of the variance function, which itself could overflow."""
         return mean ** (self.power / 2)
 
     def saturated(self, y: Array, precision: Array | float, scale: float) -> Array:
@@ -192,8 +194,8 @@ class Family:
     def unit(self, rows: Data) -> float:
         """A power of two to divide y by. The engine's losses work best on y of about 1."""
         size = rows.mean(absolute=self.power <= 0)
-        # The log link turns a moderate unit into a small intercept, which does no harm.
-        if not 1e-300 < size < 1e300 or (self.link == "log" and 1 / 64 < size < 64):
+        is_moderate = self.link == "log" and 1 / _MODERATE_UNIT < size < _MODERATE_UNIT
+        if is_moderate or not 1e-300 < size < 1e300:
             return 1.0
         return math.ldexp(1, round(math.log2(size)))
 

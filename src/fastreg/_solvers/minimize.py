@@ -3,7 +3,6 @@
 import contextlib
 import inspect
 import math
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +12,7 @@ from scipy.optimize import OptimizeResult, OptimizeWarning
 from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
+from fastreg._engine.warning_filters import warn
 from fastreg._parameters import choice, integer, number
 from fastreg._solvers.options import GradientDescent, divergence_error, progress_bar
 
@@ -122,6 +122,10 @@ def _read_start(x0: Any) -> Array:
     return x
 
 
+def _start_error() -> ValueError:
+    return ValueError("fun or its gradient is NaN or infinite at x0. Start inside its domain.")
+
+
 def _takes_result(callback: Callable[..., Any]) -> bool:
     with contextlib.suppress(ValueError):  # some built-ins have no signature
         return set(inspect.signature(callback).parameters) == {"intermediate_result"}
@@ -223,7 +227,7 @@ def minimize(
     """
     options, rate = options or {}, 0.0
     if unknown := sorted(set(options) - _OPTIONS):
-        warnings.warn(f"Unknown solver options: {', '.join(unknown)}", OptimizeWarning, 2)
+        warn(f"Unknown solver options: {', '.join(unknown)}", OptimizeWarning)
     options = {name: value for name, value in options.items() if value is not None}
     if isinstance(method, GradientDescent):
         method, rate = "gd", method._checked()[0]
@@ -243,7 +247,7 @@ def minimize(
     with progress_bar(method) if verbose > 0 else contextlib.nullcontext() as advance:
         try:
             found = _core.minimize(
-                new_run(n_jobs),
+                new_run(n_jobs, _start_error),
                 x,
                 function.evaluate,
                 function.has_gradient,
@@ -258,10 +262,7 @@ def minimize(
             )
         except _Stop as stop:
             found = stop.args[0]
-        except _core.NotFinite:
-            raise ValueError(
-                "fun or its gradient is NaN or infinite at x0. Start inside its domain."
-            ) from None
+
     if found["outcome"] == "diverged":
         raise divergence_error(rate, found["working_rate"])
     status, message = _ENDINGS[found["outcome"]]

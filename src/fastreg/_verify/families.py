@@ -8,7 +8,7 @@ import numpy as np
 from fastreg import reference
 from fastreg._data.targets import require_offset
 from fastreg._data.vectors import Array
-from fastreg._models.glm import FamilyRegressor
+from fastreg._models.glm_base import FamilyRegressor
 from fastreg._models.ordinal import OrdinalRegression
 from fastreg._models.shares import SharesRegressor
 from fastreg._problem.links import LINKS

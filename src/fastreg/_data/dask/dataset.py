@@ -46,33 +46,28 @@ def _restore(matrix: Any, names: Array | None, *vectors: Any) -> Block:
 
 
 class _Refusal(NamedTuple):
-    """An error in a block, whose row numbers the caller can put right."""
+    """A block that has an error, whose row numbers the caller can put right. Without an `error`,
+    it has no weight: it is dropped, and counts only in the numbers of later rows."""
 
     count: int  # type: ignore[assignment]
-    error: Exception
-
-
-class _Weightless(NamedTuple):
-    """A block that has no weight. It is dropped, and counts only in the numbers of later rows."""
-
-    count: int  # type: ignore[assignment]
+    error: Exception | None = None
 
 
 def _read_block(reader: Reader, X: Any, y: Any, weights: Any, offset: Any) -> Any:
     if not X.shape[0] and not np.size(y):
-        return None
+        return _Refusal(0)
     try:
         features = numeric_copy(read_features(X), sparse=sp.issparse(X), n_jobs=1)
         rows = reader(features, y, weights, offset)
     except NoWeightError:
-        return _Weightless(X.shape[0])
+        return _Refusal(X.shape[0])
     except (TypeError, ValueError) as error:
         return _Refusal(X.shape[0], error)
     return Block(rows.X, rows.y, rows.weights, rows.offset, rows.classes)
 
 
 def _visit(changes: tuple[Change, ...], job: Callable[[Data], Any], block: Any) -> Any:
-    if block is None or type(block) in (_Refusal, _Weightless):
+    if type(block) is _Refusal:
         return block
     try:
         return job(reduce(lambda rows, change: change(rows), changes, block))
@@ -89,10 +84,10 @@ def _serve(request: bytes, n_jobs: int, rows: Data) -> Array:
 
 
 def _merge(request: bytes, *parts: Any) -> Any:
-    sums = [part for part in parts if part is not None and type(part) is not _Weightless]
-    if refused := [part for part in sums if type(part) is _Refusal]:
-        raise refused[0].error  # the block is not what it was in the first round
-    return _core.merge_sums(new_run(1), request, sums) if sums else None
+    if errors := [part.error for part in parts if type(part) is _Refusal and part.error]:
+        raise errors[0]  # the block is not what it was in the first round
+    sums = [part for part in parts if type(part) is not _Refusal]
+    return _core.merge_sums(new_run(1), request, sums) if sums else _Refusal(0)
 
 
 def _fit_alone(
@@ -198,14 +193,11 @@ class BlockData(Data):
     def each(self, job: Callable[[Data], _T]) -> list[_T]:
         found, start = [], 0
         for result in self.rounds.gather(partial(_visit, self.changes, partial(_counted, job))):
-            if type(result) is _Refusal:
-                error = result.error
-                raise error.at_row(start + error.row) if isinstance(error, DataError) else error
-            if type(result) is _Weightless:
-                start += result.count
-            elif result is not None:
-                start += result[0]
+            if type(result) is not _Refusal:
                 found.append(result[1])
+            elif error := result.error:
+                raise error.at_row(start + error.row) if isinstance(error, DataError) else error
+            start += result[0]
         if start and not found:
             raise no_weight_error()
         return found

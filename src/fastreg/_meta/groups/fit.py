@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
+from fastreg._data.classes import is_balanced
 from fastreg._data.dataset import Data
 from fastreg._data.features import Features, with_matrix
 from fastreg._data.vectors import Array
@@ -15,7 +16,7 @@ from fastreg._engine import _core, runtime
 from fastreg._meta.cross_validation import CrossValidated
 from fastreg._meta.groups.levels import GroupLevels, group_terms
 from fastreg._models.diagnosis import describe
-from fastreg._models.glm import FamilyRegressor
+from fastreg._models.glm_base import FamilyRegressor
 from fastreg._problem.problem import Problem
 from fastreg._solvers.least_squares import without_offset
 from fastreg._solvers.options import Options
@@ -39,8 +40,7 @@ class Fits(NamedTuple):
 
 
 def _is_balanced(estimator: Any) -> bool:
-    class_weight = getattr(estimator, "class_weight", None)
-    return isinstance(class_weight, str) and class_weight == "balanced"
+    return is_balanced(getattr(estimator, "class_weight", None))
 
 
 def _without_class_weight(estimator: Any) -> Any:
@@ -50,11 +50,15 @@ def _without_class_weight(estimator: Any) -> Any:
     return model
 
 
+def check_takes_offset(estimator: Any, offset: Any) -> None:
+    if offset is not None and not isinstance(estimator, FamilyRegressor):
+        raise ValueError(f"offset was given, but {type(estimator).__name__} takes none.")
+
+
 def read_groups(estimator: Any, X: Features, y: Any, sample_weight: Any, offset: Any) -> Data:
     """The rows of all groups. The weights include a dict of class weights, but not "balanced",
     which each group works out for itself."""
-    if offset is not None and not isinstance(estimator, FamilyRegressor):
-        raise ValueError(f"offset was given, but {type(estimator).__name__} takes none.")
+    check_takes_offset(estimator, offset)
     reader = _without_class_weight(estimator) if _is_balanced(estimator) else estimator
     return reader._data_for_fit(X, y, sample_weight, offset)
 

@@ -12,9 +12,11 @@ import numpy as np
 
 from fastreg._data.encoding import Encoding, Rule, has_baseline, term_spans
 from fastreg._data.features import Features
+from fastreg._data.keys import shown_at
 from fastreg._data.table import Indicators, Table
 from fastreg._data.vectors import Array
 from fastreg._engine import _core
+from fastreg._meta.groups.failures import unseen_level_error
 
 # By the index of a column of X, whether [group][level] has a row of positive weight. Columns in
 # which every group has every level are left out. Fitted models store this.
@@ -119,10 +121,10 @@ def group_terms(
     return X._replace(encoding=encoding), terms
 
 
-def find_unseen(
-    X: Features, weights: Array | None, groups: Array, levels: GroupLevels
-) -> tuple[int, Rule, object] | None:
-    """A row whose level has no estimate in its group, with the column's rule and that level."""
+def refuse_unseen(
+    X: Features, weights: Array | None, groups: Array, levels: GroupLevels, keys: Array
+) -> None:
+    """Raises if a row's level has no estimate in its group. `groups` index the `keys`."""
     for column, rule, _, part in _categories(X):
         if column in levels and rule["closed"]:
             seen = levels[column]
@@ -130,5 +132,5 @@ def find_unseen(
             known = seen.take(cells) if weights is None else seen.take(cells) | (weights == 0)
             if not known.all():
                 row = int(known.argmin())
-                return row, rule, list(rule["levels"])[cells[row] % seen.shape[1]]
-    return None
+                level = list(rule["levels"])[cells[row] % seen.shape[1]]
+                raise unseen_level_error(shown_at(keys, groups[row]), rule["name"], level, row)

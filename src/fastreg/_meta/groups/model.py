@@ -5,14 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import MetaEstimatorMixin, clone
-from sklearn.exceptions import FitFailedWarning
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
 from fastreg._data.alignment import check_column_order, check_row_order
 from fastreg._data.classes import counted_weights
 from fastreg._data.dataset import Data
-from fastreg._data.errors import DataError
 from fastreg._data.features import Features, by_rows
 from fastreg._data.keys import (
     find_few,
@@ -20,28 +18,27 @@ from fastreg._data.keys import (
     key_labels,
     read_keys,
     recoded,
-    shown,
+    shown_at,
     sort_keys,
 )
-from fastreg._data.labels import class_indices, places_among
+from fastreg._data.labels import in_declared_order, known_class_indices
 from fastreg._data.targets import read_offset, require_offset
-from fastreg._data.vectors import Array, as_list
+from fastreg._data.vectors import Array
 from fastreg._data.weights import read_weights
 from fastreg._engine import _core
-from fastreg._engine.warning_filters import warn
-from fastreg._inference.summarise import Summarised
 from fastreg._inference.terms import Sample
-from fastreg._meta.groups.fit import CHOSEN, fit_groups, read_groups
-from fastreg._meta.groups.levels import GroupLevels, find_unseen, own_terms, split_levels
+from fastreg._meta.groups.failures import announce_failures, no_model_error
+from fastreg._meta.groups.fit import CHOSEN, check_takes_offset, fit_groups, read_groups
+from fastreg._meta.groups.levels import GroupLevels, own_terms, refuse_unseen, split_levels
 from fastreg._meta.groups.summary import summarise_groups
 from fastreg._models.base import Estimator
-from fastreg._models.glm import FamilyRegressor, GeneralizedLinearRegressor
+from fastreg._models.glm import GeneralizedLinearRegressor
+from fastreg._models.glm_base import FamilyRegressor
 from fastreg._models.least_squares_base import LeastSquares
 from fastreg._models.logistic import LogisticModel
 from fastreg._models.scoring import accuracy, r_squared
 
 _SUPPORTED = (LeastSquares, LogisticModel, FamilyRegressor)
-_SHOWN_CAUSES, _SHOWN_KEYS = 3, 5
 _OF_FAMILIES = ("family_", "requires_offset_")
 _SHARED = ("n_features_in_", "feature_names_in_", "_encoding", "_column_labels", *_OF_FAMILIES)
 _KEYS = {"groups": True}
@@ -49,35 +46,6 @@ _KEYS = {"groups": True}
 
 def _classifies(model: "GroupedModel") -> bool:
     return isinstance(model.estimator, LogisticModel)
-
-
-def _report(failures: dict[Any, str]) -> str:
-    """A line for each of the first few causes, with its first few keys."""
-    by_cause: dict[str, list[Any]] = {}
-    for key, cause in failures.items():
-        by_cause.setdefault(cause, []).append(key)
-    lines = []
-    for cause, keys in list(by_cause.items())[:_SHOWN_CAUSES]:
-        more = f" and {len(keys) - _SHOWN_KEYS:,} more" if len(keys) > _SHOWN_KEYS else ""
-        lines.append(f"\n  {', '.join(map(shown, keys[:_SHOWN_KEYS]))}{more}: {cause}")
-    return "".join(lines)
-
-
-def _announce_failures(keys: Array, causes: dict[int, str]) -> tuple[Array, dict[Any, str]]:
-    """Whether each group was fitted, and the cause for each key that was not."""
-    fitted = np.ones(len(keys), bool)
-    if not (failed := sorted(causes)):
-        return fitted, {}
-    fitted[failed] = False
-    failures = dict(zip(as_list(keys[failed]), [causes[g] for g in failed], strict=True))
-    if len(failed) == len(keys):
-        raise ValueError(f"No group could be fitted.{_report(failures)}")
-    warn(
-        f"{len(failed):,} of {len(keys):,} groups could not be fitted; failures_ has each one's "
-        f"cause.{_report(failures)}",
-        FitFailedWarning,
-    )
-    return fitted, failures
 
 
 class GroupedModel(MetaEstimatorMixin, Estimator):
@@ -168,7 +136,7 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
             rebased, levels = split_levels(features, data.weights, codes, len(keys))
             data = data.replace(X=rebased)
         fits = fit_groups(estimator, data, levels, codes, len(keys), n_jobs)
-        fitted, failures = _announce_failures(keys, fits.causes)
+        fitted, failures = announce_failures(keys, fits.causes)
 
         coef = fits.coef[:, 0] if data.classes is None and data.y.ndim == 1 else fits.coef
         optional: dict[str, Any] = dict(fits.chosen)
@@ -208,20 +176,7 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
         if usable.all():
             return recoded(keys, places, n_jobs)
         k = int(np.argmin(np.where(usable, rows, keys.first)))
-        if places[k] < 0:
-            example = shown(as_list(self.groups_[:1])[0])
-            sequel = (
-                f"which the fit did not see. Keep to the keys in groups_, such as {example}, or "
-                "refit."
-            )
-        else:
-            cause = self.failures_.get(as_list(self.groups_[places[[k]]])[0], "")
-            sequel = (
-                f"whose model could not be fitted: {cause} groups_[fitted_] lists the keys that "
-                "have a model."
-            )
-        key = shown(as_list(keys.values[[k]])[0])
-        raise DataError("groups", f"has the key {key}", sequel, keys.first[k])
+        raise no_model_error(self, shown_at(keys.values, k), places[k], keys.first[k])
 
     def _coefficients(self, columns: int) -> tuple[Array, Array]:
         """As [group][output][column] and [group][output]. Users may have set them."""
@@ -246,23 +201,9 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
         return self._read_like_fit(X, sample_weight)
 
     def _read_offset(self, offset: Any, rows: int, weights: Array | None = None) -> Array | None:
-        if offset is not None and "family_" not in self.__dict__:
-            raise ValueError(f"offset was given, but {type(self.estimator).__name__} takes none.")
+        check_takes_offset(self.estimator, offset)
         require_offset(offset, self.__dict__.get("requires_offset_"))
         return read_offset(offset, rows, weights)
-
-    def _refuse_unseen(
-        self, X: Features, weights: Array | None, places: Array, levels: GroupLevels
-    ) -> None:
-        if unseen := find_unseen(X, weights, places, levels):
-            row, rule, level = unseen
-            key = shown(as_list(self.groups_[places[[row]]])[0])
-            sequel = (
-                f"which the fit of group {key} did not see. A model without a penalty has no "
-                "estimate for it. Replace it with a level of that group, drop the row, or refit "
-                "with a penalty."
-            )
-            raise DataError("X", f"has the level {level!r}", sequel, row, rule["name"])
 
     def _predict(
         self,
@@ -276,7 +217,7 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
         rows, columns = X.matrix.shape
         places = self._places(groups, rows)
         if self._levels:
-            self._refuse_unseen(X, read_weights(sample_weight, rows), places, self._levels)
+            refuse_unseen(X, read_weights(sample_weight, rows), places, self._levels, self.groups_)
         given = X.run(self._threads()), by_rows(X).design, *self._coefficients(columns)
         return _core.predict(*given, kind, link, groups=places, offset=offset)
 
@@ -365,20 +306,15 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
         """
         features = by_rows(self._read(X, sample_weight, y=y, groups=groups, offset=offset))
         rows, classes = features.matrix.shape[0], self.__dict__.get("classes_")
-        places, weights = (
-            self._places(groups, rows, fitted=False),
-            read_weights(sample_weight, rows),
-        )
+        places = self._places(groups, rows, fitted=False)
+        weights = read_weights(sample_weight, rows)
         if classes is None:
             sample = Sample(None, features, y, weights, offset)
             data = self._estimator_at(int(self.fitted_.argmax()))._summary_rows(sample, None)
         else:
-            classes = classes[places_among(classes, Summarised._summary_classes(self, y))]
-            indices = class_indices(y, classes, rows, weights)
-            if indices.min() < 0:
-                raise ValueError(f"y has a label that is not among the classes {as_list(classes)}.")
-            offset = self._read_offset(offset, rows)
-            data = Data(features, indices.astype(np.float64), weights, offset, classes)
+            classes = in_declared_order(self._labels(), y)
+            indices = known_class_indices(y, classes, rows, weights)
+            data = Data(features, indices, weights, self._read_offset(offset, rows), classes)
         if self._levels:
             data = data.replace(X=split_levels(features, weights, places, len(self.groups_))[0])
         return summarise_groups(self, data, y, places, cov_type, weight_type, level, backend)
@@ -405,8 +341,8 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
             present = np.isfinite(intercept) if len(coef) > 1 else np.ones(2, bool)
             model.classes_ = self.classes_[present]
             if len(coef) > 1:
-                scored = np.flatnonzero(present)[int(present.sum() == 2) :]
-                coef, intercept = coef[scored], intercept[scored]
+                outputs = np.flatnonzero(present)[int(present.sum() == 2) :]  # one for two classes
+                coef, intercept = coef[outputs], intercept[outputs]
         model.coef_, model.intercept_, model.converged_ = coef, intercept, True
         return model
 

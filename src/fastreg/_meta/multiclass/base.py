@@ -26,6 +26,7 @@ from fastreg._models.linear import LinearClassifier, predict
 from fastreg._models.scoring import ClassifierMixin
 
 _LARGEST = 1e300  # the log odds that stand for infinite ones
+_MANY_COLUMNS = 2**13  # whose slopes take longer to copy than each model takes to be called
 _SURE = 745.0  # the log odds that stand for a probability of exactly 0 or 1
 
 
@@ -127,7 +128,7 @@ class CodeClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator):
             matrix = features.matrix
             columns = matrix.shape[1]
             # A few sparse rows cost less than a copy of all the slopes would.
-            if not (sp.issparse(matrix) and columns > 2**13 + matrix.data.size):
+            if not (sp.issparse(matrix) and columns > _MANY_COLUMNS + matrix.data.size):
                 return features, *_stacked(models, columns)
             odds = [model.decision_function(features) for model in models]
         else:

@@ -25,32 +25,34 @@ from fastreg._engine.warning_filters import in_turn
 from fastreg._models.logistic import LogisticRegression
 
 _TINY_JOB = 2**11  # entries of X, below which threads would only wait for the interpreter
-_SMALL_COPY = 2**19  # entries
+_SMALL_COPY = 2**19  # entries, up to which a copy of some rows stays in the cache
 
 # A binary problem: its rows (None for all) and their labels, 0 or 1.
-_Problem = tuple[Array | None, Array]
+_BinaryProblem = tuple[Array | None, Array]
 
 
-class Problems(NamedTuple):
+class BinaryProblems(NamedTuple):
     size: int
     share: float  # of the rows, which one has on average
-    make: Callable[[int], _Problem]
+    make: Callable[[int], _BinaryProblem]
 
 
-def code_problems(code: Array, classes: Array) -> Problems:
+def code_problems(code: Array, classes: Array) -> BinaryProblems:
     """One for each column of the code. `classes` has each row's index among the code's rows."""
     classes = classes.astype(np.intp)
     if code.all():
-        return Problems(code.shape[1], 1, lambda c: (None, (code[:, c] > 0).astype(int)[classes]))
+        return BinaryProblems(
+            code.shape[1], 1, lambda c: (None, (code[:, c] > 0).astype(int)[classes])
+        )
     by_class = np.split(np.argsort(classes, kind="stable"), np.bincount(classes).cumsum()[:-1])
 
-    def make(column: int) -> _Problem:
+    def make(column: int) -> _BinaryProblem:
         sides = code[:, column]
         rows = np.concatenate([by_class[k] for k in np.flatnonzero(sides)])
         rows.sort(kind="stable")
         return rows, (sides > 0).astype(int)[classes[rows]]
 
-    return Problems(code.shape[1], np.count_nonzero(code) / code.size, make)
+    return BinaryProblems(code.shape[1], np.count_nonzero(code) / code.size, make)
 
 
 def check_class_weight(estimator: Any) -> None:
@@ -63,7 +65,9 @@ def check_class_weight(estimator: Any) -> None:
         )
 
 
-def fit_binary_models(wrapper: Any, X: Any, problems: Problems, weights: Array | None) -> list[Any]:
+def fit_binary_models(
+    wrapper: Any, X: Any, problems: BinaryProblems, weights: Array | None
+) -> list[Any]:
     """X is `Features` for fastreg's own classifiers, and otherwise as the user gave it."""
     estimator = wrapper.estimator
     check_class_weight(estimator)
@@ -110,7 +114,7 @@ def _numbered_as_in_x(rows: Array | None) -> Iterator[None]:
 
 
 def _fit_own(
-    template: Any, X: Features, problem: _Problem, weights: Array | None, threads: int
+    template: Any, X: Features, problem: _BinaryProblem, weights: Array | None, threads: int
 ) -> Any:
     (rows, y), plain = problem, type(template) is LogisticRegression
     # Folds must see only these rows. A small copy costs less than picking them out in each pass.
@@ -147,7 +151,7 @@ def take_columns(kernel: Any, columns: Array) -> Any:
     return (kernel.tocsr() if sp.issparse(kernel) else np.asarray(kernel))[:, columns]
 
 
-def _fit_other(estimator: Any, X: Any, problem: _Problem, weights: Array | None) -> Any:
+def _fit_other(estimator: Any, X: Any, problem: _BinaryProblem, weights: Array | None) -> Any:
     rows, y = problem
     if rows is not None:
         X, weights = take_rows(X, rows), None if weights is None else weights[rows]

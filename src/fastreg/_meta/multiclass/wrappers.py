@@ -13,7 +13,7 @@ from fastreg._data.weights import read_weights, source_rows
 from fastreg._engine.warning_filters import in_turn
 from fastreg._meta.multiclass import codes as _codes
 from fastreg._meta.multiclass.base import CodeClassifier
-from fastreg._meta.multiclass.fit import Problems, fit_binary_models
+from fastreg._meta.multiclass.fit import BinaryProblems, fit_binary_models
 from fastreg._models.linear import predict
 from fastreg._parameters import integer, number
 
@@ -33,7 +33,7 @@ def _read_indicators(y: Any, rows: int, weights: Array | None) -> Any:
             f"A y of several columns must hold only 0 and 1, in {rows} rows as X does. "
             "scikit-learn's MultiLabelBinarizer makes one from sets of labels."
         )
-    return sp.csc_array(y.astype(np.int8))
+    return sp.csc_array(y.astype(np.int8), dtype=int)
 
 
 class OneVsRestClassifier(CodeClassifier):
@@ -85,7 +85,7 @@ class OneVsRestClassifier(CodeClassifier):
         weights = read_weights(sample_weight, rows)
         labels = _read_indicators(y, rows, weights)
         count = labels.shape[1]
-        problems = Problems(count, 1, lambda c: (None, labels[:, [c]].toarray()[:, 0].astype(int)))
+        problems = BinaryProblems(count, 1, lambda c: (None, labels[:, [c]].toarray()[:, 0]))
         models = fit_binary_models(self, X, problems, weights)
         code = 2 * np.eye(count, dtype=np.int8) - 1
         state = self._described(np.arange(count), code) | {"multilabel_": True}
