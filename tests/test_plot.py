@@ -217,6 +217,14 @@ def test_ratios_are_on_a_logarithmic_axis(births):
     assert_allclose(np.array(points, float), result.margins().coef)
 
 
+def test_chosen_coefficients(births):
+    result = fastreg.regress("low ~ ns(lwt, df=3) + C(race) + smoke", births[0], "binomial")
+    ax, names = plot.coefficients(result, terms=["smoke", "race"]), ["smoke", "race[2]", "race[3]"]
+    assert [label.get_text() for label in ax.get_yticklabels()] == names
+    points = np.array(ax.containers[0].lines[0].get_xdata(), float)
+    assert_allclose(points, result.to_frame().set_index("term").loc[names, "coef"])
+
+
 def mean_prediction(theirs, data, **values):
     """statsmodels' probability and its interval, at the mean design with some columns set."""
     changed = smf.glm(theirs.model.formula, pd.concat([data.assign(**values), data]))

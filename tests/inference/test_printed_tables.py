@@ -169,6 +169,7 @@ def test_the_latex_compiles(awkward, tmp_path):
     command = ["pdflatex", "-halt-on-error", "-no-shell-escape", "-draftmode", "tables.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout[-1000:]
+    assert "(15.0pt too wide)" not in done.stdout  # which a paragraph's indent would make it
 
 
 def test_a_wide_lasso_prints_the_terms_that_it_chose(rng):
@@ -176,6 +177,23 @@ def test_a_wide_lasso_prints_the_terms_that_it_chose(rng):
     found = fastreg.Lasso(2.0).fit(X, 5 * X[:, -1]).summary(X, 5 * X[:, -1])
     for table in found, found.margins():
         assert "x2999" in str(table) and "rows whose estimate is zero" in str(table)
+
+
+def test_thresholds_are_not_taken_for_odds_ratios(births):
+    found = regress("ptl ~ smoke", births, "ordinal")
+    for table in found, compare(found):
+        assert "Not exponentiated: 0|1, 1|2, 2|3" in table.to_text(exp=True)
+        assert "exponentiated" not in table.to_text()
+    assert "exponentiated" not in compare(found, terms="smoke").to_text(exp=True)
+
+
+def test_a_comparison_says_which_models_have_weights_or_an_offset(births):
+    plain, rates = (
+        regress(f"ftv ~ smoke{o}", births, "poisson") for o in ("", "+offset(log(age))")
+    )
+    weighted = regress("ftv ~ smoke", births, "poisson", weights="lwt", weight_type="precision")
+    text = str(compare(plain, rates, weighted))
+    assert "\nOffset: (2) log(age)\nWeights: (3) precision weights lwt\n" in text
 
 
 def test_a_comparison_says_which_model_a_note_is_about():

@@ -135,7 +135,8 @@ def _converted(X: Any) -> Array:
     except ValueError:
         if at := find_word(items := np.array(X, object)):
             raise ValueError(
-                f"X has text ({items[at]!r}). For categories, pass X as a frame."
+                f"X has text ({items[at]!r}). For categories, pass X as a frame; in a pipeline, "
+                'call its set_output(transform="pandas").'
             ) from None
         raise
 

@@ -12,6 +12,7 @@ from fastreg._data.errors import some_of
 from fastreg._data.vectors import Array
 from fastreg._inference.estimates import BOUNDARY, EXPLANATIONS, NO_ERRORS
 from fastreg._inference.layout import Layout, Style, Tabular, decimals_for, numeral, p_numeral
+from fastreg._inference.restrictions import unknown_name
 from fastreg._parameters import flag, number
 
 
@@ -25,6 +26,23 @@ def reason_notes(names: Sequence[str], reasons: Sequence[str]) -> list[str]:
                 f"{reason.capitalize()} ({some_of([*dict.fromkeys(found)])}): {explanation}"
             )
     return notes
+
+
+def not_ratio_notes(names: Sequence[str], is_ratio: Array) -> list[str]:
+    """For a table of exp(coef), whose thresholds or precision stay as they are."""
+    plain = dict.fromkeys(name for name, ratio in zip(names, is_ratio, strict=True) if not ratio)
+    return [f"Not exponentiated: {some_of([*plain])}"] if plain else []
+
+
+def chosen_rows(terms: str | Sequence[str], rows: list[str]) -> list[str]:
+    """The rows that these names stand for: a category's or a spline's name for all its own."""
+    chosen = []
+    for term in [terms] if isinstance(terms, str) else terms:
+        levels = [row for row in rows if row.startswith(f"{term}[") and "]:" not in row]
+        if term not in rows and not levels:
+            raise unknown_name(term, rows)
+        chosen += [term] if term in rows else levels
+    return list(dict.fromkeys(chosen))
 
 
 def interval(centre: Array, errors: Array, df: float, level: float) -> Array:
@@ -141,5 +159,7 @@ class CoefficientTable(Tabular):
         if set(reasons) == {NO_ERRORS}:
             header, rows = header[: len(labels) + 1], [row[: len(labels) + 1] for row in rows]
         above, below = self._notes_around()
+        if style.exp:
+            cut += not_ratio_notes(labels["term"], self._ratios()[1])
         below = [*cut, *below, *reason_notes(labels["term"], reasons)]
         return Layout(above, header, [rows], len(labels), below)

@@ -9,10 +9,14 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from fastreg._inference import description
-from fastreg._inference.coefficients import reading_sizes, reason_notes
+from fastreg._inference.coefficients import (
+    chosen_rows,
+    not_ratio_notes,
+    reading_sizes,
+    reason_notes,
+)
 from fastreg._inference.estimates import NO_ERRORS
 from fastreg._inference.layout import Layout, Style, Tabular, decimals_for, numeral
-from fastreg._inference.restrictions import unknown_name
 from fastreg._inference.summary import Summary
 from fastreg._parameters import flag
 
@@ -42,6 +46,8 @@ _FIGURES: dict[str, Callable[[Summary], str]] = {
 _DESCRIPTIONS: dict[str, Callable[[Summary], str]] = {
     "Model": description.model_name,
     "Outcome": description.outcome_name,
+    "Offset": description.offset_name,
+    "Weights": description.weights_name,
     "Standard errors, in parentheses": description.errors_name,
 }
 
@@ -138,6 +144,9 @@ class Comparison(Tabular):
             legend = (f"{'*' * k} p < {level}" for k, level in enumerate(_STAR_LEVELS, 1))
             below.append(f"Significance: {', '.join(legend)}")
         names = [name for summary in self.summaries for name in _row_names(summary)]
+        if style.exp:
+            is_ratio = np.concatenate([summary._ratios()[1] for summary in self.summaries])
+            below += not_ratio_notes(names, is_ratio | ~np.isin(names, terms))
         below += reason_notes(names, [r for s in self.summaries for r in s.reasons.flat])
         for note in dict.fromkeys(note for summary in self.summaries for note in summary._notes):
             owners = [
@@ -187,11 +196,5 @@ def compare(
         raise ValueError(f"names must have a heading for each of the {len(summaries)} models.")
     rows = list(dict.fromkeys(name for summary in summaries for name in _row_names(summary)))
     if terms is not None:
-        chosen = []
-        for term in [terms] if isinstance(terms, str) else terms:
-            levels = [row for row in rows if row.startswith(f"{term}[") and "]:" not in row]
-            if term not in rows and not levels:
-                raise unknown_name(term, rows)
-            chosen += [term] if term in rows else levels
-        rows = list(dict.fromkeys(chosen))
+        rows = chosen_rows(terms, rows)
     return Comparison(list(summaries), list(map(str, names)), rows, flag("stars", stars))

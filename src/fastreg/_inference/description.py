@@ -43,6 +43,18 @@ def outcome_name(summary: "Summary") -> str:
     return ", ".join(parts)
 
 
+def offset_name(summary: "Summary") -> str:
+    return (summary._terms_specification.offset_name or "yes") if summary._has_offset else ""
+
+
+def weights_name(summary: "Summary") -> str:
+    if not summary.weight_type:
+        return ""
+    return (
+        f"{summary.weight_type} weights {summary._terms_specification.weights_name or ''}".strip()
+    )
+
+
 def _estimator_name(model: Any) -> str:
     """With its parameters, and any penalty that cross-validation chose."""
     chosen = [
@@ -67,14 +79,13 @@ def heading(summary: "Summary") -> list[str]:
     if summary.n_dropped:
         observations[0] += f" ({_dropped(summary)})"
     if summary.weight_type:
-        name = specification.weights_name
-        observations.append(f"with {summary.weight_type} weights" + (f" {name}" if name else ""))
+        observations.append(f"with {weights_name(summary)}")
     baselines = [f"{name}[{written(level)}]" for name, level in specification.baselines.items()]
     lines = {
         "Estimator": _estimator_name(summary.model) if summary.cov_type == "none" else None,
         "Formula": specification.formula,
         "Outcome": outcome_name(summary),
-        "Offset": (specification.offset_name or "yes") if summary._has_offset else None,
+        "Offset": offset_name(summary),
         "Absorbed effects": ", ".join(
             f"{name} ({count:,} level{'s' * (count > 1)})"
             for name, count in summary.absorbed.items()

@@ -167,7 +167,7 @@ class Layout(NamedTuple):
         above, below = ([escape(n) + r"\par" for n in notes] for notes in (self.above, self.below))
         return "\n".join(
             [
-                r"\begin{minipage}{\linewidth}",
+                r"\noindent\begin{minipage}{\linewidth}",
                 *above,
                 r"\smallskip",
                 *lines,

@@ -1,9 +1,11 @@
 """Estimates with their intervals."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from fastreg._inference.coefficients import chosen_rows
 from fastreg._inference.margins import Margins
 from fastreg._parameters import flag
 from fastreg.plot._drawing import literal, new_axes, require_summary
@@ -14,13 +16,21 @@ _NARROW, _WIDE = 8, 2000
 
 
 def coefficients(
-    summary: Any, level: float = 0.95, *, intercept: bool = False, exp: bool = False, ax: Any = None
+    summary: Any,
+    level: float = 0.95,
+    *,
+    terms: str | Sequence[str] | None = None,
+    intercept: bool = False,
+    exp: bool = False,
+    ax: Any = None,
 ) -> Any:
     """Each coefficient with its confidence interval. Terms without an estimate are left out.
 
     Parameters
     ----------
     summary : what `regress` or `model.summary` returns, or its `margins()`
+    terms : str or list of str, optional
+        Those to show, in this order. A category's name stands for its levels.
     exp : bool, default=False
         Show exp(coef), such as odds or rate ratios, on a logarithmic axis.
     """
@@ -28,11 +38,13 @@ def coefficients(
     if not isinstance(summary, Margins):
         require_summary("coefficients", summary)
         shown[len(shown) - len(summary._extra_names) :] = False
-        shown[0] &= intercept or not summary._has_intercept
-    if not shown.any():
+        shown[0] &= intercept or terms is not None or not summary._has_intercept
+    names = summary.terms
+    order = range(len(names)) if terms is None else map(names.index, chosen_rows(terms, names))
+    if not (rows := [j for j in order if shown[j]]):
         raise ValueError("Every term is aliased or separated, so there is no estimate to show.")
-    coef = np.atleast_2d(summary.coef)[:, shown]
-    ends = summary.conf_int(level).reshape(len(coef), -1, 2)[:, shown]
+    coef = np.atleast_2d(summary.coef)[:, rows]
+    ends = summary.conf_int(level).reshape(len(coef), -1, 2)[:, rows]
     places, classes = np.arange(coef.shape[1]), summary._row_classes()
     name = "average marginal effect" if isinstance(summary, Margins) else "coefficient"
     if flag("exp", exp):
@@ -43,7 +55,7 @@ def coefficients(
         label = literal(classes[k]) if classes else None
         at = places + 0.6 * (k - (len(coef) - 1) / 2) / len(coef)
         ax.errorbar(values, at, xerr=abs(bounds.T - values), fmt="o", ms=4, label=label)
-    ax.set_yticks(places, [literal(term) for term in np.array(summary.terms, object)[shown]])
+    ax.set_yticks(places, [literal(names[j]) for j in rows])
     if np.isfinite(ends).any():
         name += f", with its {100 * level:g}% interval"
     ax.set(ylim=(len(places) - 0.5, -0.5), xlabel=name)
@@ -51,9 +63,9 @@ def coefficients(
         _ratio_axis(ax)
     if classes:
         compared = len(classes) < len(summary.classes)
-        ax.legend(
-            title=f"against {literal(summary.classes[0])}" if compared else None, frameon=False
-        )
+        title = f"against {literal(summary.classes[0])}" if compared else None
+        # Inside the axes, its markers could be taken for estimates.
+        ax.legend(title=title, frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
     return ax
 
 
