@@ -15,7 +15,7 @@ cdef extern from "optim/minimize.h" nogil:
     ctypedef struct fr_search:
         fr_outcome outcome
         c_bool nearly_singular
-        int64_t iterations, evaluations
+        int64_t iterations
         double value, gap, working_rate
         fr_point at
         double *curve
@@ -55,7 +55,6 @@ cdef dict _described(const fr_search *result):
     return {
         "outcome": _OUTCOMES[result.outcome],
         "curve": _copied(result.curve, result.iterations),
-        "evaluations": result.evaluations,
         "gap": result.gap,
         "working_rate": result.working_rate,
     }

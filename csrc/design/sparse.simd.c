@@ -14,8 +14,8 @@ typedef struct {
 
 /* Stands at the start of the block's scratch. */
 typedef struct {
-    int64_t lines,
-        first_index; /* first_index: the stored index of the block's first row or column */
+    int64_t lines;
+    int64_t first_index; /* the stored index of the block's first row or column */
     int64_t *begin, *end;
     int64_t reached; /* the row after the previous block */
     double *work;
@@ -160,8 +160,8 @@ FR_INLINE void multiply_lines(reader r, int vectors, const sparse_view *view, bo
     }
 }
 
-FR_INLINE void multiply_scores(reader r, const sparse_view *view, bool scatter, const double *from,
-                               int64_t outputs, double *to) {
+FR_INLINE void multiply_outputs(reader r, const sparse_view *view, bool scatter, const double *from,
+                                int64_t outputs, double *to) {
     if (outputs == 1) {
         multiply_lines(r, 0, view, scatter, from, 1, to);
         return;
@@ -184,12 +184,12 @@ static void multiply(const fr_block *block, reader r, bool scatter, const double
                      int64_t outputs, double *to) {
     const sparse_view *view = view_of(block);
     if (r.shift || r.scale) {
-        multiply_scores(r, view, scatter, from, outputs, to);
+        multiply_outputs(r, view, scatter, from, outputs, to);
         return;
     }
     FR_UNROLL for (int type = 0; type < 4; type++) {
         if (type == r.float32 + 2 * r.long_indices)
-            multiply_scores(plain(r, type & 1, type & 2), view, scatter, from, outputs, to);
+            multiply_outputs(plain(r, type & 1, type & 2), view, scatter, from, outputs, to);
     }
 }
 

@@ -21,7 +21,7 @@ enum { PROBE_PRODUCTS = 1000 }; /* several times what a search takes, if product
  * dependent columns are then sought under the squared loss. Returns the family to go back to. */
 static fr_family use_even_curvature(fr_glm_objective *o) {
     fr_family own = o->family, squared = own;
-    squared.loss = fr_squared_loss();
+    squared.loss = fr_loss_named("squared");
     if (fr_is_confined(o) && !own.extras) fr_glm_use_family(o, squared);
     return own;
 }

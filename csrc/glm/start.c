@@ -102,7 +102,7 @@ fr_status fr_glm_start(fr_glm_objective *o, const fr_settings *settings, double 
         o->base.starts_solved = true;
         return fr_reject_bad_start(o, NULL, x);
     }
-    if (o->family.loss == fr_logistic_loss() && !o->data->offset)
+    if (o->family.loss == fr_loss_named("logistic") && !o->data->offset)
         o->base.first_step_factor = from_even_odds;
     return fr_start_from_sample(o, NULL, x);
 }

@@ -252,7 +252,8 @@ fr_group_outcome fr_fit_group(fr_run *run, fr_group_space *w, fr_group group) {
         present = prepare_classes(w);
         if (present < 2) return unless_not_finite(w, run, x, FR_GROUP_ONE_CLASS);
         model.family.outputs = present == 2 ? 1 : present;
-        if (present == 2) model.family.loss = fr_logistic_loss();
+        if (present == 2 && groups->model->family.outputs > 1)
+            model.family.loss = fr_loss_named("logistic");
     } else if (model.family.link == FR_LOG_LINK) {
         unit = rescale_targets(w, &model);
         if (isnan(unit)) return FR_GROUP_DEFERRED;

@@ -3,7 +3,7 @@
  *
  * Its *arguments* are the row's linear predictors and then the *extras*: parameters beyond the
  * coefficients, which are the same in every row. Dirichlet's precision and the negative binomial's
- * dispersion are extras, as logs. Ordered thresholds would be the intercept and, as extras, the
+ * dispersion are extras, as logs. Ordered thresholds are the intercept and, as extras, the
  * distances of the others from it. The solvers estimate extras with the coefficients, without a
  * penalty.
  *
@@ -92,9 +92,6 @@ struct fr_loss {
     const char *pilot;
     void (*moments)(const fr_loss_rows *rows, const double *z, double sums[2]);
 };
-
-FR_DECLARE_KERNELS(fr_loss, fr_squared_loss)
-FR_DECLARE_KERNELS(fr_loss, fr_logistic_loss)
 
 /* The loss of this name for the current instruction set, or NULL. */
 const fr_loss *fr_loss_named(const char *name);

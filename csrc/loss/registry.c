@@ -4,32 +4,27 @@
 
 #include <string.h>
 
-#define FR_LOSS(name)                                                                              \
-    extern const fr_loss fr_##name##_loss_wide, fr_##name##_loss_baseline, fr_##name##_loss_avx2,  \
-        fr_##name##_loss_avx512;
+#define FR_LOSS(name) FR_DECLARE_KERNELS(fr_loss, fr_##name##_loss)
 #include "losses.inc"
 #undef FR_LOSS
 
 static const struct {
     const char *name;
-    const fr_loss *by_isa[FR_ISA_COUNT];
+    const fr_loss *(*get)(void);
 } LOSSES[] = {
-#define FR_LOSS(name)                                                                              \
-    {#name,                                                                                        \
-     {FR_IF_WIDE(fr_##name##_loss_wide), &fr_##name##_loss_baseline,                               \
-      FR_IF_AVX2(fr_##name##_loss_avx2), FR_IF_AVX512(fr_##name##_loss_avx512)}},
+#define FR_LOSS(name) {#name, fr_##name##_loss},
 #include "losses.inc"
 };
 
 const fr_loss *fr_loss_named(const char *name) {
     for (size_t i = 0; i < sizeof LOSSES / sizeof *LOSSES; i++) {
-        if (!strcmp(name, LOSSES[i].name)) return LOSSES[i].by_isa[fr_current_isa];
+        if (!strcmp(name, LOSSES[i].name)) return LOSSES[i].get();
     }
     return NULL;
 }
 
 const char *fr_loss_name(const fr_loss *loss) {
     size_t i = 0;
-    while (LOSSES[i].by_isa[fr_current_isa] != loss) i++;
+    while (LOSSES[i].get() != loss) i++;
     return LOSSES[i].name;
 }

@@ -30,7 +30,12 @@ static const double CHEAP_HESSIAN = 3e6; /* cycles, about a millisecond: not wor
 static const double EARLY_GAP = 1e-3; /* of the value: above it, the curvature is still changing */
 /* Cycles of an evaluation for each unknown, below which L-BFGS's own work outweighs its gain. */
 static const double AMPLE_WORK = 100;
-enum { SPAN = 8 }; /* steps over which a noisy rate of progress is measured */
+/* The penalty's bound is seldom tight, so it vouches for a gap if it is within this many goals. */
+static const double BOUND_SLACK = 5;
+/* Standard errors, within which a sample's correlation of two unknowns counts as noise. */
+static const double NOISE_ERRORS = 4;
+enum { SAMPLE_GROWTH = 4 }; /* of a sample that has failed, which halves its error */
+enum { SPAN = 8 };          /* steps over which a noisy rate of progress is measured */
 
 typedef enum { FACTORED, NEIGHBOURS, PRODUCTS, SHARED, DIAGONAL } mode;
 
@@ -78,22 +83,19 @@ static fr_status renew(adaptive *self, const fr_point *at) {
     FR_TRY(fr_metric_sample(&self->metric, at->x));
     if (self->mode == FACTORED) return fr_metric_factor(&self->metric, at);
     double rows = o->redundancy * (double)o->size / (double)self->metric.stride;
-    return fr_find_neighbours(o->run, &self->metric.factor, 4 / sqrt(rows), &self->neighbours);
+    return fr_find_neighbours(o->run, &self->metric.factor, NOISE_ERRORS / sqrt(rows),
+                              &self->neighbours);
 }
 
-static void diagonal_solve(void *context, double *v) { fr_cg_precondition(context, v, v); }
-
-static double quasi_newton_step(adaptive *self, const fr_point *at, double *step) {
-    if (self->mode == FACTORED)
-        fr_history_step(&self->history, at->gradient, fr_metric_solve, &self->metric, step);
-    else if (self->mode == NEIGHBOURS)
-        fr_history_step(&self->history, at->gradient, fr_neighbours_solve, &self->neighbours, step);
-    else if (self->mode == DIAGONAL)
-        fr_history_step(&self->history, at->gradient, diagonal_solve, &self->cg, step);
-    else
-        fr_history_step(&self->history, at->gradient, fr_shared_solve, &self->shared, step);
-
-    return fr_gap(at, step, self->history.size);
+/* An fr_preconditioner: the present mode's guess at the Hessian. */
+static void precondition(void *context, double *v) {
+    adaptive *self = context;
+    switch (self->mode) {
+    case FACTORED: fr_metric_solve(&self->metric, v); break;
+    case NEIGHBOURS: fr_neighbours_solve(&self->neighbours, v); break;
+    case SHARED: fr_shared_solve(&self->shared, v); break;
+    default: fr_cg_precondition(&self->cg, v, v);
+    }
 }
 
 /* The steps that the gap would take, at its recent rate, to shrink by this factor. */
@@ -113,7 +115,7 @@ static double sure_gap(const fr_objective *o, const fr_point *at) {
 /* For a gap within the goal: whether the penalty vouches for it, or will in fewer steps than
  * `cost`. In that case the search goes on. */
 static bool can_be_sure(adaptive *self, const fr_point *at, double gap, double goal, double cost) {
-    const double excess = sure_gap(self->base.objective, at) / (5 * goal);
+    const double excess = sure_gap(self->base.objective, at) / (BOUND_SLACK * goal);
     if (excess <= 1) return true;
     return self->base.unsure =
                self->age && self->extra_steps++ + steps_to_shrink(self, gap, 1 / excess) < cost;
@@ -137,11 +139,11 @@ static fr_status confirm_neighbours(adaptive *self, const fr_point *at, double g
     fr_objective *o = self->base.objective;
     double *spare = self->neighbours.spare;
     f->rank = f->size;
-    if (sure_gap(o, at) <= 10 * goal) return FR_OK;
+    if (sure_gap(o, at) <= 2 * BOUND_SLACK * goal) return FR_OK;
     FR_TRY(fr_cholesky(o->run, f, 1e-4));
     fr_scale(-1, at->gradient, spare, o->size);
     fr_factor_solve(f, spare);
-    if (f->rank < f->size || !(fr_gap(at, spare, o->size) <= 10 * goal) ||
+    if (f->rank < f->size || !(fr_gap(at, spare, o->size) <= 2 * BOUND_SLACK * goal) ||
         fr_scaled_length(o, self->moved) > 4)
         use_factor(self);
     return FR_OK;
@@ -165,7 +167,7 @@ static void review_diagonal(adaptive *self, const fr_point *at, double gap, doub
     if (gap <= goal) {
         if (!can_be_sure(self, at, gap, goal, cost)) fall_back(self);
     } else if (self->age && (gap < EARLY_GAP * at->value || (double)self->age > cost)) {
-        const double factor = fmin(goal / gap, 5 * goal / sure_gap(o, at));
+        const double factor = fmin(goal / gap, BOUND_SLACK * goal / sure_gap(o, at));
         if (steps_to_shrink(self, gap, factor) > 1.3 * cost + 10) fall_back(self);
     }
 }
@@ -196,7 +198,7 @@ static fr_status review(adaptive *self, const fr_point *at, double gap, double g
         /* If the curvature has hardly changed, it is the sample that is at fault. */
         int64_t stride = self->metric.stride;
         if (fr_scaled_length(o, self->moved) < 0.25 && self->age > 1)
-            stride = fr_max(1, stride / 4);
+            stride = fr_max(1, stride / SAMPLE_GROWTH);
         self->outdated = worth_renewing(self, stride, at->value, gap, goal);
         if (self->outdated) self->metric.stride = stride;
     }
@@ -229,7 +231,8 @@ static fr_status propose(fr_direction *base, const fr_point *at, double goal, do
         }
         base->unsure = false;
         if (self->outdated) FR_TRY(renew(self, at));
-        gap = quasi_newton_step(self, at, step);
+        fr_history_step(&self->history, at->gradient, precondition, self, step);
+        gap = fr_gap(at, step, base->objective->size);
         FR_TRY(review(self, at, gap, goal));
     } while (self->outdated);
     stretch_first_step(self, gap, step);
@@ -246,7 +249,7 @@ static void learn(fr_direction *base, const double *s, const double *y, double l
     if (self->mode == PRODUCTS) return;
     /* A fresh sample that overshoots this far has missed rows that matter. */
     if (self->mode == FACTORED && self->age == 0 && length < 0.2 && self->metric.stride > 1)
-        self->metric.stride = fr_max(1, self->metric.stride / 4), self->outdated = true;
+        self->metric.stride = fr_max(1, self->metric.stride / SAMPLE_GROWTH), self->outdated = true;
     fr_history_add(&self->history, s, y);
     fr_axpy(1, s, self->moved, base->objective->size);
     self->age++;

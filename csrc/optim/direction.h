@@ -35,7 +35,7 @@ struct fr_direction {
     /* In place of the line search, and with its contract. A verifier only measures such a rule's
      * progress, but for the last step, and not even that if the rule is `fixed`. */
     fr_status (*search)(fr_direction *self, const fr_point *from, const double *step, double slack,
-                        fr_point *to, double *length, int64_t *evaluations);
+                        fr_point *to, double *length);
     bool fixed;
     /* Its own search has left the value above that at the start. */
     bool diverging;

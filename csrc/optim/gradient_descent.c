@@ -37,7 +37,7 @@ static fr_status propose(fr_direction *base, const fr_point *at, double goal, do
 
 /* Lowers the rate a rung at a time until the value falls. */
 static fr_status back_off(fr_direction *base, const fr_point *from, const double *step,
-                          double slack, fr_point *to, double *length, int64_t *evaluations) {
+                          double slack, fr_point *to, double *length) {
     descent *self = (descent *)base;
     const double first = fr_dot(from->gradient, step, base->objective->size);
     const double rounding = slack + fr_rounding(from->value);
@@ -45,7 +45,6 @@ static fr_status back_off(fr_direction *base, const fr_point *from, const double
     for (int rungs = 0; first < 0 && rungs < MOST_RUNGS; rungs++, *length /= RUNG) {
         double slope;
         FR_TRY(fr_step_to(base->objective, from, step, *length, to, &slope));
-        ++*evaluations;
         /* Where rounding hides the change in value, the slopes at both ends give it. */
         double change = to->value - from->value;
         if (fabs(change) <= rounding) {
@@ -83,7 +82,7 @@ static void learn(fr_direction *base, const double *s, const double *y, double l
 
 /* A fixed rate is followed even uphill, for the value may yet come down. */
 static fr_status follow(fr_direction *base, const fr_point *from, const double *step, double slack,
-                        fr_point *to, double *length, int64_t *evaluations) {
+                        fr_point *to, double *length) {
     descent *self = (descent *)base;
     double slope;
     if (isnan(self->start)) {
@@ -91,7 +90,6 @@ static fr_status follow(fr_direction *base, const fr_point *from, const double *
         self->ceiling = 1e15 * (fabs(from->value) + fr_gap(from, step, base->objective->size));
     }
     FR_TRY(fr_step_to(base->objective, from, step, 1, to, &slope));
-    ++*evaluations;
     base->diverging = to->value > self->start + slack + fr_rounding(self->start);
     self->uphill = base->diverging ? self->uphill + 1 : 0;
     bool moved = memcmp(from->x, to->x, (size_t)base->objective->size * sizeof(double));
@@ -102,13 +100,12 @@ static fr_status follow(fr_direction *base, const fr_point *from, const double *
 fr_status fr_working_rate(fr_direction *base, fr_point at, fr_point next, double *step,
                           double *rate) {
     descent *self = (descent *)base;
-    int64_t evaluations = 0;
     self->rate = rung_below(self->rate);
     FR_TRY(base->objective->evaluate(base->objective, at.x, &at.value, at.gradient));
     for (int k = 0; k < TRIAL_STEPS && self->rate > 1e-250; k++) {
         double length;
         FR_TRY(propose(base, &at, 0, step));
-        FR_TRY(back_off(base, &at, step, 0, &next, &length, &evaluations));
+        FR_TRY(back_off(base, &at, step, 0, &next, &length));
         FR_TRY(fr_poll(base->objective->run));
         if (length > 0) {
             fr_point before = at;

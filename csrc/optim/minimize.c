@@ -72,10 +72,8 @@ static bool within(const search *s, const fr_direction *rule, double goal) {
 
 static fr_status find_length(search *s, const fr_direction *rule, double slack, double *length) {
     fr_direction *own = s->direction;
-    int64_t *count = &s->result->evaluations;
-    if (own->search) return own->search(own, &s->at, s->step, slack, &s->next, length, count);
-    return fr_line_search(own->objective, &s->at, s->step, rule->flatness, slack, &s->next, length,
-                          count);
+    if (own->search) return own->search(own, &s->at, s->step, slack, &s->next, length);
+    return fr_line_search(own->objective, &s->at, s->step, rule->flatness, slack, &s->next, length);
 }
 
 /* Moves to s->next, and lets the direction learn from that. */
@@ -176,7 +174,6 @@ fr_status fr_minimize(fr_direction *direction, const fr_options *options, double
     s.next = (fr_point){step + 3 * width, step + 4 * width, 0};
     fr_copy(x, s.at.x, size);
     FR_TRY(objective->evaluate(objective, s.at.x, &s.at.value, s.at.gradient));
-    result->evaluations++;
     if (!isfinite(s.at.value)) return run->status = FR_NOT_FINITE;
 
     s.start = s.at.value;

@@ -45,7 +45,7 @@ typedef enum {
  * The run owns the arrays. */
 typedef struct {
     fr_outcome outcome;
-    int64_t iterations, evaluations;
+    int64_t iterations;
     double value, gap;
     fr_point at; /* the latest point; without `stopping`, the last step leaves its gradient stale */
     double working_rate;     /* after FR_DIVERGED, a rate that does not diverge */

@@ -42,8 +42,7 @@ fr_status fr_find_neighbours(fr_run *run, const fr_factor *h, double noise, fr_n
     return FR_OK;
 }
 
-void fr_neighbours_solve(void *neighbours, double *v) {
-    const fr_neighbours *all = neighbours;
+void fr_neighbours_solve(const fr_neighbours *all, double *v) {
     fr_copy(v, all->spare, all->size);
     fr_zero(v, all->size);
     for (const fr_neighbourhood *n = all->each; n < all->each + all->size; n++) {

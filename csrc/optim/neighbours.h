@@ -23,7 +23,7 @@ typedef struct {
 /* From an equilibrated matrix, not yet factored, whose entries below `noise` mean nothing. */
 fr_status fr_find_neighbours(fr_run *run, const fr_factor *h, double noise, fr_neighbours *out);
 
-/* v = H^-1 v, approximately; an fr_preconditioner. */
-void fr_neighbours_solve(void *neighbours, double *v);
+/* v = H^-1 v, approximately. */
+void fr_neighbours_solve(const fr_neighbours *neighbours, double *v);
 
 #endif

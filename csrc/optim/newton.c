@@ -3,8 +3,8 @@
 
 #include <math.h>
 
-static const double SUM_NOISE =
-    3e-14; /* the rounding of a sum, relative to the size of its terms */
+/* The rounding of a sum, relative to the size of its terms. */
+static const double SUM_NOISE = 3e-14;
 
 bool fr_hessian_fits(const fr_objective *objective) {
     double size = (double)objective->size, copies = objective->run->threads + 2;
@@ -127,8 +127,7 @@ fr_status fr_metric_factor(fr_metric *m, const fr_point *at) {
     return fix_lone_copies(m);
 }
 
-void fr_metric_solve(void *metric, double *v) {
-    const fr_metric *m = metric;
+void fr_metric_solve(const fr_metric *m, double *v) {
     const fr_factor *f = &m->factor;
     for (int64_t j = 0; j < f->size; j++) v[j] *= f->unit[j];
     fr_solve_lower(f, v);

@@ -35,9 +35,9 @@ fr_status fr_metric_sample(fr_metric *metric, const double *x);
  * precision and then from all terms; both choices last. */
 fr_status fr_metric_factor(fr_metric *metric, const fr_point *at);
 
-/* v = H^-1 v; an fr_preconditioner. Along a direction of no measurable curvature the result is
+/* v = H^-1 v. Along a direction of no measurable curvature the result is
  * zero, unless v is large enough there to matter. */
-void fr_metric_solve(void *metric, double *v);
+void fr_metric_solve(const fr_metric *metric, double *v);
 
 /* Whether the Hessian's matrix is small enough to hold, and of use. */
 bool fr_hessian_fits(const fr_objective *objective);
@@ -45,9 +45,11 @@ bool fr_hessian_fits(const fr_objective *objective);
 /* The cost of taking and factoring a Hessian, in evaluations. */
 double fr_hessian_cost(const fr_objective *objective, int64_t stride);
 
+enum { FR_USUAL_PRODUCTS = 200 }; /* that conjugate gradients take for an exact step */
+
 /* Whether an exact Newton step costs less with the matrix than by conjugate gradients. */
 static inline bool fr_hessian_is_cheap(const fr_objective *objective) {
-    return fr_hessian_fits(objective) && fr_hessian_cost(objective, 1) < 200;
+    return fr_hessian_fits(objective) && fr_hessian_cost(objective, 1) < FR_USUAL_PRODUCTS;
 }
 
 #endif

@@ -22,8 +22,7 @@ fr_status fr_shared_update(fr_shared_metric *m, const double *x) {
     return fr_cholesky(o->run, f, 0);
 }
 
-void fr_shared_solve(void *metric, double *v) {
-    const fr_shared_metric *m = metric;
+void fr_shared_solve(const fr_shared_metric *m, double *v) {
     for (int64_t k = 0; k < m->objective->parts; k++, v += m->factor.size) {
         fr_factor_solve(&m->factor, v);
         fr_scale(1 / m->shares[k], v, v, m->factor.size);

@@ -16,7 +16,7 @@ double fr_shared_cost(const fr_objective *objective);
 
 fr_status fr_shared_update(fr_shared_metric *metric, const double *x);
 
-/* An fr_preconditioner. */
-void fr_shared_solve(void *metric, double *v);
+/* v = H^-1 v, for that guess H. */
+void fr_shared_solve(const fr_shared_metric *metric, double *v);
 
 #endif

@@ -176,17 +176,8 @@ static void by_panels(const fr_row_products *job) {
             for (int64_t i = job->rows; i < job->ld; i++) line[i] = 0;
         }
         if (!job->coef) continue;
-        FR_KERNELS(fr_linalg).product(&(fr_product){.rows = job->outputs,
-                                                    .columns = job->rows,
-                                                    .depth = count,
-                                                    .sign = 1,
-                                                    .a = job->coef + j,
-                                                    .a_row = x->columns,
-                                                    .a_depth = 1,
-                                                    .b = job->scratch,
-                                                    .b_depth = job->ld,
-                                                    .c = job->z,
-                                                    .c_row = job->ld});
+        fr_multiply(1, job->coef + j, x->columns, 1, job->scratch, job->ld, job->z, job->ld,
+                    job->outputs, job->rows, count);
     }
 }
 
