@@ -139,7 +139,7 @@ def sparse_design(shape, bint by_column, data, indices, indptr):
     cdef int64_t line = 0
     cdef int check
     design.c.by_column = by_column
-    cdef _Buffer marks = _hold_output(np.zeros(1 if by_column else shape[1], np.int64))
+    cdef _Buffer marks = _hold_output(np.empty(1 if by_column else shape[1], np.int64))
     with nogil:
         check = fr_sparse_design(&design.c, design.c.room, _int64s(marks), &line)
     return design, _SPARSE_CHECKS[check], line

@@ -27,7 +27,7 @@ cdef extern from "design/rescale.h" nogil:
 
 
 def describe_columns(Run run not None, Design design not None, weights, bint centre, bint skip_nan):
-    table = np.zeros((FR_STATISTICS, design.c.columns))
+    table = np.empty((FR_STATISTICS, design.c.columns))
     cdef _Buffer out = _hold_output(table), counts = _hold(weights)
     cdef fr_data data
     with nogil:

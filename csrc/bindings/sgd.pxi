@@ -9,7 +9,7 @@ cdef extern from "sgd/sgd.h" nogil:
         FR_STALL_STOP, FR_STALL_DIVIDE, FR_STALL_HALVE
     ctypedef struct fr_sgd_problem:
         const fr_data *data
-        double weight_unit, epsilon, l2, l1
+        double weight_unit, epsilon, l2, l1, most_decay
         fr_sgd_loss loss
         int64_t outputs
         c_bool intercept, plain
@@ -56,49 +56,80 @@ cdef extern from "sgd/sdca.h" nogil:
 
 
 cdef extern from "sgd/coordinates.h" nogil:
-    ctypedef struct fr_sgd_columns:
-        const double *table
-        int64_t columns
-        double rows
+    ctypedef struct fr_sgd_survey:
+        c_bool sparse, intercept
+        double penalty_size, batch_rows, past_rows, past_weight, dimension
+        int64_t columns, statistic_stride, column_stride, coef_rows
+        double *table
+        const double *past
+        const int64_t *places
+        double *coef
+        double *axes
     ctypedef struct fr_coordinate_kernels:
-        double (*choose)(
-            const fr_sgd_columns *all, const fr_sgd_columns *latest, c_bool intercept,
-            double penalty_size, double *standardisation
-        ) noexcept nogil
-        void (*cap_scales)(double *standardisation, int64_t columns, double decay) noexcept nogil
-        void (*shrink_early)(
-            const fr_sgd_columns *before, const fr_sgd_columns *now, c_bool sparse, int64_t outputs,
-            double *coef
-        ) noexcept nogil
+        fr_status (*survey)(fr_run *run, fr_sgd_survey *survey) noexcept nogil
     const fr_coordinate_kernels *fr_coordinates()
 
 
-cdef fr_sgd_columns _columns(_Buffer table, double rows) noexcept:
-    return fr_sgd_columns(_doubles(table), table.view.shape[1], rows)
+cdef extern from "sgd/patch.h" nogil:
+    ctypedef struct fr_strided:
+        double *at
+        int64_t row_stride, column_stride
+    ctypedef struct fr_patch:
+        int64_t rows
+        fr_strided whole, part, heir
+        double keep
+    ctypedef struct fr_patches:
+        const fr_patch *list
+        int64_t count, width
+        const int64_t *places
+        int64_t place_count
+    void fr_apply_patches(int threads, fr_patches *patches)
 
 
-def sgd_coordinates(
-    table, double rows, latest, double latest_rows, bint intercept, double penalty_size
+cdef fr_strided _strided(array, list held, int flags=PyBUF_STRIDES):
+    cdef _Buffer own = _hold(array, flags)
+    held.append(own)
+    if array is None:
+        return fr_strided(NULL, 0, 0)
+    return fr_strided(_doubles(own), own.view.strides[0] // 8, own.view.strides[1] // 8)
+
+
+def sgd_survey(
+    Run run not None, table, double batch_rows, past, places, double past_rows, double past_weight,
+    coef, bint sparse, bint intercept, double penalty_size
 ):
-    standardisation = np.empty((3, table.shape[1]))
-    cdef _Buffer first = _hold(table), second = _hold(latest), out = _hold_output(standardisation)
-    cdef fr_sgd_columns whole = _columns(first, rows), batch
-    if latest is not None:
-        batch = _columns(second, latest_rows)
-    return standardisation, fr_coordinates().choose(
-        &whole, NULL if latest is None else &batch, intercept, penalty_size, _doubles(out)
+    axes, held = np.empty((3, table.shape[1])), []
+    cdef _Buffer latest = _hold_output(table), listed = _hold(places), shrunk = _hold_output(coef)
+    cdef _Buffer chosen = _hold_output(axes)
+    cdef fr_strided earlier = _strided(past, held)
+    cdef fr_sgd_survey s = fr_sgd_survey(
+        sparse=sparse, intercept=intercept, penalty_size=penalty_size, table=_doubles(latest),
+        columns=table.shape[1], batch_rows=batch_rows, past=earlier.at, places=_int64s(listed),
+        statistic_stride=earlier.row_stride, column_stride=earlier.column_stride,
+        past_rows=past_rows, past_weight=past_weight, coef=_doubles(shrunk),
+        coef_rows=0 if coef is None else coef.size // (1 + table.shape[1]),
+        axes=_doubles(chosen), dimension=0,
     )
+    with nogil:
+        run.check(fr_coordinates().survey(&run.c, &s))
+    return axes, s.dimension
 
 
-def sgd_cap_scales(standardisation, double decay):
-    cdef _Buffer out = _hold_output(standardisation)
-    fr_coordinates().cap_scales(_doubles(out), out.view.shape[1], decay)
-
-
-def sgd_shrink_early(before, double rows_before, now, double rows, bint sparse, coef):
-    cdef _Buffer first = _hold(before), second = _hold(now), out = _hold_output(coef)
-    cdef fr_sgd_columns a = _columns(first, rows_before), b = _columns(second, rows)
-    fr_coordinates().shrink_early(&a, &b, sparse, out.view.shape[0], _doubles(out))
+def apply_patches(int threads, list patches, places):
+    cdef fr_patch[4] listed
+    cdef _Buffer columns = _hold(places)
+    cdef int writable = PyBUF_STRIDES | PyBUF_WRITABLE
+    assert len(patches) <= 4
+    held = []
+    for k, (whole, part, keep, heir) in enumerate(patches):
+        listed[k] = fr_patch(
+            len(whole), _strided(whole, held, writable), _strided(part, held),
+            _strided(heir, held, writable), keep
+        )
+    cdef fr_patches every = fr_patches(
+        &listed[0], len(patches), whole.shape[1], _int64s(columns), len(places)
+    )
+    fr_apply_patches(threads, &every)
 
 
 cdef dict _SGD_LOSSES = {
@@ -122,13 +153,13 @@ cdef class SgdProblem:
 
     def __cinit__(
         self, Data data not None, standardisation, int64_t outputs, str loss, double epsilon,
-        double l2, double l1, double weight_unit, bint intercept, bint plain
+        double l2, double l1, double most_decay, double weight_unit, bint intercept, bint plain
     ):
         cdef _Buffer axes = _hold(standardisation)
         cdef fr_sgd_problem *p = &self.c
         self.held = data, axes
         p.data, p.outputs, p.l2, p.l1 = &data.c, outputs, l2, l1
-        p.loss = _SGD_LOSSES[loss]
+        p.loss, p.most_decay = _SGD_LOSSES[loss], most_decay
         p.epsilon, p.weight_unit, p.intercept, p.plain = epsilon, weight_unit, intercept, plain
         p.shift = _doubles(axes)
         p.scale = p.shift + data.design.c.columns
@@ -162,14 +193,13 @@ def sdca(
 
 
 def sgd(
-    Run run not None, SgdProblem problem not None, arrays, counters, observer, *, double rate,
+    Run run not None, SgdProblem problem not None, layers, counters, observer, *, double rate,
     double span, double power, bint guarded, str average, double average_from, bint shuffle,
     uint64_t seed, int64_t epochs, int64_t round_epochs, double tolerance, double floor,
     int64_t patience, double ceiling, str stall, validation, int64_t check_rows
 ):
-    cdef _Buffer held = _hold(validation)
-    cdef _Buffer coef = _hold_output(arrays[0]), lead = _hold_output(arrays[1])
-    cdef _Buffer paid = _hold_output(arrays[2])
+    cdef _Buffer held = _hold(validation), place = _hold_output(layers)
+    cdef int64_t size = place.view.shape[1] * place.view.shape[2]
     cdef fr_sgd_settings s
     cdef fr_sgd_state state
     s.rate, s.span, s.power, s.guarded = rate, span, power, guarded
@@ -179,7 +209,8 @@ def sgd(
     s.epochs, s.round, s.patience, s.check_rows = epochs, round_epochs, patience, check_rows
     s.tolerance, s.floor, s.ceiling = tolerance, floor, ceiling
     s.validation = _doubles(held)
-    state.coef, state.lead, state.paid = _doubles(coef), _doubles(lead), _doubles(paid)
+    state.coef = _doubles(place)
+    state.lead, state.paid = state.coef + size, state.coef + 2 * size
     state.steps, state.level, state.averaged, state.rate_sum = counters
     host = (run, observer)
     cdef fr_sgd_report report = _new_sgd_report(host)

@@ -90,7 +90,7 @@ typedef enum {
 
 /* Completes a CSR or CSC design whose shape, values and compressed fields are set, and checks it
  * against the `stored` length of its arrays. `line` is set to the row or column at fault.
- * `marks` is zeroed scratch, one per column. */
+ * `marks` is scratch, one per column. */
 fr_sparse_check fr_sparse_design(fr_design *x, int64_t stored, int64_t *marks, int64_t *line);
 
 /* The coordinates in which X is read. A sparse design may shift only columns that are stored in

@@ -3,7 +3,7 @@
 #define FR_DESIGN_STATISTICS_VIEW_H
 
 #include "design/statistics.h"
-#include "simd/vector.h"
+#include "simd/lanes.h"
 
 /* For an array without padding that has `left` items from here on. Other lanes are zero. */
 FR_INLINE vec vload_some(const double *from, int64_t left) {
@@ -44,5 +44,34 @@ FR_INLINE vec vlength(vec u, vec a, vec v, vec b, vec w, vec c) {
 }
 
 FR_INLINE vec vhypot(vec a, vec b) { return vlength(vset(1), a, vset(1), b, vset(0), vset(0)); }
+
+FR_INLINE void store_statistics(double *table, int64_t columns, int64_t j, statistics s) {
+    const vec rows[] = {s.weight, s.mean, s.deviation, s.low, s.high, s.stored};
+    FR_UNROLL for (int k = 0; k < FR_STATISTICS; k++)
+        vstore_some(table + k * columns + j, columns - j, rows[k]);
+}
+
+/* The statistics of both sets of rows. */
+FR_INLINE statistics merged_statistics(statistics a, statistics b) {
+    vec weight = a.weight + b.weight, total = vselect((vmask)(weight > 0.0), weight, vset(1));
+    vec kept = a.weight / total, added = b.weight / total, gap = b.mean - a.mean;
+    vmask has_a = (vmask)(kept > 0.0), has_b = (vmask)(added > 0.0);
+    return (statistics){
+        weight,
+        a.mean + added * gap,
+        vlength(kept, a.deviation, added, b.deviation, kept * added, vkeep(has_a & has_b, gap)),
+        vmin(vselect(has_a, a.low, b.low), vselect(has_b, b.low, a.low)),
+        vmax(vselect(has_a, a.high, b.high), vselect(has_b, b.high, a.high)),
+        a.stored + b.stored};
+}
+
+/* With as many more zeros in each column as bring it up to `least_weight`. */
+FR_INLINE statistics with_zeros(statistics s, double least_weight) {
+    const vec zeros = vmax(least_weight - s.weight, vset(0));
+    if (!vlanes_set((vmask)(zeros > 0.0))) return s;
+    s = merged_statistics(s, (statistics){.weight = zeros});
+    s.weight = vset(least_weight);
+    return s;
+}
 
 #endif

@@ -4,6 +4,7 @@
 
 #include "local/model.h"
 #include "simd/elementary.h"
+#include "simd/lanes.h"
 
 /* A query's place relative to the bounding box of all points. A point's "excess" is its squared
  * distance from the query less `outside`, the squared distance from the query to that box. Unlike
@@ -79,27 +80,6 @@ static inline void leaf_excess(const query_location *from, int64_t leaf, int64_t
 static inline int nearer_side(const query_location *from, fr_node node) {
     return fr_children(from->model, node) == 2 &&
            least_excess(from, fr_child(node, 1)) < least_excess(from, fr_child(node, 0));
-}
-
-FR_INLINE double least_lane(vec a) {
-    double least = a[0];
-    for (int i = 1; i < LANES; i++) least = fr_lesser(least, a[i]);
-    return least;
-}
-
-FR_INLINE double greatest_lane(vec a) { return -least_lane(-a); }
-
-/* Bit i is set if lane i of the mask is. */
-FR_INLINE uint32_t vlanes_set(vmask mask) {
-#if defined(X86) && FR_VECTOR_BYTES == 64
-    return _mm512_test_epi64_mask((__m512i)mask, (__m512i)mask);
-#elif defined(X86)
-    return (uint32_t)X86(movemask_pd)((vec)mask);
-#else
-    uint32_t bits = 0;
-    for (int i = 0; i < LANES; i++) bits |= (uint32_t)(mask[i] & 1) << i;
-    return bits;
-#endif
 }
 
 /* (1 - d^3)^3 for 0 <= d < 1, and 0 beyond. */

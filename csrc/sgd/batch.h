@@ -19,7 +19,7 @@ typedef struct {
     const fr_sgd_problem *problem;
     double *shift, *scale, *decay, *l1; /* the last two are the penalties on w */
     fr_sgd_column *columns;             /* sparse, unless plain */
-    bool shifted;
+    bool shifted;                       /* some shift is not zero */
 } fr_sgd_standardisation;
 
 /* Between a `row` of coefficients in the units of X, intercept first, and slopes w[j stride] with
@@ -66,6 +66,7 @@ typedef struct {
 } fr_sgd_rates;
 
 typedef struct {
+    void (*fill_standardisation)(fr_sgd_standardisation *standardisation); /* from its problem */
     void (*rates)(fr_sgd_batch *batch, const fr_sgd_rates *rates);
     /* Fills in y, weight, norm, and z or the entries. */
     void (*fetch)(const fr_sgd_standardisation *standardisation, const fr_sgd_batch *batch);

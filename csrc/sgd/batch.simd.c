@@ -1,6 +1,30 @@
 #include "sgd/batch.h"
 #include "design/formats.h"
+#include "design/statistics_view.h"
 #include "simd/elementary.h"
+
+static void fill_standardisation(fr_sgd_standardisation *out) {
+    const fr_sgd_standardisation f = *out;
+    const fr_sgd_problem p = *f.problem;
+    const int64_t columns = p.data->x->columns;
+    vmask shifted = {0};
+    for (int64_t j = 0; j < fr_padded(columns) + FR_PAD; j += LANES) {
+        const int64_t at = fr_min(j, columns), left = columns - at;
+        vec shift = vload_some(p.shift + at, left), scale = vload_some(p.scale + at, left);
+        if (f.columns) {
+            const vec frequency = vload_some(p.frequency + at, left);
+            if (p.l2 > 0) scale = vmin(vsqrt(frequency * (p.most_decay / p.l2)), scale);
+            scale = (vec)((vbits)scale >> 32 << 32);
+            const vhalf decay = __builtin_convertvector(p.l2 * scale * scale / frequency, vhalf);
+            FR_UNROLL for (int k = 0; k < LANES; k++) f.columns[j + k] =
+                (fr_sgd_column){(uint32_t)(((vbits)scale)[k] >> 32), decay[k]};
+        }
+        shifted |= (vmask)(shift != 0.0);
+        vstore(f.shift + j, shift), vstore(f.scale + j, scale);
+        vstore(f.l1 + j, p.l1 * scale), vstore(f.decay + j, p.l2 * scale * scale);
+    }
+    out->shifted = vlanes_set(shifted);
+}
 
 static void rates(fr_sgd_batch *batch, const fr_sgd_rates *schedule) {
     const double rate = schedule->rate, span = schedule->span, power = schedule->power;
@@ -106,4 +130,4 @@ static void fetch(const fr_sgd_standardisation *f, const fr_sgd_batch *b) {
     }
 }
 
-const fr_batch_kernels FR_KERNELS(fr_batches) = {rates, fetch};
+const fr_batch_kernels FR_KERNELS(fr_batches) = {fill_standardisation, rates, fetch};

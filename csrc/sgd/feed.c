@@ -6,7 +6,6 @@
 #include "runtime/random.h"
 
 #include <math.h>
-#include <string.h>
 
 /* A dense batch stays in the L2 cache. A sparse one must repay moving w to another core. */
 enum { BATCH_ROWS = 4096, BATCH_VALUES = 1 << 15, BATCH_ENTRIES = 1 << 17 };
@@ -44,23 +43,13 @@ fr_status fr_shuffle_rows(fr_run *run, int64_t *rows, int64_t count, uint64_t fi
 static fr_status make_standardisation(fr_run *run, const fr_sgd_problem *p,
                                       fr_sgd_standardisation *f) {
     const fr_design *x = p->data->x;
-    const int64_t columns = x->columns, room = fr_padded(columns) + FR_PAD;
-    *f = (fr_sgd_standardisation){.problem = p, .shift = fr_doubles(run, 4 * room)};
-    if (x->ops->sparse && !p->plain) f->columns = fr_alloc_unset(run, columns, sizeof *f->columns);
+    const int64_t room = fr_padded(x->columns) + FR_PAD;
+    *f = (fr_sgd_standardisation){.problem = p,
+                                  .shift = fr_alloc_unset(run, 4 * room, sizeof(double))};
+    if (x->ops->sparse && !p->plain) f->columns = fr_alloc_unset(run, room, sizeof *f->columns);
     FR_TRY(run->status);
     f->scale = f->shift + room, f->decay = f->scale + room, f->l1 = f->decay + room;
-    fr_copy(p->shift, f->shift, columns), fr_copy(p->scale, f->scale, columns);
-    for (int64_t j = 0; f->columns && j < columns; j++) {
-        uint64_t bits;
-        memcpy(&bits, f->scale + j, sizeof bits);
-        f->columns[j].scale = (uint32_t)(bits >> 32);
-        bits &= ~(uint64_t)UINT32_MAX;
-        memcpy(f->scale + j, &bits, sizeof bits);
-        f->columns[j].decay = (float)(p->l2 * f->scale[j] * f->scale[j] / p->frequency[j]);
-        f->shifted |= f->shift[j] != 0;
-    }
-    fr_scale(p->l1, f->scale, f->l1, columns), fr_scale(p->l2, f->scale, f->decay, columns);
-    for (int64_t j = 0; j < columns; j++) f->decay[j] *= f->scale[j];
+    fr_batches()->fill_standardisation(f);
     return FR_OK;
 }
 

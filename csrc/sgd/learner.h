@@ -42,6 +42,8 @@ typedef struct {
     void (*sparse)(fr_learner *learner, const fr_sgd_batch *batch);
     /* Applies all that was put off, after which w and the average can be read. */
     void (*settle)(fr_learner *learner);
+    /* Of all its outputs. Not finite if any coefficient is not. */
+    double (*penalty)(const fr_learner *learner);
 } fr_learner_kernels;
 
 FR_DECLARE_KERNELS(fr_learner_kernels, fr_learners)

@@ -93,6 +93,27 @@ static void settle(fr_learner *l) {
     }
 }
 
+FR_INLINE vec penalty_of(vec w, vec l1, vec decay) {
+    return vabs(w) * (l1 + 0.5 * decay * vabs(w));
+}
+
+static double penalty(const fr_learner *l) {
+    const fr_sgd_standardisation *f = &l->shared->standardisation;
+    const int64_t columns = f->problem->data->x->columns;
+    vec sum = vset(0);
+    for (int64_t k = 0; k < l->count; k += LANES) sum += 0.0 * vload(l->w + l->slopes + k);
+    for (int64_t k = 0; l->column_stride == 1 && k < l->count; k++) {
+        for (int64_t j = 0; j < columns; j += LANES)
+            sum += penalty_of(vload(l->w + k * l->output_stride + j), vload(f->l1 + j),
+                              vload(f->decay + j));
+    }
+    for (int64_t j = 0; l->column_stride > 1 && j < columns; j++) {
+        for (int64_t k = 0; k < l->count; k += LANES)
+            sum += penalty_of(vload(l->w + j * FR_PAD + k), vset(f->l1[j]), vset(f->decay[j]));
+    }
+    return vsum(sum);
+}
+
 FR_INLINE vec dense_products(const double *z, const double *w, int64_t width) {
     vec even = vset(0), odd = vset(0);
     int64_t j = 0;
@@ -257,4 +278,4 @@ static void sparse(fr_learner *l, const fr_sgd_batch *batch) {
     add_losses(l, batch);
 }
 
-const fr_learner_kernels FR_KERNELS(fr_learners) = {dense, sparse, settle};
+const fr_learner_kernels FR_KERNELS(fr_learners) = {dense, sparse, settle, penalty};

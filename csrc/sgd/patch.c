@@ -3,38 +3,58 @@
 #include "runtime/parallel.h"
 
 /* Columns in a task, and in a page of memory. */
-enum { FADE_SPAN = 1 << 16, PAGE = 512 };
+enum { TASK_COLUMNS = 1 << 13, PAGE = 512 };
+enum { AHEAD = 16 };                /* places, that are fetched before they are written */
+static const double PLACE_WORK = 8; /* cycles, mostly spent waiting for memory */
 
-/* heir += (1 - keep) values, unless it is NULL, and values *= keep. Pages of zeros are only read,
- * so memory that was never written stays unmapped. */
-static void fade(double *values, double *heir, int64_t count, double keep) {
-    for (int64_t start = 0; start < count; start += PAGE) {
-        const int64_t some = fr_min(PAGE, count - start);
-        if (fr_linalg()->largest(values + start, some) == 0) continue;
-        if (heir) fr_axpy(1 - keep, values + start, heir + start, some);
-        fr_scale(keep, values + start, values + start, some);
+static double *entry(fr_strided array, int64_t row, int64_t column) {
+    return array.at + row * array.row_stride + column * array.column_stride;
+}
+
+/* Pages of zeros are only read, so memory that was never written stays unmapped. */
+static void fade(const fr_patch *p, int64_t row, int64_t first, int64_t end) {
+    for (int64_t j = first; j < end; j += PAGE) {
+        const int64_t count = fr_min(PAGE, end - j);
+        double *values = entry(p->whole, row, j);
+        if (fr_linalg()->largest(values, count) == 0) continue;
+        if (p->heir.at) fr_axpy(1 - p->keep, values, entry(p->heir, row, j), count);
+        fr_scale(p->keep, values, values, count);
     }
 }
 
-static void fade_span(void *context, int64_t index, int thread) {
+static int64_t places_before(const fr_patches *all, int64_t column) {
+    int64_t low = 0;
+    for (int64_t high = all->place_count; low < high;) {
+        const int64_t middle = (low + high) / 2;
+        if (all->places[middle] < column)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static void patch_columns(void *context, int64_t task, int thread) {
     (void)thread;
-    const fr_patch *p = context;
-    const int64_t start = index * FADE_SPAN, count = fr_min(FADE_SPAN, p->width - 1 - start);
-    for (int64_t k = 0; k < p->rows; k++) {
-        double *heir = p->heir ? p->heir + k * (p->width - 1) + start : NULL;
-        fade(p->whole + k * p->width + 1 + start, heir, count, p->keep);
+    const fr_patches *all = context;
+    const int64_t first = task * TASK_COLUMNS, end = fr_min(all->width, first + TASK_COLUMNS);
+    const int64_t first_place = places_before(all, first), end_place = places_before(all, end);
+    for (const fr_patch *p = all->list; p < all->list + all->count; p++) {
+        const fr_strided whole = p->whole, part = p->part;
+        for (int64_t k = 0; p->keep != 1 && k < p->rows; k++) fade(p, k, first, end);
+        for (int64_t j = first_place, rows = p->rows; j < end_place; j++) {
+            __builtin_prefetch(entry(whole, 0, all->places[fr_min(j + AHEAD, end_place - 1)]), 1);
+            for (int64_t k = 0; k < rows; k++)
+                *entry(whole, k, all->places[j]) = *entry(part, k, j);
+        }
     }
 }
 
-void fr_apply_patch(int threads, const fr_patch *patch) {
-    fr_patch p = *patch;
-    if (p.keep != 1) {
-        fr_parallel_for(&(fr_run){.threads = threads}, fr_ceil_div(p.width - 1, FADE_SPAN),
-                        (double)(p.rows * p.width), fade_span, &p);
-    }
-    for (int64_t k = 0; k < p.rows; k++, p.whole += p.width, p.part += p.count) {
-        *p.whole *= p.keep;
-        if (!p.places) fr_copy(p.part, p.whole, p.count);
-        for (int64_t j = 0; p.places && j < p.count; j++) p.whole[p.places[j]] = p.part[j];
-    }
+void fr_apply_patches(int threads, fr_patches *all) {
+    double work = 0;
+    for (const fr_patch *p = all->list; p < all->list + all->count; p++)
+        work += (double)p->rows *
+                (PLACE_WORK * (double)all->place_count + (p->keep != 1) * (double)all->width);
+    fr_parallel_for(&(fr_run){.threads = threads}, fr_ceil_div(all->width, TASK_COLUMNS), work,
+                    patch_columns, all);
 }

@@ -4,16 +4,29 @@
 
 #include "runtime/run.h"
 
-/* whole *= keep, and then whole[:, places] = part. The caller owns the arrays, all in C order. */
+/* Entry (k, j) is at[k row_stride + j column_stride]. */
 typedef struct {
-    int64_t rows, width, count;
-    double *whole, keep;
-    double *heir; /* optional, rows x (width - 1): gains what `keep` takes from whole[:, 1:] */
-    const double *part;
-    const int64_t *places; /* NULL for all */
+    double *at;
+    int64_t row_stride, column_stride;
+} fr_strided;
+
+/* heir += (1 - keep) whole, whole *= keep, and then whole[:, places] = part. `heir.at` may be NULL.
+ * Unless `keep` is 1, the rows of `whole` and `heir` must be contiguous. */
+typedef struct {
+    int64_t rows;
+    fr_strided whole, part, heir;
+    double keep;
 } fr_patch;
 
+/* The caller owns the arrays. */
+typedef struct {
+    const fr_patch *list; /* applied in this order */
+    int64_t count, width;
+    const int64_t *places; /* in rising order */
+    int64_t place_count;
+} fr_patches;
+
 /* Cannot fail or be interrupted. */
-void fr_apply_patch(int threads, const fr_patch *patch);
+void fr_apply_patches(int threads, fr_patches *patches);
 
 #endif

@@ -102,19 +102,9 @@ static void swap_in_averages(descent *d) {
     }
 }
 
-/* Not finite if any coefficient is not. */
 static double penalty(const descent *d) {
-    const fr_sgd_standardisation *f = &d->shared.standardisation;
     double sum = 0;
-    for (const fr_learner *l = d->learners; l < d->learners + d->learner_count; l++) {
-        for (int64_t k = 0; k < l->count; k++) {
-            for (int64_t j = 0, columns = d->problem->data->x->columns; j < columns; j++) {
-                double w = fabs(l->w[k * l->output_stride + j * l->column_stride]);
-                sum += w * (f->l1[j] + 0.5 * f->decay[j] * w);
-            }
-        }
-        sum += 0 * fr_linalg()->sum(l->w + l->slopes, l->count);
-    }
+    for (int64_t g = 0; g < d->learner_count; g++) sum += fr_learners()->penalty(d->learners + g);
     return sum;
 }
 

@@ -40,6 +40,9 @@ typedef struct {
     /* One per column. A sparse row applies l2 / frequency[j] to the columns that it stores, which
      * on average is l2 to all of them. */
     const double *shift, *scale, *frequency;
+    /* A rare sparse column gets the L2 penalty of many rows at once, which must not overshoot. So
+     * its scale is lowered until l2 scale^2 / frequency is at most this. */
+    double most_decay;
     /* Shifts are 0 and scales are 1: every row applies l2 to every column. */
     bool plain;
 } fr_sgd_problem;

@@ -1,25 +1,24 @@
 /* Between the caller's state, in the units of X, and the learners' arrays. */
+#include "linalg/kernels.h"
 #include "sgd/learner.h"
+
+/* What the shifts add to the intercept. */
+static double shift_of(const fr_sgd_standardisation *f, const double *row) {
+    return row && f->shifted ? fr_dot(row + 1, f->shift, f->problem->data->x->columns) : 0;
+}
 
 double fr_standardise(const fr_sgd_standardisation *f, const double *row, const double *more,
                       double *w, int64_t stride) {
-    double offset = 0;
-    for (int64_t j = 0, columns = f->problem->data->x->columns; j < columns; j++) {
-        double slope = more ? row[1 + j] + more[1 + j] : row[1 + j];
-        w[j * stride] = slope / f->scale[j];
-        offset += slope * f->shift[j];
-    }
-    return (more ? *row + *more : *row) + offset;
+    for (int64_t j = 0, columns = f->problem->data->x->columns; j < columns; j++)
+        w[j * stride] = (more ? row[1 + j] + more[1 + j] : row[1 + j]) / f->scale[j];
+    return (more ? *row + *more : *row) + (shift_of(f, row) + shift_of(f, more));
 }
 
 void fr_unstandardise(const fr_sgd_standardisation *f, const double *w, int64_t stride,
                       double intercept, const double *pattern, double *row) {
-    double offset = 0;
-    for (int64_t j = 0, columns = f->problem->data->x->columns; j < columns; j++) {
+    for (int64_t j = 0, columns = f->problem->data->x->columns; j < columns; j++)
         row[1 + j] = pattern && pattern[j * stride] == 0 ? 0 : w[j * stride] * f->scale[j];
-        offset += row[1 + j] * f->shift[j];
-    }
-    *row = intercept - offset;
+    *row = intercept - shift_of(f, row);
 }
 
 /* The same for output k of one of the learner's arrays. */

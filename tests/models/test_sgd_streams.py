@@ -1,6 +1,7 @@
 """`partial_fit` of stochastic gradient descent."""
 
 import pickle
+from pathlib import Path
 
 import joblib
 import numpy as np
@@ -143,3 +144,43 @@ class TestInPlace:
         model = SGDRegressor(random_state=0).partial_fit(form(X), y)
         model.set_params(learning_rate="constant").partial_fit(form(X), y + 10)
         assert_allclose(model.intercept_, 11, atol=1)
+
+
+def wide_batches():
+    """Four batches of 40 rows, which store few of their 400 columns. Nothing here is random."""
+    at = np.arange(160 * 5)
+    words = (at**2 * 7919 % 401) ** 3 // 401**2 % 400
+    X = sp.csr_array((1.5 + np.cos(at), words, np.arange(0, 801, 5)), (160, 400))
+    X.sum_duplicates()
+    y = X @ np.sin(np.arange(400) ** 2)
+    return [(X[first : first + 40], y[first : first + 40]) for first in range(0, 160, 40)]
+
+
+@pytest.mark.parametrize("release", ["0.3.0", "0.4.0"])
+def test_a_stored_sparse_stream_goes_on_as_in_its_release(isa, release):
+    """The file has a model after two batches, and that release's coefficients after all four."""
+    path = Path(__file__).parents[1] / "stored" / "sgd" / f"sparse-stream-{release}.pickle"
+    model, expected = pickle.loads(path.read_bytes())
+    for X, y in wide_batches()[2:]:
+        model.partial_fit(X, y)
+    assert_allclose(model.coef_, expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("index_type", [np.int32, np.int64])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_large_batch_on_any_number_of_threads(isa, rng, many_cores, index_type, weighted):
+    words = np.minimum(rng.zipf(1.2, 6000 * 30), 100_003) - 1
+    X = sp.csr_array((rng.normal(size=len(words)), words, np.arange(0, len(words) + 1, 30)))
+    X.sum_duplicates()
+    X.indices, X.indptr = X.indices.astype(index_type), X.indptr.astype(index_type)
+    y, weights = X @ rng.normal(size=X.shape[1]), rng.integers(0, 3, 6000) if weighted else None
+    one, three = (
+        SGDRegressor(random_state=0, n_jobs=n).partial_fit(X, y, weights).partial_fit(X, y, weights)
+        for n in (1, 3)
+    )
+    assert_array_equal(one.coef_, three.coef_)
+    table = fastreg._data.moments.Moments(three._state["X"])
+    shares = np.full(6000, 1 / 6000) if weights is None else weights / weights.sum()
+    assert_allclose(table.mean, shares @ X, atol=1e-14)
+    assert_allclose(table.deviation**2, shares @ X.power(2) - (shares @ X) ** 2, atol=1e-13)
+    assert_array_equal(table.stored, 2 * np.bincount(X[shares > 0].indices, minlength=X.shape[1]))

@@ -4,7 +4,6 @@ import numpy as np
 
 from fastreg._data.vectors import Array
 from fastreg._engine import _core
-from fastreg._engine.runtime import new_run
 
 
 class Moments:
@@ -22,15 +21,15 @@ class Moments:
 
 
 def measure(
+    run: _core.Run,
     design: _core.Design,
     weights: Array | None,
-    n_jobs: int | None,
     *,
     centre: bool = True,
     skip_nan: bool = False,
 ) -> Moments:
-    """Raises `_core.NotFinite`. Without `centre` the extremes are exact, but include zero."""
-    return Moments(_core.describe_columns(new_run(n_jobs), design, weights, centre, skip_nan))
+    """Without `centre` the extremes are exact, but include zero."""
+    return Moments(_core.describe_columns(run, design, weights, centre, skip_nan))
 
 
 def merged(earlier: Array | None, new: Moments, least_weight: float = 0) -> Moments:

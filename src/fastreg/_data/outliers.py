@@ -1,14 +1,15 @@
 """Finding the few rows that would otherwise decide a column's scale, and bounding y's."""
 
-from typing import Any
-
 import numpy as np
 
+from fastreg._data.dataset import Data
 from fastreg._data.moments import Moments
 from fastreg._data.vectors import Array
+from fastreg._engine import _core
 
 _SAMPLE = 255  # rows, from which medians are taken
 _GLANCE = 32  # rows, which show whether the sample is worth taking
+_BLOCK = 2**16  # values that are searched at a time
 _FEWEST = 8  # values, among which one can stand out
 # In usual distances from a column's median: the deviation that shows it has outliers, which is also
 # where y is clipped, and the distance of an outlying value.
@@ -66,25 +67,27 @@ def _crowded(sample: Array, spread: Array) -> Array:
     return np.asarray((4 * near > np.count_nonzero(differing, axis=0)) | (len(sample) < _FEWEST))
 
 
-def _dense_sample(X: Any, rows: Array, columns: Array) -> Array:
+def _values(data: Data, rows: Array, columns: Array, n_jobs: int | None) -> Array:
+    """Part of dense or CSR X, as an array."""
+    X = data.X.matrix
     if isinstance(X, np.ndarray):
         return X[rows] if len(columns) == X.shape[1] else X[rows[:, None], columns]
-    return np.asarray(X[rows][:, columns].toarray())
+    run = data.run(n_jobs)
+    return _core.write_rows(run, _core.select_columns(run, data.X.design.take(rows), columns))
 
 
-def outlying_rows(
-    X: Any, weights: Array | None, columns: Moments, rows: int, thorough: bool
-) -> Array:
+def outlying_rows(data: Data, columns: Moments, n_jobs: int | None, thorough: bool) -> Array:
     """Rows 100 usual distances out, in columns whose deviation they have raised to 10 of them.
 
-    `columns` describes the `rows` rows of positive weight. Empty if such rows are over a twentieth
-    of all. A `thorough` search takes longer, and finds up to half, among as few as three.
+    `columns` describes the rows of positive weight. Empty if such rows are over a twentieth of all.
+    A `thorough` search takes longer, and finds up to half, among as few as three.
     """
-    none, sparse = np.empty(0, np.intp), not isinstance(X, np.ndarray)
+    none, sparse = np.empty(0, np.intp), not isinstance(data.X.matrix, np.ndarray)
+    rows, weights = data.count_weighted(), data.weights
     fewest = 3 if thorough else _FEWEST
     if rows < fewest:
         return none
-    spread, common = columns.deviation, np.arange(X.shape[1] * (not sparse))
+    spread, common = columns.deviation, np.arange(data.columns * (not sparse))
     if sparse:
         common = (columns.stored >= max(min(rows / 2, _FEWEST), rows / 50)).nonzero()[0]
         columns = Moments(columns.table.take(common, axis=1))
@@ -92,25 +95,22 @@ def outlying_rows(
     suspect = _has_far_values(columns, rows, sparse)
     if not (thorough or suspect.any()):
         return none
-    chosen = _sample(weights, X.shape[0])
-    if thorough:
-        suspect |= _crowded(_dense_sample(X, chosen[:_GLANCE], common), spread)
+    chosen = _sample(weights, data.count)
+    if thorough and len(common):
+        suspect |= _crowded(_values(data, chosen[:_GLANCE], common, n_jobs), spread)
     if not suspect.any():
         return none
     spread, suspects = spread[suspect], common[suspect]
-    sample = _dense_sample(X, chosen, suspects)
+    sample = _values(data, chosen, suspects, n_jobs)
     middle, usual = _middle_and_distance(sample, min(5, max(2, rows // 2)))
     spoiled = spread / _INFLATED > usual
     if not spoiled.any():
         return none
     suspects, middle, limit = suspects[spoiled], middle[spoiled], _OUTLYING * usual[spoiled]
-    found = np.zeros(X.shape[0], bool)
-    if sparse:
-        part = X[:, suspects].tocoo()
-        found[part.row[np.abs(part.data - middle[part.col]) > limit[part.col]]] = True
-    else:
-        step = 1 + 2**16 // len(suspects)
-        for at in range(0, len(X), step):
-            found[at : at + step] = (np.abs(X[at : at + step, suspects] - middle) > limit).any(1)
+    found, step = np.zeros(data.count, bool), 1 + _BLOCK // len(suspects)
+    for at in range(0, data.count, step):
+        block = _values(data, np.arange(at, min(at + step, data.count)), suspects, n_jobs)
+        far = np.abs(block - middle) > limit
+        found[at : at + step] = (far & (block != 0) if sparse else far).any(axis=1)
     outlying = np.flatnonzero(found if weights is None else found & (weights > 0))
     return outlying if len(outlying) <= max(1, rows / (2 if thorough else 20)) else none

@@ -360,8 +360,8 @@ def select_columns(run: Run, design: Design, columns: _Array) -> Design: ...
 def narrow(run: Run, design: Design) -> tuple[Design, _Array]:
     """CSR on the columns that it stores: its design, and those columns."""
 
-def apply_patches(threads: int, patches: list[Any]) -> None:
-    """Applies all or none of them. Each is (whole, part, places, keep, heir): `sgd/patch.h`."""
+def apply_patches(threads: int, patches: list[Any], places: _Array) -> None:
+    """Applies all or none of them. Each is (whole, part, keep, heir): `sgd/patch.h`."""
 
 def rescale(
     run: Run,
@@ -374,22 +374,20 @@ def rescale(
 ) -> _Array:
     """See `design/rescale.h`."""
 
-def sgd_coordinates(
+def sgd_survey(
+    run: Run,
     table: _Array,
-    rows: float,
-    latest: _Array | None,
-    latest_rows: float,
+    batch_rows: float,
+    past: _Array | None,
+    places: _Array | None,
+    past_rows: float,
+    past_weight: float,
+    coef: _Array | None,
+    sparse: bool,
     intercept: bool,
     penalty_size: float,
 ) -> tuple[_Array, float]:
-    """See `sgd/coordinates.h` for this and the next."""
-
-def sgd_cap_scales(axes: _Array, decay: float) -> None:
-    """See `sgd/coordinates.h`."""
-
-def sgd_shrink_early(
-    before: _Array, rows_before: float, now: _Array, rows: float, sparse: bool, coef: _Array
-) -> None: ...
+    """The axes and the dimension. See `sgd/coordinates.h`."""
 
 class SgdProblem:
     """See `sgd/sgd.h`. `standardisation` stacks shift, scale and frequency."""
@@ -403,6 +401,7 @@ class SgdProblem:
         epsilon: float,
         l2: float,
         l1: float,
+        most_decay: float,
         weight_unit: float,
         intercept: bool,
         plain: bool,
@@ -420,7 +419,7 @@ def sdca(
 def sgd(
     run: Run,
     problem: SgdProblem,
-    arrays: tuple[_Array, _Array, _Array],
+    layers: _Array,
     counters: tuple[float, ...],
     observer: Callable[[float], None] | None,
     **options: Any,

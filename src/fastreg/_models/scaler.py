@@ -144,9 +144,9 @@ class FeatureScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
     def _measure(self, X: Features, weights: Array | None) -> Moments:
         centre = self.method != "maxabs"
         try:
-            moments = measure(X.design, weights, self.n_jobs, centre=centre)
+            moments = measure(new_run(self.n_jobs), X.design, weights, centre=centre)
         except _core.NotFinite:
-            moments = measure(X.design, weights, self.n_jobs, centre=centre, skip_nan=True)
+            moments = measure(new_run(self.n_jobs), X.design, weights, centre=centre, skip_nan=True)
         if self.method == "range" and sp.issparse(X.matrix):
             # The engine counts zero among the extremes even of a column that has no zeros.
             rows = X.matrix if weights is None else X.matrix[weights > 0]

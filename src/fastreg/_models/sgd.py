@@ -20,8 +20,6 @@ from fastreg._data.features import Features, numeric_copy
 from fastreg._data.targets import read_weighted_targets
 from fastreg._data.vectors import Array
 from fastreg._data.weights import first_fault, skips_weightless_batch
-from fastreg._engine import _core
-from fastreg._engine.runtime import count_threads
 from fastreg._engine.warning_filters import warn
 from fastreg._models.concurrency import OVERWRITTEN, reader
 from fastreg._models.linear import LinearClassifier, Sparsifiable
@@ -69,10 +67,11 @@ class SGDModel(Sparsifiable):
         return self._store(options, batch.X, outcome, attributes)
 
     def _store(self, o: Options, X: Features, outcome: Outcome, attributes: dict[str, Any]) -> Self:
-        (slopes, found, patches), threads = outcome, count_threads(o.n_jobs)
-        if patches:  # for other threads that are reading the earlier fit, which shares its arrays
+        slopes, found, overwrite = outcome
+        if overwrite:
+            # For other threads that are reading the earlier fit, which shares its arrays.
             self.__dict__[OVERWRITTEN] = True
-        _core.apply_patches(threads, patches)
+            overwrite()
         self._set_fitted(
             X,
             coef_=slopes if o.classifies else slopes[0],

@@ -15,17 +15,21 @@ from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._solvers.options import progress_bar
 from fastreg._solvers.sgd import plan
-from fastreg._solvers.sgd.plan import Coordinates, Options
+from fastreg._solvers.sgd.plan import Options
 
 # What `partial_fit` needs of the past, as numbers and arrays:
 #   rows, weight   how many rows of positive weight were seen, and their total weight
 #   X, y           tables of Moments, where the schedule uses them
 #   X_weight       the weight behind X; a column with less has been zero since it was last stored
-#   dimension      the latest Coordinates'
+#   dimension      the latest Survey's
 #   counters, paid see `sgd/sgd.h`
 #   lead           the same, where the coefficients are an average
 #   start_loss     the loss of a start that the user gave
 State = dict[str, Any]
+
+# A fit's place on the batch's columns is an array of these layers. Each has a row per output, with
+# the intercept first. See `fr_sgd_state`.
+COEF, LEAD, PAID = range(3)
 
 _RECENT_ROWS = 1000  # over which a stream averages the length of its sparse rows
 
@@ -62,52 +66,75 @@ class Survey(NamedTuple):
 
     state: State
     target: plan.Target
-    coordinates: Coordinates
+    # Steps are taken in the coordinates z = (x - shift) * scale.
+    axes: Array  # shift, scale, and the frequency: the share of rows that store each column
+    dimension: float  # the mean of |z|**2, with 1 for the intercept
     validation: Array | None = None  # the weights of the rows held out
 
 
 def survey_of(
-    o: Options, batch: Data, past: State, columns: Moments | None, usual: Array | None
+    o: Options,
+    batch: Data,
+    past: State,
+    columns: Moments | None,
+    usual: Array | None,
+    stored: Array | None,
+    shrunk: Array | None,
 ) -> Survey:
-    """`columns` are the batch's statistics under the weights `usual`, which also measure y."""
-    weights, count = batch.weights, batch.count_weighted()
-    state = {**past, "rows": past.get("rows", 0) + count}
-    state["weight"] = past.get("weight", 0) + float(
-        len(batch.y) if weights is None else weights.sum()
-    )
+    """`columns` are the batch's statistics under the weights `usual`, which also measure y.
+
+    They are the columns `stored` of the past, which is merged into them. Early slopes in `shrunk`
+    are shrunk in place; see `sgd/coordinates.h`.
+    """
+    count, rows, run = batch.count_weighted(), past.get("rows", 0), batch.run(o.n_jobs)
+    state = {**past, "rows": rows + count, "weight": past.get("weight", 0) + batch.total_weight()}
     y = None
     if not o.classifies:
         robust = o.robust and o.schedule == "auto"
         design = _core.dense_design((clipped(batch.y, usual) if robust else batch.y)[:, None])
-        y = merged(past.get("y"), measure(design, usual, o.n_jobs))
+        y = merged(past.get("y"), measure(run, design, usual))
         state["y"] = y.table
     target = plan.target_sizes(o, y, batch.outputs)
     if columns is None:
-        return Survey(state, target, plan.plain_coordinates(batch.X.matrix.shape[1]))
-    latest = columns if is_sparse(batch.X) else None
-    columns = merged(past.get("X"), columns, past.get("X_weight", 0))
-    state["X"], state["X_weight"] = columns.table, float(columns.weight[0])
-    coordinates = plan.choose_coordinates(
-        o, columns, state["rows"], latest, count, target.curvature
+        return Survey(state, target, _plain_axes(batch.columns), 1)
+
+    earlier = past.get("X"), stored, rows, past.get("X_weight", 0)
+    sparse, penalty_size = is_sparse(batch.X), math.sqrt(o.l2 / target.curvature)
+    axes, dimension = _core.sgd_survey(
+        run, columns.table, count, *earlier, shrunk, sparse, o.intercept, penalty_size
     )
-    if latest:  # one small batch says little about the length of a sparse row
-        recent = min(past.get("rows", 0), _RECENT_ROWS)
+    state["X"], state["X_weight"] = columns.table, float(columns.weight[0])
+    if not o.standardize:
+        with np.errstate(over="ignore"):
+            axes, dimension = (
+                _plain_axes(batch.columns),
+                float(np.sum(columns.mean**2 + columns.deviation**2)),
+            )
+    dimension += 1
+    if sparse:  # one small batch says little about the length of a row
+        recent = min(rows, _RECENT_ROWS)
         kept = recent / (recent + count)
-        dimension = (
-            kept * past.get("dimension", coordinates.dimension) + (1 - kept) * coordinates.dimension
+        state["dimension"] = dimension = (
+            kept * past.get("dimension", dimension) + (1 - kept) * dimension
         )
-        state["dimension"], coordinates = dimension, Coordinates(coordinates.axes, dimension)
-        plan.cap_scales(o, coordinates, target.curvature)
-    if not math.isfinite(coordinates.dimension + target.floor):
-        raise _core.NotFinite
-    return Survey(state, target, coordinates)
+    if not math.isfinite(dimension + target.floor):
+        raise batch.not_finite_error()
+    return Survey(state, target, axes, dimension)
+
+
+def _plain_axes(columns: int) -> Array:
+    axes = np.ones((3, columns))
+    axes[0] = 0
+    return axes
 
 
 def engine_problem(o: Options, batch: Data, survey: Survey, outputs: int) -> _core.SgdProblem:
-    state, target, coordinates, _ = survey
-    objective = o.loss, target.epsilon, o.l2, o.l1, state["rows"] / state["weight"]
+    state, target, axes, dimension, _ = survey
+    # One step's L2 penalty may take half of a slope at most.
+    most_decay = 0.5 / plan.first_rate(o, dimension, target.curvature)
+    objective = o.loss, target.epsilon, o.l2, o.l1, most_decay, state["rows"] / state["weight"]
     return _core.SgdProblem(
-        batch.engine(), coordinates.axes, outputs, *objective, o.intercept, not o.standardize
+        batch.engine(), axes, outputs, *objective, o.intercept, not o.standardize
     )
 
 

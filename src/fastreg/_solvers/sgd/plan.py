@@ -7,8 +7,6 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from fastreg._data.moments import Moments
-from fastreg._data.vectors import Array
-from fastreg._engine import _core
 from fastreg._parameters import choice, flag, integer, number
 
 SCHEDULES = ("auto", "constant", "invscaling", "optimal", "adaptive")
@@ -165,39 +163,6 @@ def target_sizes(o: Options, y: Moments | None, outputs: int) -> Target:
     return Target(
         mean, 1 if o.loss == "squared_error" else 2, REGRESSION_FLOOR * loss, math.inf, o.epsilon
     )
-
-
-class Coordinates(NamedTuple):
-    """The coordinates z = (x - shift) * scale in which steps are taken."""
-
-    axes: Array  # shift, scale, and the frequency: the share of rows that store each column
-    dimension: float  # the mean of |z|**2, with 1 for the intercept
-
-
-def plain_coordinates(columns: int, dimension: float = 1) -> Coordinates:
-    axes = np.ones((3, columns))
-    axes[0] = 0
-    return Coordinates(axes, dimension)
-
-
-def choose_coordinates(
-    o: Options, X: Moments, rows: float, latest: Moments | None, count: int, curvature: float
-) -> Coordinates:
-    """For sparse X, `latest` describes the `count` rows of the latest batch."""
-    if not o.standardize:
-        with np.errstate(over="ignore"):
-            return plain_coordinates(len(X.mean), float(1 + np.sum(X.mean**2 + X.deviation**2)))
-    batch, penalty_size = None if latest is None else latest.table, math.sqrt(o.l2 / curvature)
-    axes, dimension = _core.sgd_coordinates(X.table, rows, batch, count, o.intercept, penalty_size)
-    return Coordinates(axes, 1 + dimension)
-
-
-def cap_scales(o: Options, coordinates: Coordinates, curvature: float) -> None:
-    """A rare sparse column gets the L2 penalty of many rows at once, which must not overshoot."""
-    if o.l2 and o.standardize:
-        _core.sgd_cap_scales(
-            coordinates.axes, 2 * first_rate(o, coordinates.dimension, curvature) * o.l2
-        )
 
 
 def first_rate(o: Options, dimension: float, curvature: float) -> float:

@@ -8,7 +8,6 @@ from fastreg._data.dataset import Data
 from fastreg._data.moments import Moments
 from fastreg._data.vectors import Array
 from fastreg._engine import _core
-from fastreg._engine.runtime import new_run
 from fastreg._solvers.sgd.batch import Survey, Trained, engine_problem, watching
 from fastreg._solvers.sgd.plan import REGRESSION_FLOOR, Options, Target
 
@@ -25,8 +24,7 @@ _CLASS_FLOOR = 0.01
 
 def ascend(o: Options, batch: Data, survey: Survey, start: Array | None) -> Trained:
     """The fit from `start`, or from the best intercept."""
-    state, target, coordinates, _ = survey
-    matrix, (rows, columns) = batch.X.matrix, batch.X.matrix.shape
+    state, target, rows, columns = survey.state, survey.target, batch.count, batch.columns
     coef = np.zeros((batch.outputs, 1 + columns))
     coef[:, 0] = target.start * o.intercept
     unit = _predictor_unit(o, survey)
@@ -37,7 +35,7 @@ def ascend(o: Options, batch: Data, survey: Survey, start: Array | None) -> Trai
     floors = _class_floors(batch) if o.classifies else _regression_floor(o, batch, target)
     # Steps on many rows disturb one another, and need damping. Those on few, long rows hardly do,
     # but there the intercept must count for as much as a row's share of the columns.
-    wideness = coordinates.dimension / _effective_rows(batch)
+    wideness = survey.dimension / _effective_rows(batch)
     relief = min(max(1, 6 * columns / rows) ** 2, 1000)  # many columns keep even short rows apart
     tolerance = max(_GAP_PER_TOL * (o.tol or 0), _LEAST_GAP)
     settings = {
@@ -46,7 +44,8 @@ def ascend(o: Options, batch: Data, survey: Survey, start: Array | None) -> Trai
         "unit": math.hypot(unit, o.epsilon if o.loss.endswith("insensitive") else 0),
         "shuffle": o.shuffle,
         "seed": o.seed,
-        "epochs": o.max_iter or max(_EPOCHS, _ENTRIES // (matrix.size + 50 * rows + 1000)),
+        "epochs": o.max_iter
+        or max(_EPOCHS, _ENTRIES // (round(batch.X.design.entries) + 50 * rows + 1000)),
         "tolerance": tolerance,
         "ceiling": target.ceiling,
         "warm": start is not None,
@@ -56,7 +55,7 @@ def ascend(o: Options, batch: Data, survey: Survey, start: Array | None) -> Trai
         for first in range(0, batch.outputs, size):
             group = slice(first, first + size)
             own, done = _core.sdca(
-                new_run(o.n_jobs),
+                batch.run(o.n_jobs),
                 engine_problem(o, batch, survey, len(coef[group])),
                 coef[group],
                 observer,
