@@ -26,15 +26,15 @@ def test_arithmetic_on_the_outcome_is_not_dropped(left, data):
         regress(f"{left} ~ x", data)
 
 
-@pytest.mark.parametrize("right", ["x - z", "city + (x - z)", "-z"])
+@pytest.mark.parametrize("right", ["x - z", "city + (x - z)", "-z", "log(x) - log(z)"])
 def test_a_difference_of_columns_is_not_its_first_column(right, data):
-    with pytest.raises(ValueError, match=r"write I\(x - z\)"):
+    with pytest.raises(ValueError, match=r"write I\(x - (z|log\(z\))\)"):
         regress(f"y ~ {right}", data)
 
 
 @pytest.mark.parametrize(
     ("right", "terms"),
-    [("-1 + x", ["x"]), ("x + z - z - 1", ["x"]), ("0 + x * z - z", ["x", "x:z"])],
+    [("-1 + x", ["x"]), ("x + log( z ) - log(z) - 1", ["x"]), ("0 + x * z - z", ["x", "x:z"])],
 )
 def test_a_term_can_still_be_removed(right, terms, data):
     assert regress(f"(y) ~ {right}", data).terms == terms

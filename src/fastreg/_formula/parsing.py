@@ -118,7 +118,7 @@ def _refuse_differences(tokens: list[Any], used: Collection[str]) -> None:
     texts = [token.token for token in tokens]
     for operator, name in itertools.pairwise(tokens):
         is_new = name.token not in used and texts.count(name.token) == 1
-        if _operator(operator).endswith("-") and name.kind.value == "name" and is_new:
+        if _operator(operator).endswith("-") and name.kind.value in ("name", "python") and is_new:
             label = display(f"({name.token})")[1:-1]
             raise ValueError(
                 f"In a formula - {label} removes a term, but there is no such term. For a "

@@ -17,6 +17,7 @@ _R_FUNCTIONS = {
     "factor": "Write C(x) for a category.",
     "relevel": "Write C(x, Treatment('level')) to choose a baseline.",
     "cbind": "Write successes + failures ~ x.",
+    "ifelse": "Write np.where(condition, a, b).",
     "c": "Write a list as [1, 2].",
     "s": "Write bs(x, df=5) or ns(x, df=5) for a spline.",
     "offset": "An offset must be a term of its own.",
