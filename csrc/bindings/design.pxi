@@ -84,14 +84,11 @@ cdef class Design:
         return self.c.rows * self.c.row_entries
 
     def inherit(self, rounding):
-        cdef _Buffer held = _hold(rounding)
-        self.held, self.c.rounding = (self.held, held), _doubles(held)
+        self.held, self.c.rounding = (self.held, rounding), _input(rounding)
 
     def take(self, rows):
         cdef Design part = Design.__new__(Design)
-        cdef _Buffer index = _hold(rows)
-        part.held = (self, index)
-        part.c = fr_take_rows(&self.c, _int64s(index), index.view.shape[0])
+        part.c, part.held = fr_take_rows(&self.c, <int64_t *>_items(rows), len(rows)), (self, rows)
         return part
 
 
@@ -101,27 +98,23 @@ def input_rounding(Design design not None):
 
 def dense_design(X):
     cdef Design design = Design.__new__(Design)
-    cdef _Buffer held = _hold(X, PyBUF_STRIDES)
-    cdef Py_ssize_t item = held.view.itemsize
-    design.held = held
-    design.c = fr_dense_design(
-        held.view.buf, item == 4, held.view.shape[0], held.view.shape[1],
-        held.view.strides[0] // item, held.view.strides[1] // item
+    cdef Py_buffer view
+    PyObject_GetBuffer(X, &view, PyBUF_STRIDES)
+    design.held, design.c = X, fr_dense_design(
+        view.buf, view.itemsize == 4, view.shape[0], view.shape[1],
+        view.strides[0] // view.itemsize, view.strides[1] // view.itemsize
     )
+    PyBuffer_Release(&view)
     return design
 
 
 cdef Design _compressed(shape, data, indices, indptr):
     cdef Design design = Design.__new__(Design)
-    cdef _Buffer values = _hold(data), within = _hold(indices), starts = _hold(indptr)
-    design.held = (values, within, starts)
+    design.held = (data, indices, indptr)
     design.c.rows, design.c.columns = shape
-    design.c.values = values.view.buf
-    design.c.indices = within.view.buf
-    design.c.starts = starts.view.buf
-    design.c.float32 = values.view.itemsize == 4
-    design.c.long_indices = within.view.itemsize == 8
-    design.c.room = min(values.view.shape[0], within.view.shape[0])
+    design.c.values, design.c.float32 = _items(data), data.itemsize == 4
+    design.c.indices, design.c.long_indices = _items(indices), indices.itemsize == 8
+    design.c.starts, design.c.room = _items(indptr), min(len(data), len(indices))
     design.c.row_entries = <double>design.c.room / design.c.rows
     return design
 
@@ -139,28 +132,27 @@ def sparse_design(shape, bint by_column, data, indices, indptr):
     cdef int64_t line = 0
     cdef int check
     design.c.by_column = by_column
-    cdef _Buffer marks = _hold_output(np.empty(1 if by_column else shape[1], np.int64))
+    room = np.empty(1 if by_column else shape[1], np.int64)
+    marks = <int64_t *>_items(room)
     with nogil:
-        check = fr_sparse_design(&design.c, design.c.room, _int64s(marks), &line)
+        check = fr_sparse_design(&design.c, design.c.room, marks, &line)
     return design, _SPARSE_CHECKS[check], line
 
 
 cdef class Data:
     cdef fr_data c
     cdef Design design
-    cdef _Buffer y, weights, offset
+    cdef tuple held
     cdef fr_columns columns
     cdef Run columns_owner
 
     def __cinit__(self, Design design not None, y, weights, offset=None):
-        self.design, self.y, self.weights = design, _hold(y), _hold(weights)
+        self.design, self.held, by_row = design, (y, weights, offset), _input(weights)
         with nogil:
-            self.c = fr_weighted_data(&design.c, _doubles(self.weights))
-        self.offset = _hold(offset)
-        self.c.offset = _doubles(self.offset)
-        self.c.y = self.y.view.buf
-        self.c.y_bytes = self.y.view.itemsize == 1
-        self.c.targets = self.y.view.shape[1] if self.y.view.ndim == 2 else 1
+            self.c = fr_weighted_data(&design.c, by_row)
+        self.c.y, self.c.offset = _items(y), _input(offset)
+        self.c.y_bytes = y is not None and y.itemsize == 1
+        self.c.targets = y.shape[1] if y is not None and y.ndim == 2 else 1
 
     def measure(self, Run run not None, bint centre):
         self.c.measured, self.columns_owner = NULL, run

@@ -65,34 +65,32 @@ MOST_NEIGHBOURS = FR_MOST_NEIGHBOURS
 
 def local_gather(Design design not None, limits):
     x, extremes = np.empty((design.c.columns, design.c.rows)), np.empty((2, design.c.columns))
-    cdef _Buffer bounds = _hold(limits), out = _hold_output(x), ends = _hold_output(extremes)
+    bounds, out, ends = _input(limits), _output(x), _output(extremes)
     cdef bint finite
     with nogil:
-        finite = fr_local_gather(&design.c, _doubles(bounds), _doubles(out), _doubles(ends))
+        finite = fr_local_gather(&design.c, bounds, out, ends)
     if not finite:
         raise NotFinite
     return x, extremes
 
 
 def local_order(Run run not None, x, metric):
-    result = np.empty(x.shape[1], np.int64)
-    cdef _Buffer points = _hold(x), scales = _hold(metric), order = _hold_output(result)
+    cdef int64_t columns = len(x), rows = x.shape[1]
+    result = np.empty(rows, np.int64)
+    points, scales, order = _input(x), _input(metric), <int64_t *>_items(result)
     with nogil:
-        run.check(fr_local_order(
-            &run.c, _doubles(points), points.view.shape[1], points.view.shape[0], _doubles(scales),
-            _int64s(order)
-        ))
+        run.check(fr_local_order(&run.c, points, rows, columns, scales, order))
     return result
 
 
-cdef list _hold_table(table, fr_local_data *data):
-    held = [_hold(table[k]) for k in range(6)]
+cdef fr_local_data _local_data(table):
+    cdef fr_local_data data
     data.columns, data.rows = table[0].shape
-    data.x, data.metric, data.y = _doubles(held[0]), _doubles(held[1]), _doubles(held[2])
-    data.weights, data.plain_y = _doubles(held[3]), _doubles(held[4])
-    data.counts, data.degree, data.rank = _doubles(held[5]), table[7], table[8]
+    data.x, data.metric, data.y = _input(table[0]), _input(table[1]), _input(table[2])
+    data.weights, data.plain_y, data.counts = _input(table[3]), _input(table[4]), _input(table[5])
     data.kernel = {"gaussian": FR_GAUSSIAN_KERNEL, "tricube": FR_TRICUBE_KERNEL}[table[6]]
-    return held
+    data.degree, data.rank = table[7], table[8]
+    return data
 
 
 cdef class LocalModel:
@@ -100,39 +98,33 @@ cdef class LocalModel:
     cdef object owners
 
     def __cinit__(self, Run run not None, table):
-        cdef fr_local_data data
-        held = _hold_table(table, &data)
+        data = _local_data(table)
         with nogil:
             run.check(fr_local_build(&run.c, &data, &self.model))
-        self.owners = run, held
+        self.owners = run, table
 
     def predict(
         self, Run run not None, x, double bandwidth, value, *, bandwidths=None, order=None,
         left_out=None, slopes=None, variance=None, leverage=None,
     ):
-        cdef _Buffer points = _hold(x), ordered = _hold(order), own = _hold(left_out)
-        cdef _Buffer widths = _hold(bandwidths)
-        out = [_hold_output(array) for array in (value, slopes, variance, leverage)]
         cdef fr_local_queries queries = fr_local_queries(
-            count=x.shape[1], x=_doubles(points), bandwidth=bandwidth, bandwidths=_doubles(widths),
-            order=_int64s(ordered), left_out=_int64s(own),
-            value=_doubles(out[0]), slopes=_doubles(out[1]), variance=_doubles(out[2]),
-            leverage=_doubles(out[3]),
+            count=x.shape[1], x=_input(x), bandwidth=bandwidth, bandwidths=_input(bandwidths),
+            order=<int64_t *>_items(order), left_out=<int64_t *>_items(left_out),
+            value=_output(value), slopes=_output(slopes), variance=_output(variance),
+            leverage=_output(leverage),
         )
         with nogil:
             run.check(fr_local_predict(&run.c, self.model, &queries))
 
     def distances(self, Run run not None, x, order, observations, int k, double least):
         result = np.empty(x.shape[1])
-        cdef _Buffer points = _hold(x), ordered = _hold(order), counts = _hold(observations)
-        cdef _Buffer out = _hold_output(result)
         cdef fr_local_neighbours wanted = fr_local_neighbours(
-            _doubles(counts), min(max(k, 1), FR_MOST_NEIGHBOURS), least
+            _input(observations), min(max(k, 1), FR_MOST_NEIGHBOURS), least
         )
         cdef fr_local_queries queries
         memset(&queries, 0, sizeof(queries))
-        queries.count, queries.x, queries.value = len(result), _doubles(points), _doubles(out)
-        queries.order = _int64s(ordered)
+        queries.count, queries.x, queries.value = len(result), _input(x), _output(result)
+        queries.order = <int64_t *>_items(order)
         with nogil:
             run.check(fr_local_distances(&run.c, self.model, &queries, &wanted))
         return result
@@ -141,27 +133,22 @@ cdef class LocalModel:
 cdef class Bisquare:
     cdef fr_bisquare c
     cdef Run run
-    cdef _Buffer y, counts, repeats
+    cdef tuple held
 
     def __cinit__(self, Run run not None, y, counts, repeats):
-        self.run, self.y, self.counts = run, _hold(y), _hold(counts)
-        self.repeats = _hold(repeats)
-        self.c.repeats = _int64s(self.repeats)
-        self.c.rows, self.c.y, self.c.counts = len(y), _doubles(self.y), _doubles(self.counts)
+        self.run, self.held = run, (y, counts, repeats)
+        self.c.rows, self.c.y, self.c.counts = len(y), _input(y), _input(counts)
+        self.c.repeats = <int64_t *>_items(repeats)
         with nogil:
             run.check(fr_start_bisquare(&run.c, &self.c))
 
     def passes(self, table, bandwidths, int64_t count):
-        cdef fr_local_data data
         cdef double bandwidth = table[9]
-        held = _hold_table(table, &data)
+        data, widths = _local_data(table), _input(bandwidths)
         results = np.empty(self.c.rows), np.empty(data.rows), np.empty(data.rows)
-        cdef _Buffer rows = _hold_output(results[0]), y = _hold_output(results[1])
-        cdef _Buffer weights = _hold_output(results[2]), widths = _hold(bandwidths)
+        rows, y, weights = _output(results[0]), _output(results[1]), _output(results[2])
         with nogil:
             self.run.check(fr_robust_passes(
-                &self.run.c, &self.c, data, bandwidth, _doubles(widths), count, _doubles(rows),
-                _doubles(y), _doubles(weights)
+                &self.run.c, &self.c, data, bandwidth, widths, count, rows, y, weights
             ))
-        del held
         return results

@@ -14,11 +14,9 @@ cdef extern from "design/stored.h" nogil:
 
 def select_columns(Run run not None, Design design not None, columns):
     cdef Design result = Design.__new__(Design)
-    cdef _Buffer listed = _hold(columns)
+    listed, count = <int64_t *>_items(columns), <int64_t>len(columns)
     with nogil:
-        run.check(fr_select_columns(
-            &run.c, &design.c, _int64s(listed), listed.view.shape[0], &result.c
-        ))
+        run.check(fr_select_columns(&run.c, &design.c, listed, count, &result.c))
     result.held = (run, design)
     return result
 
@@ -29,7 +27,4 @@ def narrow(Run run not None, Design design not None):
     with nogil:
         run.check(fr_stored().narrow(&run.c, &design.c, &stored, &result.c))
     result.held = (run, design)
-    columns = np.empty(result.c.columns, np.int64)
-    cdef _Buffer listed = _hold_output(columns)
-    memcpy(listed.view.buf, stored, listed.view.len)
-    return result, columns
+    return result, _copied(stored, result.c.columns, np.int64)

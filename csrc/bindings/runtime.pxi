@@ -20,9 +20,7 @@ cdef extern from "simd/functions.h" nogil:
 
     ctypedef enum fr_function:
         FR_EXP, FR_EXP_NEGATIVE, FR_LOG, FR_LOG1P_POSITIVE
-    ctypedef struct fr_function_kernels:
-        void (*apply)(fr_function function, double *x, int64_t count) noexcept nogil
-    const fr_function_kernels *fr_functions()
+    void fr_apply "fr_functions()->apply"(fr_function function, double *x, int64_t count)
 
 
 cdef extern from "runtime/parallel.h" nogil:
@@ -133,8 +131,7 @@ def apply_function(str name, x):
         "log1p_positive": FR_LOG1P_POSITIVE,
     }[name]
     result = np.array(x, dtype=np.float64)
-    cdef double[::1] values = result
-    fr_functions().apply(function, &values[0], values.shape[0])
+    fr_apply(function, _output(result), len(result))
     return result
 
 

@@ -2,15 +2,13 @@ cdef extern from "design/statistics.h" nogil:
     enum: FR_STATISTICS
     ctypedef enum fr_scaling:
         FR_BY_DEVIATION, FR_BY_RANGE, FR_BY_MAGNITUDE
-    ctypedef struct fr_statistics_kernels:
-        void (*merge)(
-            const double *earlier, double least_weight, const double *later, int64_t columns,
-            double *both
-        ) noexcept nogil
-        c_bool (*divisors)(
-            const double *table, int64_t columns, fr_scaling method, double *divisors, double *means
-        ) noexcept nogil
-    const fr_statistics_kernels *fr_statistics()
+    void fr_merge_statistics "fr_statistics()->merge"(
+        const double *earlier, double least_weight, const double *later, int64_t columns,
+        double *both
+    )
+    c_bool fr_divisors "fr_statistics()->divisors"(
+        const double *table, int64_t columns, fr_scaling method, double *divisors, double *means
+    )
     fr_status fr_tabulate_columns(
         fr_run *run, const fr_data *data, c_bool centre, c_bool skip_nan, double *table
     )
@@ -28,11 +26,10 @@ cdef extern from "design/rescale.h" nogil:
 
 def describe_columns(Run run not None, Design design not None, weights, bint centre, bint skip_nan):
     table = np.empty((FR_STATISTICS, design.c.columns))
-    cdef _Buffer out = _hold_output(table), counts = _hold(weights)
-    cdef fr_data data
+    out, by_row = _output(table), _input(weights)
     with nogil:
-        data = fr_weighted_data(&design.c, _doubles(counts))
-        run.check(fr_tabulate_columns(&run.c, &data, centre, skip_nan, _doubles(out)))
+        data = fr_weighted_data(&design.c, by_row)
+        run.check(fr_tabulate_columns(&run.c, &data, centre, skip_nan, out))
     return table
 
 
@@ -40,8 +37,7 @@ def merge_statistics(earlier, double least_weight, later):
     if earlier.shape != later.shape:
         raise ValueError(f"X has {later.shape[1]} terms, but earlier had {earlier.shape[1]}.")
     both = np.empty(later.shape)
-    cdef _Buffer a = _hold(earlier), b = _hold(later), out = _hold_output(both)
-    fr_statistics().merge(_doubles(a), least_weight, _doubles(b), b.view.shape[1], _doubles(out))
+    fr_merge_statistics(_input(earlier), least_weight, _input(later), later.shape[1], _output(both))
     return both
 
 
@@ -49,12 +45,9 @@ cdef dict _SCALINGS = {"standard": FR_BY_DEVIATION, "range": FR_BY_RANGE, "maxab
 
 
 def column_divisors(table, str method):
-    divisors, means = np.empty(table.shape[1]), np.empty(table.shape[1])
-    cdef _Buffer held = _hold(table), first = _hold_output(divisors), second = _hold_output(means)
-    cdef fr_scaling scaling = _SCALINGS[method]
-    if not fr_statistics().divisors(
-        _doubles(held), held.view.shape[1], scaling, _doubles(first), _doubles(second)
-    ):
+    width = table.shape[1]
+    divisors, means = np.empty(width), np.empty(width)
+    if not fr_divisors(_input(table), width, _SCALINGS[method], _output(divisors), _output(means)):
         raise NotFinite
     return divisors, means
 
@@ -63,11 +56,9 @@ def rescale(
     Run run not None, Design design not None, shift, scale, bint inverse, shape, bint by_column
 ):
     result = np.empty(shape[::-1] if by_column else shape, "f4" if design.c.float32 else "f8")
-    cdef _Buffer shifts = _hold(shift), scales = _hold(scale), out = _hold_output(result)
-    cdef fr_rescaling job
-    job.x, job.out = &design.c, out.view.buf
-    job.shift, job.scale = _doubles(shifts), _doubles(scales)
-    job.inverse, job.by_column = inverse, by_column
+    cdef fr_rescaling job = fr_rescaling(
+        &design.c, _input(shift), _input(scale), inverse, by_column, _items(result)
+    )
     with nogil:
         run.check(fr_rescale(&run.c, &job))
     return result.T if by_column else result

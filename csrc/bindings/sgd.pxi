@@ -86,29 +86,24 @@ cdef extern from "sgd/patch.h" nogil:
     void fr_apply_patches(int threads, fr_patches *patches)
 
 
-cdef fr_strided _strided(array, list held, int flags=PyBUF_STRIDES):
-    cdef _Buffer own = _hold(array, flags)
-    held.append(own)
+cdef fr_strided _strided(array, int flags=PyBUF_STRIDES):
     if array is None:
         return fr_strided(NULL, 0, 0)
-    return fr_strided(_doubles(own), own.view.strides[0] // 8, own.view.strides[1] // 8)
+    row_stride, column_stride = array.strides
+    return fr_strided(<double *>_items(array, flags), row_stride // 8, column_stride // 8)
 
 
 def sgd_survey(
     Run run not None, table, double batch_rows, past, places, double past_rows, double past_weight,
     coef, bint sparse, bint intercept, double penalty_size
 ):
-    axes, held = np.empty((3, table.shape[1])), []
-    cdef _Buffer latest = _hold_output(table), listed = _hold(places), shrunk = _hold_output(coef)
-    cdef _Buffer chosen = _hold_output(axes)
-    cdef fr_strided earlier = _strided(past, held)
+    axes, earlier = np.empty((3, table.shape[1])), _strided(past)
     cdef fr_sgd_survey s = fr_sgd_survey(
-        sparse=sparse, intercept=intercept, penalty_size=penalty_size, table=_doubles(latest),
-        columns=table.shape[1], batch_rows=batch_rows, past=earlier.at, places=_int64s(listed),
-        statistic_stride=earlier.row_stride, column_stride=earlier.column_stride,
-        past_rows=past_rows, past_weight=past_weight, coef=_doubles(shrunk),
-        coef_rows=0 if coef is None else coef.size // (1 + table.shape[1]),
-        axes=_doubles(chosen), dimension=0,
+        sparse=sparse, intercept=intercept, penalty_size=penalty_size, table=_output(table),
+        columns=table.shape[1], batch_rows=batch_rows, places=<int64_t *>_items(places),
+        past=earlier.at, statistic_stride=earlier.row_stride, column_stride=earlier.column_stride,
+        past_rows=past_rows, past_weight=past_weight, axes=_output(axes), dimension=0,
+        coef=_output(coef), coef_rows=0 if coef is None else coef.size // (1 + table.shape[1]),
     )
     with nogil:
         run.check(fr_coordinates().survey(&run.c, &s))
@@ -117,17 +112,15 @@ def sgd_survey(
 
 def apply_patches(int threads, list patches, places):
     cdef fr_patch[4] listed
-    cdef _Buffer columns = _hold(places)
     cdef int writable = PyBUF_STRIDES | PyBUF_WRITABLE
     assert len(patches) <= 4
-    held = []
     for k, (whole, part, keep, heir) in enumerate(patches):
         listed[k] = fr_patch(
-            len(whole), _strided(whole, held, writable), _strided(part, held),
-            _strided(heir, held, writable), keep
+            len(whole), _strided(whole, writable), _strided(part),
+            _strided(heir, writable), keep
         )
     cdef fr_patches every = fr_patches(
-        &listed[0], len(patches), whole.shape[1], _int64s(columns), len(places)
+        &listed[0], len(patches), whole.shape[1], <int64_t *>_items(places), len(places)
     )
     fr_apply_patches(threads, &every)
 
@@ -155,13 +148,12 @@ cdef class SgdProblem:
         self, Data data not None, standardisation, int64_t outputs, str loss, double epsilon,
         double l2, double l1, double most_decay, double weight_unit, bint intercept, bint plain
     ):
-        cdef _Buffer axes = _hold(standardisation)
         cdef fr_sgd_problem *p = &self.c
-        self.held = data, axes
+        self.held = data, standardisation
         p.data, p.outputs, p.l2, p.l1 = &data.c, outputs, l2, l1
         p.loss, p.most_decay = _SGD_LOSSES[loss], most_decay
         p.epsilon, p.weight_unit, p.intercept, p.plain = epsilon, weight_unit, intercept, plain
-        p.shift = _doubles(axes)
+        p.shift = _input(standardisation)
         p.scale = p.shift + data.design.c.columns
         p.frequency = p.scale + data.design.c.columns
 
@@ -179,12 +171,11 @@ def sdca(
     double unit, bint shuffle, uint64_t seed, int64_t epochs, double tolerance, double ceiling,
     floors, bint warm, int64_t first_class
 ):
-    cdef _Buffer lowest = _hold(floors), fit = _hold_output(coef)
-    cdef double *start = _doubles(fit)
+    start = _output(coef)
     cdef fr_sdca_settings s
     s.damping, s.one, s.unit, s.first_class = damping, one, unit, first_class
     s.warm, s.shuffle, s.seed = warm, shuffle, seed
-    s.epochs, s.tolerance, s.ceiling, s.floors = epochs, tolerance, ceiling, _doubles(lowest)
+    s.epochs, s.tolerance, s.ceiling, s.floors = epochs, tolerance, ceiling, _input(floors)
     host = (run, observer)
     cdef fr_sgd_report report = _new_sgd_report(host)
     with nogil:
@@ -198,8 +189,7 @@ def sgd(
     uint64_t seed, int64_t epochs, int64_t round_epochs, double tolerance, double floor,
     int64_t patience, double ceiling, str stall, validation, int64_t check_rows
 ):
-    cdef _Buffer held = _hold(validation), place = _hold_output(layers)
-    cdef int64_t size = place.view.shape[1] * place.view.shape[2]
+    cdef int64_t size = layers.size // len(layers)
     cdef fr_sgd_settings s
     cdef fr_sgd_state state
     s.rate, s.span, s.power, s.guarded = rate, span, power, guarded
@@ -208,8 +198,8 @@ def sgd(
     s.average_from, s.shuffle, s.seed = average_from, shuffle, seed
     s.epochs, s.round, s.patience, s.check_rows = epochs, round_epochs, patience, check_rows
     s.tolerance, s.floor, s.ceiling = tolerance, floor, ceiling
-    s.validation = _doubles(held)
-    state.coef = _doubles(place)
+    s.validation = _input(validation)
+    state.coef = _output(layers)
     state.lead, state.paid = state.coef + size, state.coef + 2 * size
     state.steps, state.level, state.averaged, state.rate_sum = counters
     host = (run, observer)

@@ -115,9 +115,6 @@ def row_costs(design: Design) -> tuple[float, float]:
 
 def serve(run: Run, request: bytes, block: Data) -> _Array: ...
 def merge_sums(run: Run, request: bytes, parts: list[_Array]) -> _Array: ...
-
-METHODS: dict[str, int]
-
 def minimize(
     run: Run,
     start: _Array,
