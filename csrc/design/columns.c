@@ -11,6 +11,7 @@ enum { MOST_ROUNDS = 4 }; /* two to mend a scale and a shift, and one to spare b
 enum { MOMENTS = 5, TOTALS = 3 }; /* the sums for each column, and for all */
 /* A mean whose square is this many variances from the shift costs the variance four digits. */
 static const double FAR_MEAN = 1e4;
+static const double LARGEST_RANGE = 1e100; /* and its inverse the least, for squares to be summed */
 
 double fr_input_rounding(const fr_design *x) { return x->float32 ? FLT_EPSILON : DBL_EPSILON; }
 
@@ -118,14 +119,14 @@ static void carry_layout(fr_message *message, void **context) {
 
 const fr_remote_task fr_column_tasks[] = {{add_moments, merge_moments, carry_layout}, {0}};
 
-/* Reads off column j and improves its shift and scale. Returns whether the old ones cost it digits.
- */
-static bool settle(const fr_design *x, const fr_moments *m, bool may_shift, int64_t j,
-                   fr_columns *c) {
+/* Sets the statistics of column j, and improves its shift and scale. Returns whether the old ones
+ * cost it digits, so that the pass must be repeated. */
+static bool read_column(const fr_design *x, const fr_moments *m, bool may_shift, int64_t j,
+                        fr_columns *c) {
     const int64_t at = j * m->stride;
     double *shift = &c->standardisation.shift[j], *scale = &c->standardisation.scale[j];
     double range = greater(m->above[at], m->below[at]), scaled_range = range * *scale;
-    if (range > 0 && !(scaled_range > 1e-100 && scaled_range < 1e100)) {
+    if (range > 0 && !(scaled_range > 1 / LARGEST_RANGE && scaled_range < LARGEST_RANGE)) {
         *scale = fr_unit_for(range);
         return true;
     }
@@ -195,7 +196,8 @@ static fr_status measure(fr_run *run, const fr_data *data, bool centre, bool ski
         c->weight = totals[0], c->weight_squares = totals[1];
         again = false;
         for (int64_t j = 0, at = 0; j < x->columns; j++, at += m.stride) {
-            again |= settle(x, &m, centre && (!x->ops->sparse || m.stored[at] == totals[2]), j, c);
+            again |=
+                read_column(x, &m, centre && (!x->ops->sparse || m.stored[at] == totals[2]), j, c);
             if (!isfinite(c->mean[j] + m.above[at] + m.below[at]))
                 return run->status = FR_NOT_FINITE;
         }

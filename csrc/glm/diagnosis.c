@@ -39,9 +39,10 @@ static fr_status still_moving(fr_glm_objective *o, const double *x, const double
 }
 
 /* A small gap proves little while the step still moves some predictor far: the curvature there is
- * collapsing. Pressing on either reaches a true optimum, as past an outlying row, or does not. */
-static fr_status press_on(fr_glm_objective *o, const fr_options *given, double *x,
-                          fr_result *result) {
+ * collapsing. Searching further either reaches a true optimum, as past an outlying row, or does
+ * not. */
+static fr_status search_further(fr_glm_objective *o, const fr_options *given, double *x,
+                                fr_result *result) {
     fr_search *search = &result->search;
     double *step = search->last_step;
     bool moving;
@@ -96,7 +97,7 @@ fr_status fr_find_separation(fr_glm_objective *o, const fr_options *options, dou
         fr_copy(x, search->last_step, o->base.size);
         report(o, search->last_step, result);
     } else if (search->outcome == FR_CONVERGED) {
-        if (options || o->unpenalised) return press_on(o, options, x, result);
+        if (options || o->unpenalised) return search_further(o, options, x, result);
     } else if (o->unpenalised && o->family.link == FR_LOG_LINK &&
                value <= PERFECT_COUNTS * negligible) {
         return classify_perfect(o, x, result);

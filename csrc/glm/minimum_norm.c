@@ -12,7 +12,7 @@ static const double HEAVY_CANCELLATION = 300;
 /* A random vector has a squared length of about 1 / 12 in each null direction. Below this, what is
  * left of it is the error of the solve. */
 static const double LEAST_NULL_PART = 1e-7;
-static const double NULL_SLOPE = 1e-13; /* the rounding of a gradient, relative to its terms */
+static const double GRADIENT_ROUNDING = 1e-13; /* relative to its terms */
 /* Squared residuals, as shares of the first: where a solve ends, and what counts as solved. */
 static const double ROUNDED_RESIDUAL = 1e-30, SOLVED_RESIDUAL = 1e-22;
 enum { PROBE_PRODUCTS = 1000 }; /* several times what a search takes, if products suit it at all */
@@ -29,7 +29,8 @@ static fr_family use_even_curvature(fr_glm_objective *o) {
 /* How many times larger the unknowns are than the predictors that they add up to. */
 static double cancellation(const fr_glm_objective *o, const fr_factor *f, const double *x,
                            double *spare) {
-    /* There the factor also measures the free shift, but predictors have a unit of their own. */
+    /* With a free shift, the factor has a term that is not the data's. But the predictors are then
+     * log odds, of about 1. */
     if (o->free_shift) return fr_linalg()->largest(x, f->size);
     double energy = 0;
     for (int64_t j = 0; j < f->size; j++) spare[j] = x[j] / f->unit[j];
@@ -135,13 +136,15 @@ static fr_status by_products(fr_glm_objective *o, fr_options options, double *x,
     }
     FR_TRY(fr_classify_flat(o, null, result));
     if (result->separation) return FR_OK;
-    /* A slope along it, beyond rounding, shows that the columns are only nearly dependent. */
+    /* A derivative along it, beyond rounding, shows that the columns are only nearly dependent. */
     fr_point at;
     FR_TRY(fr_glm_remember(o, x, &at));
-    const double noise =
-        (NULL_SLOPE + 2 * fr_coarsest(&o->base)) * sqrt(o->traits.negligible + fabs(at.value));
-    const double slope = fabs(fr_dot(at.gradient, null, size)) / sqrt(fr_dot(null, null, size));
-    result->search.nearly_singular = slope > noise + NULL_SLOPE * sqrt(fr_dot(x, x, size));
+    const double noise = (GRADIENT_ROUNDING + 2 * fr_coarsest(&o->base)) *
+                         sqrt(o->traits.negligible + fabs(at.value));
+    const double derivative =
+        fabs(fr_dot(at.gradient, null, size)) / sqrt(fr_dot(null, null, size));
+    result->search.nearly_singular =
+        derivative > noise + GRADIENT_ROUNDING * sqrt(fr_dot(x, x, size));
     if (result->search.nearly_singular) return FR_OK;
     use_user_metric(o, null, &cg);
     FR_TRY(project(&cg, x, ROUNDED_RESIDUAL, FR_MOST_PRODUCTS, out, spare, &left));

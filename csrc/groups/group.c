@@ -7,7 +7,10 @@
 #include <math.h>
 
 enum { PANEL_ENTRIES = 1 << 18 }; /* 2 MiB, which stays in cache */
-enum { ROWS_AHEAD = 48 };         /* prefetched, to cover the latency of memory */
+enum {
+    COPIED_ENTRIES = 4 * PANEL_ENTRIES
+}; /* the most of a group that the engine gets a copy of */
+enum { ROWS_AHEAD = 48 }; /* prefetched, to cover the latency of memory */
 
 /* The solvers for small groups know only a ridge that is the same for every column. */
 static bool uses_panels(const fr_groups *groups) {
@@ -210,7 +213,7 @@ static fr_group_outcome solve(fr_group_space *w, fr_run *run, const fr_problem *
     /* The engine reads X many times, and here each value lies in a cache line of its own. */
     const bool scattered =
         x->index && !x->ops->sparse && (x->column_starts || x->column_stride != 1);
-    if (scattered && x->rows * x->columns <= 4 * PANEL_ENTRIES && fr_gather_rows(run, &group.x))
+    if (scattered && x->rows * x->columns <= COPIED_ENTRIES && fr_gather_rows(run, &group.x))
         return FR_GROUP_NOT_FINITE;
     return use_engine(w, run, *model, &group);
 }
@@ -224,7 +227,7 @@ static fr_group_outcome solve_compacted(fr_group_space *w, fr_run *run, const fr
     if (fr_compact_rows(run, &group.x, &own.x, &kept)) return FR_GROUP_NOT_FINITE;
     /* Only a dense design has the direct method for more columns than rows. */
     const bool wide = fr_is_least_squares(w->groups) && x->columns > x->rows &&
-                      x->rows * x->columns <= 4 * PANEL_ENTRIES;
+                      x->rows * x->columns <= COPIED_ENTRIES;
     if (wide || fr_fits_panel(w->groups, x->rows, x->columns)) fr_expand_rows(run, &own.x);
     own.coef = fr_doubles(run, model->family.outputs * (1 + x->columns));
     if (run->status) return FR_GROUP_NOT_FINITE;

@@ -18,7 +18,7 @@ static double evaluate(const fr_loss_rows *rows, double *predictors, double *cur
     const int64_t last = (fr_arguments(r.family) - 1) * r.count, all = last + r.count;
     const vec log_phi = vset(predictors[last]), phi = vexp(log_phi);
     const gamma_rest whole = vgamma_rest(phi, log_phi);
-    const vec wall = (phi / TOP_PRECISION) * (phi / TOP_PRECISION);
+    const vec barrier = (phi / TOP_PRECISION) * (phi / TOP_PRECISION);
     vec sum = vset(0);
     for (int64_t i = 0; i < r.count; i += LANES) {
         double *z = predictors + i;
@@ -30,7 +30,7 @@ static double evaluate(const fr_loss_rows *rows, double *predictors, double *cur
             total += vexp_negative(vload(z + at) - top), y_total += vload(r.y + at + i);
         vec log_total = top + vlog_normal(total), y_unit = 1.0 / y_total;
 
-        vec value = (double)(fr_arguments(r.family) - 1) * HALF_LOG_TWO_PI - whole.value + wall;
+        vec value = (double)(fr_arguments(r.family) - 1) * HALF_LOG_TWO_PI - whole.value + barrier;
         vec derivative = -whole.first, second = vset(0);
         for (int64_t at = 0; at < all; at += r.count) {
             vec log_p = vload(z + at) - log_total, p = vexp_negative(log_p);
@@ -54,11 +54,11 @@ static double evaluate(const fr_loss_rows *rows, double *predictors, double *cur
             vstore(curvature + at + i, vkeep(counted, p));
             vstore(cross, vweigh(w, vload(cross) - p * second));
         }
-        vstore(z + last, vweigh(w, derivative + 2.0 * wall));
+        vstore(z + last, vweigh(w, derivative + 2.0 * barrier));
         sum += vweigh(w, value);
         if (!curvature) continue;
         vstore(curvature + last + i, vweigh(w, phi + second));
-        vstore(curvature + all + last + i, vweigh(w, second - whole.second + 4.0 * wall));
+        vstore(curvature + all + last + i, vweigh(w, second - whole.second + 4.0 * barrier));
     }
     return vsum(sum);
 }

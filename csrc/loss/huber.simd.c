@@ -21,14 +21,14 @@ static const double FADED = 0.25;
 static double evaluate(const fr_loss_rows *rows, double *z, double *curvature) {
     const fr_loss_rows r = *rows;
     const double scale = exp(z[r.count]), per_scale = 1 / scale, limit = r.family.parameter;
-    const double wall = LEAST_SCALE * LEAST_SCALE * per_scale / 2;
+    const double barrier = LEAST_SCALE * LEAST_SCALE * per_scale / 2;
     vec sum = vset(0);
     for (int64_t i = 0; i < r.count; i += LANES) {
         const vec w = vload(r.weight + i), residual = vload(r.y + i) - vload(z + i);
         const vec ratio = residual * per_scale, u = vmax(vset(-limit), vmin(vset(limit), ratio));
         const vec by_extra = scale * (0.5 - 0.5 * u * u);
-        sum += vweigh(w, by_extra + wall + u * residual);
-        vstore(z + i, vweigh(w, -u)), vstore(z + r.count + i, vweigh(w, by_extra - wall));
+        sum += vweigh(w, by_extra + barrier + u * residual);
+        vstore(z + i, vweigh(w, -u)), vstore(z + r.count + i, vweigh(w, by_extra - barrier));
         if (!curvature) continue;
         /* By z and s, the second derivatives are own (1, u)(1, u)'. */
         const vec clipped = CLIPPED_SHARE * limit / vabs(residual);
@@ -37,7 +37,7 @@ static double evaluate(const fr_loss_rows *rows, double *z, double *curvature) {
         vstore(curvature + i, vweigh(w, own));
         vstore(curvature + r.count + i, vweigh(w, own * along));
         vstore(curvature + 2 * r.count + i,
-               vweigh(w, own * along * along + scale / 2 * fade * fade + wall));
+               vweigh(w, own * along * along + scale / 2 * fade * fade + barrier));
     }
     return vsum(sum);
 }

@@ -29,12 +29,12 @@ FR_INLINE interval between(fr_link link, vec a, vec b, vmask lowest, vmask highe
     /* With the ratio r of the outer tail to the inner, these are r / (1 - r) and its derivative. */
     const exponentials ratio = vexponentials(vmin(vset(-1e-300), inner.value - outer.value));
     const vec odds = vkeep(~(lowest | highest), ratio.exp / -ratio.expm1),
-              bend = odds * (1.0 + odds);
+              odds_derivative = odds * (1.0 + odds);
 
     const vec first_inner = inner.derivative * (1.0 + odds);
     const vec first_outer = vweigh(odds, -outer.derivative);
     const vec second_inner =
-        inner.curvature * (1.0 + odds) + bend * inner.derivative * inner.derivative;
+        inner.curvature * (1.0 + odds) + odds_derivative * inner.derivative * inner.derivative;
     const vec second_outer =
         vweigh(odds, (1.0 + odds) * outer.derivative * outer.derivative - outer.curvature);
     return (interval){

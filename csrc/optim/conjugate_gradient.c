@@ -58,8 +58,8 @@ static double precondition(fr_cg *cg) {
 
 void fr_cg_start(fr_cg *cg, double *x) {
     fr_zero(x, cg->objective->size);
-    cg->span = cg->size = precondition(cg);
-    cg->energy = cg->stiffest = 0;
+    cg->direction_squares = cg->squares = precondition(cg);
+    cg->gap = cg->most_curvature = 0;
     cg->curved = true;
     fr_copy(cg->product, cg->direction, cg->objective->size);
 }
@@ -68,18 +68,20 @@ fr_status fr_cg_step(fr_cg *cg, double *x, bool *moved) {
     int64_t size = cg->objective->size;
     FR_TRY(cg->objective->hessian_product(cg->objective, cg->direction, cg->product));
     cg->products++;
-    double curvature = fr_dot(cg->direction, cg->product, size), before = cg->size;
-    cg->curved = curvature > cg->flat * cg->stiffest * cg->span;
+    double curvature = fr_dot(cg->direction, cg->product, size), before = cg->squares;
+    cg->curved = curvature > cg->flat * cg->most_curvature * cg->direction_squares;
     *moved = before > 0 && cg->curved;
     if (!*moved) return FR_OK;
-    if (curvature > cg->stiffest * cg->span) cg->stiffest = curvature / cg->span;
+    if (curvature > cg->most_curvature * cg->direction_squares)
+        cg->most_curvature = curvature / cg->direction_squares;
     double length = before / curvature;
     fr_axpy(length, cg->direction, x, size);
     fr_axpy(-length, cg->product, cg->residual, size);
-    cg->energy += length * before / 2;
-    cg->size = precondition(cg);
-    fr_scale(cg->size / before, cg->direction, cg->direction, size);
+    cg->gap += length * before / 2;
+    cg->squares = precondition(cg);
+    fr_scale(cg->squares / before, cg->direction, cg->direction, size);
     fr_axpy(1, cg->product, cg->direction, size);
-    cg->span = cg->size + cg->span * (cg->size / before) * (cg->size / before);
+    cg->direction_squares =
+        cg->squares + cg->direction_squares * (cg->squares / before) * (cg->squares / before);
     return fr_poll(cg->objective->run);
 }

@@ -14,13 +14,13 @@ typedef struct {
     double *inverse;    /* the diagonal preconditioner's; the caller fills it */
     double *correction; /* NULL, or v where that inverse is the diagonal less v v' */
     double *residual, *direction, *product;
-    double size;   /* residual' inverse residual */
-    double energy; /* b'x / 2, which grows to its value at the solution */
+    double squares; /* residual' inverse residual */
+    double gap;     /* b'x / 2, which grows to the gap of the Newton step */
     int64_t products, solves;
-    bool curved;     /* false once `direction` has shown no positive curvature */
-    double span;     /* direction' direction / inverse */
-    double stiffest; /* the most curvature seen per unit of that */
-    double flat;     /* a curvature below this share of that counts as none */
+    bool curved;              /* false once `direction` has shown no positive curvature */
+    double direction_squares; /* direction' M direction, for the preconditioner M */
+    double most_curvature;    /* seen per unit of that */
+    double flat;              /* a curvature below this share of that counts as none */
 } fr_cg;
 
 fr_status fr_cg_init(fr_cg *cg, fr_objective *objective);

@@ -29,9 +29,9 @@ struct fr_direction {
     /* The last proposal was cut short, so its gap may be far too low. */
     bool unsure;
     /* A direction in which the last proposal saw no positive curvature. */
-    const double *escape;
-    /* Wolfe's c2, for a rule that needs a closer search than the usual 0.9. */
-    double flatness;
+    const double *concave;
+    /* See fr_line_search: for a rule that needs a closer search than usual. */
+    double wolfe_c2;
     /* In place of the line search, and with its contract. A verifier only measures such a rule's
      * progress, but for the last step, and not even that if the rule is `fixed`. */
     fr_status (*search)(fr_direction *self, const fr_point *from, const double *step, double slack,

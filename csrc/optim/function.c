@@ -6,7 +6,10 @@
  * for a forward difference of gradients that are exact, or are such differences. */
 static const double VALUE_STEP = 6e-6, GRADIENT_STEP = 1.5e-8, NESTED_STEP = 2e-5;
 static const double LARGEST_TYPICAL = 1e9; /* an unknown with no effect up to here has none */
-enum { MOST_RETREATS = 6 };                /* to shorter steps, where one leaves the domain */
+/* A step that is lost in rounding grows by the first, and one out of the domain shrinks by the
+ * second. */
+static const double GROWTH = 30, RETREAT = 50;
+enum { MOST_RETREATS = 6 }; /* to shorter steps, where one leaves the domain */
 
 static fr_status stop_if(fr_function_objective *o, bool failed) {
     if (failed) o->base.run->status = FR_INTERRUPTED;
@@ -24,23 +27,23 @@ static fr_status value_beside(fr_function_objective *o, int64_t j, double *h, do
 }
 
 static fr_status partial_derivative(fr_function_objective *o, int64_t j, double value,
-                                    double *slope) {
+                                    double *derivative) {
     double share = VALUE_STEP;
     for (int retreats = 0;;) {
         double up = share * fr_size_of(o, o->nudged, j), down = -up, above, below;
         FR_TRY(value_beside(o, j, &up, &above));
         FR_TRY(value_beside(o, j, &down, &below));
         if (isfinite(above) && isfinite(below)) {
-            *slope = (above - below) / (up - down);
-            /* A step that is lost in the rounding of the value would pass for a zero slope. */
+            *derivative = (above - below) / (up - down);
+            /* A step that is lost in the rounding of the value would pass for a zero derivative. */
             bool lost = fabs(above - value) + fabs(below - value) <= 1e-14 * fabs(value);
             if (!lost || retreats || fr_size_of(o, o->nudged, j) >= LARGEST_TYPICAL) return FR_OK;
-            o->typical[j] = 30 * fr_size_of(o, o->nudged, j);
+            o->typical[j] = GROWTH * fr_size_of(o, o->nudged, j);
         } else {
             double one_sided = isfinite(above) ? (above - value) / up : (below - value) / down;
-            if (!retreats || isfinite(one_sided)) *slope = one_sided;
+            if (!retreats || isfinite(one_sided)) *derivative = one_sided;
             if (++retreats == MOST_RETREATS) return FR_OK;
-            share /= 50;
+            share /= RETREAT;
         }
     }
 }

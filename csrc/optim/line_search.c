@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-static const double FLATNESS = 0.9; /* Wolfe's c2: the usual value for Newton-like steps */
+static const double WOLFE_C2 = 0.9; /* the usual value for Newton-like steps */
 /* A trial keeps this share of the bracket from each end, so that the bracket shrinks. From the
  * start it may go a tenth as far, since a first step can be far too long. */
 static const double MARGIN = 0.1;
@@ -44,12 +44,12 @@ static double extrapolate(trial start, trial low, double least) {
 }
 
 fr_status fr_line_search(fr_objective *objective, const fr_point *from, const double *step,
-                         double flatness, double slack, fr_point *to, double *length) {
+                         double wolfe_c2, double slack, fr_point *to, double *length) {
     const trial start = {0, from->value, fr_dot(from->gradient, step, objective->size)};
     trial low = start, high = {INFINITY, 0, 0};
     trial t = {.length = fmin(1, FR_LONGEST_STEP / fr_scaled_length(objective, step))};
     slack += fr_rounding(start.value);
-    if (!flatness) flatness = FLATNESS;
+    if (!wolfe_c2) wolfe_c2 = WOLFE_C2;
     *length = 0;
     if (!(start.slope < 0)) return FR_OK;
 
@@ -59,7 +59,7 @@ fr_status fr_line_search(fr_objective *objective, const fr_point *from, const do
         bool lower =
             t.value <= start.value + FR_SUFFICIENT_DECREASE * t.length * start.slope + slack &&
             t.value <= low.value + slack;
-        if (lower && fabs(t.slope) <= flatness * -start.slope) {
+        if (lower && fabs(t.slope) <= wolfe_c2 * -start.slope) {
             *length = t.length;
             return FR_OK;
         }
@@ -70,7 +70,7 @@ fr_status fr_line_search(fr_objective *objective, const fr_point *from, const do
         if (high.length - low.length < 1e-9 * low.length) break;
         t.length = isfinite(high.length)
                        ? interpolate(low, high)
-                       : extrapolate(start, low, flatness < FLATNESS && !trials ? 1.05 : 2);
+                       : extrapolate(start, low, wolfe_c2 < WOLFE_C2 && !trials ? 1.05 : 2);
     }
     if (low.value < start.value - slack) {
         *length = low.length;

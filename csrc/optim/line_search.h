@@ -11,9 +11,10 @@ enum { FR_MOST_TRIALS = 60 }; /* so many halvings leave a step below the roundin
 /* Finds a `length` at which from->x + length step meets the strong Wolfe conditions, trying 1
  * first, and writes that point to `to`. Failing that it settles for a lower value, and failing
  * that sets `length` to zero. Values within `slack` of each other may differ by rounding alone,
- * and are then told apart by their slopes. `flatness` is Wolfe's c2, or zero for 0.9. */
+ * and are then told apart by their slopes. The slope must shrink to the share `wolfe_c2` of the
+ * first; zero stands for 0.9. */
 fr_status fr_line_search(fr_objective *objective, const fr_point *from, const double *step,
-                         double flatness, double slack, fr_point *to, double *length);
+                         double wolfe_c2, double slack, fr_point *to, double *length);
 
 /* Evaluates to = from + length step, and the slope along `step` there. Outside the domain,
  * to->value is set to infinity. */

@@ -37,7 +37,7 @@ typedef struct {
     double *step, *own_step; /* the latter only if the direction is fixed */
     double start;            /* the first value */
     bool lost;               /* the direction's last step led nowhere */
-    double doubt;            /* how far the verifier has found the direction's gaps to fall short */
+    double gap_factor;       /* by which the verifier has found the direction's gaps too low */
 } search;
 
 static double goal_at(const search *s, bool stalled) {
@@ -73,7 +73,7 @@ static bool within(const search *s, const fr_direction *rule, double goal) {
 static fr_status find_length(search *s, const fr_direction *rule, double slack, double *length) {
     fr_direction *own = s->direction;
     if (own->search) return own->search(own, &s->at, s->step, slack, &s->next, length);
-    return fr_line_search(own->objective, &s->at, s->step, rule->flatness, slack, &s->next, length);
+    return fr_line_search(own->objective, &s->at, s->step, rule->wolfe_c2, slack, &s->next, length);
 }
 
 /* Moves to s->next, and lets the direction learn from that. */
@@ -89,7 +89,7 @@ static void advance(search *s, double length) {
     direction->learn(direction, before.x, before.gradient, length);
 }
 
-/* A step of no slope may still be long, where the curvature has faded, and raise the value. */
+/* A step with a tiny gap may still be long, where the curvature has faded, and raise the value. */
 static fr_status take_last_step(search *s, const double *step) {
     fr_objective *objective = s->direction->objective;
     if (!fr_is_safe(objective, step)) {
@@ -111,7 +111,7 @@ static fr_status finish(search *s, const fr_direction *rule, bool stalled) {
     double *step = direction->fixed ? s->own_step : s->step;
     if (direction->fixed) FR_TRY(direction->propose(direction, &s->at, 0, step));
     if (stopping) {
-        FR_TRY(stopping->confirm(stopping, &s->at, step, rule->escape, &s->next, &confirmed));
+        FR_TRY(stopping->confirm(stopping, &s->at, step, rule->concave, &s->next, &confirmed));
         fr_point before = s->at;
         s->at = s->next, s->next = before;
         if (!confirmed && direction->restart) direction->restart(direction);
@@ -130,7 +130,7 @@ static fr_status iterate(search *s) {
     double goal = goal_at(s, false), length = 0;
     FR_TRY(propose(s, direction, goal));
     const double claimed = fabs(result->gap);
-    result->gap *= s->doubt;
+    result->gap *= s->gap_factor;
     if (verifier && (s->lost || direction->unsure || fabs(result->gap) <= goal)) {
         if (s->options->stopping && !direction->fixed) goal *= LAST_STEP_GAIN;
         FR_TRY(propose(s, rule = verifier, goal));
@@ -138,7 +138,7 @@ static fr_status iterate(search *s) {
     if (within(s, rule, goal)) return finish(s, rule, false);
 
     if (direction->search && rule == verifier) {
-        s->doubt = fmin(2 * fmax(s->doubt, fabs(result->gap) / claimed), 1e100);
+        s->gap_factor = fmin(2 * fmax(s->gap_factor, fabs(result->gap) / claimed), 1e100);
         FR_TRY(direction->propose(direction, &s->at, goal, s->step));
     }
     FR_TRY(find_length(s, rule, goal + noise_at(s), &length));
@@ -169,7 +169,8 @@ fr_status fr_minimize(fr_direction *direction, const fr_options *options, double
     const int64_t size = objective->size, width = fr_padded(size);
     double *step = result->last_step = fr_doubles(run, (5 + direction->fixed) * width);
     FR_TRY(run->status);
-    search s = {direction, options, result, .step = step, .own_step = step + 5 * width, .doubt = 1};
+    search s = {direction,      options, result, .step = step, .own_step = step + 5 * width,
+                .gap_factor = 1};
     s.at = (fr_point){step + width, step + 2 * width, 0};
     s.next = (fr_point){step + 3 * width, step + 4 * width, 0};
     fr_copy(x, s.at.x, size);

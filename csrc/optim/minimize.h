@@ -9,11 +9,11 @@ typedef struct fr_stopping fr_stopping;
 struct fr_stopping {
     /* The gap to stop at; if `stalled`, the largest that rounding can account for. */
     double (*goal)(fr_stopping *self, const fr_point *at, bool stalled);
-    /* Looks around a point that is claimed to be a minimum, along `step` and along `escape` (which
+    /* Looks around a point that is claimed to be a minimum, along `step` and along `concave` (which
      * may be NULL). Writes a lower point to `to` if that refutes the claim, and otherwise the point
      * to end on. */
     fr_status (*confirm)(fr_stopping *self, const fr_point *at, const double *step,
-                         const double *escape, fr_point *to, bool *confirmed);
+                         const double *concave, fr_point *to, bool *confirmed);
 };
 
 typedef struct {

@@ -77,7 +77,7 @@ static fr_status probe(fr_objective *objective, const fr_point *at, const double
 /* The quadratic model sees no gain at a saddle, at an inflection or where a wrong gradient is zero,
  * so the function itself is asked. */
 static fr_status confirm(fr_stopping *base, const fr_point *at, const double *step,
-                         const double *escape, fr_point *to, bool *confirmed) {
+                         const double *concave, fr_point *to, bool *confirmed) {
     stopping *self = (stopping *)base;
     fr_function_objective *o = self->o;
     fr_objective *objective = &o->base;
@@ -95,9 +95,9 @@ static fr_status confirm(fr_stopping *base, const fr_point *at, const double *st
             any[j] = fr_size_of(o, at->x, j) * (2 * fr_uniform((uint64_t)j) - 1);
         FR_TRY(probe(objective, at, any, SHORTEST_PROBE, lower, to, &found));
     }
-    const double unit = asked && escape ? relative_move(o, at->x, escape) : 0;
+    const double unit = asked && concave ? relative_move(o, at->x, concave) : 0;
     for (double length = 1; unit > 0 && length >= SHORTEST_PROBE; length /= 30)
-        FR_TRY(probe(objective, at, escape, length / unit, lower, to, &found));
+        FR_TRY(probe(objective, at, concave, length / unit, lower, to, &found));
     *confirmed = !found;
     if (found) return FR_OK;
     if (move > 0) {

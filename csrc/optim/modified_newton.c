@@ -47,7 +47,7 @@ static fr_status propose(fr_direction *base, const fr_point *at, double goal, do
     double total = 0, shift = 0;
     for (int64_t i = 0; i < h->size; i++)
         total += fr_linalg()->sum(h->r + i * h->ld + i, h->size - i);
-    base->escape = NULL;
+    base->concave = NULL;
     base->unsure = !isfinite(total);
     if (base->unsure) {
         fr_scale(-fr_first_rate(objective, at->gradient), at->gradient, step, h->size);
@@ -60,7 +60,7 @@ static fr_status propose(fr_direction *base, const fr_point *at, double goal, do
         FR_TRY(factor_shifted(self, shift));
     }
     if (shift) {
-        base->escape = find_lowest(self);
+        base->concave = find_lowest(self);
         /* The shift that just succeeds may leave a curvature near zero, and so a wild step. */
         FR_TRY(factor_shifted(self, 2 * shift));
     }

@@ -93,18 +93,19 @@ static fr_status find_nearly_singular(fr_metric *m, const fr_point *at) {
     m->nearly_singular = false;
     if (f->rank == f->size) return FR_OK;
     fr_allocation *mark = fr_mark(o->run);
-    double *slopes = fr_doubles(o->run, f->size), *v = fr_doubles(o->run, f->size);
+    double *derivatives = fr_doubles(o->run, f->size), *v = fr_doubles(o->run, f->size);
     FR_TRY(o->run->status);
-    /* What the forward solve leaves at a dropped column is the slope along its null vector. */
-    for (int64_t j = 0; j < f->size; j++) slopes[j] = at->gradient[j] * f->unit[j];
-    fr_solve_lower(f, slopes);
-    fr_copy(slopes, v, f->size);
+    /* What the forward solve leaves at a dropped column is the derivative along its null vector. */
+    for (int64_t j = 0; j < f->size; j++) derivatives[j] = at->gradient[j] * f->unit[j];
+    fr_solve_lower(f, derivatives);
+    fr_copy(derivatives, v, f->size);
     fr_solve_upper(f, v);
     const double rounding = SUM_NOISE * (sqrt(fabs(at->value)) + sqrt(fr_dot(v, v, f->size)));
     for (int64_t j = 0; j < f->size && !m->nearly_singular; j++) {
-        if (!fr_dropped(f, j) || !(fabs(slopes[j]) > rounding + m->noise)) continue;
+        if (!fr_dropped(f, j) || !(fabs(derivatives[j]) > rounding + m->noise)) continue;
         fr_null_vector(f, j, v);
-        m->nearly_singular = fabs(slopes[j]) > (rounding + m->noise) * sqrt(fr_dot(v, v, f->size));
+        m->nearly_singular =
+            fabs(derivatives[j]) > (rounding + m->noise) * sqrt(fr_dot(v, v, f->size));
     }
     fr_release(o->run, mark);
     return FR_OK;

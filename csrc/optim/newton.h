@@ -15,7 +15,7 @@ typedef struct {
     int64_t stride;
     bool in_float32;
     bool nearly_singular; /* see fr_direction */
-    double noise;         /* the slope that the rounding of the input can give a flat direction */
+    double noise;         /* the derivative that the input's rounding can give a flat direction */
     double goal;          /* gaps far below this are not worth a step */
     /* Orthonormal rows that span R'^-1 e, for each unknown e that the factor keeps but steps may
      * not move. */

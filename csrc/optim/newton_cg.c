@@ -6,6 +6,9 @@
 
 /* Where nothing bounds the curvature, it is taken to be at least this share of the diagonal. */
 static const double LEAST_SHARE = 1e-11;
+/* Shares of the first squared residual: where rounding ends a solve, the most that one may leave,
+ * and what makes a true Newton step. */
+static const double ROUNDED_RESIDUAL = 1e-26, MOST_FORCING = 0.1, FINE_FORCING = 1e-8;
 static const double QUADRATIC_FORCING = 1e-12; /* a restart then renews the residual */
 static const double CHEAP_PRODUCT = 1e5;       /* cycles, at which a few more go unnoticed */
 
@@ -15,8 +18,8 @@ static const double CHEAP_PRODUCT = 1e5;       /* cycles, at which a few more go
 static const double BLACK_BOX_FORCING = 1e-4, BLACK_BOX_FLOOR = 1e-16;
 enum {
     FEW_PRODUCTS = 20,
-    SCOUTING_PRODUCTS = 10, /* enough to find a clearly negative curvature; see scout */
-    DIAGONAL_AGE = 4,       /* steps that one diagonal preconditioner serves for */
+    SEEKING_PRODUCTS = 10, /* enough to find a clearly negative curvature; see seek_concavity */
+    DIAGONAL_AGE = 4,      /* steps that one diagonal preconditioner serves for */
 };
 
 /* The most that the part of the step not yet found can lower the value. */
@@ -49,13 +52,13 @@ fr_status fr_newton_cg_step(fr_cg *cg, const fr_point *at, double goal, int64_t 
     fr_scale(-1, at->gradient, cg->residual, size);
     fr_cg_start(cg, step);
 
-    const double first = cg->size;
+    const double first = cg->squares;
     const int64_t begun = cg->products;
     const double coarsest = objective->resolution ? fr_coarsest(objective) : 1;
     const double flattest = fmax(FR_FLATTEST, 4 * coarsest * coarsest);
     cg->flat = FR_FLAT;
     *finished = true;
-    for (bool moved = true; cg->size > 1e-26 * first;) {
+    for (bool moved = true; cg->squares > ROUNDED_RESIDUAL * first;) {
         if (cg->products >= budget) {
             *finished = false;
             break;
@@ -67,30 +70,30 @@ fr_status fr_newton_cg_step(fr_cg *cg, const fr_point *at, double goal, int64_t 
             continue;
         }
         if (!moved) {
-            double bend = objective->black_box ? -fr_dot(cg->direction, cg->product, size) : 0;
-            if (bend > 0)
-                fr_axpy(cg->size / bend, cg->direction, step, size);
-            else if (cg->energy == 0)
+            double curvature = objective->black_box ? fr_dot(cg->direction, cg->product, size) : 0;
+            if (curvature < 0)
+                fr_axpy(cg->squares / -curvature, cg->direction, step, size);
+            else if (cg->gap == 0)
                 fr_scale(fr_first_rate(objective, cg->direction), cg->direction, step, size);
             break;
         }
         if (objective->black_box) {
-            bool thorough = cg->energy <= goal && cg->products - begun < FEW_PRODUCTS;
-            if (cg->size <= (thorough ? BLACK_BOX_FLOOR : BLACK_BOX_FORCING) * first) break;
+            bool thorough = cg->gap <= goal && cg->products - begun < FEW_PRODUCTS;
+            if (cg->squares <= (thorough ? BLACK_BOX_FLOOR : BLACK_BOX_FORCING) * first) break;
             continue;
         }
-        if (cg->energy <= goal) {
+        if (cg->gap <= goal) {
             /* Where products cost next to nothing, the last step is a true Newton step. */
-            bool fine =
-                objective->evaluate_work > CHEAP_PRODUCT || cg->size <= 1e-8 * first + 1e-18 * goal;
+            bool fine = objective->evaluate_work > CHEAP_PRODUCT ||
+                        cg->squares <= FINE_FORCING * first + 1e-18 * goal;
             if (fine && hidden_gap(cg) <= 4 * goal) break;
             continue;
         }
         /* Newton's own error is about the square of the relative gap; solving finer is wasted. */
-        double gap = cg->energy / (fabs(at->value) + cg->energy);
+        double gap = cg->gap / (fabs(at->value) + cg->gap);
         double own_error = objective->sensitivity ? sqrt(gap) : QUADRATIC_FORCING;
-        double forcing = fmin(0.1, fmax(own_error, 0.1 * goal / cg->energy));
-        if (cg->size <= forcing * first) break;
+        double forcing = fmin(MOST_FORCING, fmax(own_error, 0.1 * goal / cg->gap));
+        if (cg->squares <= forcing * first) break;
     }
     return FR_OK;
 }
@@ -103,13 +106,13 @@ typedef struct {
 
 /* The gradient may have no part along a direction of negative curvature, as on the way into a
  * saddle. A random right side has. */
-static fr_status scout(newton_cg *self) {
+static fr_status seek_concavity(newton_cg *self) {
     fr_cg *cg = &self->cg;
     for (int64_t j = 0; j < cg->objective->size; j++)
         cg->residual[j] = fr_uniform((uint64_t)j) - 0.5;
     fr_cg_start(cg, self->spare);
-    const double first = cg->size;
-    for (int k = 0; k < SCOUTING_PRODUCTS && cg->curved && cg->size > BLACK_BOX_FLOOR * first;
+    const double first = cg->squares;
+    for (int k = 0; k < SEEKING_PRODUCTS && cg->curved && cg->squares > BLACK_BOX_FLOOR * first;
          k++) {
         bool moved;
         FR_TRY(fr_cg_step(cg, self->spare, &moved));
@@ -128,8 +131,8 @@ static fr_status propose(fr_direction *self, const fr_point *at, double goal, do
         return FR_OK;
     }
     if (cg->curved && fr_gap(at, step, self->objective->size) <= goal)
-        FR_TRY(scout((newton_cg *)self));
-    self->escape = cg->curved ? NULL : cg->direction;
+        FR_TRY(seek_concavity((newton_cg *)self));
+    self->concave = cg->curved ? NULL : cg->direction;
     return FR_OK;
 }
 

@@ -79,10 +79,10 @@ static bool restart(fr_direction *self) {
     return was_informed;
 }
 
-fr_direction *fr_quasi_newton(fr_objective *objective, fr_update_rule *rule, double flatness) {
+fr_direction *fr_quasi_newton(fr_objective *objective, fr_update_rule *rule, double wolfe_c2) {
     quasi_newton *q = fr_alloc(objective->run, 1, sizeof *q);
     if (!q) return NULL;
-    q->base = (fr_direction){objective, propose, learn, restart, .flatness = flatness};
+    q->base = (fr_direction){objective, propose, learn, restart, .wolfe_c2 = wolfe_c2};
     q->rule = rule, q->size = objective->size, q->ld = fr_leading(q->size);
     q->h = fr_alloc_unset(objective->run, q->size, (size_t)q->ld * sizeof(double));
     q->u = fr_doubles(objective->run, q->size);

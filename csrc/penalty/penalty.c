@@ -1,7 +1,7 @@
 #include "penalty/penalty.h"
 
-static const double OVERWHELMING =
-    1e300; /* a strength that is as good as infinite, and overflows */
+/* A strength that is as good as infinite, and would overflow. */
+static const double OVERWHELMING = 1e300;
 
 fr_penalty fr_against_mean(fr_penalty p, double weight) {
     if (p.for_sum) p.l1 /= weight, p.l2 /= weight, p.for_sum = false;
@@ -51,9 +51,9 @@ static void slide(const fr_scaled_penalty *p, int64_t j, double side, double *x)
             signs += along < 0 ? -1 : 1, sum += along;
             if (along < 0) kink = fmin(kink, -along);
         }
-        double slope = t.l1 * signs + t.l2 * sum;
-        if (!(slope < 0)) return;
-        double length = fmin(kink, -slope / (t.l2 * count));
+        double derivative = t.l1 * signs + t.l2 * sum;
+        if (!(derivative < 0)) return;
+        double length = fmin(kink, -derivative / (t.l2 * count));
         for (int64_t at = j; at < p->size; at += p->period) x[at] += side * length;
         on_kink = length == kink;
     }
