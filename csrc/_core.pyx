@@ -4,6 +4,7 @@
 
 include "bindings/runtime.pxi"
 include "bindings/design.pxi"
+include "bindings/reductions.pxi"
 include "bindings/optim.pxi"
 include "bindings/minimize.pxi"
 include "bindings/problem.pxi"

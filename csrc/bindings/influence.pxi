@@ -13,6 +13,32 @@ cdef extern from "inference/influence.h" nogil:
     )
 
 
+cdef extern from "lstsq/least_squares.h" nogil:
+    ctypedef struct fr_gram_factor:
+        double *centre
+        c_bool finds_centre
+        double *factor
+        double *projection
+        int64_t rank
+    fr_status fr_factor_gram(
+        fr_run *run, const fr_data *data, c_bool intercept, double error, fr_gram_factor *out
+    )
+
+
+def factor_gram(Run run not None, Data data not None, bint intercept, double error, centre=None):
+    cdef fr_gram_factor out
+    width = 1 + data.design.c.columns
+    out.finds_centre = centre is None
+    if centre is None:
+        centre = np.empty(data.design.c.columns)
+    factor, projection = np.empty((width, width)), np.empty(width)
+    out.centre = <double *>_input(centre)  # written to only if it was made here
+    out.factor, out.projection = _output(factor), _output(projection)
+    with nogil:
+        run.check(fr_factor_gram(&run.c, &data.c, intercept, error, &out))
+    return centre, factor, projection, out.rank
+
+
 def squared_lengths(Run run not None, Data data not None, mean, basis):
     result = np.empty(data.design.c.rows)
     cdef _Buffer centre = _hold(mean), matrix = _hold(basis), out = _hold_output(result)

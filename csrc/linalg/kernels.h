@@ -56,6 +56,15 @@ static inline double fr_dot(const double *x, const double *y, int64_t count) {
     return fr_linalg()->dot(x, y, count);
 }
 
+/* The Euclidean length of x, also where its squares are beyond double. */
+static inline double fr_length(const double *x, int64_t count) {
+    const double squares = fr_dot(x, x, count);
+    if (squares > 0x1p-900 && squares < 0x1p900) return __builtin_sqrt(squares);
+    double length = 0;
+    for (int64_t i = 0; i < count; i++) length = __builtin_hypot(length, x[i]);
+    return length;
+}
+
 static inline void fr_axpy(double a, const double *x, double *y, int64_t count) {
     fr_linalg()->axpy(a, x, y, count);
 }

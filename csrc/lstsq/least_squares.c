@@ -41,6 +41,7 @@ typedef struct {
     double worst_error; /* the most that the condition times the rounding may be */
     double least_pivot; /* a column with less is dropped, if rounding does not drop it anyway */
     bool measured;      /* the standardisations come from all rows, not from a guess */
+    bool factor_only;   /* no coefficients are wanted */
 } solve;
 
 static fr_status set_standardisations(solve *v, bool measure) {
@@ -147,14 +148,24 @@ static fr_status take_minimum_norm(solve *v) {
     return FR_OK;
 }
 
-/* From a factor and its right sides, which are Q'y if `triangular` and X'y otherwise. */
-static fr_status finish(solve *v, bool triangular, bool *converged) {
+/* Turns the right sides in v->spare from X'y into Q'y. */
+static void project_right_sides(solve *v) {
+    const ls_system *s = &v->s;
+    for (int64_t k = 1; k <= s->targets; k++) {
+        double *z = v->spare + k * s->width;
+        for (int64_t j = 0; j < s->width; j++) z[j] *= s->factor.unit[j];
+        fr_solve_lower(&s->factor, z);
+    }
+}
+
+/* Finds the coefficients from a factor and its right sides Q'y. */
+static fr_status finish(solve *v, bool *converged) {
     ls_system *s = &v->s;
     const fr_factor *f = &s->factor;
+    *converged = true;
+    if (v->factor_only) return FR_OK;
     for (int64_t k = 0; k < s->targets; k++) {
-        for (int64_t j = 0; j < s->width; j++)
-            v->spare[j] = v->spare[s->width + k * s->width + j] * (triangular ? 1 : f->unit[j]);
-        if (!triangular) fr_solve_lower(f, v->spare);
+        fr_copy(v->spare + (k + 1) * s->width, v->spare, s->width);
         double unexplained = s->y_norm[k] * s->y_norm[k];
         for (int64_t j = 0; j < s->width; j++)
             unexplained -= fr_dropped(f, j) ? 0 : v->spare[j] * v->spare[j];
@@ -230,7 +241,9 @@ static fr_status try_normal_equations(solve *v, bool in_float32, bool *solved) {
         return FR_OK;
     FR_TRY(find_null_vectors(v));
     FR_TRY(confirm_null_vectors(v, solved));
-    return *solved ? finish(v, false, solved) : FR_OK;
+    if (!*solved) return FR_OK;
+    project_right_sides(v);
+    return finish(v, solved);
 }
 
 /* Rounding may have left a dependent column a pivot. QR would settle that, but it takes sparse rows
@@ -283,7 +296,7 @@ static fr_status solve_by_qr(solve *v) {
     s->error_gain = 10 * sqrt(s->condition);
     FR_TRY(find_null_vectors(v));
     bool converged; /* nothing would do better */
-    return finish(v, true, &converged);
+    return finish(v, &converged);
 }
 
 static void report(solve *v, double *coef, fr_ls_result *result) {
@@ -354,11 +367,7 @@ static fr_status factor_precisely(solve *v) {
         take_right_sides(v);
         return FR_OK;
     }
-    for (int64_t k = 1; k <= s->targets; k++) {
-        double *z = v->spare + k * s->width;
-        for (int64_t j = 0; j < s->width; j++) z[j] *= s->factor.unit[j];
-        fr_solve_lower(&s->factor, z);
-    }
+    project_right_sides(v);
     return FR_OK;
 }
 
@@ -376,6 +385,23 @@ fr_status fr_ls_add_rows(fr_run *run, const fr_data *data, bool intercept,
     return ls_merge_factor(s, v.spare + s->width, total);
 }
 
+/* Takes the first rung of the ladder that can be trusted. `cholesky_error` is as in
+ * fr_least_squares. */
+static fr_status climb_ladder(solve *v, fr_ls_method method, double cholesky_error) {
+    const fr_design *x = v->s.data->x;
+    const bool precise = cholesky_error > 0, penalised = v->s.alpha > 0;
+    const bool normal = method != FR_LS_QR && (penalised || x->columns <= x->rows);
+    bool solved = false, in_float32 = false;
+    v->worst_error = precise ? fmin(cholesky_error, WORST_CONTRACTION) : WORST_CONTRACTION;
+    FR_TRY(prepare(v));
+    if (normal && !precise) FR_TRY(suits_float32(v, &in_float32));
+    if (in_float32) FR_TRY(try_normal_equations(v, true, &solved));
+    if (normal && !solved) FR_TRY(try_normal_equations(v, false, &solved));
+    if (normal && !solved && x->ops->sparse && !penalised)
+        FR_TRY(try_without_small_pivots(v, &solved));
+    return solved ? FR_OK : solve_by_qr(v);
+}
+
 fr_status fr_solve_least_squares(fr_run *run, const fr_least_squares *problem, double *coef,
                                  fr_ls_result *result) {
     const fr_design *x = problem->data->x;
@@ -384,7 +410,6 @@ fr_status fr_solve_least_squares(fr_run *run, const fr_least_squares *problem, d
     v.s.penalty_factors = problem->penalty_factors;
     result->solved = false;
     bool precise = problem->cholesky_error > 0;
-    v.worst_error = precise ? fmin(problem->cholesky_error, WORST_CONTRACTION) : WORST_CONTRACTION;
     const bool wide = x->columns > x->rows;
     if (wide && x->columns > WIDE_COLUMNS && fr_is_dense_array(x) && !precise &&
         !problem->penalty_factors && problem->method != FR_LS_QR) {
@@ -394,17 +419,44 @@ fr_status fr_solve_least_squares(fr_run *run, const fr_least_squares *problem, d
         fr_release(run, mark);
     }
     if (problem->method == FR_LS_AUTO && too_large(run, x, targets)) return FR_OK;
-
-    FR_TRY(prepare(&v));
-
-    bool solved = false, normal = problem->method != FR_LS_QR && !(wide && problem->alpha == 0);
-    bool in_float32 = false;
-    if (normal && !precise) FR_TRY(suits_float32(&v, &in_float32));
-    if (in_float32) FR_TRY(try_normal_equations(&v, true, &solved));
-    if (normal && !solved) FR_TRY(try_normal_equations(&v, false, &solved));
-    if (normal && !solved && x->ops->sparse && problem->alpha == 0)
-        FR_TRY(try_without_small_pivots(&v, &solved));
-    if (!solved) FR_TRY(solve_by_qr(&v));
+    FR_TRY(climb_ladder(&v, problem->method, problem->cholesky_error));
     report(&v, coef, result);
+    return FR_OK;
+}
+
+fr_status fr_factor_gram(fr_run *run, const fr_data *data, bool intercept, double error,
+                         fr_gram_factor *out) {
+    solve v = new_solve(run, data, intercept, 0);
+    v.factor_only = true;
+    FR_TRY(climb_ladder(&v, FR_LS_CHOLESKY, error));
+
+    /* Back from the units of the system to those of X, y and the weights. */
+    const ls_system *s = &v.s;
+    const fr_factor *f = &s->factor;
+    const int64_t width = s->width;
+    const double root_unit = sqrt(data->weight_unit);
+    double *units = v.spare, *first_row = out->factor;
+    for (int64_t j = 0; j < width; j++) units[j] = 1 / (ls_unit(s, j) * root_unit);
+    fr_zero(out->factor, width * width);
+    fr_zero(out->projection, width);
+    for (int64_t i = !intercept; i < width; i++) {
+        if (fr_dropped(f, i)) continue;
+        for (int64_t j = i; j < width; j++)
+            out->factor[i * width + j] = f->r[i * f->ld + j] * units[j];
+        out->projection[i] = v.spare[width + i] / s->y_standardisation.scale[0] / root_unit;
+    }
+    out->rank = f->rank - !intercept;
+
+    /* The first row is the root of the weight times the means of (1, x - shift). */
+    out->projection[0] += first_row[0] * s->y_standardisation.shift[0];
+    for (int64_t j = 1; j < width; j++) {
+        const double shift = s->standardisation.shift[j - 1];
+        if (out->finds_centre) {
+            out->centre[j - 1] = intercept ? shift + first_row[j] / first_row[0] : 0;
+            first_row[j] = 0;
+        } else {
+            first_row[j] += first_row[0] * (shift - out->centre[j - 1]);
+        }
+    }
     return FR_OK;
 }

@@ -36,4 +36,19 @@ typedef struct {
 fr_status fr_solve_least_squares(fr_run *run, const fr_least_squares *problem, double *coef,
                                  fr_ls_result *result);
 
+/* The decomposition sqrt(W) A = Q T of the columns A = (1, X - centre). Without an intercept, A is
+ * (0, X). The caller owns the arrays. */
+typedef struct {
+    double *centre;     /* an entry for each column of X */
+    bool finds_centre;  /* it is not given, but set to the means; without an intercept, to zero */
+    double *factor;     /* T, upper triangular. A dependent column has a row of zeros. */
+    double *projection; /* Q' sqrt(W) y, whose squares add up to what A explains of y */
+    int64_t rank;       /* of A */
+} fr_gram_factor;
+
+/* For data with one target. It finds no coefficients, and so needs no passes to refine them.
+ * `error` is positive, and as `cholesky_error` above. */
+fr_status fr_factor_gram(fr_run *run, const fr_data *data, bool intercept, double error,
+                         fr_gram_factor *out);
+
 #endif

@@ -153,9 +153,9 @@ class Data:
         """The weighted mean of y, or of its size."""
         values = np.abs(self.y) if absolute else self.y
         if self.weights is None:
-            return float(values.sum()) / self.count
-        weights = self.weights / self.weights.max()
-        return float(np.einsum("i,i", values, weights) / weights.sum())
+            return _core.total(values) / self.count
+        weights = self.weights / _core.largest_size(self.weights)
+        return _core.dot(values, weights) / _core.total(weights)
 
     def extremes(self) -> tuple[float, float]:
         """The least and the greatest y that has any weight."""

@@ -24,6 +24,11 @@ def is_missing(item: Any) -> bool:
     return item is None or type(item).__name__ == "NAType" or bool(item != item)
 
 
+def dimensions(values: Any) -> int:
+    """`np.ndim`, which is slow for an array."""
+    return values.ndim if type(values) is np.ndarray else np.ndim(values)
+
+
 def objects(items: Any) -> Array:
     """A vector of these objects, even if they are tuples."""
     return np.fromiter(items, object, len(items))

@@ -54,6 +54,17 @@ class Design:
         """Declare the error in each column, relative to its length, for decisions on rank."""
 
 def input_rounding(design: Design) -> float: ...
+
+# Reductions over all the entries of any array of numbers. On a few entries NumPy's take several
+# times as long, and on many its `dot` wakes the threads of BLAS, which spin against the engine's.
+def dot(a: _Array, b: _Array) -> float: ...
+def total(values: _Array) -> float: ...
+def largest_size(values: _Array) -> float:
+    """The largest absolute value that is not NaN, or 0 if there is none."""
+
+def row_lengths(matrix: _Array) -> _Array:
+    """The Euclidean length of each row, also where its squares are beyond float64."""
+
 def dense_design(X: _Array) -> Design: ...
 def integer_design(X: _Array) -> Design:
     """Aligned integers or booleans of any strides, for `rescale` and the `predict` functions."""
@@ -426,6 +437,12 @@ def sgd(
     `arrays` are coef, lead and paid, which are updated in place. `counters` is steps, level,
     averaged and rate_sum.
     """
+
+def factor_gram(
+    run: Run, data: Data, intercept: bool, error: float, centre: _Array | None = None
+) -> tuple[_Array, _Array, _Array, int]:
+    """The centre, the factor, the projection and the rank of `fr_gram_factor`, in
+    `lstsq/least_squares.h`. Without a `centre`, it finds the means."""
 
 def squared_lengths(run: Run, data: Data, mean: _Array, basis: _Array) -> _Array:
     """See `inference/influence.h` for this and the next. The basis must have a column."""

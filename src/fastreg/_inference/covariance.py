@@ -12,19 +12,21 @@ from fastreg._data.features import Features, by_rows, numeric_copy, read_feature
 from fastreg._data.table import Table
 from fastreg._data.vectors import Array
 from fastreg._engine import _core
+from fastreg._engine._core import row_lengths
 from fastreg._engine.runtime import new_run
-from fastreg._solvers.least_squares import cholesky_factor
 
 FACTOR_ERROR = 1e-11  # allowed in a Cholesky factor, past which the engine turns to QR
-_REFINABLE_ERROR = 1e-7  # in a factor that one step of `_refined` brings within CHOLESKY_ERROR
+_REFINABLE_ERROR = 1e-7  # in a factor that one step of `_refined` brings within FACTOR_ERROR
 _COSTLY_QR = 1e7  # rows times columns squared, from which dense QR outlasts a sparse fit
 _CHUNK_ENTRIES = 2**19  # of dense rows at a time, which stay in the cache
 _BLAS_ENTRIES = 2**16  # of a basis, from which BLAS multiplies dense rows by it sooner
+_FLOAT32 = np.dtype(np.float32)
+_NO_COLUMNS = np.zeros(0, np.intp)
 
 
 def input_rounding(X: Features) -> float:
     """The relative rounding of the values in X."""
-    return 2.0**-23 if getattr(X.matrix, "dtype", None) == np.float32 else 2.0**-52
+    return 2.0**-23 if getattr(X.matrix, "dtype", None) == _FLOAT32 else 2.0**-52
 
 
 def invert_factor(factor: Array) -> tuple[Array, Array]:
@@ -32,14 +34,6 @@ def invert_factor(factor: Array) -> tuple[Array, Array]:
     kept = factor.diagonal().nonzero()[0]
     square = factor if len(kept) == len(factor) else factor[np.ix_(kept, kept)]
     return kept, scipy.linalg.lapack.dtrtri(square)[0] if len(kept) else square
-
-
-def lengths(matrix: Array) -> Array:
-    """Of its rows, also where their squares are beyond float64."""
-    if matrix.size < 1000:  # also if it has no columns
-        return np.hypot.reduce(matrix, axis=1, initial=0)
-    units = np.maximum(np.abs(matrix).max(axis=1), 1e-300)  # quicker for many
-    return units * np.linalg.norm(matrix / units[:, None], axis=1)
 
 
 def row_kronecker(values: Array, t: Array) -> Array:
@@ -120,19 +114,17 @@ class Whitening(NamedTuple):
 
     def gram_factor(self, X: Features, weights: Array, n_jobs: int | None) -> tuple[Array, int]:
         """K with K K' = sum(weights[i] * t[i] t[i]'), and the rank of the rows that have weight."""
-        factor = np.zeros(self.basis.shape)
-        if not weights.any():
-            return factor.T, 0
-        data = _core.Data(X.design, np.zeros(len(weights)), weights)
-        mean = data.measure(new_run(n_jobs), self.intercept)
-        cholesky = cholesky_factor(new_run(n_jobs), data, 0, self.intercept)[1]
-        factor[1:] = cholesky.dot(self.basis[1:])
-        if self.intercept:
-            factor[0] = weights.sum() ** 0.5 * (self.basis[0] + (mean - self.mean) @ self.basis[1:])
-        if self.basis.shape[1] < len(cholesky) + self.intercept:  # count only the columns in use
+        if not np.count_nonzero(weights):
+            return np.zeros(self.basis.shape[::-1]), 0
+        data = _core.Data(X.design, weights, weights)  # the target plays no part
+        _, factor, _, rank = _core.factor_gram(
+            new_run(n_jobs), data, self.intercept, FACTOR_ERROR, self.mean
+        )
+        if self.basis.shape[1] < len(self.mean) + self.intercept:  # count only the columns in use
             used = np.count_nonzero(self.basis[1:], axis=1) > 0
-            cholesky = _refactored(cholesky * used, np.zeros(len(used)), n_jobs)[1]
-        return factor.T, int(np.count_nonzero(cholesky.diagonal())) + self.intercept
+            cholesky = _refactored(factor[1:, 1:] * used, np.zeros(len(used)), n_jobs)[0]
+            rank = int(np.count_nonzero(cholesky.diagonal())) + self.intercept
+        return self.basis.T.dot(factor.T), rank
 
     def spans_constant(self, X: Features, weights: Array | None, n_jobs: int | None) -> bool:
         """Whether some combination of the columns is 1 in every row. The weights are those that
@@ -150,8 +142,10 @@ class Whitening(NamedTuple):
 
 
 def _refactored(matrix: Array, target: Array, n_jobs: int | None) -> tuple[Array, Array]:
+    """R and Q' target, for matrix = Q R."""
     data = _core.Data(read_features(matrix).design, target, None)
-    return cholesky_factor(new_run(n_jobs), data, 0, False)
+    _, factor, projection, _ = _core.factor_gram(new_run(n_jobs), data, False, FACTOR_ERROR)
+    return factor[1:, 1:], projection[1:]
 
 
 def _refined(
@@ -163,8 +157,8 @@ def _refined(
     where R⁻¹ is large. Those are computed again from X, and chol(M) R is then the better factor.
     """
     kept, inverse = invert_factor(factor)
-    sizes = np.hypot(lengths(factor.T), mean * math.sqrt(total))[kept]
-    errors = np.finfo(np.float64).eps * lengths(inverse.T * sizes) ** 2
+    sizes = np.hypot(row_lengths(factor.T), mean * math.sqrt(total))[kept]
+    errors = np.finfo(np.float64).eps * row_lengths(inverse.T * sizes) ** 2
     if not len(poor := np.flatnonzero(errors > FACTOR_ERROR)):
         return factor
     basis = np.zeros((1 + len(factor), len(poor)))
@@ -196,32 +190,26 @@ def whiten(
     """Also gives the weighted sum of squares of `target` that the columns explain. Those that
     `fixed` marks are left out."""
     data = _core.Data(X.design, target, weights)
-    mean = data.measure(new_run(n_jobs), intercept)
-    mean = mean if intercept else np.zeros(len(mean))
-    total = len(target) if weights is None else weights.sum()
-    if _is_mostly_zeros(X):
-        coef, factor = cholesky_factor(new_run(n_jobs), data, 0, intercept, error=_REFINABLE_ERROR)
-        factor = _refined(factor, data, mean, total, n_jobs)
-    else:
-        coef, factor = cholesky_factor(new_run(n_jobs), data, 0, intercept)
+    is_sparse = _is_mostly_zeros(X)
+    error = _REFINABLE_ERROR if is_sparse else FACTOR_ERROR
+    mean, whole, projection, _ = _core.factor_gram(new_run(n_jobs), data, intercept, error)
+    factor = whole[1:, 1:]  # of the centred columns, without the intercept
+    total = len(target) if weights is None else _core.total(weights)
+    if is_sparse:
+        factor[:] = _refined(factor, data, mean, total, n_jobs)
     if fixed is not None:
-        coef, factor = _refactored(factor * ~fixed, factor @ coef[0, 1:], n_jobs)
-    moved, level = factor.dot(coef[0, 1:]), 0.0
-    if intercept:
-        level = (target.sum() if weights is None else np.einsum("i,i", target, weights)) / total
-    explained = float(total * level * level + moved.dot(moved))
+        factor[:], projection[1:] = _refactored(factor * ~fixed, projection[1:], n_jobs)
+    explained = _core.dot(projection, projection)
 
-    kept, inverse = invert_factor(factor)
-    basis = np.zeros((1 + len(factor), intercept + len(kept)))
-    basis[0, :intercept] = total**-0.5
-    if len(kept) == len(factor):
-        basis[1:, intercept:] = inverse
-        return Whitening(mean, basis, intercept, kept[:0], inverse[:, :0], None), explained
-    basis[1 + kept, intercept:] = inverse
+    kept, basis = invert_factor(whole)
+    if len(kept) < len(whole):
+        basis, inverse = np.zeros((len(whole), len(kept))), basis
+        basis[kept] = inverse
+    if len(kept) == intercept + len(factor):
+        return Whitening(mean, basis, intercept, _NO_COLUMNS, basis[1:, :0], None), explained
     left_out = factor.diagonal() == 0
     dependent = np.flatnonzero(left_out if fixed is None else left_out & ~fixed)
-    null = np.zeros((len(factor), len(dependent)))
-    null[kept] = -inverse @ factor[np.ix_(kept, dependent)]
+    null = -basis[1:] @ whole[np.ix_(kept, 1 + dependent)]
     null[dependent, np.arange(len(dependent))] = 1
-    spreads = lengths(factor.T) / np.sqrt(total)
+    spreads = row_lengths(factor.T) / np.sqrt(total)
     return Whitening(mean, basis, intercept, dependent, null, spreads), explained

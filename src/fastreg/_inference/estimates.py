@@ -8,7 +8,8 @@ import numpy as np
 from fastreg._data.features import Features
 from fastreg._data.vectors import Array
 from fastreg._engine import _core
-from fastreg._inference.covariance import input_rounding, lengths, squared_lengths
+from fastreg._engine._core import row_lengths
+from fastreg._inference.covariance import input_rounding, squared_lengths
 
 ALIASED = "aliased"
 SEPARATED = "separated"
@@ -119,15 +120,15 @@ class Estimates(NamedTuple):
 
     def parameter_errors(self) -> tuple[Array, Array]:
         """Each parameter's standard error, and the reason why it is NaN, or ""."""
-        sizes = {reason: lengths(self.uncentred(d)) for reason, d in self.defects.items()}
+        sizes = {reason: row_lengths(self.uncentred(d)) for reason, d in self.defects.items()}
         for reason, indices in self.fixed.items():
             sizes.setdefault(reason, np.zeros(len(self.values)))[indices] = np.inf
-        return _judged(lengths(self.uncentred(self.factor)), sizes)
+        return _judged(row_lengths(self.uncentred(self.factor)), sizes)
 
     def errors(self, combinations: Array) -> tuple[Array, Array]:
         """The same for rows that multiply `factor`."""
-        errors = lengths(combinations @ self.factor)
-        sizes = {reason: lengths(combinations @ d) for reason, d in self.defects.items()}
+        errors = row_lengths(combinations @ self.factor)
+        sizes = {reason: row_lengths(combinations @ d) for reason, d in self.defects.items()}
         for reason, indices in self.fixed.items():
             only_fixed = (errors == 0) & combinations[:, indices].any(axis=1)
             sizes.setdefault(reason, np.zeros(len(errors)))[only_fixed] = np.inf
@@ -156,7 +157,8 @@ def uncentred(matrix: Array, centre: Array, outputs: int) -> Array:
     """Directions among the parameters for (1, x - centre), as directions among those for (1, x)."""
     result, width = matrix.copy(), 1 + len(centre)
     for first in range(0, outputs * width, width):
-        result[first] -= centre.dot(matrix[first + 1 : first + width])
+        intercept = result[first]
+        intercept -= centre.dot(matrix[first + 1 : first + width])
     return result
 
 

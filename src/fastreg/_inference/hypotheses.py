@@ -11,8 +11,8 @@ import scipy.linalg
 from scipy.special import chdtrc, fdtrc
 
 from fastreg._data.vectors import Array
+from fastreg._engine._core import row_lengths
 from fastreg._inference.coefficients import interval, reason_notes
-from fastreg._inference.covariance import lengths
 from fastreg._inference.estimates import (
     ALIASED,
     EXPLANATIONS,
@@ -182,7 +182,7 @@ def _named_parameters(summary: "Summary") -> dict[str, Array]:
 
 def _independent(matrix: Array, values: Array, hypothesis: str) -> tuple[Array, Array]:
     """Restrictions without those that follow from the others."""
-    sizes = lengths(matrix)
+    sizes = row_lengths(matrix)
     matrix, values = matrix / sizes[:, None], values / sizes
     triangle, order = scipy.linalg.qr(matrix.T, mode="r", pivoting=True)
     kept = order[: np.count_nonzero(np.abs(triangle.diagonal()) > _SINGULAR)]

@@ -73,14 +73,11 @@ def _unwhitened(whitening: Whitening, outputs: int, matrix: Array) -> Array:
 
 
 def weighted_dot(a: Array, b: Array, weights: Array | None) -> float:
-    b = b if weights is None else b * weights
-    # For long vectors BLAS would wake its threads, which then spin against the engine's.
-    return float(a.dot(b) if len(a) < 2**13 else np.einsum("i,i", a, b))
+    return _core.dot(a, b if weights is None else b * weights)
 
 
 def _largest(values: Array, weights: Array | None) -> float:
-    counted = values if weights is None else values[weights > 0]
-    return float(np.abs(counted).max())
+    return _core.largest_size(values if weights is None else values[weights > 0])
 
 
 def _typical_error(curvatures: Array) -> float:
@@ -183,8 +180,8 @@ def row_information(
         full = curvature if weights is None else curvature * weights
     whitening, decrement = whiten(rows.X, working, full, fit.intercept, fit.n_jobs, fit.on_bound)
     # Coefficients rounded to float64 miss the optimum by the rounding of their largest term.
-    coef = np.abs(fit.coef[0])
-    rounding = 1e-14 * size + 1e-15 * (coef[0] + coef[1:].dot(np.abs(whitening.mean)))
+    terms = abs(fit.coef.item(0)) + _core.dot(abs(fit.coef[0, 1:]), abs(whitening.mean))
+    rounding = 1e-14 * size + 1e-15 * terms
     return Information(
         whitening,
         inverse_factor=None,
@@ -196,7 +193,7 @@ def row_information(
         rank=whitening.basis.shape[1],
         has_constant=whitening.spans_constant(rows.X, full, fit.n_jobs),
         defects={},
-        rounding=rounding * rounding * (rows.count if full is None else full.sum()),
+        rounding=rounding * rounding * (rows.count if full is None else _core.total(full)),
     )
 
 

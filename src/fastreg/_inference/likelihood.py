@@ -68,7 +68,7 @@ def null_deviance_of(family: Family, rows: Data, has_constant: bool, n_jobs: int
         y, weights = rows.y if rows.offset is None else rows.y - rows.offset, rows.weights
         if has_constant:
             y = y - y[0 if weights is None else weights.argmax()]  # a constant leaves exact zeros
-            y -= rows.with_y(y).mean()
+            y -= Data(rows.X, y, weights).mean()
         return weighted_dot(y, y, weights)
     if has_constant:
         return rows.total_weight() * null_deviance(family, rows, n_jobs)

@@ -86,7 +86,7 @@ def row_gradients(info: Information, rows: Data, gradients: Array) -> Iterator[t
 
 def _row_meat(info: Information, rows: Data, gradients: Array, n_jobs: int | None) -> Array:
     """A factor of the sum of the outer products of the rows' gradients."""
-    whitening, unit = info.whitening, np.abs(gradients).max()
+    whitening, unit = info.whitening, _core.largest_size(gradients)
     if gradients.shape[1] == 1 and 0 < unit < np.inf:
         # This is a Gram matrix whose weights are the squared gradients. If under those a column
         # seems dependent, the engine leaves out what remains of it, so the slow way is taken.

@@ -9,6 +9,7 @@ import scipy.linalg
 from fastreg._data.dataset import Data
 from fastreg._data.keys import key_labels, read_key_columns, sort_keys
 from fastreg._data.vectors import Array
+from fastreg._engine import _core
 from fastreg._inference import sandwich
 from fastreg._inference.covariance import input_rounding
 from fastreg._inference.estimates import (
@@ -133,7 +134,8 @@ def _sandwich(
 def _exceeds(factor: Array, variance: float) -> bool:
     """Whether the covariance with this factor has more than that variance in every direction."""
     rest = factor.dot(factor.T)
-    rest.flat[:: len(rest) + 1] -= variance
+    diagonal = rest.ravel()[:: len(rest) + 1]
+    diagonal -= variance
     return not rest.size or scipy.linalg.lapack.dpotrf(rest)[1] == 0
 
 
@@ -170,7 +172,7 @@ def estimate(
         # Gradients that cancel at the optimum leave at most the decrement at the fit's estimates.
         typical = max(
             variance,
-            np.vdot(found.factor, found.factor) / max(info.rank, 1) if inverse is None else 0,
+            _core.dot(found.factor, found.factor) / max(info.rank, 1) if inverse is None else 0,
         )
         nil = (4 * info.decrement + _VARIANCE_ROUNDING * typical) * correction
         if inverse is not None or not _exceeds(found.factor, nil / correction):

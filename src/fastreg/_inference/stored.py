@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastreg._inference.covariance import lengths
+from fastreg._engine._core import row_lengths
 from fastreg._inference.estimates import ALIASED, DEPENDENT, Estimates
 from fastreg._inference.fixed_effects import FixedEffects
 
@@ -59,7 +59,7 @@ def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
     )
     marked = np.broadcast_to(aliased, coef.shape)
     return state | {
-        "std_err": np.where(marked, np.nan, lengths(state.pop("_spread")).reshape(coef.shape)),
+        "std_err": np.where(marked, np.nan, row_lengths(state.pop("_spread")).reshape(coef.shape)),
         "reasons": np.where(marked, DEPENDENT, "").astype(object),
         "model": model,
         "clusters": {},

@@ -12,7 +12,7 @@ from fastreg._data.features import Features
 from fastreg._data.label_order import declared_labels
 from fastreg._data.labels import class_indices, places_among
 from fastreg._data.targets import read_targets
-from fastreg._data.vectors import Array, as_array, as_list, library_of, name_of
+from fastreg._data.vectors import Array, as_array, as_list, dimensions, library_of, name_of
 from fastreg._data.weights import read_weights
 from fastreg._engine import _core
 from fastreg._engine.runtime import MEMORY_LIMIT
@@ -123,11 +123,11 @@ def summarise(
     except _core.NotFinite:
         raise rows.not_finite_error() from None
     has_intercept = fit.intercept and model._shows_intercept
-    names = model.term_names_.tolist()
+    names = model._term_names()
     if not model._shows_intercept and specification and not specification.terms:
         names = []  # y ~ 1 is fitted to a column of ones, whose place the thresholds take too
     return Summary(
-        **vars(results),
+        results,
         model=model,
         terms=["intercept", *names, *results._extra_names][not has_intercept :],
         outcome=outcome or name_of(sample.y),
@@ -180,7 +180,7 @@ def summarise_absorbed(
     figures = absorbed_figures(fit, effects, results.deviance)
     missing = 0 if sample.kept is None else len(sample.kept) - rows.count
     return Summary(
-        **vars(results),
+        results,
         **figures,
         model=model,
         terms=terms,
@@ -298,17 +298,18 @@ class Summarised:
             y = np.argsort(_class_order(self, classes)).astype(np.float64)[indices]
         else:
             family = self._summary_family()
-            y = read_targets(
-                as_array(y).ravel() if np.shape(y) == (rows, 1) else y, rows, weights=weights
-            )
+            if dimensions(y) == 2 and np.shape(y) == (rows, 1):
+                y = as_array(y).ravel()
+            y = read_targets(y, rows, weights=weights)
             if not family.is_linear:
                 family.check_range(y, weights)
         return Data(sample.X, y, weights, self._summary_offset(sample.offset, rows, weights))
 
     def _summary_fit(self: Any, rows: Data, classes: list[Any] | None) -> Fit:
         """A classifier's coefficients are those of each later class against the first."""
-        slopes, intercept = self._coefficients(rows.X.matrix.shape[1])
-        coef = np.concatenate([intercept[:, None], slopes.reshape(len(intercept), -1)], axis=1)
+        slopes, intercept = self._coefficients(rows.columns)
+        coef = np.empty((len(intercept), 1 + rows.columns))
+        coef[:, 0], coef[:, 1:] = intercept, slopes
         on_bound = self._coefficients_on_bound(rows.X, coef[:, 1:])
         if classes is not None and hasattr(self, "classes_"):
             order = _class_order(self, classes)
@@ -405,6 +406,7 @@ class LeastSquaresSummary(Summarised):
     coef_: Any
 
     def _summary_family(self) -> Family:
-        if np.ndim(getattr(self, "coef_", 0)) > 1 and len(self.coef_) > 1:
+        coef: Any = getattr(self, "coef_", 0)
+        if dimensions(coef) > 1 and len(coef) > 1:
             raise ValueError("A summary describes one target. Fit each column of y apart.")
         return LEAST_SQUARES

@@ -140,9 +140,10 @@ class Summary(Results, CoefficientTable):
     _rows: Data | None = None  # the sample, checked
     _checksum: int | None = None  # of the rows, once they are gone
 
-    def __init__(self, **fields: Any) -> None:
-        """Takes all the fields but `coef`, `std_err` and `reasons`, which follow from them."""
-        self.__dict__.update(fields)  # a dataclass's own way would be slow for a small fit
+    def __init__(self, results: Results, **fields: Any) -> None:
+        """Takes the other fields but `coef`, `std_err` and `reasons`, which follow from them."""
+        self.__dict__.update(vars(results))  # a dataclass's own way would be slow for a small fit
+        self.__dict__.update(fields)
         errors, reasons = self._estimates.parameter_errors()
         values, shown = self._estimates.values, self._shown()
         if any(reasons.tolist()):
@@ -157,11 +158,10 @@ class Summary(Results, CoefficientTable):
 
     def _shown(self) -> Array:
         """For each entry of `coef`, its index among the parameters."""
-        estimates, first = self._estimates, int(not self._has_intercept)
-        indices = np.arange(len(estimates.values))
-        if estimates.outputs == 1:
-            return indices[len(indices) - len(self.terms) :]
-        return indices.reshape(estimates.outputs, -1)[:, first:]
+        count, outputs = len(self._estimates.values), self._estimates.outputs
+        if outputs == 1:
+            return np.arange(count - len(self.terms), count)
+        return np.arange(count).reshape(outputs, -1)[:, int(not self._has_intercept) :]
 
     @functools.cached_property
     def _terms_specification(self) -> Specification:

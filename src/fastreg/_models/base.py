@@ -49,14 +49,16 @@ class Estimator(BaseEstimator):
     def term_names_(self) -> Array:
         """A name for each term of the fit, and so for each entry in a row of `coef_`."""
         self._require_fitted()
+        return np.array(self._term_names(), dtype=object)
+
+    def _term_names(self) -> list[str]:
         state = self.__dict__
-        names = state.get("feature_names_in_")
-        if names is None:
+        if (given := state.get("feature_names_in_")) is not None:
+            names = list(given)
+        else:
             count = state.get("n_features_in_") or np.shape(state["coef_"])[-1]
             names = [f"x{j}" for j in range(count)]
-        if "_encoding" in state:
-            names = term_names(state["_encoding"], names)
-        return np.array(names, dtype=object)
+        return term_names(state["_encoding"], names) if "_encoding" in state else names
 
     def _is_penalised(self) -> bool:
         """Whether a penalty holds every slope. An estimator without an `alpha` must say."""
