@@ -35,6 +35,10 @@ cdef extern from "lstsq/sufficient_statistics.h" nogil:
 cdef dict _LS_METHODS = {"auto": FR_LS_AUTO, "cholesky": FR_LS_CHOLESKY, "qr": FR_LS_QR}
 
 
+cdef fr_design _design_of(const _Floats *x) noexcept:
+    return fr_dense_design(x.values, x.float32, x.rows, x.columns, x.row_stride, x.column_stride)
+
+
 cdef class LeastSquaresStatistics:
     cdef fr_ls_statistics c
     cdef readonly object table
@@ -68,11 +72,28 @@ def least_squares(
     cdef fr_least_squares problem = fr_least_squares(
         &data.c, alpha, _input(factor), intercept, _LS_METHODS[method], cholesky_error
     )
-    cdef fr_ls_result result
     coef = np.empty((data.c.targets, 1 + data.design.c.columns))
+    return _solve_least_squares(run, &problem, coef, want_cholesky)
+
+
+def least_squares_of_arrays(Run run not None, X, y, bint intercept):
+    cdef _Floats x, target
+    if not (_view_floats(X, &x) and _view_packed(y, &target)):
+        return None
+    if x.dimensions != 2 or target.dimensions != 1 or target.columns != x.rows:
+        return None
+    cdef fr_design design = _design_of(&x)
+    cdef fr_data data = fr_weighted_data(&design, NULL)
+    data.y, data.targets = target.values, 1
+    cdef fr_least_squares problem = fr_least_squares(&data, 0, NULL, intercept, FR_LS_AUTO, 0)
+    return _solve_least_squares(run, &problem, np.empty(1 + x.columns), True)
+
+
+cdef tuple _solve_least_squares(Run run, const fr_least_squares *problem, coef, bint want_cholesky):
+    cdef fr_ls_result result
     out, result.low = _output(coef), NULL
     with nogil:
-        run.check(fr_solve_least_squares(&run.c, &problem, out, &result))
+        run.check(fr_solve_least_squares(&run.c, problem, out, &result))
     if not result.solved:
         return None
     cdef Py_ssize_t i, size = result.cholesky_size if want_cholesky else 0

@@ -40,6 +40,27 @@ def predict_linked(
     return result
 
 
+cdef object _set_output(fr_prediction *p, int64_t rows, str kind, str link, str decoding, labels):
+    """Says what a prediction is to give, and returns the new array that it will fill."""
+    p.output, p.decoding = _OUTPUTS[kind], _DECODINGS[decoding]
+    if link is not None:
+        p.link = _link(link)
+    cdef int64_t width = max(
+        fr_decoded_width(p.decoding, p.outputs), 2 if p.output >= FR_PROBABILITIES else 1
+    )
+    if p.output != FR_CLASSES:
+        result = np.empty((rows, width))
+    elif labels is None:
+        result = np.empty(rows, np.int64)
+    elif len(labels) == width:
+        result = np.empty(rows, labels.dtype)
+        p.labels, p.label_bytes = <char *>_items(labels), labels.itemsize
+    else:
+        raise ValueError(f"classes_ has {len(labels)} labels, but the model scores {width}.")
+    p.out = _output(result)
+    return result
+
+
 def predict(
     Run run not None, Design design not None, coef, intercept, str kind, str link=None,
     str decoding=None, labels=None, groups=None, offset=None
@@ -48,22 +69,8 @@ def predict(
     memset(&p, 0, sizeof(p))
     p.coef, p.intercept, p.offset = _input(coef), _input(intercept), _input(offset)
     p.outputs = intercept.size if groups is None else intercept.shape[1]
-    p.groups, p.labels = <int32_t *>_items(groups), <char *>_items(labels)
-    p.output, p.decoding = _OUTPUTS[kind], _DECODINGS[decoding]
-    if link is not None:
-        p.link = _link(link)
-    cdef int64_t width = max(
-        fr_decoded_width(p.decoding, p.outputs), 2 if p.output >= FR_PROBABILITIES else 1
-    )
-    if p.output != FR_CLASSES:
-        result = np.empty((design.c.rows, width))
-    elif labels is None:
-        result = np.empty(design.c.rows, np.int64)
-    elif len(labels) == width:
-        result, p.label_bytes = np.empty(design.c.rows, labels.dtype), labels.itemsize
-    else:
-        raise ValueError(f"classes_ has {len(labels)} labels, but the model scores {width}.")
-    p.out = _output(result)
+    p.groups = <int32_t *>_items(groups)
+    result = _set_output(&p, design.c.rows, kind, link, decoding, labels)
     with nogil:
         run.check(fr_predict(&run.c, &design.c, &p))
     return result

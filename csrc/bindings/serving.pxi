@@ -1,3 +1,8 @@
+from libc.math cimport INFINITY
+
+# Multiplications, up to which a prediction is too short to share out, or to let other threads run.
+cdef int64_t _FEW_PRODUCTS = 2**14
+
 cdef dict _INTEGERS = {
     "i": {1: FR_INT8, 2: FR_INT16, 4: FR_INT32, 8: FR_INT64},
     "u": {1: FR_UINT8, 2: FR_UINT16, 4: FR_UINT32, 8: FR_UINT64},
@@ -22,6 +27,39 @@ def unchecked_design(shape, data, indices, places, bint coordinates):
     _make_raw(design, data.dtype.kind, data.itemsize)
     design.c.coordinates = coordinates
     return design
+
+
+def predict_few(X, columns, coef, intercept, classes, str kind, str link, str decoding):
+    cdef _Floats x, slopes, intercepts
+    if not (_view_floats(X, &x) and x.dimensions == 2 and _view_packed(coef, &slopes)):
+        return None
+    if slopes.columns != x.columns or columns != x.columns:
+        return None
+    if x.rows * x.columns * slopes.rows > _FEW_PRODUCTS:
+        return None
+    if classes is not None and classes != max(slopes.rows, 2):
+        return None
+
+    cdef fr_prediction p
+    cdef double only_intercept
+    memset(&p, 0, sizeof(p))
+    p.coef, p.outputs = <const double *>slopes.values, slopes.rows
+    if isinstance(intercept, float) and p.outputs == 1:
+        only_intercept = intercept
+        p.intercept = &only_intercept
+    elif _view_packed(intercept, &intercepts) and intercepts.rows * intercepts.columns == p.outputs:
+        p.intercept = <const double *>intercepts.values
+    else:
+        return None
+    result = _set_output(&p, x.rows, kind, link, decoding, None)
+
+    cdef fr_design design = _design_of(&x)
+    cdef fr_run run
+    memset(&run, 0, sizeof(run))
+    run.threads, run.memory_limit = 1, INFINITY
+    cdef fr_status status = fr_predict(&run, &design, &p)
+    fr_release(&run, NULL)
+    return result if status == FR_OK else None
 
 
 cdef inline bint _is_row(row):

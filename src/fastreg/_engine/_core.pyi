@@ -75,6 +75,20 @@ def unchecked_design(
     """CSR, or COO with its rows as `places`. Only the `predict` functions may read it, and they
     raise NotFinite if it is malformed."""
 
+def predict_few(
+    X: Any,
+    columns: int,
+    coef: Any,
+    intercept: Any,
+    classes: int | None,
+    kind: str,
+    link: str | None,
+    decoding: str | None,
+) -> _Array | None:
+    """`predict` for a small array of floats with so many columns, and a model's attributes as they
+    lie. `classes` counts a classifier's labels, for which it gives indices. None if anything is
+    irregular: of another type or shape, or not finite."""
+
 def from_lists(rows: list[Any]) -> _Array | None:
     """Lists or tuples of floats and ints, of one length, as a matrix. None for anything else."""
 
@@ -152,6 +166,12 @@ class LeastSquaresStatistics:
     def __init__(self, table: _Array, weight: float = 0) -> None: ...
     def add(self, run: Run, data: Data, intercept: bool) -> None: ...
     def solve(self, run: Run, input_rounding: float) -> _Array | None: ...
+
+def least_squares_of_arrays(
+    run: Run, X: Any, y: Any, intercept: bool
+) -> tuple[_Array, int, _Array] | None:
+    """`least_squares` without a penalty, with the coefficients as a vector. None unless X is an
+    array of floats and y a contiguous vector of float64 that matches it."""
 
 def least_squares(
     run: Run,

@@ -188,11 +188,17 @@ class Estimator(BaseEstimator):
         dask.check_columns(self, X)
         return dask.read_blocks(X, y, sample_weight, offset, reader, self.n_jobs)
 
+    def _array_width(self) -> int:
+        """The columns of an array that is X as it lies, with no names to check and no categories to
+        code. -1 if there is no such array."""
+        state = self.__dict__
+        if "feature_names_in_" in state or "_encoding" in state:
+            return -1
+        return state.get("n_features_in_", -1)
+
     def _read_to_predict(self, X: Any, *, sparse: bool = True) -> Features:
         """As `_read_like_fit`, but quicker. With `sparse`, its design may be `read_raw`'s."""
-        state = self.__dict__
-        plain = sparse and "feature_names_in_" not in state and "_encoding" not in state
-        if plain and (features := read_raw(X, state.get("n_features_in_", -1))):
+        if sparse and (features := read_raw(X, self._array_width())):
             return features
         return self._read_like_fit(X, sparse=sparse, quick=True)
 

@@ -2,12 +2,15 @@
 
 from typing import Any, Self
 
+import numpy as np
 import scipy.linalg
 from sklearn.utils.metaestimators import available_if
 
 from fastreg._data.dataset import Data, read_data
 from fastreg._data.vectors import Array
 from fastreg._data.weights import skips_weightless_batch
+from fastreg._engine import _core
+from fastreg._engine.runtime import new_run
 from fastreg._models.base import MultiOutputMixin
 from fastreg._models.diagnosis import result_warnings
 from fastreg._models.full_batch import Estimate, TakesStart
@@ -21,6 +24,8 @@ from fastreg._solvers.sufficient_statistics import SufficientStatistics, add_row
 
 # Up to this many terms, singular values take under a millisecond. For more they cost several fits.
 _MOST_STORED_UNASKED = 100
+_SMALL_FIT = 2**17  # entries of X, beyond which a short cut would save under a tenth of a fit
+_ONE_ITERATION = np.ones(1, int)
 
 
 def _takes_batches(model: Any) -> bool:
@@ -130,6 +135,56 @@ class LinearRegression(_Streaming):
         self.max_iter = max_iter
         self.verbose = verbose
         self.n_jobs = n_jobs
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        coef_init: Any = None,
+        intercept_init: Any = None,
+    ) -> Self:
+        """Fit to X and y, with weights as counts. Iterative solvers start from `coef_init`."""
+        if sample_weight is coef_init is intercept_init is None and self._fit_small(X, y):
+            return self
+        return super().fit(X, y, sample_weight, coef_init=coef_init, intercept_init=intercept_init)
+
+    def _fit_small(self, X: Any, y: Any) -> bool:
+        """A short cut for small arrays of floats, whose `Problem` takes longer to state than to
+        solve. False for anything irregular: the general fit then accepts it, or words the error."""
+        if not (type(X) is np.ndarray and X.size <= _SMALL_FIT and self._has_plain_parameters()):
+            return False
+        try:
+            found = _core.least_squares_of_arrays(new_run(self.n_jobs), X, y, self.fit_intercept)
+        except _core.NotFinite:
+            return False
+        if found is None:
+            return False
+        (coef, rank, cholesky), (rows, columns) = found, X.shape
+        attributes = {
+            "coef_": coef[1:],
+            "intercept_": coef[0] if self.fit_intercept else 0.0,
+            "converged_": True,
+            "n_iter_": _ONE_ITERATION.copy(),
+            "loss_curve_": np.empty(0),
+            "rank_": rank,
+            "_root": (cholesky, rows if rows < columns else columns),
+            "n_features_in_": columns,
+        }
+        self._replace_fit(attributes, self._optional_attributes)
+        return True
+
+    def _has_plain_parameters(self) -> bool:
+        """Whether they are valid, and ask for a direct solve without bounds."""
+        return (
+            type(self.fit_intercept) is bool
+            and self.bounds is self.max_iter is None
+            and self.positive is False
+            and (type(self.solver) is str and self.solver == "auto")
+            and (type(self.tol) is float and 0 <= self.tol < 1)
+            and (type(self.verbose) is int and self.verbose >= 0)
+        )
 
     def _attributes(self, problem: Problem, result: Result) -> dict[str, Any]:
         attributes = super()._attributes(problem, result)

@@ -15,8 +15,6 @@ from fastreg._problem.problem import Problem
 from fastreg._solvers.options import LEAST_SQUARES_SOLVERS
 from fastreg._solvers.result import Result
 
-_ONE = np.ones(1, int)
-
 
 class LeastSquares(RegressorMixin, FullBatchModel, LeastSquaresSummary, LinearRegressor):
     _solver_names = LEAST_SQUARES_SOLVERS
@@ -30,12 +28,12 @@ class LeastSquares(RegressorMixin, FullBatchModel, LeastSquaresSummary, LinearRe
     def _attributes(self, problem: Problem, result: Result) -> dict[str, Any]:
         coef, searches, is_vector = result.coef, result.searches, problem.data.y.ndim == 1
         intercept = coef[0, 0] if is_vector else coef[:, 0].copy()
-        iterations = [len(search.curve) for search in searches]
+        iterations = [len(search.curve) for search in searches] if searches else [1] * len(coef)
         return {
             "coef_": coef[0, 1:] if is_vector else coef[:, 1:].copy(),
             "intercept_": intercept if self.fit_intercept else 0.0,
             "converged_": not searches or result.converged,
-            "n_iter_": np.array(iterations) if searches else _ONE.repeat(len(coef)),
+            "n_iter_": np.array(iterations),
             "loss_curve_": result.curve,
         }
 

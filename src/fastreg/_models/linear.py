@@ -11,9 +11,9 @@ from sklearn.utils import Tags
 from fastreg._data import dask
 from fastreg._data.features import Features
 from fastreg._data.frames import is_dask
-from fastreg._data.vectors import Array
+from fastreg._data.vectors import Array, dimensions
 from fastreg._engine import _core
-from fastreg._engine.runtime import new_run
+from fastreg._engine.runtime import count_threads, new_run
 from fastreg._models.base import Estimator
 from fastreg._models.scoring import ClassifierMixin
 
@@ -85,6 +85,15 @@ class LinearModel(Estimator):
     def _predict(
         self, X: Any, kind: str, link: str | None = None, decoding: str | None = None
     ) -> Array:
+        if type(X) is np.ndarray and (columns := self._array_width()) > 0:
+            if self.n_jobs is not None:
+                count_threads(self.n_jobs)  # only to check it
+            classes = len(self._labels()) if "classes_" in self.__dict__ else None
+            result = _core.predict_few(
+                X, columns, self.coef_, self.intercept_, classes, kind, link, decoding
+            )
+            if result is not None:
+                return self._labels().take(result) if kind == "classes" else result
         features = self._read_to_predict(X)
         coef, intercept = self._coefficients(features.matrix.shape[1])
         return predict(self, features, coef, intercept, kind, link, decoding)
@@ -93,10 +102,6 @@ class LinearModel(Estimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
-
-
-def _is_vector(coef: Any) -> bool:
-    return (coef.ndim if type(coef) is np.ndarray else np.ndim(coef)) == 1  # `np.ndim` is slow
 
 
 class LinearRegressor(LinearModel):
@@ -108,7 +113,7 @@ class LinearRegressor(LinearModel):
     def predict(self, X: Any) -> Array:
         """The fitted values: a vector, or a column per target."""
         predictors = self._predict(X, "linear")
-        return predictors[:, 0] if _is_vector(self.coef_) else predictors
+        return predictors[:, 0] if dimensions(self.coef_) == 1 else predictors
 
 
 class Sparsifiable(LinearModel):

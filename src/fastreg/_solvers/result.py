@@ -47,9 +47,9 @@ class Result(NamedTuple):
     @property
     def curve(self) -> Array:
         """The targets' curves added up, each held at its last value once it has ended."""
+        if len(self.searches) < 2:
+            return self.searches[0].curve if self.searches else np.empty(0)
         curves = [search.curve for search in self.searches]
-        if len(curves) < 2:
-            return curves[0] if curves else np.empty(0)
         length = max(map(len, curves))
         return np.sum([np.pad(curve, (0, length - len(curve)), "edge") for curve in curves], axis=0)
 
