@@ -23,11 +23,13 @@ static fr_plan plan(const fr_design *x, fr_use use, int64_t outputs, bool sample
     else if (by_column(x) && !sampled && width > 32 && outputs == 1 && !x->index)
         rows = fr_clamp(fr_min(LONG_BLOCK / width, x->rows / 16), SHORT_RUN + 128, 4 * SHORT_RUN);
     else if (by_column(x) && !sampled) /* many streams need long runs to be prefetched */
-        rows = width <= 32 ? 64 : SHORT_RUN;
+        rows = width <= 32    ? 64
+               : outputs == 1 ? SHORT_RUN
+                              : fr_clamp(CACHED_ENTRIES / width, 64, SHORT_RUN);
     else if (outputs > 1)
         rows = fr_clamp(4096 / width, 48, 128);
-    else /* held in the L1 cache */
-        rows = fr_clamp(2048 / width, width <= 512 ? 32 : 16, 256);
+    else /* the L1 cache holds it and the next */
+        rows = fr_clamp(2048 / width, width <= 256 ? 16 : 8, 256);
     /* A ragged block is copied, and columns are slow to copy: leave it few rows. */
     if (by_column(x) && use == FR_USE_PRODUCTS && !sampled && width > 32 && x->rows < 16 * rows) {
         int64_t blocks = fr_round_up(fr_ceil_div(x->rows, rows), 2);
@@ -147,7 +149,7 @@ FR_INLINE void add_moments(bool float32, bool columns, bool weighted, bool skip_
         vec sum[2] = {0}, squares[2] = {0}, high = vset(0), low = vset(0), missing = vset(0);
         for (int64_t i = 0; i < rows; i += LANES) {
             vec square[LANES];
-            prefetch(&view.next, SQUARE_LINES);
+            prefetch(&view.next, lines_in(float32, LANES));
             load_square(float32, columns, false, &view, i, j, square);
             FR_UNROLL for (int k = 0; k < LANES; k++) {
                 if (skip_nan) {
@@ -195,7 +197,7 @@ FR_INLINE void exact_product(bool float32, bool columns, bool along_rows, fr_blo
         vec high = vload(sum.high + a), low = vload(sum.low + a);
         for (int64_t b = 0; b < terms; b += LANES) {
             vec square[LANES];
-            prefetch(&view.next, (SQUARE_LINES + 1) / 2);
+            prefetch(&view.next, lines_in(float32, LANES));
             load_square(float32, columns, along_rows, &view, along_rows ? a : b, along_rows ? b : a,
                         square);
             FR_UNROLL for (int k = 0; k < LANES; k++) {
@@ -206,7 +208,6 @@ FR_INLINE void exact_product(bool float32, bool columns, bool along_rows, fr_blo
         }
         vstore(sum.high + a, high), vstore(sum.low + a, low);
     }
-    view_of(block)->next = view.next;
 }
 
 static void exact_linear_predictor(fr_block *block, fr_exact coef, fr_exact z) {
@@ -218,6 +219,9 @@ static void exact_transposed(fr_block *block, fr_exact v, fr_exact sum) {
 }
 
 const fr_design_ops FR_KERNELS(fr_dense) = {
+    .shifts_any_column = true,
+    .gram_in_float32 = true,
+    .few_rows_tell = true,
     .plan = plan,
     .open = open,
     .linear_predictor = FR_KERNELS(fr_dense_linear_predictor),

@@ -17,8 +17,11 @@ typedef struct {
     double *left, *right;
     int64_t strip; /* doubles from one to the next */
     int64_t width; /* columns, the ones and the extra columns */
+    int64_t edge;  /* the columns from here on are left to multiply_edge */
     double *sum;
     int64_t task_rows;
+    prefetcher *next; /* NULL where threads share the block */
+    int64_t lines;    /* of the next block, that a tile fetches for each of its vectors */
 } packed;
 
 /* Where column j starts; its rows are a vector apart. */
@@ -103,26 +106,31 @@ FR_INLINE void weigh_strips(bool narrow, const packed *p, const double *weights)
     }
 }
 
+/* What a tile should fetch of the next block. Lines that it cannot are fetched at once. */
+FR_INLINE tile_fetch share_of_next(const packed *p, int64_t lines) {
+    tile_fetch fetch = {(uintptr_t)p->left, 0};
+    if (!p->next || !p->next->runs) return fetch;
+    const int64_t depth = p->block->ld;
+    fetch.at = p->next->at;
+    const int64_t bytes = (int64_t)take_run(p->next, fr_min(lines, depth));
+    fetch.step = (uint32_t)(bytes + depth - 1) / (uint32_t)depth;
+    prefetch(p->next, lines - bytes / 64);
+    return fetch;
+}
+
 /* sum += left' right in the rows top..bottom-1 and the panel of TILE_VECTORS strips that stops at
- * column `end`, down to the diagonal. With a `next`, each tile fetches `lines` of it. */
+ * column `end`, down to the diagonal. */
 FR_INLINE void multiply_panel(bool narrow, const packed *p, int64_t top, int64_t bottom,
-                              int64_t end, prefetcher *next, int64_t lines) {
+                              int64_t end) {
     const int64_t lanes = lanes_of(narrow), panel = TILE_VECTORS * lanes, rows = p->block->ld;
     const int64_t ld = fr_gram_ld(p->block->x->columns, p->gram->extra_count);
     const int64_t strip = p->strip * (narrow ? 2 : 1);
-    const double per_step = 1 / (double)rows;
     for (int64_t i = top; i < fr_min(bottom, end); i += TILE_ROWS) {
         const int64_t j = fr_max(end - panel, i / lanes * lanes), vectors = (end - j) / lanes;
         tile_operand a = {column_at(narrow, p, p->left, i), 1, strip, lanes};
         tile_operand b = {column_at(narrow, p, p->right, j), 1, strip, lanes};
         double *c = p->sum + i * ld + j;
-        tile_fetch fetch = {(uintptr_t)c, 0};
-        if (next && next->runs) {
-            fetch.at = next->at;
-            const int64_t bytes = (int64_t)take_run(next, fr_min(lines, rows / 2));
-            fetch.step = (uintptr_t)(int64_t)((double)bytes * per_step + 0.99);
-            prefetch(next, lines - bytes / 64);
-        }
+        const tile_fetch fetch = share_of_next(p, p->lines * vectors);
         for (int k = 0; p->width > CACHED_WIDTH && k < TILE_ROWS; k++) {
             for (int64_t l = 0; l < panel; l += 8) __builtin_prefetch(c + k * ld + l, 1);
         }
@@ -130,31 +138,76 @@ FR_INLINE void multiply_panel(bool narrow, const packed *p, int64_t top, int64_t
             tile_product(narrow, TILE_ROWS, 3, a, b, rows, 1, c, ld, &fetch);
         else if (vectors == 2)
             tile_product(narrow, TILE_ROWS, 2, a, b, rows, 1, c, ld, &fetch);
-        else if (bottom - i > 1)
+        else if (bottom - i > TILE_ROWS / 2)
             tile_product(narrow, TILE_ROWS, 1, a, b, rows, 1, c, ld, &fetch);
         else
-            tile_product(narrow, 1, 1, a, b, rows, 1, c, ld, &fetch);
+            tile_product(narrow, TILE_ROWS / 2, 1, a, b, rows, 1, c, ld, &fetch);
     }
 }
 
 /* Panels count from the right, so that the one which may be narrower is also the shortest. */
-static void multiply(const packed *p, int64_t top, int64_t bottom, prefetcher *next,
-                     int64_t lines) {
+static void multiply(const packed *p, int64_t top, int64_t bottom) {
     const bool narrow = p->gram->in_float32;
     const int64_t panel = TILE_VECTORS * lanes_of(narrow);
-    for (int64_t end = fr_round_up(p->width, lanes_of(narrow)); end > top; end -= panel) {
+    for (int64_t end = fr_round_up(p->edge, lanes_of(narrow)); end > top; end -= panel) {
         if (narrow)
-            multiply_panel(true, p, top, bottom, end, next, lines);
+            multiply_panel(true, p, top, bottom, end);
         else
-            multiply_panel(false, p, top, bottom, end, next, lines);
+            multiply_panel(false, p, top, bottom, end);
     }
 }
 
+/* Where the last strip would be mostly padding, the column at which it starts; otherwise `width`.
+ */
+static int64_t find_edge(int64_t width, int64_t lanes) {
+    const int64_t rest = width % lanes;
+    return width > lanes && 2 * rest <= lanes ? width - rest : width;
+}
+
+/* Multiplies out `rows` columns of the edge, from column e on, as the rows of tiles. */
+FR_INLINE void multiply_edge_tiles(bool narrow, int rows, const packed *p, int64_t e) {
+    enum { PANEL = 2 * TILE_VECTORS * LANES };
+    const int64_t lanes = lanes_of(narrow), strip = p->strip * (narrow ? 2 : 1);
+    const int64_t height = p->block->x->columns + 1, depth = p->block->ld;
+    const int64_t ld = fr_gram_ld(height - 1, p->gram->extra_count);
+    const tile_operand a = {column_at(narrow, p, p->left, e), 1, strip, lanes};
+    for (int64_t j = 0, vectors; j < height; j += vectors * lanes) {
+        const int64_t left = fr_ceil_div(height - j, lanes);
+        const tile_operand b = {column_at(narrow, p, p->right, j), 1, strip, lanes};
+        double tile[4 * PANEL] = {0};
+        vectors = left == 4 ? 2 : fr_min(left, TILE_VECTORS);
+        const tile_fetch fetch = share_of_next(p, p->lines * vectors * rows / TILE_ROWS);
+        FR_UNROLL for (int count = 1; count <= TILE_VECTORS; count++) {
+            if (vectors == count)
+                tile_product(narrow, rows, count, a, b, depth, 1, tile, PANEL, &fetch);
+        }
+        for (int64_t i = j; i < fr_min(j + vectors * lanes, height); i++) {
+            FR_UNROLL for (int k = 0; k < rows; k++) p->sum[i * ld + e + k] +=
+                tile[k * PANEL + i - j];
+        }
+    }
+}
+
+/* A tile may have any number of rows, but only whole vectors of columns. So the few columns of the
+ * edge are multiplied out as rows, and added to the sum transposed. */
+static void multiply_edge(const packed *p) {
+    for (int64_t e = p->edge; e < p->width; e += 4) {
+        FR_UNROLL for (int type = 0; type < 4; type++) {
+            if (type == p->gram->in_float32 + 2 * (p->width - e > 2))
+                multiply_edge_tiles(type & 1, type & 2 ? 4 : 2, p, e);
+        }
+    }
+}
+
+/* Task 0 is the edge. */
 static void multiply_task(void *context, int64_t index, int thread) {
     (void)thread;
     const packed *p = context;
-    const int64_t top = index * p->task_rows;
-    multiply(p, top, fr_min(top + p->task_rows, p->block->x->columns + 1), NULL, 0);
+    const int64_t top = (index - 1) * p->task_rows;
+    if (index)
+        multiply(p, top, fr_min(top + p->task_rows, p->block->x->columns + 1));
+    else
+        multiply_edge(p);
 }
 
 /* What the rows are packed with. One matrix needs one copy of the block, times the roots of the
@@ -179,8 +232,8 @@ FR_INLINE void add_gram(bool narrow, fr_block *block, const fr_gram *gram, doubl
                 .strip = strip_doubles(rows),
                 .width = columns + 1 + gram->extra_count};
     const int64_t strips = fr_ceil_div(p.width, lanes_of(narrow));
-    const int64_t panels = fr_ceil_div(strips, TILE_VECTORS),
-                  parts = fr_ceil_div(columns, TASK_COLUMNS);
+    p.edge = find_edge(p.width, lanes_of(narrow));
+    const int64_t parts = fr_ceil_div(columns, TASK_COLUMNS);
     p.right = gram->count > 1 ? p.left + strips * p.strip : p.left;
     view->centred = false;
 
@@ -194,16 +247,21 @@ FR_INLINE void add_gram(bool narrow, fr_block *block, const fr_gram *gram, doubl
         fr_parallel_for(block->team, parts, 2 * (double)(rows * columns), pack_task, &p);
     for (int64_t k = 0; !block->team && k < parts; k++) pack_task(&p, k, 0);
     pack_extras(narrow, &p);
-    const int64_t tiles = fr_max(1, (panels + 1) * (columns + 1) / (2 * TILE_ROWS));
+    const int64_t whole = fr_ceil_div(fr_min(p.edge, columns + 1), lanes_of(narrow));
+    const int64_t vectors = fr_ceil_div(whole * (whole + 1) / 2 * lanes_of(narrow), TILE_ROWS);
+    p.next = block->team ? NULL : &view->next;
+    p.lines = view->next_lines / (vectors * gram->count) + 1;
     for (int64_t c = 0; c < gram->count; c++) {
         p.sum = sum + c * fr_gram_size(columns, gram->extra_count);
         if (gram->count > 1) weigh_strips(narrow, &p, gram->weights + c * rows);
-        if (block->team)
-            fr_parallel_for(block->team, columns / p.task_rows + 1,
+        if (block->team) {
+            fr_parallel_for(block->team, columns / p.task_rows + 2,
                             (double)rows * fr_dense_gram_work((double)columns, narrow),
                             multiply_task, &p);
-        else
-            multiply(&p, 0, columns + 1, &view->next, view->next_lines / (tiles * gram->count) + 1);
+        } else {
+            multiply(&p, 0, columns + 1);
+            multiply_edge(&p);
+        }
     }
 }
 

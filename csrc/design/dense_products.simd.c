@@ -15,10 +15,10 @@ FR_INLINE void scores_by_row(bool float32, dense_view *view, int64_t rows, const
             vec x = vload_as(view->values, (i + k) * view->stride + last, float32);
             sums[k] = vkeep(inside, (x - vload(shift + last)) * vload(coef + last));
         }
-        prefetch(&view->next, (SQUARE_LINES + 1) / 2);
+        prefetch(&view->next, lines_in(float32, LANES));
         for (int64_t j = 0; j < last; j += LANES) {
             vec centre = vload(shift + j), slope = vload(coef + j);
-            prefetch(&view->next, (SQUARE_LINES + 1) / 2);
+            prefetch(&view->next, lines_in(float32, LANES));
             FR_UNROLL for (int k = 0; k < LANES; k++) {
                 vec x = vload_as(view->values, (i + k) * view->stride + j, float32);
                 sums[k] = vfma(x - centre, slope, sums[k]);
@@ -40,7 +40,7 @@ FR_INLINE int64_t scores_of_columns(bool float32, int count, dense_view *view, i
         }
         for (int64_t i = 0; i < rows; i += LANES) {
             vec sum = vload(z + i);
-            prefetch(&view->next, (count * LANES + 15) / 16);
+            prefetch(&view->next, lines_in(float32, count));
             FR_UNROLL for (int k = 0; k < count; k++) {
                 vec x = vload_as(view->values, start[k] + i, float32);
                 sum = vfma(x - centre[k], slope[k], sum);
@@ -62,7 +62,6 @@ FR_INLINE void one_score(bool float32, bool by_column, fr_block *block, const do
     } else {
         scores_by_row(float32, &view, block->ld, shift, coef, intercept, z);
     }
-    view_of(block)->next = view.next;
 }
 
 FR_INLINE void transposed_strip(bool float32, int vectors, dense_view *view, int64_t j,
@@ -72,7 +71,7 @@ FR_INLINE void transposed_strip(bool float32, int vectors, dense_view *view, int
         sums[k] = vset(0), centre[k] = vload(shift + j + k * LANES);
     }
     for (int64_t i = 0; i < rows; i++) {
-        prefetch(&view->next, (vectors * LANES + 15) / 16);
+        prefetch(&view->next, lines_in(float32, vectors));
         FR_UNROLL for (int k = 0; k < vectors; k++) {
             vec x = vload_as(view->values, i * view->stride + j + k * LANES, float32);
             sums[k] = vfma(x - centre[k], vset(v[i]), sums[k]);
@@ -101,7 +100,7 @@ FR_INLINE void transposed_by_column(bool float32, dense_view *view, int64_t rows
         FR_UNROLL for (int k = 0; k < LANES; k++) sums[k] = vset(0), centre[k] = vset(shift[j + k]);
         for (int64_t i = 0; i < rows; i += LANES) {
             vec square[LANES];
-            prefetch(&view->next, (SQUARE_LINES + 1) / 2);
+            prefetch(&view->next, lines_in(float32, LANES));
             load_square(float32, true, true, view, i, j, square);
             FR_UNROLL for (int k = 0; k < LANES; k++) {
                 sums[k] = vfma(square[k] - centre[k], vload(v + i), sums[k]);
@@ -118,7 +117,6 @@ FR_INLINE void one_transposed(bool float32, bool by_column, fr_block *block, con
         transposed_by_column(float32, &view, block->ld, block->standardisation->shift, v, sum);
     else
         transposed_by_row(float32, &view, block->ld, block->standardisation->shift, v, sum);
-    view_of(block)->next = view.next;
 }
 
 static void pack(fr_block *block, const double *scale, const double *factor, double *out,

@@ -8,7 +8,9 @@
 #include "design/design.h"
 #include "simd/vector.h"
 
-/* Walks the next block a cache line at a time, so that it loads while this one is worked on. */
+/* Walks the next block a cache line at a time, so that it loads while this one is worked on.
+ * Each kernel that reads X in place walks all of it, even if another has: the CPU drops some
+ * prefetches while it waits for memory. */
 typedef struct {
     uintptr_t at, run_end, run_bytes, stride;
     int64_t runs;
@@ -16,8 +18,14 @@ typedef struct {
 } prefetcher;
 
 FR_INLINE void prefetch(prefetcher *p, int64_t lines) {
+    if (__builtin_constant_p(lines) && p->runs && p->at + 64 * (uintptr_t)lines < p->run_end) {
+        FR_UNROLL for (int k = 0; k < lines; k++)
+            __builtin_prefetch((const void *)(p->at + 64 * k));
+        p->at += 64 * (uintptr_t)lines;
+        return;
+    }
     for (; lines > 0 && p->runs; lines--) {
-        __builtin_prefetch((const void *)p->at, 0, 2);
+        __builtin_prefetch((const void *)p->at);
         p->at += 64;
         if (__builtin_expect(p->at >= p->run_end, 0)) {
             if (p->starts) {
@@ -83,6 +91,11 @@ static inline int64_t strip_doubles(int64_t rows) { return rows * LANES + FR_PAD
 
 enum { THIN_COLUMNS = 3 }; /* up to which a Gram matrix has a kernel of its own */
 enum { SQUARE_LINES = (LANES * LANES + 7) / 8 };
+
+/* The cache lines in so many vectors of X, rounded up. */
+FR_INLINE int lines_in(bool float32, int vectors) {
+    return (vectors * LANES * (float32 ? 4 : 8) + 63) / 64;
+}
 
 /* Where packed values go: those of row i and the v-th vector of columns to i row + v vector. */
 typedef struct {

@@ -160,6 +160,11 @@ typedef struct {
 
 struct fr_design_ops {
     bool sparse;
+    /* What solvers may rely on, so that they need not know the format. */
+    bool shifts_any_column; /* so fr_guess_standardisation centres them all */
+    bool gram_in_float32;   /* `gram` heeds fr_gram.in_float32, and is faster for it */
+    bool few_rows_tell;     /* a thin sample of the rows shows how the columns are related */
+
     /* `outputs` is the most that any operation will get, extra columns and Gram counts included. */
     fr_plan (*plan)(const fr_design *x, fr_use use, int64_t outputs, bool sampled);
     /* Called once on each block, before the rest. */
@@ -186,12 +191,15 @@ struct fr_design_ops {
     void (*row)(const fr_design *x, int64_t row, double *out);
 };
 
-/* Solvers choose their methods by `ops->sparse`, by these two and by the costs below. */
+/* Solvers choose their methods by the flags of `ops`, by these three and by the costs below. */
 
 /* Whether the design is a dense array in this process, which may be read across its rows. */
 static inline bool fr_is_dense_array(const fr_design *x) {
     return !x->ops->sparse && !x->fill && !x->remote;
 }
+
+/* Whether a pass over a sample of the blocks costs only its share of a whole one. */
+static inline bool fr_can_skip_rows(const fr_design *x) { return !x->by_column; }
 
 /* Whether fr_take_rows may be used on it. */
 static inline bool fr_can_take_rows(const fr_design *x) {

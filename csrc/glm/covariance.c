@@ -41,8 +41,9 @@ static fr_status take_sums(ls_system *s) {
     const fr_design *x = s->data->x;
     fr_design y;
     const fr_data y_data = fr_targets_as_columns(s->data, &y);
-    bool accurate = !x->ops->sparse;
-    if (accurate) {
+    const bool guessed = x->ops->shifts_any_column;
+    bool accurate = guessed;
+    if (guessed) {
         FR_TRY(fr_guess_standardisation(s->run, s->data, s->intercept, &s->standardisation));
         FR_TRY(fr_guess_standardisation(s->run, &y_data, s->intercept, &s->y_standardisation));
         FR_TRY(ls_normal_equations(s, false));
@@ -52,7 +53,7 @@ static fr_status take_sums(ls_system *s) {
     fr_columns columns, targets;
     FR_TRY(fr_measure_columns(s->run, s->data, s->intercept, &columns));
     FR_TRY(fr_measure_columns(s->run, &y_data, s->intercept, &targets));
-    accurate = !x->ops->sparse;
+    accurate = guessed;
     for (int64_t j = 0; accurate && j < x->columns + s->targets; j++) {
         bool constant = j < x->columns && columns.deviation[j] == 0 &&
                         columns.mean[j] == s->standardisation.shift[j] && row_of(s, j)[j] == 0;

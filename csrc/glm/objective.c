@@ -20,7 +20,7 @@ static const double BYTES_PER_UNKNOWN = 160; /* for the vectors of any optimiser
 static fr_status centre_on_the_bulk(fr_glm_objective *o) {
     fr_columns *c = &o->columns;
     fr_standardisation typical = {0};
-    if (!o->intercept || o->data->x->ops->sparse) return FR_OK;
+    if (!o->intercept || !o->data->x->ops->shifts_any_column) return FR_OK;
     for (int64_t j = 0; j < o->width - 1; j++) {
         /* One row then holds over half of the sum of squares. */
         if (!(c->reach[j] > c->deviation[j] * sqrt(fmax(c->weight, 100) / 2))) continue;
@@ -62,7 +62,7 @@ static fr_status plan_samples(fr_glm_objective *o, double support) {
     const fr_design *x = o->data->x;
     const double rows = o->columns.weight * o->columns.weight / o->columns.weight_squares;
     o->rows_redundancy = rows / (1 + o->traits.concentration) / (double)o->width;
-    if (x->by_column) return FR_OK; /* CSC has no cheap way to skip rows */
+    if (!fr_can_skip_rows(x)) return FR_OK;
     o->rows_most_stride = (int64_t)fmin(rows * support / LEAST_SUPPORT, rows / LEAST_SAMPLE);
 
     const double worth = rows / FR_SAMPLE_WASTE, redundancy = worth / (double)o->width;
@@ -168,8 +168,8 @@ static fr_status describe(fr_glm_objective *o, bool with_penalty) {
     base->sensitivity = o->family.loss->quadratic ? NULL : sensitivity;
     base->underdetermined = o->unpenalised >= x->rows;
     base->has_boundary = o->traits.boundary;
-    base->offers_float32 = !x->ops->sparse;
-    base->may_be_local = o->family.outputs == 1 && !x->ops->sparse;
+    base->offers_float32 = x->ops->gram_in_float32;
+    base->may_be_local = o->family.outputs == 1 && x->ops->few_rows_tell;
     FR_TRY(plan_samples(o, fmin(1, 1 / (most * most))));
     fr_glm_use_sample(o, 1);
     return x->remote ? plan_rounds(o) : FR_OK;

@@ -62,8 +62,9 @@ FR_INLINE void tile_product(bool float32, int rows, int vectors, tile_operand a,
     uintptr_t ahead = fetch ? fetch->at : 0;
     int64_t d = 0;
     for (; split && d + 1 < depth; d += 2) {
-        if (fetch) __builtin_prefetch((const void *)ahead, 0, 2), ahead += 2 * fetch->step;
+        if (fetch) __builtin_prefetch((const void *)ahead, 0, 2), ahead += fetch->step;
         tile_term(float32, rows, vectors, a, b, d, &sums);
+        if (fetch) __builtin_prefetch((const void *)ahead, 0, 2), ahead += fetch->step;
         tile_term(float32, rows, vectors, a, b, d + 1, &odd_sums);
     }
     /* Unrolled by hand, GCC would mix the terms and run out of registers. */

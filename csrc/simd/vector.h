@@ -184,20 +184,25 @@ FR_INLINE void vexchange(vec *a, vec *b, int distance) {
     if (distance == 4) VEXCHANGE(a, b, 4);
 }
 
+/* Loops count levels, as GCC unrolls a loop over doubling distances too late to keep
+ * the tile in registers. */
+enum { LOG2_LANES = LANES == 8 ? 3 : LANES / 2 };
+
 FR_INLINE void vtranspose(vec tile[LANES]) {
-    FR_UNROLL for (int distance = 1; distance < LANES; distance *= 2) {
+    FR_UNROLL for (int level = 0; level < LOG2_LANES; level++) {
         FR_UNROLL for (int i = 0; i < LANES; i++) {
-            if (!(i & distance)) vexchange(&tile[i], &tile[i + distance], distance);
+            if (!(i >> level & 1)) vexchange(&tile[i], &tile[i | 1 << level], 1 << level);
         }
     }
 }
 
 /* Lane i of the result is the sum of tile[i]. Overwrites the tile. */
 FR_INLINE vec vsum_each(vec tile[LANES]) {
-    FR_UNROLL for (int distance = 1; distance < LANES; distance *= 2) {
-        FR_UNROLL for (int i = 0; i < LANES; i += 2 * distance) {
-            vexchange(&tile[i], &tile[i + distance], distance);
-            tile[i] += tile[i + distance];
+    FR_UNROLL for (int level = 0; level < LOG2_LANES; level++) {
+        FR_UNROLL for (int i = 0; i < LANES; i++) {
+            if (i % (2 << level)) continue;
+            vexchange(&tile[i], &tile[i | 1 << level], 1 << level);
+            tile[i] += tile[i | 1 << level];
         }
     }
     return tile[0];

@@ -72,6 +72,15 @@ def test_least_squares(solver, layout, isa, rng):
         assert model.rank_ == columns
 
 
+@pytest.mark.parametrize("columns", [*range(15, 24), *range(78, 95), 257, 262])
+def test_gram_matrices_of_every_ragged_width(columns, isa, rng):
+    """The singular values come from the Gram matrix, and refinement cannot hide a fault in them.
+    From 64 columns on, it is multiplied out in float32."""
+    X, y = rng.normal(size=(600, columns)), rng.normal(size=600)
+    model = fastreg.LinearRegression().fit(X, y)
+    assert_allclose(model.singular_, np.linalg.svd(X - X.mean(axis=0), compute_uv=False), 1e-5)
+
+
 @each_layout
 @pytest.mark.parametrize("classes", [2, 3, 19])
 def test_predictions(classes, layout, isa, rng):
