@@ -1,4 +1,5 @@
 #include "predict/predict.h"
+#include "linalg/kernels.h"
 #include "simd/elementary.h"
 
 static void softmax(int64_t count, int64_t outputs, double *z) {
@@ -97,25 +98,12 @@ static void store_best(int64_t count, int64_t outputs, const double *z, int64_t 
 }
 
 static void store(int64_t count, int64_t outputs, const double *z, int64_t rows, double *out) {
-    int64_t i = 0;
-    if (outputs == 1) {
-        memcpy(out, z, (size_t)rows * sizeof *z);
-        return;
-    }
-    for (; outputs == 2 && i < rows; i++) out[2 * i] = z[i], out[2 * i + 1] = z[count + i];
-    for (; outputs >= LANES && i + LANES <= rows; i += LANES) {
-        for (int64_t k = 0; k < outputs; k += LANES) {
-            int64_t at = fr_min(k, outputs - LANES); /* the last square overlaps the one before */
-            vec square[LANES];
-            FR_UNROLL for (int l = 0; l < LANES; l++) square[l] = vload(z + (at + l) * count + i);
-            vtranspose(square);
-            FR_UNROLL for (int l = 0; l < LANES; l++)
-                vstore(out + (i + l) * outputs + at, square[l]);
-        }
-    }
-    for (int64_t k = 0; k < outputs; k++) {
-        for (int64_t l = i; l < rows; l++) out[l * outputs + k] = z[k * count + l];
-    }
+    if (outputs == 1)
+        fr_copy(z, out, rows);
+    else if (outputs == 2)
+        for (int64_t i = 0; i < rows; i++) out[2 * i] = z[i], out[2 * i + 1] = z[count + i];
+    else
+        FR_KERNELS(fr_linalg).transpose(z, count, out, outputs, outputs, rows);
 }
 
 const fr_output_kernels FR_KERNELS(fr_outputs) = {softmax, log_softmax, log_logistic, two_classes,
