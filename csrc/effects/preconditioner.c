@@ -1,7 +1,5 @@
 #include "effects/preconditioner.h"
 
-#include <string.h>
-
 /* A factor with fewer levels adds too few small eigenvalues to be worth a graph of its pairs. */
 enum { LEAST_PAIRED_LEVELS = 32 };
 
@@ -102,14 +100,20 @@ static void negate(const struct fr_preconditioner_part *part, fr_quad *x) {
     for (int64_t j = part->negated; j < part->negated_end; j++) x[j] = -x[j];
 }
 
-void fr_precondition_schur(const fr_schur_preconditioner *p, const double *diagonal,
+void fr_precondition_schur(const fr_schur_preconditioner *p, const double *diagonal, int64_t quads,
                            const fr_quad *r, fr_quad *out) {
     const int64_t unknowns = p->effects->unknowns;
-    for (int64_t j = 0; j < unknowns; j++)
-        out[j] = r[j] * (!p->count && diagonal[j] > 0 ? 1 / diagonal[j] : 0);
+    for (int64_t j = 0; j < unknowns; j++) {
+        const double inverse = !p->count && diagonal[j] > 0 ? 1 / diagonal[j] : 0;
+        for (int64_t q = 0; q < quads; q++) out[j * quads + q] = r[j * quads + q] * inverse;
+    }
     for (const struct fr_preconditioner_part *part = p->parts; part < p->parts + p->count; part++) {
-        memcpy(p->work, r, (size_t)unknowns * sizeof *r);
-        negate(part, p->work), fr_solve_laplacian(&part->factor, p->work), negate(part, p->work);
-        for (int64_t j = 0; j < unknowns; j++) out[j] += p->work[j];
+        for (int64_t q = 0; q < quads; q++) {
+            for (int64_t j = 0; j < unknowns; j++) p->work[j] = r[j * quads + q];
+            negate(part, p->work);
+            fr_solve_laplacian(&part->factor, p->work);
+            negate(part, p->work);
+            for (int64_t j = 0; j < unknowns; j++) out[j * quads + q] += p->work[j];
+        }
     }
 }

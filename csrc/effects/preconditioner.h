@@ -29,8 +29,8 @@ typedef struct {
 fr_status fr_strengthen(fr_run *run, fr_schur_preconditioner *p, fr_preconditioning kind,
                         const double *weights);
 
-/* out = about S^-1 r. `diagonal` serves as long as p has no parts. */
-void fr_precondition_schur(const fr_schur_preconditioner *p, const double *diagonal,
+/* out = about S^-1 r, both [unknown][quads]. `diagonal` serves as long as p has no parts. */
+void fr_precondition_schur(const fr_schur_preconditioner *p, const double *diagonal, int64_t quads,
                            const fr_quad *r, fr_quad *out);
 
 /* Lists the distinct unknowns that group g has among the other factors `first` to before `end`,

@@ -14,6 +14,9 @@ enum { MOST_ITERATIONS = 10000 }; /* a guard: the hardest panels known take a fe
  * count as at least this share of those of M z. */
 static const double LEAST_SHARE = 1e-6;
 
+enum { MOST_COLUMNS = FR_QUAD * FR_MOST_QUADS };
+
+/* Its vectors are [unknown][the sweep's quads]. */
 typedef struct {
     fr_run *run;
     fr_within_job *job;
@@ -25,22 +28,24 @@ typedef struct {
     fr_quad *solution, *direction, *preconditioned;
 } solver;
 
+/* A value for each of the sweep's columns. */
+typedef union {
+    double column[MOST_COLUMNS];
+    fr_quad quad[FR_MOST_QUADS];
+} by_column;
+
+/* `size` counts the doubles of the sum that follow its squares. */
 static fr_status run_sweep(solver *s, fr_sweep_task *task, const fr_quad *u, int64_t size,
                            fr_quad *total) {
     const fr_effects *e = s->sweep.effects;
+    const int64_t row_work = (2 + 2 * s->sweep.quads) * (1 + e->others);
     s->sweep.u = u;
     fr_sum sum = {.terms = e->tasks,
-                  .size = FR_QUAD * FR_SWEEP_SQUARES + size,
-                  .term_work = (double)(e->places * (4 + 4 * e->others)) / (double)e->tasks,
+                  .size = FR_QUAD * s->sweep.quads * FR_SWEEP_SQUARES + size,
+                  .term_work = (double)(e->places * row_work) / (double)e->tasks,
                   .context = &s->sweep,
                   .add = task};
     return fr_parallel_sum(s->run, &sum, (double *)total);
-}
-
-static void dot(const fr_quad *a, const fr_quad *b, int64_t count, fr_quad *out) {
-    fr_quad sum = {0};
-    for (int64_t j = 0; j < count; j++) sum += a[j] * b[j];
-    *out = sum;
 }
 
 static fr_status build_preconditioner(solver *s) {
@@ -56,26 +61,31 @@ static bool is_slow(fr_preconditioning kind, double excess_before, double excess
            left > gained * (kind == FR_BY_DIAGONAL ? BLOCKS_COST : PAIRS_COST);
 }
 
-/* Conjugate gradients for four right sides, each with its own step lengths. */
+/* Conjugate gradients for the sweep's columns, each with its own step lengths. */
 static fr_status solve(solver *s) {
-    const int64_t count = s->sweep.effects->unknowns;
+    const fr_sweep_kernels *kernels = fr_sweeps();
+    const int64_t count = s->sweep.effects->unknowns, quads = s->sweep.quads;
+    const int64_t columns = FR_QUAD * quads, skipped = FR_SWEEP_SQUARES * quads;
     const double tolerance = s->job->tolerance;
-    fr_quad *r = s->right_sum + FR_SWEEP_SQUARES, *product = s->product_sum + FR_SWEEP_SQUARES;
-    fr_quad *direction = s->direction, *preconditioned = s->preconditioned;
-    const fr_quad least = LEAST_SHARE * s->right_sum[FR_FOUND_SQUARES];
-    fr_quad squares = s->right_sum[FR_FOUND_SQUARES]; /* of the residuals, so far */
-    fr_quad error, error_before = {0};                /* r'S^-1 r, by the preconditioner */
+    fr_quad *r = s->right_sum + skipped, *product = s->product_sum + skipped;
+    const double *diagonal = (const double *)(r + count * quads);
+    const double *first_squares = (const double *)(s->right_sum + FR_FOUND_SQUARES * quads);
+    by_column squares;                   /* of the residuals, so far */
+    by_column error, error_before = {0}; /* r'S^-1 r, by the preconditioner */
     double excess_before = INFINITY;
+    fr_copy(first_squares, squares.column, columns);
     for (int64_t iteration = 0, trial = 0;; iteration++, trial++, s->job->iterations++) {
-        fr_precondition_schur(&s->preconditioner, (const double *)(r + count), r, preconditioned);
-        dot(r, preconditioned, count, &error);
-        fr_quad kept = {0}, step = {0}, curvature;
+        fr_precondition_schur(&s->preconditioner, diagonal, quads, r, s->preconditioned);
+        kernels->dots(r, s->preconditioned, count, quads, error.quad);
+        by_column kept = {0}, step, back, curvature;
         double excess = 0;
-        for (int k = 0; k < FR_QUAD; k++) {
-            const double allowed = tolerance * tolerance * fmax(squares[k], least[k]);
-            if (!(error[k] > allowed)) error[k] = 0;
-            if (error[k] > 0) excess = fmax(excess, error[k] / allowed);
-            if (error_before[k] > 0) kept[k] = error[k] / error_before[k];
+        for (int64_t k = 0; k < columns; k++) {
+            const double size = fmax(squares.column[k], LEAST_SHARE * first_squares[k]);
+            const double allowed = tolerance * tolerance * size;
+            if (!(error.column[k] > allowed)) error.column[k] = 0;
+            if (error.column[k] > 0) excess = fmax(excess, error.column[k] / allowed);
+            if (error_before.column[k] > 0)
+                kept.column[k] = error.column[k] / error_before.column[k];
         }
         if (excess == 0) return FR_OK;
         if (iteration == MOST_ITERATIONS) return s->job->converged = false, FR_OK;
@@ -83,40 +93,50 @@ static fr_status solve(solver *s) {
             if (trial && is_slow(s->built, excess_before, excess)) {
                 s->job->preconditioning++;
                 FR_TRY(build_preconditioner(s));
-                error_before = (fr_quad){0}, trial = -1; /* start again from here */
+                error_before = (by_column){0}, trial = -1; /* start again from here */
                 continue;
             }
             excess_before = excess;
         }
-        for (int64_t j = 0; j < count; j++) direction[j] = preconditioned[j] + kept * direction[j];
-        FR_TRY(run_sweep(s, fr_sweeps()->product, direction, FR_QUAD * count, s->product_sum));
-        dot(direction, product, count, &curvature);
-        for (int k = 0; k < FR_QUAD; k++) step[k] = curvature[k] > 0 ? error[k] / curvature[k] : 0;
-        for (int64_t j = 0; j < count; j++)
-            s->solution[j] += step * direction[j], r[j] -= step * product[j];
-        squares -= step * error, error_before = error;
+        kernels->combine(s->preconditioned, kept.quad, s->direction, count, quads, s->direction);
+        FR_TRY(run_sweep(s, kernels->product, s->direction, count * columns, s->product_sum));
+        kernels->dots(s->direction, product, count, quads, curvature.quad);
+        for (int64_t k = 0; k < columns; k++) {
+            step.column[k] = curvature.column[k] > 0 ? error.column[k] / curvature.column[k] : 0;
+            back.column[k] = -step.column[k];
+            squares.column[k] -= step.column[k] * error.column[k];
+        }
+        kernels->combine(s->solution, step.quad, s->direction, count, quads, s->solution);
+        kernels->combine(r, back.quad, product, count, quads, r);
+        error_before = error;
     }
 }
 
-static fr_status transform_quad(solver *s, int64_t quad) {
+/* Transforms the quads from `first` to before `end`. */
+static fr_status transform_quads(solver *s, int64_t first, int64_t end) {
     const fr_effects *e = s->sweep.effects;
-    const int64_t stride = s->sweep.stride;
-    fr_quad *squares = (fr_quad *)s->job->squares + quad, last[FR_SWEEP_SQUARES];
-    s->sweep.z = (fr_quad *)s->job->z + quad;
-    s->sweep.means = (fr_quad *)s->job->coefficients + quad;
-    memset(s->solution, 0, (size_t)e->unknowns * sizeof *s->solution);
+    const int64_t stride = s->sweep.stride, quads = s->sweep.quads = end - first;
+    fr_quad *squares = (fr_quad *)s->job->squares + first, last[FR_SWEEP_SQUARES * FR_MOST_QUADS];
+    s->sweep.z = (fr_quad *)s->job->z + first;
+    s->sweep.means = (fr_quad *)s->job->coefficients + first;
+    memset(s->solution, 0, (size_t)(e->unknowns * quads) * sizeof *s->solution);
     if (e->others) {
-        const int64_t size = (FR_QUAD + 1) * e->unknowns;
+        const int64_t size = (FR_QUAD * quads + 1) * e->unknowns;
         FR_TRY(run_sweep(s, fr_sweeps()->right_side, NULL, size, s->right_sum));
         FR_TRY(solve(s));
     }
     FR_TRY(run_sweep(s, fr_sweeps()->residuals, s->solution, 0, last));
-    for (int64_t j = 0; j < e->unknowns; j++)
-        s->sweep.means[(e->groups + j) * stride] += s->solution[j];
-    const fr_quad *first = e->others ? s->right_sum : last;
-    squares[0] = first[FR_GIVEN_SQUARES];
-    squares[stride] = first[FR_FOUND_SQUARES], squares[2 * stride] = last[FR_FOUND_SQUARES];
-    if (!isfinite(fr_linalg()->sum((const double *)squares, FR_QUAD)))
+    for (int64_t j = 0; j < e->unknowns; j++) {
+        for (int64_t q = 0; q < quads; q++)
+            s->sweep.means[(e->groups + j) * stride + q] += s->solution[j * quads + q];
+    }
+    const fr_quad *before = e->others ? s->right_sum : last;
+    for (int64_t q = 0; q < quads; q++) {
+        squares[q] = before[FR_GIVEN_SQUARES * quads + q];
+        squares[stride + q] = before[FR_FOUND_SQUARES * quads + q];
+        squares[2 * stride + q] = last[FR_FOUND_SQUARES * quads + q];
+    }
+    if (!isfinite(fr_linalg()->sum((const double *)squares, FR_QUAD * quads)))
         s->run->status = FR_NOT_FINITE;
     return s->run->status;
 }
@@ -124,15 +144,18 @@ static fr_status transform_quad(solver *s, int64_t quad) {
 static fr_status transform(solver *s) {
     const fr_effects *e = s->sweep.effects;
     fr_run *run = s->run;
+    const int64_t stride = s->sweep.stride, rounds = fr_ceil_div(stride, FR_MOST_QUADS);
+    const int64_t quads = fr_ceil_div(stride, rounds), length = e->unknowns * quads;
+    const int64_t sum_size = FR_SWEEP_SQUARES * quads + length;
     FR_TRY(fr_weights_by_place(run, e, s->job->weights, &s->sweep.weights));
-    const int64_t with_diagonal = e->unknowns + fr_ceil_div(e->unknowns, FR_QUAD);
-    s->right_sum = fr_alloc(run, FR_SWEEP_SQUARES + with_diagonal, sizeof(fr_quad));
-    s->product_sum = fr_alloc(run, FR_SWEEP_SQUARES + e->unknowns, sizeof(fr_quad));
-    s->solution = fr_alloc(run, 3 * e->unknowns, sizeof(fr_quad));
+    s->right_sum = fr_alloc(run, sum_size + fr_ceil_div(e->unknowns, FR_QUAD), sizeof(fr_quad));
+    s->product_sum = fr_alloc(run, sum_size, sizeof(fr_quad));
+    s->solution = fr_alloc(run, 3 * length, sizeof(fr_quad));
     FR_TRY(run->status);
-    s->direction = s->solution + e->unknowns, s->preconditioned = s->direction + e->unknowns;
+    s->direction = s->solution + length, s->preconditioned = s->direction + length;
     FR_TRY(build_preconditioner(s));
-    for (int64_t quad = 0; quad < s->sweep.stride; quad++) FR_TRY(transform_quad(s, quad));
+    for (int64_t first = 0; first < stride; first += quads)
+        FR_TRY(transform_quads(s, first, fr_min(first + quads, stride)));
     return FR_OK;
 }
 

@@ -39,7 +39,7 @@ def ring(rng, units, places, years=6, share=0.15):
 
 
 @pytest.mark.parametrize("levels", [[30], [40, 7], [5, 50, 12], [20, 3, 9, 14]])
-@pytest.mark.parametrize("columns", [2, 4, 9])
+@pytest.mark.parametrize("columns", [2, 6, 9, 16, 19])
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("grouped", [False, True])
 def test_within(isa, rng, levels, columns, weighted, grouped):
