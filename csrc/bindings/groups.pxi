@@ -25,6 +25,12 @@ cdef extern from "groups/errors.h" nogil:
         const int32_t *codes
         double *variances
         double *decrements
+        double *robust
+        double *undefined
+        double *traces
+        const double *repeats
+        int power
+        double full_leverage
     fr_status fr_find_group_errors(fr_run *run, const fr_group_errors *errors)
 
 
@@ -65,15 +71,22 @@ def fit_groups(
 
 
 def group_errors(
-    Run run not None, Data data not None, codes, int64_t count, bint intercept, double factor_error
+    Run run not None, Data data not None, codes, int64_t count, bint intercept, double factor_error,
+    power, repeats, double full_leverage
 ):
-    variances, decrements = np.zeros((count, 1 + data.design.c.columns)), np.zeros(count)
-    cdef _Buffer members = _hold(codes), out = _hold_output(variances)
-    cdef _Buffer gains = _hold_output(decrements)
+    cdef list held = []
+    shape = count, 1 + data.design.c.columns
+    variances, decrements = np.zeros(shape), np.zeros(count)
+    robust = undefined = traces = None
+    if power is not None:
+        robust, undefined, traces = np.zeros(shape), np.zeros(shape), np.zeros(count)
     cdef fr_group_errors errors = fr_group_errors(
-        &data.c, intercept, factor_error, count, _int32s(members), _doubles(out),
-        _doubles(gains)
+        &data.c, intercept, factor_error, count, <const int32_t *>_address(codes, held),
+        <double *>_address(variances, held), <double *>_address(decrements, held),
+        <double *>_address(robust, held), <double *>_address(undefined, held),
+        <double *>_address(traces, held), <const double *>_address(repeats, held), power or 0,
+        full_leverage
     )
     with nogil:
         run.check(fr_find_group_errors(&run.c, &errors))
-    return variances, decrements
+    return variances, decrements, robust, undefined, traces

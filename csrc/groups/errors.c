@@ -5,6 +5,8 @@
 #include "lstsq/least_squares.h"
 #include "runtime/parallel.h"
 
+#include <math.h>
+
 /* In cycles: what every group costs, and a group that is worth all the threads. */
 static const double GROUP_WORK = 1e4, LARGE_WORK = 8e6;
 enum { BATCH_GROUPS = 8 }; /* in a task, which then stays under a few times LARGE_WORK */
@@ -27,10 +29,20 @@ static double *gathered(fr_run *run, const double *values, const int64_t *index,
     return out;
 }
 
-/* out[0] += |mean' R^-1|^2 and out[1 + j] += |row j of R^-1|^2, a column of R^-1 at a time. */
-static fr_status add_variances(fr_run *run, const fr_factor *f, const double *mean, double *out) {
+/* A group's factor F of (A'WA)^-1 = F F', in rows of `ld`. Column 0 is for the intercept, and the
+ * others hold R^-1 under the row -mean' R^-1. So t = a F is a row's whitened form. */
+typedef struct {
+    double *entries;
+    int64_t size, ld;
+} inverse_factor;
+
+static fr_status invert(fr_run *run, const fr_factor *f, const double *mean, double weight,
+                        inverse_factor *out) {
+    const int64_t size = 1 + f->size, ld = fr_output_stride(size);
     double *column = fr_doubles(run, f->size);
+    *out = (inverse_factor){fr_doubles(run, (1 + fr_padded(f->size)) * ld), size, ld};
     FR_TRY(run->status);
+    if (mean) out->entries[0] = 1 / sqrt(weight);
     for (int64_t k = 0; k < f->size; k++) {
         if (fr_dropped(f, k)) continue;
         fr_factor leading = *f;
@@ -38,11 +50,78 @@ static fr_status add_variances(fr_run *run, const fr_factor *f, const double *me
         fr_zero(column, k);
         column[k] = 1;
         fr_solve_upper(&leading, column);
-        for (int64_t j = 0; j <= k; j++) out[1 + j] += column[j] * column[j];
-        const double along_mean = mean ? fr_dot(mean, column, k + 1) : 0;
-        out[0] += along_mean * along_mean;
+        for (int64_t j = 0; j <= k; j++) out->entries[(1 + j) * ld + 1 + k] = column[j];
+        if (mean) out->entries[1 + k] = -fr_dot(mean, column, k + 1);
     }
     return FR_OK;
+}
+
+typedef struct {
+    const fr_group_errors *errors;
+    inverse_factor factor;
+    double *at_shift;      /* t of the row from which the pass measures x */
+    const double *repeats; /* of the group's rows */
+} sandwich;
+
+/* The sum is the robust variances, the undefined variances, and the trace. */
+static void add_sandwich(void *context, fr_block *block, double *sum) {
+    const sandwich *s = context;
+    const inverse_factor f = s->factor;
+    const int64_t ld = block->ld, rows = block->rows;
+    double *restrict lengths = block->arrays, *restrict meat = lengths + ld;
+    double *t = meat + ld, *moves = t + f.size * ld;
+    block->x->ops->linear_predictor(block, f.entries + f.ld, s->at_shift, f.size, t);
+    fr_zero(moves, f.size * ld);
+    fr_multiply(1, f.entries, f.ld, 1, t, ld, moves, ld, f.size, ld, f.size);
+    fr_zero(lengths, ld);
+    for (const double *part = t; part < t + f.size * ld; part += ld) {
+        for (int64_t i = 0; i < ld; i++) lengths[i] += part[i] * part[i];
+    }
+    const double *y = (const double *)block->data->y + block->start;
+    for (int64_t i = 0, row = block->start; i < rows; i++, row++) {
+        const double weight = block->data->weights ? block->data->weights[row] : 1;
+        if (!(weight > 0)) { /* such a row may hold anything */
+            for (int64_t j = 0; j < f.size; j++) moves[j * ld + i] = 0;
+            meat[i] = 0;
+            continue;
+        }
+        const double each = s->repeats ? weight / s->repeats[row] : weight;
+        const double leverage = each * lengths[i];
+        meat[i] = (weight * y[i]) * (each * y[i]);
+        if (s->errors->power && leverage > s->errors->full_leverage) {
+            for (int64_t j = 0; j < f.size; j++)
+                sum[f.size + j] += moves[j * ld + i] * moves[j * ld + i] / lengths[i];
+        } else {
+            for (int k = 0; k < s->errors->power; k++) meat[i] /= 1 - leverage;
+        }
+        sum[2 * f.size] += meat[i] * lengths[i];
+    }
+    for (int64_t j = 0; j < f.size; j++, moves += ld) {
+        for (int64_t i = 0; i < rows; i++) moves[i] *= moves[i];
+        sum[j] += fr_dot(moves, meat, rows);
+    }
+}
+
+static fr_status sum_sandwich(fr_run *run, const fr_data *data, sandwich s, double *sum) {
+    const inverse_factor f = s.factor;
+    const fr_columns *columns = data->measured;
+    s.at_shift = fr_doubles(run, f.size);
+    FR_TRY(run->status);
+    s.at_shift[0] = f.entries[0];
+    for (int64_t j = 0; s.errors->intercept && j < f.size - 1; j++) {
+        const double rest = columns->standardisation.shift[j] - columns->mean[j];
+        fr_axpy(rest, f.entries + (1 + j) * f.ld, s.at_shift, f.size);
+    }
+    const fr_pass pass = {.data = data,
+                          .standardisation = &columns->standardisation,
+                          .outputs = f.size,
+                          .arrays = 2 + 2 * f.size,
+                          .row_work = fr_products_work(data->x, f.size) +
+                                      fr_dense_gram_work((double)f.size, false),
+                          .size = 2 * f.size + 1,
+                          .context = &s,
+                          .visit = add_sandwich};
+    return fr_run_pass(run, &pass, sum);
 }
 
 /* The sum of squares that `step`, which has its intercept first, explains. */
@@ -67,7 +146,9 @@ static fr_status solve_group(fr_run *run, const job *j, int64_t g) {
                              : fr_gather_rows(run, &x));
     const double *weights = gathered(run, all->weights, index, rows);
     const double *y = gathered(run, all->y, index, rows);
-    double *step = fr_doubles(run, 1 + x.columns), *variances = fr_doubles(run, 1 + x.columns);
+    const double *repeats = gathered(run, errors->repeats, index, rows);
+    const int64_t size = 1 + x.columns;
+    double *step = fr_doubles(run, size), *sums = fr_doubles(run, 2 * size + 1);
     FR_TRY(run->status);
     if (!rows || (weights && !(fr_linalg()->largest(weights, rows) > 0))) return FR_OK;
 
@@ -86,11 +167,19 @@ static fr_status solve_group(fr_run *run, const job *j, int64_t g) {
         .size = found.cholesky_size, .ld = found.cholesky_ld, .r = (double *)found.cholesky};
     const double weight = columns.weight / data.weight_unit;
     const double *mean = errors->intercept ? columns.mean : NULL;
-    FR_TRY(add_variances(run, &f, mean, variances));
+    inverse_factor inverse;
+    FR_TRY(invert(run, &f, mean, weight, &inverse));
+    if (errors->robust) {
+        FR_TRY(sum_sandwich(run, &data, (sandwich){errors, inverse, NULL, repeats}, sums));
+        errors->traces[g] = sums[2 * size];
+    }
     errors->decrements[g] = explained(&f, mean, weight, step);
-    double *out = errors->variances + g * (1 + all->x->columns);
-    out[0] = errors->intercept ? 1 / weight + variances[0] : 0;
-    for (int64_t k = 0; k < x.columns; k++) out[1 + (kept ? kept[k] : k)] = variances[1 + k];
+    for (int64_t k = 0; k < size; k++) {
+        const int64_t at = g * (1 + all->x->columns) + (k && kept ? 1 + kept[k - 1] : k);
+        const double *row = inverse.entries + k * inverse.ld;
+        errors->variances[at] = fr_dot(row, row, size);
+        if (errors->robust) errors->robust[at] = sums[k], errors->undefined[at] = sums[size + k];
+    }
     return FR_OK;
 }
 

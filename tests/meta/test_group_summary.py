@@ -64,7 +64,10 @@ def assert_as_alone(estimator, X, y, keys, weights=None, offset=None, **options)
 @pytest.mark.parametrize("weight_type", [None, "frequency", "precision"])
 @pytest.mark.parametrize("numeric", [False, True])
 @pytest.mark.parametrize("family", ["squares", "logistic", "poisson", "gamma"])
-def test_the_engine_gives_each_groups_own_errors(family, numeric, weight_type, isa, alone, rng):
+@pytest.mark.parametrize("cov_type", ["classical", "HC1", "HC3"])
+def test_the_engine_gives_each_groups_own_errors(
+    cov_type, family, numeric, weight_type, isa, alone, rng
+):
     (X, keys, y), offset = draw(rng), None
     estimator = GLM(family, tol=1e-14)
     if family == "squares":
@@ -78,7 +81,20 @@ def test_the_engine_gives_each_groups_own_errors(family, numeric, weight_type, i
         offset = rng.normal(0, 0.1, len(y))
     weights = weight_type and rng.integers(0, 4, len(y)) * 1.0
     X = X[["x", "z"]].to_numpy() if numeric else X
-    assert_as_alone(estimator, X, y, keys, weights, offset, weight_type=weight_type)
+    assert_as_alone(
+        estimator, X, y, keys, weights, offset, weight_type=weight_type, cov_type=cov_type
+    )
+    assert not alone
+
+
+@pytest.mark.parametrize("cov_type", ["HC0", "HC1", "HC2", "HC3"])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_a_level_of_one_row_has_the_reasons_of_a_single_summary(cov_type, intercept, alone, rng):
+    keys, kind = np.arange(90) // 30, np.tile(["p", "q"], 45)
+    kind[0], kind[30] = "a", "r"  # a baseline, and a later level
+    X = pd.DataFrame({"kind": kind, "x": rng.normal(size=90) * (kind != "a")})
+    estimator = fastreg.LinearRegression(fit_intercept=intercept)
+    assert_as_alone(estimator, X, rng.normal(size=90), keys, cov_type=cov_type)
     assert not alone
 
 
@@ -87,15 +103,16 @@ def test_large_groups_sparse_rows_and_no_intercept(alone, many_cores, rng):
     X, y = rng.normal(size=(60_000, 30)) * (rng.random((60_000, 30)) < 0.5), rng.normal(size=60_000)
     assert_as_alone(fastreg.LinearRegression(fit_intercept=False), X, y, keys)
     assert_as_alone(fastreg.LinearRegression(), sp.csr_array(X), y, keys)
+    assert_as_alone(fastreg.LinearRegression(), sp.csr_array(X), y, keys, cov_type="HC2")
     assert not alone
     models = (GroupedModel(fastreg.LinearRegression(), n_jobs=n) for n in (1, 5))
-    one, several = (model.fit(X, y, groups=keys).summary(X, y, groups=keys) for model in models)
+    fits = (model.fit(X, y, groups=keys) for model in models)
+    one, several = (fit.summary(X, y, groups=keys, cov_type="HC3") for fit in fits)
     assert one.equals(several)
 
 
-def test_other_models_and_errors_are_each_estimators_own(rng):
+def test_other_models_are_each_estimators_own(rng):
     X, keys, y = draw(rng)
-    assert_as_alone(fastreg.LinearRegression(), X, y, keys, cov_type="HC3")
     assert_as_alone(fastreg.LinearRegression(), X.assign(twice=2 * X["z"] + X["x"]), y, keys)
     assert_as_alone(fastreg.Ridge(), X, y, keys)
     assert_as_alone(GLM("negative_binomial", tol=1e-14), X, rng.poisson(5 * y), keys)

@@ -1,10 +1,11 @@
 """Every group's coefficients with their standard errors.
 
-The engine gives the classical errors of least squares and the GLMs for all groups at once. A group
-that it cannot vouch for, and any other model or kind of error, gets its own estimator's `summary`.
+The engine gives the errors of least squares and the GLMs for all groups at once. A group that it
+cannot vouch for, and any other model, gets its own estimator's `summary`.
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -19,9 +20,18 @@ from fastreg._data.vectors import Array, as_list
 from fastreg._engine import _core
 from fastreg._inference.coefficients import interval
 from fastreg._inference.covariance import FACTOR_ERROR
-from fastreg._inference.estimates import ALIASED, NO_ERRORS
+from fastreg._inference.estimates import (
+    ALIASED,
+    LEVERAGE,
+    NEGLIGIBLE_SHARE,
+    NO_ERRORS,
+    ZERO_ERROR,
+)
+from fastreg._inference.estimates import _judged as judged
 from fastreg._inference.likelihood import TooFewRowsError
-from fastreg._inference.standard_errors import ErrorOptions, read_error_options
+from fastreg._inference.sandwich import _POWERS as LEVERAGE_POWERS
+from fastreg._inference.sandwich import FULL_LEVERAGE
+from fastreg._inference.standard_errors import _VARIANCE_ROUNDING, ErrorOptions, read_error_options
 from fastreg._meta.groups.fit import group_arguments
 from fastreg._meta.groups.levels import group_terms, has_terms
 from fastreg._problem.family import Family
@@ -48,8 +58,31 @@ def _count_rows(data: Data, codes: Array, count: int, options: ErrorOptions) -> 
     return np.bincount(codes, counted, count).astype(np.float64)
 
 
-def _classical(
-    model: Any, family: Family, data: Data, codes: Array, own: Array, found: _Errors
+def _robust(
+    options: ErrorOptions, sums: Sequence[Array], n_obs: Array, pearson: Array
+) -> tuple[Array, Array]:
+    """Each group's errors, and the reasons for any NaN, by the rules of a single summary. `sums`
+    are those of `groups/errors.h`."""
+    variances, decrements, robust, undefined, traces = sums
+    rank, variance = np.count_nonzero(variances, axis=1), pearson / n_obs
+    nil = 4 * decrements + _VARIANCE_ROUNDING * np.maximum(variance, traces / np.maximum(rank, 1))
+    scale = np.where(variance > 0, variance, 1) / NEGLIGIBLE_SHARE**2
+    defects = {ZERO_ERROR: variances * nil[:, None], LEVERAGE: undefined * scale[:, None]}
+    flat = judged(robust.ravel(), {reason: sizes.ravel() for reason, sizes in defects.items()})
+    robust, reasons = (values.reshape(robust.shape) for values in flat)
+    if options.cov_type == "HC1":
+        robust = robust * (n_obs / (n_obs - rank))[:, None]
+    return np.sqrt(robust), reasons
+
+
+def _all_at_once(
+    model: Any,
+    family: Family,
+    data: Data,
+    codes: Array,
+    own: Array,
+    options: ErrorOptions,
+    found: _Errors,
 ) -> Array:
     """Fills in the groups that the engine can vouch for, and says which those are."""
     count, n_jobs, intercept = len(own), model._threads(), bool(model.estimator.fit_intercept)
@@ -65,13 +98,17 @@ def _classical(
         counted = weights > 0 if data.weights is None else (weights > 0) & (data.weights > 0)
         residuals, weights = np.where(counted, residuals, 0), np.where(counted, weights, 0)
     working = _core.Data(data.X.design, residuals, weights)
-    variances, decrements = _core.group_errors(
-        data.run(n_jobs), working, codes, count, intercept, FACTOR_ERROR
+    power = None if options.cov_type == "classical" else LEVERAGE_POWERS.get(options.cov_type, 0)
+    sandwich = power, data.weights if options.frequency else None, FULL_LEVERAGE
+    sums = _core.group_errors(
+        data.run(n_jobs), working, codes, count, intercept, FACTOR_ERROR, *sandwich
     )
+    variances, decrements = sums[:2]
     squares = residuals * residuals
     pearson = np.bincount(codes, squares if weights is None else squares * weights, count)
     df_resid = found.n_obs - np.count_nonzero(variances, axis=1)
-    dispersion, exact = np.ones(count), family.has_scale & (df_resid <= 0)
+    dispersion = np.ones(count)
+    exact = (family.has_scale or options.cov_type == "HC1") & (df_resid <= 0)
     if family.has_scale:
         found.df_test[:] = df_resid
         dispersion = np.where(exact, np.nan, pearson / df_resid)
@@ -81,6 +118,10 @@ def _classical(
     unit = dispersion if family.has_scale or data.weights is None else min(1, data.weights.max())
     vouched = (decrements <= _SURE_DECREMENT * unit) & ~np.any(aliased & (coef != 0), axis=1)
     vouched &= np.isfinite(errors).all(axis=1) & errors.any(axis=1)
+    if power is not None:
+        errors, reasons = _robust(options, sums, found.n_obs, pearson)
+        found.reasons[vouched, 0] = reasons[vouched]
+        errors[exact] = np.nan
     found.std_err[:, 0] = np.where(aliased, np.nan, errors)
     aliased &= vouched[:, None]
     found.coef[:, 0][aliased], found.reasons[:, 0][aliased] = np.nan, ALIASED
@@ -199,12 +240,10 @@ def summarise_groups(
         waiting = fitted.copy()
         if one._why_no_errors():
             reasons[:], waiting[:] = NO_ERRORS, False
-        elif (
-            options.cov_type == "classical"
-            and coef.shape[1] == 1
-            and not (family.bounds_predictor or "dispersion_" in model.__dict__)
+        elif coef.shape[1] == 1 and not (
+            family.bounds_predictor or "dispersion_" in model.__dict__
         ):
-            waiting &= ~_classical(model, family, data, codes, own, found)
+            waiting &= ~_all_at_once(model, family, data, codes, own, options, found)
         if waiting.any():
             order, starts = _core.sort_rows(data.run(n_jobs), codes, count)
             for g in np.flatnonzero(waiting).tolist():
