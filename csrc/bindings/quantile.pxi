@@ -4,6 +4,7 @@ cdef extern from "quantile/quantile.h" nogil:
         double quantile
         c_bool intercept
         const double *l1
+        double tolerance
     ctypedef struct fr_quantile_result:
         double *coef
         double *dual
@@ -12,10 +13,15 @@ cdef extern from "quantile/quantile.h" nogil:
     fr_status fr_quantile_fit(fr_run *run, const fr_quantile *problem, fr_quantile_result *result)
 
 
-def fit_quantile(Run run not None, Data data not None, double quantile, bint intercept, l1, dual):
+def fit_quantile(
+    Run run not None, Data data not None, double quantile, bint intercept, l1, dual,
+    double tolerance
+):
     coef = np.empty(1 + data.design.c.columns)
     cdef _Buffer penalty = _hold(l1), out = _hold_output(coef), duals = _hold_output(dual)
-    cdef fr_quantile problem = fr_quantile(&data.c, quantile, intercept, _doubles(penalty))
+    cdef fr_quantile problem = fr_quantile(
+        &data.c, quantile, intercept, _doubles(penalty), tolerance
+    )
     cdef fr_quantile_result result
     result.coef, result.dual = _doubles(out), _doubles(duals)
     with nogil:

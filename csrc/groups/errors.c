@@ -10,6 +10,7 @@
 /* In cycles: what every group costs, and a group that is worth all the threads. */
 static const double GROUP_WORK = 1e4, LARGE_WORK = 8e6;
 enum { BATCH_GROUPS = 8 }; /* in a task, which then stays under a few times LARGE_WORK */
+enum { FEW_COLUMNS = 32 }; /* up to which dense kernels are quicker on a small sparse group */
 
 typedef struct {
     const fr_group_errors *errors;
@@ -144,6 +145,7 @@ static fr_status solve_group(fr_run *run, const job *j, int64_t g) {
     if (!is_large(j, g))
         FR_TRY(x.ops->sparse ? fr_compact_rows(run, &in_place, &x, &kept)
                              : fr_gather_rows(run, &x));
+    if (kept && x.columns <= FEW_COLUMNS) FR_TRY(fr_expand_rows(run, &x));
     const double *weights = gathered(run, all->weights, index, rows);
     const double *y = gathered(run, all->y, index, rows);
     const double *repeats = gathered(run, errors->repeats, index, rows);

@@ -241,7 +241,7 @@ static fr_status init(fr_run *run, const fr_quantile_program *p, solver *s) {
 fr_status fr_interior_point(fr_run *run, const fr_quantile_program *p,
                             fr_quantile_solution *solution) {
     fr_allocation *mark = fr_mark(run);
-    double *b = solution->b, first_infeasibility = 0;
+    double *b = solution->b, first_infeasibility = 0, first_mu = 0;
     solver s;
     FR_TRY(init(run, p, &s));
     FR_TRY(start(&s, b));
@@ -253,13 +253,14 @@ fr_status fr_interior_point(fr_run *run, const fr_quantile_program *p,
         const double gap = s.sum[FR_STEP_GAP], mu = gap / products;
         const fr_step_lengths longest = longest_step(s.sum, 0);
         const double infeasibility = fr_linalg()->largest(s.infeasibility, p->width);
-        const bool feasible = infeasibility <= INFEASIBILITY * p->weight;
-        if (iteration == 0) first_infeasibility = infeasibility;
+        if (iteration == 0) first_infeasibility = infeasibility, first_mu = mu;
+        const bool feasible =
+            infeasibility <= fmax(INFEASIBILITY * p->weight, p->tolerance * first_infeasibility);
         if (p->may_be_unbounded && !feasible && iteration >= PATIENCE &&
             !(infeasibility < first_infeasibility * exp2(-iteration / PATIENCE)))
             break;
         const double last_mu = ROUNDINGS * DBL_EPSILON * fr_quantile_magnitude(p, b);
-        if (feasible && mu <= last_mu) {
+        if (feasible && mu <= fmax(last_mu, p->tolerance * first_mu)) {
             fr_axpy(longest.primal, s.step, b, p->width);
             solution->optimal = true, solution->unique = is_determined(&s);
             break;

@@ -15,8 +15,8 @@
 typedef struct {
     const fr_data *data;
     const fr_standardisation *standardisation;
-    double y_shift, y_scale; /* which bring a typical y near 1 */
-    double quantile;
+    double y_shift, y_scale;    /* which bring a typical y near 1 */
+    double quantile, tolerance; /* as in fr_quantile */
     double weight; /* the sum of w over the whole data, of which `data` may be a part */
     int64_t width; /* of b and of the next three: 1 + columns */
     const double *penalty, *linear;

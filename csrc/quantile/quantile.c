@@ -180,6 +180,7 @@ fr_status fr_quantile_fit(fr_run *run, const fr_quantile *problem, fr_quantile_r
     fr_quantile_program program = {.data = problem->data,
                                    .standardisation = &columns.standardisation,
                                    .quantile = problem->quantile,
+                                   .tolerance = problem->tolerance,
                                    .weight = columns.weight,
                                    .width = width,
                                    .penalty = penalty,
@@ -191,7 +192,7 @@ fr_status fr_quantile_fit(fr_run *run, const fr_quantile *problem, fr_quantile_r
     fr_factor gram;
     FR_TRY(find_rank(run, &program, fixed, &gram));
     FR_TRY(fr_solve_in_band(run, &program, &gram, false, &solution));
-    if (solution.optimal && !solution.unique)
+    if (solution.optimal && !solution.unique && !problem->tolerance)
         FR_TRY(break_tie(run, program, &columns, &gram, &solution));
 
     to_user_units(&program, solution.b, result->coef);

@@ -15,6 +15,8 @@ typedef struct {
     double quantile;
     bool intercept;
     const double *l1; /* one for each column, or NULL */
+    /* If positive, the search may stop short, at this share of its first duality gap. */
+    double tolerance;
 } fr_quantile;
 
 typedef struct {

@@ -15,6 +15,7 @@ from support import LAYOUTS, coefficients, raw_columns
 
 import fastreg
 from fastreg import HuberRegressor, QuantileRegressor, reference, regress
+from fastreg._solvers import quantile as quantile_solver
 
 UNPENALISED = [QuantileRegressor(quantile=0.7, alpha=0), HuberRegressor(alpha=0)]
 each_model = pytest.mark.parametrize("model", UNPENALISED, ids=repr)
@@ -136,6 +137,16 @@ def test_an_l1_penalty_on_many_columns(rng, form):
     best = reference.fit_quantile(X, y, 0.5, 0.03, w)
     assert_allclose(coefficients(model), best, atol=1e-8)
     assert 20 < np.count_nonzero(model.coef_) < np.count_nonzero(w)
+
+
+@pytest.mark.parametrize("shape", [(150, 700), (5000, 110)])
+def test_an_l1_penalty_on_many_columns_gives_the_fit_to_all_at_once(rng, shape, monkeypatch):
+    X = rng.normal(size=shape) + rng.normal(size=(shape[0], 1))
+    y = np.round(X[:, 50:60].sum(axis=1) + rng.standard_t(3, len(X)))
+    model = QuantileRegressor(quantile=0.7, alpha=1 / np.sqrt(10 * len(X)))
+    found = coefficients(model.fit(X, y))
+    monkeypatch.setattr(quantile_solver, "_MANY_COLUMNS", 1000)
+    assert_allclose(found, coefficients(model.fit(X, y)), atol=1e-8)
 
 
 def test_a_tall_frame_with_rare_levels_gives_each_level_its_quantile(rng):

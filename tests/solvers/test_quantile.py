@@ -13,7 +13,9 @@ from fastreg._engine.runtime import new_run
 
 def solve(X, y, quantile=0.5, alpha=0.0, weights=None, intercept=True, n_jobs=None):
     data, l1 = _core.Data(read_features(X).design, y, weights), np.full(X.shape[1], float(alpha))
-    coef, _, optimal, _ = _core.fit_quantile(new_run(n_jobs), data, quantile, intercept, l1, None)
+    coef, _, optimal, _ = _core.fit_quantile(
+        new_run(n_jobs), data, quantile, intercept, l1, None, 0
+    )
     assert optimal
     return coef
 

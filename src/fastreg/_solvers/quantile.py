@@ -13,7 +13,15 @@ from fastreg._engine import _core
 # the penalty keeps at zero.
 _MANY_COLUMNS = 100
 _LEAST_ADDED = 20  # columns in a round; fewer would save little of its time
-_TIE = 1e-9  # a pull within this share of its penalty moves nothing
+_TIE = 1e-9  # a gradient within this share of its penalty moves nothing
+# While the working set is far from complete, a solve need only close this share of its duality gap,
+# which takes a third of the iterations.
+_ROUGH_TOLERANCE = 1e-3
+_MOST_ROUGH_ROUNDS = 20  # they may drop columns, so they need not come to an end
+# A column is likely to be needed if its gradient is at least this share of its penalty.
+_LIKELY = 0.9
+# Exact solves begin once the columns that are missing are at most this share of the likely ones.
+_NEARLY_COMPLETE = 0.05
 
 
 class QuantileFit(NamedTuple):
@@ -29,9 +37,10 @@ def _solve(
     l1: Array | None,
     n_jobs: int | None,
     dual: Array | None = None,
+    tolerance: float = 0.0,
 ) -> QuantileFit:
     coef, iterations, optimal, dependent = _core.fit_quantile(
-        data.run(n_jobs), data.engine(), quantile, intercept, l1, dual
+        data.run(n_jobs), data.engine(), quantile, intercept, l1, dual, tolerance
     )
     if dependent and l1 is None:
         # Least squares on the fitted values gives the same fit with the minimum-norm slopes.
@@ -45,26 +54,33 @@ def _solve(
 def _by_working_set(
     data: Data, quantile: float, intercept: bool, l1: Array, n_jobs: int | None
 ) -> QuantileFit:
-    """Solves for a few columns, and adds those that the dual solution pulls harder than their
-    penalty holds them, until there are none."""
-    X, total = numeric_copy(data.X), data.total_weight()
-    used, dual, iterations = l1 == 0, np.empty(data.count), 0
-    used[0] = True  # the engine needs a column
+    """Column generation. It solves for a few columns, and adds those whose gradient, by the dual
+    solution, exceeds their penalty, until there are none."""
+    X, total, dual = numeric_copy(data.X), data.total_weight(), np.empty(data.count)
+    always, iterations, rough_rounds = l1 == 0, 0, _MOST_ROUGH_ROUNDS
+    always[0] = True  # the engine needs a column
+    used = always.copy()
     while True:
         part = data.replace(X=by_rows(with_matrix(X, X.matrix[:, np.flatnonzero(used)])))
-        found = _solve(part, quantile, intercept, l1[used], n_jobs, dual)
+        tolerance = _ROUGH_TOLERANCE if rough_rounds else 0.0
+        found = _solve(part, quantile, intercept, l1[used], n_jobs, dual, tolerance)
         iterations += found.iterations
-        pulled = data.with_y(dual if data.weights is None else dual * data.weights).engine()
-        pull = np.abs(_core.column_sums(data.run(n_jobs), pulled, np.zeros(len(l1)))[0, 1:]) / total
-        if not np.isfinite(pull).all():
+        weighted = data.with_y(dual if data.weights is None else dual * data.weights).engine()
+        gradient = _core.column_sums(data.run(n_jobs), weighted, np.zeros(len(l1)))[0, 1:] / total
+        if not np.isfinite(gradient).all():
             raise data.not_finite_error()
-        wanted = np.flatnonzero(~used & (pull > l1 * (1 + _TIE)))
-        if not len(wanted):
+        ratios = np.divide(np.abs(gradient), l1, out=np.zeros(len(l1)), where=l1 > 0)
+        missing, likely = np.count_nonzero(~used & (ratios > 1 + _TIE)), ratios > _LIKELY
+        if not (missing or rough_rounds):
             coef = np.zeros(1 + len(l1))
             coef[np.append(True, used)] = found.coef
             return QuantileFit(coef, iterations, found.optimal)
-        strongest = wanted[np.argsort(l1[wanted] / pull[wanted], kind="stable")]
-        used[strongest[: max(_LEAST_ADDED, np.count_nonzero(found.coef))]] = True
+        candidates, count = np.flatnonzero(~used & likely), np.count_nonzero(used & likely)
+        if rough_rounds:
+            used = always | (used & likely)
+            rough_rounds = 0 if missing <= _NEARLY_COMPLETE * count else rough_rounds - 1
+        strongest = candidates[np.argsort(-ratios[candidates], kind="stable")]
+        used[strongest[: max(_LEAST_ADDED, min(count, 2 * missing))]] = True
 
 
 def fit_quantile(
