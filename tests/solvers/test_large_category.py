@@ -53,6 +53,14 @@ class TestElimination:
             assert_allclose(model.coef_, dense.coef_, atol=1e-9)
             assert_allclose(model.intercept_, dense.intercept_, atol=1e-8)
 
+    @each_intercept
+    @pytest.mark.parametrize("alphas", [[1e-3, 1, 300], [0, 1]])
+    def test_folds(self, rng, intercept, alphas):
+        X, y, weights = table(rng)
+        y, model = np.c_[y, rng.normal(size=len(y))], fastreg.RidgeCV(alphas, cv=4)
+        ours = model.set_params(fit_intercept=intercept).fit(X, y, weights).scores_
+        assert_allclose(ours, model.fit(written_out(model, X), y, weights).scores_, 1e-7)
+
     def test_penalty_factors_and_rows_without_weight(self, rng):
         X, y, weights = table(rng)
         kept, factor = weights > 0, {"g": 5, "a": 0.01}

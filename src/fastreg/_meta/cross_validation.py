@@ -108,16 +108,20 @@ def run_folds(
     folds: list[Fold],
     options: Options,
     validate: Validate,
+    *,
+    by_weights: bool = False,
 ) -> tuple[list[Path], Array]:
     """The paths, by fold and then by L1 share, and the losses as (shares, alphas, folds).
 
-    Small folds run side by side.
+    Small folds run side by side. With `by_weights`, a fold keeps all of X, and its other rows have
+    no weight.
     """
     data, losses = problem.data, np.empty((*grids.shape, len(folds)))
+    take = data.reweighted if by_weights else data.take
     with progress_bar("paths") if options.verbose else contextlib.nullcontext() as advance:
 
         def run_fold(f: int, threads: int) -> list[Path]:
-            train, own, paths = data.take(folds[f].train), options._replace(n_jobs=threads), []
+            train, own, paths = take(folds[f].train), options._replace(n_jobs=threads), []
             for r, ratio in enumerate(ratios):
                 part = problem._replace(data=train, penalty=problem.penalty.at(1.0, ratio))
                 path, losses[r, :, f] = validate(

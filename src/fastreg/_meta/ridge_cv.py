@@ -28,6 +28,7 @@ from fastreg._models.least_squares_base import LeastSquares
 from fastreg._parameters import flag
 from fastreg._problem.penalty import Penalty
 from fastreg._problem.problem import Problem
+from fastreg._solvers.large_category import find_large_category
 from fastreg._solvers.options import Options
 from fastreg._solvers.path import Path
 from fastreg._solvers.result import Result
@@ -248,9 +249,11 @@ class RidgeCV(MultiOutputMixin, CrossValidated, LeastSquares):
         scoring = "r2" if self.scoring is None else self.scoring
         tests = (data.take(fold.test) for fold in folds)
         is_defined = all(is_defined_on_targets(scoring, test.y, test.weights) for test in tests)
+        # The elimination of a large category reads its codes, which it finds only in the whole X.
+        run = partial(run_folds, by_weights=find_large_category(problem) is not None)
         for used in [scoring] * is_defined + [SQUARED_ERROR]:
             validate = partial(_validate, used, data)
-            _, losses = run_folds(problem, [0.0], alphas[None], folds, self._options(), validate)
+            _, losses = run(problem, [0.0], alphas[None], folds, self._options(), validate)
             mean, error = losses[0].mean(axis=1), mean_and_error(losses[0])[1]
             if _can_choose(mean):
                 break

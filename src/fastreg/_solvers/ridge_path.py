@@ -84,6 +84,8 @@ def _with_intercepts(problem: Problem, slopes: Array, x_mean: Array) -> Array:
 def ridge_path(problem: Problem, alphas: Array, n_jobs: int | None) -> Array:
     """Coefficients shaped (alphas, targets, 1 + columns). The first alpha may be zero."""
     data, penalty = problem.data, problem.penalty
+    if alphas[0] and (targets := eliminations(problem, n_jobs)):
+        return np.array([[own.ridge(alpha) for own in targets] for alpha in alphas.tolist()])
     if alphas[0] and penalty.is_smooth and data.columns <= min(data.count, _MOST_PATH_COLUMNS):
         return _from_one_factor(problem, alphas, n_jobs)
     coefs, start = np.empty((len(alphas), *problem.shape)), None
