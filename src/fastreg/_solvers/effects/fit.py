@@ -19,16 +19,18 @@ from fastreg._solvers.effects.structure import EXCLUDED, SEPARATED, Factor, Stru
 from fastreg._solvers.effects.within import TOLERANCE, Within
 from fastreg._solvers.units import SAME_UNIT, Unit
 
-_MOST_STEPS = 200  # under separation a step gains a factor of e, so 40 would do for one run
+# Under separation each step divides the loss of those rows by e, so a fit takes about 40.
+_MOST_STEPS = 200
 _MOST_HALVINGS = 50
-# The last step promises at most this share of the deviance. Under the canonical link it then
-# squares the gap. Under others the curvature may be a stand-in, and the second applies.
+# The search ends with a step that predicts a fall of at most this share of the deviance. Under the
+# canonical link, convergence is quadratic, so that step leaves far less. Under other links the
+# curvature may be the expected one, convergence is then linear, and the second share applies.
 _LAST_GAIN, _LAST_INEXACT_GAIN = 1e-11, 1e-15
-# Far from the optimum a step need not be exact. Its tolerance is this share of the error that a
-# Newton step leaves anyway, but at most the second.
+# Far from the optimum a step need not be exact. Its tolerance is `_FORCING` times the relative fall
+# that the step before predicted, but at most `_LOOSEST`.
 _FORCING, _LOOSEST = 0.01, 1e-3
-# A row whose linear predictor still moves by this much, though nothing is left to gain, is on its
-# way to infinity. Such a step is 1 under the log and logit links, and 0.04 under cloglog.
+# If the last step still moves a row's linear predictor by this much, the row is separated. Such a
+# step is 1 under the log and logit links, and 0.04 under cloglog.
 SEPARATING_STEP = 0.01
 _DISPERSION_TOLERANCE = 1e-8  # relative, between two rounds
 
@@ -84,6 +86,7 @@ class _Newton:
             self.predictor += rows.offset
         self.curvatures, self.residuals, self.step = (np.zeros(rows.count) for _ in range(3))
         self.trial, self.direction, self.steps = np.empty(rows.count), self.slopes, 0
+        self.tolerance = TOLERANCE  # of the next step
 
     def _start(self, family: Family) -> Array:
         """The effects of the largest factor that fit the mean of each of its levels."""
@@ -113,7 +116,8 @@ class _Newton:
     def _try(
         self, problem: _core.Problem, share: float, combination: Array | None = None
     ) -> tuple[float, float]:
-        """The loss at a `trial` of this share of a step, and the gain; see `effects/working.h`."""
+        """Sets `trial` to the linear predictors after this share of a step. Gives the loss there,
+        and the fall that the whole step predicts; see `effects/working.h`."""
         within, vectors = self.within, (self.curvatures, self.residuals, self.step)
         ends = self.predictor, self.trial
         return _core.take_working_step(
@@ -127,11 +131,11 @@ class _Newton:
             *ends,
         )
 
-    def _find_direction(self, tolerance: float) -> None:
+    def _find_direction(self) -> None:
         within, weights = self.within, self.curvatures
         within.forget_target()
         if self.steps:
-            within.transform(weights, tolerance)
+            within.transform(weights, self.tolerance)
             self.direction = within.slopes(self.residuals, weights)
         else:
             self.direction = within.first_fit(weights)[0]
@@ -139,7 +143,7 @@ class _Newton:
 
     def _take_step(self, problem: _core.Problem, most: float) -> tuple[float, float]:
         """Halves it until the loss is at most `most`. Gives that loss, or NaN if it never is, and
-        the fall that the whole step promised."""
+        the fall that the whole step predicted."""
         loss, gain = self._try(problem, 1, self.within.less_target(self.direction))
         for share in 0.5 ** np.arange(_MOST_HALVINGS):
             if loss <= most:
@@ -153,9 +157,9 @@ class _Newton:
     def moving_rows(self) -> Array:
         return np.flatnonzero(np.abs(self.step) > SEPARATING_STEP)
 
-    def run(self, family: Family, ends: Array | None) -> bool:
+    def run(self, family: Family, ends: Array | None, most_steps: int = _MOST_STEPS) -> bool:
         """Whether it reached the least loss. Any `moving_rows` are then separated."""
-        problem, tolerance = Problem(self.rows, family).engine(), TOLERANCE
+        problem = Problem(self.rows, family).engine()
         loss = self._try(problem, 0)[0]
         if not math.isfinite(loss):
             raise self.rows.find_not_finite() or ValueError(
@@ -165,32 +169,37 @@ class _Newton:
         # A perfect fit has no deviance to compare a gain with.
         floor = _LAST_GAIN * self.curvatures.sum()
         last_gain = _LAST_GAIN if _is_canonical(family) else _LAST_INEXACT_GAIN
-        for _ in range(_MOST_STEPS):
-            self._find_direction(tolerance)
+        for _ in range(most_steps):
+            self._find_direction()
             size = abs(loss) + floor
             # Near the optimum, rounding hides the descent.
             loss, gain = self._take_step(problem, loss + _LAST_GAIN * size)
             if math.isnan(loss):
                 return False
-            is_last = gain <= last_gain * size and tolerance <= 100 * TOLERANCE
+            is_last = gain <= last_gain * size and self.tolerance <= 100 * TOLERANCE
             if is_last:
                 moving = self.moving_rows()
                 if ends is None or (ends[moving] == np.sign(self.step[moving])).all():
                     return True
-            tolerance = min(max(_FORCING * gain / size, TOLERANCE), _LOOSEST)
+            self.tolerance = min(max(_FORCING * gain / size, TOLERANCE), _LOOSEST)
         return is_last
 
     def run_with_dispersion(self, family: Family, ends: Array | None) -> tuple[Family, bool]:
-        """Fits the means and the dispersion in turn. The two are orthogonal, so few rounds do."""
-        rows, extras = self.rows, np.array([-math.inf])
+        """Updates the means and the dispersion in turn, which is quick as they are orthogonal. The
+        means take one step in each round until the dispersion has settled."""
+        rows, extras, settled = self.rows, np.array([-math.inf]), False
         nothing = read_features(np.zeros((rows.count, 1)))
         for _ in range(_MOST_STEPS):
-            if not self.run(fitted := family.with_extras(extras), ends):
+            fitted = family.with_extras(extras)
+            converged = self.run(fitted, ends, _MOST_STEPS if settled else 1)
+            if settled and not converged:
                 break
             problem = Problem(rows.replace(X=nothing, offset=self.predictor), family).engine()
-            before = extras
-            extras = problem.fit(rows.run(self.n_jobs), None, "auto", 1e-14, 100, None)["extras"]
-            if np.allclose(extras, before, 0, _DISPERSION_TOLERANCE):
+            before, start = extras, np.zeros((1, 2)) if np.isfinite(extras).all() else None
+            given = rows.run(self.n_jobs), start, "auto", 1e-14, 100, None
+            extras = problem.fit(*given, extras=None if start is None else extras)["extras"]
+            was_settled, settled = settled, np.allclose(extras, before, 0, _DISPERSION_TOLERANCE)
+            if was_settled and settled:
                 return fitted, True
         return fitted, False
 
@@ -225,11 +234,8 @@ def _fit_family(
         family, converged = newton.run_with_dispersion(family, ends)
     else:
         converged = newton.run(family.in_unit(unit.y), ends)
-    within, slopes, effects = (
-        newton.within,
-        unit.stretch * newton.slopes,
-        unit.stretch * newton.effects,
-    )
+    within = newton.within
+    slopes, effects = unit.stretch * newton.slopes, unit.stretch * newton.effects
     effects[: structure.factors[structure.order[0]][1]] += unit.shift
     predictor = newton.predictor if unit.y == 1 else unit.shift + unit.stretch * newton.predictor
     moving = newton.moving_rows() if converged and ends is not None else np.zeros(0, np.intp)

@@ -86,7 +86,8 @@ class Within:
 
     def _leave_out(self, chosen: Array) -> None:
         self.dependent |= chosen
-        self.X.matrix[:, np.flatnonzero(chosen)] = 0
+        for column in np.flatnonzero(chosen):
+            self.columns[:, column] = 0
 
     def _solve(
         self, design: _core.Design, target: Array, weights: Array | None
