@@ -147,11 +147,34 @@ static void add_level_products(const fr_block *block, int64_t c, const double *c
         vstore(z + i, vfma(gather(coef, level + i), vload(x + i), vload(z + i)));
 }
 
+/* The same for all categories and up to LANES outputs. A level's coefficients lie side by side, so
+ * the sums of LANES rows are formed row by row, and then transposed. */
+static void add_level_rows(const fr_block *block, const double *coef, int64_t stride, int64_t count,
+                           double *z) {
+    const table_view view = *view_of(block);
+    const int64_t ld = block->ld;
+    for (int64_t i = 0; i < ld; i += LANES) {
+        vec square[LANES] = {0};
+        for (int64_t c = 0; c < view.table->category_count; c++) {
+            const double *own = coef + view.table->categories[c].first * stride;
+            const double *x = entries_of(block, c) + i;
+            const int32_t *level = view.level + c * ld + i;
+            FR_UNROLL for (int r = 0; r < LANES; r++) {
+                square[r] = vfma(vset(x[r]), vload(own + level[r] * stride), square[r]);
+            }
+        }
+        vtranspose(square);
+        FR_UNROLL for (int k = 0; k < LANES; k++) {
+            if (k < count) vadd_to(z + k * ld + i, square[k]);
+        }
+    }
+}
+
 static void linear_predictor(fr_block *block, const double *coef, const double *intercept,
                              int64_t count, double *z) {
     table_view *view = view_of(block);
     const fr_table *table = view->table;
-    const int64_t stride = fr_output_stride(count), ld = block->ld, rows = block->rows;
+    const int64_t stride = fr_output_stride(count), ld = block->ld;
     double *work = work_of(block), *constant = take(&work, count);
     fr_copy(intercept, constant, count);
     for (int64_t c = 0; block->standardisation->shifted && c < table->category_count; c++) {
@@ -169,16 +192,8 @@ static void linear_predictor(fr_block *block, const double *coef, const double *
             add_level_products(block, c, coef + table->categories[c].first, z);
         return;
     }
-    double *by_row = take_zeros(&work, ld * stride);
-    for (int64_t c = 0; c < table->category_count; c++) {
-        const double *own = coef + table->categories[c].first * stride, *x = entries_of(block, c);
-        const int32_t *level = view->level + c * ld;
-        for (int64_t i = 0; i < rows; i++)
-            add_multiple(x[i], own + level[i] * stride, by_row + i * stride, count);
-    }
-    for (int64_t k = 0; k < count; k++) {
-        for (int64_t i = 0; i < rows; i++) z[k * ld + i] += by_row[i * stride + k];
-    }
+    for (int64_t k = 0; k < count; k += LANES)
+        add_level_rows(block, coef + k, stride, fr_min(LANES, count - k), z + k * ld);
 }
 
 static inline void add_level_sums(level_sums s, double *to) {
@@ -200,9 +215,7 @@ FR_INLINE void add_transposed(bool squared, fr_block *block, const double *v, in
     }
     if (count > 1) {
         by_row = take_zeros(&work, block->ld * stride);
-        for (int64_t k = 0; k < count; k++) {
-            for (int64_t i = 0; i < block->rows; i++) by_row[i * stride + k] = v[k * block->ld + i];
-        }
+        FR_KERNELS(fr_linalg).transpose(v, block->ld, by_row, stride, count, block->rows);
     }
     double *entries = take(&work, block->ld);
     for (int64_t c = 0; c < table->category_count; c++) {
