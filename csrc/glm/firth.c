@@ -4,6 +4,8 @@
 #include "glm/minimum_norm.h"
 #include "glm/start.h"
 
+#include <string.h>
+
 /* A pivot of the information below this is a dependent column's. It is well above their rounding,
  * as the determinant must leave out the same columns at every point. */
 static const double DEPENDENT_PIVOT = 1e-12;
@@ -29,6 +31,8 @@ typedef struct {
     bool convex;                  /* near that point */
     /* The columns of R^-1 for R'R = the information, as the coefficients of `width` predictors. */
     double *inverse, *inverse_intercepts, *spare;
+    fr_point
+        last; /* the latest evaluation, unless its value is NaN. A search may ask for it again. */
     /* L-BFGS that starts each step from the information, which the evaluation has just factored. */
     fr_direction *scoring;
     const double *constraint; /* unless NULL, steps keep constraint'x as it is */
@@ -92,6 +96,11 @@ const fr_remote_task fr_firth_tasks[] = {{visit_determinant, NULL, carry_firth},
 static fr_status evaluate(fr_objective *base, const double *x, double *value, double *gradient) {
     firth *f = (firth *)base;
     fr_glm_objective *o = &f->glm;
+    if (!isnan(f->last.value) && !memcmp(x, f->last.x, (size_t)base->size * sizeof *x)) {
+        *value = f->last.value, fr_copy(f->last.gradient, gradient, base->size);
+        return FR_OK;
+    }
+    f->last.value = NAN;
     FR_TRY(f->plain(base, x, value, gradient));
     if (!isfinite(*value)) return FR_OK;
     fr_factor trial = f->trial;
@@ -117,6 +126,8 @@ static fr_status evaluate(fr_objective *base, const double *x, double *value, do
     f->convex = o->sum[VALUE] == 0;
     unload(o, o->sum, 1 / o->sum[WEIGHT], f->spare);
     fr_axpy(-f->per_weight / 2, f->spare, gradient, base->size);
+    fr_copy(x, f->last.x, base->size), fr_copy(gradient, f->last.gradient, base->size);
+    f->last.value = *value;
     return FR_OK;
 }
 
@@ -146,6 +157,7 @@ static fr_status init(fr_run *run, const fr_problem *problem, firth *f) {
     f->most_variance = CONVEX_VARIANCE / f->per_weight;
     f->inverse = fr_doubles(run, inverse_size(o));
     f->inverse_intercepts = fr_doubles(run, o->width), f->spare = fr_doubles(run, o->width);
+    f->last = (fr_point){fr_doubles(run, o->width), fr_doubles(run, o->width), NAN};
     FR_TRY(fr_factor_init(run, &f->information, o->width, 0));
     return fr_factor_init(run, &f->trial, o->width, 0);
 }
