@@ -2,7 +2,7 @@
 #include "keys/slices.h"
 #include "keys/sort.h"
 
-enum { TASK_ROWS = 2048 }; /* which stay in the cache between the two loops over a group */
+enum { TASK_ROWS = 2048 }; /* in a task: enough to repay its start, and few enough to share out */
 
 /* Sets `starts` if the codes never fall, as in a panel that is stored unit by unit. */
 static bool is_grouped(fr_factor_codes factor, int64_t rows, int64_t *starts) {
@@ -17,6 +17,7 @@ static bool is_grouped(fr_factor_codes factor, int64_t rows, int64_t *starts) {
     return true;
 }
 
+/* Removes the dropped rows from `order`, and moves the groups' starts to match. */
 static void leave_out(const uint8_t *dropped, int64_t groups, int64_t *starts, int64_t *order) {
     for (int64_t g = 0, place = 0, kept = 0; g < groups; starts[++g] = kept) {
         for (; place < starts[g + 1]; place++) {

@@ -5,7 +5,7 @@
 #include <string.h>
 
 enum { NONE = -1 };
-enum { FEW = 24 }; /* neighbours, which an insertion sort orders sooner than qsort */
+enum { FEW = 24 }; /* neighbours, up to which an insertion sort is quicker than qsort */
 
 struct fr_half_edge {
     int64_t next; /* in its list */
@@ -40,8 +40,8 @@ static int by_weight(const void *first, const void *second) {
     return a->weight != b->weight ? (a->weight > b->weight) * 2 - 1 : a->vertex - b->vertex;
 }
 
-/* Sorts them by rising weight, which makes the tree vary least, and replaces each weight with the
- * sum from there on. */
+/* Sorts them by rising weight, which gives the random tree its least variance, and replaces each
+ * weight with the sum from there on. */
 static void accumulate(fr_neighbour *n, int64_t count) {
     if (count > FEW) qsort(n, (size_t)count, sizeof *n, by_weight);
     for (int64_t k = 1; count <= FEW && k < count; k++) {
@@ -105,7 +105,8 @@ typedef struct {
     fr_graph *graph;
     queue queue;
     fr_neighbour *neighbours;
-    int64_t *halves; /* for each vertex: the half edge to it from the one in hand, or NONE */
+    int64_t
+        *halves; /* for each vertex: the half edge to it from the one being eliminated, or NONE */
 } elimination;
 
 /* Lists v's distinct neighbours, and merges its parallel edges. */
@@ -161,6 +162,7 @@ static fr_status start_elimination(fr_run *run, fr_graph *g, elimination *e) {
     return FR_OK;
 }
 
+/* Moves the first `used` shares to an array of `room`, which `run` owns. */
 static fr_status keep_shares(fr_run *run, fr_laplacian_factor *f, int64_t used, int64_t room) {
     fr_neighbour *shares = fr_alloc_unset(run, room, sizeof *shares);
     FR_TRY(run->status);

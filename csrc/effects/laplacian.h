@@ -39,7 +39,7 @@ typedef struct {
     fr_neighbour *shares;
 } fr_laplacian_factor;
 
-/* Destroys the graph. The factor's memory is `owner`'s, and `run` lends the rest. */
+/* Destroys the graph. `owner` owns the factor, and `run` the working memory. */
 fr_status fr_factor_laplacian(fr_run *run, fr_run *owner, fr_graph *graph,
                               fr_laplacian_factor *factor);
 

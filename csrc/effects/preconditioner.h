@@ -8,7 +8,7 @@ typedef enum {
     /* Enough where units move freely between the levels. */
     FR_BY_DIAGONAL,
     /* Each other factor's own block of S is the Laplacian of a graph on its levels, which the
-     * groups link. This factors those, and mends poor connections through the first factor. */
+     * groups link. This factors those, for panels in which few units move between levels. */
     FR_BY_BLOCKS,
     /* Adds the bipartite graph of each two other factors, for poor connections between them. */
     FR_BY_PAIRS,
@@ -29,7 +29,7 @@ typedef struct {
 fr_status fr_strengthen(fr_run *run, fr_schur_preconditioner *p, fr_preconditioning kind,
                         const double *weights);
 
-/* out = about S^-1 r, both [unknown][quads]. `diagonal` serves as long as p has no parts. */
+/* out = about S^-1 r, both [unknown][quads]. `diagonal` is used only while p has no parts. */
 void fr_precondition_schur(const fr_schur_preconditioner *p, const double *diagonal, int64_t quads,
                            const fr_quad *r, fr_quad *out);
 

@@ -4,18 +4,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Of a level's kept rows. */
+/* Sums over the kept rows of one level. */
 typedef struct {
     int64_t rows;
     int64_t row_sum; /* of their indices, which names the row once only one is left */
-    int64_t end_sum;
+    int64_t end_sum; /* of `ends`, which equals the rows in size if all are at one end */
 } tally;
 
 typedef struct {
     const fr_effect_rows *given;
     uint8_t *fates;
     tally *tallies, **by_factor;
-    int64_t *lonely, lonely_count; /* a stack of the tallies that have come down to one row */
+    int64_t *singles, single_count; /* a stack of the levels that have one row left */
 } dropping;
 
 static void count_factor(void *context, int64_t f, int thread) {
@@ -39,7 +39,7 @@ static void drop(dropping *d, int64_t row, fr_row_fate fate) {
     for (int64_t f = 0; f < r->count; f++) {
         tally *t = d->by_factor[f] + r->factors[f].codes[row];
         t->rows--, t->row_sum -= row, t->end_sum -= r->ends ? r->ends[row] : 0;
-        if (t->rows == 1) d->lonely[d->lonely_count++] = t - d->tallies;
+        if (t->rows == 1) d->singles[d->single_count++] = t - d->tallies;
     }
 }
 
@@ -58,8 +58,8 @@ static void drop_separated(dropping *d) {
 /* Dropping one singleton may make others, which join the stack, so a chain takes linear time. */
 static void drop_singletons(dropping *d) {
     const double *repeats = d->given->repeats;
-    while (d->lonely_count) {
-        const tally *t = d->tallies + d->lonely[--d->lonely_count];
+    while (d->single_count) {
+        const tally *t = d->tallies + d->singles[--d->single_count];
         if (t->rows == 1 && !(repeats && repeats[t->row_sum] > 1))
             drop(d, t->row_sum, FR_ROW_SINGLETON);
     }
@@ -80,15 +80,15 @@ fr_status fr_drop_exact_fits(fr_run *run, const fr_effect_rows *r, uint8_t *fate
                   .fates = fates,
                   .tallies = fr_alloc(run, levels, sizeof *d.tallies),
                   .by_factor = fr_alloc(run, r->count, sizeof *d.by_factor),
-                  .lonely = fr_alloc_unset(run, levels, sizeof *d.lonely)};
+                  .singles = fr_alloc_unset(run, levels, sizeof *d.singles)};
     FR_TRY(run->status);
     for (int64_t f = 0, first = 0; f < r->count; first += r->factors[f++].levels)
         d.by_factor[f] = d.tallies + first;
     FR_TRY(fr_parallel_for(run, r->count, 3 * (double)(r->count * r->rows), count_factor, &d));
     for (int64_t k = 0; k < levels; k++) {
-        if (d.tallies[k].rows == 1) d.lonely[d.lonely_count++] = k;
+        if (d.tallies[k].rows == 1) d.singles[d.single_count++] = k;
     }
-    for (bool separated = any_separated(&d, levels); separated || d.lonely_count;
+    for (bool separated = any_separated(&d, levels); separated || d.single_count;
          separated = any_separated(&d, levels)) {
         if (separated) drop_separated(&d);
         drop_singletons(&d);

@@ -6,8 +6,8 @@
 #include <math.h>
 #include <string.h>
 
-/* A preconditioner is judged by its progress in so many iterations. It is strengthened if at that
- * rate more are left than building the next one costs. */
+/* Every TRIAL_ITERATIONS, the rate of convergence predicts how many iterations are left. If that is
+ * more than the next preconditioner costs to build, counted in iterations, then it is built. */
 enum { TRIAL_ITERATIONS = 5, BLOCKS_COST = 25, PAIRS_COST = 100 };
 enum { MOST_ITERATIONS = 10000 }; /* a guard: the hardest panels known take a few hundred */
 /* The residuals of a column that the effects explain vanish. So for the tolerance, their squares
@@ -54,7 +54,7 @@ static fr_status build_preconditioner(solver *s) {
     return FR_OK;
 }
 
-/* `excess` is the most by which a column's squared error passes its tolerance. */
+/* `excess` is the largest ratio of a column's squared error to the one that is allowed. */
 static bool is_slow(fr_preconditioning kind, double excess_before, double excess) {
     const double left = TRIAL_ITERATIONS * log(excess), gained = log(excess_before / excess);
     return kind < FR_BY_PAIRS &&
@@ -77,7 +77,7 @@ static fr_status solve(solver *s) {
     for (int64_t iteration = 0, trial = 0;; iteration++, trial++, s->job->iterations++) {
         fr_precondition_schur(&s->preconditioner, diagonal, quads, r, s->preconditioned);
         kernels->dots(r, s->preconditioned, count, quads, error.quad);
-        by_column kept = {0}, step, back, curvature;
+        by_column momentum = {0}, step, minus_step, curvature;
         double excess = 0;
         for (int64_t k = 0; k < columns; k++) {
             const double size = fmax(squares.column[k], LEAST_SHARE * first_squares[k]);
@@ -85,7 +85,7 @@ static fr_status solve(solver *s) {
             if (!(error.column[k] > allowed)) error.column[k] = 0;
             if (error.column[k] > 0) excess = fmax(excess, error.column[k] / allowed);
             if (error_before.column[k] > 0)
-                kept.column[k] = error.column[k] / error_before.column[k];
+                momentum.column[k] = error.column[k] / error_before.column[k];
         }
         if (excess == 0) return FR_OK;
         if (iteration == MOST_ITERATIONS) return s->job->converged = false, FR_OK;
@@ -98,16 +98,17 @@ static fr_status solve(solver *s) {
             }
             excess_before = excess;
         }
-        kernels->combine(s->preconditioned, kept.quad, s->direction, count, quads, s->direction);
+        kernels->combine(s->preconditioned, momentum.quad, s->direction, count, quads,
+                         s->direction);
         FR_TRY(run_sweep(s, kernels->product, s->direction, count * columns, s->product_sum));
         kernels->dots(s->direction, product, count, quads, curvature.quad);
         for (int64_t k = 0; k < columns; k++) {
             step.column[k] = curvature.column[k] > 0 ? error.column[k] / curvature.column[k] : 0;
-            back.column[k] = -step.column[k];
+            minus_step.column[k] = -step.column[k];
             squares.column[k] -= step.column[k] * error.column[k];
         }
         kernels->combine(s->solution, step.quad, s->direction, count, quads, s->solution);
-        kernels->combine(r, back.quad, product, count, quads, r);
+        kernels->combine(r, minus_step.quad, product, count, quads, r);
         error_before = error;
     }
 }

@@ -18,7 +18,7 @@ typedef struct {
     /* Three rows are written: the weighted sums of squares of z, of M z, and of the residuals. */
     double *squares;
     double tolerance;                   /* of the residuals, relative to their length */
-    fr_preconditioning preconditioning; /* the one to start with, and then the one that served */
+    fr_preconditioning preconditioning; /* the one to start with; on return, the last one used */
     int64_t iterations;                 /* are added to this */
     bool converged;
 } fr_within_job;

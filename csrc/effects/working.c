@@ -5,8 +5,8 @@
 #include <float.h>
 #include <math.h>
 
-/* A row far on the wrong side has a derivative but next to no curvature. It gets this share of its
- * derivative, which bounds its working residual. */
+/* A row far on the wrong side has a gradient but almost no curvature. Its curvature is raised to
+ * this share of its gradient, which bounds its working residual. */
 static const double LEAST_CURVATURE = 1e-8;
 
 typedef struct {

@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-/* The band reaches this many standard errors of the sample's fitted value to each side. */
+/* The band extends this many standard errors of the sample's fitted value to each side. */
 static const double STANDARD_ERRORS = 3.5;
 /* A row is always in the band if fewer than this many like it are expected in the sample. */
 static const double FEW_ALIKE = 12;
@@ -280,14 +280,14 @@ fr_status fr_solve_in_band(fr_run *run, const fr_quantile_program *p, const fr_f
     FR_TRY(estimate_leverage(&b, gram, sample / (double)n));
     FR_TRY(measure_distances(&b, solution->b, &misplaced));
 
-    /* After a near miss the plane is far better than the sample's, and a narrow band will do.
-     * From then on each band is twice the last, so the loop ends. */
+    /* If a band left only a few rows on the wrong side, its plane is far better than the sample's,
+     * and the next band can be narrow. Otherwise each is twice the last, so the loop ends. */
     const double narrow = fmax(size / 8, least_band(gram->rank));
     for (size = near ? narrow : size; size < (double)n / 2; size *= 2) {
         fr_copy(solution->b, centre, p->width);
         FR_TRY(choose_threshold(&b, size));
         FR_TRY(solve_band(&b, rows, solution));
-        if (!solution->optimal) { /* the band is too narrow to hold the plane */
+        if (!solution->optimal) { /* the program of so narrow a band is unbounded */
             fr_copy(centre, solution->b, p->width);
             continue;
         }

@@ -54,7 +54,7 @@ static fr_interior_rows rows_from(const solver *s, int64_t first, int64_t count,
                               .above_step = at + 5 * apart,
                               .below_step = at + 6 * apart,
                               .dual_step = at + 7 * apart,
-                              .stiffness = at + 8 * apart};
+                              .scaling = at + 8 * apart};
 }
 
 static fr_interior_rows block_rows(const solver *s, const fr_block *block) {
@@ -127,12 +127,12 @@ static fr_status start(solver *s, const double *b) {
 static void visit_advance(void *context, fr_block *block, double *sum) {
     const solver *s = context;
     const fr_interior_rows rows = block_rows(s, block);
-    double *dual = block->arrays, *pull = dual + block->ld;
+    double *dual = block->arrays, *right_side = dual + block->ld;
     visit_residuals(context, block, sum);
     fr_interior()->advance(&rows, s->lengths, s->program->quantile, s->curvature + block->start,
-                           dual, pull);
+                           dual, right_side);
     fr_quantile_add(s->program, block, dual, sum_part(s, sum, 0));
-    fr_quantile_add(s->program, block, pull, sum_part(s, sum, 1));
+    fr_quantile_add(s->program, block, right_side, sum_part(s, sum, 1));
 }
 
 /* Moves the rows to b, and factors the Newton system there. */
@@ -140,14 +140,14 @@ static fr_status linearise(solver *s, const double *b) {
     const fr_quantile_program *p = s->program;
     FR_TRY(visit_blocks(s, b, visit_advance, s->infeasibility, s->right_side));
     const fr_interior_rows rows = penalty_rows(s);
-    double *dual = s->penalty_arrays, *pull = dual + rows.count;
+    double *dual = s->penalty_arrays, *right_side = dual + rows.count;
     penalty_residuals(s, b);
     fr_zero(s->diagonal, p->width);
-    fr_interior()->advance(&rows, s->lengths, 0.5, s->diagonal, dual, pull);
+    fr_interior()->advance(&rows, s->lengths, 0.5, s->diagonal, dual, right_side);
     const double damping =
         p->ill_conditioned ? 0 : DAMPING * p->weight / fr_quantile_magnitude(p, b);
     for (int64_t j = 0; j < p->width; j++) {
-        if (rows.count) s->infeasibility[j] += dual[j], s->right_side[j] += pull[j];
+        if (rows.count) s->infeasibility[j] += dual[j], s->right_side[j] += right_side[j];
         s->infeasibility[j] = p->fixed[j] ? 0 : s->infeasibility[j] - p->linear[j];
         s->right_side[j] += s->infeasibility[j];
         s->diagonal[j] += damping;

@@ -12,8 +12,9 @@ enum { TYPICAL_ROWS = 127 }; /* that give y its origin and unit */
 static const double ILL_CONDITIONED = 1e-5;
 /* A coefficient below this, in standardised units, is zero but for rounding. */
 static const double ZERO = 1e-13;
-/* The tilts that break a tie, in shares of one row's weight. The first is so large that it is
- * resolved in few iterations; the second is for when the first leaves the optimal face. */
+/* A tie is broken by adding a small linear term, a tilt, of this share of one row's weight. The
+ * first takes few iterations. The second is tried if the first moves the solution off the optimum.
+ */
 static const double TILTS[] = {1e-3, 1e-6};
 /* A tilted solution is as good if its objective is within this share of the best. */
 static const double SAME_OBJECTIVE = 1e-14;
@@ -44,7 +45,7 @@ static fr_status standardise_targets(fr_run *run, bool centre, fr_quantile_progr
 }
 
 /* Sets the penalty, and fixes the columns that must be zero: those that the loss, whose derivative
- * is at most 1 in size, cannot pull away from their penalty. */
+ * is at most 1 in size, cannot move from zero against their penalty. */
 static void set_penalty(const fr_quantile *problem, const fr_columns *columns, double *penalty,
                         bool *fixed) {
     const double steepest = fmax(problem->quantile, 1 - problem->quantile);
@@ -58,7 +59,8 @@ static void set_penalty(const fr_quantile *problem, const fr_columns *columns, d
     }
 }
 
-/* A penalty row that weighs about as much as a row of data holds its column well enough. */
+/* Whether a free column is nearly dependent. It is not if its penalty is about as large as the
+ * weight of one row, since the penalty then determines its coefficient. */
 static bool has_small_pivot(const fr_quantile_program *p, const fr_factor *gram) {
     const double row_weight = p->weight / (double)p->data->x->rows;
     for (int64_t j = 0; j < p->width; j++) {

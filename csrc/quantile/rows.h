@@ -17,7 +17,7 @@ typedef struct {
     double *above, *below, *from_low, *from_high;
     double *residual; /* weighted */
     double *above_step, *below_step, *dual_step;
-    double *stiffness; /* how fast Newton's step raises the dual with the weighted residual */
+    double *scaling; /* in Newton's step, the change in d for a unit of weighted residual */
 } fr_interior_rows;
 
 /* The lengths at which the primal and the dual part of a step are taken. */
@@ -49,9 +49,10 @@ typedef struct {
     /* Puts each row where both of its products are mu, with no step pending. */
     void (*centre)(const fr_interior_rows *rows, double mu);
     /* Takes the pending step, and sets up the next Newton system: `curvature` is the row's weight
-     * in its matrix, `dual` is w d, and `pull` is the rest of the predictor's right-hand side. */
+     * in its matrix, `dual` is w d, and `right_side` is the rest of the predictor's right-hand
+     * side. */
     void (*advance)(const fr_interior_rows *rows, fr_step_lengths lengths, double quantile,
-                    double *curvature, double *dual, double *pull);
+                    double *curvature, double *dual, double *right_side);
     /* Mehrotra's predictor, which aims at mu = 0 and changes the fitted values by z. The
      * corrector's right-hand side is the predictor's + mu `centring` + share `second_order`. */
     void (*predict)(const fr_interior_rows *rows, const double *z, double *centring,

@@ -35,7 +35,7 @@ FR_INLINE point point_at(const fr_interior_rows *rows, int64_t i) {
 }
 
 static void advance(const fr_interior_rows *given, fr_step_lengths lengths, double quantile,
-                    double *curvature, double *dual, double *pull) {
+                    double *curvature, double *dual, double *right_side) {
     const fr_interior_rows rows = *given; /* a copy, which the stores cannot alias */
     for (int64_t i = 0; i < rows.count; i += LANES) {
         point p = point_at(&rows, i);
@@ -47,14 +47,14 @@ static void advance(const fr_interior_rows *given, fr_step_lengths lengths, doub
         vstore(rows.from_low + i, p.from_low), vstore(rows.from_high + i, p.from_high);
 
         const vec weight = vload(rows.weight + i);
-        const vec stiffness =
+        const vec scaling =
             p.from_low * p.from_high / vfma(p.above, p.from_low, p.below * p.from_high);
-        vstore(rows.stiffness + i, stiffness);
-        vstore(curvature + i, weight * weight * stiffness);
+        vstore(rows.scaling + i, scaling);
+        vstore(curvature + i, weight * weight * scaling);
         /* Read from the nearer end, so that a tiny quantile keeps its digits. */
         vstore(dual + i, weight * vselect((vmask)(p.from_low < p.from_high),
                                           p.from_low + (quantile - 1), quantile - p.from_high));
-        vstore(pull + i, weight * stiffness * vload(rows.residual + i));
+        vstore(right_side + i, weight * scaling * vload(rows.residual + i));
     }
 }
 
@@ -67,8 +67,7 @@ FR_INLINE void take_step(bool corrector, const fr_interior_rows *given, const do
     vec primal_rate = vset(0), dual_rate = vset(0), sums[4] = {0};
     for (int64_t i = 0; i < rows.count; i += LANES) {
         const point p = point_at(&rows, i);
-        const vec stiffness = vload(rows.stiffness + i),
-                  per_both = 1.0 / (p.from_low * p.from_high);
+        const vec scaling = vload(rows.scaling + i), per_both = 1.0 / (p.from_low * p.from_high);
         const vec per_low = per_both * p.from_high, per_high = per_both * p.from_low;
         vec above_aim = vset(0), below_aim = vset(0);
         if (corrector) {
@@ -78,7 +77,7 @@ FR_INLINE void take_step(bool corrector, const fr_interior_rows *given, const do
         }
         const vec residual =
             vload(rows.residual + i) - vweigh(vload(rows.weight + i), vload(z + i));
-        const vec dual_step = stiffness * (residual - above_aim + below_aim);
+        const vec dual_step = scaling * (residual - above_aim + below_aim);
         const vec high_share = dual_step * per_high, low_share = dual_step * per_low;
         const vec above_step = vfma(p.above, high_share - 1.0, above_aim);
         const vec below_step = vfma(p.below, -low_share - 1.0, below_aim);
@@ -91,7 +90,7 @@ FR_INLINE void take_step(bool corrector, const fr_interior_rows *given, const do
             primal_rate = vmax(primal_rate, fall / (p.above * p.below));
         } else {
             primal_rate = vmax(primal_rate, 1.0 + vmax(-high_share, low_share));
-            const vec scale = vload(rows.weight + i) * stiffness;
+            const vec scale = vload(rows.weight + i) * scaling;
             vstore(centring + i, scale * (per_low - per_high));
             vstore(second_order + i, -scale * vfma(above_step, high_share, below_step * low_share));
         }

@@ -1,9 +1,9 @@
 /* The simplex method on the program of quantile regression, with Barrodale and Roberts' long steps.
  *
- * A vertex is a plane through as many rows, the basis, as it has unknowns. A step lets one of them
- * go, and turns the plane about the others for as long as the loss falls. With few columns that is
- * cheaper than the interior-point method, which remains for penalties, ties and poor conditioning.
- * It keeps a standardised copy of the rows. */
+ * A vertex is a plane through as many rows, the basis, as it has unknowns. A step takes one of them
+ * out of the basis, and turns the plane about the others for as long as the loss falls. With few
+ * columns that is cheaper than the interior-point method, which remains for penalties, ties and
+ * poor conditioning. It keeps a standardised copy of the rows. */
 #ifndef FR_QUANTILE_SIMPLEX_H
 #define FR_QUANTILE_SIMPLEX_H
 

@@ -289,5 +289,6 @@ def fit_absorbed(
         structure = Structure.without_exact_fits(factors, fates, repeats, ends, n_jobs)
         fit, moving = _fit_family(family, _kept_rows(structure, rows), structure, ends)
         separated, separations = separated | fit.separated, separations + fit.separations
-    separated &= (fit.within.dependent & ~dependent).any()  # or else only effects were to blame
+    # If the slopes can all be estimated from the other rows, the effects alone did the separating.
+    separated &= (fit.within.dependent & ~dependent).any()
     return fit._replace(separated=separated, separations=separations)

@@ -18,7 +18,8 @@ KEPT, EXCLUDED, SINGLETON, SEPARATED = (
 # so many rows, and so many multiplications form it: a few hundredths of a second.
 _EXACT_LEVELS, _EXACT_WORK = 1000, 5e7
 _MOST_LEVERAGE_LEVELS = 10_000  # whose inverse takes 800 MB, and some tens of seconds
-# Of a level's weight. Rounding leaves about 1e-14, and the weakest link of a chain 1 / rows.
+# A pivot below this share of its level's weight counts as zero. Rounding leaves pivots of about
+# 1e-14, and a true one is at least 1 / rows.
 _LEAST_PIVOT = 1e-10
 
 Factor = tuple[Array, int]  # each row's level, as int32, and the number of levels
@@ -75,7 +76,7 @@ class Structure:
         return counts
 
     def pairwise_rank(self, chosen: Sequence[int]) -> int:
-        """The rank of some factors' indicators: exact for one or two, and otherwise at least that.
+        """The rank of some factors' indicators: exact for one or two, and otherwise an upper bound.
 
         A factor loses a level for each connected set that it forms with one already counted.
         Taking the most sets first gives a maximum spanning tree, and so the tightest such bound.

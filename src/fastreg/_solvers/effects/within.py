@@ -14,10 +14,11 @@ from fastreg._engine import _core
 from fastreg._engine.runtime import MEMORY_LIMIT
 from fastreg._solvers.effects.structure import Structure
 
-# Of the transformed columns, relatively. The slopes err by its square, and robust errors by itself.
+# The relative error allowed in the transformed columns. The slopes then err by its square, and
+# robust standard errors by about this much.
 TOLERANCE = 1e-9
-# What the iteration may leave of a column that the effects explain, relative to its size once the
-# largest factor is out. The engine's solver doubles it, which comes near R's limit of 1e-7.
+# The iteration leaves at most this share of a column that the effects explain, measured after the
+# largest factor is taken out. A column counts as explained at twice this, near R's limit of 1e-7.
 _LEFT_OVER = 2e-8
 
 
