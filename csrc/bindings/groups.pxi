@@ -74,18 +74,15 @@ def group_errors(
     Run run not None, Data data not None, codes, int64_t count, bint intercept, double factor_error,
     power, repeats, double full_leverage
 ):
-    cdef list held = []
     shape = count, 1 + data.design.c.columns
     variances, decrements = np.zeros(shape), np.zeros(count)
     robust = undefined = traces = None
     if power is not None:
         robust, undefined, traces = np.zeros(shape), np.zeros(shape), np.zeros(count)
     cdef fr_group_errors errors = fr_group_errors(
-        &data.c, intercept, factor_error, count, <const int32_t *>_address(codes, held),
-        <double *>_address(variances, held), <double *>_address(decrements, held),
-        <double *>_address(robust, held), <double *>_address(undefined, held),
-        <double *>_address(traces, held), <const double *>_address(repeats, held), power or 0,
-        full_leverage
+        &data.c, intercept, factor_error, count, <const int32_t *>_items(codes),
+        _output(variances), _output(decrements), _output(robust), _output(undefined),
+        _output(traces), _input(repeats), power or 0, full_leverage
     )
     with nogil:
         run.check(fr_find_group_errors(&run.c, &errors))

@@ -11,6 +11,11 @@ cdef extern from "inference/influence.h" nogil:
     fr_status fr_cluster_sums(
         fr_run *run, const fr_data *data, const double *mean, const int32_t *codes, double *out
     )
+    ctypedef struct fr_meat:
+        const double *mean
+        const double *basis
+        int64_t rank, outputs, window
+    fr_status fr_sandwich_meat(fr_run *run, const fr_data *data, const fr_meat *meat, double *out)
 
 
 cdef extern from "lstsq/least_squares.h" nogil:
@@ -74,4 +79,15 @@ def cluster_sums(Run run not None, Data data not None, mean, codes, int64_t coun
         run.check(fr_cluster_sums(
             &run.c, &data.c, _doubles(centre), _int32s(members), _doubles(out)
         ))
+    return result
+
+
+def sandwich_meat(
+    Run run not None, Data data not None, mean, basis, int64_t outputs, int64_t window
+):
+    cdef fr_meat meat = fr_meat(_input(mean), _input(basis), basis.shape[1], outputs, window)
+    result = np.empty((outputs * meat.rank + data.c.targets - outputs,) * 2)
+    cdef double *out = _output(result)
+    with nogil:
+        run.check(fr_sandwich_meat(&run.c, &data.c, &meat, out))
     return result

@@ -2,6 +2,8 @@
 #include "design/columns.h"
 #include "linalg/kernels.h"
 
+#include <string.h>
+
 /* Reads X as near to x - mean as its format allows. `rest` is what must then be added. */
 static fr_status centre_on(fr_run *run, const fr_data *data, const double *mean,
                            fr_standardisation *standardisation, double **rest) {
@@ -167,4 +169,94 @@ fr_status fr_cluster_sums(fr_run *run, const fr_data *data, const double *mean,
     /* Any block may add to any cluster, and a copy of the sums for each thread could outgrow X. */
     pass.in_order = true;
     return fr_run_pass(run, &pass, &unused);
+}
+
+typedef struct {
+    projection whitening;
+    int64_t outputs, size, ld; /* g has `size` entries, and rows of them lie `ld` apart */
+    int64_t window, next;      /* `next` is the oldest of the `recent` gradients */
+    double *recent, *running;  /* [window][ld], and their sum */
+} meat_job;
+
+/* Adds the outer products of `count` rows to the upper triangle. */
+static void add_outer_products(const meat_job *job, const double *rows, int64_t count,
+                               double *sum) {
+    enum { STRIP = 6 * FR_PAD }; /* rows of the triangle at a time */
+    const int64_t ld = job->ld;
+    for (int64_t j = 0; j < job->size; j += STRIP)
+        fr_multiply(1, rows + j, 1, ld, rows + j, ld, sum + j * (ld + 1), ld,
+                    fr_min(STRIP, job->size - j), job->size - j, count);
+}
+
+/* Moves the window on by the gradient g, and writes its sum to `out`, which may be g. */
+static void slide(meat_job *job, const double *g, double *out) {
+    double *restrict oldest = job->recent + job->next * job->ld, *restrict running = job->running;
+    for (int64_t j = 0; j < job->ld; j++) running[j] += g[j] - oldest[j], oldest[j] = g[j];
+    for (int64_t j = 0; j < job->ld; j++) out[j] = running[j];
+    job->next = job->next + 1 < job->window ? job->next + 1 : 0;
+}
+
+static void add_gradients(void *context, fr_block *block, double *sum) {
+    meat_job *job = context;
+    const projection p = job->whitening;
+    const int64_t ld = block->ld, extras = block->data->targets - job->outputs;
+    double *rows = block->arrays, *t = rows + job->ld * ld, *g = t + p.rank * ld;
+    double *y = g + job->outputs * p.rank * ld; /* the extras are then moved to its start */
+    if (p.rank) block->x->ops->linear_predictor(block, p.coef, p.intercept, p.rank, t);
+    fr_block_targets(block->data, block, y);
+    for (int64_t k = 0; k < job->outputs * p.rank; k++) {
+        const double *restrict factor = y + k / p.rank * ld, *restrict from = t + k % p.rank * ld;
+        double *restrict to = g + k * ld;
+        for (int64_t i = 0; i < ld; i++) {
+            const double product = factor[i] * from[i];
+            to[i] = factor[i] != 0 ? product : 0; /* a row without a gradient may hold anything */
+        }
+    }
+    memmove(y, y + job->outputs * ld, (size_t)(extras * ld) * sizeof *y);
+    fr_zero(g + job->size * ld, (job->ld - job->size) * ld);
+    fr_linalg()->transpose(g, ld, rows, job->ld, job->ld, block->rows);
+    int64_t count = job->window > 1 ? 0 : block->rows;
+    for (int64_t i = 0; job->window > 1 && i < block->rows; i++) {
+        if (block->weight[i] > 0) slide(job, rows + i * job->ld, rows + count++ * job->ld);
+    }
+    add_outer_products(job, rows, count, sum);
+}
+
+fr_status fr_sandwich_meat(fr_run *run, const fr_data *data, const fr_meat *meat, double *out) {
+    const int64_t size = meat->outputs * meat->rank + data->targets - meat->outputs;
+    const int64_t ld = fr_padded(size);
+    meat_job job = {.whitening = {.rank = meat->rank},
+                    .outputs = meat->outputs,
+                    .size = size,
+                    .ld = ld,
+                    .window = meat->window,
+                    .recent = fr_doubles(run, meat->window * ld),
+                    .running = fr_doubles(run, ld)};
+    fr_standardisation standardisation;
+    double *rest, *sum = fr_doubles(run, size * ld), *last = fr_doubles(run, ld);
+    FR_TRY(run->status);
+    if (!size) return FR_OK;
+    FR_TRY(centre_on(run, data, meat->mean, &standardisation, &rest));
+    FR_TRY(prepare_projection(run, meat->basis, data->x->columns, rest, &job.whitening));
+    const fr_pass pass = {.data = data,
+                          .standardisation = &standardisation,
+                          .outputs = fr_max(meat->rank, 1),
+                          .arrays = meat->rank + 2 * ld + meat->outputs,
+                          .row_work = fr_products_work(data->x, meat->rank) / 2 +
+                                      fr_dense_gram_work((double)size, false),
+                          .size = size * ld,
+                          .context = &job,
+                          .visit = add_gradients,
+                          .in_order = meat->window > 1};
+    FR_TRY(fr_run_pass(run, &pass, sum));
+    for (int64_t k = 1; k < meat->window; k++) { /* the windows that reach past the last row */
+        fr_zero(last, ld);
+        slide(&job, last, last);
+        add_outer_products(&job, last, 1, sum);
+        FR_TRY(fr_poll(run));
+    }
+    for (int64_t j = 0; j < size; j++) {
+        for (int64_t k = j; k < size; k++) out[j * size + k] = out[k * size + j] = sum[j * ld + k];
+    }
+    return FR_OK;
 }

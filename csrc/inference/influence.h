@@ -21,4 +21,16 @@ fr_status fr_gram_products(fr_run *run, const fr_data *data, const double *mean,
 fr_status fr_cluster_sums(fr_run *run, const fr_data *data, const double *mean,
                           const int32_t *codes, double *out);
 
+/* The sandwich meat of gradients g[i]. With t = a[i] basis, g[i] is y[i][k] t for each of the first
+ * `outputs` targets, and then the other targets as they are. Rows of zero weight are skipped.
+ *
+ * out = the sum of s s', where s runs over the sums of `window` consecutive gradients, including
+ * the shorter sums at both ends. It is a square matrix, of the length of g. */
+typedef struct {
+    const double *mean, *basis;
+    int64_t rank, outputs, window;
+} fr_meat;
+
+fr_status fr_sandwich_meat(fr_run *run, const fr_data *data, const fr_meat *meat, double *out);
+
 #endif

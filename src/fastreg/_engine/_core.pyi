@@ -264,7 +264,13 @@ class Problem:
         """See `glm/probe.h`."""
 
 def fit_quantile(
-    run: Run, data: Data, quantile: float, intercept: bool, l1: _Array | None, dual: _Array | None
+    run: Run,
+    data: Data,
+    quantile: float,
+    intercept: bool,
+    l1: _Array | None,
+    dual: _Array | None,
+    tolerance: float,
 ) -> tuple[_Array, int, bool, bool]:
     """See `quantile/quantile.h`. Returns coef, the iterations, whether that is the optimum, and
     whether some columns are dependent. Fills `dual`, if it is given."""
@@ -470,6 +476,9 @@ def squared_lengths(run: Run, data: Data, mean: _Array, basis: _Array) -> _Array
 def column_sums(run: Run, data: Data, mean: _Array) -> _Array: ...
 def gram_products(run: Run, data: Data, mean: _Array, basis: _Array) -> _Array: ...
 def cluster_sums(run: Run, data: Data, mean: _Array, codes: _Array, count: int) -> _Array: ...
+def sandwich_meat(
+    run: Run, data: Data, mean: _Array, basis: _Array, outputs: int, window: int
+) -> _Array: ...
 
 GROUP_OUTCOMES: dict[str, int]
 
@@ -500,9 +509,18 @@ def fit_groups(
     """See `groups/fit.h`. Returns coef, values of GROUP_OUTCOMES, iterations and sizes."""
 
 def group_errors(
-    run: Run, data: Data, codes: _Array, count: int, intercept: bool, factor_error: float
-) -> tuple[_Array, _Array]:
-    """Each group's variances and decrement; see `groups/errors.h`."""
+    run: Run,
+    data: Data,
+    codes: _Array,
+    count: int,
+    intercept: bool,
+    factor_error: float,
+    power: int | None,
+    repeats: _Array | None,
+    full_leverage: float,
+) -> tuple[_Array, _Array, _Array, _Array, _Array]:
+    """The variances, decrements, robust and undefined variances, and traces of `groups/errors.h`.
+    Without a `power`, the last three are None."""
 
 ROW_FATES: dict[str, int]
 

@@ -123,7 +123,7 @@ class Estimates(NamedTuple):
         sizes = {reason: row_lengths(self.uncentred(d)) for reason, d in self.defects.items()}
         for reason, indices in self.fixed.items():
             sizes.setdefault(reason, np.zeros(len(self.values)))[indices] = np.inf
-        return _judged(row_lengths(self.uncentred(self.factor)), sizes)
+        return judged(row_lengths(self.uncentred(self.factor)), sizes)
 
     def errors(self, combinations: Array) -> tuple[Array, Array]:
         """The same for rows that multiply `factor`."""
@@ -132,7 +132,7 @@ class Estimates(NamedTuple):
         for reason, indices in self.fixed.items():
             only_fixed = (errors == 0) & combinations[:, indices].any(axis=1)
             sizes.setdefault(reason, np.zeros(len(errors)))[only_fixed] = np.inf
-        return _judged(errors, sizes)
+        return judged(errors, sizes)
 
     def linear_predictors(
         self, X: Features, offset: Array | None, n_jobs: int | None, without: Sequence[int] = ()
@@ -162,9 +162,9 @@ def uncentred(matrix: Array, centre: Array, outputs: int) -> Array:
     return result
 
 
-def _judged(errors: Array, defects: dict[str, Array]) -> tuple[Array, Array]:
+def judged(errors: Array, defects: dict[str, Array]) -> tuple[Array, Array]:
     """Errors with NaN where a defect is larger, and the reason of the largest."""
-    reasons, largest = np.array([""] * len(errors), object), errors
+    reasons, largest = np.full(errors.shape, "", object), errors
     for reason, sizes in defects.items():
         if (larger := sizes > largest).any():
             reasons[larger], largest = reason, np.maximum(largest, sizes)

@@ -1,7 +1,6 @@
 """Robust covariances: the sandwich meat, a sum of outer products of gradients, between two inverses
 of the information. Each is given as a factor F with F F' = the covariance on whitened columns."""
 
-import functools
 import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -11,7 +10,7 @@ import scipy.linalg
 import scipy.sparse as sp
 
 from fastreg._data.dataset import Data
-from fastreg._data.features import numeric_copy
+from fastreg._data.features import numeric_copy, read_features
 from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
@@ -19,8 +18,9 @@ from fastreg._inference.covariance import row_kronecker, squared_lengths
 from fastreg._inference.estimates import symmetric_factor, uncentred
 from fastreg._inference.information import Information
 
-_POWERS = {"HC2": 1, "HC3": 2}  # of 1 / (1 - leverage), in a row's squared gradient
+LEVERAGE_POWERS = {"HC2": 1, "HC3": 2}  # of 1 / (1 - leverage), in a row's squared gradient
 _MOST_DENSE_SUMS = 2**23  # clusters times columns, past which a sparse X gets sparse sums
+_FEW_CLUSTERS = 2000  # whose sums cost less than finding those that have a single row
 FULL_LEVERAGE = 1 - 1e-9  # from here on, what is left of 1 is mostly rounding
 
 
@@ -57,7 +57,7 @@ def unequal_variances(
     precision = None if frequency else weights
     if precision is not None:
         gradients = gradients * precision[:, None]
-    if (power := _POWERS.get(cov_type)) and info.gradients.shape[1] == 1:
+    if (power := LEVERAGE_POWERS.get(cov_type)) and info.gradients.shape[1] == 1:
         leverage = leverages(info, rows, frequency, n_jobs)
         if leverage.max() > FULL_LEVERAGE:
             alone = leverage > FULL_LEVERAGE
@@ -84,6 +84,15 @@ def row_gradients(info: Information, rows: Data, gradients: Array) -> Iterator[t
         yield some, np.hstack([row_kronecker(own[:, :outputs], t), own[:, outputs:]])
 
 
+def _window_meat(
+    info: Information, rows: Data, gradients: Array, window: int, n_jobs: int | None
+) -> Array:
+    """The sum of the outer products of the gradients of each `window` consecutive rows."""
+    data = _core.Data(rows.X.design, np.ascontiguousarray(gradients), rows.weights)
+    mean, basis = info.whitening.mean, np.ascontiguousarray(info.whitening.basis)
+    return _core.sandwich_meat(new_run(n_jobs), data, mean, basis, info.gradients.shape[1], window)
+
+
 def _row_meat(info: Information, rows: Data, gradients: Array, n_jobs: int | None) -> Array:
     """A factor of the sum of the outer products of the rows' gradients."""
     whitening, unit = info.whitening, _core.largest_size(gradients)
@@ -93,8 +102,7 @@ def _row_meat(info: Information, rows: Data, gradients: Array, n_jobs: int | Non
         factor, rank = whitening.gram_factor(rows.X, np.square(gradients[:, 0] / unit), n_jobs)
         if rank >= whitening.basis.shape[1]:
             return unit * factor
-    parts = (each.T @ each for _, each in row_gradients(info, rows, gradients))
-    return symmetric_factor(functools.reduce(np.add, parts))
+    return symmetric_factor(_window_meat(info, rows, gradients, 1, n_jobs))
 
 
 class SoftmaxLeverage(NamedTuple):
@@ -148,23 +156,46 @@ def _sparse_cluster_meat(info: Information, X: Any, gradients: Array, codes: Arr
     return np.triu(upper)[:rank, np.argsort(pivots)].T
 
 
-def _cluster_meat(info: Information, rows: Data, codes: Array, n_jobs: int | None) -> Array:
-    """A factor of the sum of the outer products of the clusters' gradients."""
-    weights, whitening, count = rows.weights, info.whitening, int(codes.max()) + 1
-    gradients = info.all_gradients if weights is None else info.all_gradients * weights[:, None]
-    if count == rows.count:  # each row is a cluster, as firms crossed with years often are
-        return _row_meat(info, rows, gradients, n_jobs)
+def _summed_meat(
+    info: Information, rows: Data, gradients: Array, codes: Array, count: int, n_jobs: int | None
+) -> Array:
+    """A factor of the sum of the outer products of the sums of `gradients` by cluster."""
     is_large = type(rows.X.matrix) is not np.ndarray and count * rows.columns > _MOST_DENSE_SUMS
     if is_large and sp.issparse(matrix := numeric_copy(rows.X, n_jobs=n_jobs).matrix):
         return _sparse_cluster_meat(info, sp.csr_array(matrix, copy=True), gradients, codes)
-    parts, outputs = [], info.gradients.shape[1]
+    parts, outputs, (mean, basis, *_) = [], info.gradients.shape[1], info.whitening
     for output in gradients.T[:outputs]:
-        data = _core.Data(rows.X.design, np.ascontiguousarray(output), weights)
-        sums = _core.cluster_sums(new_run(n_jobs), data, whitening.mean, codes, count)
-        parts.append(sums @ whitening.basis)
+        data = _core.Data(rows.X.design, np.ascontiguousarray(output), rows.weights)
+        parts.append(_core.cluster_sums(new_run(n_jobs), data, mean, codes, count))
     parts += [np.bincount(codes, extra, count)[:, None] for extra in gradients.T[outputs:]]
-    sums = np.concatenate(parts, axis=1)
-    return sums.T if count <= sums.shape[1] else symmetric_factor(sums.T @ sums)
+    sums = parts[0]
+    if len(parts) > 1:
+        sums = np.hstack(parts)
+        basis = scipy.linalg.block_diag(*[basis] * outputs, np.eye(len(parts) - outputs))
+    if count <= basis.shape[1]:
+        return (sums @ basis).T
+    # BLAS would wake its threads for these products, and they would spin against the engine's.
+    data = _core.Data(read_features(sums).design, np.ones(count), None)
+    padded = np.zeros((1 + len(basis), basis.shape[1]))  # the first row is for a constant
+    padded[1:] = basis
+    meat = _core.sandwich_meat(new_run(n_jobs), data, np.zeros(len(basis)), padded, 1, 1)
+    return symmetric_factor(meat)
+
+
+def _cluster_meat(info: Information, rows: Data, codes: Array, n_jobs: int | None) -> Array:
+    """A factor of the sum of the outer products of the clusters' gradients."""
+    weights, count = rows.weights, int(codes.max()) + 1
+    gradients = info.all_gradients if weights is None else info.all_gradients * weights[:, None]
+    if count == rows.count:  # each row is a cluster, as firms crossed with years often are
+        return _row_meat(info, rows, gradients, n_jobs)
+    if count <= max(rows.count / 2, _FEW_CLUSTERS):
+        return _summed_meat(info, rows, gradients, codes, count, n_jobs)
+    # Sums for so many clusters would be as large as X, and those of a single row need none.
+    shared = np.bincount(codes) > 1
+    is_shared, numbers = shared[codes, None], shared.cumsum(dtype=np.int32)
+    alone = _window_meat(info, rows, gradients * ~is_shared, 1, n_jobs)
+    rest = _summed_meat(info, rows, gradients * is_shared, numbers[codes], numbers[-1] + 1, n_jobs)
+    return symmetric_factor(alone + rest @ rest.T)
 
 
 def _crossed(variables: tuple[Array, ...], n_jobs: int | None) -> Array:
@@ -211,22 +242,13 @@ def _without_negative_part(info: Information, covariance: Array, count: int) -> 
     return covariance + whitened @ whitened.T
 
 
-def newey_west(info: Information, rows: Data, lags: int) -> Sandwich:
+def newey_west(info: Information, rows: Data, lags: int, n_jobs: int | None) -> Sandwich:
     """For rows in the order of time, with Bartlett's weights 1 - lag / (lags + 1).
 
     Those weights count the windows of lags + 1 rows that hold both rows of a pair. So the meat is
     the sum of the outer products of all windows' gradients, divided by lags + 1.
     """
-    weights, window = rows.row_weights(), lags + 1
-    inverse = info.inverse_factor
-    size = info.whitening.basis.shape[1] if inverse is None else len(inverse)
-    meat, earlier = np.zeros((size, size)), np.zeros((window, size))
-    chunks = row_gradients(info, rows, info.all_gradients * weights[:, None])
-    gradients = (part[weights[some] > 0] for some, part in chunks)
-    for part in itertools.chain(gradients, [np.zeros((lags, size))]):
-        joined = np.concatenate([earlier, part])
-        totals = joined.cumsum(axis=0)
-        windows = totals[window:] - totals[:-window]
-        meat += windows.T @ windows
-        earlier = joined[-window:]
+    weights, window = rows.weights, lags + 1
+    gradients = info.all_gradients if weights is None else info.all_gradients * weights[:, None]
+    meat = _window_meat(info, rows, gradients, window, n_jobs)
     return Sandwich(_between_inverses(info, symmetric_factor(meat / window)))

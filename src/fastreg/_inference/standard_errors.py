@@ -66,12 +66,19 @@ def _cluster_names(clusters: Any, count: int) -> list[str]:
     return [""] if count == 1 else [f"variable {k + 1}" for k in range(count)]
 
 
+def _count_clusters(codes: Array, weights: Array | None) -> int:
+    """Those that have weight. Every code from 0 to the largest has a row."""
+    if weights is None:
+        return int(codes.max()) + 1
+    return int(np.count_nonzero(np.bincount(codes, weights)))
+
+
 def _read_clusters(
     clusters: Any, rows: Data, n_jobs: int | None
 ) -> tuple[list[Array], dict[str, int]]:
     columns = read_key_columns(clusters, rows.count, n_jobs, "clusters")
     codes = [sort_keys(keys, n_jobs, "clusters")[1] for keys in columns]
-    counts = [int(np.count_nonzero(np.bincount(each, rows.weights))) for each in codes]
+    counts = [_count_clusters(each, rows.weights) for each in codes]
     if min(counts) < 2:
         raise ValueError("Each column of clusters must have at least two clusters with weight.")
     return codes, dict(zip(_cluster_names(clusters, len(codes)), counts, strict=True))
@@ -126,9 +133,15 @@ def _sandwich(
         correction = fewest / (fewest - 1) * (n - 1) / df_resid
         return sandwich.clustered(info, rows, options.cluster_codes, n_jobs), correction
     if options.lags is not None:
-        return sandwich.newey_west(info, rows, options.lags), n / df_resid
+        return sandwich.newey_west(info, rows, options.lags, n_jobs), n / df_resid
     found = sandwich.unequal_variances(info, rows, options.frequency, cov_type, n_jobs)
     return found, n / df_resid if cov_type == "HC1" else 1
+
+
+def nil_variance(decrement: Any, typical: Any) -> Any:
+    """The robust variance, on whitened columns, below which it is zero by construction. Gradients
+    that cancel at the optimum leave at most the decrement at the fit's estimates."""
+    return 4 * decrement + _VARIANCE_ROUNDING * typical
 
 
 def _exceeds(factor: Array, variance: float) -> bool:
@@ -169,12 +182,11 @@ def estimate(
         factor = info.unwhitened(found.factor * math.sqrt(correction))
         variance = max(info.deviance, 0) / options.n_obs
         scale = math.sqrt(variance or 1)
-        # Gradients that cancel at the optimum leave at most the decrement at the fit's estimates.
         typical = max(
             variance,
             _core.dot(found.factor, found.factor) / max(info.rank, 1) if inverse is None else 0,
         )
-        nil = (4 * info.decrement + _VARIANCE_ROUNDING * typical) * correction
+        nil = nil_variance(info.decrement, typical) * correction
         if inverse is not None or not _exceeds(found.factor, nil / correction):
             defects[ZERO_ERROR] = classical * math.sqrt(nil or 1e-300)
         if found.undefined is not None:

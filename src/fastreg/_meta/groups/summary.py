@@ -26,12 +26,11 @@ from fastreg._inference.estimates import (
     NEGLIGIBLE_SHARE,
     NO_ERRORS,
     ZERO_ERROR,
+    judged,
 )
-from fastreg._inference.estimates import _judged as judged
 from fastreg._inference.likelihood import TooFewRowsError
-from fastreg._inference.sandwich import _POWERS as LEVERAGE_POWERS
-from fastreg._inference.sandwich import FULL_LEVERAGE
-from fastreg._inference.standard_errors import _VARIANCE_ROUNDING, ErrorOptions, read_error_options
+from fastreg._inference.sandwich import FULL_LEVERAGE, LEVERAGE_POWERS
+from fastreg._inference.standard_errors import ErrorOptions, nil_variance, read_error_options
 from fastreg._meta.groups.fit import group_arguments
 from fastreg._meta.groups.levels import group_terms, has_terms
 from fastreg._problem.family import Family
@@ -65,11 +64,10 @@ def _robust(
     are those of `groups/errors.h`."""
     variances, decrements, robust, undefined, traces = sums
     rank, variance = np.count_nonzero(variances, axis=1), pearson / n_obs
-    nil = 4 * decrements + _VARIANCE_ROUNDING * np.maximum(variance, traces / np.maximum(rank, 1))
+    nil = nil_variance(decrements, np.maximum(variance, traces / np.maximum(rank, 1)))
     scale = np.where(variance > 0, variance, 1) / NEGLIGIBLE_SHARE**2
     defects = {ZERO_ERROR: variances * nil[:, None], LEVERAGE: undefined * scale[:, None]}
-    flat = judged(robust.ravel(), {reason: sizes.ravel() for reason, sizes in defects.items()})
-    robust, reasons = (values.reshape(robust.shape) for values in flat)
+    robust, reasons = judged(robust, defects)
     if options.cov_type == "HC1":
         robust = robust * (n_obs / (n_obs - rank))[:, None]
     return np.sqrt(robust), reasons
