@@ -163,6 +163,27 @@ def test_rows_on_the_boundary_are_reported_though_no_term_is():
     assert_array_equal(np.isnan(found.influence().leverage), found.predict() > 1 - 1e-8)
 
 
+@pytest.mark.parametrize("cov_type", ["classical", "HC0"])
+@pytest.mark.parametrize(
+    ("family", "link"), [("binomial", "log"), ("binomial", "identity"), ("poisson", "identity")]
+)
+def test_rows_on_the_boundary_do_not_shrink_the_errors(family, link, cov_type):
+    """Under the log link, two of them once gave quitting a z of -24."""
+    people = dataset("causaldata", "nhefs")
+    model = GLM(family, link)
+    found = fastreg.regress("death ~ qsmk + age + sex", people, model, cov_type=cov_type)
+    mean = found.predict()
+    inside = (mean > 1e-8) & (mean < 1 - 1e-8)
+    X, mean = sm.add_constant(people[["qsmk", "age", "sex"]]).to_numpy()[inside], mean[inside]
+    variance, slope = mean * (1 - mean * (family == "binomial")), mean if link == "log" else 1
+    cov = np.linalg.inv(X.T * (slope**2 / variance) @ X)
+    if cov_type == "HC0":
+        scores = X.T * ((people["death"].to_numpy()[inside] - mean) * slope / variance)
+        cov = cov @ scores @ scores.T @ cov
+    assert not inside.all() and found.p_value[1] > 0.1
+    assert_allclose(found.std_err, np.sqrt(cov.diagonal()), 1e-6)
+
+
 def test_the_log_link_can_meet_a_boundary_and_separation_at_once():
     X = pd.DataFrame({"arm": np.repeat(list("abc"), [8, 40, 5])})
     y = np.r_[np.ones(8), np.arange(40) < 10, np.zeros(5)]

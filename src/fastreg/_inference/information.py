@@ -86,12 +86,13 @@ def _typical_error(curvatures: Array) -> float:
 
 def _restricted(
     plain: Whitening, rows: Data, fit: Fit, curvature: Array, vanishing: Array, fixed: Array
-) -> tuple[Whitening, dict[str, Array]]:
-    """Columns whitened by the curvature, for just the directions in which the likelihood has an
-    ordinary maximum; and the other directions as defects.
+) -> tuple[Whitening, Array, dict[str, Array]]:
+    """Columns whitened by the curvature, for just the directions that move some row inside the
+    range; such a basis of the directions in which the gradient is zero; and the defects.
 
     A separated direction moves only the `vanishing` rows, whose means have run to the end of their
-    range. A direction on the boundary moves a row that is `fixed` there.
+    range. A row that is `fixed` on the boundary has a gradient, and infinite expected information.
+    It counts for nothing here: taking its mean as known would make the errors far too small.
     """
     weights = rows.row_weights()
 
@@ -101,19 +102,26 @@ def _restricted(
         vectors = np.linalg.svd(factor, full_matrices=False)[0]
         return vectors[:, :rank], vectors[:, rank:]
 
-    free, separated = span(weights * ~vanishing)
-    bounded = span(weights * fixed)[0] if fixed.any() else free[:, :0]
-    if bounded.size:
-        free = free @ np.linalg.svd(free.T @ bounded)[0][:, bounded.shape[1] :]
     factor = plain.gram_factor(rows.X, weights * curvature, fit.n_jobs)[0]
-    axes, sizes, _ = np.linalg.svd(free.T @ factor, full_matrices=False)
+
+    def whitened(directions: Array) -> tuple[Array, Array]:
+        axes, sizes, _ = np.linalg.svd(directions.T @ factor, full_matrices=False)
+        return plain.basis @ (directions @ axes / sizes), sizes
+
+    free, separated = span(weights * ~vanishing)
+    stationary, bounded = free, free[:, :0]
+    if fixed.any():
+        bounded = span(weights * fixed)[0]
+        stationary = free @ np.linalg.svd(free.T @ bounded)[0][:, bounded.shape[1] :]
+        free = span(weights * ~(vanishing | fixed))[0]
+    basis, sizes = whitened(free)
     error = _typical_error(sizes**2)
     defects = {
         SEPARATED: plain.basis @ separated * (error / NEGLIGIBLE_SHARE),
         BOUNDARY: plain.basis @ bounded * (error * NEGLIGIBLE_SHARE),
     }
-    whitening = plain._replace(basis=plain.basis @ (free @ axes / sizes))
-    return whitening, {reason: found for reason, found in defects.items() if found.size}
+    defects = {reason: found for reason, found in defects.items() if found.size}
+    return plain._replace(basis=basis), whitened(stationary)[0] if fixed.any() else basis, defects
 
 
 def linear_predictor(rows: Data, coef: Array, n_jobs: int | None) -> Array:
@@ -146,9 +154,9 @@ def family_information(family: Family, rows: Data, fit: Fit) -> Information:
         return row_information(rows, fit, gradients, curvature, deviance, _largest(z, weights))
 
     plain = whiten(X, np.zeros(rows.count), weights, fit.intercept, n_jobs, fit.on_bound)[0]
-    whitening, defects = _restricted(plain, rows, fit, curvature, vanishing, fixed)
+    whitening, stationary, defects = _restricted(plain, rows, fit, curvature, vanishing, fixed)
     weighted = gradients if weights is None else gradients * weights
-    step = column_sums(X, plain.mean, weighted, n_jobs, weights) @ whitening.basis
+    step = column_sums(X, plain.mean, weighted, n_jobs, weights) @ stationary
     return Information(
         whitening,
         inverse_factor=None,
