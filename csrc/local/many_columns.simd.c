@@ -10,6 +10,9 @@
 /* The block of the matrix product that fits in the vector registers. */
 enum { TILE_QUERIES = 3, TILE_SUMS = LANES < 4 ? 4 : LANES };
 
+/* Vectors whose kernel is evaluated side by side, to hide the latency of each one's steps. */
+enum { RUN = 8 };
+
 /* By degree: the weight that a query may leave out, as a share of what it has in its own leaf,
  * and the width of a group in bandwidths, past which the shared centre costs too many digits. */
 static const double NEGLIGIBLE[] = {1e-12, 1e-14, 1e-16}, WIDEST_GROUP[] = {20, 20, 6};
@@ -68,7 +71,7 @@ static double *carve(double *memory, int64_t *used, int64_t count) {
 
 static int64_t lay_out(group *g, double *memory) {
     int64_t used = 0, columns = g->model->data.columns, terms = g->model->terms;
-    g->stride = fr_padded(g->model->sums);
+    g->stride = fr_padded(g->model->sums) + FR_PAD; /* a tile adds whole vectors */
     g->centre = carve(memory, &used, columns);
     g->scale = carve(memory, &used, columns);
     g->at = carve(memory, &used, columns * GROUP);
@@ -88,15 +91,26 @@ static int64_t scratch(const fr_local_model *model) {
     return model->sums ? lay_out(&(group){.model = model}, NULL) : 0;
 }
 
-/* 2^x for x < 1000, to 2e-14. A relative error in the weights is not amplified by the solve. */
-FR_INLINE vec vexp2_weight(vec x) {
+/* Replaces each x < 1000 with 2^x, to 2e-14. A relative error in the weights is not amplified by
+ * the solve. */
+FR_INLINE void exp2_weights(vec x[RUN]) {
     static const double chebyshev[] = {
         1.0000000000000135,    0.6931471805599462,    0.2402265069564034,    0.05550410866465167,
         0.009618129193934313,  0.0013333558200794592, 0.0001540343375125101, 1.5252672924850737e-05,
         1.325964524488711e-06, 1.0205905413765595e-07};
-    vec rounded = x + ROUNDER, r = x - (rounded - ROUNDER), m = vset(chebyshev[9]);
-    FR_UNROLL for (int i = 8; i >= 0; i--) m = vfma(m, r, vset(chebyshev[i]));
-    return vkeep((vmask)(x > LEAST_EXPONENT), (vec)((vbits)m + ((vbits)rounded << 52)));
+    vec rounded[RUN], fraction[RUN];
+    FR_UNROLL for (int k = 0; k < RUN; k++) {
+        rounded[k] = x[k] + ROUNDER, fraction[k] = x[k] - (rounded[k] - ROUNDER);
+        x[k] = vset(chebyshev[9]);
+    }
+    /* If this loop were unrolled, GCC would finish each vector before it began the next. */
+    _Pragma("GCC unroll 1") for (int i = 8; i >= 0; i--) {
+        FR_UNROLL for (int k = 0; k < RUN; k++) x[k] = vfma(x[k], fraction[k], vset(chebyshev[i]));
+    }
+    FR_UNROLL for (int k = 0; k < RUN; k++) {
+        const vec power = (vec)((vbits)x[k] + ((vbits)rounded[k] << 52));
+        x[k] = vkeep((vmask)(rounded[k] > ROUNDER + LEAST_EXPONENT), power);
+    }
 }
 
 static void load_leaf(const group *g, const fr_leaf_points *points) {
@@ -122,7 +136,6 @@ static void load_leaf(const group *g, const fr_leaf_points *points) {
 }
 
 FR_INLINE void evaluate_kernel(const group *g, int slot, double *kernel, bool gaussian) {
-    enum { RUN = 8 };
     int64_t columns = g->model->data.columns;
     const double *affine = g->affine + slot * (columns + 2);
     for (int i = 0; i < LEAF; i += RUN * LANES) {
@@ -133,10 +146,9 @@ FR_INLINE void evaluate_kernel(const group *g, int slot, double *kernel, bool ga
             FR_UNROLL for (int k = 0; k < RUN; k++) e[k] =
                 vfma(vset(affine[j]), vload(u + k * LANES), e[k]);
         }
-        FR_UNROLL for (int k = 0; k < RUN; k++) {
-            vec value = gaussian ? vexp2_weight(e[k]) : vtricube(vsqrt(vabs(e[k])), e[k]);
-            vstore(kernel + i + k * LANES, value);
-        }
+        if (gaussian) exp2_weights(e);
+        FR_UNROLL for (int k = 0; k < RUN; k++)
+            vstore(kernel + i + k * LANES, gaussian ? e[k] : vtricube(vsqrt(vabs(e[k])), e[k]));
     }
 }
 
@@ -145,9 +157,9 @@ FR_INLINE void add_tile(const double *kernel, const double *products, double *co
     /* Zeroed one by one and copied out below, or GCC would keep the tile in memory. */
     vec tile[TILE_QUERIES][TILE_SUMS];
     FR_UNROLL for (int q = 0; q < queries; q++) {
-        FR_UNROLL for (int s = 0; s < TILE_SUMS; s++) tile[q][s] = vset(0);
+        FR_UNROLL for (int s = 0; s < width; s++) tile[q][s] = vset(0);
     }
-    _Pragma("GCC unroll 2") for (int i = 0; i < LEAF; i += LANES) {
+    _Pragma("GCC unroll 1") for (int i = 0; i < LEAF; i += LANES) {
         vec k[TILE_QUERIES];
         FR_UNROLL for (int q = 0; q < queries; q++) k[q] = vload(kernel + q * LEAF + i);
         FR_UNROLL for (int s = 0; s < width; s++) {
@@ -159,7 +171,8 @@ FR_INLINE void add_tile(const double *kernel, const double *products, double *co
     FR_UNROLL for (int q = 0; q < queries; q++) {
         FR_UNROLL for (int s = 0; s < width; s += LANES) {
             vec parts[LANES];
-            FR_UNROLL for (int l = 0; l < LANES; l++) parts[l] = tile[q][s + l];
+            FR_UNROLL for (int l = 0; l < LANES; l++) parts[l] =
+                s + l < width ? tile[q][s + l] : vset(0);
             vadd_to(sums[q] + first + s, vsum_each(parts));
         }
     }
@@ -190,10 +203,15 @@ static void add_sums(const group *g, const fr_leaf_points *points, query_set que
     int active = 0;
     for (; queries; queries &= queries - 1)
         sums[active++] = all + __builtin_ctz(queries) * g->stride;
-    int64_t first = 0, count = g->model->sums;
-    for (; count - first > TILE_SUMS / 2; first += TILE_SUMS)
-        add_products(g, points, sums, active, first, TILE_SUMS);
-    if (first < count) add_products(g, points, sums, active, first, TILE_SUMS / 2);
+    /* Tiles of about equal widths, since a narrow one would wait for its own additions. */
+    const int64_t count = g->model->sums;
+    for (int64_t first = 0, tiles = fr_ceil_div(count, TILE_SUMS); tiles; tiles--) {
+        const int64_t width = (count - first) / tiles;
+        FR_UNROLL for (int constant = 2; constant <= TILE_SUMS; constant++) {
+            if (width == constant) add_products(g, points, sums, active, first, constant);
+        }
+        first += width;
+    }
 }
 
 /* `first` is the number of the first point. Proxies have numbers past those of the model's. */

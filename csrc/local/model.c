@@ -1,11 +1,12 @@
 /* Building a model: scaled copies of y and the weights, the tree, and the lists of terms. */
 #include "local/model.h"
+#include "linalg/kernels.h"
 #include "local/proxies.h"
 #include "runtime/parallel.h"
 
 #include <math.h>
 
-enum { LEAVES_PER_TASK = 64 };
+enum { TASK_LEVEL = 5 }; /* a task summarises a node of this level, and all those under it */
 
 /* Nothing smaller is scaled up to 1, since its inverse could overflow. */
 static const double LEAST_SCALE = 1e-300;
@@ -68,25 +69,18 @@ static double *moments_of(const fr_local_model *model, fr_node node) {
     return model->moments + 2 * POWERS * fr_node_number(model, node);
 }
 
-static void summarise_leaves(void *context, int64_t task, int thread) {
-    (void)thread;
-    const fr_local_model *model = context;
-    int64_t columns = model->data.columns;
-    int64_t end = fr_min(fr_nodes_at(model, 0), (task + 1) * LEAVES_PER_TASK);
-    for (int64_t leaf = task * LEAVES_PER_TASK; leaf < end; leaf++) {
-        double *box = model->boxes + 2 * columns * leaf, count = 0;
-        for (int64_t j = 0; j < columns; j++) {
-            const double *x = fr_leaf_column(model, leaf, j);
-            double low = x[0], high = x[0];
-            for (int i = 1; i < LEAF; i++)
-                low = fr_lesser(low, x[i]), high = fr_greater(high, x[i]);
-            box[j] = low, box[columns + j] = high;
-        }
-        for (int i = 0; i < LEAF; i++) count += model->counts[leaf * LEAF + i];
-        model->node_counts[leaf] = count;
-        if (fr_has_moments(model, (fr_node){0, leaf}))
-            fr_one_column()->leaf_moments(model, leaf, moments_of(model, (fr_node){0, leaf}));
+static void summarise_leaf(const fr_local_model *model, fr_node leaf) {
+    const int64_t columns = model->data.columns;
+    double *box = model->boxes + 2 * columns * leaf.index;
+    for (int64_t j = 0; j < columns; j++) {
+        const double *x = fr_leaf_column(model, leaf.index, j);
+        double low = x[0], high = x[0];
+        for (int i = 1; i < LEAF; i++) low = fr_lesser(low, x[i]), high = fr_greater(high, x[i]);
+        box[j] = low, box[columns + j] = high;
     }
+    model->node_counts[leaf.index] = fr_linalg()->sum(model->counts + leaf.index * LEAF, LEAF);
+    if (fr_has_moments(model, leaf))
+        fr_one_column()->leaf_moments(model, leaf.index, moments_of(model, leaf));
 }
 
 /* With t = shift + ratio s, the sums of t^k follow from those of s^k by Pascal's triangle. */
@@ -125,6 +119,20 @@ static void summarise_parent(const fr_local_model *model, fr_node node) {
         add_child_moments(model, node, fr_child(node, side));
 }
 
+/* Summarises the node, and those under it down to the level `lowest`. */
+static void summarise(const fr_local_model *model, fr_node node, int lowest) {
+    for (int side = 0; node.level > lowest && side < fr_children(model, node); side++)
+        summarise(model, fr_child(node, side), lowest);
+    node.level ? summarise_parent(model, node) : summarise_leaf(model, node);
+}
+
+static int task_level(const fr_local_model *model) { return (int)fr_min(TASK_LEVEL, model->top); }
+
+static void summarise_subtree(void *model, int64_t index, int thread) {
+    (void)thread;
+    summarise(model, (fr_node){task_level(model), index}, 0);
+}
+
 static fr_status build_tree(fr_run *run, fr_local_model *model) {
     int64_t rows = model->data.rows, columns = model->data.columns;
     int64_t leaves = fr_ceil_div(rows, LEAF);
@@ -146,13 +154,9 @@ static fr_status build_tree(fr_run *run, fr_local_model *model) {
         }
     }
     double work = (double)rows * (columns == 1 ? 25 : 3 * (double)columns);
-    FR_TRY(
-        fr_parallel_for(run, fr_ceil_div(leaves, LEAVES_PER_TASK), work, summarise_leaves, model));
-    for (int level = 1; level <= model->top; level++) {
-        for (int64_t i = 0; i < fr_nodes_at(model, level); i++)
-            summarise_parent(model, (fr_node){level, i});
-        FR_TRY(fr_poll(run));
-    }
+    FR_TRY(fr_parallel_for(run, fr_nodes_at(model, task_level(model)), work, summarise_subtree,
+                           model));
+    if (model->top > TASK_LEVEL) summarise(model, fr_root(model), TASK_LEVEL + 1);
     return FR_OK;
 }
 
@@ -189,7 +193,7 @@ static fr_status list_sums(fr_run *run, fr_local_model *model) {
     int64_t terms = model->terms;
     if (model->data.columns > 1 && terms > fr_min(MOST_SUMMED_TERMS, model->data.rows))
         return FR_OK;
-    model->products = fr_alloc(run, fr_padded(terms * (terms + 3) / 2), sizeof(fr_pair));
+    model->products = fr_alloc(run, terms * (terms + 3) / 2, sizeof(fr_pair));
     int64_t *sum_of = model->sum_of = fr_alloc(run, terms * terms, sizeof(int64_t));
     FR_TRY(run->status);
     for (int64_t a = 0; a < terms; a++) {

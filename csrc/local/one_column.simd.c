@@ -278,15 +278,18 @@ FR_INLINE bool extends_further_left(const fr_local_model *model, int64_t window,
  * last that extends further left of q than right, or the next. Queries come in order, so it is
  * often among the NEAR that start at `last`, the previous query's. */
 static double span_radius(const fr_local_model *model, double q, int64_t *last) {
-    enum { NEAR = 4 };
+    enum { NEAR = 6 };
     const double *x = model->data.x;
     const int64_t *end = model->window_end;
-    int64_t at = *last, size = fr_min(NEAR, model->windows - at);
-    if ((at && !extends_further_left(model, at, q)) ||
-        (at + size < model->windows && extends_further_left(model, at + size, q)))
-        at = 0, size = model->windows;
-    for (; size > 1; size -= size / 2)
-        at += extends_further_left(model, at + size / 2, q) ? size / 2 : 0;
+    int64_t at = *last;
+    if (at + NEAR < model->windows && !extends_further_left(model, at + NEAR, q) &&
+        (!at || extends_further_left(model, at, q))) {
+        FR_UNROLL for (int k = 1; k < NEAR; k++) at += extends_further_left(model, *last + k, q);
+    } else if (at + 1 < model->windows || !extends_further_left(model, at, q)) {
+        at = 0;
+        for (int64_t size = model->windows; size > 1; size -= size / 2)
+            at += extends_further_left(model, at + size / 2, q) ? size / 2 : 0;
+    }
     *last = at;
     int64_t next = fr_min(at + 1, model->windows - 1);
     return model->data.metric[0] * fr_lesser(fr_greater(q - x[at], x[end[at]] - q),

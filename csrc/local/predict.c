@@ -5,7 +5,8 @@
 /* In cycles: the longest task, which bounds the wait for Ctrl-C; a query in one column, from the
  * tree's moments; and a row of such a query, if it needs QR. */
 static const double LONGEST_TASK = 3e8, ONE_COLUMN_WORK = 1500, QR_ROW_WORK = 15;
-enum { ONE_COLUMN_TASK = 64 };
+/* Queries in a task in one column: at most, and at least if there are few to share. */
+enum { ONE_COLUMN_TASK = 256, SHORT_TASK = 16, LEAST_TASKS = 32 };
 /* In cycles, for a neighbour in one column and for a coordinate of a point in several. */
 static const double NEIGHBOUR_WORK = 10, COORDINATE_WORK = 0.1;
 
@@ -71,8 +72,8 @@ fr_status fr_local_predict(fr_run *run, const fr_local_model *model,
     double query_work = one_column ? ONE_COLUMN_WORK : many_columns_work(model);
     double most_work = one_column ? QR_ROW_WORK * (double)model->data.rows : query_work;
     job j = {.task_size = one_column ? ONE_COLUMN_TASK : GROUP};
-    if (one_column && queries->count < 16 * ONE_COLUMN_TASK)
-        j.task_size /= 4; /* to share them evenly */
+    while (one_column && j.task_size > SHORT_TASK && queries->count < LEAST_TASKS * j.task_size)
+        j.task_size /= 2;
     while (j.task_size > (one_column ? FR_PAD : 1) &&
            (double)j.task_size * most_work > LONGEST_TASK)
         j.task_size /= 2;
@@ -85,6 +86,6 @@ fr_status fr_local_distances(fr_run *run, const fr_local_model *model,
     bool one_column = data->columns == 1;
     double query_work = one_column ? NEIGHBOUR_WORK * wanted->k
                                    : COORDINATE_WORK * (double)(data->rows * data->columns);
-    job j = {.task_size = one_column ? 16 * ONE_COLUMN_TASK : GROUP, .neighbours = wanted};
+    job j = {.task_size = one_column ? 4 * ONE_COLUMN_TASK : GROUP, .neighbours = wanted};
     return run_queries(run, model, queries, j, query_work);
 }
