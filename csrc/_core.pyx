@@ -3,6 +3,7 @@
 """The C engine. These bindings only pass arguments; `_core.pyi` documents them."""
 
 include "bindings/runtime.pxi"
+include "bindings/arrays.pxi"
 include "bindings/design.pxi"
 include "bindings/reductions.pxi"
 include "bindings/optim.pxi"

@@ -133,6 +133,3 @@ def apply_function(str name, x):
     result = np.array(x, dtype=np.float64)
     fr_apply(function, _output(result), len(result))
     return result
-
-
-include "arrays.pxi"

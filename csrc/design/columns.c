@@ -152,16 +152,16 @@ static bool read_column(const fr_design *x, const fr_moments *m, bool may_shift,
     return moved && (far || (m->missing && !(m->above[at] > 0 && m->below[at] > 0)));
 }
 
-static fr_status copy_columns(fr_run *run, const fr_columns *from, fr_columns *to) {
-    const int64_t width = fr_padded(from->x->columns);
-    double *memory = fr_doubles(run, 5 * width);
-    FR_TRY(run->status);
-    *to = *from;
+fr_status fr_take_columns(fr_run *run, const fr_columns *from, const int64_t *listed,
+                          const fr_design *x, fr_columns *to) {
+    *to = *from, to->x = x;
     double **arrays[] = {&to->standardisation.shift, &to->standardisation.scale, &to->mean,
                          &to->deviation, &to->reach};
-    for (int k = 0; k < 5; k++) {
-        fr_copy(*arrays[k], memory + k * width, width);
-        *arrays[k] = memory + k * width;
+    for (size_t k = 0; k < sizeof arrays / sizeof *arrays; k++) {
+        double *own = fr_doubles(run, x->columns);
+        FR_TRY(run->status);
+        for (int64_t j = 0; j < x->columns; j++) own[j] = (*arrays[k])[listed ? listed[j] : j];
+        *arrays[k] = own;
     }
     return FR_OK;
 }
@@ -212,16 +212,9 @@ fr_status fr_measure_targets(fr_run *run, const fr_data *data, bool centre, fr_c
     return fr_measure_columns(run, &targets, centre, columns);
 }
 
-fr_status fr_guess_target_standardisation(fr_run *run, const fr_data *data, bool centre,
-                                          fr_standardisation *standardisation) {
-    fr_design y;
-    fr_data targets = fr_targets_as_columns(data, &y);
-    return fr_guess_standardisation(run, &targets, centre, standardisation);
-}
-
 fr_status fr_measure_columns(fr_run *run, const fr_data *data, bool centre, fr_columns *c) {
     if (data->measured && data->measured->x == data->x && data->measured->centred == centre)
-        return copy_columns(run, data->measured, c);
+        return fr_take_columns(run, data->measured, NULL, data->x, c);
     c->low = NULL;
     return measure(run, data, centre, false, c);
 }

@@ -33,13 +33,15 @@ fr_status fr_measure_columns(fr_run *run, const fr_data *data, bool centre, fr_c
 
 /* The same for the targets, which must be doubles. */
 fr_status fr_measure_targets(fr_run *run, const fr_data *data, bool centre, fr_columns *columns);
-fr_status fr_guess_target_standardisation(fr_run *run, const fr_data *data, bool centre,
-                                          fr_standardisation *standardisation);
 
 /* fr_measure_columns with the further statistics. With `skip_nan` a NaN is left out, and is no
  * failure. */
 fr_status fr_describe_columns(fr_run *run, const fr_data *data, bool centre, bool skip_nan,
                               fr_columns *columns);
+
+/* A copy of the statistics of the `listed` columns, or of all if that is NULL. x has just those. */
+fr_status fr_take_columns(fr_run *run, const fr_columns *from, const int64_t *listed,
+                          const fr_design *x, fr_columns *to);
 
 /* Rows spread over the data that have positive weight; returns how many, at least 1. */
 int64_t fr_spread_rows(const fr_data *data, int64_t *rows, int64_t wanted);

@@ -27,43 +27,6 @@ static double cross(const ls_system *s, int64_t column, int64_t target) {
     return row_of(s, column)[s->width - 1 + target];
 }
 
-/* Whether column j, or past the columns a target, is in range and keeps its digits when centred. */
-static bool is_accurate(const ls_system *s, int64_t j) {
-    const int64_t columns = s->width - 1;
-    double squares = j < columns ? row_of(s, j)[j] : pow(s->y_norm[j - columns], 2);
-    double explained = pow(sums_of(s)[j], 2) / s->weight;
-    return squares > 1e-60 && squares < 1e60 && explained < 0.99 * squares;
-}
-
-/* Takes the sums under a guessed standardisation, and again under a measured one if the guess was
- * far off. */
-static fr_status take_sums(ls_system *s) {
-    const fr_design *x = s->data->x;
-    fr_design y;
-    const fr_data y_data = fr_targets_as_columns(s->data, &y);
-    const bool guessed = x->ops->shifts_any_column;
-    bool accurate = guessed;
-    if (guessed) {
-        FR_TRY(fr_guess_standardisation(s->run, s->data, s->intercept, &s->standardisation));
-        FR_TRY(fr_guess_standardisation(s->run, &y_data, s->intercept, &s->y_standardisation));
-        FR_TRY(ls_normal_equations(s, false));
-        for (int64_t j = 0; j < x->columns + s->targets; j++) accurate &= is_accurate(s, j);
-        if (accurate) return FR_OK;
-    }
-    fr_columns columns, targets;
-    FR_TRY(fr_measure_columns(s->run, s->data, s->intercept, &columns));
-    FR_TRY(fr_measure_columns(s->run, &y_data, s->intercept, &targets));
-    accurate = guessed;
-    for (int64_t j = 0; accurate && j < x->columns + s->targets; j++) {
-        bool constant = j < x->columns && columns.deviation[j] == 0 &&
-                        columns.mean[j] == s->standardisation.shift[j] && row_of(s, j)[j] == 0;
-        accurate = constant || is_accurate(s, j);
-    }
-    if (accurate) return FR_OK;
-    s->standardisation = columns.standardisation, s->y_standardisation = targets.standardisation;
-    return ls_normal_equations(s, false);
-}
-
 /* Turns sums into means, and sums of products into covariances. */
 static void centre(ls_system *s) {
     const int64_t columns = s->width - 1, all = columns + s->targets;
@@ -88,14 +51,10 @@ fr_status fr_new_covariance(fr_run *run, const fr_problem *problem, fr_covarianc
     double *mean = fr_doubles(run, columns), *deviation = fr_doubles(run, columns);
     FR_TRY(run->status);
     ls_system *s = &c->system;
-    *s = (ls_system){.run = run,
-                     .data = data,
-                     .width = 1 + columns,
-                     .targets = data->targets,
-                     .intercept = problem->intercept,
-                     .y_norm = fr_doubles(run, data->targets)};
-    FR_TRY(fr_factor_init(run, &s->factor, s->width, s->targets));
-    FR_TRY(take_sums(s));
+    *s = ls_system_of(run, data, problem->intercept, 0);
+    FR_TRY(ls_allocate(s));
+    FR_TRY(ls_standardise(s, false));
+    FR_TRY(ls_checked_normal_equations(s, false));
     centre(s);
     for (int64_t j = 0; j < columns; j++) {
         const double scale = s->standardisation.scale[j], root = sqrt(row_of(s, j)[j]);
@@ -122,16 +81,16 @@ static fr_status evaluate(fr_objective *base, const double *x, double *value, do
     const ls_system *s = &o->covariance->system;
     const int64_t columns = s->width - 1, k = o->covariance->target;
     const double y_unit = 1 / s->y_standardisation.scale[k], *b = x + 1;
-    double *slopes = gradient + 1;
-    for (int64_t j = 0; j < columns; j++) slopes[j] = -cross(s, j, k) * y_unit;
-    const double linear = fr_dot(slopes, b, columns);
+    double *derivatives = gradient + 1;
+    for (int64_t j = 0; j < columns; j++) derivatives[j] = -cross(s, j, k) * y_unit;
+    const double linear = fr_dot(derivatives, b, columns);
     for (int64_t j = 0, any = fr_linalg()->largest(b, columns) > 0; any && j < columns; j++) {
         const double *row = row_of(s, j) + j;
-        slopes[j] += fr_dot(row, b + j, columns - j);
-        if (b[j] != 0) fr_axpy(b[j], row + 1, slopes + j + 1, columns - j - 1);
+        derivatives[j] += fr_dot(row, b + j, columns - j);
+        if (b[j] != 0) fr_axpy(b[j], row + 1, derivatives + j + 1, columns - j - 1);
     }
     gradient[0] = x[0] - o->null_model[0];
-    const double squares = pow(s->y_norm[k] * y_unit, 2) + linear + fr_dot(slopes, b, columns);
+    const double squares = pow(s->y_norm[k] * y_unit, 2) + linear + fr_dot(derivatives, b, columns);
     *value = (fmax(squares, 0) + gradient[0] * gradient[0]) / 2 + 0 * squares; /* keeps a NaN */
     return FR_OK;
 }

@@ -17,7 +17,7 @@ static const double BYTES_PER_UNKNOWN = 160; /* for the vectors of any optimiser
 
 /* Where one outlying row makes a column's spread, its mean lies far from all the other rows, and
  * centring there would cost them their digits. Such a column is centred on a typical value. */
-static fr_status centre_on_the_bulk(fr_glm_objective *o) {
+static fr_status centre_despite_outliers(fr_glm_objective *o) {
     fr_columns *c = &o->columns;
     fr_standardisation typical = {0};
     if (!o->intercept || !o->data->x->ops->shifts_any_column) return FR_OK;
@@ -31,8 +31,9 @@ static fr_status centre_on_the_bulk(fr_glm_objective *o) {
     return FR_OK;
 }
 
-/* Several outputs are faster to find from X as it stands, which costs no digits near the origin. */
-static void spare_the_shift(fr_glm_objective *o) {
+/* Products with several outputs are faster if X needs no shift. That costs no digits if every mean
+ * is within two standard deviations of zero. */
+static void drop_small_shifts(fr_glm_objective *o) {
     fr_columns *c = &o->columns;
     if (o->family.outputs == 1 || !c->standardisation.shifted || o->off_centre) return;
     for (int64_t j = 0; j < o->width - 1; j++) {
@@ -56,8 +57,8 @@ static double standardise(fr_glm_objective *o, int64_t j, double l2, double inpu
     return (c->reach[j] + fabs(c->mean[j] - mean)) * scale;
 }
 
-/* Decides how thin a sample of the rows may be. `support` is the least share of the rows that
- * would give some column its spread, if they all lay at its extreme. */
+/* Decides how thin a sample of the rows may be. `support` is the least variance / largest square
+ * over the columns: for a rare indicator, about the share of the rows that have it. */
 static fr_status plan_samples(fr_glm_objective *o, double support) {
     const fr_design *x = o->data->x;
     const double rows = o->columns.weight * o->columns.weight / o->columns.weight_squares;
@@ -180,8 +181,8 @@ fr_status fr_glm_init(fr_run *run, const fr_problem *problem, bool with_penalty,
     FR_TRY(allocate(run, problem, o));
     FR_TRY(fr_measure_columns(run, o->data, o->intercept, &o->columns));
     FR_TRY(fr_glm_fit_null(o));
-    if (!problem->on_means) FR_TRY(centre_on_the_bulk(o));
-    spare_the_shift(o);
+    if (!problem->on_means) FR_TRY(centre_despite_outliers(o));
+    drop_small_shifts(o);
     return describe(o, with_penalty);
 }
 
@@ -193,22 +194,11 @@ fr_status fr_glm_init_from(fr_run *run, const fr_problem *problem, const fr_colu
     return describe(o, false);
 }
 
-/* The entries `at` of an array, which the run owns; NULL if memory fails. */
-static double *gather(fr_run *run, const double *from, const int64_t *at, int64_t count) {
-    double *to = fr_doubles(run, count);
-    for (int64_t a = 0; to && a < count; a++) to[a] = from[at[a]];
-    return to;
-}
-
 fr_status fr_glm_restrict(const fr_glm_objective *whole, const fr_data *data,
                           const int64_t *columns, fr_glm_objective *part) {
     fr_run *run = whole->base.run;
-    const int64_t count = data->x->columns;
-    fr_columns c = whole->columns;
-    c.x = data->x, c.mean = gather(run, c.mean, columns, count);
-    c.deviation = gather(run, c.deviation, columns, count);
-    c.reach = gather(run, c.reach, columns, count);
-    c.standardisation.shift = gather(run, c.standardisation.shift, columns, count);
+    fr_columns c;
+    FR_TRY(fr_take_columns(run, &whole->columns, columns, data->x, &c));
     const fr_problem problem = {
         .data = data, .family = whole->family, .intercept = whole->intercept};
     return fr_glm_init_from(run, &problem, &c, whole->traits, part);

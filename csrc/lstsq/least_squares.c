@@ -8,7 +8,6 @@
 #include "linalg/projection.h"
 #include "lstsq/ls_system.h"
 
-#include <float.h>
 #include <math.h>
 
 /* Refinement gains at least three digits a pass while condition * rounding stays below this. */
@@ -37,52 +36,11 @@ typedef struct {
     double *noise;        /* the rounding in each equilibrated column */
     double *null_vectors; /* equilibrated */
     int64_t null_count;
-    double *spare;
+    double *spare;      /* `width` of scratch, and then the right sides of each target */
     double worst_error; /* the most that the condition times the rounding may be */
     double least_pivot; /* a column with less is dropped, if rounding does not drop it anyway */
-    bool measured;      /* the standardisations come from all rows, not from a guess */
     bool factor_only;   /* no coefficients are wanted */
 } solve;
-
-static fr_status set_standardisations(solve *v, bool measure) {
-    ls_system *s = &v->s;
-    const fr_design *x = s->data->x;
-
-    if (measure) {
-        fr_columns columns, y_columns;
-        FR_TRY(fr_measure_columns(s->run, s->data, s->intercept, &columns));
-        FR_TRY(fr_measure_targets(s->run, s->data, s->intercept, &y_columns));
-        s->standardisation = columns.standardisation,
-        s->y_standardisation = y_columns.standardisation, s->weight = columns.weight;
-        for (int64_t k = 0; k < s->targets; k++) {
-            double offset = y_columns.mean[k] - s->y_standardisation.shift[k];
-            s->y_norm[k] = hypot(offset, y_columns.deviation[k]) * s->y_standardisation.scale[k] *
-                           sqrt(s->weight);
-        }
-    } else {
-        FR_TRY(fr_guess_standardisation(s->run, s->data, s->intercept, &s->standardisation));
-        FR_TRY(
-            fr_guess_target_standardisation(s->run, s->data, s->intercept, &s->y_standardisation));
-    }
-    /* A column of tiny values must not scale its penalty out of range. */
-    for (int64_t j = 1; s->alpha > 0 && j < s->width; j++) {
-        double *scale = s->standardisation.scale + j - 1;
-        *scale = fmin(*scale, fr_unit_for(sqrt(ls_alpha(s, j) / (double)x->rows)));
-    }
-    v->measured = measure;
-    return FR_OK;
-}
-
-/* Whether the normal equations stayed clear of overflow and underflow. A column that came out
- * empty passes if `may_be_empty`. */
-static bool in_range(const ls_system *s, bool may_be_empty) {
-    for (int64_t j = 1; j < s->width + s->targets; j++) {
-        double squares =
-            j < s->width ? s->factor.r[j * s->factor.ld + j] : pow(s->y_norm[j - s->width], 2);
-        if (!(squares < 1e30 && (squares > 1e-12 || (may_be_empty && squares == 0)))) return false;
-    }
-    return true;
-}
 
 /* Sets the relative rounding error of each column, and returns the largest. With a penalty the
  * problem is well posed, and only our own rounding counts.
@@ -90,7 +48,7 @@ static bool in_range(const ls_system *s, bool may_be_empty) {
 static double set_noise(solve *v) {
     const ls_system *s = &v->s;
     const fr_design *x = s->data->x;
-    double own = DBL_EPSILON * (8 + sqrt((double)(x->rows + 16 * s->width)) / 4), largest = own;
+    double own = ls_qr_rounding(s), largest = own;
     const double input = 2 * fr_input_rounding(x);
     v->noise[0] = own;
     for (int64_t j = 1; j < s->width; j++) {
@@ -181,16 +139,6 @@ static fr_status finish(solve *v, bool *converged) {
     return ls_refine(s, v->coef, true, converged);
 }
 
-/* Moves the right sides out of the factor, to after the first `width` of v->spare. */
-static void take_right_sides(solve *v) {
-    const ls_system *s = &v->s;
-    for (int64_t j = 0; j < s->width; j++) {
-        double *right = s->factor.r + j * s->factor.ld + s->width;
-        for (int64_t k = 0; k < s->targets; k++) v->spare[(k + 1) * s->width + j] = right[k];
-        fr_zero(right, s->targets);
-    }
-}
-
 static fr_status confirm_null_vectors(solve *v, bool *confirmed) {
     ls_system *s = &v->s;
     *confirmed = v->null_count == 0;
@@ -208,24 +156,8 @@ static fr_status confirm_null_vectors(solve *v, bool *confirmed) {
 static fr_status factor_normal_equations(solve *v, bool in_float32) {
     ls_system *s = &v->s;
     fr_factor *f = &s->factor;
-    FR_TRY(ls_normal_equations(s, in_float32));
-    if (!v->measured && !in_range(s, false)) {
-        /* Either a column is constant, or the guess was far off, or the input is not finite. */
-        ls_system guessed = *s;
-        bool keep = in_range(s, true);
-        FR_TRY(set_standardisations(v, true));
-        for (int64_t j = 0; j < s->width - 1; j++)
-            keep &= s->standardisation.scale[j] < 1e4 * guessed.standardisation.scale[j];
-        for (int64_t k = 0; k < s->targets; k++) {
-            keep &= s->y_standardisation.scale[k] < 1e4 * guessed.y_standardisation.scale[k];
-            s->y_norm[k] *= guessed.y_standardisation.scale[k] / s->y_standardisation.scale[k];
-        }
-        if (keep)
-            *s = guessed, v->measured = false;
-        else
-            FR_TRY(ls_normal_equations(s, in_float32));
-    }
-    take_right_sides(v);
+    FR_TRY(ls_checked_normal_equations(s, in_float32));
+    ls_take_right_sides(s, v->spare + s->width);
     fr_equilibrate(f);
     FR_TRY(fr_cholesky(s->run, f, fmax(100 * s->rounding, v->least_pivot)));
     s->error_gain = s->condition = fr_inverse_norm(f, 1, v->spare);
@@ -272,7 +204,7 @@ static fr_status suits_float32(solve *v, bool *suits) {
     s->stride = stride;
     FR_TRY(ls_normal_equations(s, false));
     s->stride = 1;
-    take_right_sides(v);
+    ls_take_right_sides(s, v->spare + s->width);
     fr_equilibrate(&s->factor);
     FR_TRY(fr_cholesky(s->run, &s->factor, SAMPLE_DEPENDENCE));
     *suits = fr_inverse_norm(&s->factor, 1, v->spare) <= SAMPLE_CONDITION;
@@ -280,7 +212,7 @@ static fr_status suits_float32(solve *v, bool *suits) {
 }
 
 static fr_status factor_by_qr(solve *v) {
-    if (!v->measured) FR_TRY(set_standardisations(v, true));
+    if (!v->s.measured) FR_TRY(ls_standardise(&v->s, true));
     FR_TRY(ls_triangularise(&v->s));
     fr_equilibrate_columns(&v->s.factor);
     return FR_OK;
@@ -291,7 +223,7 @@ static fr_status solve_by_qr(solve *v) {
     FR_TRY(factor_by_qr(v));
     set_noise(v);
     FR_TRY(fr_reveal_rank(s->run, &s->factor, s->targets, v->noise));
-    take_right_sides(v);
+    ls_take_right_sides(s, v->spare + s->width);
     s->condition = fr_inverse_norm(&s->factor, 1, v->spare);
     s->error_gain = 10 * sqrt(s->condition);
     FR_TRY(find_null_vectors(v));
@@ -335,26 +267,16 @@ static bool too_large(const fr_run *run, const fr_design *x, int64_t targets) {
             direct > ITERATIVE_PRODUCTS * rows * fr_products_work(x, 1) * (double)targets);
 }
 
-static solve new_solve(fr_run *run, const fr_data *data, bool intercept, double alpha) {
-    return (solve){.s = {.run = run,
-                         .data = data,
-                         .width = 1 + data->x->columns,
-                         .targets = data->targets,
-                         .intercept = intercept,
-                         .alpha = alpha * data->weight_unit}};
-}
-
 static fr_status prepare(solve *v) {
     ls_system *s = &v->s;
     fr_run *run = s->run;
-    FR_TRY(fr_require_memory(run, 24 * (double)s->width * (double)(s->width + s->targets)));
+    FR_TRY(ls_allocate(s));
     v->coef = fr_alloc(run, s->width * s->targets, sizeof *v->coef);
     v->noise = fr_doubles(run, s->width);
     v->spare = fr_doubles(run, s->width * (1 + s->targets));
-    s->y_norm = fr_doubles(run, s->targets);
     s->residual_norm = fr_doubles(run, s->targets);
-    FR_TRY(fr_factor_init(run, &s->factor, s->width, s->targets));
-    return set_standardisations(v, s->data->x->ops->sparse);
+    FR_TRY(run->status);
+    return ls_standardise(s, false);
 }
 
 /* Leaves a factor, and its right sides Q'y after the first `width` of v->spare. */
@@ -364,7 +286,7 @@ static fr_status factor_precisely(solve *v) {
     FR_TRY(find_null_vectors(v));
     if (v->null_count || !(s->condition * s->rounding <= STATISTICS_ERROR)) {
         FR_TRY(factor_by_qr(v));
-        take_right_sides(v);
+        ls_take_right_sides(s, v->spare + s->width);
         return FR_OK;
     }
     project_right_sides(v);
@@ -373,12 +295,12 @@ static fr_status factor_precisely(solve *v) {
 
 fr_status fr_ls_add_rows(fr_run *run, const fr_data *data, bool intercept,
                          fr_ls_statistics *total) {
-    solve v = new_solve(run, data, intercept, 0);
+    solve v = {.s = ls_system_of(run, data, intercept, 0)};
     ls_system *s = &v.s;
     FR_TRY(prepare(&v));
     /* A factor of so few rows would cost more to make and to merge than the rows themselves. */
     if (data->x->rows <= s->width) {
-        if (!v.measured) FR_TRY(set_standardisations(&v, true));
+        if (!s->measured) FR_TRY(ls_standardise(s, true));
         return ls_merge_rows(s, total);
     }
     FR_TRY(factor_precisely(&v));
@@ -405,7 +327,7 @@ static fr_status climb_ladder(solve *v, fr_ls_method method, double cholesky_err
 fr_status fr_solve_least_squares(fr_run *run, const fr_least_squares *problem, double *coef,
                                  fr_ls_result *result) {
     const fr_design *x = problem->data->x;
-    solve v = new_solve(run, problem->data, problem->intercept, problem->alpha);
+    solve v = {.s = ls_system_of(run, problem->data, problem->intercept, problem->alpha)};
     const int64_t targets = v.s.targets;
     v.s.penalty_factors = problem->penalty_factors;
     result->solved = false;
@@ -426,7 +348,7 @@ fr_status fr_solve_least_squares(fr_run *run, const fr_least_squares *problem, d
 
 fr_status fr_factor_gram(fr_run *run, const fr_data *data, bool intercept, double error,
                          fr_gram_factor *out) {
-    solve v = new_solve(run, data, intercept, 0);
+    solve v = {.s = ls_system_of(run, data, intercept, 0)};
     v.factor_only = true;
     FR_TRY(climb_ladder(&v, FR_LS_CHOLESKY, error));
 

@@ -12,6 +12,8 @@
 #include "lstsq/least_squares.h"
 #include "lstsq/sufficient_statistics.h"
 
+#include <float.h>
+
 /* The relative errors of a Gram matrix that is multiplied out in each type. */
 static const double LS_FLOAT32_ROUNDING = 1e-7, LS_FLOAT64_ROUNDING = 2e-16;
 
@@ -26,6 +28,7 @@ typedef struct {
     int64_t stride; /* if above 1, the normal equations are those of a sample; see fr_pass */
 
     fr_standardisation standardisation, y_standardisation;
+    bool measured;         /* they come from all rows, not from a guess */
     fr_factor factor;      /* its extra columns are the right-hand sides */
     double weight;         /* the sum of the weights */
     double *y_norm;        /* the root of each target's weighted sum of squares */
@@ -34,6 +37,23 @@ typedef struct {
     double condition;      /* about the condition number of the centred normal equations */
     double error_gain;     /* how much the factorisation's rounding grows in a solution */
 } ls_system;
+
+static inline ls_system ls_system_of(fr_run *run, const fr_data *data, bool intercept,
+                                     double alpha) {
+    return (ls_system){run,           data,      1 + data->x->columns,
+                       data->targets, intercept, .alpha = alpha * data->weight_unit};
+}
+
+/* Allocates the factor and y_norm, which the run owns. */
+fr_status ls_allocate(ls_system *s);
+
+/* Sets both standardisations: from a few rows where that can serve, unless told to `measure`. */
+fr_status ls_standardise(ls_system *s, bool measure);
+
+/* QR's relative error in a column, which grows as the root of the number of operations. */
+static inline double ls_qr_rounding(const ls_system *s) {
+    return DBL_EPSILON * (8 + sqrt((double)(s->data->x->rows + 16 * s->width)) / 4);
+}
 
 /* The penalty on unknown j, which is not the intercept. */
 static inline double ls_alpha(const ls_system *s, int64_t j) {
@@ -47,6 +67,12 @@ void ls_carry(fr_message *message, void *pointer);
  * equilibrated; the second leaves R and Q'y. Both include the penalty. */
 fr_status ls_normal_equations(ls_system *s, bool in_float32);
 fr_status ls_triangularise(ls_system *s);
+
+/* The first, and again under measured standardisations if guessed ones were far off. */
+fr_status ls_checked_normal_equations(ls_system *s, bool in_float32);
+
+/* Moves the right sides out of the factor, to `out`, which is [target][width]. */
+void ls_take_right_sides(const ls_system *s, double *out);
 
 /* Writes the rows as ls_triangularise would take them in, each as long as the factor's, but with
  * the intercept reflected out of them and into the factor's first row. */

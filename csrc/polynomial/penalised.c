@@ -6,8 +6,6 @@
 #include "lstsq/ls_system.h"
 #include "polynomial/expansion.h"
 
-#include <float.h>
-
 /* The normal equations lose about this factor of precision, which leaves eleven digits. */
 static const double WORST_CONDITION = 1e5;
 
@@ -50,10 +48,8 @@ static fr_status try_normal_equations(problem *p, fr_exact coef, bool *solved) {
     *solved = false;
     for (int64_t a = 0; a < s->width; a++) {
         if (!isfinite(f->r[a * f->ld + a])) return FR_OK;
-        double *right = f->r + a * f->ld + s->width;
-        for (int64_t k = 0; k < s->targets; k++) coef.high[k * s->width + a] = right[k];
-        fr_zero(right, s->targets);
     }
+    ls_take_right_sides(s, coef.high);
     fr_equilibrate(f);
     FR_TRY(fr_cholesky(s->run, f, 1 / WORST_CONDITION));
     *solved = f->rank == f->size && fr_inverse_norm(f, 0, p->scratch) < WORST_CONDITION;
@@ -69,8 +65,7 @@ static fr_status reduce_data(problem *p) {
     fr_factor *f = &s->factor;
     FR_TRY(ls_triangularise(s));
     fr_equilibrate_columns(f);
-    /* QR's relative error in a column, which grows as the root of the number of operations. */
-    double rounding = DBL_EPSILON * (8 + sqrt((double)(s->data->x->rows + 16 * s->width)) / 4);
+    const double rounding = ls_qr_rounding(s);
     for (int64_t a = 0; a < s->width; a++) p->scratch[a] = rounding;
     FR_TRY(fr_reveal_rank(s->run, f, s->targets, p->scratch));
     for (int64_t a = 0; a < s->width; a++) {
@@ -137,16 +132,14 @@ static fr_status solve_by_rotations(problem *p, fr_exact coef) {
 fr_status fr_penalised_polynomial(fr_run *run, const fr_data *data, const fr_converter *c,
                                   const fr_penalty *penalty, fr_exact coef) {
     const int64_t width = c->e->basis.terms, targets = data->targets;
-    problem p = {
-        .s = {.run = run, .data = data, .width = width, .targets = targets, .intercept = true}};
+    problem p = {.s = ls_system_of(run, data, true, 0)};
     ls_system *s = &p.s;
     FR_TRY(fr_require_memory(run, 40 * (double)width * (double)(width + targets)));
-    FR_TRY(fr_factor_init(run, &s->factor, width, targets));
+    FR_TRY(ls_allocate(s));
     const int64_t ld = s->factor.ld;
     p.penalty = (fr_exact){fr_doubles(run, width * ld), fr_doubles(run, width * ld)};
     p.scratch = fr_doubles(run, width);
     p.nonzeros = fr_alloc_unset(run, width, sizeof *p.nonzeros);
-    s->y_norm = fr_doubles(run, targets);
     FR_TRY(fr_no_standardisation(run, width - 1, &s->standardisation));
 
     fr_columns y_columns;

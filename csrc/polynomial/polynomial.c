@@ -51,12 +51,7 @@ static fr_status try_wide_ridge(fr_run *run, fr_data data, double alpha, const f
     fr_design design;
     FR_TRY(store_rows(run, e, &design));
     data.x = &design;
-    ls_system system = {.run = run,
-                        .data = &data,
-                        .width = basis->terms,
-                        .targets = data.targets,
-                        .intercept = true,
-                        .alpha = alpha * data.weight_unit};
+    const ls_system system = ls_system_of(run, &data, true, alpha);
     fr_ls_result result = {0};
     FR_TRY(ls_solve_wide(&system, coef, &result));
     *solved = result.solved;
