@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 
+_FLAGS, _INTEGERS = (bool, np.bool_), (int, np.integer)
+_NUMBERS = (float, np.floating, *_INTEGERS)
+
 
 def number(
     name: str, value: Any, low: float = 0, high: float = math.inf, *, closed: str = "left"
@@ -14,7 +17,7 @@ def number(
     if type(value) is float and low < value < high:
         return value
     left, right = closed in ("left", "both"), closed in ("right", "both")
-    if isinstance(value, (float, int, np.floating, np.integer)) and (
+    if isinstance(value, _NUMBERS) and (
         low < value < high or (left and value == low) or (right and value == high)
     ):
         return float(value)
@@ -28,14 +31,14 @@ def numbers(name: str, values: Any, high: float = math.inf, *, closed: str = "le
 
 
 def integer(name: str, value: Any, low: int | None = None) -> int:
-    if isinstance(value, (int, np.integer)) and (low is None or value >= low):
+    if isinstance(value, _INTEGERS) and (low is None or value >= low):
         return int(value)
     bound = "" if low is None else f" of at least {low}"
     raise ValueError(f"{name} must be an integer{bound}, not {value!r}.")
 
 
 def flag(name: str, value: Any) -> bool:
-    if isinstance(value, (bool, np.bool_)):
+    if isinstance(value, _FLAGS):
         return bool(value)
     raise ValueError(f"{name} must be True or False, not {value!r}.")
 

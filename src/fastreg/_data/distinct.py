@@ -12,6 +12,7 @@ from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 
 _SAMPLE = 4096  # objects, which show whether the rows share them
+_FEW_VALUES = 16  # which Python compares sooner than NumPy does
 _UNSHARED = 0.99  # the share of distinct addresses in it, from which coding by them gains nothing
 
 
@@ -77,6 +78,14 @@ def code_items(items: Array, n_jobs: int | None) -> tuple[Array, Array]:
     return _core.code_keys(
         new_run(n_jobs), items.view(np.int64) if items.dtype.kind in "mM" else items
     )
+
+
+def is_rising(values: Array) -> bool:
+    """Whether each value exceeds the one before, as `code_items` leaves most integers."""
+    if len(values) <= _FEW_VALUES and values.dtype.kind in "iub":
+        items = values.tolist()
+        return items == sorted(set(items))
+    return np.count_nonzero(values[1:] > values[:-1]) == len(values) - 1
 
 
 def read_levels(name: Any, column: Any) -> Coded:

@@ -10,7 +10,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from fastreg._data.columns import Coded
-from fastreg._data.distinct import code_items, stand_ins, take
+from fastreg._data.distinct import code_items, is_rising, stand_ins, take
 from fastreg._data.errors import DataError
 from fastreg._data.features import column_labels
 from fastreg._data.frames import as_frame, is_dask
@@ -75,7 +75,7 @@ def sort_keys(keys: Keys, n_jobs: int | None, name: str = "groups") -> tuple[Arr
                 "type, such as text."
             ) from None
         distinct, table = objects(ranks), np.fromiter(map(ranks.get, items), np.intp, len(items))
-    elif np.count_nonzero(values[1:] > values[:-1]) == len(values) - 1:
+    elif is_rising(values):
         return values, keys.codes
     else:
         distinct, table = np.unique(values, return_inverse=True)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from fastreg._data.distinct import code_items, stand_ins, take
+from fastreg._data.distinct import code_items, is_rising, stand_ins, take
 from fastreg._data.errors import ArgumentError, DataError, not_finite
 from fastreg._data.label_order import declared_labels
 from fastreg._data.levels import find_levels, plain
@@ -32,6 +32,8 @@ def read_labels(y: Any, rows: int, weights: Array | None = None) -> tuple[Array,
     origins = first if source is None else source[first]
     labels = items[first] if holds_labels else as_array(take(y, origins))
     _check_labels(labels, origins, given)
+    if labels.dtype.kind in "iub" and len(labels) <= 256 and is_rising(labels):
+        return labels.copy(), codes.astype(np.uint8)
     try:
         # Only equal objects, and zeros of either sign, differ in their bytes alone.
         classes = np.unique(labels) if labels.dtype.kind in "Of" else labels[labels.argsort()]

@@ -128,7 +128,7 @@ class Estimator(BaseEstimator):
         for name in _OPTIONAL + drop:
             if name in state:
                 del state[name]
-        state.update(attributes)
+        state |= attributes
         self.__dict__ = state
 
     def _read_like_fit(

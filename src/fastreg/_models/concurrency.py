@@ -59,18 +59,25 @@ def snapshot(model: _Model) -> _Model:
 def reader(method: _Method) -> _Method:
     """Makes a method see one whole fit."""
 
-    @functools.wraps(method)
+    # Both make their snapshot in line, as one-row predictions would notice the call.
     def read(self: Any, *args: Any, **kwargs: Any) -> Any:
-        view = _new(type(self))  # `snapshot`, without a call that one-row predictions would notice
+        view = _new(type(self))
         view.__dict__ = state = self.__dict__
-        only_x = len(args) == 1 and not kwargs  # a plain call is quicker than one that unpacks
-        result = method(view, args[0]) if only_x else method(view, *args, **kwargs)
-        if OVERWRITTEN not in state:
-            return result
+        result = method(view, *args, **kwargs)
+        return read_again(self, *args, **kwargs) if OVERWRITTEN in state else result
+
+    def read_x(self: Any, X: Any) -> Any:
+        view = _new(type(self))
+        view.__dict__ = state = self.__dict__
+        result = method(view, X)
+        return read_again(self, X) if OVERWRITTEN in state else result
+
+    def read_again(self: Any, *args: Any, **kwargs: Any) -> Any:
         with _lock(self):
             return method(snapshot(self), *args, **kwargs)
 
-    return read
+    takes_only_x = list(inspect.signature(method).parameters) == ["self", "X"]
+    return functools.wraps(method)(read_x if takes_only_x else read)  # unpacking arguments is slow
 
 
 def _updater(method: _Method) -> _Method:

@@ -127,8 +127,7 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
         if not _is_finite(y):
             raise not_finite_error(features, y)
         try:
-            with np.errstate(all="ignore"):
-                smoother, fitted = self._fit(features.design, y, counts, tau)
+            smoother, fitted = self._fit(features.design, y, counts, tau)
         except _core.NotFinite:
             raise not_finite_error(features, y) from None
         fitted.update(zip(_STORED_NAMES, smoother.table, strict=True))
@@ -156,6 +155,7 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
             raise ValueError("span and tau both set the bandwidth. Give only one of them.")
         return np.full(columns, tau, dtype=np.float64)
 
+    @np.errstate(all="ignore")
     def _fit(
         self, X: _core.Design, y: Array, counts: Array | None, tau: Array | None
     ) -> tuple[Smoother, dict[str, Any]]:
@@ -163,13 +163,7 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
         kept = None if counts is None or counts.all() else np.flatnonzero(counts)
         if kept is not None:
             x, extremes = _core.local_gather(_core.dense_design(x.take(kept, axis=1).T), None)
-        # For a few columns, Python's numbers are much quicker than arrays.
-        width, (low, high) = len(x), extremes.tolist()
-        columns = [j for j in range(width) if high[j] > low[j]] or [0]
-        low, high = [low[j] for j in columns], [high[j] for j in columns]
-        extent = [b - a or 1.0 for a, b in zip(low, high, strict=True)]
-        if not all(size + 4 / size < math.inf for size in extent):
-            raise _core.NotFinite  # a range, or its inverse, is about to overflow
+        width, (columns, low, extent, limits) = len(x), _varying_columns(extremes)
 
         points = distinct_points(x if len(columns) == width else x[columns], low, extent)
         del x
@@ -197,10 +191,6 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
         if robustness is not None:
             robust_weights = np.zeros(len(y))
             robust_weights[points.rows] = robustness
-        limits = [
-            [end + margin * size for end, size in zip(ends, extent, strict=True)]
-            for ends, margin in ((low, -FARTHEST_QUERY), (high, FARTHEST_QUERY))
-        ]
         return smoother, {
             "tau_": None
             if self.span
@@ -209,7 +199,7 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
             "n_neighbors_": smoother.table.neighbours,
             "robust_weights_": robust_weights,
             "_columns": np.array(columns),
-            "_query_limits": np.array(limits)[:, :, None],
+            "_query_limits": limits,
         }
 
     def _smooth(
@@ -342,18 +332,35 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
 
 
 def _is_finite(values: Array) -> bool:
-    return np.count_nonzero(np.isfinite(values)) == values.size  # `all` costs more on a few
+    return math.isfinite(_core.total(values)) or bool(np.isfinite(values).all())  # it may overflow
+
+
+def _varying_columns(extremes: Array) -> tuple[list[int], list[float], list[float], Array]:
+    """The columns that vary, or else the first; their least values; their ranges; and the lower and
+    upper limits of their queries. For a few columns, Python's numbers are quicker than arrays."""
+    least, greatest = extremes.tolist()
+    columns = [j for j in range(len(least)) if greatest[j] > least[j]] or [0]
+    low, extent, limits = [], [], np.empty((2, len(columns), 1))
+    for k, j in enumerate(columns):
+        size = greatest[j] - least[j] or 1.0
+        if not size + 4 / size < math.inf:
+            raise _core.NotFinite  # the range, or its inverse, is about to overflow
+        low.append(least[j])
+        extent.append(size)
+        limits[0, k, 0] = least[j] - FARTHEST_QUERY * size
+        limits[1, k, 0] = greatest[j] + FARTHEST_QUERY * size
+    return columns, low, extent, limits
 
 
 def _metric(extent: list[float], widths: list[float]) -> tuple[Array, float]:
     """Scales under which no column spans more than 1, and the bandwidth on those scales."""
-    bandwidths_across = [
-        min(max(size / width, 1 / LARGEST_RATIO), LARGEST_RATIO) if width else LARGEST_RATIO
-        for size, width in zip(extent, widths, strict=True)
-    ]
-    most = max(bandwidths_across)
-    metric = [own / most / size for own, size in zip(bandwidths_across, extent, strict=True)]
-    return np.array(metric), 1 / most
+    across = list(map(_bandwidths_across, extent, widths))
+    most = max(across)
+    return np.array([across[j] / most / extent[j] for j in range(len(extent))]), 1 / most
+
+
+def _bandwidths_across(extent: float, width: float) -> float:
+    return min(max(extent / width, 1 / LARGEST_RATIO), LARGEST_RATIO) if width else LARGEST_RATIO
 
 
 def _rank(span: float, rows: int, counts: Array | None) -> float:

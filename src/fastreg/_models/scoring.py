@@ -15,41 +15,45 @@ from fastreg._data.labels import class_indices
 from fastreg._data.targets import read_weighted_targets
 from fastreg._data.vectors import Array, as_array
 from fastreg._data.weights import read_weights
+from fastreg._engine import _core
 from fastreg._engine.warning_filters import accuracy_score, r2_score
 
 _ROUNDING = 1e-10  # of a mean, relatively
 # Pairs of NumPy kinds in which any value is a label, and equal labels compare equal.
 _PLAIN_LABELS = frozenset({"UU", *(a + b for a in "biu" for b in "biu")})
-_SHORT_VECTOR = 2**13  # for longer ones BLAS wakes its threads, which spin against the engine's
 
 
-def _sum_of_squares(values: Array, weights: Array | None) -> Any:
+def _sums(values: Array, weights: Array | None) -> Any:
     """Over the rows: a number, or one for each target."""
+    if values.ndim == 1:
+        return _core.total(values) if weights is None else _core.dot(weights, values)
+    return values.sum(axis=0) if weights is None else np.einsum("i,ik->k", weights, values)
+
+
+def _sums_of_squares(values: Array, weights: Array | None) -> Any:
     if weights is not None:
         return np.einsum("i,i...,i...->...", weights, values, values)
-    if values.ndim == 1 and len(values) < _SHORT_VECTOR:
-        return values.dot(values)
-    return np.einsum("i...,i...->...", values, values)
+    return _core.dot(values, values) if values.ndim == 1 else np.einsum("ik,ik->k", values, values)
 
 
+@np.errstate(all="ignore")
 def _mean_r_squared(y: Array, predicted: Array, weights: Array | None) -> float:
     """NaN if a target is constant but for rounding, where scikit-learn's conventions apply."""
-    total = len(y) if weights is None else weights.sum()
-    mean = (y.sum(axis=0) if weights is None else np.einsum("i,i...->...", weights, y)) / total
+    total = len(y) if weights is None else _core.total(weights)
+    mean = _sums(y, weights) / total
     differences = y - mean
-    spread = _sum_of_squares(differences, weights)
-    varies = spread > _ROUNDING**2 * mean**2 * total
-    unexplained = _sum_of_squares(np.subtract(y, predicted, out=differences), weights) / spread
-    if y.ndim > 1:
-        varies, unexplained = varies.all(), unexplained.mean()
-    return 1 - float(unexplained) if varies else math.nan
+    spread = _sums_of_squares(differences, weights)
+    varies = spread > _ROUNDING**2 * mean * mean * total
+    if not (varies if y.ndim == 1 else varies.all()):
+        return math.nan
+    unexplained = _sums_of_squares(np.subtract(y, predicted, differences), weights) / spread
+    return 1 - float(unexplained if y.ndim == 1 else unexplained.mean())
 
 
 def r_squared(y: Any, predicted: Array, sample_weight: Any) -> float:
     y, weights = read_weighted_targets(y, sample_weight, len(predicted), many=True)
     if y.size == predicted.size:
-        with np.errstate(all="ignore"):
-            value = _mean_r_squared(y, predicted.reshape(y.shape), weights)
+        value = _mean_r_squared(y, predicted.reshape(y.shape), weights)
         if math.isfinite(value):
             return value
     if len(faults := np.argwhere(~np.isfinite(y)).tolist()):

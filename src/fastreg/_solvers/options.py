@@ -22,6 +22,7 @@ DIRECT = ("auto", "cholesky", "qr")
 LEAST_SQUARES_SOLVERS = {**SOLVERS, "cholesky": "cholesky", "qr": "qr"}
 _ITERATION_LIMITS = {**dict.fromkeys(DIRECT, 1000), "newton": 200, "newton-cg": 200}
 _FIRST_ORDER_LIMIT = 20_000  # their steps are cheap, and they need many
+_NO_OBSERVER = contextlib.nullcontext()
 
 
 class GradientDescent(BaseEstimator):
@@ -82,7 +83,7 @@ class Options(NamedTuple):
 
     def observer(self, loss_unit: float = 1.0) -> contextlib.AbstractContextManager[Any]:
         """Gives the engine a progress bar, or None."""
-        return progress_bar(self.solver, loss_unit) if self.verbose else contextlib.nullcontext()
+        return progress_bar(self.solver, loss_unit) if self.verbose else _NO_OBSERVER
 
 
 def read_options(model: Any, names: dict[str, str] = SOLVERS) -> Options:

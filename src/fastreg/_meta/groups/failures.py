@@ -24,9 +24,11 @@ def _report(failures: dict[Any, str]) -> str:
 
 def announce_failures(keys: Array, causes: dict[int, str]) -> tuple[Array, dict[Any, str]]:
     """Whether each group was fitted, and the cause for each key that was not."""
-    fitted = np.ones(len(keys), bool)
-    if not (failed := sorted(causes)):
+    fitted = np.empty(len(keys), bool)
+    fitted.fill(True)  # `np.ones` would slow a small fit
+    if not causes:
         return fitted, {}
+    failed = sorted(causes)
     fitted[failed] = False
     failures = dict(zip(as_list(keys[failed]), [causes[g] for g in failed], strict=True))
     if len(failed) == len(keys):

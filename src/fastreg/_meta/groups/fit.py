@@ -134,7 +134,8 @@ def _engine_problems(model: Any, data: Data, options: Options) -> list[Problem]:
     if data.offset is not None:
         problem = problem._replace(data=without_offset(data))
     is_direct = penalty.is_smooth and penalty.factor is None and options.solver == "auto"
-    is_shared = is_direct and not (isinstance(penalty.l2, list) or sp.issparse(data.X.matrix))
+    is_sparse = type(data.X.matrix) is not np.ndarray and sp.issparse(data.X.matrix)
+    is_shared = is_direct and not (isinstance(penalty.l2, list) or is_sparse)
     return [problem] if is_shared else problem.each_target()
 
 
