@@ -198,8 +198,8 @@ def estimate(
             )
     if BOUNDARY in info.defects:
         notes.append(
-            "Some rows have a fitted mean on the boundary of its range. The errors take those "
-            "means as known, so they may be too small."
+            "Some rows have a fitted mean on the boundary of its range. The errors come from the "
+            "other rows, and are approximate."
         )
     values = whitening.without_dependent(fit.coef)
     estimates = Estimates(

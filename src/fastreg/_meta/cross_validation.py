@@ -185,7 +185,8 @@ def choose(name: str, grid: Array, mean: Array, error: Array | None, rule: str) 
             side = "smaller" if value == min(values) else "larger"
             advice = (
                 f"The best {name}, {value:.3g}, is at the edge of the grid, and the score is still "
-                f"improving there. Extend the grid to {side} values."
+                f"improving there. Extend the grid to {side} values with {name}s=, or, if the "
+                "columns differ in size, put FeatureScaler() first."
             )
             return Choice(chosen, True, [UserWarning(advice)])
     return Choice(chosen, True, [])
