@@ -11,6 +11,8 @@
 static const double STANDARD_ERRORS = 3.5;
 /* A row is always in the band if fewer than this many like it are expected in the sample. */
 static const double FEW_ALIKE = 12;
+/* Rows are copied as dense ones if that takes at most this many times their stored entries. */
+static const double MOST_FILL = 3;
 /* A residual below this, times the size of b, counts as zero. */
 static const double TIE = 1e-13;
 enum {
@@ -34,7 +36,7 @@ typedef struct {
     double *projection, *projection_intercept, mean_leverage, most_leverage;
 } band;
 
-/* A compact copy of a dense design, which the run owns. Few columns of doubles are stored one by
+/* A dense copy of a design, which the run owns. Few columns of doubles are stored one by
  * one, with rows of zeros up to a whole vector, as the products are then about twice as fast. */
 static fr_status compact_copy(fr_run *run, fr_design *x) {
     const int64_t rows = x->rows, columns = x->columns, padded = fr_padded(rows);
@@ -50,8 +52,8 @@ static fr_status compact_copy(fr_run *run, fr_design *x) {
     return FR_OK;
 }
 
-/* Solves the program on the `rows` listed, in rising order, which it overwrites. Dense rows are
- * copied, as they are read many times. */
+/* Solves the program on the `rows` listed, in rising order, which it overwrites. The rows are
+ * read many times, so they are copied unless they are mostly zeros. */
 static fr_status solve_on(fr_run *run, fr_quantile_program program, int64_t *rows, int64_t count,
                           fr_quantile_solution *solution) {
     const fr_data *whole = program.data;
@@ -64,7 +66,7 @@ static fr_status solve_on(fr_run *run, fr_quantile_program program, int64_t *row
         rows[k] = fr_stored_row(whole->x, rows[k]);
     }
     fr_design x = fr_take_rows(whole->x, rows, count);
-    if (!x.ops->sparse) FR_TRY(compact_copy(run, &x));
+    if ((double)x.columns <= MOST_FILL * x.row_entries) FR_TRY(compact_copy(run, &x));
     if (!whole->weights && x.rows == count) weights = NULL;
     program.data = &(fr_data){.x = &x, .y = y, .targets = 1, .weights = weights, .weight_unit = 1};
     FR_TRY(fr_interior_point(run, &program, solution));

@@ -114,6 +114,8 @@ def _wald(estimates: Estimates, matrix: Array, differences: Array) -> tuple[floa
         return math.nan, next(filter(None, reasons), ALIASED)
     if not errors.all():  # a perfect fit
         return (math.inf if differences.any() else math.nan), ""
+    if len(matrix) == 1:  # whose defects `errors` has checked
+        return float((differences[0] / errors[0]) ** 2), ""
     centred /= errors[:, None]
     axes, sizes, _ = np.linalg.svd(centred @ estimates.factor, full_matrices=False)
     if len(sizes) < len(matrix) or sizes[-1] <= _SINGULAR * sizes[0]:
@@ -128,9 +130,10 @@ def _wald(estimates: Estimates, matrix: Array, differences: Array) -> tuple[floa
 
 def _parameters(estimates: Estimates, columns: Sequence[int]) -> Array:
     """The indices of these columns' coefficients in every output, less those that are aliased."""
-    starts = 1 + estimates.width * np.arange(estimates.outputs)
-    indices = np.add.outer(starts, np.array(columns, np.intp)).ravel()
-    return indices[~np.isin(indices, estimates.fixed.get(ALIASED, ()))]
+    starts = range(1, 1 + estimates.outputs * estimates.width, estimates.width)
+    indices = np.array([start + j for start in starts for j in columns], np.intp)
+    aliased = estimates.fixed.get(ALIASED)
+    return indices if aliased is None else indices[~np.isin(indices, aliased)]
 
 
 def _selection(estimates: Estimates, indices: Array) -> Array:
@@ -147,7 +150,10 @@ def _without_columns(estimates: Estimates, columns: Sequence[int]) -> Array:
     region's indicator does for those of its towns. So that combination is not restricted.
     """
     indices = _parameters(estimates, columns)
-    matrix, own = _selection(estimates, indices), indices[indices < estimates.width]
+    matrix = _selection(estimates, indices)
+    if not estimates.dependences.size:
+        return matrix
+    own = indices[indices < estimates.width]
     aliased = np.setdiff1d(1 + np.array(columns, np.intp), own)
     staying = ~estimates.dependences[aliased].any(axis=0)
     combinations = estimates.dependences[own][:, staying]
@@ -184,8 +190,12 @@ def _independent(matrix: Array, values: Array, hypothesis: str) -> tuple[Array, 
     """Restrictions without those that follow from the others."""
     sizes = row_lengths(matrix)
     matrix, values = matrix / sizes[:, None], values / sizes
+    if len(matrix) == 1:
+        return matrix, values
     triangle, order = scipy.linalg.qr(matrix.T, mode="r", pivoting=True)
     kept = order[: np.count_nonzero(np.abs(triangle.diagonal()) > _SINGULAR)]
+    if len(kept) == len(matrix):
+        return matrix, values
     solution = np.linalg.lstsq(matrix[kept], values[kept])[0]
     if not np.allclose(matrix @ solution, values, 1e-9, 1e-9 * np.abs(values).max()):
         raise ValueError(f"The restrictions {hypothesis!r} contradict each other.")

@@ -8,19 +8,25 @@ from fastreg._data.vectors import Array
 from fastreg._inference.coefficients import interval
 from fastreg._inference.covariance import dense_chunks, row_kronecker, squared_lengths
 from fastreg._inference.estimates import Estimates
-from fastreg._inference.response import Response
+from fastreg._inference.response import LinkResponse, Response
 
 
-def predictor_errors(estimates: Estimates, X: Features, n_jobs: int | None) -> Array:
-    """The standard error of each row's linear predictor, for one output; NaN where it has none."""
+def _predictor_errors(
+    estimates: Estimates, X: Features, noise: Array | float, n_jobs: int | None
+) -> Array:
+    """The standard error of each row's linear predictor plus noise of that variance, for one
+    output; NaN where it has none."""
 
     def squares(matrix: Array) -> Array:
         return squared_lengths(X, estimates.centre, matrix[: estimates.width], n_jobs)
 
-    variance, invalid = squares(estimates.factor), estimates.breaks_dependence(X, n_jobs)
+    variance = squares(estimates.factor)
     for directions in estimates.defects.values():
-        invalid |= squares(directions) > variance
-    return np.where(invalid, np.nan, np.sqrt(variance))
+        variance[squares(directions) > variance] = np.nan
+    if estimates.dependences.size:
+        variance[estimates.breaks_dependence(X, n_jobs)] = np.nan
+    variance += noise
+    return np.sqrt(variance, out=variance)
 
 
 def _probability_errors(
@@ -53,14 +59,15 @@ def mean_intervals(
     probability is symmetric in its log odds. So neither leaves its range, if the link does not.
     """
     with np.errstate(all="ignore"):
+        if response == LinkResponse("identity") and len(z):
+            return interval(z[:, 0], _predictor_errors(estimates, X, noise, n_jobs), df, level)
         means = response.means(z, estimates.extras)
         if not len(z):  # every row had a missing value
             return np.empty((*means.shape, 2) if means.shape[1] > 1 else (0, 2))
         if means.shape[1] > 1:
             errors = _probability_errors(estimates, response, X, z, n_jobs) / (means * (1 - means))
             return expit(interval(logit(means), errors, df, level))
-        errors = np.hypot(predictor_errors(estimates, X, n_jobs), np.sqrt(noise))
-        ends = interval(z[:, 0], errors, df, level)
+        ends = interval(z[:, 0], _predictor_errors(estimates, X, noise, n_jobs), df, level)
         lower, upper = (response.means(end[:, None], estimates.extras) for end in ends.T)
     # The inverse link falls, and has a pole that an end may lie beyond.
     falls = response.jacobian(z[:1], estimates.extras)[0, 0, 0] < 0

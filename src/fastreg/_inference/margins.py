@@ -1,5 +1,6 @@
 """Average marginal effects, with standard errors by the delta method."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -105,7 +106,6 @@ class Averager:
             raise ValueError("Every row of data has a missing value, so there is none to average.")
         self.shares = np.full(rows, 1 / rows) if weights is None else weights / weights.sum()
         self.z = self.predictor(X)
-        self._shifts: list[_Effect] | None = None
 
     def predictor(self, X: Features, without: Sequence[int] = ()) -> Array:
         z = self.estimates.linear_predictors(X, self.offset, self.n_jobs, without)
@@ -138,14 +138,17 @@ class Averager:
         above, below = (self.response.jacobian(z, extras) for z in (self.z + move, self.z - move))
         return _Effect(value, self._gradient(self.X, (above - below) * (self.shares / (2 * step))))
 
+    @functools.cached_property
+    def _shifts(self) -> tuple[Array, Array]:
+        """The values and the gradients of `_shift`, with the outputs on a first axis."""
+        shifts = [self._shift(output) for output in range(self.estimates.outputs)]
+        return np.array([s.value for s in shifts]), np.array([s.gradient for s in shifts])
+
     def slope(self, column: int) -> _Effect:
         """The average derivative by one column of the design. All columns share the work."""
         estimates = self.estimates
-        if self._shifts is None:
-            self._shifts = [self._shift(output) for output in range(estimates.outputs)]
-        slopes = estimates.coef[:, 1 + column]
-        values, gradients = (np.array([shift[k] for shift in self._shifts]) for k in (0, 1))
-        gradient = np.tensordot(slopes, gradients, 1)
+        slopes, (values, gradients) = estimates.coef[:, 1 + column], self._shifts
+        gradient = np.einsum("k,kmp->mp", slopes, gradients)
         gradient[:, 1 + column : estimates.coef.size : estimates.width] += values.T
         return _Effect(slopes @ values, gradient, np.eye(1, estimates.width, 1 + column)[0])
 
@@ -270,8 +273,10 @@ def average_effects(
     if NO_ERRORS not in averager.estimates.fixed:
         gradients = np.stack([effect.gradient for _, effect in named], 1).reshape(values.size, -1)
         errors, reasons = (a.reshape(values.shape) for a in averager.estimates.errors(gradients))
-        reasons.flat[_needs_dropped_columns(averager.estimates, gradients)] = ALIASED
+        if averager.estimates.dependences.size:
+            reasons.flat[_needs_dropped_columns(averager.estimates, gradients)] = ALIASED
     reasons[:, [_is_separated(averager.estimates, effect) for _, effect in named]] = SEPARATED
     reasons[:, [effect.jumps for _, effect in named]] = JUMP
-    values[np.isin(reasons, WITHOUT_ESTIMATE)] = errors[reasons != ""] = np.nan
+    if (invalid := reasons != "").any():
+        values[np.isin(reasons, WITHOUT_ESTIMATE)] = errors[invalid] = np.nan
     return [name for name, _ in named], values, errors, reasons
