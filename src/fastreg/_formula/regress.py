@@ -16,7 +16,8 @@ from fastreg._formula.columns import Source
 from fastreg._formula.formula import Formula
 from fastreg._formula.mistakes import warn_of_unlogged_exposure
 from fastreg._formula.parsing import import_formulaic, parse
-from fastreg._inference.summarise import Summarised, summarise, summarise_absorbed
+from fastreg._inference.summarise import summarise, summarise_absorbed
+from fastreg._inference.summarised import Summarised
 from fastreg._inference.summary import Summary
 from fastreg._inference.terms import Sample
 from fastreg._models.glm import GeneralizedLinearRegressor

@@ -15,26 +15,19 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastreg._data.dataset import Data
 from fastreg._data.effects import read_effect
+from fastreg._data.errors import some_of
 from fastreg._data.vectors import Array
 from fastreg._engine.warning_filters import warn
-from fastreg._inference.coefficients import some_of
 from fastreg._inference.estimates import SEPARATED
 from fastreg._inference.fixed_effects import FixedEffects
-from fastreg._inference.influence import Influence, row_influence
-from fastreg._inference.information import (
-    Fit,
-    Information,
-    family_information,
-    linear_predictor,
-    weighted_dot,
-)
-from fastreg._inference.likelihood import null_deviance_of, results_from_information
+from fastreg._inference.influence import Influence, family_influence
+from fastreg._inference.information import Fit, Information, family_information, weighted_dot
+from fastreg._inference.likelihood import family_results, null_deviance_of
 from fastreg._inference.results import Results
 from fastreg._inference.sandwich import FULL_LEVERAGE
 from fastreg._inference.standard_errors import ErrorOptions
 from fastreg._problem.families import LEAST_SQUARES
 from fastreg._problem.family import Family
-from fastreg._problem.links import LINKS
 from fastreg._solvers.effects import structure
 from fastreg._solvers.effects.fit import Absorbed, fit_absorbed
 
@@ -101,9 +94,7 @@ def absorbed_results(
         info = info._replace(rounding=math.inf)
     null = null_deviance_of(fit.family, kept, True, slopes.n_jobs)
     uncounted = _uncounted(fit, options.cluster_codes)
-    results = results_from_information(
-        fit.family, fit.rows, slopes, options, info, null, extras, uncounted
-    )
+    results = family_results(fit.family, fit.rows, slopes, options, extras, info, null, uncounted)
     estimates, notes = results._estimates, list(results._notes)
     if fit.separated.any():
         separated = 1 + np.flatnonzero(fit.separated)
@@ -127,18 +118,13 @@ def absorbed_figures(fit: Absorbed, effects: FixedEffects, deviance: float) -> d
     }
 
 
-def absorbed_influence(
-    fit: Absorbed, y: Array, frequency: bool, dispersion: float, df_resid: float
-) -> Influence:
+def absorbed_influence(fit: Absorbed, y: Array, frequency: bool, results: Results) -> Influence:
     """Of the rows of `fit`, whose y is the user's."""
     family, rows, (slopes, info) = fit.family, fit.rows, _information(fit)
     info = info._replace(effect_leverages=_effect_leverages(fit, info)[0])
-    z = linear_predictor(rows, slopes.coef[0], slopes.n_jobs)
-    mean, deviances = LINKS[family.link].mean(z), family.unit_deviance(rows.y, z)
-    df = df_resid if family.has_scale else None
-    found = row_influence(info, rows, mean, deviances, frequency, dispersion, df, slopes.n_jobs)
+    found = family_influence(family, rows, slopes, info, frequency, results)
     # Least squares has taken the effects out of y too.
-    return Influence(**found._columns() | {"fitted": mean + (y - rows.y)})
+    return dataclasses.replace(found, fitted=found.fitted + (y - rows.y))
 
 
 def unexplained(rows: Data, columns: EffectColumns, n_jobs: int | None) -> float:

@@ -1,6 +1,5 @@
 """The summary of beta regression, whose precision is estimated with the coefficients."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -9,15 +8,18 @@ from scipy.special import betaln, digamma, expit, logit, zeta
 
 from fastreg._data.dataset import Data
 from fastreg._data.vectors import Array
-from fastreg._data.weights import read_weights
 from fastreg._inference.covariance import column_sums
 from fastreg._inference.influence import Influence, row_influence
 from fastreg._inference.information import Fit, Information, linear_predictor, row_information
-from fastreg._inference.likelihood import fixed_scale_unit, require_optimum, residual_freedom
+from fastreg._inference.likelihood import (
+    fixed_scale_results,
+    fixed_scale_unit,
+    require_optimum,
+)
 from fastreg._inference.response import LinkResponse
 from fastreg._inference.results import Results
-from fastreg._inference.standard_errors import ErrorOptions, estimate
-from fastreg._inference.summarise import Summarised
+from fastreg._inference.standard_errors import ErrorOptions
+from fastreg._inference.summarised import Summarised
 from fastreg._inference.summary import Summary
 from fastreg._inference.terms import Sample
 
@@ -63,10 +65,8 @@ class BetaSummary(Summarised):
     """Its figures are those of R's betareg."""
 
     def _summary_rows(self: Any, sample: Sample, classes: list[Any] | None) -> Data:
-        count = sample.X.matrix.shape[0]
-        weights = read_weights(sample.weights, count)
-        self._summary_offset(sample.offset, count)
-        return Data(sample.X, self._read_shares(sample.y, count, weights)[:, 0].copy(), weights)
+        rows = self._data_for_fit(sample.X, sample.y, sample.weights)
+        return rows.with_y(rows.y[:, 0].copy(), self._summary_offset(sample.offset, rows.count))
 
     def _summary_fit(self, rows: Data, classes: list[Any] | None) -> Fit:
         precision = float(vars(self)["precision_"])
@@ -75,23 +75,14 @@ class BetaSummary(Summarised):
     def _results(self, rows: Data, fit: Fit, options: ErrorOptions) -> Results:
         z = linear_predictor(rows, fit.coef[0], fit.n_jobs)
         info = _information(rows, fit, z)
-        df_resid = residual_freedom(options, info.rank + 1, has_scale=False)
-        require_optimum(info, fit, fixed_scale_unit(rows))
-        estimates, notes = estimate(info, rows, fit, options, 1.0, df_resid)
         densities = _log_density(rows.y, z, *fit.extras)
-        return Results(
-            family="beta",
-            link="logit",
-            df_resid=df_resid,
-            df_test=math.inf,
-            n_parameters=info.rank + 1,
-            log_likelihood=float(np.sum(densities * (1 if rows.weights is None else rows.weights))),
-            _estimates=estimates,
-            _has_constant=info.has_constant,
-            _extra_names=["precision"],
-            _figures=[("pseudo R²", _squared_correlation(z, logit(rows.y), rows.weights))],
-            _notes=notes,
-        )
+        figures = {
+            "log_likelihood": float(np.sum(densities * rows.row_weights())),
+            "_extra_names": ["precision"],
+            "_figures": [("pseudo R²", _squared_correlation(z, logit(rows.y), rows.weights))],
+        }
+        info = info._replace(rank=info.rank + 1)  # for the precision
+        return fixed_scale_results(info, rows, fit, options, family="beta", link="logit", **figures)
 
     def _response(self) -> LinkResponse:
         return LinkResponse("logit")
@@ -101,9 +92,6 @@ class BetaSummary(Summarised):
         info, frequency = _information(rows, fit, z), summary.weight_type != "precision"
         require_optimum(info, fit, fixed_scale_unit(rows))
         # A mean of y is not quite the best for that row, so the difference can be negative.
-        gain = _log_density(rows.y, logit(rows.y), *fit.extras) - _log_density(
-            rows.y, z, *fit.extras
-        )
-        return row_influence(
-            info, rows, expit(z), 2 * np.abs(gain), frequency, 1.0, None, fit.n_jobs
-        )
+        saturated, own = (_log_density(rows.y, at, *fit.extras) for at in (logit(rows.y), z))
+        deviances = 2 * np.abs(saturated - own)
+        return row_influence(info, rows, expit(z), deviances, frequency, 1.0, None, fit.n_jobs)

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
+from fastreg._data.dataset import Data
 from fastreg._data.features import Features, by_rows, numeric_copy, read_features
 from fastreg._data.table import Table
 from fastreg._data.vectors import Array
@@ -76,7 +77,7 @@ def column_sums(
     """The sum of values[i] * (1, x[i] - mean), in a row for each column of a matrix of values.
     They must be zero where the weights are."""
     data = _core.Data(X.design, np.ascontiguousarray(values), weights)
-    sums = _core.column_sums(new_run(n_jobs), data, mean)
+    sums = _core.column_sums(X.run(n_jobs), data, mean)
     return sums[0] if values.ndim == 1 else sums
 
 
@@ -118,7 +119,7 @@ class Whitening(NamedTuple):
             return np.zeros(self.basis.shape[::-1]), 0
         data = _core.Data(X.design, weights, weights)  # the target plays no part
         _, factor, _, rank = _core.factor_gram(
-            new_run(n_jobs), data, self.intercept, FACTOR_ERROR, self.mean
+            X.run(n_jobs), data, self.intercept, FACTOR_ERROR, self.mean
         )
         if self.basis.shape[1] < len(self.mean) + self.intercept:  # count only the columns in use
             used = np.count_nonzero(self.basis[1:], axis=1) > 0
@@ -180,7 +181,7 @@ def _is_mostly_zeros(X: Features) -> bool:
 
 
 def whiten(
-    X: Features,
+    rows: Data,
     target: Array,
     weights: Array | None,
     intercept: bool,
@@ -189,10 +190,10 @@ def whiten(
 ) -> tuple[Whitening, float]:
     """Also gives the weighted sum of squares of `target` that the columns explain. Those that
     `fixed` marks are left out."""
-    data = _core.Data(X.design, target, weights)
-    is_sparse = _is_mostly_zeros(X)
+    data = _core.Data(rows.X.design, target, weights)
+    is_sparse = _is_mostly_zeros(rows.X)
     error = _REFINABLE_ERROR if is_sparse else FACTOR_ERROR
-    mean, whole, projection, _ = _core.factor_gram(new_run(n_jobs), data, intercept, error)
+    mean, whole, projection, _ = _core.factor_gram(rows.run(n_jobs), data, intercept, error)
     factor = whole[1:, 1:]  # of the centred columns, without the intercept
     total = len(target) if weights is None else _core.total(weights)
     if is_sparse:

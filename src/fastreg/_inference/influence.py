@@ -12,11 +12,11 @@ from fastreg._inference.estimates import BOUNDARY
 from fastreg._inference.information import (
     Fit,
     Information,
-    family_information,
     linear_predictor,
     softmax_information,
     softmax_logs,
 )
+from fastreg._inference.results import Results
 from fastreg._inference.sandwich import FULL_LEVERAGE, leverages, softmax_leverages
 from fastreg._problem.family import Family
 from fastreg._problem.links import LINKS
@@ -101,11 +101,11 @@ def row_influence(
 
 
 def family_influence(
-    family: Family, rows: Data, fit: Fit, frequency: bool, dispersion: float, df_resid: float
+    family: Family, rows: Data, fit: Fit, info: Information, frequency: bool, results: Results
 ) -> Influence:
-    info, z = family_information(family, rows, fit), linear_predictor(rows, fit.coef[0], fit.n_jobs)
+    z, dispersion = linear_predictor(rows, fit.coef[0], fit.n_jobs), results.dispersion
     mean, deviances = LINKS[family.link].mean(z), family.unit_deviance(rows.y, z)
-    df = df_resid if family.has_scale else None
+    df = results.df_resid if family.has_scale else None
     found = row_influence(info, rows, mean, deviances, frequency, dispersion, df, fit.n_jobs)
     if BOUNDARY in info.defects:  # there a row has infinite curvature
         fixed = family.rows_at_ends(rows, z)[1]

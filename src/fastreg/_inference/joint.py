@@ -38,7 +38,7 @@ def joint_information(
     if rows.weights is not None:  # rows without weight may hold anything
         for values in derivatives[:4]:
             values[weights == 0] = 0
-    whitening = whiten(rows.X, np.zeros(rows.count), rows.weights, fit.intercept, fit.n_jobs)[0]
+    whitening = whiten(rows, np.zeros(rows.count), rows.weights, fit.intercept, fit.n_jobs)[0]
     own = whitening.gram_factor(rows.X, weights * curvature, fit.n_jobs)[0]
     values = np.column_stack([gradients, mixed]) * weights[:, None]
     sums = column_sums(rows.X, whitening.mean, values, fit.n_jobs, rows.weights) @ whitening.basis

@@ -1,6 +1,7 @@
 """The `Results` of generalised linear and softmax models."""
 
 import math
+from typing import Any
 
 import numpy as np
 from scipy.special import xlogy
@@ -76,7 +77,7 @@ def null_deviance_of(family: Family, rows: Data, has_constant: bool, n_jobs: int
     return rows.total_weight() * mean_deviance(family, rows, zeros, n_jobs)
 
 
-def _softmax_null_deviance(rows: Data, classes: int, has_constant: bool) -> float:
+def class_null_deviance(rows: Data, classes: int, has_constant: bool) -> float:
     totals = np.bincount(rows.y.astype(np.intp), rows.weights, classes)
     return -2 * xlogy(totals, totals / totals.sum() if has_constant else 1 / classes).sum()
 
@@ -88,25 +89,15 @@ def family_results(
     options: ErrorOptions,
     extras: int = 0,
     info: Information | None = None,
-) -> Results:
-    """`extras` counts the family's own parameters that the fit estimated. `info` is for a fit that
-    does not maximise the plain likelihood."""
-    info = info or family_information(family, rows, fit)
-    null = null_deviance_of(family, rows, info.has_constant, fit.n_jobs)
-    return results_from_information(family, rows, fit, options, info, null, extras)
-
-
-def results_from_information(
-    family: Family,
-    rows: Data,
-    fit: Fit,
-    options: ErrorOptions,
-    info: Information,
-    null: float,
-    extras: int,
+    null: float | None = None,
     uncounted: int = 0,
 ) -> Results:
-    """`null` is the null deviance. A sandwich's correction leaves out `uncounted` parameters."""
+    """`extras` counts the family's own parameters that the fit estimated. `info` and the `null`
+    deviance are for a fit that does not maximise the plain likelihood of these rows. A sandwich's
+    correction leaves out `uncounted` parameters."""
+    info = info or family_information(family, rows, fit)
+    if null is None:
+        null = null_deviance_of(family, rows, info.has_constant, fit.n_jobs)
     if math.isinf(null) and math.isinf(info.pearson):
         raise rows.not_finite_error()
     df_resid = residual_freedom(options, info.rank, family.has_scale)
@@ -143,26 +134,38 @@ def results_from_information(
     )
 
 
-def softmax_results(rows: Data, fit: Fit, options: ErrorOptions) -> Results:
-    """y is the index of the class, and the coefficients are against the first."""
-    info = softmax_information(rows, fit)
+def fixed_scale_results(
+    info: Information, rows: Data, fit: Fit, options: ErrorOptions, **fields: Any
+) -> Results:
+    """For any other likelihood that has no scale to estimate. `fields` describe the model."""
     df_resid = residual_freedom(options, info.rank, has_scale=False)
     require_optimum(info, fit, fixed_scale_unit(rows))
     estimates, notes = estimate(info, rows, fit, options, 1.0, df_resid)
     return Results(
-        family="softmax",
-        link="logit",
         df_resid=df_resid,
         df_test=math.inf,
         n_parameters=info.rank,
-        deviance=info.deviance,
-        null_deviance=_softmax_null_deviance(rows, 1 + len(fit.coef), info.has_constant),
-        log_likelihood=-info.deviance / 2,
         _estimates=estimates,
         _has_constant=info.has_constant,
         _notes=notes,
-        _nests_null=options.cov_type == "classical",
+        **fields,
     )
+
+
+def class_results(
+    info: Information, rows: Data, fit: Fit, options: ErrorOptions, classes: int, **fields: Any
+) -> Results:
+    """The same where y is the index of a class, so that a perfect fit has a likelihood of 1."""
+    fields["null_deviance"] = class_null_deviance(rows, classes, info.has_constant)
+    fields["deviance"], fields["log_likelihood"] = info.deviance, -info.deviance / 2
+    fields["_nests_null"] = options.cov_type == "classical"
+    return fixed_scale_results(info, rows, fit, options, **fields)
+
+
+def softmax_results(rows: Data, fit: Fit, options: ErrorOptions) -> Results:
+    """The coefficients are against the first class."""
+    info, classes = softmax_information(rows, fit), 1 + len(fit.coef)
+    return class_results(info, rows, fit, options, classes, family="softmax", link="logit")
 
 
 def results_without_errors(family: Family, rows: Data, fit: Fit, why: str) -> Results:
@@ -170,22 +173,18 @@ def results_without_errors(family: Family, rows: Data, fit: Fit, why: str) -> Re
     if family is SOFTMAX:
         own = softmax_logs(rows, fit)[np.arange(rows.count), rows.y.astype(np.intp)]
         deviance = -2 * rows.row_weights() @ own
-        null = _softmax_null_deviance(rows, 1 + len(fit.coef), fit.intercept)
+        null = class_null_deviance(rows, 1 + len(fit.coef), fit.intercept)
     else:
         deviance = rows.total_weight() * mean_deviance(family, rows, fit.coef[0], fit.n_jobs)
         null = null_deviance_of(family, rows, fit.intercept, fit.n_jobs)
     if not math.isfinite(deviance):
         rows.refuse_not_finite()
-    return Results(
+    return Results.without_errors(
+        Estimates.without_errors(fit.coef),
+        why,
         family=family.name,
         link=family.link,
-        df_resid=math.nan,
-        df_test=math.inf,
-        n_parameters=int(np.count_nonzero(fit.coef)),
         deviance=deviance,
         null_deviance=null,
-        dispersion=math.nan,
-        _estimates=Estimates.without_errors(fit.coef),
         _has_constant=fit.intercept,
-        _notes=[why],
     )

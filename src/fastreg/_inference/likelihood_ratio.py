@@ -86,7 +86,7 @@ def _contains(large: Summary, small: Summary) -> bool:
     intercept = large._has_intercept or bool(large._extra_names)
     if intercept:
         target -= np.average(target, weights=weights)
-    explained = whiten(sample.X, target, weights, intercept, large.model.n_jobs)[1]
+    explained = whiten(Data(sample.X, target), target, weights, intercept, large.model.n_jobs)[1]
     total, size = weighted_dot(target, target, weights), np.abs(small._estimates.values).max()
     return explained >= (1 - _OUTSIDE_SPAN) * total - large.n_obs * (1e-12 * size) ** 2
 

@@ -1,11 +1,10 @@
 """The summary of ordinal regression, from the observed information."""
 
+import dataclasses
 import itertools
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import xlogy
 
 from fastreg._data.dataset import Data
 from fastreg._data.levels import written
@@ -14,11 +13,16 @@ from fastreg._inference.estimates import NO_ERRORS, SEPARATED, Estimates
 from fastreg._inference.influence import Influence
 from fastreg._inference.information import Fit, Information, linear_predictor, weighted_dot
 from fastreg._inference.joint import RowDerivatives, joint_influence, joint_information
-from fastreg._inference.likelihood import fixed_scale_unit, require_optimum, residual_freedom
+from fastreg._inference.likelihood import (
+    class_null_deviance,
+    class_results,
+    fixed_scale_unit,
+    require_optimum,
+)
 from fastreg._inference.response import STEP
 from fastreg._inference.results import Results
-from fastreg._inference.standard_errors import ErrorOptions, estimate
-from fastreg._inference.summarise import Summarised
+from fastreg._inference.standard_errors import ErrorOptions
+from fastreg._inference.summarised import Summarised
 from fastreg._inference.summary import Summary
 from fastreg._problem.links import LINKS
 from fastreg._problem.ordinal import class_probabilities, log_density_derivative, mass_between
@@ -130,35 +134,18 @@ class OrdinalSummary(Summarised):
         converged = bool(getattr(self, "converged_", True))
         return Fit(coef, True, self.n_jobs, converged, extras=tuple(extras))
 
-    def _described(self: Any, rows: Data, estimates: Estimates, **figures: Any) -> Results:
-        labels = [written(label) for label in as_list(self._labels())]
-        totals = np.bincount(rows.y.astype(np.intp), rows.weights)
-        null = -2 * xlogy(totals, totals / totals.sum()).sum()
-        return Results(
-            family="ordinal",
-            link=self.link_,
-            df_test=math.inf,
-            null_deviance=null,
-            _estimates=estimates,
-            _has_constant=True,
-            _extra_names=[f"{low}|{high}" for low, high in itertools.pairwise(labels)],
-            **figures,
-        )
+    def _description(self: Any) -> dict[str, Any]:
+        """The fields of its `Results` that name the model and the thresholds."""
+        labels = map(written, as_list(self._labels()))
+        names = [f"{low}|{high}" for low, high in itertools.pairwise(labels)]
+        return {"family": "ordinal", "link": self.link_, "_extra_names": names}
 
     def _results(self, rows: Data, fit: Fit, options: ErrorOptions) -> Results:
-        info = _information(self.link_, rows, fit)[0]
-        df_resid = residual_freedom(options, info.rank, has_scale=False)
-        estimates, notes = estimate(info, rows, fit, options, 1.0, df_resid)
-        return self._described(
-            rows,
-            _with_thresholds(estimates),
-            df_resid=df_resid,
-            n_parameters=info.rank,
-            deviance=info.deviance,
-            log_likelihood=-info.deviance / 2,
-            _notes=["A positive coefficient makes the higher classes more likely.", *notes],
-            _nests_null=options.cov_type == "classical",
-        )
+        info, classes = _information(self.link_, rows, fit)[0], len(fit.extras) + 2
+        found = class_results(info, rows, fit, options, classes, **self._description())
+        notes = ["A positive coefficient makes the higher classes more likely.", *found._notes]
+        estimates = _with_thresholds(found._estimates)
+        return dataclasses.replace(found, _estimates=estimates, _notes=notes)
 
     def _results_without_errors(self, rows: Data, fit: Fit, why: str) -> Results:
         values = np.append(fit.coef, fit.extras)
@@ -167,14 +154,13 @@ class OrdinalSummary(Summarised):
             estimates._replace(values=values, factor=np.zeros((len(values), 0)))
         )
         deviances = _deviances(rows, mass_between(self.link_, *_edges(rows, fit)))
-        return self._described(
-            rows,
+        return Results.without_errors(
             estimates._replace(fixed={NO_ERRORS: np.arange(len(estimates.values))}),
-            df_resid=math.nan,
-            n_parameters=int(np.count_nonzero(estimates.values)),
+            why,
             deviance=weighted_dot(np.ones(rows.count), deviances, rows.weights),
-            dispersion=math.nan,
-            _notes=[why],
+            null_deviance=class_null_deviance(rows, len(fit.extras) + 2, True),
+            _has_constant=True,
+            **self._description(),
         )
 
     def _response(self) -> OrdinalResponse:

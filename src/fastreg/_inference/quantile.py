@@ -67,7 +67,7 @@ class QuantileSummary(RobustSummary):
         """The rows on the plane have subgradients below 1 that cancel the others' gradients, so
         those can have no more than their weight explained by the columns."""
         others = np.where(on_plane, 0, gradients)
-        explained = whiten(rows.X, others, rows.weights, fit.intercept, fit.n_jobs)[1]
+        explained = whiten(rows, others, rows.weights, fit.intercept, fit.n_jobs)[1]
         allowed = weighted_dot(1.0 * on_plane, 1.0 * on_plane, rows.weights)
         if explained > allowed + _TIE * rows.total_weight():
             raise not_at_optimum(fit)

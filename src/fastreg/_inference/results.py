@@ -3,6 +3,9 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from fastreg._data.vectors import Array
 from fastreg._inference.estimates import Estimates
@@ -31,3 +34,16 @@ class Results:
     _p_values: Array | None = None  # for each parameter, in place of the Wald test's
     _has_likelihood_ratio: bool = True  # two nested fits of this kind can go to `lr_test`
     _nests_null: bool = False  # the two deviances give a valid test of all the slopes
+
+    @classmethod
+    def without_errors(cls, estimates: Estimates, why: str, **fields: Any) -> "Results":
+        """For coefficients that have no covariance, such as those of a penalised fit."""
+        return cls(
+            df_resid=math.nan,
+            df_test=math.inf,
+            n_parameters=int(np.count_nonzero(estimates.values)),
+            dispersion=math.nan,
+            _estimates=estimates,
+            _notes=[why],
+            **fields,
+        )

@@ -2,6 +2,7 @@
 errors are always a sandwich."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from fastreg._inference.joint import RowDerivatives, joint_influence, joint_info
 from fastreg._inference.likelihood import residual_freedom
 from fastreg._inference.results import Results
 from fastreg._inference.standard_errors import ErrorOptions, estimate
-from fastreg._inference.summarise import Summarised
+from fastreg._inference.summarised import Summarised
 from fastreg._inference.summary import Summary
 from fastreg._problem.families import LEAST_SQUARES
 from fastreg._problem.family import Family
@@ -60,43 +61,32 @@ class RobustSummary(Summarised):
         ratio = meat / bread if bread > 0 else 1.0
         return joint_information(rows, fit, derivatives, n * ratio, self._flat_reason)
 
+    def _description(self, rows: Data, fit: Fit) -> dict[str, Any]:
+        """The fields of its `Results` that do not depend on the errors."""
+        (family, title), figures = self._names(), self._figures(rows, fit)
+        return {"family": family, "link": "identity", "_title": title, "_figures": figures}
+
     def _results(self, rows: Data, fit: Fit, options: ErrorOptions) -> Results:
         derivatives = self._derivatives(rows, fit, options)
         info = self._information(rows, fit, derivatives, options.n_obs)
         df_resid = residual_freedom(options, info.rank - len(fit.extras), has_scale=True)
         estimates, notes = estimate(info._replace(decrement=0.0), rows, fit, options, 1.0, df_resid)
-        family, title = self._names()
         return Results(
-            family=family,
-            link="identity",
+            **self._description(rows, fit),
             df_resid=df_resid,
             df_test=min(options.clusters.values()) - 1 if options.clusters else df_resid,
             n_parameters=info.rank,
             dispersion=math.nan,
             _estimates=estimates,
             _has_constant=info.has_constant,
-            _title=title,
             _extra_names=self._extra_names,
-            _figures=self._figures(rows, fit),
             _notes=[*self._remarks(rows, derivatives), *notes],
             _has_likelihood_ratio=False,
         )
 
     def _results_without_errors(self, rows: Data, fit: Fit, why: str) -> Results:
-        family, title = self._names()
-        return Results(
-            family=family,
-            link="identity",
-            df_resid=math.nan,
-            df_test=math.inf,
-            n_parameters=int(np.count_nonzero(fit.coef)),
-            dispersion=math.nan,
-            _estimates=Estimates.without_errors(fit.coef),
-            _has_constant=fit.intercept,
-            _title=title,
-            _figures=self._figures(rows, fit),
-            _notes=[why],
-        )
+        estimates, fields = Estimates.without_errors(fit.coef), self._description(rows, fit)
+        return Results.without_errors(estimates, why, _has_constant=fit.intercept, **fields)
 
     def _influence(self, rows: Data, fit: Fit, summary: Summary) -> Influence:
         options = ErrorOptions("HC0", summary.weight_type, summary.n_obs, [], {}, None)

@@ -445,11 +445,9 @@ class Summary(Results, CoefficientTable):
         with np.errstate(all="ignore"):
             if self.absorbed:
                 frequency = self.weight_type != "precision"
-                fit = absorb(
-                    model._family_to_absorb(), rows, sample.effects, frequency, model.n_jobs
-                )[0]
-                found = absorbed_influence(fit, rows.y, frequency, self.dispersion, self.df_resid)
-                rows = fit.rows
+                family = model._family_to_absorb()
+                fit = absorb(family, rows, sample.effects, frequency, model.n_jobs)[0]
+                found, rows = absorbed_influence(fit, rows.y, frequency, self), fit.rows
             else:
                 found = model._influence(rows, model._summary_fit(rows, self.classes), self)
         columns = found._columns()

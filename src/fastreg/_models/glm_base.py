@@ -14,7 +14,7 @@ from fastreg._data.frames import is_dask
 from fastreg._data.targets import read_offset, require_offset
 from fastreg._data.vectors import Array
 from fastreg._engine import _core
-from fastreg._inference.summarise import Summarised
+from fastreg._inference.summarised import Summarised
 from fastreg._models.full_batch import FullBatchModel
 from fastreg._problem.families import read_family
 from fastreg._problem.family import Family

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from fastreg._data.dataset import Data, Reader, read_data
-from fastreg._inference.summarise import LeastSquaresSummary
+from fastreg._data.vectors import dimensions
+from fastreg._inference.summarised import Summarised
 from fastreg._models.full_batch import FullBatchModel
 from fastreg._models.linear import LinearRegressor
 from fastreg._models.scoring import RegressorMixin
@@ -16,11 +17,17 @@ from fastreg._solvers.options import LEAST_SQUARES_SOLVERS
 from fastreg._solvers.result import Result
 
 
-class LeastSquares(RegressorMixin, FullBatchModel, LeastSquaresSummary, LinearRegressor):
+class LeastSquares(RegressorMixin, FullBatchModel, Summarised, LinearRegressor):
     _solver_names = LEAST_SQUARES_SOLVERS
 
     def _reader(self) -> Reader:
         return read_data
+
+    def _summary_family(self) -> Family:
+        coef: Any = getattr(self, "coef_", 0)
+        if dimensions(coef) > 1 and len(coef) > 1:
+            raise ValueError("A summary describes one target. Fit each column of y apart.")
+        return LEAST_SQUARES
 
     def _family_for(self, data: Data) -> Family:
         return LEAST_SQUARES

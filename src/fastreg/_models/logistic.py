@@ -9,7 +9,7 @@ from fastreg._data.dataset import Data
 from fastreg._data.features import Features
 from fastreg._data.vectors import Array
 from fastreg._engine.warning_filters import warn
-from fastreg._inference.summarise import Summarised
+from fastreg._inference.summarised import Summarised
 from fastreg._models.full_batch import FullBatchModel, TakesStart
 from fastreg._models.linear import LinearClassifier, lazy_on_dask
 from fastreg._parameters import number

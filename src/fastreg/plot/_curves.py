@@ -15,7 +15,7 @@ from fastreg._data.labels import read_labels
 from fastreg._data.targets import read_offset, read_targets
 from fastreg._data.vectors import Array
 from fastreg._data.weights import read_weights
-from fastreg._inference.summarise import Summarised
+from fastreg._inference.summarised import Summarised
 from fastreg._models.base import Estimator
 from fastreg._models.least_squares import LinearRegression
 from fastreg._models.local import LocallyWeightedRegression
