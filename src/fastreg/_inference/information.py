@@ -9,7 +9,6 @@ import scipy.linalg
 from fastreg._data.dataset import Data
 from fastreg._data.vectors import Array
 from fastreg._engine import _core
-from fastreg._engine.runtime import new_run
 from fastreg._inference.covariance import Whitening, column_sums, row_kronecker, whiten
 from fastreg._inference.estimates import BOUNDARY, NEGLIGIBLE_SHARE, SEPARATED
 from fastreg._problem.family import NEAR_END, Family
@@ -127,9 +126,8 @@ def _restricted(
 def linear_predictor(rows: Data, coef: Array, n_jobs: int | None) -> Array:
     """For one output. `coef` has the intercept first."""
     slopes = np.ascontiguousarray(coef[1:])
-    return _core.predict_linked(
-        new_run(n_jobs), rows.X.design, slopes, coef[0], rows.offset, "identity"
-    )
+    run = rows.run(n_jobs)
+    return _core.predict_linked(run, rows.X.design, slopes, coef[0], rows.offset, "identity")
 
 
 def family_information(family: Family, rows: Data, fit: Fit) -> Information:
@@ -153,7 +151,7 @@ def family_information(family: Family, rows: Data, fit: Fit) -> Information:
     if vanishing is None or fixed is None or not (vanishing.any() or fixed.any()):
         return row_information(rows, fit, gradients, curvature, deviance, _largest(z, weights))
 
-    plain = whiten(X, np.zeros(rows.count), weights, fit.intercept, n_jobs, fit.on_bound)[0]
+    plain = whiten(rows, np.zeros(rows.count), weights, fit.intercept, n_jobs, fit.on_bound)[0]
     whitening, stationary, defects = _restricted(plain, rows, fit, curvature, vanishing, fixed)
     weighted = gradients if weights is None else gradients * weights
     step = column_sums(X, plain.mean, weighted, n_jobs, weights) @ stationary
@@ -186,7 +184,7 @@ def row_information(
         curvature = np.maximum(curvature, _LEAST_CURVATURE * np.abs(gradients))
         working = _working_residuals(gradients, curvature)
         full = curvature if weights is None else curvature * weights
-    whitening, decrement = whiten(rows.X, working, full, fit.intercept, fit.n_jobs, fit.on_bound)
+    whitening, decrement = whiten(rows, working, full, fit.intercept, fit.n_jobs, fit.on_bound)
     # Coefficients rounded to float64 miss the optimum by the rounding of their largest term.
     terms = abs(fit.coef.item(0)) + _core.dot(abs(fit.coef[0, 1:]), abs(whitening.mean))
     rounding = 1e-14 * size + 1e-15 * terms
@@ -220,7 +218,7 @@ def softmax_logs(rows: Data, fit: Fit) -> Array:
     """Each row's log probability of each class."""
     coef = np.vstack([np.zeros(fit.coef.shape[1]), fit.coef])
     slopes, intercepts = coef[:, 1:].copy(), coef[:, 0].copy()
-    return _core.predict(new_run(fit.n_jobs), rows.X.design, slopes, intercepts, "log")
+    return _core.predict(rows.run(fit.n_jobs), rows.X.design, slopes, intercepts, "log")
 
 
 def softmax_information(rows: Data, fit: Fit) -> Information:
@@ -230,7 +228,7 @@ def softmax_information(rows: Data, fit: Fit) -> Information:
     logs = softmax_logs(rows, fit)
     p, observed = np.exp(logs), y[:, None] == np.arange(1 + outputs)
     gradients = (observed - p)[:, 1:]
-    whitening = whiten(X, np.zeros(len(y)), rows.weights, fit.intercept, n_jobs)[0]
+    whitening = whiten(rows, np.zeros(len(y)), rows.weights, fit.intercept, n_jobs)[0]
     hessian = _softmax_hessian(rows, whitening, p[:, 1:], weights)
 
     free, separated = np.eye(len(hessian)), hessian[:, :0]

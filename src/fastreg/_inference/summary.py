@@ -1,31 +1,25 @@
 """The summary of a fitted model: its figures, and what can be asked of it."""
 
-import contextlib
-import functools
 import math
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from fastreg._data.dataset import Data
 from fastreg._data.vectors import Array
 from fastreg._data.weights import read_weights
-from fastreg._engine.warning_filters import warn
 from fastreg._inference import description, hypotheses, stored
 from fastreg._inference.absorbed import absorb, absorbed_influence
 from fastreg._inference.coefficients import CoefficientTable
 from fastreg._inference.estimates import ABSORBED, ALIASED, DEPENDENT, NO_ERRORS, WITHOUT_ESTIMATE
-from fastreg._inference.fixed_effects import FixedEffects
 from fastreg._inference.hypotheses import Anova, HypothesisTest
 from fastreg._inference.influence import Influence
 from fastreg._inference.intervals import mean_intervals
 from fastreg._inference.margins import Averager, Margins, average_effects
 from fastreg._inference.restrictions import unknown_name
 from fastreg._inference.results import Results
-from fastreg._inference.terms import EstimatorSpecification, Sample, Specification
+from fastreg._inference.summary_rows import SummaryRows
 from fastreg._parameters import choice
 
 _RATIO_HEADINGS = {
@@ -50,15 +44,6 @@ def _in_all_rows(values: Array, kept: Array | None) -> Array:
     return result
 
 
-def _checksum(y: Array, weights: Array | None) -> int:
-    if weights is not None:
-        y, weights = y[weights > 0], weights[weights > 0]
-    checksum = zlib.crc32((y + 0.0).data)
-    if weights is not None and np.any(weights != 1):
-        checksum = zlib.crc32(weights.data, checksum)
-    return checksum
-
-
 def _names(argument: str, given: Any) -> list[str]:
     names = [given] if isinstance(given, str) else given
     if not (isinstance(names, (list, tuple)) and names and all(isinstance(n, str) for n in names)):
@@ -67,7 +52,7 @@ def _names(argument: str, given: Any) -> list[str]:
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False, kw_only=True)
-class Summary(Results, CoefficientTable):
+class Summary(SummaryRows, CoefficientTable):
     """What `regress` and `model.summary` return. It prints as a table, also in notebooks.
 
     It refers to the rows that it was fitted to, but a pickle leaves them out. `margins` and
@@ -115,14 +100,10 @@ class Summary(Results, CoefficientTable):
     array([0.387, 0.141])
     """
 
-    model: Any
     terms: list[str]
-    classes: list[Any] | None
     cov_type: str
-    weight_type: str | None
     clusters: dict[str, int]
     n_obs: float
-    n_dropped: int = 0
     outcome: str | None = None
     lags: int | None = None
     within_r_squared: float = math.nan
@@ -134,11 +115,6 @@ class Summary(Results, CoefficientTable):
 
     _has_intercept: bool
     _has_offset: bool
-    _specification: Specification | None = None  # None for the model's own columns
-    _effects: FixedEffects | None = None
-    _sample: Sample | None = None
-    _rows: Data | None = None  # the sample, checked
-    _checksum: int | None = None  # of the rows, once they are gone
 
     def __init__(self, results: Results, **fields: Any) -> None:
         """Takes the other fields but `coef`, `std_err` and `reasons`, which follow from them."""
@@ -163,10 +139,6 @@ class Summary(Results, CoefficientTable):
             return np.arange(count - len(self.terms), count)
         return np.arange(count).reshape(outputs, -1)[:, int(not self._has_intercept) :]
 
-    @functools.cached_property
-    def _terms_specification(self) -> Specification:
-        return self._specification or EstimatorSpecification(self.model, self.absorbed)
-
     @property
     def _is_least_squares(self) -> bool:
         return self.family == "gaussian" and self.link == "identity"
@@ -180,10 +152,6 @@ class Summary(Results, CoefficientTable):
     @property
     def aliased(self) -> Array:
         return np.isin(np.atleast_2d(self.reasons)[0], (ALIASED, DEPENDENT))
-
-    @property
-    def absorbed(self) -> dict[str, int]:
-        return {} if self._effects is None else self._effects.counts()
 
     def fixed_effects(self) -> dict[str, Any]:
         """For each absorbed effect, a pandas Series of its estimates by level.
@@ -262,56 +230,6 @@ class Summary(Results, CoefficientTable):
 
     # Rows
 
-    def _rows_checksum(self) -> int | None:
-        """Of which rows were used, with their y and weights. None if that is not known."""
-        if self._rows is None or self._sample is None:
-            return self._checksum
-        return _checksum(self._rows.y, self._rows.weights)
-
-    def _read(self, data: Any, *, outcome: bool) -> Sample:
-        if data is not None:
-            return self._terms_specification.read(data, outcome=outcome)
-        if self._sample is None:
-            raise ValueError("A stored summary holds no rows. Pass them as data=.")
-        if self._specification is None:  # X is the user's own, and must be checked again
-            return self._terms_specification.read(self._sample.data, outcome=outcome)
-        return self._sample
-
-    def _rows_to_average(self, data: Any) -> Sample:
-        """Of the fit's own frame, only the rows that the fit used, though others lack only y."""
-        if data is not None and self.n_dropped and self._specification is not None:
-            with contextlib.suppress(ValueError):  # other rows may have no valid outcome
-                sample = self._read(data, outcome=True)
-                rows = self.model._summary_rows(sample, self.classes)
-                if _checksum(rows.y, rows.weights) == self._rows_checksum():
-                    return sample
-        sample = self._read(data, outcome=False)
-        if self._sample is None and self.weight_type and sample.weights is None:
-            warn(
-                "The fit had weights, but data has none, so these averages are unweighted. Give "
-                "regress the weights as a column's name, or pass data=(X, y, sample_weight)."
-            )
-        return sample
-
-    def _predictors(self, sample: Sample, offset: Any) -> Array:
-        offset = self._with_effects(sample, self._read_offset(sample, offset))
-        return self._estimates.linear_predictors(sample.X, offset, self.model.n_jobs)
-
-    def _with_effects(self, sample: Sample, offset: Array | None) -> Array | None:
-        """The offset plus any absorbed effects, which are NaN where the fit leaves them open."""
-        if self._effects is None:
-            return offset
-        effects = self._effects.of_rows(sample.X, sample.effects, sample.kept, self.model.n_jobs)
-        return effects if offset is None else effects + offset
-
-    def _read_offset(self, sample: Sample, offset: Any) -> Array | None:
-        rows = sample.X.matrix.shape[0]
-        if offset is None:
-            offset = sample.offset
-        elif sample.kept is not None and np.shape(offset) == sample.kept.shape:
-            offset = np.asarray(offset)[sample.kept]
-        return self.model._summary_offset(offset, rows, read_weights(sample.weights, rows))
-
     def predict(self, data: Any = None, *, offset: Any = None) -> Array:
         """The mean of y for each row of `data`, which by default is that of the fit.
 
@@ -374,20 +292,6 @@ class Summary(Results, CoefficientTable):
             self.model.n_jobs,
         )
         return _in_all_rows(ends, sample.kept)
-
-    def _noise(self, sample: Sample, sample_weight: Any) -> Array | float:
-        """The variance of a new y about its mean."""
-        if sample_weight is None and self.weight_type == "precision":
-            sample_weight = sample.weights
-            if sample_weight is None:
-                raise ValueError(
-                    "The fit had precision weights, so pass the new rows' as sample_weight."
-                )
-        elif sample.kept is not None and np.shape(sample_weight) == sample.kept.shape:
-            sample_weight = np.asarray(sample_weight)[sample.kept]
-        weights = read_weights(sample_weight, sample.X.matrix.shape[0])
-        with np.errstate(divide="ignore"):
-            return self.dispersion / (1.0 if weights is None else weights)
 
     def margins(
         self, variables: str | Sequence[str] | None = None, *, data: Any = None, offset: Any = None
