@@ -4,6 +4,7 @@ from libc.string cimport memcpy, memset
 
 from contextvars import ContextVar
 
+cdef object np  # a C variable, which no call has to look up
 import numpy as np
 
 
@@ -49,10 +50,11 @@ class NotFinite(ArithmeticError):
 
 
 stop_events = ContextVar("stop_events", default=())
+cdef object _current_stop_events = stop_events.get
 
 
 cdef int _check_stop_events() except -1:
-    for event in stop_events.get():
+    for event in <tuple?>_current_stop_events():
         if event.is_set():
             raise KeyboardInterrupt
     return 0

@@ -185,11 +185,9 @@ def by_rows(X: Features) -> Features:
 def column_names(frame: Frame) -> Array | None:
     """As in scikit-learn, a frame has feature names only if they are all text."""
     names = frame.columns
-    return (
-        np.array(names, dtype=object)
-        if all(issubclass(t, str) for t in set(map(type, names)))
-        else None
-    )
+    types = set(map(type, names))
+    is_text = types == {str} or all(issubclass(kind, str) for kind in types)
+    return np.array(names, dtype=object) if is_text else None
 
 
 def column_labels(frame: Frame) -> list[Any]:

@@ -109,14 +109,15 @@ def as_one_array(frame: Frame) -> NDArray[Any] | None:
 def _pandas_array(native: Any, entries: int) -> NDArray[Any] | None:
     # The public `dtypes` takes longer than a whole prediction, so it serves only as the fallback.
     blocks = getattr(getattr(native, "_mgr", None), "blocks", None)
-    types = set(native.dtypes if blocks is None else [block.dtype for block in blocks])
-    if not all(isinstance(t, np.dtype) and t.kind in "fiub" for t in types):
-        return None
+    types = set(native.dtypes) if blocks is None else [block.dtype for block in blocks]
+    for dtype in types:
+        if not (isinstance(dtype, np.dtype) and dtype.kind in "fiub"):
+            return None
     if blocks is not None and len(blocks) == 1:
         return native.to_numpy()
     if entries > _SMALL_FRAME:
         return None
-    return native.to_numpy(_FLOAT32 if types == {_FLOAT32} else _FLOAT64)
+    return native.to_numpy(_FLOAT32 if set(types) == {_FLOAT32} else _FLOAT64)
 
 
 def _polars_array(native: Any, entries: int) -> NDArray[Any] | None:

@@ -12,6 +12,7 @@ from fastreg._engine.runtime import MEMORY_LIMIT, new_run
 _SPARSE_FROM = 4  # terms for each entry in a row, from which a sparse copy is the better one
 # The share of entries stored, below which CSC, with its indices, is smaller than an array.
 _SPARSE_SHARE = 0.5
+_FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 
 class Indicators(NamedTuple):
@@ -64,9 +65,9 @@ class Table:
 
     def __init__(self, rows: int, parts: list[Any]) -> None:
         """Each part is a vector of numbers, or `Indicators` with valid codes."""
-        vectors = (p.values if type(p) is Indicators else p for p in parts)
-        is_float32 = {v.dtype for v in vectors if v is not None} == {np.dtype(np.float32)}
-        self.dtype = np.dtype(np.float32 if is_float32 else np.float64)
+        vectors = [p.values if type(p) is Indicators else p for p in parts]
+        is_float32 = {v.dtype for v in vectors if v is not None} == {_FLOAT32}
+        self.dtype = _FLOAT32 if is_float32 else _FLOAT64
         self.parts: list[tuple[int, Any]] = []  # each with its first column
         numbers, places, categories, width = [], [], [], 0
         for part in parts:

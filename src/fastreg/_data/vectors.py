@@ -1,5 +1,6 @@
 """An argument with an entry for each row, from any container, with its missing values intact."""
 
+import functools
 import sys
 from typing import Any
 
@@ -16,7 +17,13 @@ _FLOAT64 = np.dtype(np.float64)
 
 def library_of(values: Any) -> str:
     """The name of the package that a container comes from, such as "polars"."""
-    return type(values).__module__.partition(".")[0]
+    kind: type = type(values)
+    return _package_of(kind)
+
+
+@functools.lru_cache(64)  # it is asked for each column of a frame
+def _package_of(kind: type) -> str:
+    return kind.__module__.partition(".")[0]
 
 
 def is_missing(item: Any) -> bool:
