@@ -2,7 +2,8 @@
 # array must be an argument or have a name. A typed memoryview would cost ten times as much.
 
 from cpython.buffer cimport (
-    PyBUF_C_CONTIGUOUS, PyBUF_RECORDS_RO, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
+    PyBUF_C_CONTIGUOUS, PyBUF_RECORDS_RO, PyBUF_STRIDES, PyBUF_WRITABLE, PyBuffer_Release,
+    PyObject_GetBuffer
 )
 
 cdef object _ARRAY = np.ndarray
@@ -24,6 +25,13 @@ cdef inline const double *_input(array) except? NULL:
 
 cdef inline double *_output(array) except? NULL:
     return <double *>_items(array, PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE)
+
+
+cdef void *_room(size_t size, list held) except NULL:
+    """Zeroed bytes, which last as long as `held` does."""
+    room = np.zeros(size // 8 + 1, np.int64)
+    held.append(room)
+    return _items(room)
 
 
 cdef object _copied(const void *values, Py_ssize_t count, dtype=None):

@@ -1,8 +1,3 @@
-from cpython.buffer cimport (
-    PyBUF_C_CONTIGUOUS, PyBUF_STRIDES, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
-)
-
-
 cdef extern from "design/columns.h" nogil:
     ctypedef enum fr_integer:
         FR_INT8, FR_INT16, FR_INT32, FR_INT64, FR_UINT8, FR_UINT16, FR_UINT32, FR_UINT64
@@ -38,41 +33,6 @@ cdef extern from "design/columns.h" nogil:
     double fr_input_rounding(const fr_design *x)
     fr_data fr_weighted_data(const fr_design *x, const double *weights)
     fr_status fr_measure_columns(fr_run *run, const fr_data *data, c_bool centre, fr_columns *out)
-
-
-cdef class _Buffer:
-    """Holds an array's memory in place. A typed memoryview costs ten times as much to make."""
-    cdef Py_buffer view
-
-    def __dealloc__(self):
-        PyBuffer_Release(&self.view)
-
-
-cdef _Buffer _hold(array, int flags=PyBUF_C_CONTIGUOUS):
-    cdef _Buffer held = _Buffer.__new__(_Buffer)
-    if array is not None:
-        PyObject_GetBuffer(array, &held.view, flags)
-    return held
-
-
-cdef _Buffer _hold_output(array):
-    return _hold(array, PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE)
-
-
-cdef inline double *_doubles(_Buffer held) noexcept nogil:
-    return <double *>held.view.buf
-
-
-cdef inline int64_t *_int64s(_Buffer held) noexcept nogil:
-    return <int64_t *>held.view.buf
-
-
-cdef inline int32_t *_int32s(_Buffer held) noexcept nogil:
-    return <int32_t *>held.view.buf
-
-
-cdef inline uint8_t *_bytes(_Buffer held) noexcept nogil:
-    return <uint8_t *>held.view.buf
 
 
 cdef class Design:

@@ -81,40 +81,39 @@ ROW_FATES = {
 cdef fr_factor_codes *_factor_codes(list factors, list held) except NULL:
     cdef fr_factor_codes *each = <fr_factor_codes *>_room(len(factors) * sizeof(each[0]), held)
     for k, (codes, levels) in enumerate(factors):
-        each[k] = fr_factor_codes(<const int32_t *>_address(codes, held), levels)
+        each[k] = fr_factor_codes(<int32_t *>_items(codes), levels)
     return each
 
 
 def drop_exact_fits(Run run not None, list factors, fates, repeats, ends):
     cdef list held = []
     cdef fr_effect_rows rows = fr_effect_rows(
-        _factor_codes(factors, held), len(factors), len(fates),
-        <const double *>_address(repeats, held), <const int8_t *>_address(ends, held)
+        _factor_codes(factors, held), len(factors), len(fates), _input(repeats),
+        <int8_t *>_items(ends)
     )
     sizes = np.empty(sum([levels for _, levels in factors]), np.int64)
-    cdef _Buffer by_row = _hold_output(fates), out = _hold_output(sizes)
+    by_row, out = <uint8_t *>_output(fates), <int64_t *>_items(sizes)
     with nogil:
-        run.check(fr_drop_exact_fits(&run.c, &rows, _bytes(by_row), _int64s(out)))
+        run.check(fr_drop_exact_fits(&run.c, &rows, by_row, out))
     return sizes
 
 
 def is_nested(factor, clusters, fates):
-    cdef list held = []
-    cdef fr_factor_codes codes = _factor_codes([factor], held)[0]
-    cdef int32_t *scratch = <int32_t *>_room(codes.levels * sizeof(int32_t), held)
-    cdef _Buffer outer = _hold(clusters), by_row = _hold(fates)
-    cdef c_bool nested
+    cdef fr_factor_codes codes = fr_factor_codes(<int32_t *>_items(factor[0]), factor[1])
+    room = np.empty(codes.levels, np.int32)
+    outer, scratch = <int32_t *>_items(clusters), <int32_t *>_items(room)
+    by_row, rows = <uint8_t *>_items(fates), <int64_t>len(fates)
     with nogil:
-        nested = fr_is_nested(codes, _int32s(outer), by_row.view.len, _bytes(by_row), scratch)
+        nested = fr_is_nested(codes, outer, rows, by_row, scratch)
     return nested
 
 
 def load_columns(Run run not None, Data data not None, dropped):
     cdef int64_t width = (data.design.c.columns // FR_QUAD + 1) * FR_QUAD
     columns = np.empty((data.design.c.rows, width))
-    cdef _Buffer out = _hold_output(columns), skipped = _hold(dropped)
+    skipped, out = <uint8_t *>_items(dropped), _output(columns)
     with nogil:
-        run.check(fr_load_columns(&run.c, &data.c, _bytes(skipped), width, _doubles(out)))
+        run.check(fr_load_columns(&run.c, &data.c, skipped, width, out))
     return columns
 
 
@@ -122,14 +121,11 @@ def take_working_step(
     Run run not None, Problem problem not None, z, int64_t target, vectors, combination,
     double share, source, to
 ):
-    cdef list held = []
     cdef fr_working_step s
-    s.z, s.width, s.target, s.share = <double *>_address(z, held), z.shape[1], target, share
-    s.curvatures = <double *>_address(vectors[0], held)
-    s.residuals = <double *>_address(vectors[1], held)
-    s.step = <double *>_address(vectors[2], held)
-    s.combination = <const double *>_address(combination, held)
-    s.source, s.to = <const double *>_address(source, held), <double *>_address(to, held)
+    s.z, s.width, s.target, s.share = _output(z), z.shape[1], target, share
+    s.curvatures, s.residuals = _output(vectors[0]), _output(vectors[1])
+    s.step, s.combination = _output(vectors[2]), _input(combination)
+    s.source, s.to = _input(source), _output(to)
     with nogil:
         run.check(fr_take_working_step(&run.c, &problem.c, &s))
     return s.loss, s.gain
@@ -144,8 +140,7 @@ cdef class Effects:
 
     def __cinit__(self, Run run not None, list factors, dropped):
         cdef list held = []
-        cdef fr_factor_codes *each = _factor_codes(factors, held)
-        cdef const uint8_t *skipped = <const uint8_t *>_address(dropped, held)
+        each, skipped = _factor_codes(factors, held), <uint8_t *>_items(dropped)
         cdef int64_t count = len(factors), rows = len(factors[0][0])
         with nogil:
             run.check(fr_group_effects(&run.c, each, count, rows, skipped, &self.c))
@@ -154,18 +149,17 @@ cdef class Effects:
 
     def connected_sets(self, int64_t a, int64_t b):
         labels = np.empty(self.levels[a], np.int32), np.empty(self.levels[b], np.int32)
-        cdef _Buffer first = _hold_output(labels[0]), second = _hold_output(labels[1])
+        first, second = <int32_t *>_items(labels[0]), <int32_t *>_items(labels[1])
         with nogil:
-            fr_connected_sets(&self.c, a, b, _int32s(first), _int32s(second))
+            fr_connected_sets(&self.c, a, b, first, second)
         return labels
 
     def take_within(self, Run run not None, columns, coefficients, weights, double tolerance):
         squares = np.empty((3, columns.shape[1]))
-        cdef _Buffer z = _hold_output(columns), sums = _hold_output(coefficients)
-        cdef _Buffer by_row = _hold(weights), out = _hold_output(squares)
         cdef fr_within_job job
-        job.z, job.width, job.coefficients = _doubles(z), z.view.shape[1], _doubles(sums)
-        job.weights, job.squares, job.tolerance = _doubles(by_row), _doubles(out), tolerance
+        job.z, job.width, job.weights = _output(columns), columns.shape[1], _input(weights)
+        job.coefficients, job.squares = _output(coefficients), _output(squares)
+        job.tolerance = tolerance
         job.preconditioning, job.iterations = self.preconditioning, self.iterations
         with nogil:
             run.check(fr_take_within(&run.c, &self.c, &job))
@@ -174,16 +168,14 @@ cdef class Effects:
 
     def schur_matrix(self, Run run not None, weights):
         matrix = np.empty((self.c.unknowns, self.c.unknowns))
-        cdef _Buffer by_row = _hold(weights), out = _hold_output(matrix)
+        by_row, out = _input(weights), _output(matrix)
         with nogil:
-            run.check(fr_schur_matrix(&run.c, &self.c, _doubles(by_row), _doubles(out)))
+            run.check(fr_schur_matrix(&run.c, &self.c, by_row, out))
         return matrix
 
     def leverages(self, Run run not None, weights, inverse):
         result = np.zeros(self.c.rows)
-        cdef _Buffer by_row = _hold(weights), matrix = _hold(inverse), out = _hold_output(result)
+        by_row, matrix, out = _input(weights), _input(inverse), _output(result)
         with nogil:
-            run.check(fr_effect_leverages(
-                &run.c, &self.c, _doubles(by_row), _doubles(matrix), _doubles(out)
-            ))
+            run.check(fr_effect_leverages(&run.c, &self.c, by_row, matrix, out))
         return result

@@ -6,7 +6,6 @@ cdef extern from "groups/fit.h" nogil:
         const fr_problem *model
         fr_settings settings
         c_bool labels, balanced
-        double power
         int64_t count
         const int32_t *codes
         double *coef
@@ -48,23 +47,15 @@ GROUP_OUTCOMES = {
 
 def fit_groups(
     Run run not None, Problem model not None, codes, int64_t count, str solver, double tol,
-    int64_t max_iter, bint labels, bint balanced, double power
+    int64_t max_iter, bint labels, bint balanced
 ):
-    cdef fr_groups groups
-    memset(&groups, 0, sizeof(groups))
-    groups.model, groups.count = &model.c, count
-    groups.labels, groups.balanced, groups.power = labels, balanced, power
-    groups.settings.solver = SOLVERS[solver]
-    groups.settings.options.tolerance = tol
-    groups.settings.options.max_iterations = max_iter
-    coef = np.zeros((groups.count, *model.shape))
-    outcomes, iterations = np.zeros(groups.count, np.uint8), np.zeros(groups.count, np.int64)
-    sizes = np.empty(count, np.int64)
-    cdef _Buffer members = _hold(codes), rows = _hold_output(sizes), out = _hold_output(coef)
-    cdef _Buffer ends = _hold_output(outcomes), counts = _hold_output(iterations)
-    groups.codes, groups.sizes = _int32s(members), _int64s(rows)
-    groups.coef = _doubles(out)
-    groups.outcomes, groups.iterations = _bytes(ends), _int64s(counts)
+    coef, outcomes = np.zeros((count, *model.shape)), np.zeros(count, np.uint8)
+    iterations, sizes = np.zeros(count, np.int64), np.empty(count, np.int64)
+    cdef fr_groups groups = fr_groups(
+        &model.c, _settings(solver, False, _options(tol, max_iter, (run, None))), labels, balanced,
+        count, <int32_t *>_items(codes), _output(coef), <uint8_t *>_items(outcomes),
+        <int64_t *>_items(iterations), <int64_t *>_items(sizes)
+    )
     with nogil:
         run.check(fr_fit_groups(&run.c, &groups))
     return coef, outcomes, iterations, sizes

@@ -46,39 +46,35 @@ def factor_gram(Run run not None, Data data not None, bint intercept, double err
 
 def squared_lengths(Run run not None, Data data not None, mean, basis):
     result = np.empty(data.design.c.rows)
-    cdef _Buffer centre = _hold(mean), matrix = _hold(basis), out = _hold_output(result)
+    centre, matrix, out = _input(mean), _input(basis), _output(result)
+    cdef int64_t rank = basis.shape[1]
     with nogil:
-        run.check(fr_squared_lengths(
-            &run.c, &data.c, _doubles(centre), _doubles(matrix), matrix.view.shape[1], _doubles(out)
-        ))
+        run.check(fr_squared_lengths(&run.c, &data.c, centre, matrix, rank, out))
     return result
 
 
 def column_sums(Run run not None, Data data not None, mean):
     result = np.empty((data.c.targets, 1 + data.design.c.columns))
-    cdef _Buffer centre = _hold(mean), out = _hold_output(result)
+    centre, out = _input(mean), _output(result)
     with nogil:
-        run.check(fr_column_sums(&run.c, &data.c, _doubles(centre), _doubles(out)))
+        run.check(fr_column_sums(&run.c, &data.c, centre, out))
     return result
 
 
 def gram_products(Run run not None, Data data not None, mean, basis):
     result = np.empty(basis.shape[::-1])
-    cdef _Buffer centre = _hold(mean), matrix = _hold(basis), out = _hold_output(result)
+    centre, matrix, out = _input(mean), _input(basis), _output(result)
+    cdef int64_t rank = basis.shape[1]
     with nogil:
-        run.check(fr_gram_products(
-            &run.c, &data.c, _doubles(centre), _doubles(matrix), matrix.view.shape[1], _doubles(out)
-        ))
+        run.check(fr_gram_products(&run.c, &data.c, centre, matrix, rank, out))
     return result
 
 
 def cluster_sums(Run run not None, Data data not None, mean, codes, int64_t count):
     result = np.zeros((count, 1 + data.design.c.columns))
-    cdef _Buffer centre = _hold(mean), members = _hold(codes), out = _hold_output(result)
+    centre, clusters, out = _input(mean), <int32_t *>_items(codes), _output(result)
     with nogil:
-        run.check(fr_cluster_sums(
-            &run.c, &data.c, _doubles(centre), _int32s(members), _doubles(out)
-        ))
+        run.check(fr_cluster_sums(&run.c, &data.c, centre, clusters, out))
     return result
 
 

@@ -18,12 +18,9 @@ def fit_quantile(
     double tolerance
 ):
     coef = np.empty(1 + data.design.c.columns)
-    cdef _Buffer penalty = _hold(l1), out = _hold_output(coef), duals = _hold_output(dual)
-    cdef fr_quantile problem = fr_quantile(
-        &data.c, quantile, intercept, _doubles(penalty), tolerance
-    )
+    cdef fr_quantile problem = fr_quantile(&data.c, quantile, intercept, _input(l1), tolerance)
     cdef fr_quantile_result result
-    result.coef, result.dual = _doubles(out), _doubles(duals)
+    result.coef, result.dual = _output(coef), _output(dual)
     with nogil:
         run.check(fr_quantile_fit(&run.c, &problem, &result))
     return coef, result.iterations, result.optimal, result.dependent_columns

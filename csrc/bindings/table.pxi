@@ -19,18 +19,10 @@ cdef extern from "design/table.h" nogil:
     int64_t fr_count_codes(
         fr_codes codes, int64_t rows, const double *weights, int64_t limit, int64_t *counts
     )
+
+
+cdef extern from "design/copy.h" nogil:
     fr_status fr_write_rows(fr_run *run, const fr_design *x, void *out)
-
-
-cdef void *_address(array, list held) except? NULL:
-    """The array's memory, which stays in place for as long as `held` lives."""
-    cdef _Buffer buffer = _hold(array)
-    held.append(buffer)
-    return buffer.view.buf
-
-
-cdef void *_room(size_t size, list held) except NULL:
-    return _address(np.zeros(size // 8 + 1, np.int64), held)
 
 
 cdef fr_codes _codes(codes):

@@ -143,11 +143,11 @@ static bool read_column(const fr_design *x, const fr_moments *m, bool may_shift,
     c->deviation[j] = sqrt(variance) / *scale;
     offset /= *scale;
     c->mean[j] = *shift + offset;
-    c->reach[j] = greater(m->above[at] - offset, m->below[at] + offset);
+    c->radius[j] = greater(m->above[at] - offset, m->below[at] + offset);
     /* Shifting a sparse column slows every product, so it is done only where it saves digits. */
     bool moved = may_shift && (far || !x->ops->sparse) && c->mean[j] != *shift;
     if (moved) *shift = c->mean[j], c->standardisation.shifted = true;
-    if (range > 0) *scale = fr_unit_for(moved ? c->reach[j] + range * 1e-16 : range);
+    if (range > 0) *scale = fr_unit_for(moved ? c->radius[j] + range * 1e-16 : range);
     /* A guess that met NaN may lie outside the column, which hides the nearer extreme. */
     return moved && (far || (m->missing && !(m->above[at] > 0 && m->below[at] > 0)));
 }
@@ -156,7 +156,7 @@ fr_status fr_take_columns(fr_run *run, const fr_columns *from, const int64_t *li
                           const fr_design *x, fr_columns *to) {
     *to = *from, to->x = x;
     double **arrays[] = {&to->standardisation.shift, &to->standardisation.scale, &to->mean,
-                         &to->deviation, &to->reach};
+                         &to->deviation, &to->radius};
     for (size_t k = 0; k < sizeof arrays / sizeof *arrays; k++) {
         double *own = fr_doubles(run, x->columns);
         FR_TRY(run->status);
@@ -178,7 +178,7 @@ static fr_status measure(fr_run *run, const fr_data *data, bool centre, bool ski
     fr_allocation *mark = fr_mark(run);
     double *sum = fr_doubles(run, l.size);
     FR_TRY(run->status);
-    c->deviation = c->mean + width, c->reach = c->deviation + width;
+    c->deviation = c->mean + width, c->radius = c->deviation + width;
     fr_pass pass = {.data = data,
                     .standardisation = &c->standardisation,
                     .outputs = 1,

@@ -10,7 +10,7 @@ typedef struct fr_columns {
     bool centred;
     fr_standardisation standardisation;
     double *mean, *deviation;      /* the deviation is zero for a constant column */
-    double *reach;                 /* at least the largest |x - mean|, and not much more */
+    double *radius;                /* at least the largest |x - mean|, and not much more */
     double weight, weight_squares; /* summed over the rows */
     /* From fr_describe_columns only. */
     double *low, *high; /* the extremes, to rounding; with 0 where the column is not shifted */

@@ -1,6 +1,4 @@
 #include "design/table.h"
-#include "design/columns.h"
-#include "linalg/kernels.h"
 
 fr_design fr_table_design(const fr_table *table) {
     const fr_design *numbers = &table->numbers;
@@ -35,33 +33,4 @@ int64_t fr_count_codes(fr_codes codes, int64_t rows, const double *weights, int6
     case 2: return count_codes((fr_codes){codes.items, 2}, rows, weights, limit, counts);
     default: return count_codes((fr_codes){codes.items, 4}, rows, weights, limit, counts);
     }
-}
-
-static void write_block(void *out, fr_block *block, double *sum) {
-    (void)sum;
-    const int64_t columns = block->x->columns, ld = fr_padded(columns);
-    block->x->ops->rows(block, block->weight, block->arrays, ld);
-    for (int64_t i = 0; i < block->rows; i++) {
-        const double *row = block->arrays + i * ld;
-        const int64_t at = (block->start + i) * columns;
-        if (block->x->float32)
-            for (int64_t j = 0; j < columns; j++) ((float *)out)[at + j] = (float)row[j];
-        else
-            fr_copy(row, (double *)out + at, columns);
-    }
-}
-
-fr_status fr_write_rows(fr_run *run, const fr_design *x, void *out) {
-    fr_standardisation standardisation;
-    FR_TRY(fr_no_standardisation(run, x->columns, &standardisation));
-    fr_data data = fr_weighted_data(x, NULL);
-    fr_pass pass = {.data = &data,
-                    .standardisation = &standardisation,
-                    .use = FR_USE_ROWS,
-                    .outputs = 1,
-                    .arrays = fr_padded(x->columns),
-                    .row_work = 3 * (double)x->columns,
-                    .context = out,
-                    .visit = write_block};
-    return fr_run_pass(run, &pass, NULL);
 }

@@ -55,7 +55,4 @@ fr_design fr_table_design(const fr_table *table);
 int64_t fr_count_codes(fr_codes codes, int64_t rows, const double *weights, int64_t limit,
                        int64_t *counts);
 
-/* Writes any design out in C order: as float if it is `float32`, and otherwise as double. */
-fr_status fr_write_rows(fr_run *run, const fr_design *x, void *out);
-
 #endif

@@ -70,7 +70,7 @@ fr_status fr_new_covariance(fr_run *run, const fr_problem *problem, fr_covarianc
     c->columns = (fr_columns){.standardisation = s->standardisation,
                               .mean = mean,
                               .deviation = deviation,
-                              .reach = deviation,
+                              .radius = deviation,
                               .weight = s->weight,
                               .weight_squares = s->weight * s->weight / (double)data->x->rows};
     return FR_OK;

@@ -23,7 +23,7 @@ static fr_status centre_despite_outliers(fr_glm_objective *o) {
     if (!o->intercept || !o->data->x->ops->shifts_any_column) return FR_OK;
     for (int64_t j = 0; j < o->width - 1; j++) {
         /* One row then holds over half of the sum of squares. */
-        if (!(c->reach[j] > c->deviation[j] * sqrt(fmax(c->weight, 100) / 2))) continue;
+        if (!(c->radius[j] > c->deviation[j] * sqrt(fmax(c->weight, 100) / 2))) continue;
         if (!typical.shift) FR_TRY(fr_guess_standardisation(o->base.run, o->data, true, &typical));
         c->mean[j] = c->standardisation.shift[j] = typical.shift[j];
         o->off_centre = true;
@@ -54,7 +54,7 @@ static double standardise(fr_glm_objective *o, int64_t j, double l2, double inpu
     c->standardisation.scale[j] = scale = o->fixed[1 + j] ? 0 : scale;
     o->centre[1 + j] = (mean - c->standardisation.shift[j]) * scale;
     o->ridge[1 + j] = o->fixed[1 + j] ? 1 : (root * scale) * (root * scale);
-    return (c->reach[j] + fabs(c->mean[j] - mean)) * scale;
+    return (c->radius[j] + fabs(c->mean[j] - mean)) * scale;
 }
 
 /* Decides how thin a sample of the rows may be. `support` is the least variance / largest square

@@ -15,7 +15,7 @@ bool fr_glm_is_wide(const fr_glm_objective *o) {
     const fr_design *x = o->data->x;
     const double work = o->base.evaluate_work;
     if (!fr_is_dense_array(x)) return false;
-    if (!(fr_linalg()->largest(o->columns.reach, x->columns) < LARGEST_VALUE)) return false;
+    if (!(fr_linalg()->largest(o->columns.radius, x->columns) < LARGEST_VALUE)) return false;
     const double n = (double)x->rows, p = (double)x->columns;
     const double cost =
         (p * fr_dense_gram_work(n, true) + fr_cholesky_work(n)) / work + USUAL_SEARCH * n / p;
@@ -89,7 +89,7 @@ fr_status fr_square_for_path(fr_run *run, const fr_problem *problem, double alph
         !(problem->penalty.l2 > 0) || problem->penalty.factor || problem->family.extras)
         return FR_OK;
     FR_TRY(fr_measure_columns(run, problem->data, problem->intercept, &s->columns));
-    if (!(fr_linalg()->largest(s->columns.reach, x->columns) < LARGEST_VALUE)) return FR_OK;
+    if (!(fr_linalg()->largest(s->columns.radius, x->columns) < LARGEST_VALUE)) return FR_OK;
     const fr_penalty penalty =
         fr_against_mean(problem->penalty, s->columns.weight / problem->data->weight_unit);
     FR_TRY(reduce(run, problem, &s->columns, alpha * penalty.l2, false, s));

@@ -1,6 +1,6 @@
 #include "groups/errors.h"
 #include "design/columns.h"
-#include "groups/compact.h"
+#include "design/copy.h"
 #include "keys/sort.h"
 #include "lstsq/least_squares.h"
 #include "runtime/parallel.h"
@@ -37,22 +37,18 @@ typedef struct {
     int64_t size, ld;
 } inverse_factor;
 
-static fr_status invert(fr_run *run, const fr_factor *f, const double *mean, double weight,
+static fr_status invert(fr_run *run, const fr_gram_factor *gram, int64_t size,
                         inverse_factor *out) {
-    const int64_t size = 1 + f->size, ld = fr_output_stride(size);
-    double *column = fr_doubles(run, f->size);
-    *out = (inverse_factor){fr_doubles(run, (1 + fr_padded(f->size)) * ld), size, ld};
+    const int64_t ld = fr_output_stride(size);
+    const fr_factor f = {.size = size, .ld = size, .r = gram->factor};
+    double *column = fr_doubles(run, size);
+    *out = (inverse_factor){fr_doubles(run, (1 + fr_padded(size - 1)) * ld), size, ld};
     FR_TRY(run->status);
-    if (mean) out->entries[0] = 1 / sqrt(weight);
-    for (int64_t k = 0; k < f->size; k++) {
-        if (fr_dropped(f, k)) continue;
-        fr_factor leading = *f;
-        leading.size = k + 1;
-        fr_zero(column, k);
-        column[k] = 1;
-        fr_solve_upper(&leading, column);
-        for (int64_t j = 0; j <= k; j++) out->entries[(1 + j) * ld + 1 + k] = column[j];
-        if (mean) out->entries[1 + k] = -fr_dot(mean, column, k + 1);
+    for (int64_t k = 0; k < size; k++) {
+        if (fr_dropped(&f, k)) continue;
+        fr_null_vector(&f, k, column); /* which is column k of the inverse, times the pivot */
+        column[0] -= fr_dot(gram->centre, column + 1, k);
+        for (int64_t j = 0; j <= k; j++) out->entries[j * ld + k] = column[j] / f.r[k * size + k];
     }
     return FR_OK;
 }
@@ -105,16 +101,16 @@ static void add_sandwich(void *context, fr_block *block, double *sum) {
 
 static fr_status sum_sandwich(fr_run *run, const fr_data *data, sandwich s, double *sum) {
     const inverse_factor f = s.factor;
-    const fr_columns *columns = data->measured;
+    fr_columns columns;
     s.at_shift = fr_doubles(run, f.size);
-    FR_TRY(run->status);
+    FR_TRY(fr_measure_columns(run, data, s.errors->intercept, &columns));
     s.at_shift[0] = f.entries[0];
     for (int64_t j = 0; s.errors->intercept && j < f.size - 1; j++) {
-        const double rest = columns->standardisation.shift[j] - columns->mean[j];
+        const double rest = columns.standardisation.shift[j] - columns.mean[j];
         fr_axpy(rest, f.entries + (1 + j) * f.ld, s.at_shift, f.size);
     }
     const fr_pass pass = {.data = data,
-                          .standardisation = &columns->standardisation,
+                          .standardisation = &columns.standardisation,
                           .outputs = f.size,
                           .arrays = 2 + 2 * f.size,
                           .row_work = fr_products_work(data->x, f.size) +
@@ -123,17 +119,6 @@ static fr_status sum_sandwich(fr_run *run, const fr_data *data, sandwich s, doub
                           .context = &s,
                           .visit = add_sandwich};
     return fr_run_pass(run, &pass, sum);
-}
-
-/* The sum of squares that `step`, which has its intercept first, explains. */
-static double explained(const fr_factor *f, const double *mean, double weight, const double *step) {
-    const double level = mean ? step[0] + fr_dot(mean, step + 1, f->size) : 0;
-    double sum = weight * level * level;
-    for (int64_t i = 0; i < f->size; i++) {
-        const double along = fr_dot(f->r + i * f->ld + i, step + 1 + i, f->size - i);
-        sum += along * along;
-    }
-    return sum;
 }
 
 static fr_status solve_group(fr_run *run, const job *j, int64_t g) {
@@ -150,32 +135,22 @@ static fr_status solve_group(fr_run *run, const job *j, int64_t g) {
     const double *y = gathered(run, all->y, index, rows);
     const double *repeats = gathered(run, errors->repeats, index, rows);
     const int64_t size = 1 + x.columns;
-    double *step = fr_doubles(run, size), *sums = fr_doubles(run, 2 * size + 1);
+    double *sums = fr_doubles(run, 2 * size + 1);
+    fr_gram_factor gram = {fr_doubles(run, size), true, fr_doubles(run, size * size),
+                           fr_doubles(run, size), 0};
     FR_TRY(run->status);
     if (!rows || (weights && !(fr_linalg()->largest(weights, rows) > 0))) return FR_OK;
 
     fr_data data = fr_weighted_data(&x, weights);
-    fr_columns columns;
-    FR_TRY(fr_measure_columns(run, &data, errors->intercept, &columns));
-    data.y = y, data.targets = 1, data.measured = &columns;
-    const fr_least_squares problem = {.data = &data,
-                                      .intercept = errors->intercept,
-                                      .method = FR_LS_CHOLESKY,
-                                      .cholesky_error = errors->factor_error};
-    fr_ls_result found = {0};
-    FR_TRY(fr_solve_least_squares(run, &problem, step, &found));
-
-    const fr_factor f = {
-        .size = found.cholesky_size, .ld = found.cholesky_ld, .r = (double *)found.cholesky};
-    const double weight = columns.weight / data.weight_unit;
-    const double *mean = errors->intercept ? columns.mean : NULL;
+    data.y = y, data.targets = 1;
     inverse_factor inverse;
-    FR_TRY(invert(run, &f, mean, weight, &inverse));
+    FR_TRY(fr_factor_gram(run, &data, errors->intercept, errors->factor_error, &gram));
+    FR_TRY(invert(run, &gram, size, &inverse));
     if (errors->robust) {
         FR_TRY(sum_sandwich(run, &data, (sandwich){errors, inverse, NULL, repeats}, sums));
         errors->traces[g] = sums[2 * size];
     }
-    errors->decrements[g] = explained(&f, mean, weight, step);
+    errors->decrements[g] = fr_dot(gram.projection, gram.projection, size);
     for (int64_t k = 0; k < size; k++) {
         const int64_t at = g * (1 + all->x->columns) + (k && kept ? 1 + kept[k - 1] : k);
         const double *row = inverse.entries + k * inverse.ld;

@@ -23,7 +23,7 @@
 typedef struct {
     const fr_data *data; /* not CSC; y is one column of doubles */
     bool intercept;
-    double factor_error; /* see fr_least_squares.cholesky_error */
+    double factor_error; /* see fr_factor_gram */
     int64_t count;
     const int32_t *codes; /* each row's group */
 

@@ -7,7 +7,7 @@
 
 typedef enum {
     FR_GROUP_FITTED,
-    FR_GROUP_DEFERRED, /* needs a start that the caller must find */
+    FR_GROUP_DEFERRED, /* its y or its weights need a unit that the caller must find */
     FR_GROUP_NO_WEIGHT,
     FR_GROUP_ONE_CLASS,
     FR_GROUP_SEPARATED, /* its coefficients hold the direction of separation */
@@ -24,7 +24,6 @@ typedef struct {
     fr_settings settings;
     bool labels;   /* y is a class, and each group is fitted to the classes that it has */
     bool balanced; /* those classes are given equal weight */
-    double power;  /* with the log link, the deviance has the unit of y to the power 2 - this */
     int64_t count;
     const int32_t *codes; /* each row's group; every group has a row */
 

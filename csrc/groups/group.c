@@ -1,6 +1,6 @@
 #include "groups/group.h"
 #include "design/columns.h"
-#include "groups/compact.h"
+#include "design/copy.h"
 #include "linalg/kernels.h"
 #include "lstsq/least_squares.h"
 
@@ -11,6 +11,9 @@ enum {
     COPIED_ENTRIES = 4 * PANEL_ENTRIES
 }; /* the most of a group that the engine gets a copy of */
 enum { ROWS_AHEAD = 48 }; /* prefetched, to cover the latency of memory */
+/* The caller brings the mean of all y near 1. A group's own may be this many times above or below.
+ */
+static const double LARGEST_TARGET = 1e4;
 
 /* The solvers for small groups know only a ridge that is the same for every column. */
 static bool uses_panels(const fr_groups *groups) {
@@ -131,21 +134,12 @@ static void spread_classes(const fr_group_space *w, int64_t present, double *coe
     }
 }
 
-/* The losses with a positive mean work best on y of about 1. Returns the power of two that y is
- * divided by, which with the log link moves only the intercept. */
-static double rescale_targets(fr_group_space *w, fr_problem *model) {
-    const fr_panel *p = &w->panel;
+/* Whether the group's y suits the engine's losses, which work best on y of about 1. */
+static bool has_moderate_targets(const fr_panel *p) {
     double size = 0;
     for (int64_t i = 0; i < p->rows; i++) size += p->weight[i] * fabs(p->y[i]);
     size /= p->total;
-    if (size == 0 || (size > 1.0 / 64 && size < 64)) return 1;
-    if (!model->intercept || !(size > 1e-30 && size < 1e30)) return NAN;
-    const double unit = 1 / fr_unit_for(size);
-    fr_scale(1 / unit, p->y, p->y, p->rows);
-    const double loss_unit = pow(unit, 2 - w->groups->power);
-    model->penalty.l1 /= loss_unit, model->penalty.l2 /= loss_unit;
-    if (model->family.loss == fr_loss_named("negative_binomial")) model->family.parameter *= unit;
-    return isfinite(model->penalty.l1 + model->penalty.l2) ? unit : NAN;
+    return size == 0 || (size > 1 / LARGEST_TARGET && size < LARGEST_TARGET);
 }
 
 static bool try_panel(fr_group_space *w, const fr_problem *model, const fr_group *group) {
@@ -196,16 +190,6 @@ static fr_group_outcome use_engine(fr_group_space *w, fr_run *run, fr_problem mo
     return found.search.outcome == FR_ITERATION_LIMIT ? FR_GROUP_ITERATION_LIMIT : FR_GROUP_STALLED;
 }
 
-/* Input that is not finite is refused even in a group that could not have been fitted anyway. */
-static fr_group_outcome unless_not_finite(fr_group_space *w, fr_run *run, const fr_design *x,
-                                          fr_group_outcome outcome) {
-    const fr_data data = fr_weighted_data(x, NULL);
-    fr_columns columns;
-    if (fr_measure_columns(run, &data, true, &columns)) return FR_GROUP_NOT_FINITE;
-    return isfinite(fr_linalg()->sum(w->panel.y, x->rows * w->panel.targets)) ? outcome
-                                                                              : FR_GROUP_NOT_FINITE;
-}
-
 static fr_group_outcome solve(fr_group_space *w, fr_run *run, const fr_problem *model,
                               fr_group group) {
     const fr_design *x = &group.x;
@@ -245,21 +229,19 @@ fr_group_outcome fr_fit_group(fr_run *run, fr_group_space *w, fr_group group) {
     const fr_groups *groups = w->groups;
     const fr_design *x = &group.x;
     fr_problem model = *groups->model;
-    double unit = 1;
     int64_t present = 0;
 
     gather_vectors(w, x, group.more);
-    if (!(w->panel.total > 0)) return unless_not_finite(w, run, x, FR_GROUP_NO_WEIGHT);
+    if (!(w->panel.total > 0)) return FR_GROUP_NO_WEIGHT;
     if (!isfinite(w->panel.total)) return FR_GROUP_DEFERRED;
     if (groups->labels) {
         present = prepare_classes(w);
-        if (present < 2) return unless_not_finite(w, run, x, FR_GROUP_ONE_CLASS);
+        if (present < 2) return FR_GROUP_ONE_CLASS;
         model.family.outputs = present == 2 ? 1 : present;
         if (present == 2 && groups->model->family.outputs > 1)
             model.family.loss = fr_loss_named("logistic");
-    } else if (model.family.link == FR_LOG_LINK) {
-        unit = rescale_targets(w, &model);
-        if (isnan(unit)) return FR_GROUP_DEFERRED;
+    } else if (model.family.link == FR_LOG_LINK && !has_moderate_targets(&w->panel)) {
+        return FR_GROUP_DEFERRED;
     }
     *group.iterations = 1;
     const bool per_column = model.penalty.factor || model.penalty.lower || model.penalty.upper;
@@ -269,7 +251,6 @@ fr_group_outcome fr_fit_group(fr_run *run, fr_group_space *w, fr_group group) {
     if (outcome != FR_GROUP_FITTED) return outcome;
     if (!isfinite(fr_linalg()->sum(group.coef, model.family.outputs * (1 + x->columns))))
         return FR_GROUP_NOT_FINITE;
-    if (unit != 1) group.coef[0] += log(unit);
     if (groups->labels && groups->model->family.outputs > 1) spread_classes(w, present, group.coef);
     return FR_GROUP_FITTED;
 }

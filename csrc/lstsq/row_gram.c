@@ -15,7 +15,7 @@ fr_status fr_weigh_rows(fr_run *run, const fr_data *data, const fr_columns *c, b
     }
     double largest = sqrt(alpha), squares = 0;
     for (int64_t j = 0; j < columns; j++) {
-        const double size = c->reach[j] + fabs(c->mean[j] - shift[j]);
+        const double size = c->radius[j] + fabs(c->mean[j] - shift[j]);
         largest = size > largest ? size : largest;
     }
     if (largest > 0) a->unit = fr_unit_for(largest);

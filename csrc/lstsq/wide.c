@@ -135,7 +135,7 @@ static fr_status project_targets(dual_system *d, bool *confirmed) {
     FR_TRY(fr_combine_rows(d->run, &d->a, span, count, &images));
     *confirmed = true;
     for (int64_t j = 0; j < d->x.x->columns; j++) {
-        const double allowed = rounding * d->a.unit * (d->x.reach[j] + fabs(d->x.mean[j]));
+        const double allowed = rounding * d->a.unit * (d->x.radius[j] + fabs(d->x.mean[j]));
         for (int64_t k = 0; k < count; k++) *confirmed &= fabs(images[j * stride + k]) <= allowed;
     }
     return *confirmed ? fr_shorten(d->run, span, count, d->right, d->targets, n, 0) : FR_OK;

@@ -1,5 +1,5 @@
 #include "quantile/band.h"
-#include "design/table.h"
+#include "design/copy.h"
 #include "linalg/select.h"
 #include "quantile/interior_point.h"
 #include "quantile/simplex.h"

@@ -149,7 +149,7 @@ static fr_status break_tie(fr_run *run, fr_quantile_program p, const fr_columns 
         for (int64_t j = 0; j < p.width - 1; j++) {
             const double deviation = columns->deviation[j], nudge = fr_uniform((uint64_t)j) / 8;
             const double offset =
-                deviation ? nudge * deviation * (deviation / columns->reach[j]) : 0;
+                deviation ? nudge * deviation * (deviation / columns->radius[j]) : 0;
             const double point = columns->mean[j] - standardisation->shift[j] + offset;
             linear[1 + j] = linear[0] * point * standardisation->scale[j];
         }

@@ -211,6 +211,19 @@ def test_extreme_weights_and_targets(unit, rng):
     assert_as_alone(fastreg.GammaRegressor(), X, y * y * unit, g)
 
 
+@pytest.mark.parametrize("family", ["poisson", "gamma", "inverse_gaussian", "negative_binomial"])
+@pytest.mark.parametrize("settings", [{}, {"solver": "newton"}, {"l1_ratio": 1}], ids=str)
+@pytest.mark.parametrize("intercept", [True, False])
+def test_groups_whose_targets_differ_in_size(family, settings, intercept, rng):
+    X, _, g = sample(rng)
+    y = rng.gamma(5, np.exp(X[:, 0] / 3)) * np.array([1e-3, 0.3, 20, 1e3])[g]
+    more = {"dispersion": 0.5} if family == "negative_binomial" else {}
+    estimator = fastreg.GeneralizedLinearRegressor(
+        family=family, link="log", alpha=1e-3, fit_intercept=intercept, **settings, **more
+    )
+    assert_as_alone(estimator, X if intercept else np.c_[X, np.ones(len(g))], y, g)
+
+
 def test_several_targets(rng):
     X, y, g = sample(rng)
     model = assert_as_alone(Ridge([1, 50]), X, np.c_[y, y * y], g, tolerance=1e-12)

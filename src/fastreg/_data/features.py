@@ -301,8 +301,8 @@ def _read_sparse(X: Any) -> Features:
 def _first_not_finite(values: Array) -> tuple[int, ...] | None:
     step = max(1, 2**18 * len(values) // max(1, values.size))
     for start in range(0, len(values), step):
-        found = np.argwhere(~np.isfinite(values[start : start + step]))
-        if len(found):
+        if not (finite := np.isfinite(values[start : start + step])).all():
+            found = np.argwhere(~finite)
             return start + int(found[0, 0]), *map(int, found[0, 1:])
     return None
 

@@ -504,7 +504,6 @@ def fit_groups(
     max_iter: int,
     labels: bool,
     balanced: bool,
-    power: float,
 ) -> tuple[_Array, _Array, _Array, _Array]:
     """See `groups/fit.h`. Returns coef, values of GROUP_OUTCOMES, iterations and sizes."""
 

@@ -21,6 +21,7 @@ from fastreg._problem.problem import Problem
 from fastreg._solvers.least_squares import without_offset
 from fastreg._solvers.options import Options
 from fastreg._solvers.result import Search
+from fastreg._solvers.units import Unit
 
 CHOSEN = ("alpha_", "C_", "l1_ratio_", "dispersion_", "at_edge_")  # by each group's own fit
 
@@ -149,17 +150,16 @@ def _fit_in_engine(
     n_jobs: int | None,
 ) -> tuple[Fits, list[int]]:
     """The fits, and the groups that are left for the estimator's own `fit`."""
-    data, family = problems[0][:2]
+    data, unit = problems[0].data, Unit.of(problems[0])
     settings = options.solver, options.tol, options.max_iter, data.classes is not None
     each = [
         _core.fit_groups(
             data.run(n_jobs),
-            problem.engine(),
+            unit.convert(problem).engine(),
             codes,
             count,
             *settings,
             _is_balanced(model),
-            family.power,
         )
         for problem in problems
     ]
@@ -167,7 +167,7 @@ def _fit_in_engine(
     if len(each) > 1:
         coef = np.concatenate([one[0] for one in each], axis=1)
         outcomes, iterations = (np.max([one[k] for one in each], axis=0) for k in (1, 2))
-    fits = Fits(coef, iterations, sizes, {}, {})
+    fits = Fits(unit.to_user(coef), iterations, sizes, {}, {})
     if not np.count_nonzero(outcomes):
         return fits, []
 
@@ -175,7 +175,7 @@ def _fit_in_engine(
         name: np.flatnonzero(outcomes == code).tolist()
         for name, code in _core.GROUP_OUTCOMES.items()
     }
-    if groups["not finite"] or groups["deferred"]:
+    if any(groups[name] for name in (*_CAUSES, "deferred")):  # their X may not have been read
         data.refuse_not_finite()
     stops = {
         name: describe(Search(name), data.X, options) for name in ("iteration limit", "stalled")

@@ -1,7 +1,9 @@
-#include "groups/compact.h"
+#include "design/copy.h"
+#include "design/columns.h"
 #include "design/formats.h"
 #include "design/select.h"
 #include "design/table.h"
+#include "linalg/kernels.h"
 
 FR_INLINE void gather_columns(bool float32, const fr_design *design, void *out) {
     const fr_design x = *design;
@@ -79,4 +81,33 @@ fr_status fr_expand_rows(fr_run *run, fr_design *x) {
     }
     *x = fr_dense_design(values, x->float32, x->rows, x->columns, x->columns, 1);
     return FR_OK;
+}
+
+static void write_block(void *out, fr_block *block, double *sum) {
+    (void)sum;
+    const int64_t columns = block->x->columns, ld = fr_padded(columns);
+    block->x->ops->rows(block, block->weight, block->arrays, ld);
+    for (int64_t i = 0; i < block->rows; i++) {
+        const double *row = block->arrays + i * ld;
+        const int64_t at = (block->start + i) * columns;
+        if (block->x->float32)
+            for (int64_t j = 0; j < columns; j++) ((float *)out)[at + j] = (float)row[j];
+        else
+            fr_copy(row, (double *)out + at, columns);
+    }
+}
+
+fr_status fr_write_rows(fr_run *run, const fr_design *x, void *out) {
+    fr_standardisation standardisation;
+    FR_TRY(fr_no_standardisation(run, x->columns, &standardisation));
+    fr_data data = fr_weighted_data(x, NULL);
+    fr_pass pass = {.data = &data,
+                    .standardisation = &standardisation,
+                    .use = FR_USE_ROWS,
+                    .outputs = 1,
+                    .arrays = fr_padded(x->columns),
+                    .row_work = 3 * (double)x->columns,
+                    .context = out,
+                    .visit = write_block};
+    return fr_run_pass(run, &pass, NULL);
 }
