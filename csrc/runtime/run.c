@@ -14,10 +14,20 @@
 
 enum { ALIGNMENT = 64, LARGE = 1 << 17 /* bytes, from which malloc maps its own pages */ };
 
+enum { HUGE_PAGE = 2 << 20 };
+/* Room costs nothing until it is written to. Above this size, glibc would not keep it for the next
+ * run. */
+enum { LEAST_ARENA = 30 << 20 };
+
+typedef struct fr_arena {
+    struct fr_arena *next;
+    char *start, *top, *end;
+} arena;
+
 struct fr_allocation {
     fr_allocation *previous;
     double bytes;
-    size_t capacity; /* at least `bytes` */
+    arena *arena; /* NULL if it has memory of its own */
 };
 
 static fr_status refuse(fr_run *run, double bytes) {
@@ -60,30 +70,37 @@ static bool may_recycle(const fr_run *run) {
 #endif
 }
 
-/* The smallest spare that is large enough, or else new memory. Spares that are too small
- * have probably been outgrown, and are freed. */
-static fr_allocation *obtain(fr_run *run, size_t bytes) {
-    fr_allocation **best = NULL, *found;
-    for (fr_allocation **at = &run->spares; bytes >= LARGE && *at; at = &(*at)->previous) {
-        const size_t capacity = (*at)->capacity;
-        if (capacity >= bytes && capacity <= 4 * bytes && (!best || capacity < (*best)->capacity))
-            best = at;
-    }
-    if (best) {
-        found = *best, *best = found->previous;
-        return found;
-    }
-    for (fr_allocation **at = &run->spares; bytes >= LARGE && (found = *at);) {
-        if (found->capacity < bytes)
-            *at = found->previous, free(found);
+/* An arena with room for `bytes` more, or NULL. Empty ones that are too small are freed. */
+static arena *arena_for(fr_run *run, size_t bytes) {
+    arena *a, **link = &run->arenas;
+    while ((a = *link) && (size_t)(a->end - a->top) < bytes) {
+        if (a->top == a->start)
+            *link = a->next, free(a);
         else
-            at = &found->previous;
+            link = &a->next;
     }
-    /* Room to grow costs nothing until it is written to. */
-    const size_t capacity = run->recycles && bytes >= LARGE ? bytes + bytes / 2 : bytes;
-    if (!(found = malloc(sizeof *found + ALIGNMENT + capacity))) return NULL;
-    found->capacity = capacity;
-    prefer_huge_pages((char *)(found + 1), capacity);
+    if (a) return a;
+    const size_t capacity = bytes < LEAST_ARENA / 2 ? LEAST_ARENA : bytes + bytes / 2 + HUGE_PAGE;
+    if (!(a = *link = malloc(capacity))) return NULL;
+    char *start = (char *)(a + 1) + -(uintptr_t)(a + 1) % HUGE_PAGE;
+    *a = (arena){NULL, start, start, (char *)a + capacity};
+    prefer_huge_pages(start, (size_t)(a->end - start));
+    return a;
+}
+
+static fr_allocation *obtain(fr_run *run, size_t bytes) {
+    const size_t whole = sizeof(fr_allocation) + ALIGNMENT + bytes;
+    fr_allocation *found;
+    arena *a = NULL;
+    if (bytes >= LARGE && may_recycle(run)) {
+        const size_t aligned = whole + -whole % ALIGNMENT;
+        if (!(a = arena_for(run, aligned))) return NULL;
+        found = (fr_allocation *)(void *)a->top, a->top += aligned;
+    } else {
+        if (!(found = malloc(whole))) return NULL;
+        prefer_huge_pages((char *)(found + 1), bytes);
+    }
+    found->arena = a;
     return found;
 }
 
@@ -125,13 +142,12 @@ void fr_release(fr_run *run, fr_allocation *mark) {
         fr_allocation *last = run->allocations;
         run->allocations = last->previous;
         run->memory_used -= last->bytes;
-        if (last->capacity >= LARGE && may_recycle(run))
-            last->previous = run->spares, run->spares = last;
+        if (last->arena)
+            last->arena->top = (char *)last;
         else
             free(last);
     }
-    for (fr_allocation *spare; !mark && (spare = run->spares); free(spare))
-        run->spares = spare->previous;
+    for (arena *a; !mark && (a = run->arenas); free(a)) run->arenas = a->next;
 }
 
 fr_status fr_poll(fr_run *run) {

@@ -24,10 +24,10 @@ typedef struct {
     fr_status status;
     double memory_used, memory_wanted, next_poll;
     fr_allocation *allocations;
-    /* While `recycles` is set, large allocations that are released wait here to be used again: the
-     * system takes longer to map fresh memory than a pass takes to fill it. */
+    /* While `recycles` is set, large allocations are stacked in arenas that last to the end of the
+     * run: the system takes longer to map fresh memory than a pass takes to fill it. */
     bool recycles;
-    fr_allocation *spares;
+    struct fr_arena *arenas;
     int64_t until_failure; /* for tests: if positive, the allocation of this number fails */
 } fr_run;
 
