@@ -1,5 +1,6 @@
 #include "design/select.h"
 #include "design/formats.h"
+#include "linalg/kernels.h"
 #include "runtime/parallel.h"
 
 #include <math.h>
@@ -139,24 +140,82 @@ static fr_status select_sparse(fr_run *run, selection *s, fr_design *copy) {
     return FR_OK;
 }
 
-static fr_status select_in_place(fr_run *run, const selection *s, fr_design *part) {
+bool fr_suits_slots(const fr_design *x) { return x->ops == fr_dense() && fr_can_select(x); }
+
+static bool has_contiguous_columns(const fr_design *x) { return x->row_stride == 1 && !x->index; }
+
+bool fr_selects_in_place(const fr_design *x) {
+    return fr_suits_slots(x) && has_contiguous_columns(x) && x->rows >= LONG_COLUMN;
+}
+
+static int64_t item_bytes(const fr_design *x) { return x->float32 ? 4 : 8; }
+
+static const void *column_at(const fr_design *x, int64_t j) {
+    return (const char *)x->values + fr_column_start(x, j) * item_bytes(x);
+}
+
+fr_status fr_column_slots_init(fr_run *run, const fr_design *x, int64_t room, fr_column_slots *s) {
+    *s = (fr_column_slots){x, room, fr_alloc(run, room, sizeof *s->columns), NULL};
+    if (!has_contiguous_columns(x))
+        s->copies = fr_alloc_unset(run, room, (size_t)(fr_leading(x->rows) * item_bytes(x)));
+    return run->status;
+}
+
+typedef struct {
+    const fr_column_slots *slots;
+    const int64_t *columns, *listed;
+    int64_t count;
+} slots_job;
+
+/* Copies some rows of all the listed columns. */
+static void copy_to_slots(void *context, int64_t task, int thread) {
+    (void)thread;
+    const slots_job job = *(const slots_job *)context;
+    const fr_design x = *job.slots->x;
+    const int64_t first = task * DENSE_ROWS, rows = fr_min(DENSE_ROWS, x.rows - first);
+    int64_t starts[DENSE_ROWS];
+    for (int64_t i = 0; i < rows; i++) starts[i] = fr_stored_row(&x, first + i) * x.row_stride;
+    for (int64_t k = 0; k < job.count; k++) {
+        const void *from = column_at(&x, job.columns[job.listed[k]]);
+        const int64_t place = job.listed[k] * fr_leading(x.rows) + first;
+        for (int64_t i = 0; i < rows; i++)
+            copy_value(x.float32, from, starts[i], job.slots->copies, place + i);
+    }
+}
+
+fr_status fr_fill_slots(fr_run *run, const fr_column_slots *s, const int64_t *columns,
+                        const int64_t *listed, int64_t count) {
     const fr_design *x = s->x;
-    const void **columns = fr_alloc(run, s->count, sizeof *columns);
-    int64_t *starts = fr_alloc(run, s->count + 1, sizeof *starts);
+    for (const int64_t *slot = listed; slot < listed + count; slot++)
+        s->columns[*slot] = s->copies ? s->copies + *slot * fr_leading(x->rows) * item_bytes(x)
+                                      : column_at(x, columns[*slot]);
+    if (!s->copies) return FR_OK;
+    return fr_parallel_for(run, fr_ceil_div(x->rows, DENSE_ROWS), 4 * (double)(x->rows * count),
+                           copy_to_slots, &(slots_job){s, columns, listed, count});
+}
+
+fr_status fr_slots_design(fr_run *run, const fr_column_slots *s, const int64_t *listed,
+                          int64_t count, fr_design *design) {
+    const void **columns = fr_alloc(run, count, sizeof *columns);
+    int64_t *starts = fr_alloc(run, count + 1, sizeof *starts);
     FR_TRY(run->status);
-    for (int64_t k = 0; k < s->count; k++)
-        columns[k] =
-            (const char *)x->values + fr_column_start(x, s->columns[k]) * (x->float32 ? 4 : 8);
-    *part = fr_columns_design(columns, x->float32, x->rows, s->count, starts);
+    for (int64_t k = 0; k < count; k++) columns[k] = s->columns[listed ? listed[k] : k];
+    *design = fr_columns_design(columns, s->x->float32, s->x->rows, count, starts);
     return FR_OK;
+}
+
+static fr_status select_in_place(fr_run *run, const selection *s, fr_design *part) {
+    fr_column_slots slots;
+    FR_TRY(fr_column_slots_init(run, s->x, s->count, &slots));
+    for (int64_t k = 0; k < s->count; k++) slots.columns[k] = column_at(s->x, s->columns[k]);
+    return fr_slots_design(run, &slots, NULL, s->count, part);
 }
 
 fr_status fr_select_columns(fr_run *run, const fr_design *x, const int64_t *columns, int64_t count,
                             fr_design *copy) {
     selection s = {.x = x, .columns = columns, .count = count};
     if (x->ops->sparse) return select_sparse(run, &s, copy);
-    if (x->row_stride == 1 && !x->index && x->rows >= LONG_COLUMN)
-        return select_in_place(run, &s, copy);
+    if (fr_selects_in_place(x)) return select_in_place(run, &s, copy);
     s.values = fr_alloc_unset(run, x->rows, (size_t)fr_padded(count) * (x->float32 ? 4 : 8));
     *copy = fr_dense_design(s.values, x->float32, x->rows, count, fr_padded(count), 1);
     double work = 4 * (double)x->rows * (double)count;

@@ -3,7 +3,7 @@
 #include "runtime/parallel.h"
 
 enum {
-    TASK_ENTRIES = 1 << 16, /* of contiguous columns: enough to hide the cost of a task */
+    TASK_ENTRIES = 1 << 17, /* of contiguous columns: enough to hide the cost of a task */
     LEAST_TASK = 24,        /* columns, so that each reading of v serves several tiles */
     LEAST_STRIPS = 4,       /* with fewer, a pass over a row-major array is as fast */
 };

@@ -4,7 +4,7 @@
 
 enum {
     GROUP = FR_TRANSPOSED_GROUP,
-    ROW_RUN = 2048, /* rows of contiguous columns whose part of v stays in the cache */
+    ROW_RUN = 4096, /* entries of v, for some rows of contiguous columns, that fit the L1 cache */
     ROWS = 8,       /* of a row-major array that are added together */
     MOST_COLUMNS = 4,
 };
@@ -15,31 +15,38 @@ FR_INLINE vec load_some(bool float32, const void *values, int64_t at, int64_t co
     return rest;
 }
 
-/* Adds the rows first..end-1 of `columns` columns from j on, for `count` vectors. */
+/* Left to itself, GCC loads the vector again for each product, and the loads then set the pace. */
+FR_INLINE vec load_once(const double *from) {
+    vec a = vload(from);
+#ifdef X86
+    __asm__("" : "+v"(a));
+#endif
+    return a;
+}
+
+/* Adds the rows first..end-1 of `columns` columns from j on, for 1 or LANES vectors. */
 FR_INLINE void add_columns(bool float32, int count, int columns, const fr_transposed *p,
                            const double *const *v, int64_t j, int64_t first, int64_t end,
                            double sums[][FR_TRANSPOSED_STRIP], int64_t place) {
-    vec tile[MOST_COLUMNS][GROUP], shift[MOST_COLUMNS];
-    int64_t start[MOST_COLUMNS], i = first;
+    vec tile[MOST_COLUMNS][LANES], shift[MOST_COLUMNS];
+    int64_t start[MOST_COLUMNS], next[MOST_COLUMNS], i = first;
     const void *values = p->x->values;
-    /* The columns that come next, which the CPU would fetch too late by itself. */
     const int64_t item = float32 ? 4 : 8;
-    const int64_t ahead =
-        fr_column_start(p->x, fr_min(j + columns, p->x->columns - 1)) - fr_column_start(p->x, j);
     FR_UNROLL for (int c = 0; c < columns; c++) {
         start[c] = fr_column_start(p->x, j + c), shift[c] = vset(p->standardisation->shift[j + c]);
+        /* The columns that come next, which the CPU would fetch too late by itself. */
+        next[c] = fr_column_start(p->x, fr_min(j + c + columns, p->x->columns - 1));
         FR_UNROLL for (int k = 0; k < count; k++) tile[c][k] = vset(0);
     }
     for (; i + LANES <= end; i += LANES) {
         vec d[MOST_COLUMNS];
         FR_UNROLL for (int c = 0; c < columns; c++) {
             __builtin_prefetch(
-                (const void *)((uintptr_t)values + (uintptr_t)((start[c] + ahead + i) * item)), 0,
-                2);
+                (const void *)((uintptr_t)values + (uintptr_t)((next[c] + i) * item)), 0, 2);
             d[c] = vload_as(values, start[c] + i, float32) - shift[c];
         }
         FR_UNROLL for (int k = 0; k < count; k++) {
-            const vec along = vload(v[k] + i);
+            const vec along = load_once(v[k] + i);
             FR_UNROLL for (int c = 0; c < columns; c++) tile[c][k] = vfma(d[c], along, tile[c][k]);
         }
     }
@@ -49,19 +56,26 @@ FR_INLINE void add_columns(bool float32, int count, int columns, const fr_transp
             FR_UNROLL for (int k = 0; k < count; k++) tile[c][k] =
                 vfma(d, vload(v[k] + i), tile[c][k]);
         }
-        FR_UNROLL for (int k = 0; k < count; k++) sums[k][place + c] += vsum(tile[c][k]);
+        const vec totals = count == 1 ? vset(vsum(tile[c][0])) : vsum_each(tile[c]);
+        FR_UNROLL for (int k = 0; k < count; k++) sums[k][place + c] += totals[k];
     }
 }
 
 FR_INLINE void down_columns(bool float32, int count, const fr_transposed *p, const double *const *v,
                             int64_t left, int64_t right, double sums[][FR_TRANSPOSED_STRIP]) {
-    const int columns = count == 1 ? MOST_COLUMNS : LANES == 8 ? 3 : 1; /* to fit the registers */
-    for (int64_t first = 0; first < p->x->rows; first += ROW_RUN) {
-        const int64_t end = fr_min(first + ROW_RUN, p->x->rows);
+    /* A tile is sized to the registers. */
+    const int columns = count == 1 ? MOST_COLUMNS : 3, vectors = count == 1 ? 1 : LANES;
+    for (int64_t first = 0; first < p->x->rows; first += ROW_RUN / count) {
+        const int64_t end = fr_min(first + ROW_RUN / count, p->x->rows);
         int64_t j = left;
-        for (; j + columns <= right; j += columns)
-            add_columns(float32, count, columns, p, v, j, first, end, sums, j - left);
-        for (; j < right; j++) add_columns(float32, count, 1, p, v, j, first, end, sums, j - left);
+        for (; j + columns <= right; j += columns) {
+            for (int k = 0; k < count; k += vectors)
+                add_columns(float32, vectors, columns, p, v + k, j, first, end, sums + k, j - left);
+        }
+        for (; j < right; j++) {
+            for (int k = 0; k < count; k += vectors)
+                add_columns(float32, vectors, 1, p, v + k, j, first, end, sums + k, j - left);
+        }
     }
 }
 

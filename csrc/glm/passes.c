@@ -50,20 +50,45 @@ static fr_status evaluate(fr_objective *base, const double *x, double *value, do
     return FR_OK;
 }
 
+/* Several points are loaded as if they were further outputs. */
 typedef struct {
     const fr_glm_objective *o;
-    double *derivatives; /* [output][padded rows] */
+    int64_t count;
+    double *coef, *intercepts;
+    double *derivatives; /* [point][output][padded rows] */
 } derivatives_job;
 
 static void visit_derivatives(void *context, fr_block *block, double *sum) {
     const derivatives_job *job = context;
     const fr_glm_objective *o = job->o;
-    const double *z = arguments_in(o, block);
-    sum[VALUE] += block_loss(o, block, NULL), sum[WEIGHT] += block_weight(block);
-    for (int64_t k = 0; k < arguments(o); k++, z += block->ld) {
-        sum[TOTALS + k] += fr_block_sum(block, z);
-        if (k < o->family.outputs)
-            fr_copy(z, job->derivatives + k * fr_padded(block->x->rows) + block->start, block->ld);
+    const int64_t outputs = o->family.outputs, ld = block->ld;
+    const fr_loss_rows rows = rows_of(o, block);
+    double *z = arguments_in(o, block), *derivatives = job->derivatives + block->start;
+    if (job->count > 1)
+        block->x->ops->linear_predictor(block, job->coef, job->intercepts, job->count * outputs, z);
+    else
+        find_arguments(o, block, job->coef, job->intercepts);
+    for (int64_t point = 0; point < job->count; point++, sum += columns_at(o)) {
+        fr_block_targets(block->data, block, block->arrays); /* the loss may overwrite them */
+        fr_block_add_offset(block->data, block, z);
+        sum[VALUE] += o->family.loss->evaluate(&rows, z, NULL), sum[WEIGHT] += block_weight(block);
+        for (int64_t k = 0; k < arguments(o); k++, z += ld) {
+            sum[TOTALS + k] += fr_block_sum(block, z);
+            if (k < outputs) fr_copy(z, derivatives, ld), derivatives += fr_padded(block->x->rows);
+        }
+    }
+}
+
+static void load_points(fr_glm_objective *o, const double *points, const derivatives_job *job) {
+    const int64_t outputs = o->family.outputs, stride = fr_output_stride(job->count * outputs);
+    for (int64_t point = 0; point < job->count; point++) {
+        load(o, points + point * o->base.size);
+        fr_copy(o->intercepts, job->intercepts + point * outputs, arguments(o));
+        for (int64_t k = 0; job->count > 1 && k < outputs; k++) {
+            for (int64_t j = 0; j < o->width - 1; j++)
+                job->coef[j * stride + point * outputs + k] =
+                    o->coef[j * fr_output_stride(outputs) + k];
+        }
     }
 }
 
@@ -72,21 +97,22 @@ fr_status fr_glm_evaluate_through(const fr_glm_objective *whole, fr_glm_objectiv
                                   double *gradients) {
     fr_run *run = whole->base.run;
     const int64_t outputs = whole->family.outputs, width = whole->width, totals = columns_at(part);
-    const int64_t ld = fr_padded(whole->data->x->rows);
+    const int64_t ld = fr_padded(whole->data->x->rows), all = count * outputs;
     fr_allocation *mark = fr_mark(run);
-    double *derivatives = fr_alloc_unset(run, count * outputs * ld, sizeof(double));
+    double *derivatives = fr_alloc_unset(run, all * ld, sizeof(double));
     double *sums = fr_doubles(run, count * totals);
+    derivatives_job job = {part, count, part->coef, fr_doubles(run, count * arguments(part)),
+                           derivatives};
+    if (count > 1) job.coef = fr_doubles(run, fr_padded(part->width) * fr_output_stride(all));
     FR_TRY(run->status);
-    for (int64_t k = 0; k < count; k++) {
-        load(part, points + k * part->base.size);
-        fr_pass pass = products_pass(part, visit_derivatives);
-        pass.size = totals, pass.context = &(derivatives_job){part, derivatives + k * outputs * ld};
-        FR_TRY(fr_run_pass(run, &pass, sums + k * totals));
-    }
+    load_points(part, points, &job);
+    fr_pass pass = products_pass(part, visit_derivatives);
+    pass.outputs = all, pass.arrays += all - outputs, pass.row_work *= (double)(1 + count) / 2;
+    pass.size = count * totals, pass.context = &job;
+    FR_TRY(fr_run_pass(run, &pass, sums));
     const fr_standardisation *standardisation = &whole->columns.standardisation;
-    FR_TRY(fr_multiply_transposed(run,
-                                  &(fr_transposed){whole->data->x, standardisation, count * outputs,
-                                                   ld, width, derivatives, gradients + 1}));
+    FR_TRY(fr_multiply_transposed(run, &(fr_transposed){whole->data->x, standardisation, all, ld,
+                                                        width, derivatives, gradients + 1}));
     for (const double *sum = sums; sum < sums + count * totals; sum += totals) {
         const double mean = 1 / sum[WEIGHT];
         *values++ = sum[VALUE] * mean;

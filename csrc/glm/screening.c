@@ -15,7 +15,7 @@ fr_status fr_screening_init(fr_working_set *set, fr_screening *s) {
     const fr_design *x = o->data->x;
     const bool together =
         !o->family.extras && (double)x->rows * x->row_entries >= LONG_COLUMN * (double)x->columns;
-    *s = (fr_screening){.set = set, .opening = -1};
+    *s = (fr_screening){.set = set, .opening = -1}, set->on_path = true;
     s->room = together ? fr_max(1, FR_TRANSPOSED_GROUP / o->family.outputs) : 1;
     s->slope = fr_doubles(o->base.run, o->base.size);
     s->earlier = fr_doubles(o->base.run, o->base.size);
@@ -58,17 +58,15 @@ static fr_status open_for(fr_screening *s, double alpha) {
         set->priority[j - 1] = priority;
         used += priority == INFINITY, near += priority > -margin;
     }
-    return fr_working_set_open(set, fr_path_set_size(set, used, near));
+    return fr_working_set_open(set, fr_path_set_size(set->whole.data->x, used, near));
 }
 
 static bool passes_check(const fr_working_set *set, double alpha, const double *gradient) {
     const int64_t width = set->whole.width;
     for (int64_t first = 0; first < set->whole.coefficients; first += width) {
-        for (int64_t j = 0, next = 0; j < width - 1; j++) {
-            if (!(fr_excess(set->penalty.terms[first + 1 + j], alpha, gradient[first + 1 + j]) > 0))
-                continue;
-            while (next < set->count && set->columns[next] < j) next++;
-            if (next == set->count || set->columns[next] != j) return false;
+        for (int64_t j = 0, at = first + 1; j < width - 1; j++, at++) {
+            if (fr_excess(set->penalty.terms[at], alpha, gradient[at]) > 0 && !set->inside[j])
+                return false;
         }
     }
     return true;

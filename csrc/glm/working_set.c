@@ -1,12 +1,11 @@
 #include "glm/working_set.h"
-#include "design/select.h"
 #include "glm/start.h"
+
+#include "linalg/select.h"
 
 #include <float.h>
 #include <string.h>
 
-enum { LEAST_ROOM = 64 };                    /* columns: a smaller set is no faster */
-static const double PRODUCTS_TO_FINISH = 30; /* about what a search takes without a matrix */
 static const double DEAR_MATRIX =
     100; /* evaluations: worth paying only once products have failed */
 /* A set that may yet prove wrong is solved on only until its gap has shrunk by such a factor. */
@@ -14,8 +13,6 @@ static const double ROUND_PROGRESS = 0.05;
 /* Where the penalty is below rounding, the search stalls on every set, and some columns outside
  * always seem to want in. */
 enum { MOST_STALLS = 3 };
-static const double SMALL_DESIGN = 1 << 22; /* entries, below which memory is of no concern */
-static const double MEMORY_SHARE = 0.65; /* of the size of X, for a path's set and its matrices */
 
 static int64_t all_columns(const fr_working_set *s) { return s->whole.width - 1; }
 static bool is_quadratic(const fr_working_set *s) { return s->whole.family.loss->quadratic; }
@@ -79,6 +76,7 @@ fr_status fr_working_set_init(fr_run *run, const fr_problem *problem,
     s->at.x = fr_doubles(run, size), s->at.gradient = fr_doubles(run, size);
     s->last_step = fr_doubles(run, size), s->spare = fr_doubles(run, size);
     s->priority = fr_doubles(run, width), s->columns = fr_alloc(run, width, sizeof *s->columns);
+    s->inside = fr_alloc(run, width, sizeof *s->inside);
     s->penalty = (fr_scaled_penalty){size, fr_alloc_unset(run, size, sizeof(fr_term)), 1,
                                      s->anchor >= 0 ? width : 0};
     FR_TRY(run->status);
@@ -143,14 +141,10 @@ void fr_working_set_coefficients(const fr_working_set *s, double *coef) {
     fr_working_set_to_user(s, coef);
 }
 
-typedef struct {
-    int64_t used, wanting, wanting_outside;
-} census;
-
 /* Sets each column's priority: infinite if it is in use, and positive if it wants to be. */
-static census rank_columns(fr_working_set *s) {
-    census c = {0};
-    for (int64_t j = 0, next = 0; j < all_columns(s); j++) {
+static fr_census rank_columns(fr_working_set *s) {
+    fr_census c = {0};
+    for (int64_t j = 0; j < all_columns(s); j++) {
         double priority = -INFINITY;
         for (int64_t at = 1 + j; at < s->whole.coefficients; at += s->whole.width) {
             double own = s->at.x[at] != 0 ? INFINITY
@@ -158,110 +152,67 @@ static census rank_columns(fr_working_set *s) {
                                                       s->at.gradient[at]);
             if (own > priority) priority = own;
         }
-        bool inside = next < s->count && s->columns[next] == j;
-        next += inside;
         s->priority[j] = priority;
         c.used += priority == INFINITY;
         c.wanting += priority > 0 && priority < INFINITY;
-        c.wanting_outside += priority > 0 && !inside;
+        c.wanting_outside += priority > 0 && !s->inside[j];
     }
     return c;
 }
 
-/* The value that has k larger ones, by Hoare's selection. Reorders the values. */
-static double kth_largest(double *values, int64_t count, int64_t k) {
-    for (int64_t low = 0, high = count - 1; low < high;) {
-        const double pivot = values[k];
-        int64_t i = low, j = high;
-        while (i <= j) {
-            while (values[i] > pivot) i++;
-            while (values[j] < pivot) j--;
-            if (i > j) break;
-            double swapped = values[i];
-            values[i++] = values[j], values[j--] = swapped;
-        }
-        if (j < k) low = i;
-        if (k < i) high = j;
-    }
-    return values[k];
-}
-
-static void choose_columns(fr_working_set *s, int64_t count) {
+/* Lists the `count` columns of highest priority, in rising order. */
+static fr_status choose_columns(fr_working_set *s, int64_t count) {
+    fr_run *run = s->whole.base.run;
     const int64_t all = all_columns(s);
-    fr_copy(s->priority, s->spare, all);
-    const double least = kth_largest(s->spare, all, count - 1);
-    int64_t ties = count;
-    for (int64_t j = 0; j < all; j++) ties -= s->priority[j] > least;
+    fr_allocation *mark = fr_mark(run);
+    fr_keyed *ranked = fr_alloc_unset(run, all, sizeof *ranked);
+    FR_TRY(run->status);
+    for (int64_t j = 0; j < all; j++) ranked[j] = (fr_keyed){-s->priority[j], j};
+    fr_select_smallest(ranked, all, count);
+    for (int64_t k = 0; k < all; k++) s->inside[ranked[k].row] = k < count;
     s->count = 0;
-    for (int64_t j = 0; j < all; j++) {
-        if (s->priority[j] > least || (s->priority[j] == least && ties-- > 0))
-            s->columns[s->count++] = j;
+    for (int64_t j = 0; j < all; j++) s->columns[s->count] = j, s->count += s->inside[j];
+    fr_release(run, mark);
+    return FR_OK;
+}
+
+/* Puts the chosen columns in the slots of the Gram matrix, which may keep others too. */
+static fr_status update_gram(fr_working_set *s, int64_t room, fr_quadratic *matrix) {
+    fr_run *run = s->whole.base.run;
+    if (!s->gram.slots.room) {
+        FR_TRY(fr_set_gram_init(&s->whole, &s->part_penalty, room, &s->gram, matrix));
+        s->mark = fr_mark(run);
     }
-}
-
-/* A quadratic needs one Hessian for all its steps. Whether that costs less than products. */
-static bool whole_matrix_pays(const fr_working_set *s) {
-    return is_quadratic(s) && fr_matrix_cost(&s->whole.base) <= PRODUCTS_TO_FINISH;
-}
-
-/* A set that is too small costs another pass over all of X, and one too large slows each step. */
-static int64_t next_size(const fr_working_set *s, census c) {
-    const fr_design *x = s->whole.data->x;
-    /* With no penalty, a set far past the number of rows has many optima, and is slow to choose. */
-    if (is_quadratic(s) && s->whole.unpenalised == x->columns && x->rows < x->columns) {
-        const int64_t room = fr_min(x->rows - c.used, fr_max(c.used, LEAST_ROOM));
-        const int64_t size = c.used + fr_max(room, x->rows / 4 + 4);
-        if (size <= x->columns / 2) return size;
-    }
-    if (c.used > 2 * x->columns / 5) return x->columns;
-    if (c.used + c.wanting > 3 * x->columns / 4 && x->rows > 8 * x->columns) return x->columns;
-    /* Most that want in at first no longer do once the strongest are in. */
-    int64_t most = fr_max(c.used, fr_min(x->columns / 32, x->rows));
-    if (!s->cold) most = fr_max(most, x->rows / 8);
-    int64_t room = fr_min(most, c.wanting + c.wanting / 3 + c.used / 4);
-    const int64_t size = c.used + fr_max(room, LEAST_ROOM);
-    if (!s->cold && size > x->columns / 3 && whole_matrix_pays(s)) return x->columns;
-    return fr_min(size, x->columns / 2);
-}
-
-/* The columns whose copy and three matrices take that share of memory. */
-static int64_t affordable_columns(const fr_design *x) {
-    const double rows = (double)x->rows,
-                 room = MEMORY_SHARE * fmax(rows * (double)x->columns, SMALL_DESIGN);
-    return (int64_t)((sqrt(rows * rows + 12 * room) - rows) / 6);
-}
-
-int64_t fr_path_set_size(const fr_working_set *s, int64_t used, int64_t near) {
-    const fr_design *x = s->whole.data->x;
-    /* Among correlated columns, most that are near no longer are once the nearest are in. Sparse
-     * ones that are not in use have few entries, and cost next to nothing. */
-    int64_t most = 6 * used + 2 * LEAST_ROOM;
-    if (!x->ops->sparse)
-        most = fr_clamp(affordable_columns(x), used + used / 3 + LEAST_ROOM,
-                        3 * used + 2 * LEAST_ROOM);
-    const int64_t size = fr_clamp(near, used + LEAST_ROOM / 2, most);
-    return used > 2 * x->columns / 5 ? x->columns : fr_min(size, x->columns / 2);
+    FR_TRY(fr_set_gram_update(&s->gram, s->columns, s->count, matrix));
+    s->count = s->gram.count;
+    for (int64_t k = 0; k < s->count; k++) s->inside[s->columns[k] = s->gram.columns[k]] = true;
+    return fr_slots_design(run, &s->gram.slots, NULL, s->count, &s->design);
 }
 
 fr_status fr_working_set_open(fr_working_set *s, int64_t count) {
     fr_run *run = s->whole.base.run;
     /* Products that failed on a smaller set would fail again. */
     const bool hard = s->newton.hard;
-    if (s->newton.objective) fr_release(run, s->mark);
-    s->mark = fr_mark(run), s->openings++;
+    const int64_t room = s->on_path ? fr_gram_room(&s->whole, count) : 0;
+    fr_quadratic matrix = s->newton.matrix;
+    if (!s->openings++) s->gram_mark = fr_mark(run);
+    if (!room || count > s->gram.slots.room) s->mark = s->gram_mark, s->gram = (fr_set_gram){0};
+    fr_release(run, s->mark);
     if (count == all_columns(s)) {
         s->count = count;
         FR_TRY(fr_proximal_init(&s->whole.base, &s->penalty, &s->newton));
-        s->newton.by_matrix |= whole_matrix_pays(s);
+        s->newton.by_matrix |= fr_whole_matrix_pays(&s->whole);
     } else {
-        choose_columns(s, count);
-        FR_TRY(fr_select_columns(run, s->whole.data->x, s->columns, count, &s->design));
+        FR_TRY(choose_columns(s, count));
+        FR_TRY(room ? update_gram(s, room, &matrix)
+                    : fr_select_columns(run, s->whole.data->x, s->columns, count, &s->design));
         s->data = *s->whole.data, s->data.x = &s->design;
         FR_TRY(fr_glm_restrict(&s->whole, &s->data, s->columns, &s->part));
         const int64_t size = s->part.base.size;
         s->part_penalty = (fr_scaled_penalty){size, fr_alloc_unset(run, size, sizeof(fr_term)),
                                               .period = s->anchor >= 0 ? s->part.width : 0};
         FR_TRY(fr_proximal_init(&s->part.base, &s->part_penalty, &s->newton));
+        if (room) fr_proximal_take_matrix(&s->newton, &matrix);
         take_terms(s);
     }
     s->newton.hard = hard;
@@ -303,13 +254,6 @@ static bool fits_exactly(const fr_working_set *s) {
     return is_quadratic(s) && value <= 1e4 * (s->whole.traits.negligible + 1e-33 * terms);
 }
 
-/* Whether a working set would save nothing. */
-static bool needs_all_columns(const fr_working_set *s) {
-    const fr_design *x = s->whole.data->x;
-    return s->whole.covariance || x->columns <= 2 * LEAST_ROOM || !fr_can_select(x) ||
-           fr_matrix_cost(&s->whole.base) <= 2;
-}
-
 /* Opens the set of the columns in use, and with `free` of all that may be. The gradient is cheaper
  * to find through it. */
 static fr_status open_first(fr_working_set *s, bool free) {
@@ -321,7 +265,7 @@ static fr_status open_first(fr_working_set *s, bool free) {
                   (free && s->penalty.terms[at].lower < s->penalty.terms[at].upper);
         s->priority[j] = in, count += in;
     }
-    const bool all = needs_all_columns(s) || count > 2 * all_columns(s) / 5;
+    const bool all = fr_needs_all_columns(&s->whole) || count > 2 * all_columns(s) / 5;
     return fr_working_set_open(s, all ? all_columns(s) : fr_max(count, 1));
 }
 
@@ -347,12 +291,12 @@ fr_status fr_working_set_solve(fr_working_set *s, const fr_options *options, fr_
         bool opened = false, nearly_right = true;
         if (!fr_has_all_columns(s)) {
             FR_TRY(fr_working_set_evaluate(s));
-            census c = rank_columns(s);
+            fr_census c = rank_columns(s);
             opened = c.wanting_outside && !fits_exactly(s);
             nearly_right = c.wanting_outside <= c.used / 8;
             if (opened) search->outcome = FR_ITERATION_LIMIT;
             if (opened && search->iterations < options->max_iterations)
-                FR_TRY(fr_working_set_open(s, next_size(s, c)));
+                FR_TRY(fr_working_set_open(s, fr_next_set_size(&s->whole, c, s->cold)));
         }
         if (search->outcome != FR_ITERATION_LIMIT || search->iterations >= options->max_iterations)
             return FR_OK;
@@ -362,8 +306,10 @@ fr_status fr_working_set_solve(fr_working_set *s, const fr_options *options, fr_
                 !memcmp(s->at.x, s->whole.null_model, (size_t)s->penalty.size * sizeof(double));
         }
         s->cold = false;
-        if (opened && nearly_right)
-            s->newton.by_matrix |= fr_matrix_cost(s->newton.objective) <= PRODUCTS_TO_FINISH;
+        /* Products on columns that are read in place are dearer than their cost says. */
+        const bool dear = is_quadratic(s) && fr_selects_in_place(s->whole.data->x);
+        if (opened && (nearly_right || dear))
+            s->newton.by_matrix |= fr_matrix_cost(s->newton.objective) <= FR_PRODUCTS_TO_FINISH;
         if (opened || !started) FR_TRY(fr_working_set_hand_over(s));
         const double progress = fr_has_all_columns(s) || nearly_right ? 0 : ROUND_PROGRESS;
         FR_TRY(fr_proximal_minimize(&s->newton, options, progress, search));

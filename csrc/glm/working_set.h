@@ -1,12 +1,14 @@
 /* Proximal Newton for a problem with an L1 penalty or bounds.
  *
  * Where the columns are many, it runs on a *working set* of them: those in use and those nearest to
- * it, at most half of all. A pass over the whole of X then shows whether any other column wants in.
- * The set and its Hessian last from one penalty to the next. */
+ * it, at most three quarters of all. A pass over the whole of X then shows whether any other column
+ * wants in. The set and its Hessian last from one penalty to the next. */
 #ifndef FR_GLM_WORKING_SET_H
 #define FR_GLM_WORKING_SET_H
 
 #include "glm/covariance.h"
+#include "glm/set_gram.h"
+#include "glm/set_size.h"
 #include "optim/proximal_newton.h"
 
 /* It points into itself, so it must not be copied. */
@@ -21,9 +23,12 @@ typedef struct {
     bool cold; /* it stands at the null model */
 
     int64_t *columns, count; /* the working set; all columns once it has grown too large */
+    bool *inside;            /* for each column, whether it is in the set */
     int64_t openings;        /* how many sets there have been */
+    bool on_path;            /* the caller's to set, if each set will serve many alphas */
     double *priority, *spare;
-    fr_allocation *mark; /* the rest lives after this */
+    fr_allocation *gram_mark, *mark; /* `gram` lives after the first, and the rest after both */
+    fr_set_gram gram;                /* in use if it has slots */
     fr_design design;
     fr_data data;
     fr_glm_objective part;
@@ -61,10 +66,8 @@ static inline bool fr_has_all_columns(const fr_working_set *s) {
     return s->count == s->whole.width - 1;
 }
 
-/* The size of a set for the columns in use and those that are `near` it, which include them. */
-int64_t fr_path_set_size(const fr_working_set *s, int64_t used, int64_t near);
-
-/* Starts the solver afresh on the `count` columns of highest priority. */
+/* Starts the solver on the `count` columns of highest priority, and perhaps some of the last set.
+ */
 fr_status fr_working_set_open(fr_working_set *s, int64_t count);
 
 /* Hands s->at to the solver. */

@@ -43,7 +43,7 @@ static double choose_free(fr_projected_cg *cg, const double *x, const double *gr
     double *slopes = cg->product, squares = 0;
     for (int64_t j = 0; j < p->size; j++) slopes[j] = fr_subgradient(p, j, x[j], gradient[j]);
     pin_shifts(p, x, slopes);
-    cg->count = 0;
+    cg->count = 0, cg->bound = 0;
     for (int64_t j = 0; j < p->size; j++) {
         const bool on_kink = fr_on_kink(p, j, x[j]);
         if (on_kink && slopes[j] == 0) continue;
@@ -58,6 +58,9 @@ static double choose_free(fr_projected_cg *cg, const double *x, const double *gr
                                                   .residual = -slopes[j],
                                                   .curvature = curvature};
         squares += slopes[j] * slopes[j] / curvature;
+        if (slopes[j] != 0)
+            cg->bound += slopes[j] * slopes[j] / 2 /
+                         (fr_is_unpenalised(p->terms[j]) ? curvature : fr_l2(p, j));
     }
     fr_zero(cg->direction, p->size);
     fr_copy(gradient, cg->moved_gradient, p->size);
@@ -160,8 +163,9 @@ fr_status fr_projected_cg_solve(fr_projected_cg *cg, double forcing, double goal
         double squares = choose_free(cg, x, gradient);
         if (first < 0) first = squares;
         bool last = gained + squares <= goal;
-        double enough =
-            fmax(fmin(first * forcing, last ? FINAL_FORCING * goal : INFINITY), 1e-8 * goal);
+        double enough = fmax(fmin(first * forcing, last ? FINAL_FORCING * goal : INFINITY),
+                             cg->enough_share * goal);
+        cg->shrinkage = first > 0 ? squares / first : 0;
         *finished = squares <= enough || gain == 0;
         if (*finished || cg->products >= budget) return FR_OK;
         FR_TRY(run_on_face(cg, squares, enough, budget));

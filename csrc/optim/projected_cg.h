@@ -15,7 +15,12 @@ typedef struct {
     fr_objective *objective;
     const fr_scaled_penalty *penalty;
     double *diagonal; /* the caller's to fill, by `linearise` */
-    int64_t products; /* taken in the last solve */
+    double
+        enough_share; /* the caller's to set: the squares need not fall below it times the goal */
+    /* Of the last solve: its products, the factor by which the squared subgradient shrank, and the
+     * ridge's bound on the gap that is left, which is infinite for a lasso. */
+    int64_t products;
+    double shrinkage, bound;
 
     fr_free_unknown *free;
     int64_t count;

@@ -19,6 +19,9 @@ static const double PATH_MATRIX = 30;
 static const double PATH_DRIFT = 2;
 /* The share of the squared subgradient that products leave: far from the minimum, and near it. */
 static const double FAR_FORCING = 0.03, NEAR_FORCING = 0.003;
+/* On a path, products stop once the squared subgradient is this share of the goal. */
+static const double PATH_ENOUGH = 0.3;
+static const double SURE_SHARE = 0.01; /* of the goal: a bound below it ends the search early */
 static const double OLD_MATRIX_RATE = 0.01; /* about the share of the gap that its step leaves */
 enum {
     MOST_PRESSES = 40,    /* each moves a predictor by about 1, which rounding hides after 40 */
@@ -73,6 +76,10 @@ fr_status fr_proximal_init(fr_objective *o, const fr_scaled_penalty *penalty, fr
     return FR_OK;
 }
 
+void fr_proximal_take_matrix(fr_proximal *n, const fr_quadratic *matrix) {
+    n->matrix = *matrix, n->by_matrix = true, n->stale = n->in_float32 = false;
+}
+
 void fr_proximal_expect_path(fr_proximal *n, int64_t solves) {
     const fr_objective *o = n->objective;
     const bool by_matrix = n->by_matrix || fr_matrix_cost(o) <= PATH_MATRIX * (double)solves;
@@ -115,11 +122,11 @@ fr_status fr_proximal_try(fr_proximal *n) {
 static fr_status take_hessian(fr_proximal *n) {
     fr_objective *o = n->objective;
     fr_quadratic *q = &n->matrix;
-    fr_factor h = {.size = o->size, .ld = fr_leading(o->size), .r = q->h};
+    fr_factor h = {.size = o->size, .ld = q->h ? q->ld : fr_leading(o->size), .r = q->h};
     if (!h.r) h.r = fr_alloc_unset(o->run, h.size, (size_t)h.ld * sizeof(double));
     FR_TRY(o->run->status);
     FR_TRY(o->hessian(o, n->at.x, n->stride, n->in_float32, &h));
-    if (!q->h) FR_TRY(fr_quadratic_init(o->run, n->penalty, h.r, h.ld, q));
+    if (!q->h) FR_TRY(fr_quadratic_init(o->run, n->penalty, h.r, h.size, q));
     for (int64_t j = 0; j < o->size; j++) {
         double *diagonal = q->h + j * q->ld + j;
         const double slope = n->at.gradient[j];
@@ -128,7 +135,7 @@ static fr_status take_hessian(fr_proximal *n) {
             *diagonal = fmax(*diagonal, 1e-4 * slope * (slope / n->value));
         *diagonal += n->restraint;
     }
-    FR_TRY(fr_quadratic_reset(q, n->in_float32 ? 1e-7 : 2e-16));
+    FR_TRY(fr_quadratic_reset(q, n->in_float32 ? FR_FLOAT_ROUNDING : FR_DOUBLE_ROUNDING));
     n->stale = false, n->drift = n->wasted = 0;
     return FR_OK;
 }
@@ -154,18 +161,24 @@ static fr_status propose_by_products(fr_proximal *n, double goal, bool *finished
     fr_objective *o = n->objective;
     if (!n->cg.objective) FR_TRY(fr_projected_cg_init(o, n->penalty, &n->cg));
     if (n->stale || n->drift > FR_SHORT_STEP / 3) {
-        FR_TRY(o->linearise(o, n->at.x, n->cg.diagonal));
+        /* The diagonal only preconditions, so an older one serves. */
+        n->diagonal_drift = n->stale ? INFINITY : n->diagonal_drift + n->drift;
+        const bool renew = n->diagonal_drift > PATH_DRIFT;
+        FR_TRY(o->linearise(o, n->at.x, renew ? n->cg.diagonal : NULL));
+        if (renew) n->diagonal_drift = 0;
         n->stale = false, n->drift = 0;
     }
     double cost = fr_matrix_cost(o),
            forcing = n->gap > 1e-4 * fabs(n->value) ? FAR_FORCING : NEAR_FORCING;
+    n->cg.enough_share = n->on_path ? PATH_ENOUGH : 1e-8;
     aim_at_start(n);
     FR_TRY(fr_projected_cg_solve(&n->cg, forcing, goal, (int64_t)fmin(cost, MOST_PRODUCTS),
                                  n->target, n->target_gradient, finished));
     measure_step(n);
     n->hard |= !*finished;
     /* Products can miss a direction of almost no curvature, as between near twins. */
-    bool check = n->gap <= goal && (cost + 1) * o->evaluate_work <= SMALL_CHECK;
+    bool check =
+        n->gap <= goal && !(n->cg.bound <= goal) && (cost + 1) * o->evaluate_work <= SMALL_CHECK;
     if (check || (!*finished && isfinite(cost))) n->by_matrix = n->stale = true;
     return FR_OK;
 }
@@ -290,15 +303,19 @@ static fr_status take_last_step(fr_proximal *n, double slack) {
  *
  * A path's old matrix leaves more of the gap than Newton's step would, so where a step is cheap it
  * takes about one more. By products, a step that only confirms the end is as dear as any, so there
- * the gap is taken to shrink once more as it just has. */
+ * the gap is taken to shrink once more as it just has. On a quadratic, a ridge bounds what is left.
+ */
 static double gap_at_end(const fr_proximal *n, double previous_gap) {
-    const double gap = fabs(n->gap);
+    double gap = fabs(n->gap);
+    if (is_quadratic(n->objective) && !n->by_matrix && gap <= TRUSTED_GAP * fabs(n->value))
+        gap = fmin(gap, n->cg.bound / SURE_SHARE);
     if (!n->on_path) return gap;
     if (n->by_matrix)
         return n->drift > 0 && n->objective->evaluate_work < SMALL_HESSIAN ? gap / OLD_MATRIX_RATE
                                                                            : gap;
-    return isfinite(previous_gap) ? gap * fmin(1, 2 * fmax(gap / fabs(previous_gap), NEAR_FORCING))
-                                  : gap;
+    return isfinite(previous_gap)
+               ? gap * fmin(1, 2 * fmax(gap / fabs(previous_gap), n->cg.shrinkage))
+               : gap;
 }
 
 /* A step on a quadratic's exact matrix should close the gap. If many leave it nearly as it was, the
@@ -357,8 +374,9 @@ fr_status fr_proximal_minimize(fr_proximal *n, const fr_options *options, double
         FR_TRY(iterate(n, options, &search->outcome));
         FR_TRY(fr_record(n->objective->run, options, n->value, search));
         search->gap = n->exact ? 0 : n->gap, largest = fmax(largest, n->gap);
-        if (search->outcome != FR_ITERATION_LIMIT || (progress && n->gap <= progress * largest))
-            break;
+        /* A quadratic's model is exact, so its first step needs no second to confirm it. */
+        const bool far_enough = n->gap <= progress * largest || is_quadratic(n->objective);
+        if (search->outcome != FR_ITERATION_LIMIT || (progress && far_enough)) break;
     }
     return FR_OK;
 }

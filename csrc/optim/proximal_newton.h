@@ -33,11 +33,15 @@ typedef struct {
     double wasted;    /* steps on a path that a fresh matrix would have saved */
     double restraint; /* Levenberg's: added to the matrix's diagonal after a step went too far */
     double drift;     /* how far x has moved since the Hessian was taken, as a scaled length */
+    double diagonal_drift; /* the same, for the diagonal of the products */
 } fr_proximal;
 
 /* The run owns the memory, some of which is allocated during later iterations. */
 fr_status fr_proximal_init(fr_objective *objective, const fr_scaled_penalty *penalty,
                            fr_proximal *n);
+
+/* Gives it the exact matrix of a quadratic objective, which it takes over with its factor. */
+void fr_proximal_take_matrix(fr_proximal *n, const fr_quadratic *matrix);
 
 /* Says that it will solve for at least so many penalties, among which a matrix's cost is shared. */
 void fr_proximal_expect_path(fr_proximal *n, int64_t solves);

@@ -8,23 +8,24 @@ enum {
     STRIP = 256,       /* entries of a product that one task finds */
     APPENDED = 24,     /* columns that join the factor together: the width of the product's tile */
     MOST_ROUNDS = 500, /* of letting unknowns in; only cycling on rounding gets so far */
+    PANEL = 16,        /* rows of the factor that such columns are solved by at a time */
     FEW_ACTIVE = 32,   /* up to this many, a factor costs less than further sweeps */
 };
 static const double LEAST_CURVATURE = 1e-100; /* keeps a step finite */
 
-fr_status fr_quadratic_init(fr_run *run, const fr_scaled_penalty *penalty, double *h, int64_t ld,
+fr_status fr_quadratic_init(fr_run *run, const fr_scaled_penalty *penalty, double *h, int64_t room,
                             fr_quadratic *q) {
-    const int64_t size = penalty->size;
-    *q = (fr_quadratic){.run = run, .penalty = penalty, .h = h, .size = size, .ld = ld};
-    q->factor.ld = fr_leading(size);
-    q->factor.r = fr_alloc_unset(run, size, (size_t)q->factor.ld * sizeof(double));
-    q->active = fr_alloc(run, size, sizeof *q->active);
-    q->is_active = fr_alloc(run, size, sizeof *q->is_active);
-    q->columns = fr_alloc_unset(run, size, APPENDED * sizeof(double));
-    q->right = fr_doubles(run, 6 * size);
+    *q = (fr_quadratic){.run = run, .penalty = penalty, .h = h, .size = room};
+    q->ld = q->factor.ld = fr_leading(room);
+    q->factor.r = fr_alloc_unset(run, room, (size_t)q->ld * sizeof(double));
+    q->active = fr_alloc(run, room, sizeof *q->active);
+    q->is_active = fr_alloc(run, room, sizeof *q->is_active);
+    q->columns = fr_alloc_unset(run, room, APPENDED * sizeof(double));
+    q->right = fr_doubles(run, 9 * q->ld);
     FR_TRY(run->status);
-    q->step = q->right + size, q->before = q->step + size, q->factor.unit = q->before + size;
-    q->undamped = q->factor.unit + size, q->ridge = q->undamped + size;
+    q->step = q->right + q->ld, q->before = q->step + q->ld, q->factor.unit = q->before + q->ld;
+    q->undamped = q->factor.unit + q->ld, q->ridge = q->undamped + q->ld;
+    q->forward = q->ridge + q->ld, q->low = q->forward + q->ld, q->high = q->low + q->ld;
     return FR_OK;
 }
 
@@ -54,7 +55,7 @@ fr_status fr_quadratic_reset(fr_quadratic *q, double rounding) {
                            mirror, q));
     for (int64_t j = 0; j < q->size; j++) q->undamped[j] = q->h[j * q->ld + j];
     q->damping = 0;
-    raise_damping(q, rounding * (8 + 2 * sqrt((double)q->size)));
+    raise_damping(q, rounding * (8 + 2 * sqrt((double)q->ld)));
     return FR_OK;
 }
 
@@ -141,16 +142,16 @@ static fr_status refactor(fr_quadratic *q, const double *x) {
 
 /* Solves R'Y = B in place, for `count` columns of B that are APPENDED doubles a row. */
 static void solve_columns(const fr_factor *f, double *b, int64_t count) {
-    for (int64_t first = 0; first < f->size; first += FR_PAD) {
-        const int64_t end = fr_min(first + FR_PAD, f->size);
-        fr_multiply(-1, f->r + first, 1, f->ld, b, APPENDED, b + first * APPENDED, APPENDED,
-                    end - first, count, first);
+    for (int64_t first = 0; first < f->size; first += PANEL) {
+        const int64_t end = fr_min(first + PANEL, f->size);
+        const double *r = f->r + first * f->ld, *solved = b + first * APPENDED;
         for (int64_t i = first; i < end; i++) {
             double *row = b + i * APPENDED;
-            fr_multiply(-1, f->r + first * f->ld + i, 1, f->ld, b + first * APPENDED, APPENDED, row,
-                        APPENDED, 1, count, i - first);
+            fr_multiply(-1, r + i, 1, f->ld, solved, APPENDED, row, APPENDED, 1, count, i - first);
             fr_scale(1 / f->r[i * f->ld + i], row, row, fr_padded(count));
         }
+        fr_multiply(-1, r + end, 1, f->ld, solved, APPENDED, b + end * APPENDED, APPENDED,
+                    f->size - end, count, end - first);
     }
 }
 
@@ -185,18 +186,21 @@ static bool append(fr_quadratic *q, int64_t count) {
     return true;
 }
 
-/* Rotates two rows, and moves what is left of them one place to the left. */
+/* Rotates two rows, and moves what is left of them one place to the left. The same goes for their
+ * two entries of `side`. */
 static void rotate(double *restrict upper, const double *restrict lower, double *restrict carry,
-                   int64_t count) {
-    double length = sqrt(carry[0] * carry[0] + lower[0] * lower[0]);
-    double c = carry[0] / length, s = lower[0] / length;
+                   int64_t count, double *side) {
+    const double length = sqrt(carry[0] * carry[0] + lower[0] * lower[0]);
+    const double c = carry[0] / length, s = lower[0] / length, carried = side[0];
     for (int64_t i = 0; i < count; i++) {
         upper[i] = c * carry[i] + s * lower[i];
         carry[i] = c * lower[i] - s * carry[i];
     }
+    side[0] = c * carried + s * side[1], side[1] = c * side[1] - s * carried;
 }
 
-/* Takes out active unknown k by Givens rotations, and its entry of q->right. Overwrites q->step. */
+/* Takes out active unknown k by Givens rotations, and keeps q->right and q->forward in step.
+ * Overwrites q->step from k on. */
 static void take_out(fr_quadratic *q, int64_t k) {
     fr_factor *f = &q->factor;
     const int64_t after = --f->size - k;
@@ -208,7 +212,17 @@ static void take_out(fr_quadratic *q, int64_t k) {
     for (int64_t a = 0; a < k; a++) memmove(f->r + a * f->ld + k, f->r + a * f->ld + k + 1, bytes);
     fr_copy(f->r + k * f->ld + k + 1, q->step + k, after);
     for (int64_t a = k; a < f->size; a++)
-        rotate(f->r + a * f->ld + a, f->r + (a + 1) * f->ld + a + 1, q->step + a, f->size - a);
+        rotate(f->r + a * f->ld + a, f->r + (a + 1) * f->ld + a + 1, q->step + a, f->size - a,
+               q->forward + a);
+}
+
+void fr_quadratic_replace(fr_quadratic *q, int64_t j) {
+    for (int64_t a = 0; q->factored && q->is_active[j]; a++) {
+        if (q->active[a] == j) take_out(q, a);
+    }
+    double *diagonal = q->h + j * q->ld + j;
+    q->undamped[j] = *diagonal, *diagonal += q->damping * fabs(*diagonal);
+    q->size = fr_max(q->size, j + 1);
 }
 
 /* Makes the active set those unknowns that are in use. */
@@ -263,46 +277,57 @@ static fr_status follow(fr_quadratic *q, const double *x, double *gradient) {
     return FR_OK;
 }
 
+/* The share of q->step that can be taken, and which active unknown then reaches a kink, or -1. */
+static double longest_step(const fr_quadratic *q, const double *x, int64_t *blocking) {
+    double length = 1;
+    *blocking = -1;
+    for (int64_t a = 0; a < q->factor.size; a++) {
+        const int64_t j = q->active[a];
+        const double move = length * q->step[a], down = q->low[j] - x[j], up = q->high[j] - x[j];
+        if (move < down || move > up) length = (move > up ? up : down) / q->step[a], *blocking = a;
+    }
+    return length;
+}
+
 /* Goes to the minimum over the active set; an unknown that reaches a kink on the way
  * stays there. Sets `gain` to the fall in value. An older ridge in the factor makes the steps
  * fall short; they are repeated down to `noise`, or the factor is given up. */
 static fr_status solve_active(fr_quadratic *q, double noise, double *x, double *gradient,
                               double *gain) {
     const fr_factor *f = &q->factor;
+    const fr_scaled_penalty *p = q->penalty;
     fr_copy(x, q->before, q->size);
     for (int64_t a = 0; a < f->size; a++) {
-        int64_t j = q->active[a];
-        q->right[a] = -fr_subgradient(q->penalty, j, x[j], gradient[j]);
+        const int64_t j = q->active[a];
+        q->right[a] = -fr_subgradient(p, j, x[j], gradient[j]);
+        q->low[j] = fr_next_kink(p, j, x[j], -1), q->high[j] = fr_next_kink(p, j, x[j], 1);
     }
     *gain = 0;
-    int64_t repeats = 0;
-    for (bool arrived = false; !arrived && q->factored;) {
+    int64_t repeats = 0, blocking;
+    for (bool arrived = false, forward_holds = false; !arrived && q->factored;) {
         FR_TRY(fr_poll(q->run));
-        fr_copy(q->right, q->step, f->size);
-        fr_factor_solve(f, q->step);
-        double length = 1;
-        int64_t blocking = -1;
-        for (int64_t a = 0; a < f->size; a++) {
-            int64_t j = q->active[a];
-            double room = fr_next_kink(q->penalty, j, x[j], q->step[a]) - x[j];
-            if (length * fabs(q->step[a]) > fabs(room)) length = room / q->step[a], blocking = a;
+        if (!forward_holds) {
+            for (int64_t a = 0; a < f->size; a++) q->forward[a] = q->right[a] * f->unit[a];
+            fr_solve_lower(f, q->forward);
         }
+        fr_copy(q->forward, q->step, f->size);
+        fr_solve_upper(f, q->step);
+        for (int64_t a = 0; a < f->size; a++) q->step[a] *= f->unit[a];
+        const double length = longest_step(q, x, &blocking);
         *gain += length * (1 - length / 2) * fr_dot(q->right, q->step, f->size);
+        fr_scale(1 - length, q->forward, q->forward, f->size), forward_holds = true;
         double left = 0;
-        for (int64_t a = 0; a < f->size; a++) {
-            int64_t j = q->active[a];
-            double end = x[j] + length * q->step[a];
-            double kink = fr_next_kink(q->penalty, j, x[j], q->step[a]);
-            x[j] = a == blocking || (q->step[a] > 0 ? end > kink : end < kink) ? kink : end;
-            double shortfall = (q->ridge[j] - fr_l2(q->penalty, j)) * q->step[a];
-            q->right[a] = (1 - length) * q->right[a] + length * shortfall;
-            left += pow(q->right[a] * f->unit[a], 2);
-        }
-        arrived = blocking < 0 && left <= noise * fr_quadratic_least_pivot(q);
-        if (blocking < 0 && !arrived && ++repeats > 1 + f->size / 100) q->factored = false;
         for (int64_t a = f->size - 1; a >= 0; a--) {
-            if (!in_use(q, x, q->active[a])) take_out(q, a);
+            const int64_t j = q->active[a];
+            const double step = q->step[a], shortfall = (q->ridge[j] - fr_l2(p, j)) * step;
+            x[j] = fr_within(a == blocking ? step * INFINITY : x[j] + length * step, q->low[j],
+                             q->high[j]);
+            q->right[a] = (1 - length) * q->right[a] + length * shortfall;
+            left += pow(q->right[a] * f->unit[a], 2), forward_holds &= shortfall == 0;
+            if (x[j] == q->low[j] || x[j] == q->high[j]) take_out(q, a);
         }
+        arrived = blocking < 0 && (left == 0 || left <= noise * fr_quadratic_least_pivot(q));
+        if (blocking < 0 && !arrived && ++repeats > 1 + f->size / 100) q->factored = false;
     }
     return follow(q, x, gradient);
 }
@@ -311,7 +336,10 @@ fr_status fr_quadratic_solve(fr_quadratic *q, double goal, double *x, double *gr
                              bool *finished) {
     const double noise = fmax(1e-6 * goal, 1e-15 * gap(q, false, x, gradient));
     *finished = false;
-    for (int64_t j = 0; j < q->size; j++) q->factored &= fr_l2(q->penalty, j) <= q->ridge[j];
+    for (int64_t j = 0; j < q->size; j++) {
+        if (!q->is_active[j]) q->ridge[j] = fr_l2(q->penalty, j);
+        q->factored &= fr_l2(q->penalty, j) <= q->ridge[j];
+    }
     if (!q->factored) FR_TRY(descend(q, goal, x, gradient, finished));
     for (int round = 0; !*finished && round < MOST_ROUNDS; round++) {
         double gain;

@@ -100,6 +100,7 @@ static inline double fr_subgradient(const fr_scaled_penalty *p, int64_t j, doubl
     const double l1 = fr_l1(p, j);
     if (x == 0 && fabs(derivative) <= l1 * (1 + FR_TIE)) return 0;
     const double total = derivative + fr_l2(p, j) * x + copysign(l1, x == 0 ? -derivative : x);
+    if (x != p->terms[j].lower && x != p->terms[j].upper) return total;
     return x == (total > 0 ? p->terms[j].lower : p->terms[j].upper) ? 0 : total;
 }
 
@@ -114,8 +115,9 @@ static inline double fr_soft_threshold(const fr_scaled_penalty *p, int64_t j, do
 
 /* By how much the derivative by an unknown at zero exceeds what alpha times its term can hold. */
 static inline double fr_excess(fr_term t, double alpha, double derivative) {
-    const bool barred = (derivative > 0 ? t.lower : t.upper) == 0;
-    return (barred ? -fabs(derivative) : fabs(derivative)) - alpha * t.l1 * (1 + FR_TIE);
+    const double l1 = alpha * t.l1 * (1 + FR_TIE);
+    if (t.lower != 0 && t.upper != 0) return fabs(derivative) - l1;
+    return t.lower == t.upper ? -INFINITY : (t.lower == 0 ? -derivative : derivative) - l1;
 }
 
 /* The alpha below which unknown j leaves x, the point of its bounds nearest zero. */

@@ -96,6 +96,17 @@ def test_wide_data_in_any_layout(layout, isa, rng):
     assert_path_optimal("logistic", path, X, y, l1=1)
 
 
+@pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
+@pytest.mark.parametrize(("intercept", "l2"), [(True, 0), (False, 3)])
+def test_a_gram_matrix_that_outlasts_its_sets(layout, intercept, l2, isa, rng):
+    X, y = draw(rng, "squared", 91, 2101)
+    X[:, 7], X[0, 8], w = 3, 4096, 1.0 * rng.integers(0, 4, len(y))
+    penalty = {"l1": 1, "l2": l2, "intercept": intercept, "factor": np.ones(2101)}
+    penalty["factor"][8] = 0
+    path = path_of(problem_for("squared", layout(X), y, w, **penalty), FALLING**1.5)
+    assert_path_optimal("squared", path, X, y, w, **penalty)
+
+
 @pytest.mark.parametrize("name", ["squared", "poisson", "softmax"])
 @pytest.mark.parametrize("shape", [(300, 12), (120, 500)])
 @pytest.mark.parametrize("form", [np.asfortranarray, sp.csr_array])
@@ -227,7 +238,8 @@ def test_the_observer_sees_each_objective_and_may_stop_the_path(rng):
 
 
 @pytest.mark.parametrize("order", "CF")
-def test_the_same_bits_on_any_number_of_threads(order, many_cores, rng):
-    X, y = draw(rng, "logistic", 400, 2500)
-    problem = problem_for("logistic", np.asarray(X, order=order), y, l1=1)
+@pytest.mark.parametrize("name", ["squared", "logistic"])
+def test_the_same_bits_on_any_number_of_threads(name, order, many_cores, rng):
+    X, y = draw(rng, name, 400, 2500)
+    problem = problem_for(name, np.asarray(X, order=order), y, l1=1)
     assert_array_equal(*(path_of(problem, n_jobs=n)["coef"] for n in (1, 5)))
