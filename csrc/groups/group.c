@@ -53,26 +53,19 @@ fr_status fr_open_group_space(fr_run *run, const fr_groups *groups, int64_t rows
     return run->status;
 }
 
-FR_INLINE void gather(bool bytes, const void *values, const fr_design *x, int64_t more,
-                      double *out) {
-    const int64_t *index = x->index, rows = x->rows;
+/* Copies the group's rows of `values`, which have `width` items each, and pads the copy. */
+FR_INLINE void gather(bool bytes, int64_t width, const void *values, const fr_design *x,
+                      int64_t more, double *out) {
+    const int64_t *index = x->index, rows = x->rows, size = bytes ? 1 : 8 * width;
     fr_zero(out + fr_padded(rows) - FR_PAD, FR_PAD);
     for (int64_t i = 0; i < rows; i++) {
-        const int64_t ahead = index[fr_min(i + ROWS_AHEAD, rows + more - 1)];
-        __builtin_prefetch((const char *)values + ahead * (bytes ? 1 : 8));
-        out[i] = bytes ? ((const uint8_t *)values)[index[i]] : ((const double *)values)[index[i]];
-    }
-}
-
-static void gather_targets(const fr_data *data, const fr_design *x, int64_t more, double *out) {
-    const double *y = data->y;
-    const int64_t targets = data->targets;
-    for (int64_t i = 0; i < x->rows; i++) {
-        const double *ahead =
-            y + x->index[fr_min(i + ROWS_AHEAD / 2, x->rows + more - 1)] * targets;
-        for (int64_t k = 0; k < targets; k += 8) __builtin_prefetch(ahead + k);
-        __builtin_prefetch(ahead + targets - 1);
-        for (int64_t k = 0; k < targets; k++) out[i * targets + k] = y[x->index[i] * targets + k];
+        const char *ahead =
+            (const char *)values + index[fr_min(i + ROWS_AHEAD, rows + more - 1)] * size;
+        for (int64_t at = 0; at < size; at += 64) __builtin_prefetch(ahead + at);
+        if (width > 1) __builtin_prefetch(ahead + size - 1);
+        for (int64_t k = 0, at = index[i] * width; k < width; k++, at++)
+            out[i * width + k] =
+                bytes ? ((const uint8_t *)values)[at] : ((const double *)values)[at];
     }
 }
 
@@ -81,14 +74,14 @@ static void gather_vectors(fr_group_space *w, const fr_design *x, int64_t more) 
     fr_panel *p = &w->panel;
     p->rows = x->rows, p->weighted = data->weights, p->total = (double)x->rows;
     if (data->targets > 1)
-        gather_targets(data, x, more, p->y);
+        gather(false, data->targets, data->y, x, more, p->y);
     else if (data->y_bytes)
-        gather(true, data->y, x, more, p->y);
+        gather(true, 1, data->y, x, more, p->y);
     else
-        gather(false, data->y, x, more, p->y);
-    if (data->offset) gather(false, data->offset, x, more, p->offset);
+        gather(false, 1, data->y, x, more, p->y);
+    if (data->offset) gather(false, 1, data->offset, x, more, p->offset);
     if (data->weights) {
-        gather(false, data->weights, x, more, p->weight);
+        gather(false, 1, data->weights, x, more, p->weight);
         p->total = fr_linalg()->sum(p->weight, x->rows);
     } else {
         for (int64_t i = w->ones; i < x->rows; i++) p->weight[i] = 1;

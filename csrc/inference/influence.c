@@ -58,7 +58,7 @@ static void measure_block(void *context, fr_block *block, double *sum) {
 fr_status fr_squared_lengths(fr_run *run, const fr_data *data, const double *mean,
                              const double *basis, int64_t rank, double *out) {
     fr_standardisation standardisation;
-    double *rest, unused;
+    double *rest;
     projection job = {.rank = rank, .out = out};
     FR_TRY(centre_on(run, data, mean, &standardisation, &rest));
     FR_TRY(prepare_projection(run, basis, data->x->columns, rest, &job));
@@ -67,10 +67,9 @@ fr_status fr_squared_lengths(fr_run *run, const fr_data *data, const double *mea
                     .outputs = rank,
                     .arrays = rank,
                     .row_work = fr_products_work(data->x, rank) / 2 + (double)rank,
-                    .size = 1,
                     .context = &job,
                     .visit = measure_block};
-    return fr_run_pass(run, &pass, &unused);
+    return fr_run_pass(run, &pass, NULL);
 }
 
 static void weighted_projection(const projection *job, fr_block *block) {
@@ -155,7 +154,7 @@ static void add_block(void *context, fr_block *block, double *sum) {
 fr_status fr_cluster_sums(fr_run *run, const fr_data *data, const double *mean,
                           const int32_t *codes, double *out) {
     fr_standardisation standardisation;
-    double *rest, unused;
+    double *rest;
     FR_TRY(centre_on(run, data, mean, &standardisation, &rest));
     fr_pass pass = {.data = data,
                     .standardisation = &standardisation,
@@ -163,12 +162,11 @@ fr_status fr_cluster_sums(fr_run *run, const fr_data *data, const double *mean,
                     .outputs = 1,
                     .arrays = 1 + fr_padded(data->x->columns),
                     .row_work = 10 + 2 * (double)data->x->columns,
-                    .size = 1,
                     .context = &(clusters){codes, rest, out},
                     .visit = add_block};
     /* Any block may add to any cluster, and a copy of the sums for each thread could outgrow X. */
     pass.in_order = true;
-    return fr_run_pass(run, &pass, &unused);
+    return fr_run_pass(run, &pass, NULL);
 }
 
 typedef struct {
