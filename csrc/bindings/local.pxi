@@ -61,6 +61,7 @@ cdef extern from "local/bisquare.h" nogil:
 
 
 MOST_NEIGHBOURS = FR_MOST_NEIGHBOURS
+cdef dict _KERNELS = {"gaussian": FR_GAUSSIAN_KERNEL, "tricube": FR_TRICUBE_KERNEL}
 
 
 def local_gather(Design design not None, limits):
@@ -83,12 +84,13 @@ def local_order(Run run not None, x, metric):
     return result
 
 
-cdef fr_local_data _local_data(table):
+cdef fr_local_data _local_data(fields):
+    cdef tuple table = tuple(fields)
     cdef fr_local_data data
     data.columns, data.rows = table[0].shape
     data.x, data.metric, data.y = _input(table[0]), _input(table[1]), _input(table[2])
     data.weights, data.plain_y, data.counts = _input(table[3]), _input(table[4]), _input(table[5])
-    data.kernel = {"gaussian": FR_GAUSSIAN_KERNEL, "tricube": FR_TRICUBE_KERNEL}[table[6]]
+    data.kernel = _KERNELS[table[6]]
     data.degree, data.rank = table[7], table[8]
     return data
 

@@ -36,6 +36,13 @@ def dimensions(values: Any) -> int:
     return values.ndim if type(values) is np.ndarray else np.ndim(values)
 
 
+def ones(count: int, dtype: Any = _FLOAT64) -> Array:
+    """`np.ones`, which is slow for a few."""
+    array = np.empty(count, dtype)
+    array.fill(1)
+    return array
+
+
 def objects(items: Any) -> Array:
     """A vector of these objects, even if they are tuples."""
     return np.fromiter(items, object, len(items))

@@ -112,6 +112,10 @@ class Estimator(BaseEstimator):
 
         `drop` names the attributes that an earlier fit may have left, and this one may lack.
         """
+        self._store_fit(X, attributes, drop)
+
+    def _store_fit(self, X: Features, attributes: dict[str, Any], drop: tuple[str, ...]) -> None:
+        """The same from a dict, to which it adds. Small fits would notice its unpacking."""
         matrix, _, names, encoding, labels = X
         attributes["n_features_in_"] = len(encoding) if encoding else matrix.shape[1]
         if names is not None:

@@ -119,7 +119,7 @@ class FullBatchModel(LinearModel):
         """Call it from `fit`. A warning that is turned into an error leaves the model as it was."""
         for warning in estimate.warnings:
             warn(warning)
-        self._set_fitted(data.X, self._optional_attributes, **estimate.attributes)
+        self._store_fit(data.X, estimate.attributes, self._optional_attributes)
         return self
 
     def _coefficients_on_bound(self, X: Features, slopes: Array) -> Array | None:

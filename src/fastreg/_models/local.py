@@ -7,7 +7,7 @@ import numpy as np
 
 from fastreg._data.features import Features, not_finite_error, read_features
 from fastreg._data.targets import read_weighted_targets
-from fastreg._data.vectors import Array
+from fastreg._data.vectors import Array, ones
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 from fastreg._models.base import Estimator
@@ -127,11 +127,10 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
         if not _is_finite(y):
             raise not_finite_error(features, y)
         try:
-            smoother, fitted = self._fit(features.design, y, counts, tau)
+            fitted = self._fit(features.design, y, counts, tau)
         except _core.NotFinite:
             raise not_finite_error(features, y) from None
-        fitted.update(zip(_STORED_NAMES, smoother.table, strict=True))
-        self._set_fitted(features, **fitted, _cached_smoother=smoother)
+        self._store_fit(features, fitted, ())
         return self
 
     def _check_parameters(self, columns: int) -> Array | None:
@@ -158,7 +157,8 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
     @np.errstate(all="ignore")
     def _fit(
         self, X: _core.Design, y: Array, counts: Array | None, tau: Array | None
-    ) -> tuple[Smoother, dict[str, Any]]:
+    ) -> dict[str, Any]:
+        """The fitted attributes."""
         x, extremes = _core.local_gather(X, None)
         kept = None if counts is None or counts.all() else np.flatnonzero(counts)
         if kept is not None:
@@ -191,16 +191,17 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
         if robustness is not None:
             robust_weights = np.zeros(len(y))
             robust_weights[points.rows] = robustness
-        return smoother, {
-            "tau_": None
-            if self.span
-            else np.multiply(widths, smoother.table.bandwidth / bandwidth),
-            "widening_": smoother.table.widening,
-            "n_neighbors_": smoother.table.neighbours,
-            "robust_weights_": robust_weights,
-            "_columns": np.array(columns),
-            "_query_limits": limits,
-        }
+        table = smoother.table
+        return dict(
+            zip(_STORED_NAMES, table, strict=True),
+            tau_=None if self.span else np.multiply(widths, table.bandwidth / bandwidth),
+            widening_=table.widening,
+            n_neighbors_=table.neighbours,
+            robust_weights_=robust_weights,
+            _columns=np.array(columns),
+            _query_limits=limits,
+            _cached_smoother=smoother,
+        )
 
     def _smooth(
         self,
@@ -212,7 +213,7 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
         search: bool,
     ) -> tuple[Smoother, Array | None]:
         """The final smoother and the robustness weights, for rows in the order of the points."""
-        weights = np.ones(len(y)) if counts is None else counts
+        weights = ones(len(y)) if counts is None else counts
         means, totals = points.mean(y, weights), points.total(weights)
         rank = (
             0.0
@@ -282,7 +283,7 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
             raise not_finite_error(X) from None
         smoother = self._smoother()
         order = tree_order(x, smoother.table.metric, self.n_jobs) if x.shape[1] > 1 else None
-        value = smoother.values(x, self.n_jobs, order=order, **results)
+        value = smoother.values(x, self.n_jobs, order, **results)
         if not _is_finite(value):
             raise not_finite_error(X)
         return value
@@ -354,9 +355,11 @@ def _varying_columns(extremes: Array) -> tuple[list[int], list[float], list[floa
 
 def _metric(extent: list[float], widths: list[float]) -> tuple[Array, float]:
     """Scales under which no column spans more than 1, and the bandwidth on those scales."""
+    if len(extent) == 1:
+        return np.array([1 / extent[0]]), 1 / _bandwidths_across(extent[0], widths[0])
     across = list(map(_bandwidths_across, extent, widths))
     most = max(across)
-    return np.array([across[j] / most / extent[j] for j in range(len(extent))]), 1 / most
+    return np.array([own / most / size for own, size in zip(across, extent, strict=True)]), 1 / most
 
 
 def _bandwidths_across(extent: float, width: float) -> float:

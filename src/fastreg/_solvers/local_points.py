@@ -54,7 +54,8 @@ def distinct_points(x: Array, low: list[float], extent: list[float]) -> Points:
     if len(x) == 1:
         order = x[0].argsort()
         x = x.take(order, axis=1)
-        new = x[0, 1:] != x[0, :-1]
+        key = x[0]
+        new = key[1:] != key[:-1]
     else:
         # Equal points have equal keys, and one sort of these is much faster than a sort per column.
         key = np.zeros(x.shape[1])

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-import numpy as np
 from sklearn.exceptions import FitFailedWarning
 
 from fastreg._data.errors import DataError, some_of
 from fastreg._data.keys import shown, shown_at
-from fastreg._data.vectors import Array, as_list
+from fastreg._data.vectors import Array, as_list, ones
 from fastreg._engine.warning_filters import warn
 
 _SHOWN_CAUSES, _SHOWN_KEYS = 3, 5
@@ -24,8 +23,7 @@ def _report(failures: dict[Any, str]) -> str:
 
 def announce_failures(keys: Array, causes: dict[int, str]) -> tuple[Array, dict[Any, str]]:
     """Whether each group was fitted, and the cause for each key that was not."""
-    fitted = np.empty(len(keys), bool)
-    fitted.fill(True)  # `np.ones` would slow a small fit
+    fitted = ones(len(keys), bool)
     if not causes:
         return fitted, {}
     failed = sorted(causes)
