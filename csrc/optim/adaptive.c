@@ -197,8 +197,7 @@ static fr_status review(adaptive *self, const fr_point *at, double gap, double g
     } else if (self->age) {
         /* If the curvature has hardly changed, it is the sample that is at fault. */
         int64_t stride = self->metric.stride;
-        if (fr_scaled_length(o, self->moved) < 0.25 && self->age > 1)
-            stride = fr_max(1, stride / SAMPLE_GROWTH);
+        if (fr_scaled_length(o, self->moved) < 0.25) stride = fr_max(1, stride / SAMPLE_GROWTH);
         self->outdated = worth_renewing(self, stride, at->value, gap, goal);
         if (self->outdated) self->metric.stride = stride;
     }
