@@ -145,12 +145,13 @@ static double *room_by_row(const fr_block *block) {
     return view_of(block)->work + block->ld * fr_padded(block->x->columns);
 }
 
-/* The product in slices of rows, between which half of the next block is fetched. */
+/* The product in slices of rows, during which half of the next block is fetched. */
 static void sliced_product(fr_block *block, fr_product p) {
     dense_view *view = view_of(block);
     int64_t rows = p.rows, lines = view->next_lines / (2 * fr_ceil_div(rows, SLICE)) + 1;
     for (int64_t i = 0; i < rows; i += SLICE) {
-        prefetch(&view->next, lines);
+        p.fetch = view->next.at, p.fetch_bytes = take_run(&view->next, lines);
+        prefetch(&view->next, lines - (int64_t)p.fetch_bytes / 64);
         p.rows = fr_min(SLICE, rows - i);
         FR_KERNELS(fr_linalg).product(&p);
         p.a += p.rows * p.a_row, p.c += p.rows * p.c_row;

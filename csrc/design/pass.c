@@ -116,9 +116,9 @@ static void merge(void *context, double *total, double *part, double *scratch) {
  * the chunks are few too, and the threads do better to share each block. */
 static bool shares_blocks(const fr_run *run, const fr_pass *pass, fr_sum *sum) {
     const fr_design *x = pass->data->x;
-    if (pass->use != FR_USE_GRAM || x->ops->sparse || x->categories || x->columns < SHARED_COLUMNS)
-        return false;
-    sum->one_chunk = x->rows / fr_max(1, pass->stride) <= fr_min(4 * x->columns, SHARED_ROWS);
+    if (pass->use != FR_USE_GRAM || x->categories || x->columns < SHARED_COLUMNS) return false;
+    sum->one_chunk =
+        !x->ops->sparse && x->rows / fr_max(1, pass->stride) <= fr_min(4 * x->columns, SHARED_ROWS);
     return run->threads >= 2 * fr_count_chunks(sum);
 }
 

@@ -5,7 +5,10 @@
 #include "design/pass.h"
 #include "linalg/double_double.h"
 #include "linalg/kernels.h"
+#include "runtime/parallel.h"
 #include "simd/vector.h"
+
+enum { MOST_BANDS = 4 }; /* see gram_job; each band reads every row again */
 
 typedef struct {
     int64_t column;
@@ -25,7 +28,9 @@ static sparse_view *view_of(const fr_block *block) { return (sparse_view *)block
 
 static fr_plan plan(const fr_design *x, fr_use use, int64_t outputs, bool sampled) {
     (void)sampled;
-    int64_t rows = use == FR_USE_ROWS ? FR_QR_ROWS : 256;
+    int64_t rows = use == FR_USE_ROWS                    ? FR_QR_ROWS
+                   : use == FR_USE_GRAM && !x->by_column ? 1024
+                                                         : 256;
     /* Visiting every column must not cost much beside the entries found there. */
     if (x->by_column && use == FR_USE_PRODUCTS) {
         double wanted = 64 * (double)x->columns / (x->row_entries + 1);
@@ -34,7 +39,7 @@ static fr_plan plan(const fr_design *x, fr_use use, int64_t outputs, bool sample
     rows = fr_padded(fr_min(rows, x->rows));
     int64_t lines = x->by_column ? x->columns : rows, work = rows * fr_padded(outputs);
     if (use == FR_USE_GRAM)
-        work += rows + 2 * (x->columns + 1 + outputs) * (x->by_column ? rows : 1);
+        work += rows + 2 * (x->columns + 1 + outputs) * (x->by_column ? rows : MOST_BANDS);
     return (fr_plan){.rows = rows, .scratch = FR_PAD + 2 * fr_padded(lines) + work + FR_PAD};
 }
 
@@ -315,51 +320,103 @@ FR_INLINE int64_t add_gram_rows(int group, const entry *row, int64_t a, int64_t 
     return a;
 }
 
-/* Adds row i, whose entries are in rising order of column and have room for the extra ones. */
-static void add_row_gram(const fr_block *block, const fr_gram *gram, int64_t i, entry *row,
-                         int64_t count, double *sum) {
-    const int64_t columns = block->x->columns, ld = fr_gram_ld(columns, gram->extra_count);
-    const int64_t height = count + 1, width = height + gram->extra_count;
-    row[count] = (entry){columns, 1};
-    for (int64_t e = 0; e < gram->extra_count; e++)
-        row[height + e] = (entry){columns + 1 + e, gram->extra[e * block->ld + i]};
-    for (int64_t c = 0; c < gram->count; c++, sum += fr_gram_size(columns, gram->extra_count)) {
-        double weight = gram->weights ? gram->weights[c * block->ld + i] : 1;
-        int64_t a = add_gram_rows(4, row, 0, height, width, weight, sum, ld);
+/* `entries` holds rows in rising order of column, each followed by its extra entries: all of a CSC
+ * block's, and of CSR one for each band. */
+typedef struct {
+    const fr_block *block;
+    const fr_gram *gram;
+    entry *entries;
+    int64_t *ends; /* CSC only: where each row's own entries end */
+    double *sum;
+    int64_t bands; /* of rows of the sum, which threads add to side by side */
+} gram_job;
+
+/* Completes row i with the entry for the ones and those for the extra columns. */
+static void append_extras(const gram_job *job, int64_t i, entry *end) {
+    const int64_t columns = job->block->x->columns;
+    *end++ = (entry){columns, 1};
+    for (int64_t e = 0; e < job->gram->extra_count; e++)
+        end[e] = (entry){columns + 1 + e, job->gram->extra[e * job->block->ld + i]};
+}
+
+/* Adds a row of `count` entries of its own to the rows top..bottom-1 of the sum. */
+static void add_row_gram(const gram_job *job, int64_t i, const entry *row, int64_t count,
+                         int64_t top, int64_t bottom) {
+    const fr_gram *gram = job->gram;
+    const int64_t columns = job->block->x->columns, ld = fr_gram_ld(columns, gram->extra_count);
+    const int64_t width = count + 1 + gram->extra_count;
+    int64_t first = 0, height = count + 1;
+    for (int64_t a = 0; job->bands > 1 && a <= count; a++)
+        first += row[a].column < top, height -= row[a].column >= bottom;
+    for (int64_t c = 0; c < gram->count; c++) {
+        double *sum = job->sum + c * fr_gram_size(columns, gram->extra_count);
+        const double weight = gram->weights ? gram->weights[c * job->block->ld + i] : 1;
+        const int64_t a = add_gram_rows(4, row, first, height, width, weight, sum, ld);
         add_gram_rows(1, row, a, height, width, weight, sum, ld);
     }
 }
 
-static void gram(fr_block *block, const fr_gram *job, double *sum) {
+/* The first row of a band. All bands have the same share of the triangle. */
+static int64_t top_of_band(const gram_job *job, int64_t band) {
+    const double below = __builtin_sqrt(1 - (double)band / (double)job->bands);
+    return (int64_t)((double)(job->block->x->columns + 1) * (1 - below));
+}
+
+static void add_band(void *context, int64_t band, int thread) {
+    (void)thread;
+    const gram_job *job = context;
+    const fr_block *block = job->block;
+    const int64_t top = top_of_band(job, band), bottom = top_of_band(job, band + 1);
+    const int64_t extras = 1 + job->gram->extra_count;
+    if (block->x->by_column) {
+        for (int64_t i = 0, begin = 0; i < block->rows; begin = job->ends[i++] + extras)
+            add_row_gram(job, i, job->entries + begin, job->ends[i] - begin, top, bottom);
+        return;
+    }
     const sparse_view *view = view_of(block);
     const reader r = reader_for(block);
     const double *scale = block->standardisation->scale;
-    int64_t *ends = (int64_t *)view->work;
-    entry *entries = (entry *)(ends + block->ld);
-    if (r.by_column) { /* a counting sort by row */
-        double value;
-        memset(ends, 0, (size_t)block->ld * sizeof *ends);
-        EACH_ENTRY(block, r) ends[i]++, (void)j, (void)value;
-        for (int64_t i = 0, total = 0; i < block->rows; i++) {
-            int64_t count = ends[i];
-            ends[i] = total;
-            total += count + 1 + job->extra_count;
-        }
-        EACH_ENTRY(block, r) entries[ends[i]++] = (entry){j, value * scale[j]};
-        for (int64_t i = 0, begin = 0; i < block->rows; begin = ends[i++] + 1 + job->extra_count)
-            add_row_gram(block, job, i, entries + begin, ends[i] - begin, sum);
-        return;
-    }
+    entry *row = job->entries + band * (block->x->columns + extras);
     for (int64_t i = 0; i < block->rows; i++) {
         int64_t count = 0;
         for (int64_t at = view->begin[i]; at < view->end[i]; at++) { /* an insertion sort */
             int64_t j = index_of(r, at), place = count++;
-            for (; place > 0 && entries[place - 1].column > j; place--)
-                entries[place] = entries[place - 1];
-            entries[place] = (entry){j, value_of(r, i, at) * scale[j]};
+            for (; place > 0 && row[place - 1].column > j; place--) row[place] = row[place - 1];
+            row[place] = (entry){j, value_of(r, i, at) * scale[j]};
         }
-        add_row_gram(block, job, i, entries, count, sum);
+        append_extras(job, i, row + count);
+        add_row_gram(job, i, row, count, top, bottom);
     }
+}
+
+/* A counting sort of a CSC block. */
+static void sort_by_row(const gram_job *job) {
+    const fr_block *block = job->block;
+    const reader r = reader_for(block);
+    int64_t *ends = job->ends;
+    double value;
+    memset(ends, 0, (size_t)block->ld * sizeof *ends);
+    EACH_ENTRY(block, r) ends[i]++, (void)j, (void)value;
+    for (int64_t i = 0, total = 0; i < block->rows; i++) {
+        const int64_t count = ends[i];
+        ends[i] = total;
+        append_extras(job, i, job->entries + total + count);
+        total += count + 1 + job->gram->extra_count;
+    }
+    EACH_ENTRY(block, r)
+    job->entries[ends[i]++] = (entry){j, value * block->standardisation->scale[j]};
+}
+
+static void gram(fr_block *block, const fr_gram *gram, double *sum) {
+    int64_t *ends = (int64_t *)view_of(block)->work;
+    const double work = (double)(block->rows * gram->count) * fr_gram_work(block->x, false);
+    gram_job job = {block, gram, (entry *)(ends + block->ld), ends, sum, 1};
+    if (block->x->by_column) sort_by_row(&job);
+    if (block->team) job.bands = fr_threads_for(block->team, MOST_BANDS, work);
+    if (job.bands > 1) /* a failure stays in the run, where the pass finds it */
+        fr_parallel_for(block->team, job.bands, work, add_band, &job);
+    else
+        add_band(&job, 0, 0);
 }
 
 const fr_design_ops FR_KERNELS(fr_sparse) = {

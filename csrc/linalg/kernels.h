@@ -18,6 +18,8 @@ typedef struct {
     int64_t b_depth;
     double *c;
     int64_t c_row;
+    uintptr_t fetch,
+        fetch_bytes; /* optional: memory to prefetch meanwhile, as far as time allows */
 } fr_product;
 
 typedef struct {
@@ -74,7 +76,7 @@ static inline void fr_multiply(double sign, const double *a, int64_t a_row, int6
                                const double *b, int64_t b_depth, double *c, int64_t c_row,
                                int64_t rows, int64_t columns, int64_t depth) {
     fr_linalg()->product(
-        &(fr_product){rows, columns, depth, sign, a, a_row, a_depth, b, b_depth, c, c_row});
+        &(fr_product){rows, columns, depth, sign, a, a_row, a_depth, b, b_depth, c, c_row, 0, 0});
 }
 
 static inline void fr_copy(const double *from, double *to, int64_t count) {

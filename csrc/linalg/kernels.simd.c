@@ -70,6 +70,20 @@ static void axpy(double a, const double *x, double *y, int64_t count) {
 }
 
 /* Several rows at a time share the loads and stores of y, and keep more loads in flight. */
+FR_INLINE void add_together(int rows, const double *const *row, const double *weight, double *y,
+                            int64_t count) {
+    int64_t i = 0;
+    for (; i + LANES <= count; i += LANES) {
+        vec sum = vload(y + i);
+        FR_UNROLL for (int k = 0; k < rows; k++) sum =
+            vfma(vset(weight[k]), vload(row[k] + i), sum);
+        vstore(y + i, sum);
+    }
+    for (; i < count; i++) {
+        for (int k = 0; k < rows; k++) y[i] += weight[k] * row[k][i];
+    }
+}
+
 static void add_rows(const double *a, int64_t ld, const double *v, int64_t rows, double *y,
                      int64_t count) {
     enum { TOGETHER = 8 };
@@ -79,20 +93,11 @@ static void add_rows(const double *a, int64_t ld, const double *v, int64_t rows,
     for (int64_t r = 0; r < rows; r++) {
         row[found] = a + r * ld, weight[found] = v[r];
         found += v[r] != 0;
-        if (found < TOGETHER) continue;
-        int64_t i = 0;
-        for (; i + LANES <= count; i += LANES) {
-            vec sum = vload(y + i);
-            FR_UNROLL for (int k = 0; k < TOGETHER; k++) sum =
-                vfma(vset(weight[k]), vload(row[k] + i), sum);
-            vstore(y + i, sum);
-        }
-        for (; i < count; i++) {
-            for (int k = 0; k < TOGETHER; k++) y[i] += weight[k] * row[k][i];
-        }
-        found = 0;
+        if (found == TOGETHER) add_together(TOGETHER, row, weight, y, count), found = 0;
     }
-    for (int k = 0; k < found; k++) axpy(weight[k], row[k], y, count);
+    FR_UNROLL for (int left = 1; left < TOGETHER; left++) {
+        if (found == left) add_together(left, row, weight, y, count);
+    }
 }
 
 static void dot_rows(const double *a, int64_t ld, const double *x, int64_t count, double *out) {
@@ -109,29 +114,38 @@ static void dot_rows(const double *a, int64_t ld, const double *x, int64_t count
 }
 
 /* Covers the rows from i on with tiles of `rows`, as far as they fit, and returns the next row. */
-FR_INLINE int64_t product_rows(int rows, int vectors, const fr_product *p, int64_t i, int64_t j) {
+FR_INLINE int64_t product_rows(int rows, int vectors, const fr_product *p, int64_t i, int64_t j,
+                               tile_fetch *fetch) {
     for (; i + rows <= p->rows; i += rows) {
         tile_operand a = {p->a + i * p->a_row, p->a_row, LANES * p->a_row, p->a_depth};
         tile_operand b = {p->b + j, 1, LANES, p->b_depth};
         tile_product(false, rows, vectors, a, b, p->depth, p->sign, p->c + i * p->c_row + j,
-                     p->c_row, NULL);
+                     p->c_row, rows >= TILE_ROWS ? fetch : NULL);
+        if (rows >= TILE_ROWS) fetch->at += fetch->step * (uintptr_t)p->depth;
     }
     return i;
 }
 
-FR_INLINE void product_strip(int vectors, const fr_product *p, int64_t j) {
-    int64_t i = vectors == 1 ? product_rows(2 * TILE_ROWS, vectors, p, 0, j) : 0;
-    i = product_rows(TILE_ROWS, vectors, p, i, j);
-    product_rows(1, vectors, p, product_rows(2, vectors, p, i, j), j);
+FR_INLINE void product_strip(int vectors, const fr_product *p, int64_t j, tile_fetch *fetch) {
+    int64_t i = vectors == 1 ? product_rows(2 * TILE_ROWS, vectors, p, 0, j, fetch) : 0;
+    i = product_rows(TILE_ROWS, vectors, p, i, j, fetch);
+    product_rows(1, vectors, p, product_rows(2, vectors, p, i, j, fetch), j, fetch);
 }
 
 static void product(const fr_product *p) {
+    tile_fetch fetch = {(uintptr_t)p->c, 0};
+    if (p->fetch_bytes) {
+        const int64_t height = p->columns <= LANES ? 2 * TILE_ROWS : TILE_ROWS;
+        const int64_t tiles = p->rows / height * fr_ceil_div(p->columns, TILE_VECTORS * LANES);
+        const int64_t step = fr_ceil_div((int64_t)p->fetch_bytes, fr_max(1, tiles * p->depth));
+        fetch = (tile_fetch){p->fetch, (uintptr_t)fr_min(step, 64)};
+    }
     for (int64_t j = 0; j < p->columns;) {
         int64_t left = fr_ceil_div(p->columns - j, LANES);
         int64_t vectors = left == 4 ? 2 : fr_min(left, TILE_VECTORS);
-        if (vectors == 1) product_strip(1, p, j);
-        if (vectors == 2) product_strip(2, p, j);
-        if (vectors == 3) product_strip(3, p, j);
+        if (vectors == 1) product_strip(1, p, j, &fetch);
+        if (vectors == 2) product_strip(2, p, j, &fetch);
+        if (vectors == 3) product_strip(3, p, j, &fetch);
         j += vectors * LANES;
     }
 }

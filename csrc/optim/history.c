@@ -74,11 +74,20 @@ static void measure_s(const sweep *w, int64_t at, int64_t count, double *sum) {
     }
 }
 
+/* step += sign times the amounts of the `vectors`, which are the history's s or y. */
+static void add_to_step(const sweep *w, double *const *vectors, double sign, int64_t at,
+                        int64_t count) {
+    double by_slot[PAIRS] = {0};
+    for (int64_t age = 0; age < w->h->count; age++)
+        by_slot[slot(w->h, age)] = sign * w->amounts[age];
+    fr_linalg()->add_rows(vectors[0] + at, 2 * fr_padded(w->h->size), by_slot, w->h->room,
+                          w->step + at, count);
+}
+
 static void subtract_y(const sweep *w, int64_t at, int64_t count, double *sum) {
     (void)sum;
     fr_scale(-1, w->gradient + at, w->step + at, count);
-    for (int64_t age = 0; age < w->h->count; age++)
-        fr_axpy(-w->amounts[age], w->h->y[slot(w->h, age)] + at, w->step + at, count);
+    add_to_step(w, w->h->y, -1, at, count);
 }
 
 static void measure_y(const sweep *w, int64_t at, int64_t count, double *sum) {
@@ -94,8 +103,7 @@ static void subtract_and_measure_y(const sweep *w, int64_t at, int64_t count, do
 static void add_s(const sweep *w, int64_t at, int64_t count, double *sum) {
     (void)sum;
     fr_scale(w->scale, w->step + at, w->step + at, count);
-    for (int64_t age = 0; age < w->h->count; age++)
-        fr_axpy(w->amounts[age], w->h->s[slot(w->h, age)] + at, w->step + at, count);
+    add_to_step(w, w->h->s, 1, at, count);
 }
 
 void fr_history_step(fr_history *h, const double *gradient, fr_preconditioner *precondition,

@@ -14,8 +14,8 @@ typedef struct {
 
 fr_status fr_step_to(fr_objective *objective, const fr_point *from, const double *step,
                      double length, fr_point *to, double *slope) {
-    fr_copy(from->x, to->x, objective->size);
-    fr_axpy(length, step, to->x, objective->size);
+    for (int64_t j = 0, size = objective->size; j < size; j++)
+        to->x[j] = from->x[j] + length * step[j];
     FR_TRY(objective->evaluate(objective, to->x, &to->value, to->gradient));
     *slope = fr_dot(to->gradient, step, objective->size);
     if (!(isfinite(to->value) && isfinite(*slope))) to->value = INFINITY;

@@ -8,7 +8,7 @@
 
 static const double THREAD_WORK = 1e5; /* the least that repays waking a thread */
 static const double CHUNK_WORK = 4e4, LONGEST_CHUNK_WORK = 1.5e8;
-enum { USUAL_CHUNKS = 256, WAVE_DOUBLES = 1 << 17, MERGE_SPAN = 1 << 12 };
+enum { USUAL_CHUNKS = 256, AMPLE_CHUNKS = 32, WAVE_DOUBLES = 1 << 17, MERGE_SPAN = 1 << 12 };
 
 int fr_threads_for(const fr_run *run, int64_t count, double work) {
     return (int)fmax(1, fmin(fmin(run->threads, (double)count), work / THREAD_WORK));
@@ -101,6 +101,8 @@ int64_t fr_count_chunks(const fr_sum *sum) {
     const double work = (double)sum->terms * sum->term_work;
     double overhead = (double)sum->size + sum->merge_work;
     double wanted = fmin(USUAL_CHUNKS, work / fmax(CHUNK_WORK, 100 * overhead));
+    /* A part that passes between the cores' caches costs more, which only many cores repay. */
+    wanted = fmin(wanted, fmax(AMPLE_CHUNKS, work / (500 * overhead)));
     wanted = fmax(wanted, fmin(4, work / fmax(CHUNK_WORK, 4 * overhead)));
     wanted = fmax(wanted, fmin(work / LONGEST_CHUNK_WORK, work / (4 * overhead + 1)));
     int64_t chunks = 1;

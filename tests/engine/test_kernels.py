@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from scipy.special import log_softmax
 from support import LAYOUTS, coefficients, draw_labels, linear_scores, raw_columns
@@ -137,3 +138,16 @@ def test_more_threads_than_chunks_share_blocks_and_keep_the_bits(isa, rng):
         for threads in (2, 9)
     )
     assert np.array_equal(few, many)
+
+
+@pytest.mark.parametrize("layout", [sp.csr_array, sp.csc_array])
+def test_threads_share_a_sparse_gram_matrix_in_bands_and_keep_the_bits(layout, isa, rng):
+    X = rng.normal(size=(1100, 700)) * (rng.random((1100, 700)) < 0.04)
+    y, w = rng.normal(size=(1100, 2)), rng.random(1100)
+    data = _core.Data(read_features(layout(X)).design, y, w)
+    one, two, many = (
+        _core.least_squares(_core.Run(threads, 1e9), data, 0.0, True, "auto", True)
+        for threads in (1, 2, 9)
+    )
+    assert np.array_equal(one[2], two[2]) and np.array_equal(one[2], many[2])
+    assert_allclose(two[0], reference.least_squares(X, y, 0, w), atol=1e-10)
