@@ -455,3 +455,22 @@ def test_an_estimated_negative_binomial_dispersion_counts_as_a_parameter():
     )
     assert_allclose([found.aic, *found.std_err], [right.aic + 2, *right.std_err], 1e-6)
     assert_allclose(found.influence().to_frame(), right.influence().to_frame(), 1e-6)
+
+
+@pytest.mark.parametrize("cov_type", ["classical", "HC3"])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_table_of_many_levels_has_the_errors_of_its_columns(rng, classes, cov_type):
+    """`size` is nearly constant within each level, so X'X alone would lose digits."""
+    level, y = rng.integers(0, 50, 6000), rng.integers(0, classes, 6000)
+    size = rng.normal(size=50)[level] + rng.normal(0, 1e-3, 6000)
+    X, weights = (
+        pd.DataFrame({"size": size, "level": pd.Categorical(level)}),
+        rng.gamma(5, size=6000),
+    )
+    found, right = (
+        fastreg.LogisticRegression(C=np.inf, tol=1e-14)
+        .fit(own, y, weights)
+        .summary(own, y, weights, cov_type=cov_type, weight_type="precision")
+        for own in (X, pd.get_dummies(X, drop_first=True).to_numpy(float))
+    )
+    assert_allclose(found.std_err, right.std_err, 1e-6)

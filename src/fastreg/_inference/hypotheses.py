@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from fastreg._inference.summary import Summary
 
 _DIGITS = 3  # significant, in a printed test
-_SINGULAR = 1e-13  # a singular value this far below the largest is rounding
+_SINGULAR = 1e-13  # a row of length 1 that is this near the span of the others is in it
 _MOST_OVERALL = 500  # slopes in the table's own Wald test, which would make printing slow past that
 
 
@@ -106,6 +106,14 @@ def from_chi_square(
     return HypothesisTest(hypothesis, float(statistic), df, df_resid, reason)
 
 
+def _inverse_factor(rows: Array) -> Array | None:
+    """L^-1 for L L' = rows rows', or None if that is singular. Each row has a length of 1."""
+    if len(rows) > rows.shape[1]:
+        return None
+    inverse, failed = scipy.linalg.lapack.dtrtri(np.linalg.qr(rows.T, mode="r"))
+    return None if failed or not np.abs(inverse).max() < 1 / _SINGULAR else inverse.T
+
+
 def _wald(estimates: Estimates, matrix: Array, differences: Array) -> tuple[float, str]:
     """d' (R V R')^-1 d for independent rows R, and the reason if it has no meaning."""
     centred = estimates.centred(matrix)
@@ -117,10 +125,8 @@ def _wald(estimates: Estimates, matrix: Array, differences: Array) -> tuple[floa
     if len(matrix) == 1:  # whose defects `errors` has checked
         return float((differences[0] / errors[0]) ** 2), ""
     centred /= errors[:, None]
-    axes, sizes, _ = np.linalg.svd(centred @ estimates.factor, full_matrices=False)
-    if len(sizes) < len(matrix) or sizes[-1] <= _SINGULAR * sizes[0]:
+    if (inverse := _inverse_factor(centred @ estimates.factor)) is None:
         return math.nan, SINGULAR
-    inverse = axes.T / sizes[:, None]
     for reason, directions in estimates.defects.items():
         along = inverse @ (centred @ directions)
         if np.linalg.norm(along) > 1 and np.linalg.norm(along, 2) > 1:

@@ -1,5 +1,6 @@
 """The gradients and the Fisher information of a fit, which its standard errors come from."""
 
+import itertools
 import math
 from typing import NamedTuple
 
@@ -9,7 +10,13 @@ import scipy.linalg
 from fastreg._data.dataset import Data
 from fastreg._data.vectors import Array
 from fastreg._engine import _core
-from fastreg._inference.covariance import Whitening, column_sums, row_kronecker, whiten
+from fastreg._inference.covariance import (
+    Whitening,
+    _is_mostly_zeros,
+    column_sums,
+    row_kronecker,
+    whiten,
+)
 from fastreg._inference.estimates import BOUNDARY, NEGLIGIBLE_SHARE, SEPARATED
 from fastreg._problem.family import NEAR_END, Family
 from fastreg._problem.problem import mean_deviance
@@ -203,8 +210,25 @@ def row_information(
     )
 
 
-def _softmax_hessian(rows: Data, whitening: Whitening, p: Array, weights: Array) -> Array:
+def _hessian_by_pairs(
+    rows: Data, whitening: Whitening, p: Array, weights: Array, n_jobs: int | None
+) -> Array:
+    """From a Gram matrix for each two classes, so that X stays sparse."""
+    outputs, rank = p.shape[1], whitening.basis.shape[1]
+    blocks = np.empty((outputs, rank, outputs, rank))
+    for j, k in itertools.combinations_with_replacement(range(outputs), 2):
+        other = np.maximum(1 - p[:, k], 0) if j == k else p[:, k]
+        factor = whitening.gram_factor(rows.X, weights * p[:, j] * other, n_jobs)[0]
+        blocks[j, :, k] = blocks[k, :, j] = (1 if j == k else -1) * (factor @ factor.T)
+    return blocks.reshape(outputs * rank, -1)
+
+
+def _softmax_hessian(
+    rows: Data, whitening: Whitening, p: Array, weights: Array, n_jobs: int | None
+) -> Array:
     """On whitened columns, for the probabilities p of all classes but the first."""
+    if _is_mostly_zeros(rows.X):
+        return _hessian_by_pairs(rows, whitening, p, weights, n_jobs)
     outputs, rank = p.shape[1], whitening.basis.shape[1]
     hessian, own = np.zeros((outputs * rank, outputs * rank)), np.zeros((outputs * rank, rank))
     for some, t in whitening.chunks(rows.X, np.sqrt(weights), outputs):
@@ -229,7 +253,7 @@ def softmax_information(rows: Data, fit: Fit) -> Information:
     p, observed = np.exp(logs), y[:, None] == np.arange(1 + outputs)
     gradients = (observed - p)[:, 1:]
     whitening = whiten(rows, np.zeros(len(y)), rows.weights, fit.intercept, n_jobs)[0]
-    hessian = _softmax_hessian(rows, whitening, p[:, 1:], weights)
+    hessian = _softmax_hessian(rows, whitening, p[:, 1:], weights, n_jobs)
 
     free, separated = np.eye(len(hessian)), hessian[:, :0]
     if not fit.converged:
@@ -237,7 +261,7 @@ def softmax_information(rows: Data, fit: Fit) -> Information:
         # has no curvature at all, and every other has plenty.
         possible = observed | (p > NEAR_END * (weights @ observed) / weights.sum())
         shares = possible[:, 1:] / possible.sum(axis=1, keepdims=True)
-        values, vectors = np.linalg.eigh(_softmax_hessian(rows, whitening, shares, weights))
+        values, vectors = np.linalg.eigh(_softmax_hessian(rows, whitening, shares, weights, n_jobs))
         free, separated = vectors[:, values > _NO_CURVATURE], vectors[:, values <= _NO_CURVATURE]
         hessian = free.T @ hessian @ free
     values, vectors = np.linalg.eigh(hessian)

@@ -21,7 +21,7 @@ from fastreg._inference.estimates import (
     WITHOUT_ESTIMATE,
     Estimates,
 )
-from fastreg._inference.response import Response
+from fastreg._inference.response import LinkResponse, Response
 from fastreg._inference.terms import Sample, Specification, Variable
 
 _STEP = 1e-5  # of a variable, relative to its spread or its distance from zero
@@ -105,7 +105,7 @@ class Averager:
         if not rows:
             raise ValueError("Every row of data has a missing value, so there is none to average.")
         self.shares = np.full(rows, 1 / rows) if weights is None else weights / weights.sum()
-        self.z = self.predictor(X)
+        self.z, self._is_linear = self.predictor(X), response == LinkResponse("identity")
 
     def predictor(self, X: Features, without: Sequence[int] = ()) -> Array:
         z = self.estimates.linear_predictors(X, self.offset, self.n_jobs, without)
@@ -113,30 +113,39 @@ class Averager:
             z[self.weights == 0] = z[self.weights.argmax()]
         return z
 
-    def _gradient(self, X: Features, jacobian: Array) -> Array:
-        """From the weighted derivatives of each row's means."""
-        estimates, (means, count, rows) = self.estimates, jacobian.shape
-        values = jacobian[:, : estimates.outputs].reshape(-1, rows).T
-        sums = column_sums(X, estimates.centre, values, self.n_jobs, self.weights)
-        gradient, size = np.zeros((means, len(estimates.values))), estimates.coef.size
-        gradient[:, :size] = sums.reshape(means, size)
-        gradient[:, size : size + count - estimates.outputs] = jacobian[:, estimates.outputs :].sum(
-            2
-        )
+    def _gradient(self, X: Features, z: Array, shares: Array) -> Array:
+        """Of the sum of each row's means times its share."""
+        estimates = self.estimates
+
+        def sums(values: Array) -> Array:
+            weighted = np.multiply(values, shares[:, None], order="C")
+            return column_sums(X, estimates.centre, weighted, self.n_jobs, self.weights)
+
+        found = self.response.summed_gradient(z, estimates.extras, sums)
+        gradient = np.zeros((len(found), len(estimates.values)))
+        gradient[:, : found.shape[1]] = found
         return gradient
 
     def average(self, X: Features, z: Array, shares: Array) -> _Effect:
-        extras = self.estimates.extras
-        value = np.einsum("i,im->m", shares, self.response.means(z, extras))
-        return _Effect(value, self._gradient(X, self.response.jacobian(z, extras) * shares))
+        value = np.einsum("i,im->m", shares, self.response.means(z, self.estimates.extras))
+        return _Effect(value, self._gradient(X, z, shares))
 
     def _shift(self, output: int) -> _Effect:
         """The derivative of the average by a constant added to one linear predictor."""
-        extras, step = self.estimates.extras, self.response.step(self.z)
+        value = self._own_gradient[:, output * self.estimates.width]  # by that one's intercept
+        if self._is_linear:
+            return _Effect(value, np.zeros_like(self._own_gradient))
+        step = self.response.step(self.z)
         move = np.multiply.outer(step, np.arange(self.estimates.outputs) == output)
-        value = np.einsum("mi,i->m", self.response.jacobian(self.z, extras)[:, output], self.shares)
-        above, below = (self.response.jacobian(z, extras) for z in (self.z + move, self.z - move))
-        return _Effect(value, self._gradient(self.X, (above - below) * (self.shares / (2 * step))))
+        above, below = (
+            self._gradient(self.X, z, self.shares / (2 * step))
+            for z in (self.z + move, self.z - move)
+        )
+        return _Effect(value, above - below)
+
+    @functools.cached_property
+    def _own_gradient(self) -> Array:
+        return self._gradient(self.X, self.z, self.shares)
 
     @functools.cached_property
     def _shifts(self) -> tuple[Array, Array]:
@@ -156,9 +165,13 @@ class Averager:
         """The average with all rows at each level, given the levels' indicator columns."""
         estimates, own = self.estimates, np.array([j for j in columns if j >= 0], np.intp)
         rest = self.predictor(self.X, own.tolist())
+        at_zero = self.average(self.X, rest, self.shares) if self._is_linear else None
         for column in columns:
-            z = rest + estimates.coef[:, 1 + column] if column >= 0 else rest
-            found = self.average(self.X, z, self.shares)
+            level = estimates.coef[:, 1 + column] if column >= 0 else 0.0
+            if at_zero is None:
+                found = self.average(self.X, rest + level, self.shares)
+            else:
+                found = _Effect(at_zero.value + level, at_zero.gradient.copy())
             for first in range(0, estimates.coef.size, estimates.width):
                 indicators = (own == column) - estimates.centre[own]
                 found.gradient[:, first + 1 + own] = found.gradient[:, first, None] * indicators

@@ -19,13 +19,18 @@ from fastreg._inference.likelihood import (
     fixed_scale_unit,
     require_optimum,
 )
-from fastreg._inference.response import STEP
+from fastreg._inference.response import STEP, ColumnSums
 from fastreg._inference.results import Results
 from fastreg._inference.standard_errors import ErrorOptions
 from fastreg._inference.summarised import Summarised
 from fastreg._inference.summary import Summary
 from fastreg._problem.links import LINKS
 from fastreg._problem.ordinal import class_probabilities, log_density_derivative, mass_between
+
+
+def _threshold_moves(count: int) -> Array:
+    """(classes, thresholds): raising one moves probability down from the class above it."""
+    return np.eye(count + 1, count) - np.eye(count + 1, count, -1)
 
 
 class OrdinalResponse(NamedTuple):
@@ -38,11 +43,13 @@ class OrdinalResponse(NamedTuple):
 
     def jacobian(self, z: Array, extras: Array) -> Array:
         densities = LINKS[self.link].mean_derivative(extras[:, None] - z[:, 0])
-        count = len(extras)
-        # Raising a threshold moves probability from the class above it to the one below.
-        moves = np.eye(count + 1, count) - np.eye(count + 1, count, -1)
-        by_thresholds = moves[:, :, None] * densities
+        by_thresholds = _threshold_moves(len(extras))[:, :, None] * densities
         return np.concatenate([-by_thresholds.sum(axis=1, keepdims=True), by_thresholds], axis=1)
+
+    def summed_gradient(self, z: Array, extras: Array, sums: ColumnSums) -> Array:
+        totals = sums(LINKS[self.link].mean_derivative(extras[:, None] - z[:, 0]).T)
+        moves = _threshold_moves(len(extras))
+        return np.hstack([-moves @ totals, moves * totals[:, 0]])
 
     def step(self, z: Array) -> float:
         return STEP

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastreg._data.vectors import Array
 from fastreg._data.weights import read_weights
+from fastreg._engine import _core
 from fastreg._inference import description, hypotheses, stored
 from fastreg._inference.absorbed import absorb, absorbed_influence
 from fastreg._inference.coefficients import CoefficientTable
@@ -17,6 +18,7 @@ from fastreg._inference.hypotheses import Anova, HypothesisTest
 from fastreg._inference.influence import Influence
 from fastreg._inference.intervals import mean_intervals
 from fastreg._inference.margins import Averager, Margins, average_effects
+from fastreg._inference.response import LinkResponse
 from fastreg._inference.restrictions import unknown_name
 from fastreg._inference.results import Results
 from fastreg._inference.summary_rows import SummaryRows
@@ -239,9 +241,18 @@ class Summary(SummaryRows, CoefficientTable):
         if the fit had one that `data` does not hold.
         """
         sample = self._read(data, outcome=False)
+        response, X, estimates = self.model._response(), sample.X, self._estimates
+        offset = self._read_offset(sample, offset)
+        if isinstance(response, LinkResponse) and not self._effects:  # which takes one pass
+            intercept, slopes = estimates.values[0], estimates.values[1 : estimates.width]
+            run = X.run(self.model.n_jobs)
+            means = _core.predict_linked(run, X.design, slopes, intercept, offset, response.link)
+            return _in_all_rows(means, sample.kept)
         with np.errstate(over="ignore", divide="ignore"):
-            z = self._predictors(sample, offset)
-            means = self.model._response().means(z, self._estimates.extras)
+            z = estimates.linear_predictors(
+                X, self._with_effects(sample, offset), self.model.n_jobs
+            )
+            means = response.means(z, estimates.extras)
         return _in_all_rows(means[:, 0] if means.shape[1] == 1 else means, sample.kept)
 
     def predict_interval(
