@@ -253,6 +253,11 @@ def in_a_loop(fit):
     return python(call)
 
 
+def margins(t, from_frame):
+    """A frame's levels have differences, and an array's columns have slopes."""
+    return python(logit, lambda m, A: m.get_margeff(dummy=from_frame))(t, False)
+
+
 def ordinal_encoder(t, _):
     return partial(preprocessing.OrdinalEncoder().fit_transform, ordered(t).iloc[:, 1:])
 
@@ -304,7 +309,7 @@ PEERS = {
         "predict_interval": python(ols, lambda m, A: m.get_prediction(A).conf_int(obs=True)),
         "test": with_names(lambda m: m.f_test("x0 = x1, x2 = 0")),
         "anova": with_names(lambda m: m.wald_test_terms(scalar=True)),
-        "margins": python(logit, lambda m, A: m.get_margeff()),
+        "margins": margins,
         "groups": in_a_loop(ols),
         "groups, HC3": in_a_loop(partial(ols, cov_type="HC3")),
     },
