@@ -44,11 +44,11 @@ def merge_statistics(earlier, double least_weight, later):
 cdef dict _SCALINGS = {"standard": FR_BY_DEVIATION, "range": FR_BY_RANGE, "maxabs": FR_BY_MAGNITUDE}
 
 
-def column_divisors(table, str method):
+def column_divisors(Run run not None, table, str method):
     width = table.shape[1]
     divisors, means = np.empty(width), np.empty(width)
     if not fr_divisors(_input(table), width, _SCALINGS[method], _output(divisors), _output(means)):
-        raise NotFinite
+        run.check(FR_NOT_FINITE)
     return divisors, means
 
 

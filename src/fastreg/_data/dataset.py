@@ -70,6 +70,11 @@ class Data:
         if error := self.find_not_finite():
             raise error
 
+    def linear_predictor(self, coef: Array, n_jobs: int | None) -> Array:
+        """With the offset, for one output. `coef` has the intercept first."""
+        slopes, run = np.ascontiguousarray(coef[1:]), self.run(n_jobs)
+        return _core.predict_linked(run, self.X.design, slopes, coef[0], self.offset, "identity")
+
     # Block by block
 
     def each(self, job: Callable[["Data"], _T]) -> list[_T]:

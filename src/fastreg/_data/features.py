@@ -27,9 +27,9 @@ _FLOAT64 = np.dtype(np.float64)
 FLOATS = (_FLOAT64, np.dtype(np.float32))
 _ALL_LEVELS = Coding()
 _LEVEL = re.compile(r"\[[^][]*\](?=:|$)")  # in the name of a term
-_NEGLIGIBLE = (
-    1e-8  # a variance over the squared mean, at which uncentred sums lose half their digits
-)
+# A variance over the squared mean, at which uncentred sums lose half their digits.
+_NEGLIGIBLE = 1e-8
+_SCANNED_ENTRIES = 2**18  # at a time, so that the search for NaN needs no mask as large as X
 
 
 class PartOf(NamedTuple):
@@ -299,7 +299,7 @@ def _read_sparse(X: Any) -> Features:
 
 
 def _first_not_finite(values: Array) -> tuple[int, ...] | None:
-    step = max(1, 2**18 * len(values) // max(1, values.size))
+    step = max(1, _SCANNED_ENTRIES * len(values) // max(1, values.size))
     for start in range(0, len(values), step):
         if not (finite := np.isfinite(values[start : start + step])).all():
             found = np.argwhere(~finite)

@@ -35,7 +35,7 @@ def read_labels(y: Any, rows: int, weights: Array | None = None) -> tuple[Array,
     if labels.dtype.kind in "iub" and len(labels) <= 256 and is_rising(labels):
         return labels.copy(), codes.astype(np.uint8)
     try:
-        # Only equal objects, and zeros of either sign, differ in their bytes alone.
+        # Equal objects may have got several codes, and so may 0.0 and -0.0. Others are distinct.
         classes = np.unique(labels) if labels.dtype.kind in "Of" else labels[labels.argsort()]
     except TypeError:
         kinds = " and ".join(sorted({type(label).__name__ for label in labels}))

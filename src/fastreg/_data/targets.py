@@ -44,7 +44,7 @@ def read_targets(y: Any, rows: int, *, many: bool = False, weights: Array | None
         y = np.ascontiguousarray(check_target_shape(read_numbers("y", y), rows, many))
     if weights is None or (source := source_rows(weights)) is None:
         return y
-    # It is checked here, where a copied value can be told from its source.
+    # The engine would report a NaN in the first row that has a copy of it, so it is found here.
     return _finite("y", y[source], weights)
 
 

@@ -387,7 +387,7 @@ def describe_columns(
     """A table of statistics. See `design/statistics.h` for this and the next two."""
 
 def merge_statistics(earlier: _Array, least_weight: float, later: _Array) -> _Array: ...
-def column_divisors(table: _Array, method: str) -> tuple[_Array, _Array]:
+def column_divisors(run: Run, table: _Array, method: str) -> tuple[_Array, _Array]:
     """Each column's divisor and mean."""
 
 def select_columns(run: Run, design: Design, columns: _Array) -> Design: ...

@@ -143,10 +143,8 @@ def as_series(column: Column, name: str, *, integers: bool = False) -> Any:
     used = used_codes(column)
     ranks = np.full(column.limit + 1, -1, np.int32)
     ranks[used] = np.arange(len(used))
-    codes, values = (
-        ranks[np.clip(column.codes, -1, column.limit, dtype=np.int64)],
-        column.values(used),
-    )
+    codes = ranks[np.clip(column.codes, -1, column.limit, dtype=np.int64)]
+    values = column.values(used)
     if column.kind in ("listed", "ordered"):
         items = pd.Categorical.from_codes(codes, values, column.kind == "ordered")
     else:

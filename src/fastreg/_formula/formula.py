@@ -122,11 +122,8 @@ class Formula(Specification):
         """The terms of the formula that have columns."""
         terms, first = [], 0
         for (texts, _), names in zip(self._design.terms, self._design.names, strict=True):
-            labels, count = (
-                [self._design.factors[text]["label"] for text in texts],
-                sum(map(len, names)),
-            )
-            if count:
+            labels = [self._design.factors[text]["label"] for text in texts]
+            if count := sum(map(len, names)):
                 terms.append(Term(":".join(labels), range(first, first + count), frozenset(labels)))
             first += count
         return terms
@@ -177,10 +174,8 @@ class Formula(Specification):
             users = [
                 t for t, f in self._design.factors.items() if source in (f["source"], *f["inputs"])
             ]
-            factor, terms = (
-                self._design.factors[users[0]],
-                [t for t, _ in self._design.terms if users[0] in t],
-            )
+            factor = self._design.factors[users[0]]
+            terms = [texts for texts, _ in self._design.terms if users[0] in texts]
             as_itself = len(users) == len(terms) == 1 and factor["source"] == source
             if as_itself and not factor["contrasts"] and (own := alone.get(factor["label"])):
                 columns = [-1] * (len(levels or own) - len(own)) + list(own)
@@ -202,7 +197,7 @@ class Formula(Specification):
             return self._replaced(sample, {source: constant(values, rows)}, ())
         return self._replaced(sample, {source: values}, self._levels)
 
-    def _held_at(self, sample: Sample, values: Mapping[str, Any]) -> Features:
+    def _fixed_at(self, sample: Sample, values: Mapping[str, Any]) -> Features:
         """The design with each of these variables at one value in all rows, in all its factors."""
         rows = sample.data.variables.rows
         return self._replaced(

@@ -121,13 +121,9 @@ class Reader:
             names = names + _inputs(self.offsets)
         variables, columns, kept = self._complete(data, names, given, False)
         with self.in_users_terms(kept):
-            offset, effects = (
-                self._offset(variables, columns, None, False),
-                self._effects(variables, False),
-            )
-            return Complete(
-                variables, None, self._optional_weights(data, kept), offset, effects, [], kept
-            )
+            offset = self._offset(variables, columns, None, False)
+            effects, weights = self._effects(variables, False), self._optional_weights(data, kept)
+        return Complete(variables, None, weights, offset, effects, [], kept)
 
     def _complete(
         self, data: Source, names: list[str], given: dict[str, Any], learning: bool

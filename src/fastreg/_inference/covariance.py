@@ -15,9 +15,9 @@ from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._engine._core import row_lengths
 from fastreg._engine.runtime import new_run
+from fastreg._solvers.cholesky import CHOLESKY_ERROR
 
-FACTOR_ERROR = 1e-11  # allowed in a Cholesky factor, past which the engine turns to QR
-_REFINABLE_ERROR = 1e-7  # in a factor that one step of `_refined` brings within FACTOR_ERROR
+_REFINABLE_ERROR = 1e-7  # in a factor that one step of `_refined` brings within CHOLESKY_ERROR
 _COSTLY_QR = 1e7  # rows times columns squared, from which dense QR outlasts a sparse fit
 _CHUNK_ENTRIES = 2**19  # of dense rows at a time, which stay in the cache
 _BLAS_ENTRIES = 2**16  # of a basis, from which BLAS multiplies dense rows by it sooner
@@ -119,7 +119,7 @@ class Whitening(NamedTuple):
             return np.zeros(self.basis.shape[::-1]), 0
         data = _core.Data(X.design, weights, weights)  # the target plays no part
         _, factor, _, rank = _core.factor_gram(
-            X.run(n_jobs), data, self.intercept, FACTOR_ERROR, self.mean
+            X.run(n_jobs), data, self.intercept, CHOLESKY_ERROR, self.mean
         )
         if self.basis.shape[1] < len(self.mean) + self.intercept:  # count only the columns in use
             used = np.count_nonzero(self.basis[1:], axis=1) > 0
@@ -145,7 +145,7 @@ class Whitening(NamedTuple):
 def _refactored(matrix: Array, target: Array, n_jobs: int | None) -> tuple[Array, Array]:
     """R and Q' target, for matrix = Q R."""
     data = _core.Data(read_features(matrix).design, target, None)
-    _, factor, projection, _ = _core.factor_gram(new_run(n_jobs), data, False, FACTOR_ERROR)
+    _, factor, projection, _ = _core.factor_gram(new_run(n_jobs), data, False, CHOLESKY_ERROR)
     return factor[1:, 1:], projection[1:]
 
 
@@ -160,7 +160,7 @@ def _refined(
     kept, inverse = invert_factor(factor)
     sizes = np.hypot(row_lengths(factor.T), mean * math.sqrt(total))[kept]
     errors = np.finfo(np.float64).eps * row_lengths(inverse.T * sizes) ** 2
-    if not len(poor := np.flatnonzero(errors > FACTOR_ERROR)):
+    if not len(poor := np.flatnonzero(errors > CHOLESKY_ERROR)):
         return factor
     basis = np.zeros((1 + len(factor), len(poor)))
     basis[1 + kept] = inverse[:, poor]
@@ -192,7 +192,7 @@ def whiten(
     `fixed` marks are left out."""
     data = _core.Data(rows.X.design, target, weights)
     is_sparse = _is_mostly_zeros(rows.X)
-    error = _REFINABLE_ERROR if is_sparse else FACTOR_ERROR
+    error = _REFINABLE_ERROR if is_sparse else CHOLESKY_ERROR
     mean, whole, projection, _ = _core.factor_gram(rows.run(n_jobs), data, intercept, error)
     factor = whole[1:, 1:]  # of the centred columns, without the intercept
     total = len(target) if weights is None else _core.total(weights)

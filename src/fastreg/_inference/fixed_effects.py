@@ -8,8 +8,8 @@ import numpy as np
 from fastreg._data.effects import Effect
 from fastreg._data.errors import DataError
 from fastreg._data.features import Features
-from fastreg._data.keys import find_keys, read_crossed, shown
-from fastreg._data.vectors import Array, as_list
+from fastreg._data.keys import find_keys, read_crossed, shown_at
+from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 from fastreg._solvers.effects.fit import SEPARATING_STEP, Absorbed
@@ -67,7 +67,7 @@ class FixedEffects(NamedTuple):
         places = find_keys(self.levels[k], keys.values)
         if len(unknown := np.flatnonzero(places < 0)):
             first = unknown[keys.first[unknown].argmin()]
-            level, row = shown(as_list(keys.values[[first]])[0]), keys.first[first]
+            level, row = shown_at(keys.values, first), keys.first[first]
             sequel = "but the fit has no effect for that level. Drop such rows, or refit with them."
             row = row if kept is None else np.flatnonzero(kept)[row]
             raise DataError(self.names[k], f"is {level}", sequel, int(row))

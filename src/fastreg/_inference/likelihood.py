@@ -24,7 +24,7 @@ from fastreg._problem.multivariate import SOFTMAX
 from fastreg._problem.problem import mean_deviance
 from fastreg._solvers.solve import null_deviance
 
-# One Newton step may move the coefficients by the square root of this many standard errors.
+# In squared standard errors: a fit counts as optimal if a Newton step would move it by 0.01 of one.
 _MOST_DECREMENT = 1e-4
 
 

@@ -40,9 +40,7 @@ class Sample(NamedTuple):
     weights: Any = None
     offset: Any = None
     kept: Array | None = None  # for each row of the raw data, whether it is here; None for all
-    effects: Mapping[
-        str, Sequence[Any]
-    ] = {}  # for each absorbed effect, the columns that it crosses
+    effects: Mapping[str, Sequence[Any]] = {}  # the columns that each absorbed effect crosses
 
 
 class Specification:

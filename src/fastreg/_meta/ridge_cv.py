@@ -41,9 +41,12 @@ def _with_coefficients(coef: Array, many: bool) -> Ridge:
     return model
 
 
-def _echo(targets: int, many: bool) -> Ridge:
-    """A model that predicts its input, so that a scorer can be given predictions."""
-    return _with_coefficients(np.eye(targets, targets + 1, 1), many)
+def _score_predictions(scoring: Any, predicted: Array, y: Array, weights: Array | None) -> Array:
+    """For each alpha, of predictions shaped (rows, targets, alphas). A scorer wants a model and its
+    X, so it gets the predictions as X and a model that leaves them as they are."""
+    targets, by_alpha = predicted.shape[1], predicted.transpose(2, 0, 1)
+    identity = _with_coefficients(np.eye(targets, targets + 1, 1), y.ndim == 2)
+    return np.array([call_scorer(scoring, identity, p, y, weights) for p in by_alpha])
 
 
 def _squared_errors(y: Array, predicted: Array, weights: Array | None) -> Array:
@@ -188,6 +191,7 @@ class RidgeCV(MultiOutputMixin, CrossValidated, LeastSquares):
             penalty = problem.penalty._replace(l2=np.asarray(alpha).tolist())
             fit = self._solve(problem._replace(penalty=penalty))
         slopes = fit.attributes["coef_"]
+        best_score = scores[np.arange(len(best)), best] if scores.ndim == 2 else scores[best[0]]
         attributes = extra | {
             "coef_": slopes.ravel() if data.targets == 1 else slopes,
             "intercept_": fit.attributes["intercept_"],
@@ -195,9 +199,7 @@ class RidgeCV(MultiOutputMixin, CrossValidated, LeastSquares):
             "scores_": scores,
             "score_errors_": errors,
             "scoring_": scoring,
-            "best_score_": scores[np.arange(len(best)), best]
-            if scores.ndim == 2
-            else scores[best[0]],
+            "best_score_": best_score,
             "at_edge_": any(choice.at_edge for choice in choices),
         }
         at_edge = [warning for choice in choices for warning in choice.warnings]
@@ -211,23 +213,15 @@ class RidgeCV(MultiOutputMixin, CrossValidated, LeastSquares):
     def _score_left_out(self, left_out: LeftOut, data: Data) -> tuple[Any, Array, Array | None]:
         """The score that is used, its value at each alpha, and what `cv_results_` would hold."""
         (squares, residuals, _), y, weights = left_out, data.y, data.weights
-        table, scoring = y.reshape(len(y), -1), self.scoring
-        if scoring is not None and is_defined_on_targets(scoring, y, weights):
-            assert residuals is not None
-            predicted, score = table[:, :, None] - residuals, partial(call_scorer, scoring)
+        if self.scoring is not None and is_defined_on_targets(self.scoring, y, weights):
+            predicted = y.reshape(len(y), -1, 1) - residuals
+            score = partial(_score_predictions, self.scoring, weights=weights)
             if self._chooses_apart(data):
-                echo, pairs = (
-                    _echo(1, False),
-                    zip(predicted.transpose(1, 2, 0), table.T, strict=True),
-                )
-                scores: list[Any] = [
-                    [score(echo, p[:, None], t, weights) for p in ps] for ps, t in pairs
-                ]
+                scores = np.array([score(predicted[:, [k]], y[:, k]) for k in range(data.targets)])
             else:
-                echo = _echo(data.targets, y.ndim == 2)
-                scores = [score(echo, p, y, weights) for p in predicted.transpose(2, 0, 1)]
-            if _can_choose(np.array(scores)):
-                return scoring, np.array(scores), predicted
+                scores = score(predicted, y)
+            if _can_choose(scores):
+                return self.scoring, scores, predicted
         if not np.isfinite(squares).all():
             raise data.not_finite_error()
         by_row = _weighted_squares(residuals, weights) if self.store_cv_results else None
@@ -273,19 +267,18 @@ def _validate(
 
 
 def _score_fits(scoring: Any, coefs: Array, data: Data, test: Array, n_jobs: int | None) -> Array:
-    held, many = data.y[test], data.y.ndim == 2
+    y, many = data.y[test], data.y.ndim == 2
     weights = None if data.weights is None else data.weights[test]
     if callable(scoring):
         X, models = data.copy(test).X.matrix, (_with_coefficients(coef, many) for coef in coefs)
-        return np.array([call_scorer(scoring, model, X, held, weights) for model in models])
+        return np.array([call_scorer(scoring, model, X, y, weights) for model in models])
     predicted = data.predictor(test, n_jobs)(coefs.reshape(-1, coefs.shape[2]), "linear")
     predicted = predicted.reshape(-1, *coefs.shape[:2])
     if scoring not in ("r2", SQUARED_ERROR):
-        echo, by_alpha = _echo(data.targets, many), predicted.transpose(1, 0, 2)
-        return np.array([call_scorer(scoring, echo, p, held, weights) for p in by_alpha])
-    held = held.reshape(len(held), -1)
-    errors = _squared_errors(held, predicted, weights)
+        return _score_predictions(scoring, predicted.swapaxes(1, 2), y, weights)
+    y = y.reshape(len(y), -1)
+    errors = _squared_errors(y, predicted, weights)
     if scoring == SQUARED_ERROR:
         return -errors.mean(axis=1)
-    variance = np.average((held - np.average(held, 0, weights)) ** 2, 0, weights)
+    variance = np.average((y - np.average(y, 0, weights)) ** 2, 0, weights)
     return 1 - (errors / variance).mean(axis=1)

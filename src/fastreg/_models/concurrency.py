@@ -14,7 +14,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from sklearn.utils.metaestimators import available_if
+from sklearn.utils import metaestimators
 
 _Model = TypeVar("_Model")
 _Method = Callable[..., Any]
@@ -30,7 +30,7 @@ _READERS = (
     "get_feature_names_out",
     "estimator_for",
 )
-_UPDATERS = ("partial_fit", "fit_transform")
+_GUARDED = (*_READERS, "partial_fit", "fit_transform")  # these two are the updaters
 
 # The key that marks a `__dict__` whose arrays an update has begun to change in place.
 OVERWRITTEN = "_overwritten"
@@ -105,13 +105,17 @@ def guard_methods(cls: type) -> None:
         if isinstance(member, property):
             if name.endswith("_") and member.fget and member.fget not in _guarded:
                 setattr(cls, name, member.getter(_guard(reader, member.fget)))
-        elif name.startswith(_READERS + _UPDATERS):
-            wrap = reader if name.startswith(_READERS) else _updater
-            if inspect.isfunction(member):
-                if member not in _guarded:
-                    setattr(cls, name, _guard(wrap, member))
-            elif member.__wrapped__ not in _guarded:  # a method under `available_if`
-                setattr(cls, name, available_if(member.check)(_guard(wrap, member.__wrapped__)))
+        elif name.startswith(_GUARDED) and inspect.isfunction(member) and member not in _guarded:
+            setattr(cls, name, _guard(_wrapper_for(name), member))
+
+
+def available_if(check: Callable[[Any], bool]) -> Callable[[_Method], Any]:
+    """scikit-learn's, for a reader or an updater, which `guard_methods` cannot reach beneath it."""
+    return lambda method: metaestimators.available_if(check)(_wrapper_for(method.__name__)(method))
+
+
+def _wrapper_for(name: str) -> Callable[[_Method], _Method]:
+    return reader if name.startswith(_READERS) else _updater
 
 
 def _guard(wrap: Callable[[_Method], _Method], method: _Method) -> _Method:

@@ -4,7 +4,6 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.linalg
-from sklearn.utils.metaestimators import available_if
 
 from fastreg._data.dataset import Data, read_data
 from fastreg._data.vectors import Array
@@ -12,6 +11,7 @@ from fastreg._data.weights import skips_weightless_batch
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 from fastreg._models.base import MultiOutputMixin
+from fastreg._models.concurrency import available_if
 from fastreg._models.diagnosis import result_warnings
 from fastreg._models.full_batch import Estimate, TakesStart
 from fastreg._models.least_squares_base import LeastSquares

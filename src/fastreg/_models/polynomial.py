@@ -170,7 +170,7 @@ def count_terms(columns: int, degree: int) -> int:
         digits = (digits - math.lgamma(degree + 1)) / math.log(10)
     if digits < 12:
         terms = math.comb(columns + degree, degree)
-        if (needed := 24 * terms**2) <= runtime.MEMORY_LIMIT:
+        if (needed := 3 * 8 * terms**2) <= runtime.MEMORY_LIMIT:  # three square matrices
             return terms
         size = f"{terms - 1:,} terms, which need at least {needed / 2**30:,.0f} GiB"
     else:

@@ -1,5 +1,6 @@
 """Feature scaling."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -126,11 +127,8 @@ class FeatureScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
         if centred and sp.issparse(X.matrix):
             raise _would_be_dense()
         weights = read_weights(sample_weight, X.matrix.shape[0])
-        try:
-            moments = merged(earlier, self._measure(X, weights))
-            scale, mean = _core.column_divisors(moments.table, method)
-        except _core.NotFinite:
-            raise _infinite_error(X) from None
+        moments = merged(earlier, self._measure(X, weights))
+        scale, mean = _core.column_divisors(self._run(X), moments.table, method)
         self._set_fitted(
             X,
             offset_=moments.mean.copy() if centred else np.zeros(len(scale)),
@@ -141,12 +139,15 @@ class FeatureScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
         )
         return self
 
+    def _run(self, X: Features) -> _core.Run:
+        return new_run(self.n_jobs, partial(_infinite_error, X))
+
     def _measure(self, X: Features, weights: Array | None) -> Moments:
         centre = self.method != "maxabs"
-        try:
+        try:  # NaN is no error here, but the pass that leaves it out is slower
             moments = measure(new_run(self.n_jobs), X.design, weights, centre=centre)
         except _core.NotFinite:
-            moments = measure(new_run(self.n_jobs), X.design, weights, centre=centre, skip_nan=True)
+            moments = measure(self._run(X), X.design, weights, centre=centre, skip_nan=True)
         if self.method == "range" and sp.issparse(X.matrix):
             # The engine counts zero among the extremes even of a column that has no zeros.
             rows = X.matrix if weights is None else X.matrix[weights > 0]
@@ -169,13 +170,8 @@ class FeatureScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
             raise _would_be_dense()
         by_column = not sparse and (type(matrix) is Table or matrix.flags.fnc)
         layout = (matrix.nnz,) if sparse else matrix.shape, by_column
-        try:
-            values = _core.rescale(new_run(self.n_jobs), X.design, offset, scale, inverse, *layout)
-        except _core.NotFinite:
-            for name, given in ("offset_", offset), ("scale_", scale):
-                if not np.isfinite(given).all():
-                    raise _bad_attribute(name, columns) from None
-            raise _infinite_error(X) from None
+        run = new_run(self.n_jobs, lambda: _infinite_error(X, offset_=offset, scale_=scale))
+        values = _core.rescale(run, X.design, offset, scale, inverse, *layout)
         if not sparse:
             return values
         places = matrix.indices[: matrix.nnz].copy(), matrix.indptr.copy()
@@ -204,8 +200,11 @@ def _would_be_dense() -> ValueError:
     )
 
 
-def _infinite_error(X: Features) -> ValueError:
-    """As `not_finite_error`, but blind to NaN."""
+def _infinite_error(X: Features, **attributes: Array) -> ValueError:
+    """As `not_finite_error`, but blind to NaN in X. Users may have set the `attributes`."""
+    for name, values in attributes.items():
+        if not np.isfinite(values).all():
+            return _bad_attribute(name, len(values))
     matrix = X.matrix.copy()
     values = matrix.data if sp.issparse(matrix) else matrix
     values[np.isnan(values)] = 0

@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
-from sklearn.utils.metaestimators import available_if
 
 from fastreg._data.classes import (
     counted_weights,
@@ -21,7 +20,7 @@ from fastreg._data.targets import read_weighted_targets
 from fastreg._data.vectors import Array
 from fastreg._data.weights import first_fault, skips_weightless_batch
 from fastreg._engine.warning_filters import warn
-from fastreg._models.concurrency import OVERWRITTEN, reader
+from fastreg._models.concurrency import OVERWRITTEN, available_if, reader
 from fastreg._models.linear import LinearClassifier, Sparsifiable
 from fastreg._models.scoring import RegressorMixin
 from fastreg._solvers.options import read_start

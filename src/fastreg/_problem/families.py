@@ -15,6 +15,8 @@ from fastreg._problem.compound_poisson import condensed, saturated_log_density
 from fastreg._problem.family import FAMILIES, NEAR_END, Family
 from fastreg._problem.links import LINKS, binomial_hazards, binomial_log_probabilities
 
+_LEAST_START = 1e-3  # from 0 and 1, which keeps a start's linear predictor finite
+
 
 class Gaussian(Family):
     name, links, power = "gaussian", ("identity", "log", "inverse"), 0.0
@@ -49,7 +51,7 @@ class Binomial(Family):
     """y is 0 or 1, or a proportion whose trials are the weights."""
 
     name, links, power = "binomial", ("logit", "probit", "cloglog", "log", "identity"), 1.0
-    has_scale = False
+    canonical_link, has_scale = "logit", False
 
     def deviation(self, mean: Array) -> Array:
         return np.sqrt(mean * (1 - mean))
@@ -90,10 +92,6 @@ class Binomial(Family):
     def bounds_predictor(self) -> bool:
         return self.link in ("log", "identity")
 
-    @property
-    def allows_firth(self) -> bool:
-        return self.link == "logit" and not self.has_scale
-
     def allows(self, y: Any) -> Any:
         return (y >= 0) & (y <= 1)
 
@@ -104,7 +102,7 @@ class Binomial(Family):
         return 1.0
 
     def start_mean(self, rows: Data) -> float:
-        return min(max(rows.mean(), 1e-3), 1 - 1e-3)
+        return min(max(rows.mean(), _LEAST_START), 1 - _LEAST_START)
 
     def loss(self, rows: Data) -> tuple[str, float]:
         if rows.classes is None and not rows.is_binary():
@@ -126,11 +124,7 @@ class _Counts(Family):
 
 
 class Poisson(_Counts):
-    name = "poisson"
-
-    @property
-    def allows_firth(self) -> bool:
-        return self.link == "log" and not self.has_scale
+    name, canonical_link = "poisson", "log"
 
     def saturated(self, y: Array, precision: Array | float, scale: float) -> Array:
         total = precision * y

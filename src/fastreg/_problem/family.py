@@ -37,6 +37,7 @@ class Family:
 
     name: ClassVar[str]
     links: ClassVar[tuple[str, ...]]  # the first is the default
+    canonical_link: ClassVar[str | None] = None  # if any linear predictor is valid under it
     has_scale: ClassVar[bool] = True  # the scale is unknown, and not 1
 
     def __init_subclass__(cls, offered: bool = True) -> None:
@@ -148,9 +149,14 @@ class Family:
         return self.link in ("identity", "inverse")
 
     @property
+    def is_canonical(self) -> bool:
+        """Whether the link is, so that the expected information is the observed one."""
+        return self.link == self.canonical_link
+
+    @property
     def allows_firth(self) -> bool:
-        """Whether Firth's penalty removes the bias, as it does under a canonical link."""
-        return False
+        """Whether Firth's penalty removes the bias."""
+        return self.is_canonical and not self.has_scale
 
     def rows_at_ends(self, rows: Data, z: Array) -> tuple[Array, Array]:
         """Which rows are fitted at an end of the mean's range: those whose linear predictor z is on

@@ -35,8 +35,7 @@ def _shifted(centre: float, block: Data) -> Data:
 def _winsorised(coef: Array, limit: float, n_jobs: int | None, block: Data) -> Data:
     """Moving an outlier nearer changes no estimate, and keeps its size from drowning the others'
     loss in rounding."""
-    slopes, run = np.ascontiguousarray(coef[0, 1:]), block.run(n_jobs)
-    z = _core.predict_linked(run, block.X.design, slopes, coef[0, 0], None, "identity")
+    z = block.linear_predictor(coef[0], n_jobs)
     return block.with_y(np.clip(block.y, z - limit, z + limit))
 
 

@@ -17,12 +17,12 @@ from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._engine.runtime import MEMORY_LIMIT
 from fastreg._problem.problem import Problem
+from fastreg._solvers.cholesky import cholesky_factor
 from fastreg._solvers.effects.structure import Structure
 from fastreg._solvers.effects.within import Within
 
 # With fewer levels, or fewer for each other column, a dense copy of those costs more than it saves.
 _LEAST_LEVELS, _LEVELS_PER_COLUMN = 400, 10
-_CHOLESKY_ERROR = 1e-11  # relative, which leverages inherit
 _CHUNK_ENTRIES = 2**17  # of rows at a time, which stay in the cache
 
 
@@ -90,11 +90,8 @@ class Elimination:
         """The slopes, rank and Cholesky factor of the small problem, whose columns are given."""
         run, data = self.problem.data.run(self.n_jobs), _core.Data(design, y, weights)
         factor = np.append(0.0, self.factor[~self.own]) if alpha else None
-        found = _core.least_squares(
-            run, data, alpha, False, "cholesky", True, _CHOLESKY_ERROR, factor
-        )
-        assert found is not None and found[2] is not None
-        return found[0][0, 1:], found[1], found[2]
+        coef, cholesky = cholesky_factor(run, data, alpha, False, factor)
+        return coef[0, 1:], int(np.count_nonzero(cholesky.diagonal())), cholesky
 
     def _fit_rows(self, rows: Array, alpha: float = 0) -> tuple[Array, int, Array]:
         return self._fit(_core.dense_design(rows[:, :-1]), rows[:, -1].copy(), None, alpha)

@@ -6,29 +6,13 @@ from fastreg._data.dataset import Data
 from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._problem.problem import Problem
+from fastreg._solvers.cholesky import cholesky_factor  # noqa: F401
 from fastreg._solvers.iterative import iterate
 from fastreg._solvers.large_category import eliminations
 from fastreg._solvers.options import DIRECT, Options
 from fastreg._solvers.result import Result, Search, join_targets
 
-# The relative error that a Cholesky factor may have, which standard errors then inherit.
-CHOLESKY_ERROR = 1e-11
 _LARGE_CHOLESKY = 1000  # columns, past which eliminating a large category is the quicker way
-
-
-def cholesky_factor(
-    run: _core.Run,
-    data: _core.Data,
-    alpha: float,
-    intercept: bool,
-    factor: Array | None = None,
-    error: float = CHOLESKY_ERROR,
-) -> tuple[Array, Array]:
-    """The coefficients, and the triangular R with R'R = X'WX + alpha * factor for centred X.
-    A column that depends on earlier ones has a row of zeros. Past `error`, QR is used."""
-    found = _core.least_squares(run, data, alpha, intercept, "cholesky", True, error, factor=factor)
-    assert found is not None and found[2] is not None
-    return found[0], found[2]
 
 
 def without_offset(data: Data) -> Data:

@@ -11,7 +11,6 @@ from fastreg._data.dataset import Data
 from fastreg._data.errors import overflow_error
 from fastreg._data.features import read_features
 from fastreg._data.vectors import Array
-from fastreg._engine import _core
 from fastreg._problem.families import LEAST_SQUARES, LOGISTIC
 from fastreg._problem.family import Family
 from fastreg._problem.links import LINKS
@@ -103,11 +102,7 @@ def _candidates(problem: Problem, n_jobs: int | None) -> Iterator[Array]:
     ones = data.changed(lambda block: block.with_y(np.ones(block.count)))
     direction = iterate(Problem(ones, LOGISTIC, intercept=False), options, None).coef
 
-    def largest_predictor(block: Data) -> float:
-        run, slopes = block.run(n_jobs), direction[0, 1:]
-        return np.abs(_core.predict_linked(run, block.X.design, slopes, 0, None, "identity")).max()
-
-    largest = max(data.each(largest_predictor))
+    largest = max(ones.each(lambda block: abs(block.linear_predictor(direction[0], n_jobs)).max()))
     for factor in 1, 1e3, 1e6:  # ever larger, to outweigh an offset
         yield direction * (factor * wanted / (largest or 1))
 

@@ -23,9 +23,8 @@ _EPSILON = np.finfo(np.float64).eps
 class SufficientStatistics(NamedTuple):
     """Models store them as a dict."""
 
-    table: (
-        Array  # the means in two rows, above a Cholesky factor; see `_core.LeastSquaresStatistics`
-    )
+    # The means in two rows, above a Cholesky factor; see `_core.LeastSquaresStatistics`.
+    table: Array
     weight: float
     rows: int
     batches: int

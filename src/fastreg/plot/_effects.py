@@ -81,7 +81,7 @@ class _Rows:
         through_terms = {v.name: value for v, value in settings if v.columns is None}
         mean = self.mean.copy()
         if through_terms:
-            mean = self._mean_of(self.specification._held_at(self.sample, through_terms))
+            mean = self._mean_of(self.specification._fixed_at(self.sample, through_terms))
         for (_, levels, columns), value in settings:
             for k, column in enumerate(columns or ()):
                 if column >= 0:
@@ -101,7 +101,7 @@ def _predictions(summary: Summary, means: Array, shift: float, level: float) -> 
     return values, ends.reshape(*values.shape, 2)
 
 
-def _held_values(rows: _Rows, by: Variable) -> list[Any]:
+def _fixed_values(rows: _Rows, by: Variable) -> list[Any]:
     if by.levels is None:
         values = rows.numbers(by)
         distinct = np.unique(values)
@@ -181,15 +181,15 @@ def effect(
     if first.levels and all(isinstance(value, Real) for value in first.levels):
         grid = sorted(grid)  # a chosen baseline comes first among the levels
     lines: list[tuple[str, Array, Array]] = []
-    for held in [[(one, v)] for one in second for v in _held_values(rows, one)] or [[]]:
-        means = np.array([rows.mean_at([(first, point), *held]) for point in grid])
+    for fixed in [[(one, v)] for one in second for v in _fixed_values(rows, one)] or [[]]:
+        means = np.array([rows.mean_at([(first, point), *fixed]) for point in grid])
         values, ends = _predictions(summary, means - rows.origin, rows.shift, level)
         if several := values.shape[1] > 1:
-            if held:
+            if fixed:
                 raise ValueError("The classes have a line each, so effect cannot take by= too.")
             labels = [written(label) for label in summary.classes]
         else:
-            labels = [f"{v:g}" if type(v) is float else written(v) for _, v in held] or [""]
+            labels = [f"{v:g}" if type(v) is float else written(v) for _, v in fixed] or [""]
         lines += zip(map(literal, labels), values.T, ends.swapaxes(0, 1), strict=True)
     ax = new_axes(ax)
     if isinstance(grid, np.ndarray):

@@ -192,10 +192,8 @@ def fit_negative_binomial(
     for _ in range(100):
         coef = fit_glm(X, y, "negative_binomial", link, 1, dispersion, *rest)
         z = coef[0, 0] + X @ coef[0, 1:] + offset
-        before, dispersion = (
-            dispersion,
-            best_dispersion(y, np.exp(z) if link == "log" else z, weights),
-        )
+        mean = np.exp(z) if link == "log" else z
+        before, dispersion = dispersion, best_dispersion(y, mean, weights)
         if abs(dispersion - before) <= 1e-11 * dispersion:
             break
     return coef, dispersion

@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.utils import Tags, get_tags
-from sklearn.utils.metaestimators import available_if
 
 from fastreg._data.alignment import check_column_order, check_row_order
 from fastreg._data.classes import counted_weights
@@ -32,6 +31,7 @@ from fastreg._meta.groups.fit import CHOSEN, check_takes_offset, fit_groups, rea
 from fastreg._meta.groups.levels import GroupLevels, own_terms, refuse_unseen, split_levels
 from fastreg._meta.groups.summary import summarise_groups
 from fastreg._models.base import Estimator
+from fastreg._models.concurrency import available_if
 from fastreg._models.glm import GeneralizedLinearRegressor
 from fastreg._models.glm_base import FamilyRegressor
 from fastreg._models.least_squares_base import LeastSquares

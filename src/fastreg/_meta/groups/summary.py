@@ -14,12 +14,11 @@ from scipy.special import stdtr
 
 from fastreg._data.dataset import Data
 from fastreg._data.distinct import stand_ins, take
-from fastreg._data.keys import shown
+from fastreg._data.keys import shown_at
 from fastreg._data.labels import places_among
 from fastreg._data.vectors import Array, as_list
 from fastreg._engine import _core
 from fastreg._inference.coefficients import interval
-from fastreg._inference.covariance import FACTOR_ERROR
 from fastreg._inference.estimates import (
     ALIASED,
     LEVERAGE,
@@ -34,6 +33,7 @@ from fastreg._inference.standard_errors import ErrorOptions, nil_variance, read_
 from fastreg._meta.groups.fit import group_arguments
 from fastreg._meta.groups.levels import group_terms, has_terms
 from fastreg._problem.family import Family
+from fastreg._solvers.cholesky import CHOLESKY_ERROR
 
 NOT_FITTED = "not fitted"
 # Of a Newton step, in squared standard errors: a fit this near its optimum needs no closer look.
@@ -99,7 +99,7 @@ def _all_at_once(
     power = None if options.cov_type == "classical" else LEVERAGE_POWERS.get(options.cov_type, 0)
     sandwich = power, data.weights if options.frequency else None, FULL_LEVERAGE
     sums = _core.group_errors(
-        data.run(n_jobs), working, codes, count, intercept, FACTOR_ERROR, *sandwich
+        data.run(n_jobs), working, codes, count, intercept, CHOLESKY_ERROR, *sandwich
     )
     variances, decrements = sums[:2]
     squares = residuals * residuals
@@ -141,8 +141,7 @@ def _summarise_alone(
         found.std_err[g], found.reasons[g] = np.nan, NO_ERRORS
         return
     except ValueError as error:
-        key = shown(as_list(model.groups_[[g]])[0])
-        raise ValueError(f"Group {key} has no summary. {error}") from None
+        raise ValueError(f"Group {shown_at(model.groups_, g)} has no summary. {error}") from None
     terms = np.arange(1, 1 + data.columns)[group_terms(data.X, model._levels, g)[1]]
     terms = np.r_[0, terms] if summary._has_intercept else terms
     classes = np.zeros(1, np.intp)
@@ -219,7 +218,7 @@ def summarise_groups(
     options = read_error_options(data, n_jobs, cov_type, weight_type=weight_type)
     n_obs = _count_rows(data, codes, count, options)
     if len(absent := np.flatnonzero(fitted & (n_obs == 0))):
-        key = shown(as_list(model.groups_[absent[:1]])[0])
+        key = shown_at(model.groups_, absent[0])
         raise ValueError(f"Group {key} has no rows here. Pass the rows of the fit.")
     one = model._estimator_at(int(fitted.argmax()))
     family, (slopes, intercept) = one._summary_family(), model._coefficients(data.columns)

@@ -9,7 +9,6 @@ import scipy.sparse as sp
 from sklearn.base import MetaEstimatorMixin
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
-from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import validate_data
 
 from fastreg._data.alignment import check_row_order
@@ -22,6 +21,7 @@ from fastreg._data.weights import skips_weightless_batch
 from fastreg._meta.multiclass.fit import code_problems, fit_binary_models, take_columns
 from fastreg._meta.multiclass.stream import add_batch
 from fastreg._models.base import Estimator
+from fastreg._models.concurrency import available_if
 from fastreg._models.linear import LinearClassifier, predict
 from fastreg._models.scoring import ClassifierMixin
 

@@ -11,7 +11,7 @@ from fastreg._data.features import read_features
 from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
-from fastreg._problem.families import Binomial, Poisson
+from fastreg._problem.families import Binomial
 from fastreg._problem.family import Family
 from fastreg._problem.links import LINKS
 from fastreg._problem.problem import Problem
@@ -168,7 +168,7 @@ class _Newton:
             )
         # A perfect fit has no deviance to compare a gain with.
         floor = _LAST_GAIN * self.curvatures.sum()
-        last_gain = _LAST_GAIN if _is_canonical(family) else _LAST_INEXACT_GAIN
+        last_gain = _LAST_GAIN if family.is_canonical else _LAST_INEXACT_GAIN
         for _ in range(most_steps):
             self._find_direction()
             size = abs(loss) + floor
@@ -209,11 +209,6 @@ class _Newton:
         return np.abs(columns * self.direction).max(axis=0) > SEPARATING_STEP / 100
 
 
-def _is_canonical(family: Family) -> bool:
-    """Whether the link is the canonical one, for which the expected information is the observed."""
-    return family.link == "logit" or (family.link == "log" and isinstance(family, Poisson))
-
-
 def _fit_least_squares(family: Family, rows: Data, structure: Structure) -> Absorbed:
     within = Within(structure, rows)
     slopes, target = within.first_fit(rows.weights)
@@ -243,7 +238,7 @@ def _fit_family(
     if len(moving):
         separated = newton.separated_slopes()
         separations = [(newton.direction, structure.by_factor(within.effects(newton.direction)))]
-    if not (len(moving) or _is_canonical(family)):
+    if not (len(moving) or family.is_canonical):
         curvatures = family.derivatives(rows.y, predictor)[1]
         if rows.weights is not None:
             curvatures = np.where(rows.weights > 0, curvatures * rows.weights, 0)

@@ -12,6 +12,7 @@ from fastreg._data.features import Features, read_features
 from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._engine.runtime import MEMORY_LIMIT
+from fastreg._solvers.cholesky import cholesky_factor
 from fastreg._solvers.effects.structure import Structure
 
 # The relative error allowed in the transformed columns. The slopes then err by its square, and
@@ -20,6 +21,8 @@ TOLERANCE = 1e-9
 # The iteration leaves at most this share of a column that the effects explain, measured after the
 # largest factor is taken out. A column counts as explained at twice this, near R's limit of 1e-7.
 _LEFT_OVER = 2e-8
+# The error allowed in a Cholesky factor that only finds dependent columns. The slopes are refined.
+_LOOSE_FACTOR = 1e-3
 
 
 class Within:
@@ -94,9 +97,8 @@ class Within:
         self, design: _core.Design, target: Array, weights: Array | None
     ) -> tuple[Array, Array]:
         data = _core.Data(design, target, weights)
-        found = _core.least_squares(self._run(), data, 0, False, "cholesky", True, 1e-3)
-        assert found is not None and found[2] is not None
-        return found[0][0, 1:], found[2]
+        coef, cholesky = cholesky_factor(self._run(), data, 0, False, error=_LOOSE_FACTOR)
+        return coef[0, 1:], cholesky
 
     def slopes(self, target: Array, weights: Array | None) -> Array:
         """Of a target with or without its effects, to which the columns are orthogonal."""
