@@ -1,4 +1,5 @@
 #include "glm/passes.h"
+#include "design/select.h"
 #include "design/transposed.h"
 #include "glm/blocks.h"
 #include "glm/hessian.h"
@@ -108,6 +109,8 @@ fr_status fr_glm_evaluate_through(const fr_glm_objective *whole, fr_glm_objectiv
     load_points(part, points, &job);
     fr_pass pass = products_pass(part, visit_derivatives);
     pass.outputs = all, pass.arrays += all - outputs, pass.row_work *= (double)(1 + count) / 2;
+    /* Short columns need no long runs, and the blocks for several outputs take less scratch. */
+    if (!fr_selects_in_place(whole->data->x)) pass.outputs = fr_max(all, 2);
     pass.size = count * totals, pass.context = &job;
     FR_TRY(fr_run_pass(run, &pass, sums));
     const fr_standardisation *standardisation = &whole->columns.standardisation;

@@ -104,7 +104,9 @@ fr_status fr_solve_batch(fr_screening *s, const double *alphas, int64_t count,
     }
     if (s->opening != set->openings) {
         FR_TRY(fr_working_set_hand_over(set));
-        fr_proximal_expect_path(n, fr_has_all_columns(set) ? left : LOOK_AHEAD);
+        fr_proximal_expect_path(n, fr_has_all_columns(set)
+                                       ? left
+                                       : fr_alphas_for_matrix(set->whole.data->x, LOOK_AHEAD));
         FR_TRY(fr_continuation_init(n, &s->continuation));
         fr_continuation_add(&s->continuation, s->alpha);
         s->opening = set->openings;

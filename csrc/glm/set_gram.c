@@ -2,6 +2,7 @@
 #include "runtime/parallel.h"
 
 enum { BAND = 48 }; /* rows of the triangle that are computed together, and columns stored so */
+enum { MOST_ROWS = 3 * BAND }; /* in one pass, which holds a copy of them for each thread */
 
 fr_status fr_set_gram_init(const fr_glm_objective *whole, const fr_scaled_penalty *penalty,
                            int64_t room, fr_set_gram *g, fr_quadratic *matrix) {
@@ -38,16 +39,15 @@ static int64_t assign_slots(fr_set_gram *g, const int64_t *chosen, int64_t count
 /* The first `joining` rows of the upper triangle of the sum over i of w[i] a a', where a holds row
  * i's scaled columns with the slots in `order`, and then a 1. */
 typedef struct {
-    const fr_set_gram *g;
     const int64_t *order;
-    int64_t joining, ld;
-    double *sum;
+    int64_t count, joining, ld;
+    double *sum, mean;
     fr_quadratic *matrix;
 } new_rows;
 
 static void visit(void *context, fr_block *block, double *sum) {
     const new_rows *r = context;
-    const int64_t count = r->g->count, ld = r->ld;
+    const int64_t count = r->count, ld = r->ld;
     double *roots = block->arrays, *a = roots + block->ld;
     for (int64_t i = 0; i < block->ld; i++) roots[i] = sqrt(block->weight[i]);
     block->x->ops->rows(block, roots, a, ld);
@@ -61,30 +61,32 @@ static void visit(void *context, fr_block *block, double *sum) {
 static void store_band(void *context, int64_t task, int thread) {
     (void)thread;
     const new_rows r = *(const new_rows *)context;
-    const int64_t left = task * BAND, right = fr_min(left + BAND, r.g->count), ld = r.matrix->ld;
-    const double mean = 1 / r.g->whole->columns.weight;
+    const int64_t left = task * BAND, right = fr_min(left + BAND, r.count), ld = r.matrix->ld;
     double *h = r.matrix->h + ld + 1; /* past the intercept */
     for (int64_t a = 0; a < r.joining; a++) {
         for (int64_t b = fr_max(left, a); b < right; b++)
-            h[r.order[a] * ld + r.order[b]] = r.sum[a * r.ld + b] * mean;
+            h[r.order[a] * ld + r.order[b]] = r.sum[a * r.ld + b] * r.mean;
     }
     for (int64_t b = left; b < right; b++) {
         for (int64_t a = 0; a < fr_min(r.joining, b); a++)
-            h[r.order[b] * ld + r.order[a]] = r.sum[a * r.ld + b] * mean;
+            h[r.order[b] * ld + r.order[a]] = r.sum[a * r.ld + b] * r.mean;
     }
 }
 
-/* A dense column's shift is its centre, so its s (see design.h) is the column of its unknown. */
-static fr_status add_rows(fr_set_gram *g, const int64_t *order, int64_t joining,
+/* The new rows against the `count` slots in `order`. A dense column's shift is its centre, so its s
+ * (see design.h) is the column of its unknown. */
+static fr_status add_rows(fr_set_gram *g, const int64_t *order, int64_t count, int64_t joining,
                           fr_quadratic *matrix) {
     const fr_glm_objective *o = g->whole;
     fr_run *run = o->base.run;
-    const int64_t ld = fr_leading(g->count + 1);
-    new_rows r = {g, order, joining, ld, fr_alloc_unset(run, joining * ld, sizeof(double)), matrix};
+    fr_allocation *mark = fr_mark(run);
+    const int64_t ld = fr_leading(count + 1);
+    double *sum = fr_alloc_unset(run, joining * ld, sizeof *sum);
+    new_rows r = {order, count, joining, ld, sum, 1 / o->columns.weight, matrix};
     const fr_standardisation ordered = {fr_doubles(run, ld), fr_doubles(run, ld), true};
     fr_design design;
-    FR_TRY(fr_slots_design(run, &g->slots, order, g->count, &design));
-    for (int64_t a = 0; a < g->count; a++) {
+    FR_TRY(fr_slots_design(run, &g->slots, order, count, &design));
+    for (int64_t a = 0; a < count; a++) {
         ordered.shift[a] = o->columns.standardisation.shift[g->columns[order[a]]];
         ordered.scale[a] = o->columns.standardisation.scale[g->columns[order[a]]];
     }
@@ -100,15 +102,16 @@ static fr_status add_rows(fr_set_gram *g, const int64_t *order, int64_t joining,
                           .size = joining * ld,
                           .context = &r,
                           .visit = visit};
-    FR_TRY(fr_run_pass(run, &pass, r.sum));
-    FR_TRY(fr_parallel_for(run, fr_ceil_div(g->count, BAND), 4 * entries, store_band, &r));
+    FR_TRY(fr_run_pass(run, &pass, sum));
+    FR_TRY(fr_parallel_for(run, fr_ceil_div(count, BAND), 4 * entries, store_band, &r));
     for (int64_t a = 0; a < joining; a++) {
         const int64_t at = 1 + order[a];
         double *row = matrix->h + at * matrix->ld;
-        row[0] = matrix->h[at] = o->intercept ? r.sum[a * ld + g->count] / o->columns.weight : 0;
+        row[0] = matrix->h[at] = o->intercept ? sum[a * ld + count] * r.mean : 0;
         row[at] += o->ridge[1 + g->columns[order[a]]];
         fr_quadratic_replace(matrix, at);
     }
+    fr_release(run, mark);
     return FR_OK;
 }
 
@@ -121,7 +124,9 @@ fr_status fr_set_gram_update(fr_set_gram *g, const int64_t *chosen, int64_t coun
     FR_TRY(run->status);
     const int64_t joining = assign_slots(g, chosen, count, wanted, order);
     FR_TRY(fr_fill_slots(run, &g->slots, g->columns, order, joining));
-    if (joining) FR_TRY(add_rows(g, order, joining, matrix));
+    for (int64_t done = 0; done < joining; done += MOST_ROWS)
+        FR_TRY(
+            add_rows(g, order + done, g->count - done, fr_min(MOST_ROWS, joining - done), matrix));
     fr_release(run, mark);
     return FR_OK;
 }

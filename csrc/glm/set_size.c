@@ -12,6 +12,10 @@ static const double DEAR_FACTOR = 250;
 
 static bool is_quadratic(const fr_glm_objective *o) { return o->family.loss->quadratic; }
 
+static bool is_mostly_zeros(const fr_design *x) {
+    return x->row_entries < MOSTLY_ZEROS * (double)x->columns;
+}
+
 bool fr_needs_all_columns(const fr_glm_objective *whole) {
     const fr_design *x = whole->data->x;
     return whole->covariance || x->columns <= 2 * LEAST_ROOM || !fr_can_select(x) ||
@@ -63,9 +67,13 @@ int64_t fr_path_set_size(const fr_design *x, int64_t used, int64_t near) {
         fr_clamp(affordable_columns(x), used + used / 3 + LEAST_ROOM, 3 * used + 2 * LEAST_ROOM);
     /* Among mostly zeros, columns that are not in use have few entries, and cost next to nothing.
      */
-    if (x->row_entries < MOSTLY_ZEROS * (double)x->columns)
-        near += near - used, most = 6 * used + 2 * LEAST_ROOM;
+    if (is_mostly_zeros(x)) near += near - used, most = 6 * used + 2 * LEAST_ROOM;
     return fr_min(fr_clamp(near, used + LEAST_ROOM / 2, most), x->columns / 2);
+}
+
+/* On mostly zeros, products are about as fast as a large matrix, which would be larger than X. */
+int64_t fr_alphas_for_matrix(const fr_design *x, int64_t alphas) {
+    return is_mostly_zeros(x) ? 1 : alphas;
 }
 
 int64_t fr_gram_room(const fr_glm_objective *whole, int64_t count) {

@@ -25,6 +25,9 @@ int64_t fr_next_set_size(const fr_glm_objective *whole, fr_census c, bool cold);
 /* For a path: the columns in use and those that are `near` it, which include them. */
 int64_t fr_path_set_size(const fr_design *x, int64_t used, int64_t near);
 
+/* The alphas among which a matrix's cost is shared, if a set will serve so many. */
+int64_t fr_alphas_for_matrix(const fr_design *x, int64_t alphas);
+
 /* The slots of a path's fr_set_gram that starts with `count` columns; zero if it would not pay. */
 int64_t fr_gram_room(const fr_glm_objective *whole, int64_t count);
 
