@@ -70,6 +70,32 @@ cdef extern from "sgd/coordinates.h" nogil:
     const fr_coordinate_kernels *fr_coordinates()
 
 
+cdef extern from "sgd/outliers.h" nogil:
+    ctypedef struct fr_row_set:
+        int64_t *rows
+        int64_t count
+    fr_status fr_find_outliers(
+        fr_run *run, const fr_data *data, const double *table, c_bool thorough, fr_row_set *outlying
+    )
+    fr_status fr_usual_range(fr_run *run, const fr_data *data, double *ends)
+
+
+def outlying_rows(Run run not None, Design design not None, weights, table, bint thorough):
+    cdef fr_data data = fr_weighted_data(&design.c, _input(weights))
+    cdef const double *statistics = _input(table)
+    cdef fr_row_set found
+    with nogil:
+        run.check(fr_find_outliers(&run.c, &data, statistics, thorough, &found))
+    return _copied(found.rows, found.count, np.int64)
+
+
+def usual_range(Run run not None, Design design not None, weights):
+    cdef fr_data data = fr_weighted_data(&design.c, _input(weights))
+    cdef double[2] ends
+    run.check(fr_usual_range(&run.c, &data, ends))
+    return ends[0], ends[1]
+
+
 cdef extern from "sgd/patch.h" nogil:
     ctypedef struct fr_strided:
         double *at

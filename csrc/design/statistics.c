@@ -77,7 +77,7 @@ static void finish_columns(void *context, int64_t task, int thread) {
     (void)thread;
     tabulation *t = context;
     const int64_t width = t->data->x->columns, end = fr_min(width, (task + 1) * TASK_COLUMNS);
-    const double weight = t->weight, given_weight = weight / t->data->weight_unit;
+    const double inverse_weight = 1 / t->weight, given_weight = t->weight / t->data->weight_unit;
     bool accurate = true;
     for (int64_t j = task * TASK_COLUMNS; j < end; j++) {
         column_sums s = t->sums[j];
@@ -87,7 +87,7 @@ static void finish_columns(void *context, int64_t task, int thread) {
             s.above = greater(s.above, t->sums[at].above);
             s.below = greater(s.below, t->sums[at].below);
         }
-        const pair means = s.powers / weight;
+        const pair means = s.powers * inverse_weight;
         const double mean = means[0], variance = greater(means[1] - mean * mean, 0);
         const double size = greater(s.above, s.below);
         accurate &= ((size == 0) | (size > LEAST_SIZE)) & (size < MOST_SIZE) & (mean == mean) &

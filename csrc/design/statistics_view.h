@@ -38,7 +38,10 @@ FR_INLINE vec spread_of(statistics s) {
 
 /* sqrt(u a^2 + v b^2 + w c^2), though the squares may overflow or underflow. */
 FR_INLINE vec vlength(vec u, vec a, vec v, vec b, vec w, vec c) {
-    vec unit = vmax(vmax(vabs(a), vabs(b)), vmax(vabs(c), vset(1e-300))), inverse = 1.0 / unit;
+    const vec largest = vmax(vmax(vabs(a), vabs(b)), vmax(vabs(c), vset(1e-300)));
+    /* A power of two near that, whose inverse needs no division. */
+    const vbits exponent = (vbits)vmin(largest, vset(1e300)) >> 52;
+    const vec unit = (vec)(exponent << 52), inverse = (vec)((2046 - exponent) << 52);
     a *= inverse, b *= inverse, c *= inverse;
     return unit * vsqrt(u * a * a + v * b * b + w * c * c);
 }

@@ -10,6 +10,7 @@ enum { TASK_ENTRIES = 1 << 14 };
 /* Common words have neighbouring columns, and each change to their bits would wait for the last.
  * So entries take turns among copies of the bits, if there are enough entries to repay that. */
 enum { COPIES = 4 };
+enum { FEW_BITS = 4 }; /* are listed at a time, so that the loop over a word seldom goes on */
 static const double ENTRY_WORK = 2; /* cycles */
 
 typedef struct {
@@ -91,12 +92,16 @@ static fr_status narrow(fr_run *run, const fr_design *x, const int64_t **columns
     }
     for (int64_t word = 0, words = n.words; word < words; word++)
         n.before[word] = count, count += __builtin_popcountll(n.bits[word]);
-    int64_t *listed = fr_alloc_unset(run, count, sizeof *listed);
+    int64_t *listed = fr_alloc_unset(run, count + FEW_BITS, sizeof *listed);
     FR_TRY(run->status);
     *columns = listed;
     for (int64_t word = 0, words = n.words; word < words; word++) {
-        for (uint64_t bits = n.bits[word]; bits; bits &= bits - 1)
-            *listed++ = 64 * word + __builtin_ctzll(bits);
+        int64_t *next = listed + n.before[word];
+        uint64_t bits = n.bits[word];
+        do { /* what is written past the word's last column, the next word overwrites */
+            FR_UNROLL for (int k = 0; k < FEW_BITS; k++, bits &= bits - 1)
+                *next++ = 64 * word + __builtin_ctzll(bits | (uint64_t)1 << 63);
+        } while (bits);
     }
 
     if (x->index) return fr_select_columns(run, x, *columns, count, part);

@@ -22,15 +22,6 @@ typedef struct {
     bool shifted;                       /* some shift is not zero */
 } fr_sgd_standardisation;
 
-/* Between a `row` of coefficients in the units of X, intercept first, and slopes w[j stride] with
- * an intercept for the standardised columns. The first adds `more` to the row and returns the
- * intercept. The second leaves zero where `pattern`, laid out like w, is zero. Either of those may
- * be NULL. */
-double fr_standardise(const fr_sgd_standardisation *standardisation, const double *row,
-                      const double *more, double *w, int64_t stride);
-void fr_unstandardise(const fr_sgd_standardisation *standardisation, const double *w,
-                      int64_t stride, double intercept, const double *pattern, double *row);
-
 typedef struct {
     double z;
     uint32_t column;
@@ -67,6 +58,14 @@ typedef struct {
 
 typedef struct {
     void (*fill_standardisation)(fr_sgd_standardisation *standardisation); /* from its problem */
+    /* Between a `row` of coefficients in the units of X, intercept first, and slopes w[j stride]
+     * with an intercept for the standardised columns. The first adds `more` to the row and returns
+     * the intercept. The second leaves zero where `pattern`, laid out like w, is zero. Either of
+     * those may be NULL. */
+    double (*standardise)(const fr_sgd_standardisation *standardisation, const double *row,
+                          const double *more, double *w, int64_t stride);
+    void (*unstandardise)(const fr_sgd_standardisation *standardisation, const double *w,
+                          int64_t stride, double intercept, const double *pattern, double *row);
     void (*rates)(fr_sgd_batch *batch, const fr_sgd_rates *rates);
     /* Fills in y, weight, norm, and z or the entries. */
     void (*fetch)(const fr_sgd_standardisation *standardisation, const fr_sgd_batch *batch);

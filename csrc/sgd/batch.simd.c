@@ -1,6 +1,7 @@
 #include "sgd/batch.h"
 #include "design/formats.h"
 #include "design/statistics_view.h"
+#include "linalg/kernels.h"
 #include "simd/elementary.h"
 
 static void fill_standardisation(fr_sgd_standardisation *out) {
@@ -24,6 +25,25 @@ static void fill_standardisation(fr_sgd_standardisation *out) {
         vstore(f.l1 + j, p.l1 * scale), vstore(f.decay + j, p.l2 * scale * scale);
     }
     out->shifted = vlanes_set(shifted);
+}
+
+/* What the shifts add to the intercept. */
+static double shift_of(const fr_sgd_standardisation *f, const double *row) {
+    return row && f->shifted ? fr_dot(row + 1, f->shift, f->problem->data->x->columns) : 0;
+}
+
+static double standardise(const fr_sgd_standardisation *f, const double *row, const double *more,
+                          double *w, int64_t stride) {
+    for (int64_t j = 0, columns = f->problem->data->x->columns; j < columns; j++)
+        w[j * stride] = (more ? row[1 + j] + more[1 + j] : row[1 + j]) / f->scale[j];
+    return (more ? *row + *more : *row) + (shift_of(f, row) + shift_of(f, more));
+}
+
+static void unstandardise(const fr_sgd_standardisation *f, const double *w, int64_t stride,
+                          double intercept, const double *pattern, double *row) {
+    for (int64_t j = 0, columns = f->problem->data->x->columns; j < columns; j++)
+        row[1 + j] = pattern && pattern[j * stride] == 0 ? 0 : w[j * stride] * f->scale[j];
+    *row = intercept - shift_of(f, row);
 }
 
 static void rates(fr_sgd_batch *batch, const fr_sgd_rates *schedule) {
@@ -130,4 +150,5 @@ static void fetch(const fr_sgd_standardisation *f, const fr_sgd_batch *b) {
     }
 }
 
-const fr_batch_kernels FR_KERNELS(fr_batches) = {fill_standardisation, rates, fetch};
+const fr_batch_kernels FR_KERNELS(fr_batches) = {fill_standardisation, standardise, unstandardise,
+                                                 rates, fetch};

@@ -63,7 +63,7 @@ static fr_status start_output(ascent *a, int64_t output, const double *coef) {
     for (size_t k = 0; k < sizeof arrays / sizeof *arrays; k++) *arrays[k] = fr_doubles(run, size);
     FR_TRY(run->status);
     for (int64_t i = 0; i < p->data->x->rows; i++) l->rows[i] = (fr_row_dual){0, NAN};
-    l->origin = fr_standardise(l->standardisation, coef, NULL, l->w, 1);
+    l->origin = fr_batches()->standardise(l->standardisation, coef, NULL, l->w, 1);
 
     fr_copy(l->w, l->previous, size), fr_copy(l->w, t->best, size);
     t->least = t->least_before = INFINITY;
@@ -210,7 +210,8 @@ fr_status fr_sdca(fr_run *run, const fr_sgd_problem *p, const fr_sdca_settings *
     for (int64_t k = 0; k < p->outputs; k++) {
         const output_fit *t = a.fits + k;
         const double intercept = t->learner.origin + t->learner.one * t->best[t->learner.width];
-        fr_unstandardise(&a.feed.standardisation, t->best, 1, intercept, NULL, coef + k * row);
+        fr_batches()->unstandardise(&a.feed.standardisation, t->best, 1, intercept, NULL,
+                                    coef + k * row);
     }
     return FR_OK;
 }

@@ -1,38 +1,18 @@
 /* Between the caller's state, in the units of X, and the learners' arrays. */
-#include "linalg/kernels.h"
 #include "sgd/learner.h"
 
-/* What the shifts add to the intercept. */
-static double shift_of(const fr_sgd_standardisation *f, const double *row) {
-    return row && f->shifted ? fr_dot(row + 1, f->shift, f->problem->data->x->columns) : 0;
-}
-
-double fr_standardise(const fr_sgd_standardisation *f, const double *row, const double *more,
-                      double *w, int64_t stride) {
-    for (int64_t j = 0, columns = f->problem->data->x->columns; j < columns; j++)
-        w[j * stride] = (more ? row[1 + j] + more[1 + j] : row[1 + j]) / f->scale[j];
-    return (more ? *row + *more : *row) + (shift_of(f, row) + shift_of(f, more));
-}
-
-void fr_unstandardise(const fr_sgd_standardisation *f, const double *w, int64_t stride,
-                      double intercept, const double *pattern, double *row) {
-    for (int64_t j = 0, columns = f->problem->data->x->columns; j < columns; j++)
-        row[1 + j] = pattern && pattern[j * stride] == 0 ? 0 : w[j * stride] * f->scale[j];
-    *row = intercept - shift_of(f, row);
-}
-
-/* The same for output k of one of the learner's arrays. */
+/* The batch kernels of these names, for output k of one of the learner's arrays. */
 static void standardise(const fr_learner *l, int64_t k, const double *row, const double *more,
                         double *own) {
-    own[l->slopes + k] = fr_standardise(&l->shared->standardisation, row, more,
-                                        own + k * l->output_stride, l->column_stride);
+    own[l->slopes + k] = fr_batches()->standardise(&l->shared->standardisation, row, more,
+                                                   own + k * l->output_stride, l->column_stride);
 }
 
 static void unstandardise(const fr_learner *l, int64_t k, const double *own, const double *pattern,
                           double *row) {
     const int64_t at = k * l->output_stride;
-    fr_unstandardise(&l->shared->standardisation, own + at, l->column_stride, own[l->slopes + k],
-                     pattern ? pattern + at : NULL, row);
+    fr_batches()->unstandardise(&l->shared->standardisation, own + at, l->column_stride,
+                                own[l->slopes + k], pattern ? pattern + at : NULL, row);
 }
 
 void fr_load_learner(fr_learner *l, const fr_sgd_state *state, int64_t output) {

@@ -10,7 +10,6 @@ from fastreg._data import features as _features
 from fastreg._data.dataset import Data
 from fastreg._data.features import Features, read_features
 from fastreg._data.moments import Moments, measure, merged
-from fastreg._data.outliers import clipped
 from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._solvers.options import progress_bar
@@ -90,8 +89,11 @@ def survey_of(
     state = {**past, "rows": rows + count, "weight": past.get("weight", 0) + batch.total_weight()}
     y = None
     if not o.classifies:
-        robust = o.robust and o.schedule == "auto"
-        design = _core.dense_design((clipped(batch.y, usual) if robust else batch.y)[:, None])
+        design = _core.dense_design(batch.y[:, None])
+        if o.robust and o.schedule == "auto":  # far values of y must not set the rates
+            design = _core.dense_design(
+                batch.y.clip(*_core.usual_range(run, design, usual))[:, None]
+            )
         y = merged(past.get("y"), measure(run, design, usual))
         state["y"] = y.table
     target = plan.target_sizes(o, y, batch.outputs)

@@ -61,16 +61,21 @@ def train_more(o: Options, batch: Data, model: tuple[Array, Array] | None, past:
     slopes = model[0].reshape(batch.outputs, -1)
     layers = np.zeros((3, batch.outputs, 1 + rows.columns))
     layers[COEF, :, 0] = model[1]
-    layers[COEF, :, 1:] = slopes if stored is None else slopes.take(stored, 1)
+    _take(slopes, stored, layers[COEF, :, 1:])
     if not np.isfinite(layers[COEF]).all():
         raise ValueError("coef_ or intercept_ has NaN or infinity.")
+    places = None if stored is None else np.concatenate(([0], stored + 1))  # with the intercept
     for layer, key in (LEAD, "lead"), (PAID, "paid"):
         if key in past:
-            layers[layer, :, 0] = past[key][:, 0]
-            layers[layer, :, 1:] = (
-                past[key][:, 1:] if stored is None else past[key].take(stored + 1, 1)
-            )
+            _take(past[key], places, layers[layer])
     return _widened(o, train(o, rows, layers, past, stored), batch, stored, slopes, past)
+
+
+def _take(whole: Array, columns: Array | None, out: Array) -> None:
+    if columns is None:
+        out[:] = whole
+    else:
+        whole.take(columns, axis=1, out=out, mode="clip")  # "raise" would go through a copy
 
 
 def _narrowed(o: Options, batch: Data, allowed: bool) -> tuple[Data, Array | None]:

@@ -7,7 +7,6 @@ import numpy as np
 
 from fastreg._data.dataset import Data
 from fastreg._data.moments import Moments, measure
-from fastreg._data.outliers import outlying_rows
 from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
@@ -75,7 +74,9 @@ def train(
         batch.refuse_not_finite()  # no step would visit a row of zero weight
     by_sdca = past is None and o.uses_sdca
     if columns and o.schedule == "auto":
-        outlying = outlying_rows(batch, columns, o.n_jobs, thorough=by_sdca)
+        outlying = _core.outlying_rows(
+            batch.run(o.n_jobs), X.design, weights, columns.table, by_sdca
+        )
     if columns and len(outlying):
         # On a scale set by outlying rows the others would hardly differ, and teach nothing.
         weights = np.ones(len(batch.y)) if weights is None else weights.copy()
