@@ -99,8 +99,8 @@ static fr_status narrow(fr_run *run, const fr_design *x, const int64_t **columns
         int64_t *next = listed + n.before[word];
         uint64_t bits = n.bits[word];
         do { /* what is written past the word's last column, the next word overwrites */
-            FR_UNROLL for (int k = 0; k < FEW_BITS; k++, bits &= bits - 1)
-                *next++ = 64 * word + __builtin_ctzll(bits | (uint64_t)1 << 63);
+            FR_UNROLL for (int k = 0; k < FEW_BITS; k++, bits &= bits - 1) *next++ =
+                64 * word + __builtin_ctzll(bits | (uint64_t)1 << 63);
         } while (bits);
     }
 

@@ -36,6 +36,10 @@ static const double LEAST_WEIGHT_FOR_VARIANCE = 1e-100;
  * node's weight, for terms of size 1 within a bandwidth. */
 static const double GAUSSIAN_PROXY_RADIUS = 0.45, TRICUBE_PROXY_GAP = 2.5, PROXY_ERROR = 2e-14;
 
+/* In a quadratic fit of two columns: the powers of one, without y and with it, and the sums,
+ * padded. */
+enum { POWERS_OF_U = 5, POWERS_WITH_Y = 3, GRID_SUMS = 24 };
+
 /* Some queries of a group, as a bit for each slot. */
 typedef uint32_t query_set;
 
@@ -48,6 +52,8 @@ typedef struct {
     double squared_cutoff[GROUP];  /* in units; points further away are left out */
     double omitted[GROUP];         /* a bound on the weight left out */
     double by_proxy[GROUP];        /* a bound on the weight that proxies stood for */
+    /* With proxies, each sum's powers of the two columns. The first has POWERS_OF_U more for y. */
+    fr_pair exponents[GRID_SUMS];
 
     double *centre, *scale; /* u = scale (x - centre) */
     double *at;             /* per column, u at each query */
@@ -113,14 +119,20 @@ FR_INLINE void exp2_weights(vec x[RUN]) {
     }
 }
 
-static void load_leaf(const group *g, const fr_leaf_points *points) {
+/* Replaces the kernel's arguments with its values. */
+FR_INLINE void apply_kernel(bool gaussian, vec e[RUN]) {
+    if (gaussian) exp2_weights(e);
+    FR_UNROLL for (int k = 0; k < RUN * !gaussian; k++) e[k] = vtricube(vsqrt(vabs(e[k])), e[k]);
+}
+
+static void load_leaf(const group *g, int64_t leaf) {
     const fr_local_model *model = g->model;
     int64_t columns = model->data.columns;
     double *squared = g->u + (columns + 1) * LEAF;
     for (int i = 0; i < LEAF; i += LANES) vstore(g->u + i, vset(1)), vstore(squared + i, vset(0));
     for (int64_t j = 0; j < columns; j++) {
-        const double *x = points->x + j * points->stride;
-        const double centre = g->centre[j] - (j < 2 ? points->origin[j] : 0), scale = g->scale[j];
+        const double *x = fr_leaf_column(model, leaf, j);
+        const double centre = g->centre[j], scale = g->scale[j];
         double *to = g->u + (j + 1) * LEAF;
         for (int i = 0; i < LEAF; i += LANES) {
             vec u = (vload(x + i) - centre) * scale;
@@ -146,9 +158,8 @@ FR_INLINE void evaluate_kernel(const group *g, int slot, double *kernel, bool ga
             FR_UNROLL for (int k = 0; k < RUN; k++) e[k] =
                 vfma(vset(affine[j]), vload(u + k * LANES), e[k]);
         }
-        if (gaussian) exp2_weights(e);
-        FR_UNROLL for (int k = 0; k < RUN; k++)
-            vstore(kernel + i + k * LANES, gaussian ? e[k] : vtricube(vsqrt(vabs(e[k])), e[k]));
+        apply_kernel(gaussian, e);
+        FR_UNROLL for (int k = 0; k < RUN; k++) vstore(kernel + i + k * LANES, e[k]);
     }
 }
 
@@ -178,13 +189,13 @@ FR_INLINE void add_tile(const double *kernel, const double *products, double *co
     }
 }
 
-FR_INLINE void add_products(const group *g, const fr_leaf_points *points, double *const *sums,
-                            int active, int64_t first, int width) {
+FR_INLINE void add_products(const group *g, int64_t leaf, double *const *sums, int active,
+                            int64_t first, int width) {
     const fr_local_model *model = g->model;
     for (int s = 0; s < width; s++) {
         const fr_pair pair = model->products[first + s];
         const bool with_y = pair.first == model->terms;
-        const double *weights = with_y ? points->weighted_y : points->weights;
+        const double *weights = (with_y ? model->weighted_y : model->weights) + leaf * LEAF;
         const double *a = g->terms + (with_y ? 0 : pair.first) * LEAF;
         const double *b = g->terms + pair.second * LEAF;
         double *to = g->products + s * LEAF;
@@ -198,7 +209,7 @@ FR_INLINE void add_products(const group *g, const fr_leaf_points *points, double
     if (active - q == 1) add_tile(g->kernel + q * LEAF, g->products, sums + q, first, 1, width);
 }
 
-static void add_sums(const group *g, const fr_leaf_points *points, query_set queries, double *all) {
+static void add_sums(const group *g, int64_t leaf, query_set queries, double *all) {
     double *sums[GROUP];
     int active = 0;
     for (; queries; queries &= queries - 1)
@@ -208,15 +219,14 @@ static void add_sums(const group *g, const fr_leaf_points *points, query_set que
     for (int64_t first = 0, tiles = fr_ceil_div(count, TILE_SUMS); tiles; tiles--) {
         const int64_t width = (count - first) / tiles;
         FR_UNROLL for (int constant = 2; constant <= TILE_SUMS; constant++) {
-            if (width == constant) add_products(g, points, sums, active, first, constant);
+            if (width == constant) add_products(g, leaf, sums, active, first, constant);
         }
         first += width;
     }
 }
 
-/* `first` is the number of the first point. Proxies have numbers past those of the model's. */
-static void add_points(const group *g, fr_leaf_points points, int64_t first, query_set queries) {
-    load_leaf(g, &points);
+static void add_leaf(const group *g, int64_t leaf, query_set queries) {
+    load_leaf(g, leaf);
     double *kernel = g->kernel;
     for (query_set rest = queries; rest; rest &= rest - 1, kernel += LEAF) {
         const int slot = __builtin_ctz(rest);
@@ -224,16 +234,16 @@ static void add_points(const group *g, fr_leaf_points points, int64_t first, que
             evaluate_kernel(g, slot, kernel, true);
         else
             evaluate_kernel(g, slot, kernel, false);
-        uint64_t own = (uint64_t)(g->left_out[slot] - first);
+        uint64_t own = (uint64_t)(g->left_out[slot] - leaf * LEAF);
         if (own < LEAF) kernel[own] = 0;
     }
-    add_sums(g, &points, queries, g->sums);
+    add_sums(g, leaf, queries, g->sums);
     if (!g->wants_squares) return;
     for (double *at = g->kernel; at < kernel; at += LANES) {
         const vec k = vkeep((vmask)(vload(at) > LEAST_SQUARED_KERNEL), vload(at));
         vstore(at, k * k);
     }
-    add_sums(g, &points, queries, g->squares);
+    add_sums(g, leaf, queries, g->squares);
 }
 
 /* The squared distances, in units, from LANES queries to the nearest and the farthest point of a
@@ -291,14 +301,81 @@ static query_set queries_for_proxies(const group *g, fr_node node) {
     return smooth;
 }
 
-static void add_proxies(group *g, fr_node node, query_set queries) {
-    for (int i = 0; i < PROXIES; i += LEAF) {
-        add_points(g, fr_proxy_points(fr_proxies_of(g->model, node), i), g->model->data.rows,
-                   queries);
+/* A grid's sums are taken along the first column and then along the second. The first round needs
+ * only its powers: up to 4 under the weights, and up to 2 under the weights times y. */
+FR_INLINE void add_grid(bool gaussian, const group *g, const fr_proxies *proxies,
+                        double powers[2][POWERS_OF_U][PROXY_ORDER], int slot) {
+    const double *affine = g->affine + slot * 4;
+    double arguments[2][PROXY_ORDER]; /* each column's part of the kernel's argument */
+    for (int j = 0; j < 2; j++) {
+        for (int p = 0; p < PROXY_ORDER; p += LANES) {
+            const vec u = vload(powers[j][1] + p);
+            vstore(arguments[j] + p, (affine[2] * u + affine[j]) * u + (j ? affine[3] : 0));
+        }
     }
-    for (; queries; queries &= queries - 1)
-        g->by_proxy[__builtin_ctz(queries)] +=
-            g->model->node_counts[fr_node_number(g->model, node)];
+    vec partial[PROXY_ORDER / LANES][POWERS_OF_U + POWERS_WITH_Y];
+    for (int b = 0; b < PROXY_ORDER; b += LANES) {
+        vec sums[POWERS_OF_U + POWERS_WITH_Y] = {0};
+        for (int a = 0; a < PROXY_ORDER; a += RUN) {
+            vec e[RUN];
+            FR_UNROLL for (int k = 0; k < RUN; k++) e[k] =
+                arguments[0][a + k] + vload(arguments[1] + b);
+            apply_kernel(gaussian, e);
+            FR_UNROLL for (int k = 0; k < RUN; k++) {
+                FR_UNROLL for (int i = 0; i < POWERS_OF_U + POWERS_WITH_Y; i++) {
+                    const vec weight = e[k] * vload(proxies->weights[i / POWERS_OF_U][a + k] + b);
+                    sums[i] = i % POWERS_OF_U
+                                  ? vfma(weight, vset(powers[0][i % POWERS_OF_U][a + k]), sums[i])
+                                  : weight + sums[i];
+                }
+            }
+        }
+        FR_UNROLL for (int i = 0; i < POWERS_OF_U + POWERS_WITH_Y; i++) partial[b / LANES][i] =
+            sums[i];
+    }
+    for (int64_t first = 0; first < g->model->sums; first += LANES) {
+        vec tile[LANES] = {0};
+        FR_UNROLL for (int s = 0; s < LANES; s++) {
+            const fr_pair own = g->exponents[first + s];
+            FR_UNROLL for (int b = 0; b < PROXY_ORDER; b += LANES) tile[s] =
+                vfma(partial[b / LANES][own.first], vload(powers[1][own.second] + b), tile[s]);
+        }
+        vadd_to(g->sums + slot * g->stride + first, vsum_each(tile));
+    }
+}
+
+static void add_proxies(group *g, fr_node node, query_set queries) {
+    const fr_proxies *proxies = fr_proxies_of(g->model, node);
+    double powers[2][POWERS_OF_U][PROXY_ORDER];
+    for (int j = 0; j < 2; j++) {
+        for (int p = 0; p < PROXY_ORDER; p += LANES) {
+            const vec u = (vload(proxies->offsets[j] + p) - (g->centre[j] - proxies->centre[j])) *
+                          g->scale[j];
+            vec power = vset(1);
+            for (int k = 0; k < POWERS_OF_U; k++, power *= u) vstore(powers[j][k] + p, power);
+        }
+    }
+    for (; queries; queries &= queries - 1) {
+        const int slot = __builtin_ctz(queries);
+        if (g->model->data.kernel == FR_GAUSSIAN_KERNEL)
+            add_grid(true, g, proxies, powers, slot);
+        else
+            add_grid(false, g, proxies, powers, slot);
+        g->by_proxy[slot] += g->model->node_counts[fr_node_number(g->model, node)];
+    }
+}
+
+static void find_exponents(group *g) {
+    const fr_local_model *model = g->model;
+    for (int64_t s = 0; s < model->sums; s++) {
+        const fr_pair pair = model->products[s];
+        const bool with_y = pair.first == model->terms;
+        const fr_pair left = model->factors[with_y ? 0 : pair.first],
+                      right = model->factors[pair.second];
+        int counts[3] = {0}; /* of the constant and each column among the four factors */
+        counts[left.first]++, counts[left.second]++, counts[right.first]++, counts[right.second]++;
+        g->exponents[s] = (fr_pair){with_y * POWERS_OF_U + counts[1], counts[2]};
+    }
 }
 
 static void walk(group *g, fr_node node, query_set queries) {
@@ -310,7 +387,7 @@ static void walk(group *g, fr_node node, query_set queries) {
     }
     if (!queries) return;
     if (!node.level) {
-        add_points(g, fr_points_of(g->model, node.index), node.index * LEAF, queries);
+        add_leaf(g, node.index, queries);
         return;
     }
     for (int side = 0; side < fr_children(g->model, node); side++)
@@ -475,6 +552,7 @@ static void fit_queries(const fr_local_worker *worker, int64_t first, int64_t co
     }
     group g = {.model = worker->model};
     lay_out(&g, worker->group);
+    if (g.model->proxies) find_exponents(&g);
     for (int64_t done = 0; done < count;) {
         form_group(worker, &g, first + done, count - done, bandwidths + done);
         done += g.count;

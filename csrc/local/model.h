@@ -108,24 +108,6 @@ static inline const double *fr_leaf_column(const fr_local_model *model, int64_t 
     return model->data.x + column * model->data.rows + leaf * LEAF;
 }
 
-/* LEAF points, of which point i has x[j stride + i] in column j, plus origin[j] if j < 2. */
-typedef struct {
-    const double *x;
-    int64_t stride;
-    double origin[2];
-    const double *weights, *weighted_y;
-} fr_leaf_points;
-
-/* With several columns. */
-static inline fr_leaf_points fr_points_of(const fr_local_model *model, int64_t leaf) {
-    const double *x = fr_leaf_column(model, leaf, 0);
-    return (fr_leaf_points){x,
-                            fr_leaf_column(model, leaf, 1) - x,
-                            {0, 0},
-                            model->weights + leaf * LEAF,
-                            model->weighted_y + leaf * LEAF};
-}
-
 /* fmin and fmax are library calls where they must honour NaN. */
 static inline double fr_lesser(double a, double b) { return a < b ? a : b; }
 static inline double fr_greater(double a, double b) { return a > b ? a : b; }

@@ -12,13 +12,13 @@ enum {
     LEAST_ROWS = 4096, /* with fewer, hardly a node is both large and narrow */
 };
 static const double PI = 3.14159265358979323846;
-static const double NODE_WORK = 6e4; /* cycles */
+static const double NODE_WORK = 2e4; /* cycles */
 
 typedef struct {
     const fr_local_model *model;
     int level;
     double grid[ORDER];
-    double lagrange[ORDER][ORDER]; /* L_p = sum over a of lagrange[a][p] T_a */
+    double lagrange[ORDER][LEAF]; /* L_p = sum over a < ORDER of lagrange[p][a] T_a */
 } builder;
 
 typedef struct {
@@ -26,51 +26,52 @@ typedef struct {
     double moments[2][ORDER][ORDER]; /* under w, and under w y */
 } node_sums;
 
-/* values[a][i] = T_a at origin + offsets[i], within `side`. */
-static void chebyshev_values(fr_interval side, double origin, const double *offsets,
+/* values[a][i] = T_a at origin + offsets[i], within `side`, for i < count. */
+static void chebyshev_values(fr_interval side, double origin, const double *offsets, int count,
                              double values[ORDER][LEAF]) {
     const double centre = side.centre - origin, radius = side.radius > 0 ? side.radius : 1;
-    for (int i = 0; i < LEAF; i++) values[0][i] = 1, values[1][i] = (offsets[i] - centre) / radius;
+    for (int i = 0; i < count; i++) values[0][i] = 1, values[1][i] = (offsets[i] - centre) / radius;
     for (int a = 2; a < ORDER; a++) {
-        for (int i = 0; i < LEAF; i++)
+        for (int i = 0; i < count; i++)
             values[a][i] = 2 * values[1][i] * values[a - 1][i] - values[a - 2][i];
     }
 }
 
-static void add_moments(node_sums *sums, fr_leaf_points points) {
-    double first[ORDER][LEAF], second[ORDER][LEAF], by_point[LEAF][ORDER];
-    chebyshev_values(sums->sides[0], points.origin[0], points.x, first);
-    chebyshev_values(sums->sides[1], points.origin[1], points.x + points.stride, second);
-    fr_linalg()->transpose(*second, LEAF, *by_point, ORDER, ORDER, LEAF);
-    for (int k = 0; k < 2; k++) {
-        for (int a = 0; a < ORDER; a++) {
-            for (int i = 0; i < LEAF; i++)
-                second[a][i] = first[a][i] * (k ? points.weighted_y : points.weights)[i];
-        }
-        fr_multiply(1, *second, LEAF, 1, *by_point, ORDER, *sums->moments[k], ORDER, ORDER, ORDER,
-                    LEAF);
-    }
+/* to += left middle right', where the rows of `left` and `right` are LEAF apart. */
+static void add_transformed(const double *left, const double *middle, const double *right,
+                            double *to) {
+    double turned[ORDER * ORDER], half[ORDER * ORDER] = {0};
+    fr_linalg()->transpose(right, LEAF, turned, ORDER, ORDER, ORDER);
+    fr_multiply(1, middle, ORDER, 1, turned, ORDER, half, ORDER, ORDER, ORDER, ORDER);
+    fr_multiply(1, left, LEAF, 1, half, ORDER, to, ORDER, ORDER, ORDER, ORDER);
 }
 
 static void add_points_under(const fr_local_model *model, fr_node node, node_sums *sums) {
-    for (int side = 0; side < fr_children(model, node); side++) {
-        const fr_node child = fr_child(node, side);
-        const fr_proxies *proxies = fr_proxies_of(model, child);
-        if (proxies) {
-            for (int i = 0; i < PROXIES; i += LEAF) add_moments(sums, fr_proxy_points(proxies, i));
-        } else if (child.level) {
-            add_points_under(model, child, sums);
-        } else {
-            add_moments(sums, fr_points_of(model, child.index));
+    const fr_proxies *proxies = fr_proxies_of(model, node);
+    double values[2][ORDER][LEAF], by_point[LEAF][ORDER];
+    if (proxies) {
+        for (int j = 0; j < 2; j++)
+            chebyshev_values(sums->sides[j], proxies->centre[j], proxies->offsets[j], ORDER,
+                             values[j]);
+        for (int k = 0; k < 2; k++)
+            add_transformed(*values[0], *proxies->weights[k], *values[1], *sums->moments[k]);
+        return;
+    }
+    const int64_t first = node.index << node.level;
+    for (int64_t leaf = first; leaf < fr_min(first + (1 << node.level), fr_nodes_at(model, 0));
+         leaf++) {
+        for (int j = 0; j < 2; j++)
+            chebyshev_values(sums->sides[j], 0, fr_leaf_column(model, leaf, j), LEAF, values[j]);
+        fr_linalg()->transpose(*values[1], LEAF, *by_point, ORDER, ORDER, LEAF);
+        for (int k = 0; k < 2; k++) {
+            const double *weights = (k ? model->weighted_y : model->weights) + leaf * LEAF;
+            for (int a = 0; a < ORDER; a++) {
+                for (int i = 0; i < LEAF; i++) values[1][a][i] = values[0][a][i] * weights[i];
+            }
+            fr_multiply(1, *values[1], LEAF, 1, *by_point, ORDER, *sums->moments[k], ORDER, ORDER,
+                        ORDER, LEAF);
         }
     }
-}
-
-/* weights += lagrange' moments lagrange */
-static void add_weights(const builder *b, const double *moments, double *weights) {
-    double half[PROXIES] = {0};
-    fr_multiply(1, moments, ORDER, 1, *b->lagrange, ORDER, half, ORDER, ORDER, ORDER, ORDER);
-    fr_multiply(1, *b->lagrange, 1, ORDER, half, ORDER, weights, ORDER, ORDER, ORDER, ORDER);
 }
 
 static void build_node(void *context, int64_t index, int thread) {
@@ -83,12 +84,12 @@ static void build_node(void *context, int64_t index, int thread) {
     for (int j = 0; j < 2; j++) {
         sums.sides[j] = fr_interval_of((double[]){box[j], box[2 + j]});
         proxies->centre[j] = sums.sides[j].centre;
-        for (int p = 0; p < PROXIES; p++)
-            proxies->offsets[j][p] = sums.sides[j].radius * b->grid[j ? p % ORDER : p / ORDER];
+        for (int p = 0; p < ORDER; p++) proxies->offsets[j][p] = sums.sides[j].radius * b->grid[p];
     }
-    add_points_under(b->model, node, &sums);
-    add_weights(b, *sums.moments[0], proxies->weights);
-    add_weights(b, *sums.moments[1], proxies->weighted_y);
+    for (int side = 0; side < fr_children(b->model, node); side++)
+        add_points_under(b->model, fr_child(node, side), &sums);
+    for (int k = 0; k < 2; k++)
+        add_transformed(*b->lagrange, *sums.moments[k], *b->lagrange, *proxies->weights[k]);
 }
 
 fr_status fr_build_proxies(fr_run *run, fr_local_model *model) {
@@ -102,7 +103,7 @@ fr_status fr_build_proxies(fr_run *run, fr_local_model *model) {
         b.grid[p] = cos(PI * (2 * p + 1) / (2 * ORDER));
         for (int a = 0; a < ORDER; a++) {
             const int turn = a * (2 * p + 1) % (4 * ORDER); /* a large angle would lose digits */
-            b.lagrange[a][p] = (a ? 2.0 : 1.0) / ORDER * cos(PI * turn / (2 * ORDER));
+            b.lagrange[p][a] = (a ? 2.0 : 1.0) / ORDER * cos(PI * turn / (2 * ORDER));
         }
     }
     for (b.level = FIRST_PROXY_LEVEL; b.level <= model->top; b.level++) {

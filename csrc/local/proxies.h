@@ -5,8 +5,8 @@
  *
  *     sum_i w_i f(x_i) = sum_p W_p f(p),    W_p = sum_i w_i L_p(x_i),
  *
- * and the same with w_i y_i for w_i. So the node costs a query PROXIES points, however many it has.
- * many_columns.simd.c decides where a query's kernel is smooth enough. */
+ * and the same with w_i y_i for w_i. So the node costs a query one grid, however many points it
+ * has. many_columns.simd.c decides where a query's kernel is smooth enough. */
 #ifndef FR_LOCAL_PROXIES_H
 #define FR_LOCAL_PROXIES_H
 
@@ -14,14 +14,15 @@
 
 enum {
     PROXY_ORDER = 16, /* Chebyshev points along each column */
-    PROXIES = PROXY_ORDER * PROXY_ORDER,
-    FIRST_PROXY_LEVEL = 3, /* whose nodes have twice as many points as proxies */
+    /* Its nodes have as many points as proxies, which cost a third as much as they form a grid. */
+    FIRST_PROXY_LEVEL = 2,
 };
 
-/* The coordinates are offsets from `centre`, so that they keep their digits wherever it lies. */
+/* Proxy (a, b) is at centre[0] + offsets[0][a] and centre[1] + offsets[1][b]. Offsets keep their
+ * digits wherever the centre lies. */
 struct fr_proxies {
-    double offsets[2][PROXIES], weights[PROXIES], weighted_y[PROXIES];
-    double centre[FR_PAD];
+    double weights[2][PROXY_ORDER][PROXY_ORDER]; /* W under w, and under w y */
+    double offsets[2][PROXY_ORDER], centre[FR_PAD];
 };
 
 /* Sets `model->proxies`, which the run owns, if the model has two columns and enough points. */
@@ -31,15 +32,6 @@ fr_status fr_build_proxies(fr_run *run, fr_local_model *model);
 static inline fr_proxies *fr_proxies_of(const fr_local_model *model, fr_node node) {
     if (!model->proxies || node.level < FIRST_PROXY_LEVEL) return NULL;
     return model->proxies + (fr_node_number(model, node) - model->level_start[FIRST_PROXY_LEVEL]);
-}
-
-/* The LEAF proxies from `first` on. */
-static inline fr_leaf_points fr_proxy_points(const fr_proxies *p, int first) {
-    return (fr_leaf_points){p->offsets[0] + first,
-                            PROXIES,
-                            {p->centre[0], p->centre[1]},
-                            p->weights + first,
-                            p->weighted_y + first};
 }
 
 #endif
