@@ -408,6 +408,12 @@ def rescale(
 ) -> _Array:
     """See `design/rescale.h`."""
 
+def outlying_rows(
+    run: Run, design: Design, weights: _Array | None, table: _Array, thorough: bool
+) -> _Array:
+    """See `sgd/outliers.h` for this and the next."""
+
+def usual_range(run: Run, design: Design, weights: _Array | None) -> tuple[float, float]: ...
 def sgd_survey(
     run: Run,
     table: _Array,
