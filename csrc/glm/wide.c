@@ -48,21 +48,18 @@ static fr_status reduce(fr_run *run, const fr_problem *problem, const fr_columns
 
 fr_status fr_expand_square(const fr_square *s, const double *coef, double *x) {
     const fr_factor *f = &s->factor;
-    const int64_t n = f->size, outputs = s->problem.family.outputs,
-                  stride = fr_output_stride(outputs);
+    const int64_t n = f->size, outputs = s->problem.family.outputs;
     const int64_t columns = s->rows.data->x->columns;
-    double *duals = fr_doubles(s->run, outputs * n), *slopes;
+    double *duals = fr_doubles(s->run, outputs * n);
     FR_TRY(s->run->status);
     for (int64_t k = 0; k < outputs; k++) {
         fr_copy(coef + k * (1 + n) + 1, duals + k * n, n);
         fr_solve_upper(f, duals + k * n);
         for (int64_t i = 0; i < n; i++) duals[k * n + i] *= f->unit[i];
     }
-    FR_TRY(fr_combine_rows(s->run, &s->rows, duals, outputs, &slopes));
-    for (int64_t k = 0; k < outputs; k++, x += 1 + columns) {
-        for (int64_t j = 0; j < columns; j++) x[1 + j] = slopes[j * stride + k];
+    FR_TRY(fr_combine_rows(s->run, &s->rows, duals, outputs, x + 1, 1 + columns));
+    for (int64_t k = 0; k < outputs; k++, x += 1 + columns)
         x[0] = coef[k * (1 + n)] - fr_dot(x + 1, s->rows.standardisation->shift, columns);
-    }
     return FR_OK;
 }
 

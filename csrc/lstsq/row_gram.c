@@ -1,5 +1,6 @@
 #include "lstsq/row_gram.h"
 #include "design/formats.h"
+#include "design/transposed.h"
 
 #include <math.h>
 
@@ -114,62 +115,53 @@ fr_status fr_factor_row_gram(fr_run *run, const fr_weighted_rows *a, double alph
     return fr_cholesky(run, f, tolerance);
 }
 
-/* A product with A or A', from X as it lies. */
+fr_status fr_combine_rows(fr_run *run, const fr_weighted_rows *a, const double *v, int64_t count,
+                          double *out, int64_t out_ld) {
+    const int64_t rows = a->data->x->rows, ld = fr_padded(rows);
+    double *weighted = fr_doubles(run, count * ld);
+    FR_TRY(run->status);
+    for (int64_t k = 0; k < count; k++) {
+        for (int64_t i = 0; i < rows; i++)
+            weighted[k * ld + i] = v[k * rows + i] * a->root[i] * a->unit;
+    }
+    const fr_transposed product = {a->data->x, a->standardisation, count, ld,
+                                   out_ld,     weighted,           out};
+    return fr_multiply_transposed(run, &product);
+}
+
 typedef struct {
     const fr_weighted_rows *a;
     int64_t count;
-    const double *from, *zeros;
-    double *to;
+    double *slopes, *zeros, *out;
 } product_job;
 
-static void visit_expand(void *context, fr_block *block, double *sum) {
-    const product_job *job = context;
-    const double *root = job->a->root + block->start;
-    for (int64_t k = 0; k < job->count; k++) {
-        const double *v = job->from + k * block->x->rows + block->start;
-        for (int64_t i = 0; i < block->ld; i++)
-            block->arrays[k * block->ld + i] = i < block->rows ? v[i] * root[i] * job->a->unit : 0;
-    }
-    block->x->ops->transposed(block, block->arrays, job->count, sum);
-}
-
-static void visit_image(void *context, fr_block *block, double *sum) {
+static void visit_product(void *context, fr_block *block, double *sum) {
     (void)sum;
     const product_job *job = context;
     const double *root = job->a->root + block->start;
-    block->x->ops->linear_predictor(block, job->from, job->zeros, job->count, block->arrays);
+    block->x->ops->linear_predictor(block, job->slopes, job->zeros, job->count, block->arrays);
     for (int64_t k = 0; k < job->count; k++) {
-        double *to = job->to + k * block->x->rows + block->start;
+        double *to = job->out + k * block->x->rows + block->start;
         for (int64_t i = 0; i < block->rows; i++)
             to[i] = root[i] > 0 ? block->arrays[k * block->ld + i] * root[i] : 0;
     }
 }
 
-static fr_pass product_pass(product_job *job) {
-    return (fr_pass){.data = job->a->data,
-                     .standardisation = job->a->standardisation,
-                     .outputs = job->count,
-                     .arrays = job->count,
-                     .row_work = fr_products_work(job->a->data->x, job->count) / 2,
-                     .context = job};
-}
-
-fr_status fr_combine_rows(fr_run *run, const fr_weighted_rows *a, const double *v, int64_t count,
-                          double **out) {
-    product_job job = {a, count, v, NULL, NULL};
-    fr_pass pass = product_pass(&job);
-    pass.visit = visit_expand, pass.size = fr_padded(a->data->x->columns) * fr_output_stride(count);
-    *out = fr_alloc_unset(run, pass.size, sizeof(double));
-    return fr_run_pass(run, &pass, *out);
-}
-
 fr_status fr_row_gram_product(fr_run *run, const fr_weighted_rows *a, const double *v,
                               int64_t count, double *out) {
-    double *slopes;
-    FR_TRY(fr_combine_rows(run, a, v, count, &slopes));
-    fr_scale(a->unit, slopes, slopes, fr_padded(a->data->x->columns) * fr_output_stride(count));
-    product_job job = {a, count, slopes, fr_doubles(run, count), out};
-    fr_pass pass = product_pass(&job);
-    pass.visit = visit_image;
+    const int64_t columns = a->data->x->columns, stride = fr_output_stride(count);
+    double *by_vector = fr_doubles(run, count * columns);
+    product_job job = {a, count, fr_doubles(run, fr_padded(columns) * stride),
+                       fr_doubles(run, count), out};
+    FR_TRY(fr_combine_rows(run, a, v, count, by_vector, columns));
+    fr_scale(a->unit, by_vector, by_vector, count * columns);
+    fr_linalg()->transpose(by_vector, columns, job.slopes, stride, count, columns);
+    const fr_pass pass = {.data = a->data,
+                          .standardisation = a->standardisation,
+                          .outputs = count,
+                          .arrays = count,
+                          .row_work = fr_products_work(a->data->x, count) / 2,
+                          .context = &job,
+                          .visit = visit_product};
     return fr_run_pass(run, &pass, NULL);
 }

@@ -36,9 +36,9 @@ fr_status fr_factor_row_gram(fr_run *run, const fr_weighted_rows *a, double alph
 
 /* The next two leave out the constant column, and take `count` vectors v. */
 
-/* A'v, as [column][fr_output_stride(count)]. */
+/* A'v, in rows `out_ld` apart. */
 fr_status fr_combine_rows(fr_run *run, const fr_weighted_rows *a, const double *v, int64_t count,
-                          double **out);
+                          double *out, int64_t out_ld);
 
 /* out = A A'v */
 fr_status fr_row_gram_product(fr_run *run, const fr_weighted_rows *a, const double *v,

@@ -122,8 +122,9 @@ static fr_status solve_in_float32(dual_system *d, bool *solved) {
 static fr_status project_targets(dual_system *d, bool *confirmed) {
     const double rounding = 1e-11; /* of a null vector, relative to the size of a column */
     const fr_factor *f = &d->factor;
-    const int64_t n = f->size, count = n - f->rank, stride = fr_output_stride(count);
-    double *span = fr_doubles(d->run, count * n), *v = span, *images;
+    const int64_t n = f->size, count = n - f->rank, columns = d->x.x->columns;
+    double *span = fr_doubles(d->run, count * n), *v = span,
+           *images = fr_doubles(d->run, count * columns);
     FR_TRY(d->run->status);
     for (int64_t j = 0; j < n; j++) {
         if (!fr_dropped(f, j)) continue;
@@ -132,11 +133,11 @@ static fr_status project_targets(dual_system *d, bool *confirmed) {
         fr_scale(1 / fr_linalg()->largest(v, n), v, v, n);
         v += n;
     }
-    FR_TRY(fr_combine_rows(d->run, &d->a, span, count, &images));
+    FR_TRY(fr_combine_rows(d->run, &d->a, span, count, images, columns));
     *confirmed = true;
-    for (int64_t j = 0; j < d->x.x->columns; j++) {
+    for (int64_t j = 0; j < columns; j++) {
         const double allowed = rounding * d->a.unit * (d->x.radius[j] + fabs(d->x.mean[j]));
-        for (int64_t k = 0; k < count; k++) *confirmed &= fabs(images[j * stride + k]) <= allowed;
+        for (int64_t k = 0; k < count; k++) *confirmed &= fabs(images[k * columns + j]) <= allowed;
     }
     return *confirmed ? fr_shorten(d->run, span, count, d->right, d->targets, n, 0) : FR_OK;
 }
@@ -154,7 +155,7 @@ static fr_status solve_in_float64(dual_system *d, bool *solved) {
 }
 
 fr_status ls_solve_wide(const ls_system *s, double *coef, fr_ls_result *result) {
-    const int64_t columns = s->width - 1, stride = fr_output_stride(s->targets);
+    const int64_t columns = s->width - 1;
     dual_system d;
     bool solved = false;
     FR_TRY(set_up(s, &d));
@@ -162,11 +163,9 @@ fr_status ls_solve_wide(const ls_system *s, double *coef, fr_ls_result *result) 
     if (!solved) FR_TRY(solve_in_float64(&d, &solved));
     if (!solved) return FR_OK;
 
-    double *slopes;
-    FR_TRY(fr_combine_rows(s->run, &d.a, d.v, s->targets, &slopes));
+    FR_TRY(fr_combine_rows(s->run, &d.a, d.v, s->targets, coef + 1, s->width));
     for (int64_t k = 0; k < s->targets; k++, coef += s->width) {
-        const double to_user = d.a.unit / d.y.standardisation.scale[k];
-        for (int64_t j = 0; j < columns; j++) coef[1 + j] = slopes[j * stride + k] * to_user;
+        fr_scale(d.a.unit / d.y.standardisation.scale[k], coef + 1, coef + 1, columns);
         coef[0] =
             d.y.standardisation.shift[k] - fr_dot(coef + 1, d.x.standardisation.shift, columns);
     }

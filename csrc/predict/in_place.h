@@ -7,6 +7,8 @@
 
 #include "design/design.h"
 
+enum { FR_FEW_OUTPUTS = 16 }; /* above which arithmetic takes longer than reading X */
+
 /* z[k][i] += sum over j of x[start + i][j] coef[k][j], for i < rows. Padding stays finite if the
  * rest does. */
 typedef struct {

@@ -8,31 +8,30 @@
  * stay in the L1 cache. */
 enum { GROUP = 3, BUNCH = 4, SPAN = 512, BYTES_AHEAD = 4096 };
 
-/* Above so many outputs arithmetic takes longer than reading X. The sizes of blocks and panels
- * below keep a block's outputs, and any copy of its columns, in the core's own cache. */
-enum { FEW_OUTPUTS = 16 };
-
 /* Sums along rows end with a reduction, which short rows with many outputs do not repay. */
 static bool along_rows(const fr_design *x, int64_t outputs) {
     if (x->column_starts || x->columns < LANES) return false;
     if (x->rows <= LANES) return true;
     if (__builtin_llabs(x->column_stride) > __builtin_llabs(x->row_stride)) return false;
-    return x->columns >= (outputs > FEW_OUTPUTS ? 128 : 32) ||
+    return x->columns >= (outputs > FR_FEW_OUTPUTS ? 128 : 32) ||
            (outputs <= GROUP && x->column_stride == 1 && !x->integer);
 }
 
 /* Few outputs read columns where they lie. Many are bound by arithmetic, and repay a copy. */
 static bool down_columns(const fr_design *x, int64_t outputs) {
-    return x->row_stride == 1 && !x->integer && outputs <= FEW_OUTPUTS;
+    return x->row_stride == 1 && !x->integer && outputs <= FR_FEW_OUTPUTS;
 }
 
 static int64_t panel_depth(const fr_design *x, int64_t outputs) {
-    return fr_min(x->columns, outputs <= 4 ? 8 : outputs <= FEW_OUTPUTS ? 32 : 128);
+    return fr_min(x->columns, outputs <= 4 ? 8 : outputs <= FR_FEW_OUTPUTS ? 32 : 128);
 }
 
+/* The sizes keep a block's outputs, and any copy of its columns, in the core's own cache. */
 static fr_plan plan(const fr_design *x, int64_t outputs) {
     const bool by_row = along_rows(x, outputs);
-    int64_t rows = by_row ? fr_clamp(2048 / outputs, 48, 264) : outputs <= FEW_OUTPUTS ? 504 : 120;
+    int64_t rows = by_row                      ? fr_clamp(2048 / outputs, 48, 264)
+                   : outputs <= FR_FEW_OUTPUTS ? 504
+                                               : 120;
     if (!by_row && down_columns(x, outputs)) rows = fr_clamp(3000 / outputs, 264, 1032);
     if (x->rows * x->columns > 1 << 16) rows = fr_min(rows, x->rows / 4 + 1); /* for the threads */
     rows = fr_padded(fr_min(rows, x->rows));

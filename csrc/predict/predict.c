@@ -240,10 +240,11 @@ static fr_status predict_unchecked(fr_run *run, const fr_design *x, const fr_pre
 }
 
 /* Many outputs are bound by arithmetic, which the design's own products do best, once enough rows
- * repay transposing the coefficients. */
+ * repay transposing the coefficients. Contiguous columns must also repay a copy. */
 static bool is_matrix_product(const fr_design *x, const fr_prediction *p) {
     enum { OUTPUTS = 8, ROWS = 96 };
-    return x->ops && p->coef && p->outputs >= OUTPUTS && x->rows >= ROWS;
+    const int64_t least = x->row_stride == 1 ? FR_FEW_OUTPUTS + 1 : OUTPUTS;
+    return x->ops && p->coef && p->outputs >= least && x->rows >= ROWS;
 }
 
 fr_status fr_predict(fr_run *run, const fr_design *x, const fr_prediction *p) {
