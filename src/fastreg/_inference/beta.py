@@ -10,7 +10,7 @@ from fastreg._data.dataset import Data
 from fastreg._data.vectors import Array
 from fastreg._inference.covariance import column_sums
 from fastreg._inference.influence import Influence, row_influence
-from fastreg._inference.information import Fit, Information, linear_predictor, row_information
+from fastreg._inference.information import Fit, Information, row_information
 from fastreg._inference.likelihood import (
     fixed_scale_results,
     fixed_scale_unit,
@@ -73,7 +73,7 @@ class BetaSummary(Summarised):
         return super()._summary_fit(rows, classes)._replace(extras=(precision,))
 
     def _results(self, rows: Data, fit: Fit, options: ErrorOptions) -> Results:
-        z = linear_predictor(rows, fit.coef[0], fit.n_jobs)
+        z = rows.linear_predictor(fit.coef[0], fit.n_jobs)
         info = _information(rows, fit, z)
         densities = _log_density(rows.y, z, *fit.extras)
         figures = {
@@ -88,7 +88,7 @@ class BetaSummary(Summarised):
         return LinkResponse("logit")
 
     def _influence(self, rows: Data, fit: Fit, summary: Summary) -> Influence:
-        z = linear_predictor(rows, fit.coef[0], fit.n_jobs)
+        z = rows.linear_predictor(fit.coef[0], fit.n_jobs)
         info, frequency = _information(rows, fit, z), summary.weight_type != "precision"
         require_optimum(info, fit, fixed_scale_unit(rows))
         # A mean of y is not quite the best for that row, so the difference can be negative.

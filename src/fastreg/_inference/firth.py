@@ -7,7 +7,7 @@ from scipy.special import chdtrc
 
 from fastreg._data.dataset import Data
 from fastreg._inference.covariance import column_sums
-from fastreg._inference.information import Fit, Information, family_information, linear_predictor
+from fastreg._inference.information import Fit, Information, family_information
 from fastreg._inference.likelihood import family_results
 from fastreg._inference.results import Results
 from fastreg._inference.sandwich import leverages
@@ -29,7 +29,7 @@ def _adjusted(family: Family, rows: Data, fit: Fit) -> Information:
     info, weights = family_information(family, rows, fit), rows.weights
     added = leverages(info, rows, True, fit.n_jobs) / 2
     if family.link == "logit":
-        added *= 1 - 2 * LINKS["logit"].mean(linear_predictor(rows, fit.coef[0], fit.n_jobs))
+        added *= 1 - 2 * LINKS["logit"].mean(rows.linear_predictor(fit.coef[0], fit.n_jobs))
     gradients = info.gradients[:, 0] + added
     weighted = gradients if weights is None else gradients * weights
     sums = column_sums(rows.X, info.whitening.mean, weighted, fit.n_jobs, weights)

@@ -12,7 +12,6 @@ from fastreg._inference.estimates import BOUNDARY
 from fastreg._inference.information import (
     Fit,
     Information,
-    linear_predictor,
     softmax_information,
     softmax_logs,
 )
@@ -103,7 +102,7 @@ def row_influence(
 def family_influence(
     family: Family, rows: Data, fit: Fit, info: Information, frequency: bool, results: Results
 ) -> Influence:
-    z, dispersion = linear_predictor(rows, fit.coef[0], fit.n_jobs), results.dispersion
+    z, dispersion = rows.linear_predictor(fit.coef[0], fit.n_jobs), results.dispersion
     mean, deviances = LINKS[family.link].mean(z), family.unit_deviance(rows.y, z)
     df = results.df_resid if family.has_scale else None
     found = row_influence(info, rows, mean, deviances, frequency, dispersion, df, fit.n_jobs)

@@ -130,17 +130,10 @@ def _restricted(
     return plain._replace(basis=basis), whitened(stationary)[0] if fixed.any() else basis, defects
 
 
-def linear_predictor(rows: Data, coef: Array, n_jobs: int | None) -> Array:
-    """For one output. `coef` has the intercept first."""
-    slopes = np.ascontiguousarray(coef[1:])
-    run = rows.run(n_jobs)
-    return _core.predict_linked(run, rows.X.design, slopes, coef[0], rows.offset, "identity")
-
-
 def family_information(family: Family, rows: Data, fit: Fit) -> Information:
     """Of a generalised linear model."""
     X, weights, n_jobs, coef = rows.X, rows.weights, fit.n_jobs, np.ascontiguousarray(fit.coef[0])
-    z = linear_predictor(rows, coef, n_jobs)
+    z = rows.linear_predictor(coef, n_jobs)
     if family.is_linear:
         residuals = rows.y - z if weights is None else np.where(weights > 0, rows.y - z, 0)
         deviance = weighted_dot(residuals, residuals, weights)
@@ -169,14 +162,14 @@ def family_information(family: Family, rows: Data, fit: Fit) -> Information:
         curvature=curvature,
         decrement=step @ step,
         deviance=deviance,
-        pearson=weighted_dot(_working_residuals(gradients, curvature), gradients, weights),
+        pearson=weighted_dot(working_residuals(gradients, curvature), gradients, weights),
         rank=plain.basis.shape[1],
         has_constant=plain.spans_constant(X, weights, n_jobs),
         defects=defects,
     )
 
 
-def _working_residuals(gradients: Array, curvature: Array) -> Array:
+def working_residuals(gradients: Array, curvature: Array) -> Array:
     return gradients / np.maximum(curvature, 5e-324)
 
 
@@ -187,9 +180,9 @@ def row_information(
     of which `size` is the largest. Rows without weight must have zeros."""
     weights, working, full, pearson = rows.weights, gradients, rows.weights, deviance
     if curvature is not None:
-        pearson = weighted_dot(_working_residuals(gradients, curvature), gradients, weights)
+        pearson = weighted_dot(working_residuals(gradients, curvature), gradients, weights)
         curvature = np.maximum(curvature, _LEAST_CURVATURE * np.abs(gradients))
-        working = _working_residuals(gradients, curvature)
+        working = working_residuals(gradients, curvature)
         full = curvature if weights is None else curvature * weights
     whitening, decrement = whiten(rows, working, full, fit.intercept, fit.n_jobs, fit.on_bound)
     # Coefficients rounded to float64 miss the optimum by the rounding of their largest term.

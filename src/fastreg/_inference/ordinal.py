@@ -11,7 +11,7 @@ from fastreg._data.levels import written
 from fastreg._data.vectors import Array, as_list
 from fastreg._inference.estimates import NO_ERRORS, SEPARATED, Estimates
 from fastreg._inference.influence import Influence
-from fastreg._inference.information import Fit, Information, linear_predictor, weighted_dot
+from fastreg._inference.information import Fit, Information, weighted_dot
 from fastreg._inference.joint import RowDerivatives, joint_influence, joint_information
 from fastreg._inference.likelihood import (
     class_null_deviance,
@@ -57,7 +57,7 @@ class OrdinalResponse(NamedTuple):
 
 def _edges(rows: Data, fit: Fit) -> tuple[Array, Array]:
     """The thresholds below and above each row's class, less its linear predictor."""
-    z, y = linear_predictor(rows, fit.coef[0], fit.n_jobs), rows.y.astype(np.intp)
+    z, y = rows.linear_predictor(fit.coef[0], fit.n_jobs), rows.y.astype(np.intp)
     thresholds = np.array([-np.inf, 0, *fit.extras, np.inf])
     return thresholds[y] - z, thresholds[y + 1] - z
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastreg._data.dataset import Data
 from fastreg._data.vectors import Array
-from fastreg._inference.information import Fit, Information, linear_predictor
+from fastreg._inference.information import Fit, Information
 from fastreg._inference.standard_errors import ErrorOptions
 from fastreg._problem.family import Family
 from fastreg._problem.links import LINKS
@@ -33,7 +33,7 @@ def overdispersion_notes(
         return []
     if not info.pearson > _LEAST_DISPERSION * df or (rows.y.max() <= 1 and rows.is_binary()):
         return []
-    mean = LINKS[family.link].mean(linear_predictor(rows, fit.coef[0], fit.n_jobs))
+    mean = LINKS[family.link].mean(rows.linear_predictor(fit.coef[0], fit.n_jobs))
     variance = family.deviation(mean) ** 2
     repeats: Array | float = 1.0
     if rows.weights is not None:

@@ -10,7 +10,7 @@ from fastreg._data.dataset import Data
 from fastreg._data.vectors import Array
 from fastreg._inference.covariance import whiten
 from fastreg._inference.estimates import TIES
-from fastreg._inference.information import Fit, linear_predictor, weighted_dot
+from fastreg._inference.information import Fit, weighted_dot
 from fastreg._inference.joint import RowDerivatives
 from fastreg._inference.likelihood import not_at_optimum
 from fastreg._inference.robust import RobustSummary
@@ -49,7 +49,7 @@ def _densities(rows: Data, fit: Fit, quantile: float, n: float, rounding: Array)
         fit_quantile(rows, level, fit.intercept, None, fit.n_jobs).coef
         for level in (quantile + width, quantile - width)
     )
-    distance = linear_predictor(rows, above - below, fit.n_jobs)
+    distance = rows.linear_predictor(above - below, fit.n_jobs)
     counted = distance if rows.weights is None else distance[rows.weights > 0]
     return np.where(distance > rounding + _TIE * np.abs(counted).max(), 2 * width / distance, 0)
 
@@ -73,7 +73,7 @@ class QuantileSummary(RobustSummary):
             raise not_at_optimum(fit)
 
     def _derivatives(self, rows: Data, fit: Fit, options: ErrorOptions) -> RowDerivatives:
-        quantile, z = float(self.quantile), linear_predictor(rows, fit.coef[0], fit.n_jobs)
+        quantile, z = float(self.quantile), rows.linear_predictor(fit.coef[0], fit.n_jobs)
         residuals, rounding = self._residuals(rows, fit), _rounding(rows, fit, z)
         gradients = quantile - (residuals < -rounding)
         self._require_optimum(rows, fit, gradients, np.abs(residuals) <= rounding)

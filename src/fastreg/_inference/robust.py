@@ -10,7 +10,7 @@ from fastreg._data.dataset import Data
 from fastreg._data.vectors import Array
 from fastreg._inference.estimates import Estimates
 from fastreg._inference.influence import Influence
-from fastreg._inference.information import Fit, Information, linear_predictor, weighted_dot
+from fastreg._inference.information import Fit, Information, weighted_dot
 from fastreg._inference.joint import RowDerivatives, joint_influence, joint_information
 from fastreg._inference.likelihood import residual_freedom
 from fastreg._inference.results import Results
@@ -47,7 +47,7 @@ class RobustSummary(Summarised):
         return LEAST_SQUARES
 
     def _residuals(self, rows: Data, fit: Fit) -> Array:
-        residuals = rows.y - linear_predictor(rows, fit.coef[0], fit.n_jobs)
+        residuals = rows.y - rows.linear_predictor(fit.coef[0], fit.n_jobs)
         if not np.isfinite(rows.y).all():
             raise rows.not_finite_error()
         return residuals if rows.weights is None else np.where(rows.weights > 0, residuals, 0)

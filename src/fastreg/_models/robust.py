@@ -9,7 +9,6 @@ from sklearn.utils import Tags
 from fastreg._data.dataset import Data
 from fastreg._data.vectors import Array
 from fastreg._inference.huber import HuberSummary
-from fastreg._inference.information import linear_predictor
 from fastreg._inference.quantile import QuantileSummary
 from fastreg._models.diagnosis import result_warnings
 from fastreg._models.full_batch import Estimate, FullBatchModel
@@ -195,7 +194,7 @@ class HuberRegressor(RegressorMixin, FullBatchModel, LinearRegressor, HuberSumma
             "n_iter_": len(result.curve),
         }
         if data.in_memory:
-            residuals = data.y - linear_predictor(data, coef, self.n_jobs)
+            residuals = data.y - data.linear_predictor(coef, self.n_jobs)
             outliers = np.abs(residuals, out=residuals) > max(self.epsilon * scale, rounding)
             attributes["outliers_"] = (
                 outliers if data.weights is None else outliers & (data.weights > 0)

@@ -27,6 +27,7 @@ from fastreg._inference.estimates import (
     ZERO_ERROR,
     judged,
 )
+from fastreg._inference.information import working_residuals
 from fastreg._inference.likelihood import TooFewRowsError
 from fastreg._inference.sandwich import FULL_LEVERAGE, LEVERAGE_POWERS
 from fastreg._inference.standard_errors import ErrorOptions, nil_variance, read_error_options
@@ -90,7 +91,7 @@ def _all_at_once(
     residuals, weights = data.y - z, data.weights
     if not family.is_linear:
         gradients, curvature = family.derivatives(data.y, z)
-        residuals = gradients / np.maximum(curvature, 5e-324)
+        residuals = working_residuals(gradients, curvature)
         weights = curvature if weights is None else curvature * weights
     if weights is not None:
         counted = weights > 0 if data.weights is None else (weights > 0) & (data.weights > 0)
