@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
@@ -175,3 +176,14 @@ def test_several_labels_in_a_frame(rng):
     assert_allclose(model.fit(X, pd.DataFrame(Y).convert_dtypes()).predict_proba(X), expected)
     with pytest.raises(ValueError, match="only 0 and 1"):
         model.fit(X, np.where(Y, "yes", "no"))
+
+
+@pytest.mark.parametrize("container", [np.ndarray.tolist, pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("kernel", ["linear", "precomputed"])
+def test_pairs_of_another_estimator_take_any_container(container, kernel, rng):
+    y = np.arange(30) % 3
+    X = rng.normal(size=(30, 2)) + y[:, None]
+    expected = fastreg.OneVsOneClassifier(SVC(kernel="linear")).fit(X, y).decision_function(X)
+    given = container(X @ X.T if kernel == "precomputed" else X)
+    model = fastreg.OneVsOneClassifier(SVC(kernel=kernel)).fit(given, y)
+    assert_allclose(model.decision_function(given), expected, atol=1e-6)

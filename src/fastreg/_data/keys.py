@@ -38,9 +38,9 @@ def read_key_columns(groups: Any, rows: int, n_jobs: int | None, name: str) -> l
     return [_read_column(name, column, rows, n_jobs) for column in columns]
 
 
-def read_keys(groups: Any, rows: int, n_jobs: int | None, name: str = "groups") -> Keys:
+def read_keys(groups: Any, rows: int, n_jobs: int | None) -> Keys:
     """The same, with one key for each combination of several columns."""
-    return _crossed(read_key_columns(groups, rows, n_jobs, name), n_jobs)
+    return _crossed(read_key_columns(groups, rows, n_jobs, "groups"), n_jobs)
 
 
 def read_crossed(name: str, columns: Sequence[Any], n_jobs: int | None) -> Keys:

@@ -82,6 +82,8 @@ def proportions(
 
 def _require_proportions(label: str, y: Array, weights: Array | None) -> None:
     """The family would refuse others too, but with advice that is for an estimator."""
+    if not len(y) or (y.min() >= 0 and y.max() <= 1):
+        return
     if (outside := ((y < 0) | (y > 1)) & (True if weights is None else weights > 0)).any():
         sequel = (
             "but the binomial family needs 0 <= y <= 1. For counts, pass successes + failures as "

@@ -115,12 +115,11 @@ def family_results(
     if family.name == "negative_binomial":
         label = "dispersion, estimated," if extras else "dispersion, as given,"
         figures.append((label, family.stored()["dispersion"]))
-    df_test = min(options.clusters.values()) - 1 if options.clusters else df_resid
     return Results(
         family=family.name,
         link=family.link,
         df_resid=df_resid,
-        df_test=df_test if family.has_scale else math.inf,
+        df_test=options.test_freedom(df_resid) if family.has_scale else math.inf,
         n_parameters=info.rank + family.has_scale + extras,
         deviance=info.deviance,
         null_deviance=null,

@@ -74,7 +74,7 @@ class RobustSummary(Summarised):
         return Results(
             **self._description(rows, fit),
             df_resid=df_resid,
-            df_test=min(options.clusters.values()) - 1 if options.clusters else df_resid,
+            df_test=options.test_freedom(df_resid),
             n_parameters=info.rank,
             dispersion=math.nan,
             _estimates=estimates,

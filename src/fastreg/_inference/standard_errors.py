@@ -42,6 +42,10 @@ class ErrorOptions(NamedTuple):
         """Whether any weights count repeats."""
         return self.weight_type != "precision"
 
+    def test_freedom(self, df_resid: float) -> float:
+        """The degrees of freedom of Student's t."""
+        return min(self.clusters.values()) - 1 if self.clusters else df_resid
+
 
 def read_weight_type(weight_type: Any, weights: Array | None) -> str | None:
     if weight_type is not None:

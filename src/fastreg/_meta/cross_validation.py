@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.model_selection import check_cv
@@ -31,6 +31,11 @@ class CrossValidated(FullBatchModel):
     cv: Any
     rule = "min"  # also for models that were stored before it was a parameter
     _fits_on_dask = False
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Choose the penalty, and fit all rows with it. `groups` goes to the splitter."""
+        data = self._data_for_fit(X, y, sample_weight, groups=groups)
+        return self._store(data, self._estimate(data, groups))
 
     def _is_penalised(self) -> bool:
         return True

@@ -23,8 +23,7 @@ class _LeastSquaresCV(PathCV, SparseLeastSquares):
             raise ValueError(
                 "With l1_ratio=0 no alpha is the largest useful one. Give a list of alphas."
             )
-        data = self._data_for_fit(X, y, sample_weight, groups=groups)
-        return self._store(data, self._estimate(data, groups))
+        return super().fit(X, y, sample_weight, groups=groups)
 
 
 class ElasticNetCV(_LeastSquaresCV):

@@ -1,7 +1,7 @@
 """Ridge regression that chooses its penalty."""
 
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -136,11 +136,6 @@ class RidgeCV(MultiOutputMixin, CrossValidated, LeastSquares):
         self.store_cv_results = store_cv_results
         self.alpha_per_target = alpha_per_target
         self.n_jobs = n_jobs
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
-        """Choose `alpha_` and fit to all rows. `groups` goes to the splitter."""
-        data = self._data_for_fit(X, y, sample_weight, groups=groups)
-        return self._store(data, self._estimate(data, groups))
 
     def _strength(self) -> Penalty:
         return Penalty(l2=1.0, for_sum=True)  # until one is chosen

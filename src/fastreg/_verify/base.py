@@ -106,10 +106,10 @@ def counted_rows(data: Data, outputs: int = 1) -> tuple[Array, Array, Array]:
     return dense_copy(data.X, data.y, outputs)[kept], data.y[kept], data.row_weights()[kept]
 
 
-def read_like_fit(model: Any, X: Any, y: Any, sample_weight: Any, offset: Any = None) -> Data:
+def read_like_fit(model: Any, X: Any, y: Any, sample_weight: Any) -> Data:
     """For a `FullBatchModel`."""
     counted = counted_weights(y, sample_weight, getattr(model, "class_weight", None))
-    data = model._data_for_fit(model._read_like_fit(X, counted), y, sample_weight, offset)
+    data = model._data_for_fit(model._read_like_fit(X, counted), y, sample_weight)
     if data.classes is not None and not np.array_equal(data.classes, model.classes_):
         raise ValueError(
             f"y has classes {data.classes}, but the model was fitted to {model.classes_}."

@@ -11,8 +11,9 @@ from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
 
-KEPT, EXCLUDED, SINGLETON, SEPARATED = (
-    _core.ROW_FATES[name] for name in ("kept", "excluded", "singleton", "separated")
+# Why a row is dropped. A row that is kept has 0.
+EXCLUDED, SINGLETON, SEPARATED = (
+    _core.ROW_FATES[name] for name in ("excluded", "singleton", "separated")
 )
 # The rank of three or more factors is taken from their dense Schur complement if that has at most
 # so many rows, and so many multiplications form it: a few hundredths of a second.
