@@ -13,6 +13,10 @@ cdef extern from "lstsq/leave_one_out.h" nogil:
     fr_status fr_ridge_path_solve(
         fr_run *run, const fr_ridge_path *f, double *solutions, double *diagonals
     )
+    fr_status fr_ridge_solve_each(
+        fr_run *run, const fr_ridge_systems *systems, double worst, double *solutions,
+        double *diagonals, double *condition
+    )
     fr_status fr_leave_one_out(
         fr_run *run, const fr_data *data, c_bool intercept, const fr_ridge_path *path,
         double *squares, double *residuals
@@ -40,17 +44,31 @@ cdef class RowsAsColumns(Design):
         self.c, self.held = fr_rows_as_columns(&self.rows), (run, data)
 
 
+cdef fr_ridge_systems _ridge_systems(cholesky, right, bint plain, normal, shifts) except *:
+    targets, unknowns = right.shape
+    return fr_ridge_systems(
+        unknowns, targets, len(shifts), _input(cholesky), _input(right), plain, _input(normal),
+        _input(shifts)
+    )
+
+
+def ridge_solve_each(Run run not None, cholesky, right, normal, shifts, double worst):
+    cdef fr_ridge_systems systems = _ridge_systems(cholesky, right, True, normal, shifts)
+    cdef double condition
+    found = np.empty((systems.targets + 1, systems.count, systems.unknowns))
+    solutions, diagonals = _output(found), _output(found[systems.targets])
+    with nogil:
+        run.check(fr_ridge_solve_each(&run.c, &systems, worst, solutions, diagonals, &condition))
+    return found, condition
+
+
 cdef class RidgePath:
     cdef fr_ridge_path c
     cdef Run run
     cdef readonly object conditions
 
     def __cinit__(self, Run run not None, cholesky, right, bint plain, normal, shifts):
-        cdef fr_ridge_systems systems
-        systems.targets, systems.unknowns = right.shape
-        systems.cholesky, systems.right = _input(cholesky), _input(right)
-        systems.normal, systems.shifts = _input(normal), _input(shifts)
-        systems.plain, systems.count = plain, len(shifts)
+        cdef fr_ridge_systems systems = _ridge_systems(cholesky, right, plain, normal, shifts)
         with nogil:
             run.check(fr_ridge_path_init(&run.c, &systems, &self.c))
         self.run, self.conditions = run, _copied(self.c.conditions, self.c.fits)

@@ -121,7 +121,7 @@ static fr_status finish(solve *v, bool *converged) {
     ls_system *s = &v->s;
     const fr_factor *f = &s->factor;
     *converged = true;
-    if (v->factor_only) return FR_OK;
+    if (v->factor_only || !s->targets) return FR_OK;
     for (int64_t k = 0; k < s->targets; k++) {
         fr_copy(v->spare + (k + 1) * s->width, v->spare, s->width);
         double unexplained = s->y_norm[k] * s->y_norm[k];

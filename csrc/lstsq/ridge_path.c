@@ -1,5 +1,6 @@
 #include "lstsq/ridge_path.h"
 #include "design/pass.h"
+#include "linalg/factor.h"
 #include "linalg/tridiagonal.h"
 #include "runtime/parallel.h"
 
@@ -164,4 +165,93 @@ fr_status fr_ridge_path_solve(fr_run *run, const fr_ridge_path *f, double *solut
     double work = (double)(f->size * f->unknowns) * (double)(f->fits * (f->targets + 3)) / 6;
     return fr_parallel_for(run, fr_ceil_div(f->unknowns, STRIP), work, solve_strip,
                            &(outputs){f, solutions, diagonals});
+}
+
+/* The equilibrated R'R, and the factor of it plus one shift. */
+typedef struct {
+    fr_factor gram, f;
+    double *scratch;  /* a strip of columns for each thread */
+    double *diagonal; /* of the inverse */
+} shifted_system;
+
+/* Some columns of the upper triangle of R'R, the last first as they take longest. */
+static void gram_strip(void *context, int64_t index, int thread) {
+    const shifted_system *s = context;
+    const int64_t n = s->f.size, ld = s->f.ld, first = (fr_ceil_div(n, STRIP) - 1 - index) * STRIP;
+    const int64_t width = fr_min(STRIP, n - first), height = first + width;
+    double *strip = s->scratch + thread * n * STRIP;
+    for (int64_t d = 0; d < height; d++) fr_copy(s->f.r + d * ld + first, strip + d * STRIP, width);
+    for (int64_t i = 0; i < height; i += BLOCK) {
+        const int64_t rows = fr_min(BLOCK, height - i);
+        fr_multiply(1, s->f.r + i, 1, ld, strip, STRIP, s->gram.r + i * ld + first, ld, rows, width,
+                    i + rows);
+    }
+}
+
+/* Some of the inverse's diagonal: the squared lengths of the columns of R'^-1. */
+static void diagonal_strip(void *context, int64_t index, int thread) {
+    const shifted_system *s = context;
+    const int64_t n = s->f.size, first = index * STRIP, left = n - first;
+    double *strip = s->scratch + thread * n * STRIP, squares[STRIP] = {0};
+    invert_columns(s->f.r + first * s->f.ld + first, s->f.ld, left, strip);
+    for (const double *row = strip; row < strip + left * STRIP; row += STRIP) {
+        for (int j = 0; j < STRIP; j++) squares[j] += row[j] * row[j];
+    }
+    for (int64_t j = first; j < fr_min(first + STRIP, n); j++)
+        s->diagonal[j] = squares[j - first] * s->f.unit[j] * s->f.unit[j];
+}
+
+/* Solves one shift's systems, whose solutions are `apart` from each other. The normal c turns the
+ * inverse Z into Z - Z c c'Z / c'Z c. Returns the most by which that shrinks an entry of the
+ * diagonal, which loses as many digits. */
+static double solve_confined(const fr_ridge_systems *systems, const shifted_system *s, double *x,
+                             int64_t apart) {
+    const int64_t n = systems->unknowns;
+    const double *normal = systems->normal;
+    double *zc = s->scratch, along = 1, most = 1;
+    if (normal) {
+        fr_copy(normal, zc, n);
+        fr_factor_solve(&s->f, zc);
+        along = fr_dot(normal, zc, n);
+    }
+    for (int64_t k = 0; k < systems->targets; k++, x += apart) {
+        fr_copy(systems->right + k * n, x, n);
+        fr_factor_solve(&s->f, x);
+        if (normal) fr_axpy(-fr_dot(normal, x, n) / along, zc, x, n);
+    }
+    for (int64_t i = 0; normal && i < n; i++) {
+        const double left = s->diagonal[i] - zc[i] / along * zc[i];
+        most = left > 0 ? fmax(most, s->diagonal[i] / left) : INFINITY;
+        s->diagonal[i] = left;
+    }
+    return most;
+}
+
+fr_status fr_ridge_solve_each(fr_run *run, const fr_ridge_systems *systems, double worst,
+                              double *solutions, double *diagonals, double *condition) {
+    const int64_t n = systems->unknowns, strips = fr_ceil_div(n, STRIP);
+    const double work = fr_cholesky_work((double)n);
+    shifted_system s = {.scratch = fr_doubles(run, fr_threads_for(run, strips, work) * n * STRIP)};
+    FR_TRY(fr_factor_init(run, &s.f, n, 0));
+    const int64_t ld = s.f.ld;
+    for (int64_t i = 0; i < n; i++)
+        fr_copy(systems->cholesky + i * n + i, s.f.r + i * ld + i, n - i);
+    fr_equilibrate_columns(&s.f);
+    const double unshifted = *condition = fr_inverse_norm(&s.f, 0, s.scratch);
+    for (int64_t fit = 0; fit < systems->count && *condition <= worst; fit++) {
+        if (fit == 1) {
+            FR_TRY(fr_factor_init(run, &s.gram, n, 0));
+            FR_TRY(fr_parallel_for(run, strips, work, gram_strip, &s));
+        }
+        for (int64_t i = 0; fit && i < n; i++) {
+            fr_copy(s.gram.r + i * ld + i, s.f.r + i * ld + i, n - i);
+            s.f.r[i * ld + i] += systems->shifts[fit] * s.f.unit[i] * s.f.unit[i];
+        }
+        if (fit) FR_TRY(fr_cholesky(run, &s.f, 0));
+        s.diagonal = diagonals + fit * n;
+        FR_TRY(fr_parallel_for(run, strips, work, diagonal_strip, &s));
+        const double loss = solve_confined(systems, &s, solutions + fit * n, systems->count * n);
+        *condition = fmax(*condition, unshifted * loss);
+    }
+    return FR_OK;
 }

@@ -38,4 +38,11 @@ fr_status fr_ridge_path_init(fr_run *run, const fr_ridge_systems *systems, fr_ri
 fr_status fr_ridge_path_solve(fr_run *run, const fr_ridge_path *f, double *solutions,
                               double *diagonals);
 
+/* The same outputs, in rows of `unknowns`, from a Cholesky factor for each shift. That takes a
+ * fifth of the reduction's time for each, but it works on R'R. So `condition` is set to about the
+ * largest condition number, and the outputs hold only if that is at most `worst`. The right sides
+ * must be `plain`, and R has no row of zeros. */
+fr_status fr_ridge_solve_each(fr_run *run, const fr_ridge_systems *systems, double worst,
+                              double *solutions, double *diagonals, double *condition);
+
 #endif

@@ -21,9 +21,9 @@ fr_status ls_standardise(ls_system *s, bool measure) {
     const fr_data y_data = fr_targets_as_columns(s->data, &y);
     s->measured = measure || !s->data->x->ops->shifts_any_column;
     if (s->measured) {
-        fr_columns columns, y_columns;
+        fr_columns columns, y_columns = {0};
         FR_TRY(fr_measure_columns(s->run, s->data, s->intercept, &columns));
-        FR_TRY(fr_measure_columns(s->run, &y_data, s->intercept, &y_columns));
+        if (s->targets) FR_TRY(fr_measure_columns(s->run, &y_data, s->intercept, &y_columns));
         s->standardisation = columns.standardisation, s->weight = columns.weight;
         s->y_standardisation = y_columns.standardisation;
         for (int64_t k = 0; k < s->targets; k++) {

@@ -361,6 +361,11 @@ class RowsAsColumns(Design):
 
     def __init__(self, run: Run, data: Data, centre: bool, alpha: float) -> None: ...
 
+def ridge_solve_each(
+    run: Run, cholesky: _Array, right: _Array, normal: _Array | None, shifts: _Array, worst: float
+) -> tuple[_Array, float]:
+    """What `RidgePath.solve` gives with diagonals, and the condition; see `lstsq/ridge_path.h`."""
+
 class RidgePath:
     """See `lstsq/ridge_path.h`."""
 

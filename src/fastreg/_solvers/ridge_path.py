@@ -4,6 +4,7 @@ The alphas are positive and rising, and y has a column for each target.
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,9 @@ _MOST_PATH_COLUMNS = 2000
 _MOST_LEFT_OUT_COLUMNS = 15_000
 # Up to this condition number, a path's slopes need no refinement.
 _MILD_CONDITION = 100
+# Up to so many alphas, a factor for each costs less than a path. It works on the Gram matrix, and
+# so keeps eleven digits only up to this condition number.
+_FEW_ALPHAS, _WORST_CONDITION = 5, 5e4
 
 
 class LeftOut(NamedTuple):
@@ -47,9 +51,8 @@ def _solved(paths: list[_core.RidgePath], want_diagonals: bool = False) -> Array
     return np.concatenate([path.solve(want_diagonals) for path in paths], axis=1)
 
 
-def _mild(paths: list[_core.RidgePath], chosen: Array) -> bool:
-    conditions = np.concatenate([path.conditions for path in paths])
-    return bool(conditions[chosen].max() <= _MILD_CONDITION)
+def _conditions(paths: list[_core.RidgePath]) -> Array:
+    return np.concatenate([path.conditions for path in paths])
 
 
 def _by_columns(
@@ -131,7 +134,7 @@ def leave_one_out(
     paths = _by_columns(problem, measured, alphas, n_jobs)
 
     def fit(chosen: Array) -> Array | None:
-        if not _mild(paths, chosen):
+        if not _conditions(paths)[chosen].max() <= _MILD_CONDITION:
             return None
         return _with_intercepts(problem, _solved(paths)[np.arange(data.targets), chosen], x_mean)
 
@@ -197,23 +200,34 @@ def _by_rows(
     kept, dropped = np.flatnonzero(weights), np.flatnonzero(weights == 0)
     roots = np.sqrt(weights[kept])
     design, height = _rows_as_columns(problem, measured, kept, alphas[-1], n_jobs)
-    transposed = _core.Data(design, np.zeros(height), None)
+    transposed = _core.Data(design, np.zeros((height, 0)), None)
     centred = y[kept] - np.average(y[kept], 0, weights[kept]) * intercept
     right = np.multiply(centred.T, roots, order="C")
+    normal = roots if intercept else None
 
-    def reduce(alpha: float, shifts: Array) -> _core.RidgePath:
+    @lru_cache(1)
+    def factor(alpha: float) -> Array:
         cholesky = cholesky_factor(data.run(n_jobs), transposed, alpha, False)[1]
         # A row that is lost to rounding is still held by the penalty.
         np.fill_diagonal(cholesky, np.where(cholesky.diagonal(), cholesky.diagonal(), alpha**0.5))
-        normal = roots if intercept else None
-        return _core.RidgePath(data.run(n_jobs), cholesky, right, True, normal, shifts)
+        return cholesky
 
-    paths = _paths(alphas, reduce)
-    found = _solved(paths, want_diagonals=True)
+    def reduce(alpha: float, shifts: Array) -> _core.RidgePath:
+        return _core.RidgePath(data.run(n_jobs), factor(alpha), right, True, normal, shifts)
+
+    condition = np.inf
+    if len(alphas) <= _FEW_ALPHAS:
+        found, condition = _core.ridge_solve_each(
+            data.run(n_jobs), factor(alphas[0]), right, normal, alphas - alphas[0], _WORST_CONDITION
+        )
+    conditions = np.full(len(alphas), condition)
+    if condition > _WORST_CONDITION:
+        paths = _paths(alphas, reduce)
+        found, conditions = _solved(paths, want_diagonals=True), _conditions(paths)
     duals, diagonals = found[:-1], found[-1]
 
     def fit(chosen: Array) -> Array | None:
-        if not _mild(paths, chosen):
+        if not conditions[chosen].max() <= _MILD_CONDITION:
             return None
         own = duals[np.arange(len(duals)), chosen]
         slopes = _core.predict(data.run(n_jobs), design, own, np.zeros(len(duals)), "linear")
