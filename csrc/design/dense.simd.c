@@ -13,8 +13,11 @@ static bool by_column(const fr_design *x) { return !x->fill && x->row_stride == 
 
 static fr_plan plan(const fr_design *x, fr_use use, int64_t outputs, bool sampled) {
     int64_t width = fr_padded(x->columns), rows, work;
+    const bool slim = use == FR_USE_GRAM && outputs == 1 && x->columns <= SLIM_COLUMNS;
     if (use == FR_USE_ROWS)
         rows = FR_QR_ROWS;
+    else if (slim && x->columns > THIN_COLUMNS && !sampled) /* each block ends in sums over lanes */
+        rows = SLIM_ROWS;
     else if (use == FR_USE_GRAM)
         rows = x->columns <= THIN_COLUMNS && outputs == 1 ? 256
                : x->columns < 48                          ? 64
@@ -42,7 +45,8 @@ static fr_plan plan(const fr_design *x, fr_use use, int64_t outputs, bool sample
         work = fr_max(work, strips * strip_doubles(rows));
     }
     const int64_t room = rows * (width + 1) + work;
-    return (fr_plan){rows, VIEW_DOUBLES + room, use == FR_USE_PRODUCTS && !x->fill ? room : 0};
+    const bool writes_first = (use == FR_USE_PRODUCTS || slim) && !x->fill;
+    return (fr_plan){rows, VIEW_DOUBLES + room, writes_first ? room : 0};
 }
 
 FR_INLINE void copy_rows(bool float32, const fr_design *x, int64_t start, int64_t rows, double *out,

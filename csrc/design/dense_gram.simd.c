@@ -293,6 +293,75 @@ FR_INLINE void add_thin_gram(bool float32, bool by_column, int columns, fr_block
     }
 }
 
+/* With a few more columns the lanes still hold rows, but the sums outnumber the registers. So the
+ * block is packed first: for every LANES rows, a vector for each column, the ones and the extra
+ * column, and then zeros up to `width` vectors. */
+FR_INLINE void pack_slim(bool float32, bool by_column, bool weighted, fr_block *block,
+                         const fr_gram *gram, int64_t width) {
+    dense_view view = *view_of(block);
+    const double *shift = block->standardisation->shift, *scale = block->standardisation->scale;
+    const double *weights = gram->weights, *extra = gram->extra_count ? gram->extra : NULL;
+    const int64_t rows = block->ld, columns = view.columns;
+    const int64_t lines = view.next_lines * LANES / rows + 1;
+    for (int64_t i = 0; i < rows; i += LANES) {
+        double *out = view.work + i * width;
+        const vec root = weighted ? vsqrt(vload(weights + i)) : vset(1);
+        prefetch(&view.next, lines);
+        for (int64_t j = 0; j < columns; j += LANES) {
+            vec square[LANES];
+            load_square(float32, by_column, true, &view, i, j, square);
+            FR_UNROLL for (int k = 0; k < LANES; k++) {
+                if (j + k >= columns) break;
+                const vec s = (square[k] - shift[j + k]) * scale[j + k];
+                vstore(out + (j + k) * LANES, weighted ? s * root : s);
+            }
+        }
+        vstore(out + columns * LANES, root);
+        vstore(out + (columns + 1) * LANES, extra ? vload(extra + i) * root : vset(0));
+        FR_UNROLL for (int k = 2; k <= SLIM_TILE; k++) {
+            if (columns + k < width) vstore(out + (columns + k) * LANES, vset(0));
+        }
+    }
+}
+
+/* Adds the products of SLIM_TILE packed columns from i with as many from j. */
+FR_INLINE void add_slim_tile(bool on_diagonal, const fr_block *block, int64_t width, int64_t i,
+                             int64_t j, double *sum, int64_t ld) {
+    const double *first = view_of(block)->work, *end = first + block->ld * width;
+    vec sums[SLIM_TILE * SLIM_TILE] = {0};
+    for (const double *at = first; at < end; at += width * LANES) {
+        vec right[SLIM_TILE];
+        FR_UNROLL for (int b = 0; b < SLIM_TILE; b++) right[b] = vload(at + (j + b) * LANES);
+        FR_UNROLL for (int a = 0; a < SLIM_TILE; a++) {
+            const vec left = on_diagonal ? right[a] : vload(at + (i + a) * LANES);
+            FR_UNROLL for (int b = on_diagonal ? a : 0; b < SLIM_TILE; b++)
+                sums[a * SLIM_TILE + b] = vfma(left, right[b], sums[a * SLIM_TILE + b]);
+        }
+    }
+    double totals[SLIM_TILE * SLIM_TILE];
+    FR_UNROLL for (int k = 0; k < SLIM_TILE * SLIM_TILE; k += LANES)
+        vstore(totals + k, vsum_each(sums + k));
+    FR_UNROLL for (int a = 0; a < SLIM_TILE; a++) {
+        double *row = sum + (i + a) * ld + j;
+        FR_UNROLL for (int b = 0; b < SLIM_TILE; b++) row[b] += totals[a * SLIM_TILE + b];
+    }
+}
+
+static void add_slim_gram(fr_block *block, const fr_gram *gram, double *sum) {
+    const int64_t columns = block->x->columns, width = fr_round_up(columns + 2, SLIM_TILE);
+    const int64_t ld = fr_gram_ld(columns, gram->extra_count);
+    view_of(block)->centred = false;
+    if (gram->weights)
+        WITH_LAYOUT(view_of(block), pack_slim, true, block, gram, width);
+    else
+        WITH_LAYOUT(view_of(block), pack_slim, false, block, gram, width);
+    for (int64_t i = 0; i <= columns; i += SLIM_TILE) {
+        add_slim_tile(true, block, width, i, i, sum, ld);
+        for (int64_t j = i + SLIM_TILE; j < width; j += SLIM_TILE)
+            add_slim_tile(false, block, width, i, j, sum, ld);
+    }
+}
+
 void FR_KERNELS(fr_dense_gram)(fr_block *block, const fr_gram *gram, double *sum) {
     const int64_t thin = gram->count == 1 && gram->extra_count <= 1 ? block->x->columns : 0;
     if (thin == 1)
@@ -301,6 +370,8 @@ void FR_KERNELS(fr_dense_gram)(fr_block *block, const fr_gram *gram, double *sum
         WITH_LAYOUT(view_of(block), add_thin_gram, 2, block, gram, sum);
     else if (thin == THIN_COLUMNS)
         WITH_LAYOUT(view_of(block), add_thin_gram, THIN_COLUMNS, block, gram, sum);
+    else if (thin > THIN_COLUMNS && thin <= SLIM_COLUMNS)
+        add_slim_gram(block, gram, sum);
     else if (gram->in_float32)
         add_gram(true, block, gram, sum);
     else

@@ -34,3 +34,20 @@ def test_factor_of_the_gram_matrix(layout, intercept, case, isa, rng):
     assert not np.tril(T, -1).any()
     assert_allclose(T.T @ T, A.T @ A, atol=1e-10)
     assert_allclose(T.T @ projection, A.T @ (y * roots), atol=1e-10 * np.linalg.norm(y * roots))
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("weighted", [True, False])
+def test_each_few_columns_over_several_blocks(layout, weighted, isa, rng):
+    """Few columns have Gram kernels of their own, whose padding depends on the count."""
+    for columns in range(1, 13):
+        X, y = raw_columns(rng, 421, columns), rng.normal(size=421)
+        weights = rng.random(421) * (np.arange(421) % 4 > 0) if weighted else None
+        data = _core.Data(read_features(LAYOUTS[layout](X)).design, y, weights)
+        centre, factor, projection, _ = _core.factor_gram(new_run(None), data, True, 1e-11)
+        roots = np.sqrt(weights) if weighted else np.ones(421)
+        A = np.column_stack([np.ones(421), X - centre]) * roots[:, None]
+        units = np.linalg.norm(A, axis=0)
+        A, T = A / units, factor / units
+        assert_allclose(T.T @ T, A.T @ A, atol=1e-10)
+        assert_allclose(T.T @ projection, A.T @ (y * roots), atol=1e-9)
