@@ -31,7 +31,7 @@ cdef extern from "glm/fit.h" nogil:
         fr_search search
         int64_t rank
         const double *separation
-        c_bool longer
+        c_bool norm_unsure
         double duality_gap
     fr_status fr_fit(
         fr_run *run, const fr_problem *problem, const fr_settings *settings, double *coef,
@@ -150,7 +150,8 @@ cdef class Problem:
         found["coef"], found["extras"] = parameters[:size].reshape(self.shape), parameters[size:]
         found["rank"] = None if result.rank < 0 else result.rank
         found["separation"] = self.per_coefficient(result.separation)
-        found["longer"], found["nearly_singular"] = result.longer, result.search.nearly_singular
+        found["norm_unsure"] = result.norm_unsure
+        found["nearly_singular"] = result.search.nearly_singular
         found["duality_gap"] = result.duality_gap
         return found
 

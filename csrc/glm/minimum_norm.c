@@ -148,8 +148,8 @@ static fr_status by_products(fr_glm_objective *o, fr_options options, double *x,
     if (result->search.nearly_singular) return FR_OK;
     use_user_metric(o, null, &cg);
     FR_TRY(project(&cg, x, ROUNDED_RESIDUAL, FR_MOST_PRODUCTS, out, spare, &left));
-    result->longer = !(left <= SOLVED_RESIDUAL);
-    if (result->longer) return FR_OK;
+    result->norm_unsure = !(left <= SOLVED_RESIDUAL);
+    if (result->norm_unsure) return FR_OK;
     fr_copy(out, x, size);
     /* The projection's error counts against the objective, and a step more mends it. */
     FR_TRY(fr_glm_remember(o, x, &at));

@@ -40,7 +40,7 @@ typedef struct {
     /* If the optimum lies at infinity: for each coefficient, how far it moves the linear predictor
      * on the way there. Otherwise NULL. */
     const double *separation;
-    bool longer;        /* the fit is an optimum, but may not be the one of minimum norm */
+    bool norm_unsure;   /* the fit is an optimum, but may not be the one of minimum norm */
     double duality_gap; /* of least squares with a penalty that is not smooth */
 } fr_result;
 

@@ -28,7 +28,7 @@ class Search(NamedTuple):
             status = "separated"
         elif found["nearly_singular"]:
             status = "nearly singular"
-        elif status == "converged" and found["longer"]:
+        elif status == "converged" and found["norm_unsure"]:
             status = "not minimum norm"
         return cls(status, found["curve"], found["gap"], found["duality_gap"], found["separation"])
 
