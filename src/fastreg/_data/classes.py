@@ -130,8 +130,8 @@ def read_batch_classes(
 
 
 def _named_factors(class_weight: dict[Any, Any], classes: Array) -> Array:
-    """A class that is not named has the factor 1. A name that is no class may be one that these
-    rows lack, as in a fold; but beside a class without a name it is more likely a slip."""
+    """A class that is not named has the factor 1. A key that is no class is allowed only if every
+    class has a key: these rows may be a fold that lacks it. Otherwise it is taken as a typo."""
     values = np.array([number(f"class_weight[{k!r}]", v) for k, v in class_weight.items()])
     places, factors = places_among(classes, list(class_weight)), np.ones(len(classes))
     found = places >= 0

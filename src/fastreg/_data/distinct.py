@@ -17,9 +17,10 @@ _UNSHARED = 0.99  # the share of distinct addresses in it, from which coding by 
 
 
 def stand_ins(column: Any) -> tuple[Any, Array]:
-    """The column as `take` needs it, and an array whose entries are equal where its values are.
+    """The column in a form that `take` accepts, and an array that can be coded in its place.
 
-    That is its codes if it has any. The two are one object if an array holds the values exactly.
+    That array is equal in the same rows as the column: its category codes, if it has any. If a
+    NumPy array holds the values exactly, it is returned as both.
     """
     if type(column) is Coded:
         return column, column.codes
@@ -68,7 +69,8 @@ def take(column: Any, rows: Array) -> Any:
 def code_items(items: Array, n_jobs: int | None) -> tuple[Array, Array]:
     """A code for each item, as int32, and the first row with each code.
 
-    Where rows share their objects, addresses stand for them, so equal ones may get several codes.
+    If many rows refer to the same Python objects, they are coded by address, which is faster. Two
+    equal objects then get different codes.
     """
     items = np.ascontiguousarray(items)
     if items.dtype == object:

@@ -51,7 +51,7 @@ def find_levels(levels: dict[Any, int], values: list[Any], unseen: int) -> list[
         if isinstance(value, Decimal) and level is None:  # release 0.3.0 stored its text
             level = str(value)
         elif _is_fraction(level) and _float32(level) not in (level, own):
-            continue  # neither came from float32, so they differ in earnest
+            continue  # neither came from float32, so they are different numbers
         places[k] = levels.get(level, unseen)
     return places
 
@@ -82,7 +82,7 @@ def _float32(number: Any) -> float:
 
 
 def _meaning(level: Any) -> Any:
-    """What is equal for all the ways in which one level may be stored."""
+    """A key that is the same however the level was written, as a date is by pandas or Polars."""
     if _is_fraction(level):
         return "fraction", _float32(level)
     if type(level) is not str:

@@ -30,6 +30,7 @@ _BEGINNING = re.compile(rf"\n[^\w\n]*+(\d|{_MONTH} \d)", re.IGNORECASE)
 # What may stand around a level by accident. Signs such as + - # < are left out: A+ is not A.
 _OUTER = " \t\r\n\u200b\ufeff.,;:!?'\"`\u2018\u2019\u201c\u201d\u00ab\u00bb\u3001\u3002"
 _JUDGED_VALUES = 500  # of a column: the most common
+# Text is taken as an identifier if it has more levels than the first, and than that share of rows.
 _FEW_LEVELS, _DISTINCT_SHARE = 10, 0.8
 _DECLARE = "If the values are categories, give the column a categorical type."
 

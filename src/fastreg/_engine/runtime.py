@@ -15,7 +15,7 @@ from fastreg._engine import _core, limits
 from fastreg._engine.warning_filters import has_turn
 from fastreg._parameters import integer
 
-_SMALL_JOB = 2**20
+_SMALL_JOB = 2**20  # entries of X, below which a job makes poor use of several threads
 _POLL_SECONDS = 0.05  # as often as the engine looks for Ctrl-C
 _T = TypeVar("_T")
 

@@ -19,7 +19,7 @@ _MASK = re.compile(r"_column_([0-9a-f]*+)_")
 
 
 def _is_plain(name: str) -> bool:
-    # Python would change some other letters into their compatible forms.
+    # Python normalises identifiers that are not ASCII (NFKC), which could change the name.
     return name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
 
 

@@ -64,8 +64,9 @@ class QuantileSummary(RobustSummary):
         return "quantile", f"Quantile regression at {self.quantile:g}"
 
     def _require_optimum(self, rows: Data, fit: Fit, gradients: Array, on_plane: Array) -> None:
-        """The rows on the plane have subgradients below 1 that cancel the others' gradients, so
-        those can have no more than their weight explained by the columns."""
+        """At the optimum, the subgradients of the rows on the fitted plane cancel the others'
+        gradients. Each is below 1 in size, so the columns can explain no more of the others' sum of
+        squares than the total weight on the plane."""
         others = np.where(on_plane, 0, gradients)
         explained = whiten(rows, others, rows.weights, fit.intercept, fit.n_jobs)[1]
         allowed = weighted_dot(1.0 * on_plane, 1.0 * on_plane, rows.weights)

@@ -60,7 +60,7 @@ def elastic_net(alpha: Any, l1_ratio: Any) -> Penalty:
 
 def _by_name(argument: str, given: Any, X: Features) -> Iterator[tuple[str, list[int], Any]]:
     """For each entry of a dict: how messages name it, its terms, and its value. A column's entry
-    comes before those of its terms, which so overrule it."""
+    comes before those of its terms, so that theirs overrule it."""
     known, entries = X.terms_by_name(), []
     for key, value in given.items():
         if (terms := known.get(key)) is None:

@@ -47,7 +47,7 @@ class _Reduced(NamedTuple):
     coef: Array
     cholesky: Array
     shrinkage: Array  # each level's s
-    misses: Array  # each level's mean of y - m'b
+    mean_residuals: Array  # each level's mean of y - m'b
 
 
 class Elimination:
@@ -96,7 +96,7 @@ class Elimination:
     def _fit_rows(self, rows: Array, alpha: float = 0) -> tuple[Array, int, Array]:
         return self._fit(_core.dense_design(rows[:, :-1]), rows[:, -1].copy(), None, alpha)
 
-    def _misses(self, coef: Array) -> Array:
+    def _mean_residuals(self, coef: Array) -> Array:
         return np.asarray(np.einsum("lj,j->l", self.means, np.append(-coef, 1)))
 
     def _reduce(self, alpha: float) -> _Reduced:
@@ -104,7 +104,7 @@ class Elimination:
         shrinkage = np.append(penalties / (self.totals[:-1] + penalties), 1)
         between = self.means * np.sqrt(shrinkage * self.totals)[:, None]
         coef, _, cholesky = self._fit_rows(np.vstack([self.z_factor, between]), alpha)
-        return _Reduced(coef, cholesky, shrinkage, self._misses(coef))
+        return _Reduced(coef, cholesky, shrinkage, self._mean_residuals(coef))
 
     def _whole(self, coef: Array, effects: Array) -> Array:
         whole = np.empty(1 + len(self.own))
@@ -114,26 +114,26 @@ class Elimination:
 
     def ridge(self, alpha: float) -> Array:
         """All coefficients, the intercept first, for a positive penalty on the sum of squares."""
-        coef, _, shrinkage, misses = self._reduce(alpha)
-        return self._whole(coef, (1 - shrinkage) * misses)
+        coef, _, shrinkage, mean_residuals = self._reduce(alpha)
+        return self._whole(coef, (1 - shrinkage) * mean_residuals)
 
     def minimum_norm(self) -> tuple[Array, int]:
         """The same without a penalty, and the rank of the centred columns.
 
         The levels fit their means exactly, so only the rows z and the extra level determine b. In
-        the directions that they leave open, b makes all the coefficients as short as it can.
+        the directions that they leave open, b gives the coefficients their minimum norm.
         """
         filled, extra = self.totals[:-1] > 0, self.means[-1] * np.sqrt(self.totals[-1])
         coef, rank, cholesky = self._fit_rows(np.vstack([self.z_factor, extra]))
         null = _null_vectors(cholesky)
         if null.size:
             sizes = np.vstack([np.eye(len(coef))[1:], -self.means[:-1, :-1][filled]])
-            now = np.append(coef[1:], self._misses(coef)[:-1][filled])
+            now = np.append(coef[1:], self._mean_residuals(coef)[:-1][filled])
             moves = sizes @ null
             units = np.maximum(np.abs(moves).max(axis=0), np.finfo(float).tiny)
             coef = coef - null @ (np.linalg.lstsq(moves / units, now)[0] / units)
         rank += int(np.count_nonzero(filled)) - self.problem.intercept
-        return self._whole(coef, self._misses(coef) * np.append(filled, 0)), rank
+        return self._whole(coef, self._mean_residuals(coef) * np.append(filled, 0)), rank
 
     def left_out_residuals(self, alpha: float) -> Array:
         """Each row's residual from the ridge fit to all the others."""

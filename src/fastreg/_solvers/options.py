@@ -20,6 +20,7 @@ SOLVERS = {
 }
 DIRECT = ("auto", "cholesky", "qr")
 LEAST_SQUARES_SOLVERS = {**SOLVERS, "cholesky": "cholesky", "qr": "qr"}
+# Newton's methods usually take tens of steps, so these stop only a search that is going nowhere.
 _ITERATION_LIMITS = {**dict.fromkeys(DIRECT, 1000), "newton": 200, "newton-cg": 200}
 _FIRST_ORDER_LIMIT = 20_000  # their steps are cheap, and they need many
 _NO_OBSERVER = contextlib.nullcontext()

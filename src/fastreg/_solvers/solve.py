@@ -85,6 +85,8 @@ def _start_in_range(problem: Problem, start: Array | None, n_jobs: int | None) -
 
 
 def _candidates(problem: Problem, n_jobs: int | None) -> Iterator[Array]:
+    """Slopes that may be in range, the likeliest first: those whose linear predictor is nearest to
+    a constant, then zeros, then those that only keep it of one sign."""
     data, family = problem.data, problem.family
     options = Options("auto", _START_TOL, _START_ITERATIONS, n_jobs=n_jobs)
     wanted = LINKS[family.link].function(family.start_mean(data))

@@ -21,7 +21,7 @@ from fastreg.reference.l1 import Bounds
 from fastreg.reference.linear import standardise
 from fastreg.reference.losses import Loss
 
-TOLERANCE = 1e-9
+TOLERANCE = 1e-9  # the relative distance from the least objective that a fit promises
 
 
 @dataclass(frozen=True)

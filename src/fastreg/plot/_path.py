@@ -13,6 +13,7 @@ from fastreg._solvers.path import solve_path
 from fastreg._solvers.ridge_path import ridge_path
 from fastreg.plot._drawing import literal, new_axes
 
+# What stays legible: names in the legend, lines in all, and counts of terms along the top.
 _MOST_NAMES, _MOST_LINES, _COUNTS_SHOWN = 8, 200, 10
 _RULES = {"min": ("best score", "--"), "1se": ("one standard error", ":")}
 

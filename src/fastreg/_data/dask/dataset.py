@@ -147,7 +147,8 @@ def _survey(rows: Data) -> _Survey:
 
 
 def _stand_in(surveys: list[_Survey]) -> Data:
-    """A few rows of typical values, with the largest weight."""
+    """A few rows of typical values, with the largest weight. The solver takes the types and the
+    scales of the data from them, as it has no block in memory."""
     first, weighted = surveys[0], [s.typical for s in surveys if s.weight]
     if any(s.release != _RELEASE for s in surveys):
         raise RuntimeError(f"This is fastreg {_RELEASE}, but a worker has another release.")

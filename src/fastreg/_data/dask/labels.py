@@ -34,7 +34,8 @@ def _recode(classes: Array, factors: Array | None, block: Any) -> Data:
 def read_labelled_blocks(
     X: Any, y: Any, sample_weight: Any, class_weight: Any, n_jobs: int | None
 ) -> BlockData:
-    """The classes are those of a sample that has each block's labels at their total weights."""
+    """Each block reports its labels with their total weights. Read as one small weighted y, those
+    give the classes and the class weights of the whole."""
     rows = read_blocks(X, y, sample_weight, None, read_own_labels, n_jobs)
     found = [survey.facts for survey in rows.surveys]
     as_text = {facts["labels"].dtype.kind in "OSU" for facts in found}

@@ -6,8 +6,8 @@ import numpy as np
 from fastreg._data.vectors import Array
 
 _CANDIDATES = 32  # random splits, of which each column is the best
-# A pair of words counts by the exponential of their agreement, so only the nearest pairs matter.
-# These many are followed, and chosen anew after every so many columns.
+# A pair of code words counts by the exponential of their agreement, so only the nearest matter.
+# The search tracks `_NEAREST_PAIRS` of them, and picks them anew after so many columns.
 _NEAREST_PAIRS, _COLUMNS_PER_CHOICE = 2048, 32
 
 
@@ -28,7 +28,7 @@ def output_code(classes: int, length: int, rng: np.random.RandomState) -> Array:
     """Distinct words that lie far apart, with no constant column.
 
     The first columns number the classes in binary, so the code is lengthened if it is too short to
-    tell them apart. Each later one is the random even split that best parts the nearest words.
+    tell them apart. Each later one is the random even split that best separates the nearest.
     """
     bits = (classes - 1).bit_length()
     columns = list(2 * (rng.permutation(classes) >> np.arange(bits)[:, None] & 1) - 1)
@@ -40,11 +40,13 @@ def output_code(classes: int, length: int, rng: np.random.RandomState) -> Array:
         counted = len(columns)
         near = np.argpartition(-agreement, min(_NEAREST_PAIRS, len(first)) - 1)[:_NEAREST_PAIRS]
         count = min(_COLUMNS_PER_CHOICE, length - counted)
-        columns += _parting_columns(classes, first[near], second[near], agreement[near], count, rng)
+        columns += _separating_columns(
+            classes, first[near], second[near], agreement[near], count, rng
+        )
     return np.array(columns, np.int8).T
 
 
-def _parting_columns(
+def _separating_columns(
     classes: int,
     first: Array,
     second: Array,
@@ -52,7 +54,7 @@ def _parting_columns(
     count: int,
     rng: np.random.RandomState,
 ) -> list[Array]:
-    """Even splits that part the pairs of words (first, second), above all those that agree most."""
+    """Even splits that separate the pairs of words (first, second), the most alike above all."""
     sides, columns = np.resize(np.array([1, -1], np.int8), classes), []
     for _ in range(count):
         candidates = sides[rng.random((_CANDIDATES, classes)).argsort()]
