@@ -118,9 +118,8 @@ class Whitening(NamedTuple):
         if not np.count_nonzero(weights):
             return np.zeros(self.basis.shape[::-1]), 0
         data = _core.Data(X.design, weights, weights)  # the target plays no part
-        _, factor, _, rank = _core.factor_gram(
-            X.run(n_jobs), data, self.intercept, CHOLESKY_ERROR, self.mean
-        )
+        run = X.run(n_jobs)
+        _, factor, _, rank = _factor_gram(run, X, data, weights, self.intercept, n_jobs, self.mean)
         if self.basis.shape[1] < len(self.mean) + self.intercept:  # count only the columns in use
             used = np.count_nonzero(self.basis[1:], axis=1) > 0
             cholesky = _refactored(factor[1:, 1:] * used, np.zeros(len(used)), n_jobs)[0]
@@ -180,6 +179,25 @@ def _is_mostly_zeros(X: Features) -> bool:
     return 4 * (len(matrix.parts) if type(matrix) is Table else matrix.nnz / rows) < columns
 
 
+def _factor_gram(
+    run: _core.Run,
+    X: Features,
+    data: _core.Data,
+    weights: Array | None,
+    intercept: bool,
+    n_jobs: int | None,
+    centre: Array | None = None,
+) -> tuple[Array, Array, Array, int]:
+    """`_core.factor_gram`, which for a sparse X is refined in place of the engine's dense QR."""
+    if not _is_mostly_zeros(X):
+        return _core.factor_gram(run, data, intercept, CHOLESKY_ERROR, centre)
+    found = centre, whole, _, _ = _core.factor_gram(run, data, intercept, _REFINABLE_ERROR, centre)
+    mean = centre + whole[0, 1:] / whole[0, 0] if intercept else centre
+    total = X.matrix.shape[0] if weights is None else _core.total(weights)
+    whole[1:, 1:] = _refined(whole[1:, 1:], data, mean, total, n_jobs)
+    return found
+
+
 def whiten(
     rows: Data,
     target: Array,
@@ -191,13 +209,9 @@ def whiten(
     """Also gives the weighted sum of squares of `target` that the columns explain. Those that
     `fixed` marks are left out."""
     data = _core.Data(rows.X.design, target, weights)
-    is_sparse = _is_mostly_zeros(rows.X)
-    error = _REFINABLE_ERROR if is_sparse else CHOLESKY_ERROR
-    mean, whole, projection, _ = _core.factor_gram(rows.run(n_jobs), data, intercept, error)
+    run = rows.run(n_jobs)
+    mean, whole, projection, _ = _factor_gram(run, rows.X, data, weights, intercept, n_jobs)
     factor = whole[1:, 1:]  # of the centred columns, without the intercept
-    total = len(target) if weights is None else _core.total(weights)
-    if is_sparse:
-        factor[:] = _refined(factor, data, mean, total, n_jobs)
     if fixed is not None:
         factor[:], projection[1:] = _refactored(factor * ~fixed, projection[1:], n_jobs)
     explained = _core.dot(projection, projection)
@@ -212,5 +226,6 @@ def whiten(
     dependent = np.flatnonzero(left_out if fixed is None else left_out & ~fixed)
     null = -basis[1:] @ whole[np.ix_(kept, 1 + dependent)]
     null[dependent, np.arange(len(dependent))] = 1
+    total = len(target) if weights is None else _core.total(weights)
     spreads = row_lengths(factor.T) / np.sqrt(total)
     return Whitening(mean, basis, intercept, dependent, null, spreads), explained
