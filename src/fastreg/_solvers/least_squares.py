@@ -6,7 +6,6 @@ from fastreg._data.dataset import Data
 from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._problem.problem import Problem
-from fastreg._solvers.cholesky import cholesky_factor  # noqa: F401
 from fastreg._solvers.iterative import iterate
 from fastreg._solvers.large_category import eliminations
 from fastreg._solvers.options import DIRECT, Options

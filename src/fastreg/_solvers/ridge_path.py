@@ -14,8 +14,9 @@ from fastreg._data.features import numeric_copy, read_features
 from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._problem.problem import Problem
+from fastreg._solvers.cholesky import cholesky_factor
 from fastreg._solvers.large_category import Elimination, eliminations
-from fastreg._solvers.least_squares import cholesky_factor, solve_least_squares
+from fastreg._solvers.least_squares import solve_least_squares
 from fastreg._solvers.options import Options
 
 # Past this many columns, a solve per alpha may be matrix-free and is the cheaper way.
