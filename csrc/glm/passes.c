@@ -209,7 +209,10 @@ static fr_status linearise(fr_objective *base, const double *x, double *diagonal
         o->cache.curvature =
             fr_alloc_unset(base->run, rows, (size_t)curvature_arrays(o) * sizeof(double));
     }
-    if (!diagonal) return keep_curvature(o, x);
+    /* Least squares has the same curvature everywhere, which the columns' scales make 1. */
+    const bool is_unit = o->family.loss->quadratic && !base->rank_one && !o->off_centre;
+    for (int64_t j = 0; diagonal && is_unit && j < base->size; j++) diagonal[j] = 1;
+    if (!diagonal || is_unit) return keep_curvature(o, x);
     fr_pass pass = products_pass(o, visit_diagonal);
     pass.size *= 2;
     FR_TRY(run_pass(o, &pass, o->sum));

@@ -21,7 +21,7 @@ static const double PATH_DRIFT = 2;
 static const double FAR_FORCING = 0.03, NEAR_FORCING = 0.003;
 /* On a path, products stop once the squared subgradient is this share of the goal. */
 static const double PATH_ENOUGH = 0.3;
-static const double SURE_SHARE = 0.01; /* of the goal: a bound below it ends the search early */
+static const double SURE_SHARE = 0.1; /* of the goal: a bound below it ends the search early */
 static const double OLD_MATRIX_RATE = 0.01; /* about the share of the gap that its step leaves */
 enum {
     MOST_PRESSES = 40,    /* each moves a predictor by about 1, which rounding hides after 40 */
