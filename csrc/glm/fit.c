@@ -48,13 +48,17 @@ static fr_status proximal_stage(fr_glm_objective *o, void *set, const fr_options
 
 /* Wide data can be fitted exactly in many ways, among which only the penalty chooses. One that is
  * below the rounding of the loss cannot, and the search then ends on a fit that is not the best. */
-static fr_status measure_duality_gap(fr_working_set *s, fr_result *result) {
+static fr_status measure_duality_gap(fr_working_set *s, double alpha, double tolerance,
+                                     fr_result *result) {
     FR_TRY(fr_working_set_evaluate(s));
     const double penalty = fr_penalty_change(&s->penalty, NULL, s->at.x);
+    const bool raised = s->penalty.alpha > alpha && penalty > tolerance * s->at.value;
+    s->penalty.alpha = alpha;
     result->duality_gap = fr_duality_gap(&s->penalty, s->at.x, s->at.gradient, s->at.value);
-    if (s->whole.width >= s->whole.data->x->rows && s->at.value < penalty &&
-        result->search.outcome == FR_CONVERGED && s->whole.penalty.l1 > 0 &&
-        result->duality_gap > HIDDEN_PENALTY_GAP * penalty)
+    const bool hidden = s->whole.width >= s->whole.data->x->rows && s->at.value < penalty &&
+                        s->whole.penalty.l1 > 0 &&
+                        result->duality_gap > HIDDEN_PENALTY_GAP * penalty;
+    if ((raised || hidden) && result->search.outcome == FR_CONVERGED)
         result->search.outcome = FR_STALLED, result->search.gap = result->duality_gap;
     return FR_OK;
 }
@@ -65,13 +69,13 @@ fr_status fr_fit_working_set(fr_working_set *s, double alpha, const fr_settings 
     fr_search *search = &result->search;
     fr_options options = fr_glm_options(o, settings->options);
     options.max_iterations = fr_min(options.max_iterations, search->curve_room);
-    search->iterations = 0, s->penalty.alpha = alpha;
+    search->iterations = 0, s->penalty.alpha = fmax(alpha, fr_least_alpha(s));
     if (settings->warm) FR_TRY(fr_working_set_move(s, coef));
     FR_TRY(fr_approach_boundary(o, proximal_stage, s, &options, search));
     FR_TRY(fr_working_set_solve(s, &options, search));
     fr_end_at_boundary(o, s->at.x, search);
     FR_TRY(fr_find_separation(o, NULL, s->at.x, result));
-    if (o->family.loss->quadratic) FR_TRY(measure_duality_gap(s, result));
+    if (o->family.loss->quadratic) FR_TRY(measure_duality_gap(s, alpha, options.tolerance, result));
     fr_working_set_coefficients(s, coef);
     return FR_OK;
 }

@@ -88,11 +88,14 @@ static fr_status fit_on_working_sets(walk *w, fr_settings settings, fr_recorder 
     const double *alphas = r->path->alphas;
     fr_options options = fr_glm_options(&set->whole, settings.options);
     options.max_iterations = fr_min(options.max_iterations, w->result.search.curve_room);
+    const double least = fr_least_alpha(set);
+    int64_t visible = r->path->count;
+    while (visible && alphas[visible - 1] < least) visible--;
     while (r->done < r->path->count && alphas[r->done] > 0) {
         int64_t solved = 0;
-        if (!set->whole.traits.boundary)
-            FR_TRY(fr_solve_batch(&w->screening, alphas + r->done, r->path->count - r->done,
-                                  &options, &w->result.search, &solved));
+        if (!set->whole.traits.boundary && r->done < visible)
+            FR_TRY(fr_solve_batch(&w->screening, alphas + r->done, visible - r->done, &options,
+                                  &w->result.search, &solved));
         for (int64_t k = 0; k < solved; k++) {
             fr_batch_coefficients(&w->screening, k, fr_next_row(r));
             FR_TRY(fr_record_point(r, w->screening.points[k]));

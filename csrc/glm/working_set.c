@@ -13,6 +13,7 @@ static const double ROUND_PROGRESS = 0.05;
 /* Where the penalty is below rounding, the search stalls on every set, and some columns outside
  * always seem to want in. */
 enum { MOST_STALLS = 3 };
+static const double VISIBLE_PENALTY = 300; /* times the rounding: any less, and the search crawls */
 
 static int64_t all_columns(const fr_working_set *s) { return s->whole.width - 1; }
 static bool is_quadratic(const fr_working_set *s) { return s->whole.family.loss->quadratic; }
@@ -245,6 +246,17 @@ static void take_back(fr_working_set *s) {
     s->at.value = n->at.value;
     /* The last step is taken without an evaluation, which only a quadratic's model can replace. */
     s->evaluated = fr_has_all_columns(s) && is_quadratic(s);
+}
+
+double fr_least_alpha(const fr_working_set *s) {
+    if (!is_quadratic(s) || s->whole.width < s->whole.data->x->rows) return 0;
+    const double least_l1 = VISIBLE_PENALTY * sqrt(s->whole.traits.negligible);
+    double least = INFINITY;
+    for (const fr_term *t = s->penalty.terms; t < s->penalty.terms + s->penalty.size; t++) {
+        if (t->l1 > 0) least = fmin(least, least_l1 / t->l1);
+        if (t->l2 > 0) least = fmin(least, VISIBLE_PENALTY * DBL_EPSILON / t->l2);
+    }
+    return isfinite(least) && s->whole.penalty.l1 > 0 ? least : 0;
 }
 
 /* Whether the objective is zero to rounding. Then only rounding would let more columns in. */

@@ -47,6 +47,10 @@ void fr_working_set_penalise(fr_working_set *s, bool only_unpenalised);
 /* Moves to the user's parameters `start`, unless they are far worse than the null model. */
 fr_status fr_working_set_move(fr_working_set *s, const double *start);
 
+/* On wide least squares, the alpha below which rounding hides the whole penalty; otherwise zero.
+ * Its fit is as near to that of any smaller alpha as can be told. */
+double fr_least_alpha(const fr_working_set *s);
+
 /* Moves to the optimum. Carries on the search's count; its curve must have room already. */
 fr_status fr_working_set_solve(fr_working_set *s, const fr_options *options, fr_search *search);
 

@@ -247,3 +247,16 @@ def test_a_perfect_positive_fit_has_converged(rng):
         model = fastreg.LinearRegression(positive=True).fit(X, y)
         assert model.converged_
         assert_allclose(model.predict(X), y, atol=1e-9)
+
+
+@pytest.mark.parametrize("alpha", [1e-16, 1e-25])
+def test_a_penalty_below_rounding_gives_the_fit_of_least_l1_norm(alpha, rng):
+    X = rng.normal(size=(30, 400))
+    y = X[:, :3].sum(axis=1) + rng.normal(size=30)
+    with pytest.warns(ConvergenceWarning, match="rounding"):
+        model = Lasso(alpha).fit(X, y)
+    centred = X - X.mean(axis=0)
+    parts = scipy.optimize.linprog(
+        np.ones(800), A_eq=np.c_[centred, -centred][1:], b_eq=(y - y.mean())[1:]
+    ).x
+    assert_allclose(model.coef_, parts[:400] - parts[400:], atol=1e-8)
