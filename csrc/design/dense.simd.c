@@ -25,6 +25,8 @@ static fr_plan plan(const fr_design *x, fr_use use, int64_t outputs, bool sample
                                                           : 256;
     else if (by_column(x) && !sampled && width > 32 && outputs == 1 && !x->index)
         rows = fr_clamp(fr_min(LONG_BLOCK / width, x->rows / 16), SHORT_RUN + 128, 4 * SHORT_RUN);
+    else if (by_column(x) && !sampled && width > 32 && x->index) /* each block is copied */
+        rows = fr_clamp(LONG_BLOCK / 2 / width, 16, SHORT_RUN);
     else if (by_column(x) && !sampled) /* many streams need long runs to be prefetched */
         rows = width <= 32    ? 64
                : outputs == 1 ? SHORT_RUN

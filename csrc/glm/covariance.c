@@ -2,6 +2,8 @@
 
 /* Passes over X that working sets take for the null model, for a fit, and for each further one. */
 static const double NULL_PASSES = 4, FIRST_PASSES = 20, FURTHER_PASSES = 3;
+/* The last of those where X is wide: its sets stay small, and alphas share their passes. */
+static const double WIDE_PASSES = 0.5;
 static const double PASS_OVERHEAD = 3e4; /* cycles */
 enum { MOST_COLUMNS = 4096 };            /* beyond which a working set's matrix is far smaller */
 
@@ -12,7 +14,9 @@ bool fr_covariance_pays(const fr_run *run, const fr_problem *problem, int64_t so
     if (!problem->family.loss->quadratic || data->offset || data->y_bytes) return false;
     if (x->columns > MOST_COLUMNS || 8 * square * (run->threads + 5) > run->memory_limit / 2)
         return false;
-    double passes = (double)data->targets * (FIRST_PASSES + FURTHER_PASSES * (double)(solves - 1));
+    const bool few_in_use = problem->penalty.l1 > 0 && x->columns > x->rows;
+    const double further = few_in_use ? WIDE_PASSES : FURTHER_PASSES;
+    double passes = (double)data->targets * (FIRST_PASSES + further * (double)(solves - 1));
     if (!solves) passes = NULL_PASSES;
     return rows * fr_gram_work(x, false) + 20 * square <=
            passes * (rows * fr_products_work(x, 1) + PASS_OVERHEAD);
