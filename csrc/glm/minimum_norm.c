@@ -112,6 +112,14 @@ static void use_user_metric(const fr_glm_objective *o, const double *null, fr_cg
     cg->flat = ROUNDED_RESIDUAL;
 }
 
+/* u'v in the preconditioner's metric. */
+static double metric_dot(const fr_cg *cg, const double *u, const double *v) {
+    double sum = 0;
+    for (int64_t j = 0; j < cg->objective->size; j++)
+        sum += cg->inverse[j] ? u[j] * v[j] / cg->inverse[j] : 0;
+    return sum;
+}
+
 /* Without a factor: the part of a random vector that H does not see shows which columns are
  * dependent, if any. */
 static fr_status by_products(fr_glm_objective *o, fr_options options, double *x,
@@ -150,6 +158,11 @@ static fr_status by_products(fr_glm_objective *o, fr_options options, double *x,
     FR_TRY(project(&cg, x, ROUNDED_RESIDUAL, FR_MOST_PRODUCTS, out, spare, &left));
     result->norm_unsure = !(left <= SOLVED_RESIDUAL);
     if (result->norm_unsure) return FR_OK;
+    /* A search that went far along it hides that derivative in rounding. But a projection leaves no
+     * part along a true null vector, and here it would leave most of x. */
+    result->search.nearly_singular = 2 * pow(metric_dot(&cg, out, null), 2) >
+                                     metric_dot(&cg, x, x) * metric_dot(&cg, null, null);
+    if (result->search.nearly_singular) return FR_OK;
     fr_copy(out, x, size);
     /* The projection's error counts against the objective, and a step more mends it. */
     FR_TRY(fr_glm_remember(o, x, &at));

@@ -55,6 +55,14 @@ def test_nearly_equal_columns_without_a_matrix(classes, signal, closeness, matri
     assert_allclose(np.r_[found[:-2], found[-1] * closeness], np.delete(expected, -2), atol=3e-5)
 
 
+@pytest.mark.parametrize("seed", [1, 2, 5])
+def test_a_fit_that_rests_on_a_difference_near_rounding_warns(seed, matrix_free):
+    rng = np.random.default_rng(seed)
+    X, (a, b) = scattered(rng, 6000, 600, 8), rng.normal(size=(2, 6000))
+    near = sp.hstack([X, np.c_[a, a + 1e-8 * b]], "csr")
+    assert not converges(LogisticRegression(C=np.inf), near, b / 2 + rng.logistic(size=6000) > 0)
+
+
 def test_columns_equal_but_for_rounding_without_a_matrix(matrix_free, rng):
     X, celsius = scattered(rng, 6000, 600, 8), rng.normal(15, 8, 6000)
     X = sp.hstack([X, np.c_[celsius, celsius + 273.15]], "csr")
