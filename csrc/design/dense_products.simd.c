@@ -66,19 +66,25 @@ FR_INLINE void one_score(bool float32, bool by_column, fr_block *block, const do
 
 FR_INLINE void transposed_strip(bool float32, int vectors, dense_view *view, int64_t j,
                                 int64_t rows, const double *shift, const double *v, double *sum) {
-    vec sums[WIDEST], centre[WIDEST];
+    /* A few sums cannot hide the latency of an addition, so rows take turns among sets of them. */
+    const int sets = vectors <= 2 ? 4 : vectors <= 4 ? 2 : 1;
+    vec sums[4][WIDEST], centre[WIDEST];
     FR_UNROLL for (int k = 0; k < vectors; k++) {
-        sums[k] = vset(0), centre[k] = vload(shift + j + k * LANES);
+        centre[k] = vload(shift + j + k * LANES);
+        FR_UNROLL for (int s = 0; s < sets; s++) sums[s][k] = vset(0);
     }
-    for (int64_t i = 0; i < rows; i++) {
-        prefetch(&view->next, lines_in(float32, vectors));
-        FR_UNROLL for (int k = 0; k < vectors; k++) {
-            vec x = vload_as(view->values, i * view->stride + j + k * LANES, float32);
-            sums[k] = vfma(x - centre[k], vset(v[i]), sums[k]);
+    for (int64_t i = 0; i < rows; i += sets) {
+        prefetch(&view->next, lines_in(float32, sets * vectors));
+        FR_UNROLL for (int s = 0; s < sets; s++) {
+            FR_UNROLL for (int k = 0; k < vectors; k++) {
+                vec x = vload_as(view->values, (i + s) * view->stride + j + k * LANES, float32);
+                sums[s][k] = vfma(x - centre[k], vset(v[i + s]), sums[s][k]);
+            }
         }
     }
     FR_UNROLL for (int k = 0; k < vectors; k++) {
-        vadd_to(sum + j + k * LANES, vkeep(vfirst(view->columns - j - k * LANES), sums[k]));
+        FR_UNROLL for (int s = 1; s < sets; s++) sums[0][k] += sums[s][k];
+        vadd_to(sum + j + k * LANES, vkeep(vfirst(view->columns - j - k * LANES), sums[0][k]));
     }
 }
 

@@ -45,7 +45,7 @@ static void eliminate(const fr_factor *f, int64_t first, int64_t last, int64_t r
                 rows, right - left, last - first);
 }
 
-/* The rows first..last-1, which are finished together and then taken out of those below. */
+/* The rows first..last-1, which are finished together. */
 typedef struct {
     fr_factor *f;
     int64_t first, last;
@@ -84,24 +84,32 @@ static void finish_strip(void *context, int64_t strip, int thread) {
     finish_rows(p, left, fr_min(left + WIDE_STRIP, p->f->size));
 }
 
-static void eliminate_strip(void *context, int64_t strip, int thread) {
+/* Takes all the finished rows out of a strip of the panel. Task 0 has the panel's own square, and
+ * finishes it while the other threads do the rest. */
+static void eliminate_strip(void *context, int64_t task, int thread) {
     (void)thread;
-    const panel *p = context;
-    int64_t row = p->last + strip * STRIP, size = p->f->size;
-    eliminate(p->f, p->first, p->last, row, fr_min(STRIP, size - row), row, size);
+    panel *p = context;
+    const fr_factor *f = p->f;
+    const int64_t left = p->last + (task - 1) * STRIP, right = fr_min(left + STRIP, f->size);
+    for (int64_t done = 0; done < p->first; done += PANEL) {
+        if (task) eliminate(f, done, done + PANEL, p->first, PANEL, left, right);
+        for (int64_t row = p->first; !task && row < p->last; row += GROUP)
+            eliminate(f, done, done + PANEL, row, fr_min(GROUP, p->last - row), row, p->last);
+    }
+    if (!task) finish_rows(p, p->first, p->last);
 }
 
+/* Left-looking, so that a row is written only while it is in the panel, and then only read. */
 fr_status fr_cholesky(fr_run *run, fr_factor *f, double tolerance) {
     f->rank = 0;
     f->least_pivot = 1;
     for (int64_t first = 0; first < f->size; first += PANEL) {
         panel p = {f, first, fr_min(f->size, first + PANEL), tolerance, {0}};
-        finish_rows(&p, first, p.last);
         const int64_t left = f->size - p.last;
         const double work = (double)left * PANEL / 12;
+        FR_TRY(fr_parallel_for(run, 1 + fr_ceil_div(left, STRIP), 2 * (double)first * work,
+                               eliminate_strip, &p));
         FR_TRY(fr_parallel_for(run, fr_ceil_div(left, WIDE_STRIP), 2 * PANEL * work, finish_strip,
-                               &p));
-        FR_TRY(fr_parallel_for(run, fr_ceil_div(left, STRIP), (double)left * work, eliminate_strip,
                                &p));
     }
     return FR_OK;

@@ -24,6 +24,8 @@ typedef struct {
 
 typedef struct {
     double (*dot)(const double *x, const double *y, int64_t count);
+    /* the sum of |x y| */
+    double (*absolute_dot)(const double *x, const double *y, int64_t count);
     double (*sum)(const double *x, int64_t count);
     /* max |x| */
     double (*largest)(const double *x, int64_t count);

@@ -3,9 +3,10 @@
 
 #include <math.h>
 
-typedef enum { DOT, SUM, LARGEST } reduction;
+typedef enum { DOT, ABSOLUTE_DOT, SUM, LARGEST } reduction;
 
 FR_INLINE vec combine(reduction kind, vec total, vec x, vec y) {
+    if (kind == ABSOLUTE_DOT) return total + vabs(x * y);
     return kind == DOT ? vfma(x, y, total) : kind == SUM ? total + x : vmax(vabs(x), total);
 }
 
@@ -27,6 +28,9 @@ FR_INLINE double reduce(reduction kind, const double *x, const double *y, int64_
 
 static double dot(const double *x, const double *y, int64_t count) {
     return reduce(DOT, x, y, count);
+}
+static double absolute_dot(const double *x, const double *y, int64_t count) {
+    return reduce(ABSOLUTE_DOT, x, y, count);
 }
 static double sum(const double *x, int64_t count) { return reduce(SUM, x, x, count); }
 static double largest(const double *x, int64_t count) { return reduce(LARGEST, x, x, count); }
@@ -196,6 +200,6 @@ static void qr_update(double *r, double *block, int64_t rows, int64_t ld, int64_
     }
 }
 
-const fr_linalg_kernels FR_KERNELS(fr_linalg) = {dot,      sum,         largest,   widen,
-                                                 scale,    standardise, transpose, axpy,
-                                                 add_rows, dot_rows,    product,   qr_update};
+const fr_linalg_kernels FR_KERNELS(fr_linalg) = {
+    dot,       absolute_dot, sum,      largest,  widen,   scale,    standardise,
+    transpose, axpy,         add_rows, dot_rows, product, qr_update};

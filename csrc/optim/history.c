@@ -15,17 +15,6 @@ fr_status fr_history_init(fr_run *run, fr_history *h, int64_t size, int64_t pair
     return FR_OK;
 }
 
-void fr_history_add(fr_history *h, const double *s, const double *y) {
-    double sy = fr_dot(s, y, h->size);
-    if (!(sy > 0 && isfinite(sy))) return;
-    h->newest = (h->newest + 1) % h->room;
-    h->count = fr_min(h->count + 1, h->room);
-    fr_copy(s, h->s[h->newest], h->size);
-    fr_copy(y, h->y[h->newest], h->size);
-    h->sy[h->newest] = sy;
-    h->fresh = fr_min(h->fresh + 1, h->count);
-}
-
 static int64_t slot(const fr_history *h, int64_t age) {
     return h->newest - age + (age > h->newest ? h->room : 0);
 }
@@ -37,7 +26,7 @@ enum { PAIRS = FR_HISTORY_PAIRS, BLOCK = 1024 };
 typedef struct sweep sweep;
 struct sweep {
     const fr_history *h;
-    const double *gradient;
+    const double *gradient, *s, *y;
     double *step, amounts[PAIRS], scale; /* the amounts are by age */
     void (*visit)(const sweep *w, int64_t at, int64_t count, double *sum);
 };
@@ -61,6 +50,26 @@ static void run_sweep(sweep *w, void (*visit)(const sweep *, int64_t, int64_t, d
         visit_block(w, 0, sum, NULL);
     else
         fr_parallel_sum(w->h->run, &blocks, sum);
+}
+
+/* Copies s and y to the slot after the newest. sum[0] = s'y. */
+static void store_pair(const sweep *w, int64_t at, int64_t count, double *sum) {
+    const int64_t next = (w->h->newest + 1) % w->h->room;
+    *sum += fr_dot(w->s + at, w->y + at, count);
+    fr_copy(w->s + at, w->h->s[next] + at, count);
+    fr_copy(w->y + at, w->h->y[next] + at, count);
+}
+
+void fr_history_add(fr_history *h, const double *s, const double *y) {
+    double sy;
+    run_sweep(&(sweep){.h = h, .s = s, .y = y}, store_pair, &sy, 1);
+    h->count = fr_min(h->count, h->room - 1);
+    if (sy > 0 && isfinite(sy)) {
+        h->newest = (h->newest + 1) % h->room;
+        h->sy[h->newest] = sy;
+        h->count++, h->fresh++;
+    }
+    h->fresh = fr_min(h->fresh, h->count);
 }
 
 /* sum[0][age] = s'gradient, and sum[1 + k][age] = s'y for the fresh y of age k. */

@@ -19,7 +19,8 @@ typedef struct {
 /* With room for `pairs`, at most FR_HISTORY_PAIRS. */
 fr_status fr_history_init(fr_run *run, fr_history *history, int64_t size, int64_t pairs);
 
-/* Ignores a pair that shows no positive curvature. */
+/* Where there is no room, the oldest pair goes. The new one is kept only if it shows positive
+ * curvature. */
 void fr_history_add(fr_history *history, const double *s, const double *y);
 
 /* step = -H gradient, by the two-loop recursion. H starts from `precondition` (NULL for the

@@ -38,14 +38,14 @@ static double goal(fr_stopping *base, const fr_point *at, bool stalled) {
     if (isnan(self->start)) self->start = at->value;
     const double size = fabs(at->value), fall = fmax(self->start - at->value, 0);
     const double tolerance = self->tolerance;
-    double *terms = o->moved; /* what a relative move of 1 in each unknown would gain */
+    /* The sums below are what a relative move of 1 in each unknown would gain. */
     if (!stalled) {
         /* At a start that is the minimum, differences show a slope that leads nowhere. */
         double least = o->f.has_gradient || fall > 0 ? LEAST_MOVE : LEAST_MOVE_BY_DIFFERENCES;
-        for (int64_t j = 0; j < o->base.size; j++) terms[j] = fabs(at->gradient[j] * at->x[j]);
         return tolerance * (fmin(size, fall) + tolerance * fmin(1, fall)) + 1e-18 * size +
-               least * fr_linalg()->sum(terms, o->base.size);
+               least * fr_linalg()->absolute_dot(at->gradient, at->x, o->base.size);
     }
+    double *terms = o->moved;
     for (int64_t j = 0; j < o->base.size; j++)
         terms[j] = fabs(at->gradient[j]) * fr_size_of(o, at->x, j);
     double move = o->f.has_gradient ? STALLED_MOVE : STALLED_MOVE_BY_DIFFERENCES;
