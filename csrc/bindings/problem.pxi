@@ -109,7 +109,7 @@ cdef class Problem:
     cdef readonly tuple shape
 
     def __cinit__(
-        self, Data data not None, str loss, *, int64_t outputs=1, int64_t extras=0,
+        self, Data data not None, str loss, int64_t outputs=1, int64_t extras=0,
         str link="identity", double parameter=0, bint intercept=True, double l1=0, double l2=0,
         bint for_sum=False, factor=None, lower=None, upper=None, bint firth=False
     ):

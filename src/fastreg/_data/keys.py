@@ -202,7 +202,8 @@ def _read_column(name: str, column: Any, rows: int, n_jobs: int | None) -> Keys:
         codes, first = code_items(items, n_jobs)
     except TypeError as error:
         raise _unhashable(name, error) from None
-    return Keys(codes, _checked(name, as_array(take(column, first)), first), first)
+    values = items[first] if column is items else as_array(take(column, first))
+    return Keys(codes, _checked(name, values, first), first)
 
 
 def _unhashable(name: str, error: TypeError) -> ValueError:
@@ -215,11 +216,11 @@ def _missing(name: str, row: int) -> DataError:
 
 def _checked(name: str, values: Array, rows: Array) -> Array:
     """Keys that are not missing, in a plain type that does not depend on their container."""
-    if values.dtype == object:
+    if (kind := values.dtype.kind) == "O":
         return _from_objects(name, values.tolist(), rows)
-    if values.dtype.kind in "fcmM" and (absent := np.isnan(values)).any():
+    if kind in "fcmM" and (absent := np.isnan(values)).any():
         raise _missing(name, rows[absent].min())
-    return values + 0.0 if values.dtype.kind == "f" else values  # -0.0 becomes 0.0
+    return values + 0.0 if kind == "f" else values  # -0.0 becomes 0.0
 
 
 def _from_objects(name: str, items: list[Any], rows: Array) -> Array:

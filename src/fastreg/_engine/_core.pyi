@@ -197,7 +197,6 @@ class Problem:
         self,
         data: Data,
         loss: str,
-        *,
         outputs: int = 1,
         extras: int = 0,
         link: str = "identity",

@@ -91,7 +91,7 @@ def absorbed_results(
         leverages[leverages * weights > FULL_LEVERAGE] = 0
         info = info._replace(effect_leverages=leverages)
     if not fit.converged:  # which has been warned of
-        info = info._replace(rounding=math.inf)
+        info = info._replace(rounding=lambda: math.inf)
     null = null_deviance_of(fit.family, kept, True, slopes.n_jobs)
     uncounted = _uncounted(fit, options.cluster_codes)
     results = family_results(fit.family, fit.rows, slopes, options, extras, info, null, uncounted)

@@ -40,7 +40,7 @@ def _information(rows: Data, fit: Fit, z: Array) -> Information:
     second_a, second_b = zeta(2, a), zeta(2, b)
     gradients, curvature = gain * (by_a - by_b), gain * gain * (second_a + second_b)
     # At the precision that was fitted, the deviance is about 1 for each row.
-    info = row_information(rows, fit, gradients, curvature, weights.sum(), np.abs(z).max())
+    info = row_information(rows, fit, gradients, curvature, weights.sum(), z)
 
     mixed = gain * (mean * second_a - rest * second_b)
     values = np.column_stack([mixed, gradients]) * weights[:, None]

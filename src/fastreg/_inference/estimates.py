@@ -164,7 +164,8 @@ def uncentred(matrix: Array, centre: Array, outputs: int) -> Array:
 
 def judged(errors: Array, defects: dict[str, Array]) -> tuple[Array, Array]:
     """Errors with NaN where a defect is larger, and the reason of the largest."""
-    reasons, largest = np.full(errors.shape, "", object), errors
+    reasons, largest = np.empty(errors.shape, object), errors
+    reasons.fill("")
     for reason, sizes in defects.items():
         if (larger := sizes > largest).any():
             reasons[larger], largest = reason, np.maximum(largest, sizes)

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -52,7 +53,8 @@ class Information(NamedTuple):
     rank: int  # how many coefficients the fit had to estimate
     has_constant: bool
     defects: dict[str, Array]  # as in `Estimates`, at a scale of 1
-    rounding: float = 0.0  # the part of the decrement that the coefficients' rounding can explain
+    # Gives the part of the decrement that the coefficients' rounding can explain. Few fits need it.
+    rounding: Callable[[], float] = lambda: 0.0
     # (rows, extras): by the parameters that follow the coefficients, such as a precision. They have
     # the last rows of `inverse_factor`.
     extra_gradients: Array | None = None
@@ -137,8 +139,7 @@ def family_information(family: Family, rows: Data, fit: Fit) -> Information:
     if family.is_linear:
         residuals = rows.y - z if weights is None else np.where(weights > 0, rows.y - z, 0)
         deviance = weighted_dot(residuals, residuals, weights)
-        size = _largest(rows.y, weights)
-        return row_information(rows, fit, residuals, None, deviance, size)
+        return row_information(rows, fit, residuals, None, deviance, rows.y)
 
     gradients, curvature = family.derivatives(rows.y, z)
     vanishing = fixed = None
@@ -149,7 +150,7 @@ def family_information(family: Family, rows: Data, fit: Fit) -> Information:
         gradients[weights == 0] = curvature[weights == 0] = 0
     deviance = rows.total_weight() * mean_deviance(family, rows, coef, n_jobs)
     if vanishing is None or fixed is None or not (vanishing.any() or fixed.any()):
-        return row_information(rows, fit, gradients, curvature, deviance, _largest(z, weights))
+        return row_information(rows, fit, gradients, curvature, deviance, z)
 
     plain = whiten(rows, np.zeros(rows.count), weights, fit.intercept, n_jobs, fit.on_bound)[0]
     whitening, stationary, defects = _restricted(plain, rows, fit, curvature, vanishing, fixed)
@@ -174,10 +175,15 @@ def working_residuals(gradients: Array, curvature: Array) -> Array:
 
 
 def row_information(
-    rows: Data, fit: Fit, gradients: Array, curvature: Array | None, deviance: float, size: float
+    rows: Data,
+    fit: Fit,
+    gradients: Array,
+    curvature: Array | None,
+    deviance: float,
+    predictors: Array,
 ) -> Information:
-    """Of any loss that is a sum over rows, from each row's derivatives by its linear predictor,
-    of which `size` is the largest. Rows without weight must have zeros."""
+    """Of any loss that is a sum over rows, from each row's derivatives by its linear predictor.
+    Rows without weight must have zeros. Only the size of the `predictors` matters."""
     weights, working, full, pearson = rows.weights, gradients, rows.weights, deviance
     if curvature is not None:
         pearson = weighted_dot(working_residuals(gradients, curvature), gradients, weights)
@@ -185,9 +191,14 @@ def row_information(
         working = working_residuals(gradients, curvature)
         full = curvature if weights is None else curvature * weights
     whitening, decrement = whiten(rows, working, full, fit.intercept, fit.n_jobs, fit.on_bound)
-    # Coefficients rounded to float64 miss the optimum by the rounding of their largest term.
-    terms = abs(fit.coef.item(0)) + _core.dot(abs(fit.coef[0, 1:]), abs(whitening.mean))
-    rounding = 1e-14 * size + 1e-15 * terms
+
+    def rounding() -> float:
+        # Coefficients rounded to float64 miss the optimum by the rounding of their largest term.
+        coef = np.abs(fit.coef[0])
+        terms = coef[0] + coef[1:].dot(np.abs(whitening.mean))
+        miss = 1e-14 * _largest(predictors, weights) + 1e-15 * terms
+        return miss * miss * (rows.count if full is None else full.sum())
+
     return Information(
         whitening,
         inverse_factor=None,
@@ -199,7 +210,7 @@ def row_information(
         rank=whitening.basis.shape[1],
         has_constant=whitening.spans_constant(rows.X, full, fit.n_jobs),
         defects={},
-        rounding=rounding * rounding * (rows.count if full is None else _core.total(full)),
+        rounding=rounding,
     )
 
 

@@ -34,7 +34,8 @@ class TooFewRowsError(ValueError):
 
 def require_optimum(info: Information, fit: Fit, unit: float) -> None:
     """`unit` is the deviance that a step of one standard error would gain."""
-    if not info.decrement - info.rounding <= _MOST_DECREMENT * unit + 1e-9 * abs(info.deviance):
+    allowed = _MOST_DECREMENT * unit + 1e-9 * abs(info.deviance)
+    if not (info.decrement <= allowed or info.decrement - info.rounding() <= allowed):
         raise not_at_optimum(fit)
 
 

@@ -116,7 +116,7 @@ def summarise(
         names = []  # y ~ 1 is fitted to a column of ones, whose place the thresholds take too
     return Summary(
         results,
-        **_sample_fields(sample, rows, options, outcome),
+        _sample_fields(sample, rows, options, outcome),
         model=model,
         terms=["intercept", *names, *results._extra_names][not has_intercept :],
         classes=classes,
@@ -162,8 +162,7 @@ def summarise_absorbed(
     fields["weight_type"] = weight_type  # `options` takes dropped rows for weights of zero
     return Summary(
         results,
-        **figures,
-        **fields,
+        figures | fields,
         model=model,
         terms=terms,
         classes=classes,

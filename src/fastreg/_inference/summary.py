@@ -118,15 +118,17 @@ class Summary(SummaryRows, CoefficientTable):
     _has_intercept: bool
     _has_offset: bool
 
-    def __init__(self, results: Results, **fields: Any) -> None:
+    def __init__(self, results: Results, fields: dict[str, Any], **more: Any) -> None:
         """Takes the other fields but `coef`, `std_err` and `reasons`, which follow from them."""
-        self.__dict__.update(vars(results))  # a dataclass's own way would be slow for a small fit
-        self.__dict__.update(fields)
+        state = self.__dict__  # a dataclass's own way would be slow for a small fit
+        for given in vars(results), fields, more:
+            state |= given
         errors, reasons = self._estimates.parameter_errors()
         values, shown = self._estimates.values, self._shown()
         if any(reasons.tolist()):
             values = np.where(np.isin(reasons, WITHOUT_ESTIMATE), np.nan, values)
-        self.__dict__.update(coef=values[shown], std_err=errors[shown], reasons=reasons[shown])
+        state["coef"], state["std_err"] = values[shown], errors[shown]
+        state["reasons"] = reasons[shown]
 
     def __getstate__(self) -> dict[str, Any]:
         return stored.stored(self.__dict__ | {"_checksum": self._rows_checksum()})

@@ -29,21 +29,21 @@ class Problem(NamedTuple):
         """With `by_target`, for `fit_targets`: the problem that each column of y poses."""
         data, family, penalty, intercept = self
         loss, parameter = family.loss(data)
-        return _core.Problem(
+        return _core.Problem(  # by position, as small fits would notice so many keywords
             data.engine(),
             loss,
-            outputs=1 if by_target else family.outputs(data),
-            extras=family.extras,
-            link=family.link,
-            parameter=parameter,
-            intercept=intercept,
-            l1=penalty.l1,
-            l2=penalty.l2,
-            for_sum=penalty.for_sum,
-            factor=penalty.factor,
-            lower=penalty.lower,
-            upper=penalty.upper,
-            firth=penalty.firth,
+            1 if by_target else family.outputs(data),
+            family.extras,
+            family.link,
+            parameter,
+            intercept,
+            penalty.l1,
+            penalty.l2,
+            penalty.for_sum,
+            penalty.factor,
+            penalty.lower,
+            penalty.upper,
+            penalty.firth,
         )
 
     def each_target(self) -> list["Problem"]:

@@ -41,6 +41,7 @@ from fastreg._models.scoring import accuracy, r_squared
 _SUPPORTED = (LeastSquares, LogisticModel, FamilyRegressor)
 _OF_FAMILIES = ("family_", "requires_offset_")
 _SHARED = ("n_features_in_", "feature_names_in_", "_encoding", "_column_labels", *_OF_FAMILIES)
+_OPTIONAL = ("classes_", *_OF_FAMILIES, *CHOSEN)  # that one fit may set, and the next not
 _KEYS = {"groups": True}
 
 
@@ -139,28 +140,26 @@ class GroupedModel(MetaEstimatorMixin, Estimator):
         fitted, failures = announce_failures(keys, fits.causes)
 
         coef = fits.coef[:, 0] if data.classes is None and data.y.ndim == 1 else fits.coef
-        optional: dict[str, Any] = dict(fits.chosen)
+        attributes: dict[str, Any] = {
+            "groups_": keys,
+            "coef_": coef[..., 1:].copy(),
+            "intercept_": coef[..., 0].copy(),
+            "fitted_": fitted,
+            "failures_": failures,
+            "n_samples_": fits.sizes,
+            "n_iter_": fits.iterations,
+            "_levels": levels,
+            "_key_labels": key_labels(groups),
+            **fits.chosen,
+        }
         if data.classes is not None:
-            optional["classes_"] = data.classes
+            attributes["classes_"] = data.classes
         if isinstance(estimator, FamilyRegressor):
-            optional["family_"] = estimator._family().stored()
-            if "dispersion_" in optional:  # `score` needs one deviance for all the groups
-                optional["family_"]["dispersion"] = float(np.nanmedian(optional["dispersion_"]))
-            optional["requires_offset_"] = offset is not None
-        self._set_fitted(
-            features,
-            ("classes_", *_OF_FAMILIES, *CHOSEN),
-            groups_=keys,
-            coef_=coef[..., 1:].copy(),
-            intercept_=coef[..., 0].copy(),
-            fitted_=fitted,
-            failures_=failures,
-            n_samples_=fits.sizes,
-            n_iter_=fits.iterations,
-            _levels=levels,
-            _key_labels=key_labels(groups),
-            **optional,
-        )
+            family = attributes["family_"] = estimator._family().stored()
+            if "dispersion_" in attributes:  # `score` needs one deviance for all the groups
+                family["dispersion"] = float(np.nanmedian(attributes["dispersion_"]))
+            attributes["requires_offset_"] = offset is not None
+        self._store_fit(features, attributes, _OPTIONAL)
         return self
 
     def _places(self, groups: Any, rows: int, *, fitted: bool = True) -> Array:
