@@ -106,8 +106,7 @@ static void add_block(void *context, int64_t term, double *sum, double *scratch)
     pass->visit(pass->context, &block, sum);
 }
 
-static void merge(void *context, double *total, double *part, double *scratch) {
-    (void)scratch;
+static void merge(void *context, double *total, double *part) {
     const fr_pass *pass = ((const layout *)context)->pass;
     pass->merge(pass->context, total, part);
 }

@@ -214,10 +214,8 @@ static void add_transposed(fr_block *block, reader r, const double *v, int64_t c
     if (count > 1) {
         int64_t stride = fr_output_stride(count);
         double *by_row = view_of(block)->work;
-        for (int64_t i = 0; i < block->rows; i++) {
-            for (int64_t k = 0; k < stride; k++)
-                by_row[i * stride + k] = k < count ? v[k * block->ld + i] : 0;
-        }
+        fr_zero(by_row, block->rows * stride);
+        FR_KERNELS(fr_linalg).transpose(v, block->ld, by_row, stride, count, block->rows);
         v = by_row;
     }
     multiply(block, r, !block->x->by_column, v, count, sum);

@@ -164,7 +164,7 @@ static fr_status init(fr_run *run, const fr_problem *problem, firth *f) {
 
 /* From now on, the objective is Firth's. */
 static fr_status add_determinant(firth *f) {
-    fr_glm_use_family(&f->glm, f->glm.family); /* forgets the plain evaluations */
+    fr_glm_forget(&f->glm);
     f->plain = f->glm.base.evaluate, f->glm.base.evaluate = evaluate;
     if (!(f->scoring = fr_lbfgs(&f->glm.base, precondition, f))) return FR_NO_MEMORY;
     f->scoring->reliable = true, f->scoring->factor = &f->information;

@@ -59,7 +59,7 @@ static fr_status by_factor(fr_glm_objective *o, const fr_factor *f, fr_options o
     }
     fr_glm_to_user(o, x);
     if (result->separation) return FR_OK;
-    FR_TRY(fr_shorten(o->base.run, span, (v - span) / size, x, 1, size, o->width));
+    FR_TRY(fr_project_out(o->base.run, span, (v - span) / size, x, 1, size, o->width));
     if (!(large > HEAVY_CANCELLATION)) return FR_OK;
     fr_glm_from_user(o, x);
     FR_TRY(fr_search_on(fr_newton(&o->base), options, x, &result->search));

@@ -107,6 +107,7 @@ void fr_glm_use_sample(fr_glm_objective *o, int64_t stride) {
     double row_work = fr_glm_row_work(x, o->family);
     double gram_work = outputs * (outputs + 1) / 2 * fr_gram_work(x, true);
     o->stride = stride;
+    fr_glm_forget(o);
     o->base.evaluate_work = rows * row_work;
     o->base.hessian_work = rows * (row_work + gram_work);
     o->base.shared_work = rows * (row_work + fr_gram_work(x, true));

@@ -98,6 +98,9 @@ void fr_glm_use_sample(fr_glm_objective *o, int64_t stride);
 /* From now on, the loss is this family's, which must take the same arguments. */
 void fr_glm_use_family(fr_glm_objective *o, fr_family family);
 
+/* Empties the cache, for a function that has changed. The two calls above do so. */
+static inline void fr_glm_forget(fr_glm_objective *o) { fr_glm_use_family(o, o->family); }
+
 /* Evaluates at x, and keeps the result for the next evaluation, which is free if it is at x too. */
 fr_status fr_glm_remember(fr_glm_objective *o, const double *x, fr_point *at);
 

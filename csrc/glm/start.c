@@ -74,7 +74,6 @@ fr_status fr_start_from_sample(fr_glm_objective *o, const fr_scaled_penalty *pen
         if (search.outcome != FR_CONVERGED) fr_copy(o->null_model, x, base->size);
     }
     fr_glm_use_sample(o, 1);
-    fr_glm_use_family(o, o->family); /* what it remembers belongs to the sample */
     /* A row that the sample missed may be out of range there, or cost more than all the rest. */
     FR_TRY(fr_glm_remember(o, x, &on_all));
     if (on_all.value <= on_sample.value + fabs(on_sample.value)) return FR_OK;

@@ -16,8 +16,8 @@ static void normalise(double *rows, int64_t count, int64_t length, int64_t perio
     }
 }
 
-fr_status fr_shorten(fr_run *run, double *span, int64_t directions, double *x, int64_t count,
-                     int64_t length, int64_t period) {
+fr_status fr_project_out(fr_run *run, double *span, int64_t directions, double *x, int64_t count,
+                         int64_t length, int64_t period) {
     fr_allocation *mark = fr_mark(run);
     fr_factor f;
     FR_TRY(fr_factor_init(run, &f, directions, count));

@@ -101,7 +101,8 @@ static fr_status take_minimum_norm(solve *v) {
         }
     }
     for (int64_t at = 0; at < size; at++) rounded[at] = v->coef[at].high;
-    FR_TRY(fr_shorten(s->run, v->null_vectors, v->null_count, rounded, s->targets, width, width));
+    FR_TRY(
+        fr_project_out(s->run, v->null_vectors, v->null_count, rounded, s->targets, width, width));
     for (int64_t at = 0; at < size; at++) v->coef[at] = (fr_dd){rounded[at], 0};
     return FR_OK;
 }

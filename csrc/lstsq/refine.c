@@ -57,17 +57,14 @@ static fr_status plain_residuals(const ls_system *s, const double *vectors, int6
                     .visit = visit_plain};
     double *sum = fr_doubles(s->run, pass.size);
     FR_TRY(s->run->status);
-    for (int64_t k = 0; k < count; k++) {
-        job.intercept[k] = vectors[k * width];
-        for (int64_t j = 1; j < width; j++) job.coef[(j - 1) * stride + k] = vectors[k * width + j];
-    }
+    for (int64_t k = 0; k < count; k++) job.intercept[k] = vectors[k * width];
+    fr_linalg()->transpose(vectors + 1, width, job.coef, stride, count, width - 1);
     FR_TRY(fr_run_pass(s->run, &pass, sum));
     for (int64_t k = 0; k < count; k++) {
         if (squares) squares[k] = sum[k];
         out[k * width] = sum[count + k];
-        for (int64_t j = 1; j < width; j++)
-            out[k * width + j] = sum[fr_padded(2 * count) + (j - 1) * stride + k];
     }
+    fr_linalg()->transpose(sum + fr_padded(2 * count), stride, out + 1, width, width - 1, count);
     fr_release(s->run, mark);
     return FR_OK;
 }

@@ -139,7 +139,7 @@ static fr_status project_targets(dual_system *d, bool *confirmed) {
         const double allowed = rounding * d->a.unit * (d->x.radius[j] + fabs(d->x.mean[j]));
         for (int64_t k = 0; k < count; k++) *confirmed &= fabs(images[k * columns + j]) <= allowed;
     }
-    return *confirmed ? fr_shorten(d->run, span, count, d->right, d->targets, n, 0) : FR_OK;
+    return *confirmed ? fr_project_out(d->run, span, count, d->right, d->targets, n, 0) : FR_OK;
 }
 
 static fr_status solve_in_float64(dual_system *d, bool *solved) {

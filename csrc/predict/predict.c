@@ -109,10 +109,7 @@ static fr_status predict_by_pass(fr_run *run, const fr_design *x, fr_prediction 
     fr_standardisation standardisation;
     double *by_column = fr_doubles(run, fr_padded(x->columns) * stride), faults;
     FR_TRY(fr_no_standardisation(run, x->columns, &standardisation));
-    for (int64_t j = 0; j < x->columns; j++) {
-        for (int64_t k = 0; k < outputs; k++)
-            by_column[j * stride + k] = p.coef[k * x->columns + j];
-    }
+    fr_linalg()->transpose(p.coef, x->columns, by_column, stride, outputs, x->columns);
     p.coef = by_column;
     fr_data data = fr_weighted_data(x, NULL);
     fr_pass pass = {.data = &data,

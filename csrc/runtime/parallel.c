@@ -89,7 +89,7 @@ static fr_status merge_wave(fr_run *run, wave *w) {
         return fr_parallel_for(run, fr_ceil_div(sum->size, MERGE_SPAN), work, merge_span, w);
     }
     for (int64_t slot = w->first == 0; slot < w->count; slot++) {
-        sum->merge(sum->context, w->total, part_of(w, slot), w->scratch);
+        sum->merge(sum->context, w->total, part_of(w, slot));
         FR_TRY(fr_poll(run));
     }
     return FR_OK;

@@ -25,7 +25,7 @@ typedef struct {
     void *context;
     void (*add)(void *context, int64_t term, double *sum, double *scratch);
     /* Optional, for sums that are not plain addition. All zeros must stand for the empty sum. */
-    void (*merge)(void *context, double *total, double *part, double *scratch);
+    void (*merge)(void *context, double *total, double *part);
     double merge_work;
     bool one_chunk;
     /* Chunks are added on the calling thread, and `add` may use the others. The bits stay. */
