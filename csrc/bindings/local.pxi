@@ -30,7 +30,7 @@ cdef extern from "local/local.h" nogil:
         const double *observations
         int k
         double least
-    c_bool fr_local_gather(
+    fr_status fr_local_gather(
         const fr_design *design, const double *limits, double *x, double *extremes
     )
     fr_status fr_local_order(
@@ -64,14 +64,11 @@ MOST_NEIGHBOURS = FR_MOST_NEIGHBOURS
 cdef dict _KERNELS = {"gaussian": FR_GAUSSIAN_KERNEL, "tricube": FR_TRICUBE_KERNEL}
 
 
-def local_gather(Design design not None, limits):
+def local_gather(Run run not None, Design design not None, limits):
     x, extremes = np.empty((design.c.columns, design.c.rows)), np.empty((2, design.c.columns))
     bounds, out, ends = _input(limits), _output(x), _output(extremes)
-    cdef bint finite
     with nogil:
-        finite = fr_local_gather(&design.c, bounds, out, ends)
-    if not finite:
-        raise NotFinite
+        run.check(fr_local_gather(&design.c, bounds, out, ends))
     return x, extremes
 
 

@@ -102,7 +102,7 @@ cdef extern from "sgd/patch.h" nogil:
         int64_t row_stride, column_stride
     ctypedef struct fr_patch:
         int64_t rows
-        fr_strided whole, part, heir
+        fr_strided whole, part, gainer
         double keep
     ctypedef struct fr_patches:
         const fr_patch *list
@@ -140,10 +140,10 @@ def apply_patches(int threads, list patches, places):
     cdef fr_patch[4] listed
     cdef int writable = PyBUF_STRIDES | PyBUF_WRITABLE
     assert len(patches) <= 4
-    for k, (whole, part, keep, heir) in enumerate(patches):
+    for k, (whole, part, keep, gainer) in enumerate(patches):
         listed[k] = fr_patch(
             len(whole), _strided(whole, writable), _strided(part),
-            _strided(heir, writable), keep
+            _strided(gainer, writable), keep
         )
     cdef fr_patches every = fr_patches(
         &listed[0], len(patches), whole.shape[1], <int64_t *>_items(places), len(places)

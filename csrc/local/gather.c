@@ -6,7 +6,8 @@
 
 enum { BLOCK_ROWS = 256 };
 
-bool fr_local_gather(const fr_design *design, const double *limits, double *x, double *extremes) {
+fr_status fr_local_gather(const fr_design *design, const double *limits, double *x,
+                          double *extremes) {
     const fr_design d = *design;
     double *lows = extremes, *highs = extremes + d.columns;
     bool finite = true;
@@ -25,5 +26,5 @@ bool fr_local_gather(const fr_design *design, const double *limits, double *x, d
             lows[j] = low, highs[j] = high;
         }
     }
-    return finite;
+    return finite ? FR_OK : FR_NOT_FINITE;
 }

@@ -48,10 +48,11 @@ typedef struct {
 
 typedef struct fr_local_model fr_local_model;
 
-/* Copies a strided array to x, column after column, and returns whether it is finite. `limits`,
+/* Copies a strided array to x, column after column, and fails if it is not finite. `limits`,
  * which may be NULL, bound the copy. Both they and the array's `extremes` are a row of lows and
  * then a row of highs. */
-bool fr_local_gather(const fr_design *design, const double *limits, double *x, double *extremes);
+fr_status fr_local_gather(const fr_design *design, const double *limits, double *x,
+                          double *extremes);
 
 /* Writes the order of a k-d tree over `x`, held column after column. */
 fr_status fr_local_order(fr_run *run, const double *x, int64_t rows, int64_t columns,

@@ -215,9 +215,9 @@ static void set_bounds(const fr_local_model *model, tile *t) {
     bool gaussian = model->data.kernel == FR_GAUSSIAN_KERNEL;
     vec half_width = (gaussian ? vsqrt(t->gap * t->gap + 2 * GAUSSIAN_CUTOFF) : vset(1)) / t->scale;
     vec low = t->query - half_width, high = t->query + half_width;
-    t->low = least_lane(low), t->high = greatest_lane(high);
-    t->inner_low = greatest_lane(low), t->inner_high = least_lane(high);
-    t->first = least_lane(t->query), t->last = greatest_lane(t->query);
+    t->low = least_lane(low), t->high = vlargest(high);
+    t->inner_low = vlargest(low), t->inner_high = least_lane(high);
+    t->first = least_lane(t->query), t->last = vlargest(t->query);
     t->series_radius = least_lane(SERIES_RADIUS / ((1.0 + STEEPENING * vabs(t->gap)) * t->scale));
 }
 

@@ -4,6 +4,7 @@
  * so a point that outweighs the rest by any factor leaves no rounding in the other terms. Terms
  * enter by degree, and one that the earlier terms explain is left out. Where they all but explain
  * one, the solution is refined. */
+#include "linalg/kernels.h"
 #include "local/qr_refine.h"
 
 /* A term is left out if its squared length falls to RANK_TOLERANCE of all that went into it, which
@@ -13,13 +14,8 @@ static const double RANK_TOLERANCE = 1e-20, ROUNDING_TOLERANCE = 1e-30;
 /* Distances this close, relatively, tie. */
 static const double DISTANCE_TIE = 1e-9;
 
-/* Gaussian weights under exp(-cutoff) are left out: first those that rarely matter, and if they
- * may, only those that underflow. */
-static const double FIRST_CUTOFF = 140, UNDERFLOW_CUTOFF = 745;
-
-/* The points beyond the first cutoff cannot matter if they add less than this share of the least
- * squared length that a term may keep. */
-static const double NEGLIGIBLE_SHARE = 1e-12;
+/* Gaussian weights under exp(-UNDERFLOW_CUTOFF) of the nearest point's are zero. */
+static const double UNDERFLOW_CUTOFF = 745;
 
 /* A squared length below this may have lost digits to underflow. */
 static const double LEAST_LENGTH = 1e-290;
@@ -49,8 +45,8 @@ static void lay_out(problem *p) {
     p->upper = p->offsets + FR_PAD * columns;
     p->pivot_lengths = p->upper + width * fr_min(p->model->data.rows, p->model->terms);
     p->lengths = p->pivot_lengths + width;
-    p->full_lengths = p->lengths + width;
-    p->least_lengths = p->full_lengths + width;
+    p->at_query = p->lengths + width;
+    p->least_lengths = p->at_query + width;
     p->solution = p->least_lengths + width;
     p->refining = p->solution + width;
     p->at = p->refining + REFINEMENT_SCRATCH * width;
@@ -80,9 +76,10 @@ static void list_leaves(problem *p, fr_node node, double limit) {
 }
 
 /* The greatest excess of a point that counts. */
-static double excess_limit(const problem *p, double cutoff) {
+static double excess_limit(const problem *p) {
     double squared = p->bandwidth * p->bandwidth;
-    if (p->model->data.kernel == FR_GAUSSIAN_KERNEL) return p->nearest + 2 * cutoff * squared;
+    if (p->model->data.kernel == FR_GAUSSIAN_KERNEL)
+        return p->nearest + 2 * UNDERFLOW_CUTOFF * squared;
     if (p->is_window_empty) return p->nearest + 2 * DISTANCE_TIE * (p->nearest + p->from.outside);
     return squared * (1 - 2 * DISTANCE_TIE) - p->from.outside;
 }
@@ -98,8 +95,8 @@ FR_INLINE vec sqrt_kernel(const problem *p, vec excess) {
 
 /* Finds the square roots of the weights, and the heaviest point. False if no point has any weight.
  */
-static bool find_weights(problem *p, double cutoff) {
-    double limit = excess_limit(p, cutoff), heaviest = 0;
+static bool find_weights(problem *p) {
+    double limit = excess_limit(p), heaviest = 0;
     p->leaves = 0;
     list_leaves(p, fr_root(p->model), limit);
     for (int64_t k = 0; k < p->leaves; k++) {
@@ -113,23 +110,12 @@ static bool find_weights(problem *p, double cutoff) {
             vec sqrt_weight = vkeep((vmask)(excess <= limit), weight * sqrt_kernel(p, excess));
             vstore(sqrt_weights + i, sqrt_weight), most = vmax(most, sqrt_weight);
         }
-        if (greatest_lane(most) <= heaviest) continue;
+        if (vlargest(most) <= heaviest) continue;
         for (int i = 0; i < LEAF; i++) {
             if (sqrt_weights[i] > heaviest) heaviest = sqrt_weights[i], p->anchor = first + i;
         }
     }
     return heaviest > 0;
-}
-
-static double dot(const double *a, const double *b, int64_t count) {
-    vec even = vset(0), odd = vset(0);
-    int64_t i = 0;
-    for (; i + LANES < count; i += 2 * LANES) {
-        even = vfma(vload(a + i), vload(b + i), even);
-        odd = vfma(vload(a + i + LANES), vload(b + i + LANES), odd);
-    }
-    if (i < count) even = vfma(vload(a + i), vload(b + i), even);
-    return vsum(even + odd);
 }
 
 /* Returns the squared length of what is left. */
@@ -165,7 +151,7 @@ static void orthogonalise(problem *p, double tolerance) {
     for (int64_t a = 0; a <= terms; a++) {
         const double *column = p->rows + a * p->capacity;
         bool skipped = a < terms && p->model->redundant[a];
-        p->lengths[a] = p->full_lengths[a] = skipped ? 0 : dot(column, column, count);
+        p->lengths[a] = skipped ? 0 : fr_dot(column, column, count);
         p->least_lengths[a] = tolerance * p->lengths[a] + LEAST_LENGTH;
     }
     int64_t chosen;
@@ -178,7 +164,7 @@ static void orthogonalise(problem *p, double tolerance) {
             double *column = p->rows + a * p->capacity;
             upper[a] = 0;
             if (p->lengths[a] == 0) continue;
-            upper[a] = dot(pivot, column, count) / length;
+            upper[a] = fr_dot(pivot, column, count) / length;
             p->lengths[a] = subtract_multiple(column, upper[a], pivot, count);
             p->least_lengths[a] += upper[a] * (upper[a] * p->least_lengths[chosen]);
         }
@@ -224,24 +210,10 @@ static void factorise(problem *p) {
     p->residual += p->lengths[model->terms];
 }
 
-/* No term exceeds 1, so this bounds what the points beyond the first cutoff add to any length. */
-static bool farther_points_may_matter(const problem *p) {
-    double omitted = p->model->total_weight * exp(-FIRST_CUTOFF) * ROW_SCALE * ROW_SCALE;
-    for (int64_t a = 0; a < p->model->terms; a++) {
-        if (p->model->redundant[a]) continue;
-        if (omitted > NEGLIGIBLE_SHARE * RANK_TOLERANCE * p->full_lengths[a]) return true;
-    }
-    return false;
-}
-
 /* Factorises the rows under these weights. False if the window has none. */
 static bool try_weights(problem *p, const double *weights, const double *y) {
     p->weights = weights, p->y = y;
-    if (p->model->data.kernel == FR_GAUSSIAN_KERNEL && find_weights(p, FIRST_CUTOFF)) {
-        factorise(p);
-        if (!farther_points_may_matter(p)) return true;
-    }
-    if (!find_weights(p, UNDERFLOW_CUTOFF)) return false;
+    if (!find_weights(p)) return false;
     factorise(p);
     return true;
 }
@@ -253,11 +225,11 @@ static double variance_from_columns(const problem *p) {
     memset(l, 0, (size_t)p->filled * sizeof *l);
     for (int64_t step = p->steps; step--;) {
         const double *column = p->rows + p->worker->pivots[step] * p->capacity;
-        double present = dot(column, l, p->filled) / p->pivot_lengths[step];
-        subtract_multiple(l, present - p->full_lengths[step], column, p->filled);
+        double present = fr_dot(column, l, p->filled) / p->pivot_lengths[step];
+        subtract_multiple(l, present - p->at_query[step], column, p->filled);
     }
     for (int64_t i = 0; i < p->filled; i++) l[i] *= p->kernels[i];
-    return dot(l, l, p->filled);
+    return fr_dot(l, l, p->filled);
 }
 
 /* The same from the points themselves, when `solution` solves G b = z for the query's terms z. */
@@ -278,14 +250,13 @@ static double variance_from_rows(const problem *p) {
 
 /* Whether to refine. The rounding of a term in the heavy rows, times their residuals, changes its
  * coefficient by about eps |term| |residual| / |pivot|^2. That is large where only light rows tell
- * the term from the others. `full_lengths` must hold the query's coefficients on the orthogonal
- * columns. */
+ * the term from the others. */
 static bool rounding_may_show(const problem *p) {
     const fr_local_queries *queries = p->worker->queries;
     for (int64_t step = 0; step < p->steps; step++) {
         double size = p->least_lengths[p->worker->pivots[step]] / RANK_TOLERANCE;
         if (p->pivot_lengths[step] > WELL_SEPARATED * size) continue;
-        double error = DBL_EPSILON * sqrt(size) * sqrt(p->residual) * fabs(p->full_lengths[step]);
+        double error = DBL_EPSILON * sqrt(size) * sqrt(p->residual) * fabs(p->at_query[step]);
         if (error > UNREFINED_ERROR || queries->slopes || queries->variance) return true;
     }
     return false;
@@ -300,7 +271,7 @@ static void store(problem *p, int64_t query) {
     for (int64_t a = 0; a < model->terms; a++)
         p->lengths[a] = p->at[model->factors[a].first] * p->at[model->factors[a].second];
     double leverage =
-        eliminate(p, p->lengths, p->full_lengths) * ROW_SCALE * ROW_SCALE * model->count_scale;
+        eliminate(p, p->lengths, p->at_query) * ROW_SCALE * ROW_SCALE * model->count_scale;
     const bool needs_refining = rounding_may_show(p);
     back_substitute(p, p->upper + model->terms, model->terms + 1, p->solution);
     if (needs_refining) refine(p, true);
@@ -310,7 +281,7 @@ static void store(problem *p, int64_t query) {
         leverage *= exp(0.5 * p->nearest / (p->bandwidth * p->bandwidth));
     if (queries->leverage) queries->leverage[query] = p->is_window_empty ? INFINITY : leverage;
     if (!queries->variance) return;
-    back_substitute(p, p->full_lengths, 1, p->solution);
+    back_substitute(p, p->at_query, 1, p->solution);
     memset(low_parts(p), 0, (size_t)model->terms * sizeof(double));
     if (needs_refining) refine(p, false);
     double variance =
@@ -333,7 +304,7 @@ static void fit_query(const fr_local_worker *worker, int64_t query, double bandw
     lay_out(&p);
     for (int64_t j = 0; j < model->data.columns; j++) p.scales[j] = inverse_extent(model, j);
     find_nearest(&p, fr_root(model));
-    p.is_window_empty = p.nearest > excess_limit(&p, 0);
+    p.is_window_empty = p.nearest > excess_limit(&p);
     if (try_weights(&p, model->weights, model->data.y) ||
         try_weights(&p, model->counts, model->data.plain_y))
         store(&p, query);

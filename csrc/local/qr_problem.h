@@ -29,9 +29,10 @@ typedef struct {
     double *rows;    /* a column of `capacity` per term, then y */
     double *kernels; /* one more column: the square root of each row's kernel */
     double *upper;   /* per step: each column's coefficient on the pivot */
-    /* Squared lengths: of each pivot; and of each term now, at first, and when it is left out. */
-    double *pivot_lengths, *lengths, *full_lengths, *least_lengths;
-    double residual; /* the squared length of what is left of y */
+    /* Squared lengths: of each pivot; and of each term now, and when it is left out. */
+    double *pivot_lengths, *lengths, *least_lengths;
+    double *at_query; /* the query's coefficients on the orthogonal columns */
+    double residual;  /* the squared length of what is left of y */
     double *solution, *refining, *at, *scales, *offsets;
 } problem;
 

@@ -2,16 +2,12 @@
 #include "design/formats.h"
 #include "linalg/kernels.h"
 #include "runtime/parallel.h"
-#include "runtime/pipeline.h"
 #include "runtime/random.h"
 
 #include <math.h>
 
-/* A dense batch stays in the L2 cache. A sparse one must repay moving w to another core. */
-enum { BATCH_ROWS = 4096, BATCH_VALUES = 1 << 15, BATCH_ENTRIES = 1 << 17 };
-/* Sparse rows for a single learner go through a ring of small batches instead, so that w stays in
- * one core's cache and the columns' scales in another's. */
-enum { RING_ENTRIES = 1 << 13 };
+/* A batch stays in the L2 cache of the core that fetches it and then learns it. */
+enum { BATCH_ROWS = 4096, BATCH_VALUES = 1 << 15 };
 
 /* Up to this many values, dense X is in the cache and needs no second thread to fetch it. */
 static const double CACHED_VALUES = 1e6;
@@ -56,11 +52,10 @@ static fr_status make_standardisation(fr_run *run, const fr_sgd_problem *p,
 static fr_status make_batches(fr_feed *f, const fr_design *x) {
     const int64_t width = fr_padded(x->columns);
     fr_run *run = f->run;
-    const int count = f->ring ? FR_PIPELINE_SLOTS : run->threads;
-    f->batch_entries = f->ring ? RING_ENTRIES : BATCH_ENTRIES;
+    const int count = run->threads;
     /* Rows differ in length, so a sparse batch is planned to be four fifths full. */
-    double wanted = x->ops->sparse ? 0.8 * (double)f->batch_entries / (x->row_entries + 1)
-                                   : (double)(BATCH_VALUES / width);
+    double wanted =
+        x->ops->sparse ? 0.8 * BATCH_VALUES / (x->row_entries + 1) : (double)(BATCH_VALUES / width);
     int64_t rows = f->batch_rows = fr_clamp((int64_t)wanted, 1, fr_min(BATCH_ROWS, x->rows));
     f->batches = fr_alloc(run, count, sizeof *f->batches);
     FR_TRY(run->status);
@@ -68,8 +63,8 @@ static fr_status make_batches(fr_feed *f, const fr_design *x) {
         b->y = fr_doubles(run, rows), b->weight = fr_doubles(run, rows);
         b->rate = fr_doubles(run, rows), b->norm = fr_doubles(run, rows);
         if (x->ops->sparse) {
-            b->entries = fr_alloc_unset(run, f->batch_entries + width + FR_ENTRIES_AHEAD,
-                                        sizeof *b->entries);
+            b->entries =
+                fr_alloc_unset(run, BATCH_VALUES + width + FR_ENTRIES_AHEAD, sizeof *b->entries);
             b->offsets = fr_alloc(run, rows + 1, sizeof(int64_t));
             b->sources = fr_alloc(run, rows, sizeof(int64_t));
         } else {
@@ -87,7 +82,6 @@ fr_status fr_open_feed(fr_run *run, const fr_sgd_problem *p, int64_t learners, f
     /* More threads would only queue for the learners. */
     run->threads = (int)fr_min(run->threads, 3 + p->outputs / 2);
     *f = (fr_feed){.run = run,
-                   .ring = sparse && learners == 1,
                    .learners = learners,
                    .row_work = (double)p->outputs * (10 + x->row_entries) * (sparse ? 4 : 0.5),
                    .turns = fr_alloc(run, learners, sizeof *f->turns)};
@@ -103,10 +97,6 @@ typedef struct {
     void *context;
 } visit;
 
-static int64_t end_of(const visit *v, int64_t index) {
-    return fr_min((index + 1) * v->feed->batch_rows, v->set->count);
-}
-
 /* Fetches rows `start` to `end` - 1 of the set, or as many as the batch can hold. */
 static void fetch(const visit *v, fr_sgd_batch *b, int64_t start, int64_t end) {
     const fr_design *x = v->feed->standardisation.problem->data->x;
@@ -116,7 +106,7 @@ static void fetch(const visit *v, fr_sgd_batch *b, int64_t start, int64_t end) {
         b->sources[i] = fr_index_at(x->starts, rows[i], x->long_indices);
         entries += fr_index_at(x->starts, rows[i] + 1, x->long_indices) - b->sources[i];
         b->offsets[i + 1] = entries;
-        if (entries >= v->feed->batch_entries) count = i + 1;
+        if (entries >= BATCH_VALUES) count = i + 1;
     }
     b->rows = rows, b->count = count, b->weights = v->set->weights, b->learn = v->rates;
     if (v->rates) {
@@ -126,36 +116,20 @@ static void fetch(const visit *v, fr_sgd_batch *b, int64_t start, int64_t end) {
     fr_batches()->fetch(&v->feed->standardisation, b);
 }
 
-/* Hands on the rows in `batch`, which begin batch `index`, and any that did not fit in it. */
-static void hand_on(const visit *v, fr_sgd_batch *batch, int64_t index) {
-    for (int64_t start = index * v->feed->batch_rows;; fetch(v, batch, start, end_of(v, index))) {
-        for (int64_t k = 0; k < v->feed->learners; k++) {
-            fr_wait_for(&v->feed->turns[k].rows, start);
-            v->learn(v->context, k, batch);
-            v->feed->turns[k].rows = start + batch->count;
-        }
-        if ((start += batch->count) == end_of(v, index)) return;
-    }
-}
-
 /* Tasks start in order and none is abandoned, so the rows before these are always on their way. */
 static void visit_batch(void *context, int64_t index, int thread) {
     const visit *v = context;
-    fr_sgd_batch batch = v->feed->batches[thread];
-    fetch(v, &batch, index * v->feed->batch_rows, end_of(v, index));
-    hand_on(v, &batch, index);
-}
-
-static void fetch_into_ring(void *context, int64_t index) {
-    const visit *v = context;
-    fr_sgd_batch *batch = v->feed->batches + index % FR_PIPELINE_SLOTS;
-    fetch(v, batch, index * v->feed->batch_rows, end_of(v, index));
-}
-
-static void learn_from_ring(void *context, int64_t index) {
-    const visit *v = context;
-    fr_sgd_batch batch = v->feed->batches[index % FR_PIPELINE_SLOTS];
-    hand_on(v, &batch, index);
+    const fr_feed *f = v->feed;
+    fr_sgd_batch batch = f->batches[thread];
+    const int64_t end = fr_min((index + 1) * f->batch_rows, v->set->count);
+    for (int64_t start = index * f->batch_rows; start < end; start += batch.count) {
+        fetch(v, &batch, start, end);
+        for (int64_t k = 0; k < f->learners; k++) {
+            fr_wait_for(&f->turns[k].rows, start);
+            v->learn(v->context, k, &batch);
+            f->turns[k].rows = start + batch.count;
+        }
+    }
 }
 
 fr_status fr_feed_rows(const fr_feed *f, const fr_row_set *set, const fr_sgd_rates *rates,
@@ -164,8 +138,7 @@ fr_status fr_feed_rows(const fr_feed *f, const fr_row_set *set, const fr_sgd_rat
     const int64_t batches = fr_ceil_div(set->count, f->batch_rows);
     const double work = f->row_work * (double)set->count;
     for (int64_t k = 0; k < f->learners; k++) f->turns[k].rows = 0;
-    FR_TRY(f->ring ? fr_pipeline(f->run, batches, work, fetch_into_ring, learn_from_ring, &v)
-                   : fr_parallel_for(f->run, batches, work, visit_batch, &v));
+    FR_TRY(fr_parallel_for(f->run, batches, work, visit_batch, &v));
     return fr_poll(f->run);
 }
 

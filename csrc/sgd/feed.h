@@ -24,10 +24,9 @@ typedef struct fr_turn fr_turn;
 typedef struct {
     fr_run *run;
     fr_sgd_standardisation standardisation;
-    bool ring; /* one thread does all the learning */
-    int64_t learners, batch_rows, batch_entries;
+    int64_t learners, batch_rows;
     double row_work;
-    fr_sgd_batch *batches; /* one per thread, or the ring */
+    fr_sgd_batch *batches; /* one per thread */
     fr_turn *turns;
 } fr_feed;
 

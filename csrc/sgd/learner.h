@@ -11,7 +11,6 @@ typedef struct {
     const fr_sgd_settings *settings;
     fr_sgd_standardisation standardisation;
     bool has_l1;
-    bool ring;            /* one thread does all the learning */
     double fastest_decay; /* the rate at which a step's L2 penalty leaves nothing */
     int64_t period;       /* steps between the samples of an average */
 } fr_sgd_shared;

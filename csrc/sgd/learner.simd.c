@@ -203,11 +203,6 @@ FR_INLINE void sparse_update(bool many, bool plain, bool extras, fr_learner *l,
     const double factor_sum = l->factor_sum, *l1 = l->shared->standardisation.l1;
     double *w = l->w, *paid = l->paid, *excess = l->excess;
     if (plain) step *= inverse;
-    if (!many && !extras) { /* the usual case, without the vectors' broadcasts */
-        for (const fr_sgd_entry *e = row; e < row + entries; e++)
-            w[e->column] = step[0] * e->z + w[e->column] * (plain ? 1 : 1 - rate * e->decay);
-        return;
-    }
     for (int64_t e = 0; e < entries; e++) {
         int64_t j = row[e].column, at = many ? j * FR_PAD + k : j;
         vec old = get(many, w + at);
@@ -261,11 +256,11 @@ FR_INLINE void sparse_rows(bool many, bool plain, fr_learner *l, const fr_sgd_ba
     }
 }
 
-/* Another core wrote the slopes last. Taking them over in order costs far less than missing each
- * line in the middle of a step, if the batch is going to touch most of them. */
+/* Another core may have written the slopes last. Taking them over in order costs far less than
+ * missing each line in the middle of a step, if the batch is going to touch most of them. */
 static void take_over(fr_learner *l, const fr_sgd_batch *batch) {
     volatile double *w = l->w;
-    if (!batch->learn || l->shared->ring || l->slopes > 4 * batch->offsets[batch->count]) return;
+    if (!batch->learn || l->slopes > 4 * batch->offsets[batch->count]) return;
     for (int64_t at = 0; at < l->slopes; at += FR_PAD) w[at] = w[at];
 }
 

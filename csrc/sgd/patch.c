@@ -17,7 +17,7 @@ static void fade(const fr_patch *p, int64_t row, int64_t first, int64_t end) {
         const int64_t count = fr_min(PAGE, end - j);
         double *values = entry(p->whole, row, j);
         if (fr_linalg()->largest(values, count) == 0) continue;
-        if (p->heir.at) fr_axpy(1 - p->keep, values, entry(p->heir, row, j), count);
+        if (p->gainer.at) fr_axpy(1 - p->keep, values, entry(p->gainer, row, j), count);
         fr_scale(p->keep, values, values, count);
     }
 }

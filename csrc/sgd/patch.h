@@ -10,11 +10,11 @@ typedef struct {
     int64_t row_stride, column_stride;
 } fr_strided;
 
-/* heir += (1 - keep) whole, whole *= keep, and then whole[:, places] = part. `heir.at` may be NULL.
- * Unless `keep` is 1, the rows of `whole` and `heir` must be contiguous. */
+/* gainer += (1 - keep) whole, whole *= keep, and then whole[:, places] = part. `gainer.at` may be
+ * NULL. Unless `keep` is 1, the rows of `whole` and `gainer` must be contiguous. */
 typedef struct {
     int64_t rows;
-    fr_strided whole, part, heir;
+    fr_strided whole, part, gainer;
     double keep;
 } fr_patch;
 

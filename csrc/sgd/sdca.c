@@ -18,8 +18,6 @@ enum { RELAX_EPOCHS = 128, MOST_RELAXED = 8 };
 static const double LEAST_DAMPING = 1e-290; /* keeps its inverse finite */
 static const double MOST_DAMPING = 1e5;     /* times the first */
 static const double ROUNDING = 1e-13;       /* relative, of an objective */
-/* Once the damping has fallen by this factor, old rounding would show in w. */
-static const double RECOUNT_FALL = 1e-9;
 /* Without a penalty to bound it, the optimum is taken to be within this many |w| of w. */
 static const double TRUST_RADIUS = 3;
 
@@ -28,11 +26,9 @@ typedef struct {
     fr_sdca_learner learner;
     double *best, least, best_size; /* the best w met, its objective, and |w|^2 */
     int64_t waited;                 /* epochs since the centre moved */
-    int64_t streak;                 /* its moves since one that turned back */
-    double patience, least_before;  /* the latter at its last unprompted move */
-    double recounted;               /* the damping when `unshrunk` was last summed afresh */
+    int64_t streak;                 /* the centre's moves since one that turned back */
+    double patience, least_before;  /* the latter is `least` when patience last ran out */
     bool done, converged;
-    fr_sdca_visit *visit; /* what to do with the rows now being fed, if anything */
 } output_fit;
 
 typedef struct {
@@ -41,6 +37,7 @@ typedef struct {
     fr_feed feed;
     fr_row_set in_order, shuffled;
     output_fit *fits, *end;
+    fr_sdca_visit *visit; /* what to do with the rows now being fed */
     double tolerance;
 } ascent;
 
@@ -67,34 +64,19 @@ static fr_status start_output(ascent *a, int64_t output, const double *coef) {
 
     fr_copy(l->w, l->previous, size), fr_copy(l->w, t->best, size);
     t->least = t->least_before = INFINITY;
-    t->recounted = a->settings->damping, t->patience = PATIENCE;
+    t->patience = PATIENCE;
     return FR_OK;
 }
 
 static void hand_to(void *context, int64_t output, const fr_sgd_batch *batch) {
-    output_fit *t = ((ascent *)context)->fits + output;
-    if (t->visit) t->visit(&t->learner, batch);
+    const ascent *a = context;
+    if (!a->fits[output].done) a->visit(&a->fits[output].learner, batch);
 }
 
 static fr_status visit(ascent *a, const fr_row_set *rows, fr_sdca_visit *what) {
-    for (output_fit *t = a->fits; t < a->end; t++)
-        t->visit = t->done ? NULL : what, t->learner.sums = (fr_sdca_sums){0, 0, 0};
+    a->visit = what;
+    for (output_fit *t = a->fits; t < a->end; t++) t->learner.sums = (fr_sdca_sums){0, 0, 0};
     return fr_feed_rows(&a->feed, rows, NULL, hand_to, a);
-}
-
-/* The rounding of the early, large derivatives stays in `unshrunk`, and grows as the damping falls.
- */
-static fr_status recount_if_due(ascent *a) {
-    bool any = false;
-    for (output_fit *t = a->fits; t < a->end; t++) {
-        fr_sdca_learner *l = &t->learner;
-        t->visit = NULL;
-        if (t->done || l->damping > RECOUNT_FALL * t->recounted) continue;
-        for (int64_t j = 0; j < l->size; j++)
-            l->unshrunk[j] = l->step_size[j] * l->damping * l->centre[j];
-        t->recounted = l->damping, t->visit = fr_sdca_ops()->recount, any = true;
-    }
-    return any ? fr_feed_rows(&a->feed, &a->in_order, NULL, hand_to, a) : FR_OK;
 }
 
 /* The most that the undamped objective can fall within the trust radius: a trust-region problem.
@@ -125,7 +107,7 @@ static void steer(const ascent *a, output_fit *t, fr_sdca_position at, double ga
         t->streak = at.turn < 0 ? 0 : t->streak + 1;
         momentum = change * (double)fr_max(t->streak - 1, 0) / (double)(t->streak + 2);
     } else if ((double)t->waited >= t->patience) {
-        /* At a loss's corner the gap closes slowly, and that test may long be out of step_size.
+        /* At a loss's corner the gap closes slowly, and that test may fail for a long time.
          * More damping helps the gap, and less helps the rest, so keep the two in balance. */
         if (l->sums.gap > gain && l->damping < MOST_DAMPING * a->settings->damping) change = 2;
         if (l->sums.gap < gain / 6 && l->damping > LEAST_DAMPING) change = 0.5;
@@ -194,7 +176,6 @@ fr_status fr_sdca(fr_run *run, const fr_sgd_problem *p, const fr_sdca_settings *
     for (bool done = false; !done && report->epochs < s->epochs;) {
         uint64_t first = fr_hash(s->seed) + (uint64_t)(report->epochs * a.shuffled.count);
         if (s->shuffle) FR_TRY(fr_shuffle_rows(run, a.shuffled.rows, a.shuffled.count, first));
-        FR_TRY(recount_if_due(&a));
         FR_TRY(visit(&a, &a.shuffled, fr_sdca_ops()->step));
         FR_TRY(visit(&a, &a.in_order, fr_sdca_ops()->measure));
         a.tolerance =

@@ -51,7 +51,6 @@ typedef void fr_sdca_visit(fr_sdca_learner *learner, const fr_sgd_batch *batch);
 typedef struct {
     fr_sdca_visit *step;
     fr_sdca_visit *measure; /* adds to the sums */
-    fr_sdca_visit *recount; /* adds the rows' terms to `unshrunk` */
     /* Sets w. */
     fr_sdca_position (*locate)(fr_sdca_learner *learner);
     fr_sdca_trust_step (*trust_step)(const fr_sdca_learner *learner, double multiplier);

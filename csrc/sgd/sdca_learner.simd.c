@@ -115,11 +115,6 @@ static void measure(fr_sdca_learner *l, const fr_sgd_batch *b) {
     l->sums.gap += l->share * vsum(sum.gap);
 }
 
-static void recount(fr_sdca_learner *l, const fr_sgd_batch *b) {
-    for (int64_t i = 0; i < b->count; i++)
-        add_row(b->entries, l, b, i, -l->share * b->weight[i] * l->rows[b->rows[i]].derivative);
-}
-
 static fr_sdca_position locate(fr_sdca_learner *l) {
     const double *decay = l->standardisation->decay, *l1 = l->standardisation->l1;
     vec penalty = vset(0), size = penalty, distance = penalty, turn = penalty;
@@ -160,5 +155,4 @@ static void recentre(fr_sdca_learner *l, double damping, double momentum) {
     l->damping = damping;
 }
 
-const fr_sdca_kernels FR_KERNELS(fr_sdca_ops) = {step,   measure,    recount,
-                                                 locate, trust_step, recentre};
+const fr_sdca_kernels FR_KERNELS(fr_sdca_ops) = {step, measure, locate, trust_step, recentre};

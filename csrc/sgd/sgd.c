@@ -33,7 +33,6 @@ static fr_sgd_shared share(const descent *d) {
         .settings = d->settings,
         .standardisation = d->feed.standardisation,
         .has_l1 = d->problem->l1 > 0,
-        .ring = d->feed.ring,
         .fastest_decay = 1 / fr_linalg()->largest(d->feed.standardisation.decay, x->columns),
         /* A sample costs a pass over the columns, which is kept to a quarter of the steps' work. */
         .period = sampled ? 16 + (int64_t)(4 * (double)x->columns / (x->row_entries + 1)) : 1};
@@ -51,14 +50,14 @@ static fr_status make_learners(descent *d) {
     for (int64_t g = 0; g < d->learner_count; g++) {
         int64_t first = g * outputs / d->learner_count;
         int64_t count = (g + 1) * outputs / d->learner_count - first;
-        int64_t held = sparse && count > 1 ? FR_PAD : count, size = held * width + FR_PAD;
+        int64_t padded = sparse && count > 1 ? FR_PAD : count, size = padded * width + FR_PAD;
         d->learners[g] = (fr_learner){
             .shared = &d->shared,
             .first = outputs == 1 ? 1 : first,
             .count = count,
             .output_stride = sparse ? 1 : width,
-            .column_stride = sparse ? held : 1,
-            .slopes = held * width,
+            .column_stride = sparse ? padded : 1,
+            .slopes = padded * width,
             .w = fr_doubles(run, size),
             .average = average ? fr_doubles(run, size) : NULL,
             .paid = d->shared.has_l1 ? fr_doubles(run, size) : NULL,

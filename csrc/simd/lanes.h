@@ -4,13 +4,7 @@
 
 #include "simd/vector.h"
 
-FR_INLINE double least_lane(vec a) {
-    double least = a[0];
-    for (int i = 1; i < LANES; i++) least = least < a[i] ? least : a[i];
-    return least;
-}
-
-FR_INLINE double greatest_lane(vec a) { return -least_lane(-a); }
+FR_INLINE double least_lane(vec a) { return -vlargest(-a); }
 
 /* Bit i is set if lane i of the mask is. */
 FR_INLINE uint32_t vlanes_set(vmask mask) {

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastreg._data.errors import overflow_error
 from fastreg._data.features import Features, not_finite_error, read_features
 from fastreg._data.targets import read_weighted_targets
 from fastreg._data.vectors import Array, ones
@@ -126,11 +127,7 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
         tau = self._check_parameters(columns)
         if not _is_finite(y):
             raise not_finite_error(features, y)
-        try:
-            fitted = self._fit(features.design, y, counts, tau)
-        except _core.NotFinite:
-            raise not_finite_error(features, y) from None
-        self._store_fit(features, fitted, ())
+        self._store_fit(features, self._fit(features, y, counts, tau), ())
         return self
 
     def _check_parameters(self, columns: int) -> Array | None:
@@ -156,13 +153,14 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
 
     @np.errstate(all="ignore")
     def _fit(
-        self, X: _core.Design, y: Array, counts: Array | None, tau: Array | None
+        self, X: Features, y: Array, counts: Array | None, tau: Array | None
     ) -> dict[str, Any]:
         """The fitted attributes."""
-        x, extremes = _core.local_gather(X, None)
+        run = X.run(self.n_jobs)
+        x, extremes = _core.local_gather(run, X.design, None)
         kept = None if counts is None or counts.all() else np.flatnonzero(counts)
         if kept is not None:
-            x, extremes = _core.local_gather(_core.dense_design(x.take(kept, axis=1).T), None)
+            x, extremes = _core.local_gather(run, _core.dense_design(x.take(kept, axis=1).T), None)
         width, (columns, low, extent, limits) = len(x), _varying_columns(extremes)
 
         points = distinct_points(x if len(columns) == width else x[columns], low, extent)
@@ -241,7 +239,9 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
             return smoother
 
         if self.robust_iter:
-            bisquare = _core.Bisquare(new_run(self.n_jobs), y, counts, points.repeats)
+            bisquare = _core.Bisquare(
+                new_run(self.n_jobs, overflow_error), y, counts, points.repeats
+            )
             # An automatic bandwidth is chosen again before each pass.
             rounds, passes = (self.robust_iter, 1) if search else (1, self.robust_iter)
             for _ in range(rounds):
@@ -277,10 +277,7 @@ class LocallyWeightedRegression(RegressorMixin, Estimator):
             if not _is_finite(X.matrix):
                 raise not_finite_error(X)
             varying = read_features(X.matrix[:, self._columns])
-        try:
-            x, _ = _core.local_gather(varying.design, self._query_limits)
-        except _core.NotFinite:
-            raise not_finite_error(X) from None
+        x, _ = _core.local_gather(X.run(self.n_jobs), varying.design, self._query_limits)
         smoother = self._smoother()
         order = tree_order(x, smoother.table.metric, self.n_jobs) if x.shape[1] > 1 else None
         value = smoother.values(x, self.n_jobs, order, **results)
@@ -345,7 +342,7 @@ def _varying_columns(extremes: Array) -> tuple[list[int], list[float], list[floa
     for k, j in enumerate(columns):
         size = greatest[j] - least[j] or 1.0
         if not size + 4 / size < math.inf:
-            raise _core.NotFinite  # the range, or its inverse, is about to overflow
+            raise overflow_error()  # the range, or its inverse, is about to overflow
         low.append(least[j])
         extent.append(size)
         limits[0, k, 0] = least[j] - FARTHEST_QUERY * size

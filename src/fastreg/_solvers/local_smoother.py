@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastreg._data.errors import overflow_error
 from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._engine.runtime import new_run
@@ -47,7 +48,7 @@ class Smoother:
 
     def __init__(self, table: LocalData, n_jobs: int | None) -> None:
         self.table = table
-        self.model = _core.LocalModel(new_run(n_jobs), table)
+        self.model = _core.LocalModel(new_run(n_jobs, overflow_error), table)
         self._noise: float | None = None
 
     def neighbour_distances(

@@ -111,9 +111,9 @@ def _widened(
     slopes, lead = _writable(slopes, shape), state.get("lead")
     patches: list[tuple[Array, Array, float, Array | None]] = []  # see `sgd/patch.h`
 
-    def widen(key: str, keep: float, heir: Array | None) -> None:
+    def widen(key: str, keep: float, gainer: Array | None) -> None:
         part, state[key] = state[key], _writable(past.get(key), (shape[0], 1 + shape[1]))
-        patches.append((state[key][:, 1:], part[:, 1:], keep, heir))
+        patches.append((state[key][:, 1:], part[:, 1:], keep, gainer))
 
     if "lead" in state:
         widen("lead", lag if "lead" in past else 1, slopes)
