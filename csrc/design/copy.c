@@ -1,7 +1,7 @@
 #include "design/copy.h"
 #include "design/columns.h"
 #include "design/formats.h"
-#include "design/select.h"
+#include "design/stored.h"
 #include "design/table.h"
 #include "linalg/kernels.h"
 
@@ -65,7 +65,7 @@ static fr_status compress_table(fr_run *run, const fr_design *x, fr_design *out)
 fr_status fr_compact_rows(fr_run *run, const fr_design *x, fr_design *out, const int64_t **kept) {
     fr_design compressed = *x;
     if (x->categories) FR_TRY(compress_table(run, x, &compressed));
-    return fr_select_stored_columns(run, &compressed, kept, out);
+    return fr_stored()->narrow(run, &compressed, kept, out);
 }
 
 fr_status fr_expand_rows(fr_run *run, fr_design *x) {

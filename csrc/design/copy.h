@@ -10,7 +10,7 @@
  * owns. */
 fr_status fr_gather_rows(fr_run *run, fr_design *x);
 
-/* fr_select_stored_columns for the rows of a CSR design or of a table. */
+/* `narrow` of design/stored.h, for the rows of a CSR design or of a table. */
 fr_status fr_compact_rows(fr_run *run, const fr_design *x, fr_design *out, const int64_t **kept);
 
 /* Replaces such a copy with a dense one, which the run owns. */

@@ -222,27 +222,8 @@ fr_status fr_select_columns(fr_run *run, const fr_design *x, const int64_t *colu
     return fr_parallel_for(run, fr_ceil_div(x->rows, DENSE_ROWS), work, copy_dense, &s);
 }
 
-fr_status fr_select_stored_columns(fr_run *run, const fr_design *x, const int64_t **columns,
-                                   fr_design *copy) {
-    const int64_t words = fr_ceil_div(x->columns, 64);
-    uint64_t *used = fr_alloc(run, words, sizeof *used); /* a bit for each column */
-    FR_TRY(run->status);
-    int64_t entries = 0, count = 0;
-    used[0] = 1;
-    const fr_design own = *x; /* which the compiler knows that `used` does not overlap */
-    for (int64_t i = 0; i < own.rows; i++) {
-        const int64_t row = fr_stored_row(&own, i), end = start_of(&own, row + 1);
-        for (int64_t at = start_of(&own, row); at < end; at++, entries++) {
-            const uint64_t j = (uint64_t)fr_index_at(own.indices, at, own.long_indices);
-            used[j / 64] |= (uint64_t)1 << j % 64;
-        }
-    }
-    int64_t *listed = fr_alloc_unset(run, fr_min(x->columns, entries + 1), sizeof *listed);
-    FR_TRY(run->status);
-    for (int64_t word = 0; word < words; word++) {
-        for (uint64_t bits = used[word]; bits; bits &= bits - 1)
-            listed[count++] = 64 * word + __builtin_ctzll(bits);
-    }
-    selection s = {.x = x, .columns = *columns = listed, .count = count, .all_stored = true};
+fr_status fr_select_stored_columns(fr_run *run, const fr_design *x, const int64_t *columns,
+                                   int64_t count, fr_design *copy) {
+    selection s = {.x = x, .columns = columns, .count = count, .all_stored = true};
     return select_sparse(run, &s, copy);
 }

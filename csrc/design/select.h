@@ -16,10 +16,9 @@ bool fr_selects_in_place(const fr_design *x);
 fr_status fr_select_columns(fr_run *run, const fr_design *x, const int64_t *columns, int64_t count,
                             fr_design *copy);
 
-/* The same for the columns in which a CSR design stores anything, and column 0. `columns` is set to
- * their list, which the run owns. */
-fr_status fr_select_stored_columns(fr_run *run, const fr_design *x, const int64_t **columns,
-                                   fr_design *copy);
+/* The same, more quickly, for a CSR design that stores nothing in the other columns. */
+fr_status fr_select_stored_columns(fr_run *run, const fr_design *x, const int64_t *columns,
+                                   int64_t count, fr_design *copy);
 
 /* Room for some columns of a dense design, which come and go one by one. They are copied unless X
  * has them contiguous. The run owns the memory. */

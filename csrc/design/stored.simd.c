@@ -104,7 +104,7 @@ static fr_status narrow(fr_run *run, const fr_design *x, const int64_t **columns
         } while (bits);
     }
 
-    if (x->index) return fr_select_columns(run, x, *columns, count, part);
+    if (x->index) return fr_select_stored_columns(run, x, *columns, count, part);
     n.indices = fr_alloc_unset(run, start_of(x, x->rows) + FR_PAD, x->long_indices ? 8 : 4);
     *part = *x;
     part->columns = count, part->indices = n.indices;

@@ -296,7 +296,7 @@ def predict(
 
 MOST_NEIGHBOURS: int
 
-def local_gather(design: Design, limits: _Array | None) -> tuple[_Array, _Array]:
+def local_gather(run: Run, design: Design, limits: _Array | None) -> tuple[_Array, _Array]:
     """An array's columns as rows, within the limits, and its extremes. Raises `NotFinite`."""
 
 class Bisquare:
@@ -399,7 +399,7 @@ def narrow(run: Run, design: Design) -> tuple[Design, _Array]:
     """CSR on the columns that it stores: its design, and those columns."""
 
 def apply_patches(threads: int, patches: list[Any], places: _Array) -> None:
-    """Applies all or none of them. Each is (whole, part, keep, heir): `sgd/patch.h`."""
+    """Applies all or none of them. Each is (whole, part, keep, gainer): `sgd/patch.h`."""
 
 def rescale(
     run: Run,
