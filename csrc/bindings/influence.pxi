@@ -71,7 +71,8 @@ def gram_products(Run run not None, Data data not None, mean, basis):
 
 
 def cluster_sums(Run run not None, Data data not None, mean, codes, int64_t count):
-    result = np.zeros((count, 1 + data.design.c.columns))
+    # The pages of `np.zeros` would fault twice, as they are read before they are written.
+    result = np.full((count, 1 + data.design.c.columns), 0.0)
     centre, clusters, out = _input(mean), <int32_t *>_items(codes), _output(result)
     with nogil:
         run.check(fr_cluster_sums(&run.c, &data.c, centre, clusters, out))

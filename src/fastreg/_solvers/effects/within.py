@@ -41,7 +41,8 @@ class Within:
         self._run = functools.partial(rows.run, structure.n_jobs)
         self.columns = _core.load_columns(self._run(), rows.engine(), structure.dropped)
         levels = sum(levels for _, levels in structure.factors)
-        self.coefficients = np.zeros((levels, self.columns.shape[1]))
+        # The pages of `np.zeros` would fault twice, as the engine reads them before it writes.
+        self.coefficients = np.full((levels, self.columns.shape[1]), 0.0)
         self.X: Features = read_features(self.columns[:, : self.width])
         self.explained = np.zeros(self.width, bool)  # by the effects alone
         self.dependent = np.zeros(self.width, bool)  # on the effects and earlier columns
