@@ -36,7 +36,7 @@ def test_verify_tells_the_optimum_from_a_near_miss(model, rng):
     X = raw_columns(rng, 200, 3)
     y = draw_labels(rng, X, 3)
     report = fastreg.verify(model.fit(X, y), X, y)
-    assert report and report.predictor_error < 1e-7
+    assert report and report.score_error < 1e-7
     assert not fastreg.verify(model, X, y, sample_weight=rng.random(200))
     model.coef_[..., 0] *= 1.01
     assert not fastreg.verify(model, X, y)

@@ -32,7 +32,7 @@ def test_a_fit_passes_and_a_fit_to_other_data_fails(model, data):
     model = clone(model).fit(X, y, weights)
     result = fastreg.verify(model, X, y, weights)
     assert result
-    assert result.predictor_error < 1e-9
+    assert result.score_error < 1e-9
     assert not fastreg.verify(model, X, y + 1e-3, weights)
     assert not fastreg.verify(model, X, y)
 

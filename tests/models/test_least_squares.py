@@ -123,7 +123,7 @@ def test_nist(name, copies, data_dir, isa):
 def test_california_housing(data_dir):
     X, y = read_real(data_dir, "california_housing", "median_house_value")
     report = fastreg.verify(LinearRegression().fit(X, y), X, y)
-    assert report and report.predictor_error < 1e-10
+    assert report and report.score_error < 1e-10
 
 
 @each_direct

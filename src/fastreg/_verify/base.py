@@ -33,13 +33,13 @@ class Verification:
     gap : float
         How far the model's objective is above the reference's, relatively. It is negative where
         the model is the more accurate of the two.
-    predictor_error : float
+    score_error : float
         The largest difference between their linear predictors, relative to the spread of those.
     ok : bool
     """
 
     gap: float
-    predictor_error: float
+    score_error: float
     ok: bool
 
     def __bool__(self) -> bool:
@@ -62,7 +62,7 @@ def verify(model: Any, X: Any, y: Any, sample_weight: Any = None, **more: Any) -
     Returns
     -------
     Verification
-        With `gap`, `predictor_error` and `ok`; true if the gap is within 1e-9, or 0.05 for SGD.
+        With `gap`, `score_error` and `ok`; true if the gap is within 1e-9, or 0.05 for SGD.
 
     Examples
     --------
@@ -179,5 +179,5 @@ def judge(value: float, least: float, rounding: float, z: Array, best_z: Array) 
 
 
 def worst(results: list[Verification]) -> Verification:
-    gap, error = max(r.gap for r in results), max(r.predictor_error for r in results)
+    gap, error = max(r.gap for r in results), max(r.score_error for r in results)
     return Verification(gap, error, all(results))
