@@ -386,6 +386,8 @@ class TestModels:
         ("y ~ factor(k)", {}, r"Write C\(x\)"),
         ("y ~ x + (1 | a)", {}, "no random effects"),
         ("y ~ x | a^k", {}, "firm:year"),
+        ("y ~ x | a[k]", {}, "slope for each level"),
+        ("y ~ x | a | z ~ k", {}, "no instrumental variables"),
         ("y ~ x z", {}, "cannot be read.*backticks"),
         ("~ x", {}, "needs an outcome"),
         ("y / w ~ x", {}, r"I\(y / n\)"),

@@ -15,6 +15,7 @@ from fastreg._formula.quoting import display, identifier, mask, quote_columns
 
 _DOT = re.compile(r"(?<![\w.)\]])\.(?![\w.])")
 _RANDOM_EFFECT = re.compile(r"(?<!\w)\([^()|]*+\|")  # as R writes it: (1 | group)
+_OWN_SLOPE = re.compile(r"\w+\[.*\]")  # as fixest writes it: firm[year]
 _TERMINAL_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 Product = tuple[str, ...]
@@ -61,6 +62,8 @@ def _syntax_error(masked: str, error: Exception) -> ValueError:
         advice = "There are no random effects. For fixed effects, write y ~ x | group."
     elif "^" in masked.partition("|")[2]:
         advice = "For an effect for each combination, write y ~ x | firm:year."
+    elif "~" in masked.partition("|")[2]:
+        advice = "There are no instrumental variables."
     elif "as.factor(" in masked:
         advice = "Write C(x) for a category."
     first, _, place = display(reason).partition("\n")
@@ -148,6 +151,11 @@ def _parse(masked: str, available: Product) -> Parsed:
     if len(after) > 1:
         raise ValueError("A formula has at most one |. Join effects with +: y ~ x | firm + year.")
     terms, absorbed = _products(right), _products(after[0]) if after else []
+    if sloped := [f for term in absorbed for f in term if _OWN_SLOPE.fullmatch(f)]:
+        raise ValueError(
+            f"{display(sloped[0])} asks for a slope for each level, and only intercepts can be "
+            "absorbed. Write the slopes before the |, as in y ~ x + C(firm):year | firm."
+        )
     offsets = [t for t in terms if len(t) == 1 and t[0].startswith("offset(")]
     used = {factor for term in (*outcome, *terms, *absorbed) for factor in term}
     if repeated := [term for term in terms if term in outcome]:
