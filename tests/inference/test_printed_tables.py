@@ -129,6 +129,11 @@ def test_models_side_by_side(births):
     chosen = compare(small, large, terms=["smoke", "race"], stars=False)
     assert chosen.terms == ["smoke", "race[2]", "race[3]"] and "*" not in str(chosen)
     assert set(chosen.to_frame()["term"]) == set(chosen.terms)
+    own = compare(small, large, labels={"smoke": "Smokes & drinks"}, stars=[0.01, 0.1, 0.05])
+    assert "Smokes & drinks -283.8*** 1.1***" in " ".join(own.to_text(digits=1).split())
+    assert "* p < 0.1, ** p < 0.05, *** p < 0.01" in str(own) and r"Smokes \& d" in own.to_latex()
+    with pytest.raises(ValueError, match="Did you mean 'smoke'"):
+        compare(small, labels={"smokes": "Smokes"})
     with pytest.raises(TypeError, match=r"compare\(\*summaries\)"):
         compare([small, large])
     with pytest.raises(ValueError, match="each of the 2 models"):

@@ -1,7 +1,7 @@
 """Several models side by side."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,8 +17,9 @@ from fastreg._inference.coefficients import (
 )
 from fastreg._inference.estimates import NO_ERRORS
 from fastreg._inference.layout import Layout, Style, Tabular, decimals_for, numeral
+from fastreg._inference.restrictions import unknown_name
 from fastreg._inference.summary import Summary
-from fastreg._parameters import flag
+from fastreg._parameters import flag, numbers
 
 _STAR_LEVELS = (0.05, 0.01, 0.001)
 
@@ -79,6 +80,12 @@ class Comparison(Tabular):
     names: list[str]
     terms: list[str]
     _stars: bool
+    _star_levels: Sequence[float] = _STAR_LEVELS  # falling
+    _labels: Mapping[str, str] | None = None  # printed in place of these terms
+
+    @property
+    def _star_room(self) -> int:
+        return len(self._star_levels) if self._stars else 1
 
     def to_frame(self, backend: Any = "pandas", level: float = 0.95, *, exp: bool = False) -> Any:
         """The models' own frames one below the other, with a column "model"."""
@@ -97,10 +104,10 @@ class Comparison(Tabular):
 
     def _cells(self, terms: list[str], style: Style) -> list[list[str]]:
         """For each model, an estimate and then its error for each of the terms."""
-        entries, room = [], len(_STAR_LEVELS) if self._stars else 1
+        entries, room = [], self._star_room
         for summary in self.summaries:
-            numbers = summary._numbers(style.level, style.exp)
-            coef, errors, p = numbers["coef"], numbers["std_err"], numbers["p_value"]
+            found = summary._numbers(style.level, style.exp)
+            coef, errors, p = found["coef"], found["std_err"], found["p_value"]
             reasons = summary.reasons.ravel()
             rows = zip(coef, errors, reading_sizes(coef, errors, reasons), p, reasons, strict=True)
             entries.append(dict(zip(_row_names(summary), rows, strict=True)))
@@ -112,7 +119,7 @@ class Comparison(Tabular):
             for term in terms:
                 value, error, size, p, reason = own.get(term, (math.nan,) * 4 + ("",))
                 value, error = (numeral(v, decimals, size, style.digits) for v in (value, error))
-                stars = "*" * sum(p < level for level in _STAR_LEVELS) * self._stars
+                stars = "*" * sum(p < level for level in self._star_levels) * self._stars
                 # The spaces keep the decimal points of estimates and errors in line.
                 column.append(value + stars.ljust(room))
                 note = "" if reason == NO_ERRORS else reason
@@ -122,8 +129,8 @@ class Comparison(Tabular):
 
     def _layout(self, style: Style) -> Layout:
         shown, below = style.shortened(len(self.terms))
-        terms, room = self.terms[: len(shown)], " " * (len(_STAR_LEVELS) if self._stars else 1)
-        labels = [label for term in terms for label in (term, "")]
+        terms, room = self.terms[: len(shown)], " " * self._star_room
+        labels = [label for term in terms for label in ((self._labels or {}).get(term, term), "")]
         estimates = list(zip(labels, *self._cells(terms, style), strict=True))
         figures = [[name, *(f(s) + room for s in self.summaries)] for name, f in _FIGURES.items()]
         effects = dict.fromkeys(name for s in self.summaries for name in s.absorbed)
@@ -141,7 +148,7 @@ class Comparison(Tabular):
             if any(texts):
                 below.append(f"{label}: {texts[0] if len(set(texts)) == 1 else '; '.join(each)}")
         if self._stars:
-            legend = (f"{'*' * k} p < {level}" for k, level in enumerate(_STAR_LEVELS, 1))
+            legend = (f"{'*' * k} p < {level}" for k, level in enumerate(self._star_levels, 1))
             below.append(f"Significance: {', '.join(legend)}")
         names = [name for summary in self.summaries for name in _row_names(summary)]
         if style.exp:
@@ -160,7 +167,8 @@ def compare(
     *summaries: Summary,
     names: Sequence[str] | None = None,
     terms: Sequence[str] | None = None,
-    stars: bool = True,
+    labels: Mapping[str, str] | None = None,
+    stars: bool | Sequence[float] = True,
 ) -> Comparison:
     """Models side by side: each estimate above its standard error, and then measures of fit.
 
@@ -171,8 +179,10 @@ def compare(
         The columns' headings; by default (1), (2) and so on.
     terms : list of str, optional
         The rows to show, in this order; by default all. A category's name stands for its levels.
-    stars : bool, default=True
-        Mark p-values below 0.05, 0.01 and 0.001.
+    labels : dict, optional
+        What to print in place of a row's name.
+    stars : bool or list of float, default=True
+        Give a star for each of these levels that a p-value is below. True is 0.05, 0.01 and 0.001.
 
     Returns
     -------
@@ -195,6 +205,14 @@ def compare(
     if isinstance(names, str) or len(names) != len(summaries):
         raise ValueError(f"names must have a heading for each of the {len(summaries)} models.")
     rows = list(dict.fromkeys(name for summary in summaries for name in _row_names(summary)))
+    labels = {term: str(label) for term, label in (labels or {}).items()}
+    if unknown := [term for term in labels if term not in rows]:
+        raise unknown_name(unknown[0], rows)
     if terms is not None:
         rows = chosen_rows(terms, rows)
-    return Comparison(list(summaries), list(map(str, names)), rows, flag("stars", stars))
+    levels: Sequence[float] = _STAR_LEVELS
+    if np.ndim(stars):
+        levels = sorted(set(numbers("stars", stars, 1, closed="neither")), reverse=True)
+        stars = bool(levels)
+    names = list(map(str, names))
+    return Comparison(list(summaries), names, rows, flag("stars", stars), levels, labels)
