@@ -75,6 +75,14 @@ def test_least_squares(race, name):
     race(name, 8 if name == "groups" else 2, lambda: model.fit(X, y, groups=keys), peers, error)
 
 
+@pytest.mark.parametrize("columns", [2, 5])
+def test_few_rows(race, columns):
+    X, codes = w.dense(151, columns), shuffled(151, 5)
+    y, model = w.noisy_target(X), fastreg.GroupedModel(fastreg.LinearRegression())
+    peers = {"NumPy bincount sums": lambda: bincount_fit(X, y, codes)}
+    race(f"groups, 151 x {columns}", 2, lambda: model.fit(X, y, groups=codes), peers)
+
+
 @pytest.mark.parametrize(
     ("name", "groups", "goal"),
     [("logistic", GROUPS, 50), ("softmax", 2000, 2), ("Poisson", 2000, 2), ("sparse", 500, 2)],
