@@ -73,7 +73,7 @@ if(FASTREG_PYTHON)
     OUTPUT_VARIABLE core_source)
   python_add_library(_core MODULE ${core_source} WITH_SOABI USE_SABI 3.11)
   target_include_directories(_core PRIVATE csrc)
-  target_compile_options(_core PRIVATE -O1)
+  target_compile_options(_core PRIVATE -O2)
 else() # for cross-compiling, where the target's Python is not at hand
   add_library(_core SHARED)
   target_link_options(_core PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--no-undefined>)

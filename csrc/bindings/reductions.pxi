@@ -9,23 +9,25 @@ cdef extern from "linalg/kernels.h" nogil:
     double fr_length(const double *x, int64_t count)
 
 
-cdef object _contiguous = np.ascontiguousarray, _FLOAT64 = np.dtype(np.float64)
-
-
-cdef object _as_doubles(values):
-    """Any array as contiguous, aligned float64, which may take a copy."""
-    array = _contiguous(values, _FLOAT64)
-    return array.copy() if <size_t>_input(array) % sizeof(double) else array
+cdef object _as_doubles(values, const double **x, int64_t *count):
+    """Points at any array's entries as contiguous, aligned float64. That may take a copy, so the
+    pointer lasts as long as the result."""
+    cdef _Floats view
+    if _view_packed(values, &view):
+        x[0], count[0] = <const double *>view.values, view.rows * view.columns
+        return values
+    array = np.array(values, np.float64, order="C")
+    x[0], count[0] = _input(array), array.size
+    return array
 
 
 def dot(a, b):
-    left = _as_doubles(a)
-    right = left if b is a else _as_doubles(b)
-    cdef const double *x = _input(left)
-    cdef const double *y = _input(right)
-    cdef int64_t count = left.size
+    cdef const double *x
+    cdef const double *y
+    cdef int64_t count, other_count
     cdef double result
-    if right.size != count:
+    _held = _as_doubles(a, &x, &count), _as_doubles(b, &y, &other_count)
+    if other_count != count:
         raise ValueError("The two arrays differ in size.")
     with nogil:
         result = fr_linalg().dot(x, y, count)
@@ -33,9 +35,9 @@ def dot(a, b):
 
 
 cdef double _reduced(_reduction reduce, values) except? -1:
-    array = _as_doubles(values)
-    cdef const double *x = _input(array)
-    cdef int64_t count = array.size
+    cdef const double *x
+    cdef int64_t count
+    _held = _as_doubles(values, &x, &count)
     with nogil:
         return reduce(x, count)
 
@@ -49,11 +51,11 @@ def largest_size(values):
 
 
 def row_lengths(matrix):
-    array = _as_doubles(matrix)
-    cdef int64_t i, rows, columns
+    cdef const double *x
+    cdef int64_t i, count, rows, columns
+    array = _as_doubles(matrix, &x, &count)
     rows, columns = array.shape
     result = np.empty(rows)
-    cdef const double *x = _input(array)
     cdef double *out = _output(result)
     with nogil:
         for i in range(rows):
