@@ -111,7 +111,7 @@ static void merge_moments(void *context, double *total, double *part) {
     fr_axpy(1, part, total, l->size);
 }
 
-static void carry_layout(fr_message *message, void **context) {
+static void carry_layout(fr_message *message, void *context) {
     layout *l = fr_carry_room(message, context, sizeof *l);
     FR_CARRY(message, l->width), FR_CARRY(message, l->size), FR_CARRY(message, l->skip_nan);
     FR_CARRY(message, l->by_column);

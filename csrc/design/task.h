@@ -31,7 +31,8 @@ void fr_carry_standardisation(fr_message *message, fr_standardisation *standardi
 typedef struct {
     void (*visit)(void *context, fr_block *block, double *sum);
     void (*merge)(void *context, double *total, double *part);
-    void (*carry)(fr_message *message, void **context);
+    /* Takes the address of the pointer to the context. */
+    void (*carry)(fr_message *message, void *context);
 } fr_remote_task;
 
 /* Each is defined beside its visitors, and ends with zeros. */

@@ -150,8 +150,4 @@ static inline void carry_objective(fr_message *message, void *pointer) {
     carry_fields(message, fr_carry_room(message, pointer, sizeof(fr_glm_objective)));
 }
 
-static inline void carry_products(fr_message *message, void **context) {
-    carry_objective(message, context);
-}
-
 #endif

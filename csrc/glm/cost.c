@@ -36,7 +36,7 @@ static void visit(void *context, fr_block *block, double *sum) {
     sum[job->count] += fr_block_sum(block, block->weight);
 }
 
-static void carry(fr_message *message, void **context) {
+static void carry(fr_message *message, void *context) {
     cost_job *job = fr_carry_room(message, context, sizeof *job);
     fr_carry_family(message, &job->family);
     FR_CARRY(message, job->count), FR_CARRY(message, job->moments);

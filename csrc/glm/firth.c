@@ -83,7 +83,7 @@ static void visit_determinant(void *context, fr_block *block, double *sum) {
     add_transposed(o, block, variance, sum);
 }
 
-static void carry_firth(fr_message *message, void **context) {
+static void carry_firth(fr_message *message, void *context) {
     firth *f = fr_carry_room(message, context, sizeof *f);
     carry_fields(message, &f->glm);
     FR_CARRY(message, f->most_variance);

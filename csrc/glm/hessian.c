@@ -191,7 +191,7 @@ fr_status fr_glm_shared_hessian(fr_objective *base, const double *x, fr_factor *
     return FR_OK;
 }
 
-static void carry_hessian(fr_message *message, void **context) {
+static void carry_hessian(fr_message *message, void *context) {
     hessian_job *job = fr_carry_room(message, context, sizeof *job);
     carry_objective(message, &job->o);
     FR_CARRY(message, job->pairs), FR_CARRY(message, job->in_float32),
@@ -199,4 +199,4 @@ static void carry_hessian(fr_message *message, void **context) {
 }
 
 const fr_remote_task fr_glm_hessian_tasks[] = {
-    {visit_hessian, NULL, carry_hessian}, {visit_shared, NULL, carry_products}, {0}};
+    {visit_hessian, NULL, carry_hessian}, {visit_shared, NULL, carry_objective}, {0}};

@@ -50,7 +50,7 @@ static void merge(void *context, double *total, double *part) {
     fr_axpy(1, part + OFFSET, total + OFFSET, sum_size(job->family) - OFFSET);
 }
 
-static void carry(fr_message *message, void **context) {
+static void carry(fr_message *message, void *context) {
     summary_job *job = fr_carry_room(message, context, sizeof *job);
     fr_carry_family(message, &job->family);
     FR_CARRY(message, job->origin);

@@ -294,15 +294,15 @@ fr_status fr_glm_largest_change(fr_glm_objective *o, const double *at, const dou
     return FR_OK;
 }
 
-static void carry_change(fr_message *message, void **context) {
+static void carry_change(fr_message *message, void *context) {
     change_job *job = fr_carry_room(message, context, sizeof *job);
     carry_objective(message, &job->o);
     FR_CARRY(message, job->curved_only);
 }
 
-const fr_remote_task fr_glm_tasks[] = {{visit_gradient, NULL, carry_products},
-                                       {visit_diagonal, NULL, carry_products},
-                                       {visit_product, NULL, carry_products},
+const fr_remote_task fr_glm_tasks[] = {{visit_gradient, NULL, carry_objective},
+                                       {visit_diagonal, NULL, carry_objective},
+                                       {visit_product, NULL, carry_objective},
                                        {visit_change, keep_larger, carry_change},
                                        {0}};
 

@@ -155,6 +155,21 @@ void fr_solve_lower(const fr_factor *f, double *x) {
     }
 }
 
+void fr_solve_lower_strip(const fr_factor *f, double *b, int64_t count) {
+    enum { ROWS = 16 }; /* that are solved for, and then taken out of the rest in one product */
+    for (int64_t first = 0; first < f->size; first += ROWS) {
+        const int64_t end = fr_min(first + ROWS, f->size);
+        const double *r = f->r + first * f->ld, *solved = b + first * FR_STRIP;
+        for (int64_t i = first; i < end; i++) {
+            double *row = b + i * FR_STRIP, pivot = f->r[i * f->ld + i];
+            fr_multiply(-1, r + i, 1, f->ld, solved, FR_STRIP, row, FR_STRIP, 1, count, i - first);
+            fr_scale(pivot ? 1 / pivot : 0, row, row, fr_padded(count));
+        }
+        fr_multiply(-1, r + end, 1, f->ld, solved, FR_STRIP, b + end * FR_STRIP, FR_STRIP,
+                    f->size - end, count, end - first);
+    }
+}
+
 static void solve_leading(const fr_factor *f, int64_t size, double *x) {
     for (int64_t end = size, first; end > 0; end = first) {
         first = (end - 1) / FR_PAD * FR_PAD;
@@ -186,11 +201,19 @@ void fr_null_vector(const fr_factor *f, int64_t j, double *v) {
     v[j] = 1;
 }
 
-double fr_inverse_norm(const fr_factor *f, int64_t skip, double *x) {
+double fr_least_kept_pivot(const fr_factor *f) {
+    double least = 1;
+    for (int64_t i = 0; i < f->size; i++) {
+        if (!fr_dropped(f, i) && f->r[i * f->ld + i] < least) least = f->r[i * f->ld + i];
+    }
+    return least * least;
+}
+
+double fr_inverse_iteration(const fr_factor *f, int64_t skip, int rounds, double *x) {
     for (int64_t j = 0; j < f->size; j++) x[j] = fr_uniform((uint64_t)j) - 0.5;
     fr_zero(x, skip);
     double norm = sqrt(fr_dot(x, x, f->size));
-    for (int round = 0; round < 3 && norm > 0; round++) {
+    for (int round = 0; round < rounds && norm > 0; round++) {
         fr_scale(1 / norm, x, x, f->size);
         fr_solve_lower(f, x);
         fr_solve_upper(f, x);

@@ -41,6 +41,9 @@ fr_status fr_reveal_rank(fr_run *run, fr_factor *f, int64_t extra, const double 
 /* x = R'^-1 x. At a dropped column, leaves what the earlier columns do not account for. */
 void fr_solve_lower(const fr_factor *f, double *x);
 
+/* The same for `count` columns, held in rows of FR_STRIP, but with zero at a dropped column. */
+enum { FR_STRIP = 24 }; /* the width of the matrix product's tile */
+void fr_solve_lower_strip(const fr_factor *f, double *b, int64_t count);
 /* x = R^-1 x */
 void fr_solve_upper(const fr_factor *f, double *x);
 
@@ -50,8 +53,14 @@ void fr_factor_solve(const fr_factor *f, double *x);
 /* The v with v[j] = 1 and zeros after it that makes |R v| least; U v is then in A's terms. */
 void fr_null_vector(const fr_factor *f, int64_t j, double *v);
 
-/* Estimates the 2-norm of (R'R)^-1 without its first `skip` rows and columns, from below.
- * `x` is scratch for `size` doubles. */
-double fr_inverse_norm(const fr_factor *f, int64_t skip, double *x);
+/* The least R[j][j]^2 of a Cholesky factor's columns that are not dropped, and at most 1. */
+double fr_least_kept_pivot(const fr_factor *f);
+
+/* Estimates the 2-norm of (R'R)^-1 without its first `skip` rows and columns, from below, and
+ * leaves x near the direction that has it. Three rounds give the norm's order of magnitude. */
+double fr_inverse_iteration(const fr_factor *f, int64_t skip, int rounds, double *x);
+static inline double fr_inverse_norm(const fr_factor *f, int64_t skip, double *x) {
+    return fr_inverse_iteration(f, skip, 3, x);
+}
 
 #endif

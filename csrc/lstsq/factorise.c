@@ -171,13 +171,11 @@ void ls_carry(fr_message *message, void *pointer) {
     fr_carry_standardisation(message, &s->y_standardisation, s->targets);
 }
 
-static void carry_gram(fr_message *message, void **context) {
+static void carry_gram(fr_message *message, void *context) {
     gram_job *job = fr_carry_room(message, context, sizeof *job);
     ls_carry(message, &job->s);
     FR_CARRY(message, job->in_float32);
 }
 
-static void carry_qr(fr_message *message, void **context) { ls_carry(message, context); }
-
 const fr_remote_task ls_factor_tasks[] = {
-    {visit_gram, NULL, carry_gram}, {visit_qr, merge_qr, carry_qr}, {0}};
+    {visit_gram, NULL, carry_gram}, {visit_qr, merge_qr, ls_carry}, {0}};

@@ -104,7 +104,7 @@ static void merge_exact(void *context, double *total, double *part) {
     }
 }
 
-static void carry_plain(fr_message *message, void **context) {
+static void carry_plain(fr_message *message, void *context) {
     plain_job *job = fr_carry_room(message, context, sizeof *job);
     ls_carry(message, &job->s);
     FR_CARRY(message, job->count), FR_CARRY(message, job->against_y);
@@ -112,7 +112,7 @@ static void carry_plain(fr_message *message, void **context) {
     fr_carry_doubles(message, &job->intercept, job->count);
 }
 
-static void carry_exact(fr_message *message, void **context) {
+static void carry_exact(fr_message *message, void *context) {
     exact_job *job = fr_carry_room(message, context, sizeof *job);
     ls_carry(message, &job->s);
     FR_CARRY(message, job->target), FR_CARRY(message, job->room), FR_CARRY(message, job->intercept);

@@ -9,7 +9,7 @@
 /* The rounding in T grows by the shift times its norm. */
 static const double MOST_GROWTH = 1e6;
 /* Columns that a task works on, and rows to a matrix product: one register tile. */
-enum { STRIP = 24, BLOCK = 8 };
+enum { STRIP = FR_STRIP, BLOCK = 8 };
 
 typedef struct {
     const fr_ridge_systems *systems;
@@ -23,17 +23,8 @@ typedef struct {
  * `ld` apart. A zero pivot gives a row of zeros. */
 static void invert_columns(const double *r, int64_t ld, int64_t size, double *strip) {
     fr_zero(strip, size * STRIP);
-    for (int64_t i = 0; i < size; i++) {
-        const int64_t top = i / BLOCK * BLOCK;
-        double *row = strip + i * STRIP, pivot = r[i * ld + i];
-        if (i == top)
-            fr_multiply(-1, r + i, 1, ld, strip, STRIP, row, STRIP, fr_min(BLOCK, size - i), STRIP,
-                        i);
-        fr_multiply(-1, r + top * ld + i, 1, ld, strip + top * STRIP, STRIP, row, STRIP, 1, STRIP,
-                    i - top);
-        if (i < STRIP) row[i] += 1;
-        fr_scale(pivot ? 1 / pivot : 0, row, row, STRIP);
-    }
+    for (int64_t i = 0; i < fr_min(STRIP, size); i++) strip[i * STRIP + i] = 1;
+    fr_solve_lower_strip(&(fr_factor){.size = size, .ld = ld, .r = (double *)r}, strip, STRIP);
 }
 
 /* Some columns of R'^-1. */

@@ -1,7 +1,6 @@
 /* Newton's method where the Hessian may be indefinite: a multiple of its diagonal is added, about
  * the least that makes it positive definite, so that the step leads downhill. */
 #include "optim/direction.h"
-#include "runtime/random.h"
 
 #include <math.h>
 
@@ -13,7 +12,7 @@ enum { INVERSE_ITERATIONS = 12 }; /* the direction need only be roughly right */
 typedef struct {
     fr_direction base;
     fr_factor hessian, factor; /* both equilibrated, and with the same `unit` */
-    double *lowest;
+    double *lowest;            /* the direction of least curvature */
 } modified_newton;
 
 static fr_status factor_shifted(modified_newton *self, double shift) {
@@ -21,20 +20,6 @@ static fr_status factor_shifted(modified_newton *self, double shift) {
     fr_copy(self->hessian.r, f->r, f->size * f->ld);
     for (int64_t j = 0; j < f->size; j++) f->r[j * f->ld + j] += shift;
     return fr_cholesky(self->base.objective->run, f, POSITIVE_PIVOT);
-}
-
-/* The direction of least curvature, by inverse iteration. */
-static const double *find_lowest(modified_newton *self) {
-    const fr_factor *f = &self->factor;
-    double *v = self->lowest;
-    for (int64_t j = 0; j < f->size; j++) v[j] = fr_uniform((uint64_t)j) - 0.5;
-    for (int k = 0; k < INVERSE_ITERATIONS; k++) {
-        fr_solve_lower(f, v);
-        fr_solve_upper(f, v);
-        fr_scale(1 / fr_linalg()->largest(v, f->size), v, v, f->size);
-    }
-    for (int64_t j = 0; j < f->size; j++) v[j] *= f->unit[j];
-    return v;
 }
 
 static fr_status propose(fr_direction *base, const fr_point *at, double goal, double *step) {
@@ -60,7 +45,9 @@ static fr_status propose(fr_direction *base, const fr_point *at, double goal, do
         FR_TRY(factor_shifted(self, shift));
     }
     if (shift) {
-        base->concave = find_lowest(self);
+        fr_inverse_iteration(&self->factor, 0, INVERSE_ITERATIONS, self->lowest);
+        for (int64_t j = 0; j < h->size; j++) self->lowest[j] *= h->unit[j];
+        base->concave = self->lowest;
         /* The shift that just succeeds may leave a curvature near zero, and so a wild step. */
         FR_TRY(factor_shifted(self, 2 * shift));
     }

@@ -29,20 +29,12 @@ fr_status fr_metric_sample(fr_metric *m, const double *x) {
     return FR_OK;
 }
 
-static double least_kept_pivot(const fr_factor *f) {
-    double least = 1;
-    for (int64_t i = 0; i < f->size; i++) {
-        if (!fr_dropped(f, i) && f->r[i * f->ld + i] < least) least = f->r[i * f->ld + i];
-    }
-    return least * least;
-}
-
 /* Drops the columns that differ from others by no more than the rounding of the input. */
 static fr_status drop_rounding(fr_metric *m) {
     fr_objective *o = m->objective;
     const double coarsest = fr_coarsest(o);
 
-    if (least_kept_pivot(&m->factor) > coarsest * coarsest * (double)(4 * o->size)) return FR_OK;
+    if (fr_least_kept_pivot(&m->factor) > coarsest * coarsest * (double)(4 * o->size)) return FR_OK;
     return fr_reveal_rank(o->run, &m->factor, 0, o->resolution);
 }
 

@@ -4,12 +4,11 @@
 #include <string.h>
 
 enum {
-    TILE = 32,         /* rows that are mirrored together */
-    STRIP = 256,       /* entries of a product that one task finds */
-    APPENDED = 24,     /* columns that join the factor together: the width of the product's tile */
-    MOST_ROUNDS = 500, /* of letting unknowns in; only cycling on rounding gets so far */
-    PANEL = 16,        /* rows of the factor that such columns are solved by at a time */
-    FEW_ACTIVE = 32,   /* up to this many, a factor costs less than further sweeps */
+    TILE = 32,           /* rows that are mirrored together */
+    STRIP = 256,         /* entries of a product that one task finds */
+    APPENDED = FR_STRIP, /* columns that join the factor together */
+    MOST_ROUNDS = 500,   /* of letting unknowns in; only cycling on rounding gets so far */
+    FEW_ACTIVE = 32,     /* up to this many, a factor costs less than further sweeps */
 };
 static const double LEAST_CURVATURE = 1e-100; /* keeps a step finite */
 
@@ -140,21 +139,6 @@ static fr_status refactor(fr_quadratic *q, const double *x) {
     return q->run->status = FR_NOT_FINITE;
 }
 
-/* Solves R'Y = B in place, for `count` columns of B that are APPENDED doubles a row. */
-static void solve_columns(const fr_factor *f, double *b, int64_t count) {
-    for (int64_t first = 0; first < f->size; first += PANEL) {
-        const int64_t end = fr_min(first + PANEL, f->size);
-        const double *r = f->r + first * f->ld, *solved = b + first * APPENDED;
-        for (int64_t i = first; i < end; i++) {
-            double *row = b + i * APPENDED;
-            fr_multiply(-1, r + i, 1, f->ld, solved, APPENDED, row, APPENDED, 1, count, i - first);
-            fr_scale(1 / f->r[i * f->ld + i], row, row, fr_padded(count));
-        }
-        fr_multiply(-1, r + end, 1, f->ld, solved, APPENDED, b + end * APPENDED, APPENDED,
-                    f->size - end, count, end - first);
-    }
-}
-
 /* Extends the factor by the `count` unknowns that follow the active set in its list. Together they
  * read the factor once. Returns false if one of them depends on the others. */
 static bool append(fr_quadratic *q, int64_t count) {
@@ -170,7 +154,7 @@ static bool append(fr_quadratic *q, int64_t count) {
             b[a * APPENDED + c] = row[q->active[a]] * f->unit[a] * unit;
         corner[c * APPENDED + c] = 1;
     }
-    solve_columns(f, b, count);
+    fr_solve_lower_strip(f, b, count);
     fr_multiply(-1, b, 1, APPENDED, b, APPENDED, corner, APPENDED, count, count, old);
     for (int64_t c = 0; c < count; c++) { /* Cholesky on what the old rows leave of the corner */
         double *row = corner + c * APPENDED;
@@ -351,10 +335,5 @@ fr_status fr_quadratic_solve(fr_quadratic *q, double goal, double *x, double *gr
 }
 
 double fr_quadratic_least_pivot(const fr_quadratic *q) {
-    double least = 1;
-    for (int64_t a = 0; q->factored && a < q->factor.size; a++) {
-        double root = q->factor.r[a * q->factor.ld + a];
-        if (root * root < least) least = root * root;
-    }
-    return least;
+    return q->factored ? fr_least_kept_pivot(&q->factor) : 1;
 }
