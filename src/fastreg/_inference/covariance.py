@@ -171,7 +171,7 @@ def _refined(
     return refined
 
 
-def _is_mostly_zeros(X: Features) -> bool:
+def is_mostly_zeros(X: Features) -> bool:
     """Whether QR, which writes every row out in full, would cost far more than X'WX."""
     matrix, (rows, columns) = X.matrix, X.matrix.shape
     if type(matrix) is np.ndarray or rows * columns**2 < _COSTLY_QR:
@@ -189,7 +189,7 @@ def _factor_gram(
     centre: Array | None = None,
 ) -> tuple[Array, Array, Array, int]:
     """`_core.factor_gram`, which for a sparse X is refined in place of the engine's dense QR."""
-    if not _is_mostly_zeros(X):
+    if not is_mostly_zeros(X):
         return _core.factor_gram(run, data, intercept, CHOLESKY_ERROR, centre)
     found = centre, whole, _, _ = _core.factor_gram(run, data, intercept, _REFINABLE_ERROR, centre)
     mean = centre + whole[0, 1:] / whole[0, 0] if intercept else centre

@@ -13,8 +13,8 @@ from fastreg._data.vectors import Array
 from fastreg._engine import _core
 from fastreg._inference.covariance import (
     Whitening,
-    _is_mostly_zeros,
     column_sums,
+    is_mostly_zeros,
     row_kronecker,
     whiten,
 )
@@ -231,7 +231,7 @@ def _softmax_hessian(
     rows: Data, whitening: Whitening, p: Array, weights: Array, n_jobs: int | None
 ) -> Array:
     """On whitened columns, for the probabilities p of all classes but the first."""
-    if _is_mostly_zeros(rows.X):
+    if is_mostly_zeros(rows.X):
         return _hessian_by_pairs(rows, whitening, p, weights, n_jobs)
     outputs, rank = p.shape[1], whitening.basis.shape[1]
     hessian, own = np.zeros((outputs * rank, outputs * rank)), np.zeros((outputs * rank, rank))
