@@ -29,9 +29,23 @@ def unchecked_design(shape, data, indices, places, bint coordinates):
     return design
 
 
+cdef object _few_as_floats(X):
+    """A short list of rows, or a small array of integers, as float64. None for anything else."""
+    if type(X) is list:
+        is_short = X and _is_row(X[0]) and len(X) * len(X[0]) <= _FEW_PRODUCTS
+        return from_lists(X) if is_short else None
+    if type(X) is _ARRAY and X.size <= _FEW_PRODUCTS and X.dtype.kind in "iub":
+        return X.astype(np.float64)
+    return None
+
+
 def predict_few(X, columns, coef, intercept, classes, str kind, str link, str decoding):
     cdef _Floats x, slopes, intercepts
-    if not (_view_floats(X, &x) and x.dimensions == 2 and _view_packed(coef, &slopes)):
+    if not _view_floats(X, &x):
+        X = _few_as_floats(X)
+        if not _view_floats(X, &x):
+            return None
+    if x.dimensions != 2 or not _view_packed(coef, &slopes):
         return None
     if slopes.columns != x.columns or columns != x.columns:
         return None

@@ -92,7 +92,7 @@ static inline int64_t strip_doubles(int64_t rows) { return rows * LANES + FR_PAD
 enum { THIN_COLUMNS = 3 }; /* up to which a Gram matrix has a kernel of its own */
 /* Up to SLIM_COLUMNS it has another, with square tiles and long blocks. That pays only with vectors
  * of eight, for which the general tiles would be mostly padding or below the diagonal. */
-enum { SLIM_COLUMNS = LANES == 8 ? 10 : THIN_COLUMNS, SLIM_TILE = 4, SLIM_ROWS = 192 };
+enum { SLIM_COLUMNS = LANES == 8 ? 10 : THIN_COLUMNS, SLIM_TILE = 4, SLIM_ROWS = 240 };
 enum { SQUARE_LINES = (LANES * LANES + 7) / 8 };
 
 /* The cache lines in so many vectors of X, rounded up. */

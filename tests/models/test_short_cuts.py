@@ -23,6 +23,7 @@ IRREGULAR = {
     "long double": np.longdouble,
     "object": lambda X: X.astype(object),
     "masked": np.ma.array,
+    "list": np.ndarray.tolist,
 }
 FORMS = PLAIN | IRREGULAR
 
@@ -101,7 +102,7 @@ def test_predictions(form, rows, model, labels, method, both_routes, rng):
     model.fit(X, np.array(labels)[np.arange(60) % len(labels)])
     new = FORMS[form](X[:rows])
     quick, general, served = both_routes("predict_few", lambda: getattr(model, method)(new))
-    assert served == (form in PLAIN)
+    assert served == (form in (*PLAIN, "integer", "list"))
     assert_array_equal(quick, general, strict=True)
 
 

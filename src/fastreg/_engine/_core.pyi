@@ -85,9 +85,9 @@ def predict_few(
     link: str | None,
     decoding: str | None,
 ) -> _Array | None:
-    """`predict` for a small array of floats with so many columns, and a model's attributes as they
-    lie. `classes` counts a classifier's labels, for which it gives indices. None if anything is
-    irregular: of another type or shape, or not finite."""
+    """`predict` for a small array or list of rows with so many columns, and a model's attributes as
+    they lie. `classes` counts a classifier's labels, for which it gives indices. None if anything
+    is irregular: of another type or shape, or not finite."""
 
 def from_lists(rows: list[Any]) -> _Array | None:
     """Lists or tuples of floats and ints, of one length, as a matrix. None for anything else."""

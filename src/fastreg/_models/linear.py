@@ -85,7 +85,7 @@ class LinearModel(Estimator):
     def _predict(
         self, X: Any, kind: str, link: str | None = None, decoding: str | None = None
     ) -> Array:
-        if type(X) is np.ndarray and (columns := self._array_width()) > 0:
+        if (type(X) is np.ndarray or type(X) is list) and (columns := self._array_width()) > 0:
             if self.n_jobs is not None:
                 count_threads(self.n_jobs)  # only to check it
             classes = len(self._labels()) if "classes_" in self.__dict__ else None
@@ -109,11 +109,12 @@ class LinearRegressor(LinearModel):
 
     _predicts_on_dask = True
 
-    @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """The fitted values: a vector, or a column per target."""
+        if type(X) is not np.ndarray and is_dask(X):  # one row would notice `lazy_on_dask`
+            return dask.lazy_output(self, "predict", X)
         predictors = self._predict(X, "linear")
-        return predictors[:, 0] if dimensions(self.coef_) == 1 else predictors
+        return predictors.ravel() if dimensions(self.coef_) == 1 else predictors
 
 
 class Sparsifiable(LinearModel):
