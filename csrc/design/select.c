@@ -40,22 +40,40 @@ FR_INLINE void set_index(bool wide, void *array, int64_t at, int64_t index) {
         ((int32_t *)array)[at] = (int32_t)index;
 }
 
-static void copy_dense(void *context, int64_t task, int thread) {
-    (void)thread;
-    const selection s = *(const selection *)context;
-    const fr_design x = *s.x;
-    const int64_t first = task * DENSE_ROWS, end = fr_min(x.rows, first + DENSE_ROWS);
-    const int64_t span = x.row_stride == 1 ? FR_PAD : s.count; /* of columns to read together */
-    for (int64_t left = 0; left < s.count; left += span) {
-        const int64_t right = fr_min(s.count, left + span);
+/* Copies some rows, FR_PAD columns at a time if those are contiguous. */
+FR_INLINE void copy_dense_as(bool float32, const selection *s, int64_t first, int64_t end) {
+    const fr_design x = *s->x;
+    const int64_t ld = fr_padded(s->count), count = s->count, *columns = s->columns;
+    const int64_t grouped = x.row_stride == 1 ? count / FR_PAD * FR_PAD : 0;
+    void *values = s->values;
+    for (int64_t left = 0; left < grouped; left += FR_PAD) {
+        int64_t starts[FR_PAD], next[FR_PAD];
+        for (int k = 0; k < FR_PAD; k++) {
+            starts[k] = fr_column_start(&x, columns[left + k]);
+            next[k] = fr_column_start(&x, columns[fr_min(left + FR_PAD + k, count - 1)]);
+        }
         for (int64_t i = first; i < end; i++) {
-            const int64_t row = fr_stored_row(&x, i) * x.row_stride;
-            for (int64_t k = left; k < right; k++) {
-                copy_value(x.float32, x.values, row + fr_column_start(&x, s.columns[k]), s.values,
-                           i * fr_padded(s.count) + k);
-            }
+            const int64_t row = fr_stored_row(&x, i);
+            /* Runs so short would end before the CPU began to fetch them by itself. */
+            __builtin_prefetch((const char *)x.values +
+                               (next[i % FR_PAD] + row) * (float32 ? 4 : 8));
+            FR_UNROLL for (int k = 0; k < FR_PAD; k++)
+                copy_value(float32, x.values, row + starts[k], values, i * ld + left + k);
         }
     }
+    for (int64_t i = first; i < end; i++) {
+        const int64_t row = fr_stored_row(&x, i) * x.row_stride;
+        for (int64_t k = grouped; k < count; k++)
+            copy_value(float32, x.values, row + fr_column_start(&x, columns[k]), values,
+                       i * ld + k);
+    }
+}
+
+static void copy_dense(void *context, int64_t task, int thread) {
+    (void)thread;
+    const selection *s = context;
+    const int64_t first = task * DENSE_ROWS, end = fr_min(s->x->rows, first + DENSE_ROWS);
+    s->x->float32 ? copy_dense_as(true, s, first, end) : copy_dense_as(false, s, first, end);
 }
 
 static int64_t start_of(const fr_design *x, int64_t line) {

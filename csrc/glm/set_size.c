@@ -26,6 +26,16 @@ bool fr_whole_matrix_pays(const fr_glm_objective *whole) {
     return is_quadratic(whole) && fr_matrix_cost(&whole->base) <= FR_PRODUCTS_TO_FINISH;
 }
 
+/* With many rows for each column in use, those that come in change little for the others. */
+static bool settles_fast(const fr_glm_objective *whole, fr_census c) {
+    return is_quadratic(whole) && whole->data->x->rows >= 6 * c.used &&
+           c.wanting_outside <= c.used / 3;
+}
+
+bool fr_is_nearly_right(const fr_glm_objective *whole, fr_census c) {
+    return c.wanting_outside <= c.used / 8 || settles_fast(whole, c);
+}
+
 /* Beyond so many columns, a set saves too little time for the memory that it takes. */
 static int64_t largest_set(const fr_design *x) {
     const bool small = (double)x->rows * x->row_entries < SMALL_DESIGN;
@@ -46,7 +56,8 @@ int64_t fr_next_set_size(const fr_glm_objective *whole, fr_census c, bool cold) 
     int64_t most = fr_max(c.used, fr_min(x->columns / 32, x->rows));
     if (!cold) most = fr_max(most, x->rows / 8);
     /* As a GLM's curvature falls, columns come in that did not want to. */
-    const int64_t spare = is_quadratic(whole) ? 0 : c.wanting / 3 + c.used / 4;
+    int64_t spare = is_quadratic(whole) ? 0 : c.wanting / 3 + c.used / 4;
+    if (settles_fast(whole, c)) spare = c.wanting; /* so that this set is the last */
     const int64_t size = c.used + fr_max(fr_min(most, c.wanting + spare), LEAST_ROOM);
     const bool dear_copy = size > x->columns / 3 && !fr_selects_in_place(x);
     if (!cold && dear_copy && fr_whole_matrix_pays(whole)) return x->columns;

@@ -305,7 +305,7 @@ fr_status fr_working_set_solve(fr_working_set *s, const fr_options *options, fr_
             FR_TRY(fr_working_set_evaluate(s));
             fr_census c = rank_columns(s);
             opened = c.wanting_outside && !fits_exactly(s);
-            nearly_right = c.wanting_outside <= c.used / 8;
+            nearly_right = fr_is_nearly_right(&s->whole, c);
             if (opened) search->outcome = FR_ITERATION_LIMIT;
             if (opened && search->iterations < options->max_iterations)
                 FR_TRY(fr_working_set_open(s, fr_next_set_size(&s->whole, c, s->cold)));

@@ -2,10 +2,11 @@
 #include "optim/line_search.h"
 #include "optim/newton.h"
 
-static const double CHEAP_MATRIX = 10;   /* evaluations: products would take at least as many */
-static const double SMALL_HESSIAN = 1e6; /* cycles: not worth approximating */
-static const double SMALL_CHECK = 2e7;   /* cycles: worth spending to be sure of the end */
-static const double REDUNDANCY = 100;    /* terms per unknown in a sample that errs by a tenth */
+static const double CHEAP_MATRIX = 10;     /* evaluations: products would take at least as many */
+static const double SMALL_HESSIAN = 1e6;   /* cycles: not worth approximating */
+static const double SMALL_CHECK = 2e7;     /* cycles: worth spending to be sure of the end */
+static const double REDUNDANCY = 100;      /* terms per unknown in a sample that errs by a tenth */
+static const double ROUGH_REDUNDANCY = 16; /* in one that errs by a quarter */
 /* With a smaller pivot, the rounding of the matrix shows in the solution: in float32 it spoils the
  * step, and in float64 it costs a quarter of the digits. */
 static const double SAFE_PIVOT = 1e-4;
@@ -207,7 +208,7 @@ static fr_status propose_by_matrix(fr_proximal *n, double goal, bool *finished) 
 static bool trust_model(fr_proximal *n, bool finished) {
     const int64_t size = n->objective->size;
     if (!is_quadratic(n->objective)) return false;
-    n->exact = n->by_matrix && finished && !n->in_float32 &&
+    n->exact = n->by_matrix && finished && !n->in_float32 && n->stride == 1 &&
                fr_quadratic_least_pivot(&n->matrix) >= SAFE_PIVOT &&
                n->gap < TRUSTED_FALL * (n->value - n->gap);
     const bool far = n->gap > TRUSTED_GAP * fabs(n->value) && n->gap <= fabs(n->value) / 2;
@@ -367,16 +368,27 @@ static fr_status iterate(fr_proximal *n, const fr_options *options, fr_outcome *
     return FR_OK;
 }
 
+/* A quadratic's first step goes most of the way, even on the matrix of a small sample. */
+static fr_status step_roughly(fr_proximal *n, const fr_options *options, fr_outcome *outcome) {
+    const fr_objective *o = n->objective;
+    const int64_t stride = fr_min((int64_t)(o->redundancy / ROUGH_REDUNDANCY), o->most_stride);
+    const bool sampled = stride > 1 && n->by_matrix && n->stale && n->in_float32;
+    if (sampled) n->stride = stride;
+    FR_TRY(iterate(n, options, outcome));
+    if (n->stride > 1) n->stride = 1, n->stale = true;
+    return FR_OK;
+}
+
 fr_status fr_proximal_minimize(fr_proximal *n, const fr_options *options, double progress,
                                fr_search *search) {
     search->outcome = FR_ITERATION_LIMIT;
+    const bool one_step = progress && is_quadratic(n->objective);
     for (double largest = 0; search->iterations < options->max_iterations;) {
-        FR_TRY(iterate(n, options, &search->outcome));
+        FR_TRY((one_step ? step_roughly : iterate)(n, options, &search->outcome));
         FR_TRY(fr_record(n->objective->run, options, n->value, search));
         search->gap = n->exact ? 0 : n->gap, largest = fmax(largest, n->gap);
-        /* A quadratic's model is exact, so its first step needs no second to confirm it. */
-        const bool far_enough = n->gap <= progress * largest || is_quadratic(n->objective);
-        if (search->outcome != FR_ITERATION_LIMIT || (progress && far_enough)) break;
+        const bool far_enough = one_step || (progress && n->gap <= progress * largest);
+        if (search->outcome != FR_ITERATION_LIMIT || far_enough) break;
     }
     return FR_OK;
 }

@@ -260,3 +260,10 @@ def test_a_penalty_below_rounding_gives_the_fit_of_least_l1_norm(alpha, rng):
         np.ones(800), A_eq=np.c_[centred, -centred][1:], b_eq=(y - y.mean())[1:]
     ).x
     assert_allclose(model.coef_, parts[:400] - parts[400:], atol=1e-8)
+
+
+def test_long_columns_whose_first_sets_are_solved_on_a_sample(rng):
+    X = np.asfortranarray(rng.normal(size=(8200, 450)).astype(np.float32))
+    y = noisy(rng, X[:, :150])
+    peer = linear_model.Lasso(0.02, precompute=True, tol=1e-14).fit(X.astype(float), y)
+    assert_allclose(Lasso(0.02).fit(X, y).coef_, peer.coef_, atol=1e-7)
