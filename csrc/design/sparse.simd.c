@@ -8,6 +8,10 @@
 #include "runtime/parallel.h"
 #include "simd/vector.h"
 
+/* Lines that are on average longer than SHORT_LINE gain nothing from multiply_short_lines, which
+ * takes a STRETCH of each at a time. Nor do FEW_ROWS, whose ends the CPU learns from pass to pass.
+ */
+enum { SHORT_LINE = 16, FEW_ROWS = 8192, STRETCH = 4 * LANES };
 enum { MOST_BANDS = 4 }; /* see gram_job; each band reads every row again */
 
 typedef struct {
@@ -21,10 +25,16 @@ typedef struct {
     int64_t first_index; /* the stored index of the block's first row or column */
     int64_t *begin, *end;
     int64_t reached; /* the row after the previous block */
+    double *each;    /* room for multiply_short_lines, up to `work`; often there is none */
     double *work;
 } sparse_view;
 
 static sparse_view *view_of(const fr_block *block) { return (sparse_view *)block->scratch; }
+
+static int64_t room_for_each(const fr_design *x, int64_t rows) {
+    return x->by_column || x->index || x->rows <= FEW_ROWS ? 0
+                                                           : SHORT_LINE * rows + fr_padded(STRETCH);
+}
 
 static fr_plan plan(const fr_design *x, fr_use use, int64_t outputs, bool sampled) {
     (void)sampled;
@@ -40,6 +50,7 @@ static fr_plan plan(const fr_design *x, fr_use use, int64_t outputs, bool sample
     int64_t lines = x->by_column ? x->columns : rows, work = rows * fr_padded(outputs);
     if (use == FR_USE_GRAM)
         work += rows + 2 * (x->columns + 1 + outputs) * (x->by_column ? rows : MOST_BANDS);
+    work += room_for_each(x, rows);
     return (fr_plan){.rows = rows, .scratch = FR_PAD + 2 * fr_padded(lines) + work + FR_PAD};
 }
 
@@ -64,7 +75,8 @@ static void open(fr_block *block) {
     view->first_index = x->by_column ? block->start : 0;
     view->begin = (int64_t *)(block->scratch + FR_PAD);
     view->end = view->begin + room;
-    view->work = block->scratch + FR_PAD + 2 * room;
+    view->each = block->scratch + FR_PAD + 2 * room;
+    view->work = view->each + room_for_each(x, block->plan->rows);
     bool follows = block->start > 0 && block->start == view->reached;
     for (int64_t line = 0; line < view->lines; line++) {
         int64_t at = x->by_column ? line : fr_stored_row(x, block->start + line);
@@ -153,6 +165,32 @@ FR_INLINE void scatter_line(reader r, int vectors, int64_t line, int64_t at, int
     }
 }
 
+/* The CPU cannot predict where a short line ends, and each time it starts its loads afresh. So the
+ * entries of a block's adjacent lines are visited in one loop, and `each` holds a value for every
+ * entry, which whole vectors pass from or to the lines. For a single output. */
+FR_INLINE void multiply_short_lines(reader r, const sparse_view *view, bool scatter,
+                                    const double *from, double *to) {
+    double *each = view->each;
+    const int64_t begin = view->begin[0], count = view->end[view->lines - 1] - begin;
+    for (int64_t k = 0; !scatter && k < count; k++)
+        each[k] = value_of(r, 0, begin + k) * from[index_of(r, begin + k)];
+    for (int64_t line = 0; line < view->lines; line++) {
+        const int64_t end = view->end[line] - begin;
+        vec sum = vset(0);
+        for (int64_t at = view->begin[line] - begin; at < end; at += STRETCH) {
+            FR_UNROLL for (int k = 0; k < STRETCH; k += LANES) {
+                if (scatter)
+                    vstore(each + at + k, vset(from[line]));
+                else
+                    sum += vkeep(vfirst(end - at - k), vload(each + at + k));
+            }
+        }
+        if (!scatter) to[line] += vsum(sum);
+    }
+    for (int64_t k = 0; scatter && k < count; k++)
+        to[index_of(r, begin + k)] += value_of(r, 0, begin + k) * each[k];
+}
+
 /* `vectors` is 0 for a single output. */
 FR_INLINE void multiply_lines(reader r, int vectors, const sparse_view *view, bool scatter,
                               const double *from, int64_t stride, double *to) {
@@ -185,11 +223,32 @@ FR_INLINE reader plain(reader r, bool float32, bool long_indices) {
     return r;
 }
 
+/* A single output, of a CSR block whose rows are adjacent. Inlined among the other products, its
+ * innermost loops would run short of registers. */
+__attribute__((noinline)) static void multiply_adjacent_rows(reader r, const sparse_view *view,
+                                                             bool scatter, const double *from,
+                                                             double *to) {
+    const bool short_rows = view->each != view->work &&
+                            view->end[view->lines - 1] - view->begin[0] <= SHORT_LINE * view->lines;
+    r.first_index = 0, r.by_column = false;
+    FR_UNROLL for (int type = 0; type < 8; type++) {
+        if (type != r.float32 + 2 * r.long_indices + 4 * scatter) continue;
+        if (short_rows)
+            multiply_short_lines(plain(r, type & 1, type & 2), view, type & 4, from, to);
+        else
+            multiply_lines(plain(r, type & 1, type & 2), 0, view, type & 4, from, 1, to);
+    }
+}
+
 static void multiply(const fr_block *block, reader r, bool scatter, const double *from,
                      int64_t outputs, double *to) {
     const sparse_view *view = view_of(block);
     if (r.shift || r.scale) {
         multiply_outputs(r, view, scatter, from, outputs, to);
+        return;
+    }
+    if (outputs == 1 && !r.by_column && !block->x->index) {
+        multiply_adjacent_rows(r, view, scatter, from, to);
         return;
     }
     FR_UNROLL for (int type = 0; type < 4; type++) {

@@ -151,3 +151,13 @@ def test_threads_share_a_sparse_gram_matrix_in_bands_and_keep_the_bits(layout, i
     )
     assert np.array_equal(one[2], two[2]) and np.array_equal(one[2], many[2])
     assert_allclose(two[0], reference.least_squares(X, y, 0, w), atol=1e-10)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_many_short_sparse_rows_among_empty_and_long_ones(dtype, isa, rng):
+    shares = rng.choice([0, 0.05, 0.9], (9001, 1), p=[0.2, 0.78, 0.02])
+    shares[512:768] = 0.5  # a whole block of long rows
+    X = (rng.normal(size=(9001, 70)) * (rng.random((9001, 70)) < shares)).astype(dtype)
+    y = X[:, :9].sum(axis=1) + rng.logistic(size=9001) > 0
+    sparse, dense = (fastreg.LogisticRegression(tol=1e-14).fit(A, y) for A in (sp.csr_array(X), X))
+    assert_allclose(coefficients(sparse), coefficients(dense), atol=1e-6)
