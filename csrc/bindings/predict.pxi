@@ -2,7 +2,7 @@ cdef extern from "predict/predict.h" nogil:
     ctypedef enum fr_output:
         FR_LINEAR_PREDICTORS, FR_MEANS, FR_PROBABILITIES, FR_LOG_PROBABILITIES, FR_CLASSES
     ctypedef enum fr_decoding:
-        FR_AS_THEY_ARE, FR_RIVALS, FR_VOTES, FR_COUPLED
+        FR_NO_DECODING, FR_ONE_VS_REST, FR_VOTES, FR_COUPLED
     int64_t fr_decoded_width(fr_decoding decoding, int64_t outputs)
     ctypedef struct fr_prediction:
         const double *coef
@@ -23,7 +23,7 @@ cdef dict _OUTPUTS = {
     "log": FR_LOG_PROBABILITIES, "classes": FR_CLASSES,
 }
 cdef dict _DECODINGS = {
-    None: FR_AS_THEY_ARE, "rivals": FR_RIVALS, "votes": FR_VOTES, "coupled": FR_COUPLED
+    None: FR_NO_DECODING, "one-vs-rest": FR_ONE_VS_REST, "votes": FR_VOTES, "coupled": FR_COUPLED
 }
 
 

@@ -5,8 +5,8 @@
 
 enum { GROUP = 4, WIDEST = 6, SLICE = 24 };
 
-FR_INLINE void scores_by_row(bool float32, dense_view *view, int64_t rows, const double *shift,
-                             const double *coef, double intercept, double *z) {
+FR_INLINE void predict_by_row(bool float32, dense_view *view, int64_t rows, const double *shift,
+                              const double *coef, double intercept, double *z) {
     const int64_t last = (view->columns - 1) / LANES * LANES;
     const vmask inside = vfirst(view->columns - last);
     for (int64_t i = 0; i < rows; i += LANES) {
@@ -28,9 +28,9 @@ FR_INLINE void scores_by_row(bool float32, dense_view *view, int64_t rows, const
     }
 }
 
-FR_INLINE int64_t scores_of_columns(bool float32, int count, dense_view *view, int64_t j,
-                                    int64_t rows, const double *shift, const double *coef,
-                                    double *z) {
+FR_INLINE int64_t predict_by_columns(bool float32, int count, dense_view *view, int64_t j,
+                                     int64_t rows, const double *shift, const double *coef,
+                                     double *z) {
     for (; j + count <= view->columns; j += count) {
         vec centre[GROUP], slope[GROUP];
         int64_t start[GROUP];
@@ -51,16 +51,16 @@ FR_INLINE int64_t scores_of_columns(bool float32, int count, dense_view *view, i
     return j;
 }
 
-FR_INLINE void one_score(bool float32, bool by_column, fr_block *block, const double *coef,
-                         double intercept, double *z) {
+FR_INLINE void one_predictor(bool float32, bool by_column, fr_block *block, const double *coef,
+                             double intercept, double *z) {
     dense_view view = *view_of(block);
     const double *shift = block->standardisation->shift;
     if (by_column) {
         for (int64_t i = 0; i < block->ld; i += LANES) vstore(z + i, vset(intercept));
-        int64_t j = scores_of_columns(float32, GROUP, &view, 0, block->ld, shift, coef, z);
-        scores_of_columns(float32, 1, &view, j, block->ld, shift, coef, z);
+        int64_t j = predict_by_columns(float32, GROUP, &view, 0, block->ld, shift, coef, z);
+        predict_by_columns(float32, 1, &view, j, block->ld, shift, coef, z);
     } else {
-        scores_by_row(float32, &view, block->ld, shift, coef, intercept, z);
+        predict_by_row(float32, &view, block->ld, shift, coef, intercept, z);
     }
 }
 
@@ -167,7 +167,7 @@ static void sliced_product(fr_block *block, fr_product p) {
 void FR_KERNELS(fr_dense_linear_predictor)(fr_block *block, const double *coef,
                                            const double *intercept, int64_t outputs, double *z) {
     if (outputs == 1) {
-        WITH_LAYOUT(view_of(block), one_score, block, coef, *intercept, z);
+        WITH_LAYOUT(view_of(block), one_predictor, block, coef, *intercept, z);
         return;
     }
     int64_t columns = block->x->columns, width, stride = fr_padded(outputs);

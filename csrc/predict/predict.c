@@ -58,7 +58,7 @@ static void write_output(const fr_prediction *p, int64_t start, int64_t rows, do
         (p->decoding == FR_VOTES ? kernels->votes : kernels->coupled)(ld, width, z,
                                                                       z + p->outputs * ld);
         z += p->outputs * ld;
-    } else if (p->decoding == FR_RIVALS && width > 1) {
+    } else if (p->decoding == FR_ONE_VS_REST && width > 1) {
         kernels->log_logistic(width * ld, z);
     }
     const bool binary = p->output >= FR_PROBABILITIES && width == 1;

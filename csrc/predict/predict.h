@@ -15,8 +15,8 @@ typedef enum {
 
 /* How the log odds of binary models become a number for each class. */
 typedef enum {
-    FR_AS_THEY_ARE,
-    FR_RIVALS, /* each class against the rest: the log of its own model's probability */
+    FR_NO_DECODING,
+    FR_ONE_VS_REST, /* the log of the probability that the class's own model gives */
     /* A model for each pair (0, 1), (0, 2), ..., (1, 2), ..., positive towards the second: */
     FR_VOTES,   /* the pairs that a class wins, and less than a third more or less for ties */
     FR_COUPLED, /* -log(1 + the sum of the odds against the class) */

@@ -292,7 +292,7 @@ def predict(
     offset: _Array | None = None,
 ) -> _Array:
     """`kind` is "linear", "means", "probabilities", "log" or "classes", and `decoding` is
-    "rivals", "votes" or "coupled". `labels` may hold no objects. See `predict/predict.h`."""
+    "one-vs-rest", "votes" or "coupled". `labels` may hold no objects. See `predict/predict.h`."""
 
 MOST_NEIGHBOURS: int
 

@@ -421,7 +421,7 @@ class SGDClassifier(LinearClassifier, SGDModel):
         """The probability of each class: its own against the rest, rescaled to sum to 1."""
         if self.loss == "modified_huber":
             return _huber_probabilities(self._predict(X, "linear"))
-        return self._predict(X, "probabilities", decoding="rivals")
+        return self._predict(X, "probabilities", decoding="one-vs-rest")
 
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: Any) -> Array:
@@ -429,7 +429,7 @@ class SGDClassifier(LinearClassifier, SGDModel):
         if self.loss == "modified_huber":
             with np.errstate(divide="ignore"):
                 return np.log(self.predict_proba(X))
-        return self._predict(X, "log", decoding="rivals")
+        return self._predict(X, "log", decoding="one-vs-rest")
 
     def _batch(self, X: Features, y: Any, sample_weight: Any, classes: Array | None = None) -> Data:
         given = y, sample_weight, self.class_weight, X.matrix.shape[0]

@@ -67,7 +67,7 @@ class OneVsRestClassifier(CodeClassifier):
     3
     """
 
-    _decodings = None, "rivals"
+    _decodings = None, "one-vs-rest"
     multilabel_: bool
 
     def __init__(self, estimator: Any, *, n_jobs: int | None = None, verbose: int = 0) -> None:
