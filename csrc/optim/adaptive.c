@@ -34,8 +34,14 @@ static const double AMPLE_WORK = 100;
 static const double BOUND_SLACK = 5;
 /* Standard errors, within which a sample's correlation of two unknowns counts as noise. */
 static const double NOISE_ERRORS = 4;
-enum { SAMPLE_GROWTH = 4 }; /* of a sample that has failed, which halves its error */
-enum { SPAN = 8 };          /* steps over which a noisy rate of progress is measured */
+/* Scaled distances from where the Hessian was taken: within the first the curvature is much the
+ * same, beyond the second it may not be, and beyond the third the Hessian says nothing of it. */
+static const double SHORT_MOVE = 0.25, LONG_MOVE = 1, LONGEST_MOVE = 4;
+/* Limits on a forecast, which keep it finite: the gap's ratio from step to step, and in all. */
+static const double SLOWEST_RATE = 0.95, LEAST_FACTOR = 1e-12;
+static const double TIED_PIVOT = 1e-4; /* at or below it, other unknowns all but determine one */
+enum { SAMPLE_GROWTH = 4 };            /* of a sample that has failed, which halves its error */
+enum { SPAN = 8, SHORT_SPAN = 3 };     /* steps that measure a noisy rate, and a steady one */
 
 typedef enum { FACTORED, NEIGHBOURS, PRODUCTS, SHARED, DIAGONAL } mode;
 
@@ -100,8 +106,8 @@ static void precondition(void *context, double *v) {
 
 /* The steps that the gap would take, at its recent rate, to shrink by this factor. */
 static double steps_to_shrink(const adaptive *self, double gap, double factor) {
-    int64_t span = fr_min(self->age, self->mode == DIAGONAL ? SPAN : 3);
-    return log(factor) / log(fmin(pow(gap / self->gaps[span - 1], 1 / (double)span), 0.95));
+    int64_t span = fr_min(self->age, self->mode == DIAGONAL ? SPAN : SHORT_SPAN);
+    return log(factor) / log(fmin(pow(gap / self->gaps[span - 1], 1 / (double)span), SLOWEST_RATE));
 }
 
 /* The most that the value can be above the least; infinite without a penalty. */
@@ -129,7 +135,7 @@ static bool worth_renewing(const adaptive *self, int64_t stride, double value, d
     if ((double)self->age < cost / 3) return false;
     double noise = (double)(stride - 1) / fmax(o->redundancy, 1);
     double fresh_rate = fmin(noise + 4 * gap / (fabs(value) + gap) + 1e-6, 0.2);
-    double factor = fmax(goal / gap, 1e-12);
+    double factor = fmax(goal / gap, LEAST_FACTOR);
     return steps_to_shrink(self, gap, factor) > cost + log(factor) / log(fresh_rate);
 }
 
@@ -140,11 +146,11 @@ static fr_status confirm_neighbours(adaptive *self, const fr_point *at, double g
     double *spare = self->neighbours.spare;
     f->rank = f->size;
     if (sure_gap(o, at) <= 2 * BOUND_SLACK * goal) return FR_OK;
-    FR_TRY(fr_cholesky(o->run, f, 1e-4));
+    FR_TRY(fr_cholesky(o->run, f, TIED_PIVOT));
     fr_scale(-1, at->gradient, spare, o->size);
     fr_factor_solve(f, spare);
     if (f->rank < f->size || !(fr_gap(at, spare, o->size) <= 2 * BOUND_SLACK * goal) ||
-        fr_scaled_length(o, self->moved) > 4)
+        fr_scaled_length(o, self->moved) > LONGEST_MOVE)
         use_factor(self);
     return FR_OK;
 }
@@ -155,7 +161,7 @@ static void review_shared(adaptive *self, const fr_point *at, double gap, double
     if (gap <= goal) {
         if (!can_be_sure(self, at, gap, goal, cost)) fall_back(self);
     } else if (self->age > (int64_t)cost / 6 &&
-               steps_to_shrink(self, gap, fmax(goal / gap, 1e-12)) > 1.5 * cost) {
+               steps_to_shrink(self, gap, fmax(goal / gap, LEAST_FACTOR)) > 1.5 * cost) {
         fall_back(self);
     }
 }
@@ -190,14 +196,16 @@ static fr_status review(adaptive *self, const fr_point *at, double gap, double g
             !o->least_curvature && self->metric.stride == 1 && fr_hessian_cost(o, 1) < AFFORDABLE;
         double moved = fr_scaled_length(o, self->moved),
                error = sqrt(fabs(gap / at->value)) * moved;
-        self->outdated = moved > 1 || ((loose || o->hessian_work < CHEAP_HESSIAN) && error > 1e-9);
+        self->outdated =
+            moved > LONG_MOVE || ((loose || o->hessian_work < CHEAP_HESSIAN) && error > 1e-9);
         if (self->outdated && o->hessian_work >= CHEAP_HESSIAN)
             self->outdated =
                 !can_be_sure(self, at, gap, goal, fr_hessian_cost(o, self->metric.stride));
     } else if (self->age) {
         /* If the curvature has hardly changed, it is the sample that is at fault. */
         int64_t stride = self->metric.stride;
-        if (fr_scaled_length(o, self->moved) < 0.25) stride = fr_max(1, stride / SAMPLE_GROWTH);
+        if (fr_scaled_length(o, self->moved) < SHORT_MOVE)
+            stride = fr_max(1, stride / SAMPLE_GROWTH);
         self->outdated = worth_renewing(self, stride, at->value, gap, goal);
         if (self->outdated) self->metric.stride = stride;
     }
