@@ -19,6 +19,7 @@ fr_status fr_screening_init(fr_working_set *set, fr_screening *s) {
     s->room = together ? fr_max(1, FR_TRANSPOSED_GROUP / o->family.outputs) : 1;
     s->slope = fr_doubles(o->base.run, o->base.size);
     s->earlier = fr_doubles(o->base.run, o->base.size);
+    s->outside_l1 = fr_doubles(o->base.run, o->base.size);
     s->x = fr_alloc_unset(o->base.run, s->room * o->base.size, sizeof(double));
     s->gradients = fr_alloc_unset(o->base.run, s->room * o->base.size, sizeof(double));
     return o->base.run->status;
@@ -61,13 +62,24 @@ static fr_status open_for(fr_screening *s, double alpha) {
     return fr_working_set_open(set, fr_path_set_size(set->whole.data->x, used, near));
 }
 
-static bool passes_check(const fr_working_set *set, double alpha, const double *gradient) {
+/* A check reads these for each alpha, as they are a quarter of the size of the terms. */
+static void list_outside_l1(fr_screening *s) {
+    const fr_working_set *set = s->set;
     const int64_t width = set->whole.width;
     for (int64_t first = 0; first < set->whole.coefficients; first += width) {
-        for (int64_t j = 0, at = first + 1; j < width - 1; j++, at++) {
-            if (fr_excess(set->penalty.terms[at], alpha, gradient[at]) > 0 && !set->inside[j])
-                return false;
+        for (int64_t j = 0, at = first; j < width; j++, at++) {
+            const fr_term term = set->penalty.terms[at];
+            const bool outside = j && !set->inside[j - 1] && term.lower < term.upper;
+            s->outside_l1[at] = outside ? term.l1 : INFINITY;
         }
+    }
+}
+
+static bool passes_check(const fr_screening *s, double alpha, const double *gradient) {
+    for (int64_t at = 0; at < s->set->whole.coefficients; at++) {
+        if (fabs(gradient[at]) > alpha * s->outside_l1[at] &&
+            fr_excess(s->set->penalty.terms[at], alpha, gradient[at]) > 0)
+            return false;
     }
     return true;
 }
@@ -109,6 +121,7 @@ fr_status fr_solve_batch(fr_screening *s, const double *alphas, int64_t count,
                                        : fr_alphas_for_matrix(set->whole.data->x, LOOK_AHEAD));
         FR_TRY(fr_continuation_init(n, &s->continuation));
         fr_continuation_add(&s->continuation, s->alpha);
+        list_outside_l1(s);
         s->opening = set->openings;
     }
     const int64_t size = n->objective->size;
@@ -124,7 +137,7 @@ fr_status fr_solve_batch(fr_screening *s, const double *alphas, int64_t count,
     double losses[FR_TRANSPOSED_GROUP];
     const int64_t all = set->penalty.size;
     FR_TRY(fr_glm_evaluate_through(&set->whole, &set->part, s->x, count, losses, s->gradients));
-    while (*solved < count && passes_check(set, alphas[*solved], s->gradients + *solved * all))
+    while (*solved < count && passes_check(s, alphas[*solved], s->gradients + *solved * all))
         ++*solved;
     if (*solved < count) s->horizon = INFINITY;
     const int64_t last = fr_min(*solved, count - 1);

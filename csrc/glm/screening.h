@@ -21,6 +21,7 @@ typedef struct {
     double *earlier, earlier_alpha; /* the gradient where the set was chosen */
     double *slope;                  /* of each entry of the gradient, by alpha */
     double error;          /* the root mean square of that line's error, per unit of alpha */
+    double *outside_l1;    /* of each unknown; infinite if it is in the set or fixed */
     double *x, *gradients; /* of the batch: by the set's unknowns, and by all */
     fr_path_point points[FR_TRANSPOSED_GROUP];
     fr_continuation continuation;

@@ -2,7 +2,7 @@
 #include "runtime/parallel.h"
 
 enum { BAND = 48 }; /* rows of the triangle that are computed together, and columns stored so */
-enum { MOST_ROWS = 3 * BAND }; /* in one pass, which holds a copy of them for each thread */
+enum { MOST_ROWS = 2 * BAND }; /* in one pass, which holds a copy of them for each thread */
 
 fr_status fr_set_gram_init(const fr_glm_objective *whole, const fr_scaled_penalty *penalty,
                            int64_t room, fr_set_gram *g, fr_quadratic *matrix) {
