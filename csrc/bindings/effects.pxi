@@ -66,7 +66,7 @@ cdef extern from "effects/working.h" nogil:
         double *step
         const double *source "from"
         double *to
-        double share, loss, gain
+        double least_curvature, share, loss, gain
     fr_status fr_take_working_step(fr_run *run, const fr_problem *problem, fr_working_step *step)
 
 
@@ -119,13 +119,13 @@ def load_columns(Run run not None, Data data not None, dropped):
 
 def take_working_step(
     Run run not None, Problem problem not None, z, int64_t target, vectors, combination,
-    double share, source, to
+    double share, source, to, double least_curvature
 ):
     cdef fr_working_step s
     s.z, s.width, s.target, s.share = _output(z), z.shape[1], target, share
     s.curvatures, s.residuals = _output(vectors[0]), _output(vectors[1])
     s.step, s.combination = _output(vectors[2]), _input(combination)
-    s.source, s.to = _input(source), _output(to)
+    s.source, s.to, s.least_curvature = _input(source), _output(to), least_curvature
     with nogil:
         run.check(fr_take_working_step(&run.c, &problem.c, &s))
     return s.loss, s.gain

@@ -5,10 +5,6 @@
 #include <float.h>
 #include <math.h>
 
-/* A row far on the wrong side has a gradient but almost no curvature. Its curvature is raised to
- * this share of its gradient, which bounds its working residual. */
-static const double LEAST_CURVATURE = 1e-8;
-
 typedef struct {
     fr_family family;
     const fr_working_step *step;
@@ -43,7 +39,7 @@ static void visit(void *context, fr_block *block, double *sums) {
         &(fr_loss_rows){ld, y, block->weight, block->weighted, family, NULL}, z, curvature);
     double *restrict residuals = s.residuals + start, *restrict curvatures = s.curvatures + start;
     for (int64_t i = 0; i < rows; i++) {
-        const double least = LEAST_CURVATURE * fabs(z[i]);
+        const double least = s.least_curvature * fabs(z[i]);
         curvatures[i] = curvature[i] > least ? curvature[i] : least;
         residuals[i] = -z[i] / (curvatures[i] + DBL_MIN);
     }

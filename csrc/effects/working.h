@@ -13,6 +13,7 @@ typedef struct {
     /* With g and h the weighted derivatives of a row's loss: h, and the working residual -g / h.
      * Both are zero in a row without weight. */
     double *curvatures, *residuals;
+    double least_curvature; /* h is raised to this share of |g|, which bounds the residuals */
     /* If it is not NULL, first step = residuals + z combination. It has `width` entries. */
     const double *combination;
     double *step, share;

@@ -556,6 +556,7 @@ def take_working_step(
     share: float,
     source: _Array,
     to: _Array,
+    least_curvature: float,
 ) -> tuple[float, float]:
     """The loss and gain of `effects/working.h`. `vectors` are curvatures, residuals and step."""
 

@@ -29,6 +29,11 @@ _LAST_GAIN, _LAST_INEXACT_GAIN = 1e-11, 1e-15
 # Far from the optimum a step need not be exact. Its tolerance is `_FORCING` times the relative fall
 # that the step before predicted, but at most `_LOOSEST`.
 _FORCING, _LOOSEST = 0.01, 1e-3
+# A row far on the wrong side has a gradient but almost no curvature, and would throw a small level
+# far past its optimum. So a row's curvature is at least a share of its gradient: the second share
+# while steps predict a relative fall above `_DAMPED_PROGRESS`, and then the first.
+_LEAST_CURVATURE, _DAMPED_CURVATURE = 1e-8, 0.1
+_DAMPED_PROGRESS = 1e-3
 # If the last step still moves a row's linear predictor by this much, the row is separated. Such a
 # step is 1 under the log and logit links, and 0.04 under cloglog.
 SEPARATING_STEP = 0.01
@@ -87,6 +92,8 @@ class _Newton:
         self.curvatures, self.residuals, self.step = (np.zeros(rows.count) for _ in range(3))
         self.trial, self.direction, self.steps = np.empty(rows.count), self.slopes, 0
         self.tolerance = TOLERANCE  # of the next step
+        self.progress = math.inf  # the relative fall that the latest step predicted
+        self.is_damped = True  # whether `curvatures` have the higher floor
 
     def _start(self, family: Family) -> Array:
         """The effects of the largest factor that fit the mean of each of its levels."""
@@ -119,7 +126,7 @@ class _Newton:
         """Sets `trial` to the linear predictors after this share of a step. Gives the loss there,
         and the fall that the whole step predicts; see `effects/working.h`."""
         within, vectors = self.within, (self.curvatures, self.residuals, self.step)
-        ends = self.predictor, self.trial
+        ends, self.is_damped = (self.predictor, self.trial), self.progress > _DAMPED_PROGRESS
         return _core.take_working_step(
             new_run(self.n_jobs),
             problem,
@@ -129,6 +136,7 @@ class _Newton:
             combination,
             share,
             *ends,
+            _DAMPED_CURVATURE if self.is_damped else _LEAST_CURVATURE,
         )
 
     def _find_direction(self) -> None:
@@ -172,16 +180,18 @@ class _Newton:
         for _ in range(most_steps):
             self._find_direction()
             size = abs(loss) + floor
+            is_exact = self.tolerance <= 100 * TOLERANCE and not self.is_damped
             # Near the optimum, rounding hides the descent.
             loss, gain = self._take_step(problem, loss + _LAST_GAIN * size)
             if math.isnan(loss):
                 return False
-            is_last = gain <= last_gain * size and self.tolerance <= 100 * TOLERANCE
+            is_last = gain <= last_gain * size and is_exact
             if is_last:
                 moving = self.moving_rows()
                 if ends is None or (ends[moving] == np.sign(self.step[moving])).all():
                     return True
-            self.tolerance = min(max(_FORCING * gain / size, TOLERANCE), _LOOSEST)
+            self.progress = gain / size
+            self.tolerance = min(max(_FORCING * self.progress, TOLERANCE), _LOOSEST)
         return is_last
 
     def run_with_dispersion(self, family: Family, ends: Array | None) -> tuple[Family, bool]:
