@@ -9,9 +9,12 @@ static const double LEAST_SQUARES = 1e-12, MOST_SQUARES = 1e30;
 static const double MOST_EXPLAINED = 0.99;
 /* A guessed scale this many times too small may have made a column seem constant. */
 static const double WORST_SCALE = 1e4;
+/* Unknowns, from which mapping fresh memory for each matrix can take as long as factoring it. */
+enum { LARGE_FACTOR = 384 };
 
 fr_status ls_allocate(ls_system *s) {
     FR_TRY(fr_require_memory(s->run, 24 * (double)s->width * (double)(s->width + s->targets)));
+    if (s->width >= LARGE_FACTOR) s->run->recycles = true;
     s->y_norm = fr_doubles(s->run, s->targets);
     return fr_factor_init(s->run, &s->factor, s->width, s->targets);
 }
