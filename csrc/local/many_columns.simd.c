@@ -10,6 +10,10 @@
 /* The block of the matrix product that fits in the vector registers. */
 enum { TILE_QUERIES = 3, TILE_SUMS = LANES < 4 ? 4 : LANES };
 
+/* Two leaves that serve the same queries are taken as one block, which halves the cost of adding
+ * up the tiles' lanes. */
+enum { BLOCK = 2 * LEAF };
+
 /* Vectors whose kernel is evaluated side by side, to hide the latency of each one's steps. */
 enum { RUN = 8 };
 
@@ -61,7 +65,8 @@ typedef struct {
     double *sums, *squares; /* per query */
     double *error_bounds, *v;
 
-    /* For one leaf, LEAF values each. */
+    /* For one block of `points`, in rows of BLOCK values. */
+    int points;
     double *u;        /* 1, the columns, then |u|^2 */
     double *terms;    /* the same memory as u up to degree 1 */
     double *kernel;   /* per active query */
@@ -86,10 +91,10 @@ static int64_t lay_out(group *g, double *memory) {
     g->squares = carve(memory, &used, g->stride * GROUP);
     g->error_bounds = carve(memory, &used, terms);
     g->v = carve(memory, &used, 2 * (columns + 1));
-    g->u = carve(memory, &used, (columns + 2) * LEAF);
-    g->terms = g->model->data.degree == 2 ? carve(memory, &used, terms * LEAF) : g->u;
-    g->kernel = carve(memory, &used, GROUP * LEAF);
-    g->products = carve(memory, &used, TILE_SUMS * LEAF);
+    g->u = carve(memory, &used, (columns + 2) * BLOCK);
+    g->terms = g->model->data.degree == 2 ? carve(memory, &used, terms * BLOCK) : g->u;
+    g->kernel = carve(memory, &used, GROUP * BLOCK);
+    g->products = carve(memory, &used, TILE_SUMS * BLOCK);
     return used;
 }
 
@@ -125,36 +130,37 @@ FR_INLINE void apply_kernel(bool gaussian, vec e[RUN]) {
     FR_UNROLL for (int k = 0; k < RUN * !gaussian; k++) e[k] = vtricube(vsqrt(vabs(e[k])), e[k]);
 }
 
-static void load_leaf(const group *g, int64_t leaf) {
+/* Puts the leaf's points in the block, from place `first` on. */
+static void load_leaf(const group *g, int64_t leaf, int first) {
     const fr_local_model *model = g->model;
     int64_t columns = model->data.columns;
-    double *squared = g->u + (columns + 1) * LEAF;
-    for (int i = 0; i < LEAF; i += LANES) vstore(g->u + i, vset(1)), vstore(squared + i, vset(0));
+    double *rows = g->u + first, *squared = rows + (columns + 1) * BLOCK;
+    for (int i = 0; i < LEAF; i += LANES) vstore(rows + i, vset(1)), vstore(squared + i, vset(0));
     for (int64_t j = 0; j < columns; j++) {
         const double *x = fr_leaf_column(model, leaf, j);
         const double centre = g->centre[j], scale = g->scale[j];
-        double *to = g->u + (j + 1) * LEAF;
+        double *to = rows + (j + 1) * BLOCK;
         for (int i = 0; i < LEAF; i += LANES) {
             vec u = (vload(x + i) - centre) * scale;
             vstore(to + i, u), vstore(squared + i, vfma(u, u, vload(squared + i)));
         }
     }
     for (int64_t a = 0; g->terms != g->u && a < model->terms; a++) {
-        const double *first = g->u + model->factors[a].first * LEAF;
-        const double *second = g->u + model->factors[a].second * LEAF;
-        double *to = g->terms + a * LEAF;
-        for (int i = 0; i < LEAF; i += LANES) vstore(to + i, vload(first + i) * vload(second + i));
+        const double *left = rows + model->factors[a].first * BLOCK;
+        const double *right = rows + model->factors[a].second * BLOCK;
+        double *to = g->terms + first + a * BLOCK;
+        for (int i = 0; i < LEAF; i += LANES) vstore(to + i, vload(left + i) * vload(right + i));
     }
 }
 
 FR_INLINE void evaluate_kernel(const group *g, int slot, double *kernel, bool gaussian) {
     int64_t columns = g->model->data.columns;
     const double *affine = g->affine + slot * (columns + 2);
-    for (int i = 0; i < LEAF; i += RUN * LANES) {
-        const double *u = g->u + LEAF + i;
+    for (int i = 0, points = g->points; i < points; i += RUN * LANES) {
+        const double *u = g->u + BLOCK + i;
         vec e[RUN];
         FR_UNROLL for (int k = 0; k < RUN; k++) e[k] = vset(affine[columns + 1]);
-        for (int64_t j = 0; j <= columns; j++, u += LEAF) {
+        for (int64_t j = 0; j <= columns; j++, u += BLOCK) {
             FR_UNROLL for (int k = 0; k < RUN; k++) e[k] =
                 vfma(vset(affine[j]), vload(u + k * LANES), e[k]);
         }
@@ -164,17 +170,17 @@ FR_INLINE void evaluate_kernel(const group *g, int slot, double *kernel, bool ga
 }
 
 FR_INLINE void add_tile(const double *kernel, const double *products, double *const *sums,
-                        int64_t first, int queries, int width) {
+                        int64_t first, int points, int queries, int width) {
     /* Zeroed one by one and copied out below, or GCC would keep the tile in memory. */
     vec tile[TILE_QUERIES][TILE_SUMS];
     FR_UNROLL for (int q = 0; q < queries; q++) {
         FR_UNROLL for (int s = 0; s < width; s++) tile[q][s] = vset(0);
     }
-    _Pragma("GCC unroll 1") for (int i = 0; i < LEAF; i += LANES) {
+    _Pragma("GCC unroll 1") for (int i = 0; i < points; i += LANES) {
         vec k[TILE_QUERIES];
-        FR_UNROLL for (int q = 0; q < queries; q++) k[q] = vload(kernel + q * LEAF + i);
+        FR_UNROLL for (int q = 0; q < queries; q++) k[q] = vload(kernel + q * BLOCK + i);
         FR_UNROLL for (int s = 0; s < width; s++) {
-            vec product = vload(products + s * LEAF + i);
+            vec product = vload(products + s * BLOCK + i);
             FR_UNROLL for (int q = 0; q < queries; q++) tile[q][s] =
                 vfma(k[q], product, tile[q][s]);
         }
@@ -192,21 +198,26 @@ FR_INLINE void add_tile(const double *kernel, const double *products, double *co
 FR_INLINE void add_products(const group *g, int64_t leaf, double *const *sums, int active,
                             int64_t first, int width) {
     const fr_local_model *model = g->model;
+    const int points = g->points;
     for (int s = 0; s < width; s++) {
         const fr_pair pair = model->products[first + s];
         const bool with_y = pair.first == model->terms;
         const double *weights = (with_y ? model->weighted_y : model->weights) + leaf * LEAF;
-        const double *a = g->terms + (with_y ? 0 : pair.first) * LEAF;
-        const double *b = g->terms + pair.second * LEAF;
-        double *to = g->products + s * LEAF;
-        FR_UNROLL for (int i = 0; i < LEAF; i += LANES)
+        const double *a = g->terms + (with_y ? 0 : pair.first) * BLOCK;
+        const double *b = g->terms + pair.second * BLOCK;
+        double *to = g->products + s * BLOCK;
+        FR_UNROLL for (int i = 0; i < BLOCK; i += LANES) {
+            if (i == LEAF && points == LEAF) break;
             vstore(to + i, vload(weights + i) * vload(a + i) * vload(b + i));
+        }
     }
     int q = 0;
     for (; q + TILE_QUERIES <= active; q += TILE_QUERIES)
-        add_tile(g->kernel + q * LEAF, g->products, sums + q, first, TILE_QUERIES, width);
-    if (active - q == 2) add_tile(g->kernel + q * LEAF, g->products, sums + q, first, 2, width);
-    if (active - q == 1) add_tile(g->kernel + q * LEAF, g->products, sums + q, first, 1, width);
+        add_tile(g->kernel + q * BLOCK, g->products, sums + q, first, points, TILE_QUERIES, width);
+    if (active - q == 2)
+        add_tile(g->kernel + q * BLOCK, g->products, sums + q, first, points, 2, width);
+    if (active - q == 1)
+        add_tile(g->kernel + q * BLOCK, g->products, sums + q, first, points, 1, width);
 }
 
 static void add_sums(const group *g, int64_t leaf, query_set queries, double *all) {
@@ -225,23 +236,26 @@ static void add_sums(const group *g, int64_t leaf, query_set queries, double *al
     }
 }
 
-static void add_leaf(const group *g, int64_t leaf, query_set queries) {
-    load_leaf(g, leaf);
+static void add_leaves(group *g, int64_t leaf, int count, query_set queries) {
+    g->points = count * LEAF;
+    for (int k = 0; k < count; k++) load_leaf(g, leaf + k, k * LEAF);
     double *kernel = g->kernel;
-    for (query_set rest = queries; rest; rest &= rest - 1, kernel += LEAF) {
+    for (query_set rest = queries; rest; rest &= rest - 1, kernel += BLOCK) {
         const int slot = __builtin_ctz(rest);
         if (g->model->data.kernel == FR_GAUSSIAN_KERNEL)
             evaluate_kernel(g, slot, kernel, true);
         else
             evaluate_kernel(g, slot, kernel, false);
         uint64_t own = (uint64_t)(g->left_out[slot] - leaf * LEAF);
-        if (own < LEAF) kernel[own] = 0;
+        if (own < (uint64_t)g->points) kernel[own] = 0;
     }
     add_sums(g, leaf, queries, g->sums);
     if (!g->wants_squares) return;
-    for (double *at = g->kernel; at < kernel; at += LANES) {
-        const vec k = vkeep((vmask)(vload(at) > LEAST_SQUARED_KERNEL), vload(at));
-        vstore(at, k * k);
+    for (double *row = g->kernel; row < kernel; row += BLOCK) {
+        for (double *at = row; at < row + g->points; at += LANES) {
+            const vec k = vkeep((vmask)(vload(at) > LEAST_SQUARED_KERNEL), vload(at));
+            vstore(at, k * k);
+        }
     }
     add_sums(g, leaf, queries, g->squares);
 }
@@ -386,12 +400,17 @@ static void walk(group *g, fr_node node, query_set queries) {
         queries &= ~smooth;
     }
     if (!queries) return;
-    if (!node.level) {
-        add_leaf(g, node.index, queries);
-        return;
+    if (node.level == 1 && fr_children(g->model, node) == 2) {
+        const query_set left = queries & queries_near(g, fr_child(node, 0));
+        const query_set right = queries & queries_near(g, fr_child(node, 1));
+        if (left) add_leaves(g, 2 * node.index, left == right ? 2 : 1, left);
+        if (right && left != right) add_leaves(g, 2 * node.index + 1, 1, right);
+    } else if (node.level) {
+        for (int side = 0; side < fr_children(g->model, node); side++)
+            walk(g, fr_child(node, side), queries);
+    } else {
+        add_leaves(g, node.index, 1, queries);
     }
-    for (int side = 0; side < fr_children(g->model, node); side++)
-        walk(g, fr_child(node, side), queries);
 }
 
 /* A lower bound on the sum of a query's Gaussian weights. */
