@@ -93,6 +93,7 @@ STREAMS = {
     "stream-row": lambda: w.dense(20, 50),
     "stream-hashed": lambda: w.zipf(1_000, 2**20, 50),
     "stream-large": lambda: w.zipf(10_000, 2**18, 50),
+    "stream-long": lambda: w.zipf(500, 2**16, 300),
     "stream-sparse": lambda: w.zipf(1_000, 20_000, 50),
 }
 

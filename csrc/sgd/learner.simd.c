@@ -256,16 +256,16 @@ FR_INLINE void sparse_rows(bool many, bool plain, fr_learner *l, const fr_sgd_ba
     }
 }
 
-/* Another core may have written the slopes last. Taking them over in order costs far less than
+/* Another core may have written the slopes last. Writing to them in order costs far less than
  * missing each line in the middle of a step, if the batch is going to touch most of them. */
-static void take_over(fr_learner *l, const fr_sgd_batch *batch) {
+static void claim_cache_lines(fr_learner *l, const fr_sgd_batch *batch) {
     volatile double *w = l->w;
     if (!batch->learn || l->slopes > 4 * batch->offsets[batch->count]) return;
     for (int64_t at = 0; at < l->slopes; at += FR_PAD) w[at] = w[at];
 }
 
 static void sparse(fr_learner *l, const fr_sgd_batch *batch) {
-    take_over(l, batch);
+    claim_cache_lines(l, batch);
     FR_UNROLL for (int type = 0; type < 4; type++) {
         if (type == (l->count > 1) + 2 * l->shared->problem->plain)
             sparse_rows(type & 1, type & 2, l, batch);

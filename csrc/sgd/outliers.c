@@ -164,7 +164,7 @@ fr_status fr_find_outliers(fr_run *run, const fr_data *data, const double *table
     const fr_design *x = data->x;
     search s = {.run = run, .x = x, .rows = fr_rows_with(run, x->rows, data->weights)};
     s.suspects = fr_alloc_unset(run, x->columns, sizeof *s.suspects);
-    *outlying = (fr_row_set){.rows = s.rows.rows}; /* which it overwrites as it goes */
+    *outlying = (fr_row_set){.rows = s.rows.rows}; /* in place of the list of all rows */
     FR_TRY(run->status);
     if (s.rows.count >= (thorough ? 3 : FEWEST)) list_suspects(&s, table, thorough);
     if (s.count && thorough) FR_TRY(glance(&s));

@@ -138,8 +138,8 @@ static bool after_round(descent *d, progress *p, double value) {
 static void start_round(fr_learner *l) {
     /* Over whole epochs each row counts once, so their noise cancels in a plain average. */
     l->averaged = l->recency = 0;
-    /* L1 penalty left unpaid at a higher rate would hold a slope at zero long after it should rise.
-     */
+    /* The cumulative L1 penalty from earlier, higher rates would hold a slope at zero long after it
+     * should rise, so three quarters of it are forgotten. */
     l->rate_sum /= 4;
     if (l->paid) fr_scale(0.25, l->paid, l->paid, l->slopes);
 }

@@ -94,8 +94,8 @@ typedef struct {
     double *curve; /* each epoch's mean loss, taken before each step, plus the penalty */
     bool converged;
     double final_loss;
-    /* For a sparse column that no row stored, L1 aside: the share that is left of w, and, if that
-     * is 1, the share that is left of its average's distance from it. */
+    /* What became of a sparse column that no row stored, L1 aside. Its w was multiplied by
+     * `shrink`. If that is 1, the distance from its average to w was multiplied by `lag`. */
     double shrink, lag;
 } fr_sgd_report;
 

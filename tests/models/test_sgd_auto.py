@@ -19,6 +19,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 import fastreg
 from fastreg import SGDRegressor, reference
+from fastreg._data.features import read_features
+from fastreg._data.moments import measure
+from fastreg._engine import _core
 
 
 class TestAuto:
@@ -234,3 +237,16 @@ class TestSdca:
         X, y = problem(rng, loss, 500)
         X[7] *= 1e3
         assert fastreg.verify(model_for(loss, tol=None, max_iter=400).fit(X, y), X, y)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+@pytest.mark.parametrize("thorough", [False, True])
+def test_outlying_rows_are_those_that_were_planted(rng, sparse, thorough):
+    X = rng.lognormal(size=(900, 6)) * (rng.random((900, 6)) < [1, 1, 0.7, 0.3, 0.3, 0.1])
+    X[[5, 77, 400, 401], [0, 3, 3, 5]] = 1e6
+    weights = np.r_[np.ones(401), 0, np.ones(498)]
+    features = read_features(sp.csr_array(X) if sparse else X)
+    run = features.run(None)
+    table = measure(run, features.design, weights).table
+    found = _core.outlying_rows(run, features.design, weights, table, thorough)
+    assert found.tolist() == [5, 77, 400]

@@ -39,7 +39,7 @@ class Trained(NamedTuple):
     curve: Array
     converged: bool
     trouble: str | None
-    idle: tuple[float, float]  # `shrink` and `lag` in `sgd/sgd.h`
+    unstored: tuple[float, float]  # `shrink` and `lag` in `sgd/sgd.h`
 
 
 def is_sparse(X: Features) -> bool:

@@ -107,7 +107,7 @@ def _widened(
         return Outcome(slopes, found, functools.partial(np.copyto, slopes, learned))
 
     # The other slopes only shrink, or move with their averages towards their iterates.
-    shrink, lag = (1, 1) if slopes is None else found.idle
+    shrink, lag = (1, 1) if slopes is None else found.unstored
     slopes, lead = _writable(slopes, shape), state.get("lead")
     patches: list[tuple[Array, Array, float, Array | None]] = []  # see `sgd/patch.h`
 

@@ -14,12 +14,19 @@ from fastreg._solvers.sgd.plan import REGRESSION_FLOOR, Options, Target
 # The duality gap overstates the true one a few times, so `tol` is multiplied by this.
 _GAP_PER_TOL = 5
 _LEAST_GAP = 1e-10  # what rounding lets the gap show
-# By default a fit may take so many epochs, or read so many entries if that allows more.
-_EPOCHS, _ENTRIES = 1000, 10**9
+# By default a fit may take so many epochs, or read so many entries if that allows more. A row and
+# an epoch have fixed costs too, here in entries.
+_EPOCHS, _ENTRIES, _ROW_COST, _EPOCH_COST = 1000, 10**9, 50, 1000
 # Each class keeps two numbers a row. So many are fitted together, or as many as need so many rows.
 _GROUP, _GROUP_VALUES = 8, 2**22
 # A classifier's objective counts as at least this share of that of an intercept alone.
 _CLASS_FLOOR = 0.01
+# The first damping, in units of the loss's curvature, where X is square. It only sets the pace of
+# the first epochs, since the engine then adjusts it.
+_DAMPING = 3
+# With more than one column for so many rows, even short rows seldom share columns. The damping is
+# then divided by the square of that excess, up to a limit.
+_ROWS_PER_COLUMN, _MOST_DIVISOR = 6, 1000
 
 
 def ascend(o: Options, batch: Data, survey: Survey, start: Array | None) -> Trained:
@@ -36,16 +43,18 @@ def ascend(o: Options, batch: Data, survey: Survey, start: Array | None) -> Trai
     # Steps on many rows disturb one another, and need damping. Those on few, long rows hardly do,
     # but there the intercept must count for as much as a row's share of the columns.
     wideness = survey.dimension / _effective_rows(batch)
-    relief = min(max(1, 6 * columns / rows) ** 2, 1000)  # many columns keep even short rows apart
+    divisor = min(max(1, _ROWS_PER_COLUMN * columns / rows) ** 2, _MOST_DIVISOR)
     tolerance = max(_GAP_PER_TOL * (o.tol or 0), _LEAST_GAP)
     settings = {
-        "damping": 3 * target.curvature * min(wideness, 1 / wideness) / relief,
+        "damping": _DAMPING * target.curvature * min(wideness, 1 / wideness) / divisor,
         "one": max(1, wideness) ** 0.5,
         "unit": math.hypot(unit, o.epsilon if o.loss.endswith("insensitive") else 0),
         "shuffle": o.shuffle,
         "seed": o.seed,
         "epochs": o.max_iter
-        or max(_EPOCHS, _ENTRIES // (round(batch.X.design.entries) + 50 * rows + 1000)),
+        or max(
+            _EPOCHS, _ENTRIES // (round(batch.X.design.entries) + _ROW_COST * rows + _EPOCH_COST)
+        ),
         "tolerance": tolerance,
         "ceiling": target.ceiling,
         "warm": start is not None,

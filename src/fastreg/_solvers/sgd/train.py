@@ -143,7 +143,9 @@ def _descend(
             layers[COEF, :, 1:][:, Moments(state["X"]).stored == 0] = 0
     limits = plan.stopping(o, survey.dimension, state["rows"]) if past is None else {}
     with watching(o) as observer:
-        counters, curve, converged, loss, idle = _run(o, batch, survey, layers, observer, **limits)
+        counters, curve, converged, loss, unstored = _run(
+            o, batch, survey, layers, observer, **limits
+        )
 
     steps, level, averaged, rate_sum = counters
     # "auto" lowered its rate to settle on these rows, but must be free to learn from the next.
@@ -154,13 +156,13 @@ def _descend(
         state["paid"] = layers[PAID]
     trouble = None if o.schedule == "auto" else _inspect(o, state, batch.outputs, loss)
     if past is not None or o.tol is None:
-        return Trained(layers[COEF], state, curve, False, None, idle)
+        return Trained(layers[COEF], state, curve, False, None, unstored)
     if not (converged or trouble):
         trouble = (
             f"SGD stopped after {len(curve)} epochs, before its loss had settled. Raise max_iter, "
             "or pass tol=None to run that many epochs without this warning."
         )
-    return Trained(layers[COEF], state, curve, not trouble, trouble, idle)
+    return Trained(layers[COEF], state, curve, not trouble, trouble, unstored)
 
 
 def _inspect(o: Options, state: State, outputs: int, loss: float) -> str | None:
