@@ -5,8 +5,9 @@
 
 enum { LEAST_ROOM = 64 };                   /* columns: a smaller set is no faster */
 static const double SMALL_DESIGN = 1 << 22; /* entries, below which memory is of no concern */
-static const double MEMORY_SHARE = 0.65; /* of the size of X, for a path's set and its matrices */
-static const double MOSTLY_ZEROS = 0.1;  /* the share of its entries that such a design stores */
+static const double MEMORY_SHARE = 0.65;   /* of the size of X, for a path's set and its matrices */
+static const double ROUND_PROGRESS = 0.05; /* on a set that may yet prove wrong */
+static const double MOSTLY_ZEROS = 0.1;    /* the share of its entries that such a design stores */
 /* Cycles for each entry of a path's set, above which products cost less than a factor. */
 static const double DEAR_FACTOR = 250;
 
@@ -32,8 +33,15 @@ static bool settles_fast(const fr_glm_objective *whole, fr_census c) {
            c.wanting_outside <= c.used / 3;
 }
 
-bool fr_is_nearly_right(const fr_glm_objective *whole, fr_census c) {
-    return c.wanting_outside <= c.used / 8 || settles_fast(whole, c);
+/* Least squares needs no spare columns, and only one step on a set that is not the last, unless X
+ * is so wide that a further pass over it would cost more than they do. */
+static bool takes_short_rounds(const fr_glm_objective *whole, fr_census c) {
+    return is_quadratic(whole) && whole->data->x->columns < 32 * fr_max(c.used, LEAST_ROOM);
+}
+
+double fr_next_set_progress(const fr_glm_objective *whole, fr_census c) {
+    if (c.wanting_outside <= c.used / 8 || settles_fast(whole, c)) return 0;
+    return takes_short_rounds(whole, c) ? 1 : ROUND_PROGRESS;
 }
 
 /* Beyond so many columns, a set saves too little time for the memory that it takes. */
@@ -55,8 +63,7 @@ int64_t fr_next_set_size(const fr_glm_objective *whole, fr_census c, bool cold) 
     /* Most that want in at first no longer do once the strongest are in. */
     int64_t most = fr_max(c.used, fr_min(x->columns / 32, x->rows));
     if (!cold) most = fr_max(most, x->rows / 8);
-    /* As a GLM's curvature falls, columns come in that did not want to. */
-    int64_t spare = is_quadratic(whole) ? 0 : c.wanting / 3 + c.used / 4;
+    int64_t spare = takes_short_rounds(whole, c) ? 0 : c.wanting / 3 + c.used / 4;
     if (settles_fast(whole, c)) spare = c.wanting; /* so that this set is the last */
     const int64_t size = c.used + fr_max(fr_min(most, c.wanting + spare), LEAST_ROOM);
     const bool dear_copy = size > x->columns / 3 && !fr_selects_in_place(x);

@@ -19,8 +19,9 @@ bool fr_needs_all_columns(const fr_glm_objective *whole);
 /* A quadratic needs one Hessian for all its steps. Whether that costs less than products. */
 bool fr_whole_matrix_pays(const fr_glm_objective *whole);
 
-/* Whether the next set is likely to be the last, and so is worth solving on to the end. */
-bool fr_is_nearly_right(const fr_glm_objective *whole, fr_census c);
+/* The factor by which the gap must shrink on the next set, before a pass checks the other columns.
+ * Zero if that set is likely to be the last, and so is worth solving on to the end. */
+double fr_next_set_progress(const fr_glm_objective *whole, fr_census c);
 
 /* For a single fit. It is `cold` while it stands at the null model. */
 int64_t fr_next_set_size(const fr_glm_objective *whole, fr_census c, bool cold);

@@ -8,8 +8,6 @@
 
 static const double DEAR_MATRIX =
     100; /* evaluations: worth paying only once products have failed */
-/* A set that may yet prove wrong is solved on only until its gap has shrunk by such a factor. */
-static const double ROUND_PROGRESS = 0.05;
 /* Where the penalty is below rounding, the search stalls on every set, and some columns outside
  * always seem to want in. */
 enum { MOST_STALLS = 3 };
@@ -300,12 +298,13 @@ fr_status fr_working_set_solve(fr_working_set *s, const fr_options *options, fr_
     search->outcome = FR_ITERATION_LIMIT, search->last_step = s->last_step;
     int64_t stalls = 0;
     for (bool started = false;; started = true) {
-        bool opened = false, nearly_right = true;
+        bool opened = false;
+        double progress = 0;
         if (!fr_has_all_columns(s)) {
             FR_TRY(fr_working_set_evaluate(s));
             fr_census c = rank_columns(s);
             opened = c.wanting_outside && !fits_exactly(s);
-            nearly_right = fr_is_nearly_right(&s->whole, c);
+            progress = fr_next_set_progress(&s->whole, c);
             if (opened) search->outcome = FR_ITERATION_LIMIT;
             if (opened && search->iterations < options->max_iterations)
                 FR_TRY(fr_working_set_open(s, fr_next_set_size(&s->whole, c, s->cold)));
@@ -320,10 +319,10 @@ fr_status fr_working_set_solve(fr_working_set *s, const fr_options *options, fr_
         s->cold = false;
         /* Products on columns that are read in place are dearer than their cost says. */
         const bool dear = is_quadratic(s) && fr_selects_in_place(s->whole.data->x);
-        if (opened && (nearly_right || dear))
+        if (opened && (!progress || dear))
             s->newton.by_matrix |= fr_matrix_cost(s->newton.objective) <= FR_PRODUCTS_TO_FINISH;
         if (opened || !started) FR_TRY(fr_working_set_hand_over(s));
-        const double progress = fr_has_all_columns(s) || nearly_right ? 0 : ROUND_PROGRESS;
+        if (fr_has_all_columns(s)) progress = 0;
         FR_TRY(fr_proximal_minimize(&s->newton, options, progress, search));
         take_back(s);
         if (search->outcome == FR_STALLED && ++stalls == MOST_STALLS) return FR_OK;

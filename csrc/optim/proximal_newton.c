@@ -382,7 +382,7 @@ static fr_status step_roughly(fr_proximal *n, const fr_options *options, fr_outc
 fr_status fr_proximal_minimize(fr_proximal *n, const fr_options *options, double progress,
                                fr_search *search) {
     search->outcome = FR_ITERATION_LIMIT;
-    const bool one_step = progress && is_quadratic(n->objective);
+    const bool one_step = progress == 1 && is_quadratic(n->objective);
     for (double largest = 0; search->iterations < options->max_iterations;) {
         FR_TRY((one_step ? step_roughly : iterate)(n, options, &search->outcome));
         FR_TRY(fr_record(n->objective->run, options, n->value, search));

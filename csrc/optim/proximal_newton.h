@@ -56,7 +56,8 @@ void fr_proximal_resume(fr_proximal *n);
 fr_status fr_proximal_try(fr_proximal *n);
 
 /* Iterates until the minimum, or until the gap has shrunk by the factor `progress`, which then
- * leaves the outcome at FR_ITERATION_LIMIT. Carries on the search's count and curve. */
+ * leaves the outcome at FR_ITERATION_LIMIT. On a quadratic, a factor of 1 asks for one rough step.
+ * Carries on the search's count and curve. */
 fr_status fr_proximal_minimize(fr_proximal *n, const fr_options *options, double progress,
                                fr_search *search);
 
