@@ -109,3 +109,19 @@ def test_clusters_that_mostly_have_one_row(rng):
     found = LinearRegression().fit(X, y).summary(X, y, clusters=keys)
     theirs = sm.OLS(y, sm.add_constant(X)).fit(cov_type="cluster", cov_kwds={"groups": keys})
     assert_allclose(found.std_err, theirs.bse, 1e-10)
+
+
+@pytest.mark.parametrize("levels", [5, 40])
+def test_negative_eigenvalues_are_removed_beside_a_column_in_large_units(rng, levels):
+    """The repair depends on the units, but has a limit as one column's grow."""
+    rows = 500
+    X = np.c_[rng.lognormal(size=rows), np.eye(levels)[rng.integers(0, levels, rows), 1:]]
+    y, first, second = rng.normal(size=rows), rng.integers(0, 30, rows), rng.integers(0, 3, rows)
+
+    def errors(unit):
+        scaled = X * np.r_[unit, np.ones(levels - 1)]
+        found = LinearRegression().fit(scaled, y).summary(scaled, y, clusters=[first, second])
+        assert "negative eigenvalues" in str(found)
+        return found.std_err * np.r_[1, unit, np.ones(levels - 1)]
+
+    assert_allclose(errors(1e12), errors(1e3), rtol=1e-4)

@@ -21,6 +21,7 @@ from fastreg._inference.information import Information
 LEVERAGE_POWERS = {"HC2": 1, "HC3": 2}  # of 1 / (1 - leverage), in a row's squared gradient
 _MOST_DENSE_SUMS = 2**23  # clusters times columns, past which a sparse X gets sparse sums
 _FEW_CLUSTERS = 2000  # whose sums cost less than finding those that have a single row
+_SIMILAR_SIZES = 1e4  # a ratio of errors whose square still leaves half of the digits
 FULL_LEVERAGE = 1 - 1e-9  # from here on, what is left of 1 is mostly rounding
 
 
@@ -234,11 +235,16 @@ def _without_negative_part(info: Information, covariance: Array, count: int) -> 
     takes those of the coefficients, so this does too."""
     basis, mean = info.unwhitened(np.eye(len(covariance))), info.whitening.mean
     basis = uncentred(basis, mean, info.gradients.shape[1])
-    basis = basis[basis.any(axis=1)]
-    values, vectors = np.linalg.eigh(basis @ covariance @ basis.T)
+    # Columns in different units give eigenvalues of very different sizes. The QR algorithm keeps
+    # the small ones' digits if the matrix falls from its first row to its last, as it does on the
+    # singular axes of the basis. Divide and conquer is quicker, but loses them.
+    largest_first = np.argsort(-np.abs(basis).max(axis=1))
+    _, sizes, axes = np.linalg.svd(basis[largest_first], full_matrices=False)
+    graded = sizes[:, None] * (axes @ covariance @ axes.T) * sizes
+    driver = "evd" if sizes[0] < _SIMILAR_SIZES * sizes[-1] else "ev"
+    values, vectors = scipy.linalg.eigh(graded, driver=driver)
     missing = vectors[:, :count] * np.sqrt(np.maximum(-values[:count], 0))
-    units = np.abs(basis).max(axis=1, keepdims=True)
-    whitened = np.linalg.lstsq(basis / units, missing / units)[0]
+    whitened = axes.T @ (missing / sizes[:, None])
     return covariance + whitened @ whitened.T
 
 
