@@ -94,6 +94,12 @@ def test_an_exposure_in_place_of_its_log(unit):
     assert_allclose(logged.coef, right.coef)
 
 
+def test_a_logged_exposure_passes_where_rates_fall_as_it_grows():
+    doctors = rdata("boot", "breslow").eval("time = log(n)")  # the young have most of the years
+    found = regress("y ~ C(age) + smoke", doctors, "poisson", offset="time")
+    assert_allclose(found.coef[-1], 0.354536, rtol=1e-5)
+
+
 @pytest.mark.parametrize("name", ["OLS", "logit", "multinomial", "probit", "firth", "quantile"])
 def test_a_model_by_another_name(name, data):
     data["y"] = data["y"] if name in ("OLS", "quantile") else data["y"] > 2

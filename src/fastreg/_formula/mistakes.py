@@ -18,6 +18,7 @@ _MISSING_MARKS = frozenset(["", " ", ".", "NA", "N/A", "n/a", "#N/A", "<NA>", "N
 _USES_MISSING = re.compile(r"\.(fillna|isna|notna|isnull|notnull|isnan|nan_to_num|ffill|bfill)\(")
 _NAMED_AS_LOG = re.compile(r"log|ln", re.IGNORECASE)
 _CLEAR_GAIN = 5  # in log-likelihood, which is a likelihood ratio of about 150
+_LARGEST_LOG = 20  # of a number whose decimals survive a log and an exp
 
 
 def refuse_numbers_as_text(name: str, column: Column) -> None:
@@ -66,6 +67,14 @@ def warn_of_lags_in_a_panel(lags: Mapping[str, object], effects: Mapping[str, ob
         )
 
 
+def _is_log_of_recorded_numbers(values: Array) -> bool:
+    """Whether they are the logs of numbers with at most three decimals, which is no accident."""
+    if values.max() > _LARGEST_LOG:
+        return False
+    numbers = np.exp(values)
+    return np.allclose(numbers, numbers.round(3), rtol=1e-13, atol=0)
+
+
 def warn_of_unlogged_exposure(name: str, offset: Array, y: Array, weights: Array | None) -> None:
     """For counts under the log link, whose offset is the column `name` as it stands.
 
@@ -76,12 +85,13 @@ def warn_of_unlogged_exposure(name: str, offset: Array, y: Array, weights: Array
         return
     w = np.ones(len(y)) if weights is None else weights
     offset, w, events = offset[w > 0], w[w > 0], (w * y)[w > 0]
-    if offset.min() < 0 or offset.max() == 0:
+    if offset.min() < 0 or offset.max() == 0 or _is_log_of_recorded_numbers(offset):
         return
     as_exposure = xlogy(events, offset / (w * offset).sum()).sum()
     as_log = (events * (offset - logsumexp(offset, b=w))).sum()
     if as_exposure > as_log + _CLEAR_GAIN:
         warn(
             f"The offset {name!r} looks like an exposure, but an offset must be the log of one. "
-            f"Write + offset(log({name})) in the formula instead."
+            f"Write + offset(log({name})) in the formula instead. If it is a log already, put "
+            "'log' in the column's name."
         )
