@@ -103,6 +103,8 @@ def test_predictions(form, rows, model, labels, method, both_routes, rng):
     new = FORMS[form](X[:rows])
     quick, general, served = both_routes("predict_few", lambda: getattr(model, method)(new))
     assert served == (form in (*PLAIN, "integer", "list"))
+    if form == "integer":  # the short cut converts them first, and so takes the kernel for floats
+        general = both_routes("predict_few", lambda: getattr(model, method)(new.astype(float)))[1]
     assert_array_equal(quick, general, strict=True)
 
 
