@@ -26,7 +26,7 @@ def test_arithmetic_on_the_outcome_is_not_dropped(left, data):
         regress(f"{left} ~ x", data)
 
 
-@pytest.mark.parametrize("right", ["x - z", "city + (x - z)", "-z", "log(x) - log(z)"])
+@pytest.mark.parametrize("right", ["x - z", "x - (z)", "city + (x - z)", "-z", "log(x) - log(z)"])
 def test_a_difference_of_columns_is_not_its_first_column(right, data):
     with pytest.raises(ValueError, match=r"write I\(x - (z|log\(z\))\)"):
         regress(f"y ~ {right}", data)

@@ -119,7 +119,7 @@ def _operator(token: Any) -> str:
 def _refuse_differences(tokens: list[Any], used: Collection[str]) -> None:
     """A minus sign removes a term, so x - z would silently be x."""
     texts = [token.token for token in tokens]
-    for operator, name in itertools.pairwise(tokens):
+    for operator, name in itertools.pairwise(token for token in tokens if token.token != "("):
         is_new = name.token not in used and texts.count(name.token) == 1
         if _operator(operator).endswith("-") and name.kind.value in ("name", "python") and is_new:
             label = display(f"({name.token})")[1:-1]
