@@ -67,7 +67,8 @@ def fitted(models, X, y):
 def test_one_row(race, form):
     X = w.dense(1_000, 50)
     models = fitted(makers("LogisticRegression"), FORMS[form](X), w.labels(X))
-    race_method(race, f"one-row, {form}", 20, models, "predict_proba", FORMS[form](X[:1]))
+    goal = 35 if form == "C order" else 20
+    race_method(race, f"one-row, {form}", goal, models, "predict_proba", FORMS[form](X[:1]))
 
 
 def test_one_hashed_row(race):
